@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.25)
+project(quorate VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+include(CTest)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+# Each folder may use only those above it.
+foreach(folder
+    base
+    proto
+    raft
+    storage
+    broker/amqp
+    broker/routing
+    broker/catalog
+    broker/queue
+    broker/cluster
+    broker/server
+    broker/management
+    broker/cli
+    simulation)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

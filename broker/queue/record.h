@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/coding.h"
+#include "base/time.h"
+
+namespace quorate::queue {
+
+// A message as it travels in a batch, rests in a segment and reaches a consumer's node. It is
+// encoded once, where it is published. What a queue decides on stands beside the AMQP properties,
+// so that no state machine parses those.
+//
+// Encoding: a byte of flags, one for each optional field that is present; a byte of priority; those
+// optional fields; then exchange, routing key, properties and body. Numbers are varints, and bytes
+// follow their varint length.
+struct Record {
+  std::string_view exchange;
+  std::string_view routing_key;
+  // As in a content header frame: the property flags, then the values.
+  std::string_view properties;
+  std::string_view body;
+  uint8_t priority = 0;
+  // From the expiration property.
+  std::optional<Duration> ttl;
+  // From the x-delay header.
+  std::optional<Duration> delay;
+  // From the x-deduplication-header header.
+  std::optional<std::string_view> deduplication_id;
+  // The BCC header's keys, which dead-lettering needs and consumers must not see. Each follows a
+  // byte of length.
+  std::optional<std::string_view> hidden_keys;
+
+  bool operator==(const Record&) const = default;
+};
+
+void AppendRecord(const Record& record, std::string& out);
+
+// Takes one record from `reader`, which fails if there is none. The result views the same bytes.
+Record ReadRecord(ByteReader& reader);
+
+// How far the deliveries assigned to a consumer may run ahead of its socket, in DeliveryCost().
+inline constexpr uint64_t kConsumerWindow = 4 << 20;
+
+constexpr uint64_t DeliveryCost(size_t record_size) { return record_size + 128; }
+
+}  // namespace quorate::queue

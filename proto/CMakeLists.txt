@@ -1,0 +1,15 @@
+file(GLOB protos CONFIGURE_DEPENDS *.proto)
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+
+add_library(quorate_proto STATIC)
+foreach(proto ${protos})
+  get_filename_component(name ${proto} NAME_WE)
+  set(outputs ${generated}/proto/${name}.pb.cc ${generated}/proto/${name}.pb.h)
+  add_custom_command(OUTPUT ${outputs}
+    COMMAND protobuf::protoc --cpp_out=${generated} -I${PROJECT_SOURCE_DIR} ${proto}
+    DEPENDS ${proto})
+  target_sources(quorate_proto PRIVATE ${outputs})
+endforeach()
+target_include_directories(quorate_proto SYSTEM PUBLIC ${generated})
+target_link_libraries(quorate_proto PUBLIC protobuf::libprotobuf)
