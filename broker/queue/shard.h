@@ -1,0 +1,122 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "base/bytes.h"
+#include "base/ids.h"
+#include "base/segment.h"
+#include "base/state_record.h"
+#include "base/time.h"
+#include "broker/queue/shard_types.h"
+#include "proto/shard.pb.h"
+
+namespace quorate::queue {
+
+// The queues of one shard, with their consumers and what each stream has yet to be told.
+//
+// The same entries give the same events and the same Hash() on every replica, whenever each one
+// checkpoints or reloads and whatever it has cached. It does no I/O and reads no clock. Not
+// thread-safe; it belongs to its shard's loop.
+class Shard {
+ public:
+  Shard();
+  Shard(Shard&&) noexcept;
+  Shard& operator=(Shard&&) noexcept;
+  ~Shard();
+
+  // Restores what the checkpoints so far have saved, given in any order. Every message that was
+  // live at the last of them must be in a segment.
+  static absl::StatusOr<Shard> Load(std::span<const StateRecord> records);
+
+  // --- Applying entries.
+
+  // Applies one batch (batch.h) at time `stamp`, or at the previous entry's if that is later. If
+  // the result `needs` an index, the shard is stalled: call ProvideIndex() and Resume(). Meanwhile
+  // anything may be called but Apply(), Checkpoint(), Hash() and AllLiveIds().
+  ApplyResult Apply(Index index, WallTime stamp, SharedBytes batch);
+  ApplyResult Resume();
+  bool stalled() const;
+
+  // Takes part of a lane's index, by rising id: the entries of one or more segments, starting with
+  // the one that holds the id wanted. What is late, redundant or out of range is ignored.
+  void ProvideIndex(LaneId lane, const std::vector<MessageMeta>& index);
+  // Indexes that will probably be needed soon. Each is asked for once, until it is provided.
+  std::vector<IndexWant> TakeIndexWants();
+
+  // When a Tick would have work to do. It may lie in the past.
+  std::optional<WallTime> NextWakeup() const;
+
+  // --- Streams.
+
+  // 1 for a stream that is unknown.
+  uint64_t NextSequence(StreamId stream) const;
+  bool HasEnded(Incarnation incarnation) const;
+  std::vector<StreamId> Streams() const;
+  // The number of the stream's oldest kept event, or of its next if none is kept.
+  uint64_t FirstEvent(StreamId stream) const;
+  // The events from number max(`from`, FirstEvent()) on, until the next Apply() or Resume().
+  std::span<const proto::ShardEvent> Events(StreamId stream, uint64_t from) const;
+  std::vector<StreamId> TakeStreamsWithNewEvents();
+
+  // Appends to `found` those of the deliveries [first, first + count) that are still held.
+  void FindDeliveries(StreamId stream, ConsumerId consumer, uint64_t first, uint32_t count,
+                      std::vector<HeldDelivery>& found) const;
+
+  // --- Saving.
+
+  // Returns what changed since the last call. Call OnCheckpointWritten() once it can be read back,
+  // and before the next.
+  ShardCheckpoint Checkpoint(CheckpointScope scope = CheckpointScope::kEverything);
+  // Lets go of the bodies that are now on disk: at once where a queue has no consumers, and
+  // otherwise one checkpoint later.
+  void OnCheckpointWritten();
+  // Lets go of every body that is on disk, and of the indexes of queues without consumers.
+  void TrimCache();
+
+  // Every lane that has ever had a message, in order.
+  std::vector<LiveIds> AllLiveIds() const;
+  // The same lanes as of the last Checkpoint() or Load(), with `tail` only.
+  std::vector<LiveIds> StoredTails() const;
+
+  // Of all replicated state. It takes time in proportion to that state, not counting backlogs.
+  uint64_t Hash() const;
+  const Verification& verification() const;
+  // The highest SetVersion so far, or 0.
+  uint32_t version() const;
+
+  // --- Queues.
+
+  size_t queue_count() const;
+  QueueId next_queue_id() const;
+  bool Contains(QueueId queue) const;
+  // By rising id.
+  std::vector<QueueOrigin> Queues() const;
+  std::optional<QueueCounts> Counts(QueueId queue) const;
+  // Those deleted since the last call, for any reason.
+  std::vector<QueueId> TakeDeletedQueues();
+
+  // --- Outboxes: dead letters and due messages, which the leader forwards.
+
+  // By rising id. A deleted queue's outbox stays until it is empty.
+  std::vector<QueueId> QueuesWithOutbox() const;
+  // Those whose outbox has grown since the last call.
+  std::vector<QueueId> TakeGrownOutboxes();
+  // The oldest `limit` messages numbered `from` or higher.
+  std::vector<OutboxMessage> ReadOutbox(QueueId queue, uint64_t from, size_t limit) const;
+  // Null if neither the queue nor its outbox exists. Valid until the next Apply() or Resume().
+  const proto::QueueConfig* Config(QueueId queue) const;
+
+ private:
+  struct Parts;
+
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace quorate::queue

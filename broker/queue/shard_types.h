@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "base/bytes.h"
+#include "base/ids.h"
+#include "base/segment.h"
+#include "base/state_record.h"
+#include "base/time.h"
+
+// What a Shard tells its host.
+
+namespace quorate::queue {
+
+// Asks for a lane's index from message `from` on. That message is live and has been written.
+struct IndexWant {
+  LaneId lane;
+  uint64_t from = 0;
+
+  bool operator==(const IndexWant&) const = default;
+};
+
+struct ApplyResult {
+  // Not OK if the batch was malformed, and so changed nothing. A batch that is out of sequence, or
+  // from an incarnation that has ended, is skipped without an error.
+  absl::Status status;
+  // Set while the entry is only partly applied.
+  std::optional<IndexWant> needs;
+};
+
+struct HeldDelivery {
+  uint64_t number = 0;
+  LaneId lane;
+  uint64_t id = 0;
+  uint32_t record_size = 0;
+  bool redelivered = false;
+  // How often it was given back before.
+  uint32_t delivery_count = 0;
+  // Empty if it has to be read from a segment.
+  SharedBytes record;
+};
+
+enum class CheckpointScope {
+  kEverything,
+  // For a shard that is never loaded: no StateRecords.
+  kMessagesOnly,
+};
+
+struct ShardCheckpoint {
+  // A key occurs at most once.
+  std::vector<StateRecord> records;
+  SegmentChanges segments;
+};
+
+struct Verification {
+  // The last Verify entry, and the hash taken there.
+  Index index;
+  uint64_t hash = 0;
+  // The first index at which this replica's hash was found to differ from the leader's.
+  Index diverged_at;
+};
+
+struct QueueOrigin {
+  QueueId id;
+  // Zero if it was created outside any stream.
+  Incarnation creator;
+
+  bool operator==(const QueueOrigin&) const = default;
+};
+
+struct QueueCounts {
+  uint64_t ready = 0;
+  uint64_t ready_body_bytes = 0;
+  uint64_t unacknowledged = 0;
+  // Waiting until they are due, or for a retry.
+  uint64_t delayed = 0;
+  uint64_t outbox = 0;
+  uint64_t consumers = 0;
+
+  bool operator==(const QueueCounts&) const = default;
+};
+
+// Why a message is in an outbox. The numbers are saved.
+enum class OutboxReason : uint8_t {
+  kRejected = 0,
+  kExpired = 1,
+  kMaxLength = 2,
+  kDeliveryLimit = 3,
+  kDue = 4,
+};
+
+struct OutboxMessage {
+  // Dense per queue, from 1.
+  uint64_t number = 0;
+  OutboxReason reason = OutboxReason::kRejected;
+  // When it entered the outbox.
+  WallTime time;
+  LaneId lane;
+  uint64_t id = 0;
+  // Empty if it has to be read from a segment.
+  SharedBytes record;
+};
+
+}  // namespace quorate::queue
