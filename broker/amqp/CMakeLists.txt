@@ -1,0 +1,1 @@
+quorate_library(amqp PUBLIC quorate_base)
