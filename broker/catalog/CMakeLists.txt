@@ -1,0 +1,3 @@
+quorate_library(catalog
+  PUBLIC quorate_base quorate_proto quorate_amqp quorate_routing
+  PRIVATE ${XXHASH_LIBRARY})

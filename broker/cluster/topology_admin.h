@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/any_invocable.h"
+#include "base/ids.h"
+#include "base/loop.h"
+#include "broker/amqp/error.h"
+#include "broker/catalog/entities.h"
+#include "broker/cluster/gateway.h"
+#include "proto/topology.pb.h"
+
+namespace quorate::cluster {
+
+struct AdminResult {
+  // Absent on success.
+  std::optional<amqp::Error> error;
+  // The name of the queue that was declared.
+  std::string queue;
+  // Ready messages in a declared queue, or those that a purge or a delete removed.
+  uint64_t messages = 0;
+  uint64_t consumers = 0;
+};
+
+// Declares, deletes and binds, in as many steps as that takes in the shards and the catalog.
+//
+// There is one for each loop, and it outlives the gateway's pending callbacks or is destroyed with
+// them. A request runs to its end even if its caller has gone, so `done` must be safe to call then.
+// `done` never runs inside the call that gave it, and not at all if the stream ends first.
+//
+// A `connection` is a number that the loop gives to no other; zero stands for a caller that can own
+// no queue. Arguments are the fields of a valid AMQP table, without its length. An empty queue name
+// that means "the last one declared" is for the channel to replace.
+class TopologyAdmin {
+ public:
+  using Callback = absl::AnyInvocable<void(const AdminResult&)>;
+
+  struct QueueDeclaration {
+    std::string vhost;
+    // The broker chooses one if this is empty.
+    std::string name;
+    bool passive = false;
+    bool durable = false;
+    bool exclusive = false;
+    bool auto_delete = false;
+    std::string arguments;
+  };
+
+  struct DeleteConditions {
+    bool if_unused = false;
+    bool if_empty = false;
+  };
+
+  explicit TopologyAdmin(Gateway& gateway) : gateway_(gateway) {}
+
+  // For a consume or a get. The error is 404 or 405. The pointer lasts until the loop's current
+  // task ends.
+  std::variant<const catalog::Queue*, amqp::Error> FindQueue(std::string_view vhost,
+                                                             std::string_view name,
+                                                             uint64_t connection) const;
+
+  void DeclareQueue(QueueDeclaration declaration, uint64_t connection, Callback done);
+  void PurgeQueue(std::string_view vhost, std::string_view name, uint64_t connection,
+                  Callback done);
+  void DeleteQueue(std::string_view vhost, std::string_view name, DeleteConditions conditions,
+                   uint64_t connection, Callback done);
+  // Removes from the catalog a queue that its shard has deleted: after a reply with `queue_deleted`
+  // or NO_SUCH_QUEUE. `done` may be null.
+  void FinishRemoval(QueueRef queue, Task done);
+  // Deletes a closing connection's exclusive queues, including those still being declared. Call it
+  // for every connection, however it ends, unless the stream has ended. `done` may be null.
+  void ReleaseConnection(uint64_t connection, Task done);
+
+  // The definition's `delayed_queue` is filled in here.
+  void DeclareExchange(proto::ExchangeDefinition definition, bool passive, Callback done);
+  void DeleteExchange(std::string_view vhost, std::string_view name, bool if_unused, Callback done);
+
+  void Bind(proto::BindingDefinition binding, uint64_t connection, Callback done);
+  void Unbind(proto::BindingDefinition binding, uint64_t connection, Callback done);
+
+ private:
+  Gateway& gateway_;
+};
+
+}  // namespace quorate::cluster
