@@ -40,7 +40,7 @@ using Index = Number<struct IndexTag>;
 // Random, and lost with the member's disk.
 using MemberId = Number<struct MemberTag>;
 
-// One life of a member: the catalog index at which it registered.
+// One life of a member. The catalog numbers them as members register.
 using Incarnation = Number<struct IncarnationTag>;
 
 // The catalog, a replicated shard, or a local shard.

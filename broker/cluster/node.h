@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "base/loop.h"
+#include "broker/cluster/options.h"
+#include "broker/cluster/status.h"
+#include "raft/network.h"
+#include "storage/disk.h"
+
+namespace quorate::cluster {
+
+class Gateway;
+class Coordinator;
+class Site;
+class Worker;
+
+// One member of a cluster: its replicas, its lease, and a gateway for each loop.
+//
+// It reaches the world only through the loops, the disk and the network that it is given. To end
+// it, stop those from running tasks and callbacks, and then destroy it; without Stop() first, that
+// is a crash. Methods are thread-safe, and callbacks run on the first loop, unless said otherwise.
+class Node final : public raft::NetworkListener {
+ public:
+  // Called from any loop when the node cannot go on. With an error, exit at once with its message.
+  // With OK, the node has been removed from the cluster: shut down as for SIGTERM.
+  using ExitHandler = std::function<void(const absl::Status&)>;
+
+  // Reads the disk, so call it before the loops run. Fails if the data is damaged, belongs to a node
+  // of another name, or needs a newer release.
+  static absl::StatusOr<std::unique_ptr<Node>> Open(NodeOptions options, std::vector<Loop*> loops,
+                                                    storage::Disk& disk, ExitHandler on_exit);
+  ~Node() override;
+
+  // `network` is null for a node without a cluster listener. Packets that came earlier are dropped.
+  void Start(raft::Network* network);
+
+  // Use it only from that loop.
+  Gateway& gateway(size_t loop);
+
+  // Whether it holds a lease, is not stopping, and has been a caught-up voter in all its groups.
+  bool ready() const;
+
+  // Blocks publishers on every node until it is called with an empty reason.
+  void SetAlarm(std::string reason);
+
+  // The first step of a clean stop: hands over leadership, and takes none again. `done` runs within
+  // about half a second. Close the connections meanwhile.
+  void HandOver(Task done);
+  // The last step: ends the incarnation and checkpoints. `done` runs within about two seconds.
+  void Stop(Task done);
+
+  // Answers within about half a second, with what could be learnt by then.
+  void Describe(absl::AnyInvocable<void(ClusterStatus)> done);
+  // OK means that the member is now leaving; it disappears from Describe() once its replicas have
+  // moved. Otherwise NotFound, FailedPrecondition, or Unavailable if no leader answered in time.
+  void RemoveMember(std::string name, absl::AnyInvocable<void(absl::Status)> done);
+
+  // Hashes the replicas of one loop, and its copy of the catalog. Use it only from that loop.
+  std::vector<ReplicaDigest> Digests(size_t loop) const;
+
+  void OnPackets(std::vector<raft::Packet> packets) override;
+  void OnLinkEvent(const std::string& address, raft::LinkEvent event) override;
+
+ private:
+  Node();
+
+  std::unique_ptr<Site> site_;
+  std::vector<std::unique_ptr<Worker>> workers_;
+  std::unique_ptr<Coordinator> coordinator_;
+};
+
+}  // namespace quorate::cluster

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace quorate::cluster {
+
+// The newest replicated behaviour that this release has.
+inline constexpr uint32_t kSupportedVersion = 1;
+
+struct Peer {
+  std::string name;
+  std::string address;
+};
+
+struct NodeOptions {
+  std::string name;
+  // HOST:PORT that peers dial. Empty if the node has no cluster listener.
+  std::string address;
+  std::string zone;
+  // Empty means the same as naming only this node.
+  std::vector<Peer> peers;
+  // Ids come from it, so outside a simulation it must be random.
+  uint64_t seed = 0;
+  uint32_t supported_version = kSupportedVersion;
+
+  uint32_t shards_per_member = 4;
+  // A loop checkpoints its groups whenever they have applied this much between them.
+  uint64_t checkpoint_bytes = 8 << 20;
+  // How much of a group's log is kept for an absent replica.
+  uint64_t retained_log_bytes = 256 << 20;
+  uint64_t snapshot_chunk_bytes = 1 << 20;
+  // For all the snapshots that one loop pulls.
+  uint64_t snapshot_bytes_per_second = 64 << 20;
+};
+
+}  // namespace quorate::cluster
