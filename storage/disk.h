@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -21,6 +22,8 @@ enum class Space : uint8_t {
   kState,     // identity, checkpoints, and the indexes of segments
   kSegments,  // message bodies
 };
+
+inline constexpr size_t kSpaceCount = 3;
 
 // Changes that reach the disk in order, and all or none.
 struct DiskBatch {

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "base/time.h"
+#include "storage/disk.h"
+
+namespace quorate::storage {
+
+struct RocksDiskOptions {
+  std::filesystem::path directory;
+  // If false, a missing or empty directory is NotFound.
+  bool create = true;
+  // The process exits when a write has taken this long, unless it is waiting for room.
+  Duration stall_limit = std::chrono::seconds(30);
+  // The shortest time between two attempts to give back the space of deleted data.
+  Duration reclaim_interval = std::chrono::seconds(10);
+};
+
+// Opens and locks a node's data directory, creating it if need be. An error's message is one line
+// for an operator: the cause, and what to do.
+//
+// While the file system is full, writes wait for room, and so does this call. The destructor
+// finishes the waiting writes and jobs; no view may outlive it.
+absl::StatusOr<std::unique_ptr<Disk>> OpenRocksDisk(const RocksDiskOptions& options);
+
+}  // namespace quorate::storage

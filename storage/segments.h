@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "base/ids.h"
+#include "base/segment.h"
+#include "storage/disk.h"
+
+// Messages on disk. A segment holds the records of neighbouring messages of one lane, and has a
+// small index that can be read without them. A message may be added only once, and only above
+// every id that its lane already has on disk.
+//
+// A function that takes a view and a batch deletes only what the view shows. Damage is DataLoss.
+
+namespace quorate::storage {
+
+// A segment is closed before it would pass this size, unless it is still empty.
+inline constexpr size_t kSegmentBytes = size_t{256} << 10;
+
+// Packs `lane` into new segments. The records are not copied.
+void PutMessages(GroupId group, const LaneMessages& lane, DiskBatch& batch);
+
+// Deletes the dead segments and those of deleted queues, and packs the added messages.
+void ApplySegmentChanges(const DiskView& view, GroupId group, const SegmentChanges& changes,
+                         DiskBatch& batch);
+
+// Describes the stored messages with ids from `from` on. Stops at the end of the segment that
+// brings the count to `about_count`, so a shorter result means that the lane has no more.
+absl::StatusOr<std::vector<MessageMeta>> ReadIndex(const DiskView& view, GroupId group, LaneId lane,
+                                                   uint64_t from, size_t about_count);
+
+// Reads the stored messages with ids in `ids`, which share their segments' buffers. Stops at the
+// end of the segment that brings their records to `about_bytes`, so the result is empty only if
+// there are none. It may include messages that have died.
+absl::StatusOr<std::vector<StoredMessage>> ReadMessages(const DiskView& view, GroupId group,
+                                                        LaneId lane, IdRange ids,
+                                                        size_t about_bytes);
+
+// Deletes every segment of `group` that holds none of the `live` ids, which includes those of
+// unlisted lanes, and leaves no message at or after its lane's tail.
+absl::Status SweepSegments(const DiskView& view, GroupId group, const std::vector<LiveIds>& live,
+                           DiskBatch& batch);
+
+void EraseSegments(const DiskView& view, GroupId group, DiskBatch& batch);
+
+// Deletes what the local shards of earlier processes left behind.
+void EraseLocalSegments(const DiskView& view, DiskBatch& batch);
+
+}  // namespace quorate::storage
