@@ -47,8 +47,7 @@ class Leader {
   void OnPeerBack(MemberId member);
   void OnHeartbeatDue(const Context& context);
 
-  // Makes the peers those of the latest and the committed configuration.
-  void UpdatePeers(const Context& context);
+  void OnConfigurationAppended(const Context& context);
   void AdvanceCommit(const Context& context);
   void Read(uint64_t token);
   void StartTransfer(const Context& context, MemberId target);
@@ -109,7 +108,8 @@ class Leader {
   uint64_t QuorumValue(const Context& context, uint64_t own,
                        absl::FunctionRef<uint64_t(const Peer&)> value_of) const;
 
-  void Restart(Peer& peer, Flow flow, Index next);
+  void AddPeers(const Context& context, const Configuration& configuration, Flow flow);
+  void SendHeartbeats(const Context& context, Index retain_from);
   void Replicate(const Context& context, Peer& peer);
   void SendEntries(const Context& context, Peer& peer, std::span<const Entry> entries);
   void SendAppend(const Context& context, Peer& peer, Index previous,

@@ -148,7 +148,10 @@ class Raft {
   absl::StatusOr<Index> AppendEntry(EntryKind kind, SharedBytes data, WallTime stamp);
   void BecomeFollower(Term term);
 
-  // Following, in raft.cc.
+  void FlushLeader(Leader& leading);
+  void StepInTerm(MemberId from, Message::Body body);
+
+  // Following.
   Follower& Follow(MemberId leader);
   void HandleAppend(MemberId from, Append append);
   void LearnCommit(const Follower& follower, Index commit);
@@ -160,6 +163,10 @@ class Raft {
   size_t RankOf(MemberId member) const;
   void ResetElectionTimer();
   void Hurry();
+  void OnElectionTimeout();
+  bool IsHurrying() const { return clock_ < hurry_until_; }
+  bool AwaitsVotes() const;
+  bool IsUpToDate(Position last) const { return last >= log_.last() && last >= vote_floor_; }
   void Campaign(Ballot ballot);
   void HandleVoteRequest(MemberId from, Term term, const VoteRequest& request);
   void HandlePreVoteRequest(MemberId from, Term term, const VoteRequest& request);

@@ -140,6 +140,8 @@ struct Heartbeat {
 
 struct HeartbeatResponse {
   uint64_t round = 0;
+  // As in AppendAccepted. A follower that restarted has forgotten it, and needs a probe.
+  Index received;
 
   bool operator==(const HeartbeatResponse&) const = default;
 };

@@ -1,0 +1,1 @@
+quorate_library(raft PUBLIC quorate_base quorate_proto)
