@@ -25,7 +25,8 @@ foreach(folder
     broker/server
     broker/management
     broker/cli
-    simulation)
+    simulation
+    cluster-tests)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -10,6 +10,10 @@ foreach(proto ${protos})
     COMMAND protobuf::protoc --cpp_out=${generated} -I${PROJECT_SOURCE_DIR} ${proto}
     DEPENDS ${proto})
   target_sources(quorate_proto PRIVATE ${outputs})
+  list(APPEND all_outputs ${outputs})
 endforeach()
+# What clang-tidy needs, without compiling anything.
+add_custom_target(generated_sources DEPENDS ${all_outputs})
+add_dependencies(quorate_proto generated_sources)
 target_include_directories(quorate_proto SYSTEM PUBLIC ${generated})
 target_link_libraries(quorate_proto PUBLIC protobuf::libprotobuf)
