@@ -1,0 +1,64 @@
+#include "storage/rocks/file.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "base/log.h"
+
+namespace quorate::storage {
+
+absl::Status FileError(std::string_view action, const std::filesystem::path& path, int error) {
+  return absl::ErrnoToStatus(error, Text("cannot ", action, " ", path.string()));
+}
+
+absl::StatusOr<File> File::Open(const std::filesystem::path& path, int flags) {
+  const int descriptor = ::open(path.c_str(), flags | O_CLOEXEC, 0644);
+  if (descriptor < 0) return FileError("open", path, errno);
+  return File(descriptor, path);
+}
+
+absl::Status File::Create(const std::filesystem::path& path, std::string_view contents) {
+  const auto file = Open(path, O_WRONLY | O_CREAT | O_TRUNC);
+  if (!file.ok()) return file.status();
+  const absl::Status written = file->WriteAtStart(contents);
+  return written.ok() ? file->Sync() : written;
+}
+
+absl::StatusOr<std::string> File::Read(const std::filesystem::path& path, size_t limit) {
+  const auto file = Open(path, O_RDONLY);
+  if (!file.ok()) return file.status();
+  std::string contents(limit, '\0');
+  const ssize_t size = ::read(file->descriptor_, contents.data(), limit);
+  if (size < 0) return FileError("read", path, errno);
+  contents.resize(size);
+  return contents;
+}
+
+absl::Status File::SyncDirectory(const std::filesystem::path& path) {
+  const auto directory = Open(path, O_RDONLY | O_DIRECTORY);
+  return directory.ok() ? directory->Sync() : directory.status();
+}
+
+File::~File() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+absl::Status File::WriteAtStart(std::string_view bytes) const {
+  const ssize_t written = ::pwrite(descriptor_, bytes.data(), bytes.size(), 0);
+  if (written == std::ssize(bytes)) return absl::OkStatus();
+  return FileError("write", path_, written < 0 ? errno : ENOSPC);
+}
+
+absl::Status File::Sync() const {
+  return ::fsync(descriptor_) == 0 ? absl::OkStatus() : FileError("sync", path_, errno);
+}
+
+absl::Status File::TryLock() const {
+  if (::flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return absl::OkStatus();
+  return FileError("lock", path_, errno);
+}
+
+}  // namespace quorate::storage

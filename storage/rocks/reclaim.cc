@@ -1,0 +1,89 @@
+#include "storage/rocks/reclaim.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <filesystem>
+#include <system_error>
+
+namespace quorate::storage {
+namespace {
+
+// Less than this is not worth a compaction.
+constexpr uint64_t kWorthReclaiming = 16 << 20;
+
+struct Usage {
+  uint64_t table_bytes = 0;
+  uint64_t table_values = 0;
+  // In tables and memtables.
+  uint64_t deletions = 0;
+  uint64_t live_blob_bytes = 0;
+  uint64_t dead_blob_bytes = 0;
+};
+
+Usage Measure(const Database& database, Space space) {
+  rocksdb::ColumnFamilyMetaData metadata;
+  database.db().GetColumnFamilyMetaData(database.family(space), &metadata);
+  Usage usage{.table_bytes = metadata.size};
+  database.db().GetIntProperty(
+      database.family(space), rocksdb::DB::Properties::kNumDeletesActiveMemTable, &usage.deletions);
+  rocksdb::TablePropertiesCollection tables;
+  database.Require(database.db().GetPropertiesOfAllTables(database.family(space), &tables));
+  for (const auto& [name, table] : tables) {
+    usage.table_values += table->num_entries - table->num_deletions;
+    usage.deletions += table->num_deletions;
+  }
+  for (const rocksdb::BlobMetaData& blob : metadata.blob_files) {
+    usage.live_blob_bytes += blob.total_blob_bytes - blob.garbage_blob_bytes;
+    usage.dead_blob_bytes += blob.garbage_blob_bytes;
+  }
+  return usage;
+}
+
+// A compaction frees its input only once its output is written.
+bool HasRoomToCopy(const Database& database, uint64_t bytes) {
+  std::error_code error;
+  return std::filesystem::space(database.path(), error).available / 2 > bytes;
+}
+
+bool TablesNeedCompacting(const Database& database, const Usage& usage) {
+  if (usage.deletions == 0) return false;
+  // Compacting a few keys costs little, and shows which of their blobs are dead.
+  if (usage.table_bytes < kWorthReclaiming) {
+    return usage.live_blob_bytes >= kWorthReclaiming && HasRoomToCopy(database, usage.table_bytes);
+  }
+  if (usage.deletions >= usage.table_values) return HasRoomToCopy(database, 0);
+  const uint64_t live = usage.table_values - usage.deletions;
+  // Rewrite no more than is likely to be freed.
+  const uint64_t bytes_per_key = usage.table_bytes / usage.table_values;
+  const uint64_t bytes_per_value = bytes_per_key + (usage.live_blob_bytes / usage.table_values);
+  return usage.deletions * bytes_per_value >= live * bytes_per_key &&
+         HasRoomToCopy(database, live * bytes_per_key);
+}
+
+void Compact(const Database& database, Space space, rocksdb::CompactRangeOptions options) {
+  options.exclusive_manual_compaction = false;
+  // Otherwise a table of deletions may be moved down whole, and stay.
+  options.bottommost_level_compaction = rocksdb::BottommostLevelCompaction::kForceOptimized;
+  const rocksdb::Status status =
+      database.db().CompactRange(options, database.family(space), nullptr, nullptr);
+  if (!status.IsManualCompactionPaused()) database.Require(status);
+}
+
+}  // namespace
+
+void ReclaimSpace(const Database& database) {
+  for (const Space space : {Space::kLog, Space::kState, Space::kSegments}) {
+    if (TablesNeedCompacting(database, Measure(database, space))) Compact(database, space, {});
+  }
+  // A blob file goes once all of it is dead, so a few old messages can keep many of them.
+  const Usage usage = Measure(database, Space::kSegments);
+  if (usage.dead_blob_bytes >= std::max(usage.live_blob_bytes, kWorthReclaiming) &&
+      HasRoomToCopy(database, usage.live_blob_bytes)) {
+    rocksdb::CompactRangeOptions options;
+    options.blob_garbage_collection_policy = rocksdb::BlobGarbageCollectionPolicy::kForce;
+    options.blob_garbage_collection_age_cutoff = 1;
+    Compact(database, Space::kSegments, options);
+  }
+}
+
+}  // namespace quorate::storage

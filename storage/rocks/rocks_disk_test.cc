@@ -1,0 +1,346 @@
+#include "storage/rocks/rocks_disk.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+#include <future>
+#include <set>
+#include <thread>
+
+#include "base/log.h"
+
+namespace quorate::storage {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::ExitedWithCode;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+constexpr size_t kMebibyte = 1 << 20;
+
+DiskBatch::Change PutChange(Space space, std::string key, std::string value) {
+  return {space, std::move(key), std::vector{SharedBytes(std::move(value))}};
+}
+
+std::string KeyOf(int number) { return Text(absl::Dec(number, absl::kZeroPad6)); }
+
+void Overwrite(const fs::path& file, size_t offset, std::string_view bytes) {
+  std::fstream stream(file, std::ios::in | std::ios::out | std::ios::binary);
+  stream.seekp(static_cast<std::streamoff>(offset));
+  stream << bytes;
+}
+
+class RocksDiskTest : public ::testing::Test {
+ protected:
+  RocksDiskTest() {
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+    // A death test runs in a child, whose files its parent must remove.
+    setenv("ROCKS_DISK_TEST_OWNER", Text(getpid()).c_str(), /*replace=*/0);
+    root_ = fs::temp_directory_path() / Text("rocks-disk-test-", getenv("ROCKS_DISK_TEST_OWNER"));
+    fs::remove_all(root_);
+    fs::create_directory(root_);
+    options_.directory = root_ / "data";
+  }
+
+  ~RocksDiskTest() override {
+    disk_.reset();
+    fs::remove_all(root_);
+  }
+
+  absl::Status Reopen() {
+    disk_.reset();
+    auto disk = OpenRocksDisk(options_);
+    if (disk.ok()) disk_ = *std::move(disk);
+    return disk.status();
+  }
+
+  std::string Refusal() { return std::string(Reopen().message()); }
+
+  void Write(DiskBatch batch, Disk::Sync sync = Disk::Sync::kYes) {
+    std::promise<void> done;
+    disk_->Write(std::move(batch), sync, [&] { done.set_value(); });
+    done.get_future().wait();
+  }
+
+  // Writes the keys [first, end), each in a commit of its own.
+  void Fill(Space space, int first, int end, size_t size, Disk::Sync sync = Disk::Sync::kYes) {
+    for (int i = first; i < end; ++i) {
+      Write({{PutChange(space, KeyOf(i), std::string(size, 'v'))}}, sync);
+    }
+  }
+
+  int Count(Space space) {
+    int count = 0;
+    disk_->View()->Scan(space, "", "~", [&](std::string_view key, std::string_view) {
+      EXPECT_EQ(key, KeyOf(count++));
+      return true;
+    });
+    return count;
+  }
+
+  // Carries on with the files as they are now, before a clean close has synced anything.
+  void Crash() {
+    fs::copy(options_.directory, root_ / "crashed", fs::copy_options::recursive);
+    disk_.reset();
+    fs::remove_all(options_.directory);
+    fs::rename(root_ / "crashed", options_.directory);
+  }
+
+  fs::path Store() const { return options_.directory / "quorate-store"; }
+
+  // The newest database file whose name contains `part`.
+  fs::path Newest(std::string_view part) const {
+    std::set<fs::path> found;
+    for (const fs::path& file : fs::directory_iterator(Store() / "db")) {
+      if (file.filename().string().find(part) != std::string::npos) found.insert(file);
+    }
+    CHECK(!found.empty());
+    return *found.rbegin();
+  }
+
+  // Leaves data in a table, a blob file and the write-ahead log.
+  void MakeFilesOfEveryKind() {
+    ASSERT_EQ(Reopen(), absl::OkStatus());
+    Fill(Space::kSegments, 0, 10, 10'000);
+    ASSERT_EQ(Reopen(), absl::OkStatus());
+    Fill(Space::kLog, 0, 100, 1000);
+    Crash();
+  }
+
+  // The write-ahead log is left out, since it is bounded and goes at the next flush.
+  size_t StoredBytes() const {
+    size_t bytes = 0;
+    for (const fs::path& file : fs::directory_iterator(Store() / "db")) {
+      std::error_code removed;
+      const size_t size = fs::file_size(file, removed);
+      if (!removed && file.extension() != ".log") bytes += size;
+    }
+    return bytes;
+  }
+
+  fs::path root_;
+  RocksDiskOptions options_;
+  std::unique_ptr<Disk> disk_;
+};
+
+auto SaysDamaged() {
+  return AllOf(HasSubstr("is damaged"), HasSubstr("empty the directory"), Not(HasSubstr("\n")));
+}
+
+TEST_F(RocksDiskTest, KeepsEachSpaceApartAcrossARestart) {
+  options_.directory = root_ / "several/new/folders/";
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  Write({{{Space::kLog, "k", std::vector{SharedBytes("two "), SharedBytes("parts")}},
+          PutChange(Space::kState, "k", "state"),
+          PutChange(Space::kSegments, "k", "deleted"),
+          {Space::kSegments, "k", std::nullopt}}});
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  EXPECT_EQ(disk_->View()->Get(Space::kLog, "k"), "two parts");
+  EXPECT_EQ(disk_->View()->Get(Space::kState, "k"), "state");
+  EXPECT_EQ(disk_->View()->Get(Space::kSegments, "k"), std::nullopt);
+}
+
+TEST_F(RocksDiskTest, ViewIgnoresLaterWritesAndScanKeepsToItsBounds) {
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  Fill(Space::kState, 0, 5, 1);
+  const auto view = disk_->View();
+  Write({{{Space::kState, KeyOf(2), std::nullopt}}});
+  std::vector<std::string> keys;
+  view->Scan(Space::kState, KeyOf(1), KeyOf(4), [&](std::string_view key, std::string_view) {
+    keys.emplace_back(key);
+    return true;
+  });
+  EXPECT_THAT(keys, ElementsAre(KeyOf(1), KeyOf(2), KeyOf(3)));
+}
+
+TEST_F(RocksDiskTest, CallbacksRunInOrderAndClosingFinishesAllWork) {
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  constexpr int kWrites = 400;
+  int finished = 0;
+  for (int i = 0; i < kWrites; ++i) {
+    disk_->Write({{PutChange(Space::kLog, KeyOf(i), std::string(60'000, 'v'))}},
+                 i % 3 == 0 ? Disk::Sync::kYes : Disk::Sync::kNo,
+                 [&finished, i] { EXPECT_EQ(finished++, i); });
+  }
+  bool job_ran = false;
+  disk_->Offload([&] { job_ran = true; });
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  EXPECT_EQ(finished, kWrites);
+  EXPECT_TRUE(job_ran);
+  EXPECT_EQ(Count(Space::kLog), kWrites);
+}
+
+TEST_F(RocksDiskTest, LostAndFoundAndAnUnfinishedFirstStartCountAsEmpty) {
+  fs::create_directories(options_.directory / "lost+found");
+  fs::create_directories(options_.directory / "quorate-store.new/db");
+  std::ofstream(options_.directory / "quorate-store.new/db/CURRENT") << "MANIF";
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  EXPECT_EQ(Count(Space::kState), 0);
+}
+
+TEST_F(RocksDiskTest, RefusesAndLeavesAloneAForeignDirectory) {
+  fs::create_directories(options_.directory / "photos");
+  EXPECT_THAT(Refusal(), HasSubstr("not a Quorate data directory: it holds 'photos'"));
+  EXPECT_EQ(std::distance(fs::directory_iterator(options_.directory), {}), 1);
+}
+
+TEST_F(RocksDiskTest, RefusesAFileInPlaceOfTheDirectory) {
+  std::ofstream(options_.directory) << "text";
+  EXPECT_THAT(Refusal(), HasSubstr("Not a directory"));
+}
+
+TEST_F(RocksDiskTest, RefusesALockedDirectory) {
+  const auto first = OpenRocksDisk(options_);
+  ASSERT_EQ(first.status(), absl::OkStatus());
+  EXPECT_THAT(Refusal(), HasSubstr("locked by another process"));
+}
+
+TEST_F(RocksDiskTest, RefusesAnotherFormat) {
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  std::ofstream(Store() / "FORMAT") << "Quorate data format 99\n";
+  EXPECT_THAT(Refusal(), HasSubstr("has format 99"));
+}
+
+TEST_F(RocksDiskTest, CreatesNothingUnlessAsked) {
+  options_.create = false;
+  EXPECT_TRUE(absl::IsNotFound(Reopen()));
+  EXPECT_FALSE(fs::exists(options_.directory));
+}
+
+TEST_F(RocksDiskTest, DropsATornLastWriteWhateverItsShape) {
+  const std::vector<std::function<void(const fs::path&, size_t)>> tears = {
+      [](const fs::path& log, size_t size) { fs::resize_file(log, size - 500); },
+      [](const fs::path& log, size_t size) { Overwrite(log, size - 500, std::string(500, '\0')); },
+      [](const fs::path& log, size_t size) { Overwrite(log, size - 500, std::string(4096, '?')); },
+  };
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  int synced = 0;
+  for (const auto& tear : tears) {
+    Fill(Space::kLog, synced, synced + 10, 1000);
+    synced += 10;
+    Fill(Space::kLog, synced, synced + 1, 1000, Disk::Sync::kNo);
+    Crash();
+    tear(Newest(".log"), fs::file_size(Newest(".log")));
+    ASSERT_EQ(Reopen(), absl::OkStatus());
+    EXPECT_EQ(Count(Space::kLog), synced);
+  }
+}
+
+TEST_F(RocksDiskTest, DropsUnsyncedWritesThatFollowAHole) {
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  Fill(Space::kLog, 0, 10, 1000);
+  const size_t synced_size = fs::file_size(Newest(".log"));
+  Fill(Space::kLog, 10, 200, 1000, Disk::Sync::kNo);
+  Crash();
+  // Zeros from the start of a record look like unused space, which RocksDB skips without a word.
+  Overwrite(Newest(".log"), synced_size, std::string(4096, '\0'));
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  EXPECT_EQ(Count(Space::kLog), 10);
+  Fill(Space::kLog, 10, 20, 1000);
+  Crash();
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  EXPECT_EQ(Count(Space::kLog), 20);
+}
+
+TEST_F(RocksDiskTest, DropsATornLastRecordOfTheManifest) {
+  MakeFilesOfEveryKind();
+  const fs::path manifest = Newest("MANIFEST");
+  // The header of a whole record of 1024 bytes, of which only the first reached the disk.
+  std::string torn("crc!\x00\x04\x01x", 8);
+  torn.resize(7 + 1024);
+  Overwrite(manifest, fs::file_size(manifest), torn);
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  EXPECT_EQ(Count(Space::kLog), 100);
+  EXPECT_EQ(Count(Space::kSegments), 10);
+}
+
+TEST_F(RocksDiskTest, RefusesDamageAnywhereInSyncedWrites) {
+  MakeFilesOfEveryKind();
+  const fs::path log = Newest(".log");
+  const size_t size = fs::file_size(log);
+  fs::copy(log, root_ / "intact");
+  for (const size_t offset : {size_t{4}, size / 2, size - 2000, size - 8}) {
+    for (const char fill : {'\0', '\x7f'}) {
+      Overwrite(log, offset, std::string(8, fill));
+      EXPECT_THAT(Refusal(), SaysDamaged()) << "at " << offset;
+      fs::copy(root_ / "intact", log, fs::copy_options::overwrite_existing);
+    }
+  }
+}
+
+TEST_F(RocksDiskTest, RefusesAMissingOrShortFileUntilItIsPutBack) {
+  MakeFilesOfEveryKind();
+  for (const fs::path& file : {Newest(".log"), Newest(".sst"), Newest(".blob"), Newest("MANIFEST"),
+                               Newest("CURRENT"), Store() / "SYNCED", Store() / "FORMAT"}) {
+    SCOPED_TRACE(file);
+    fs::rename(file, root_ / "away");
+    EXPECT_THAT(Refusal(), SaysDamaged());
+    fs::copy(root_ / "away", file);
+    fs::resize_file(file, fs::file_size(file) / 2);
+    EXPECT_THAT(Refusal(), SaysDamaged());
+    fs::rename(root_ / "away", file);
+  }
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  EXPECT_EQ(Count(Space::kLog), 100);
+  EXPECT_EQ(Count(Space::kSegments), 10);
+}
+
+TEST_F(RocksDiskTest, RefusesALostLogThatWasBegunDuringAFlush) {
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  Fill(Space::kLog, 0, 35, kMebibyte);
+  while (StoredBytes() < 30 * kMebibyte) std::this_thread::sleep_for(Duration(10));
+  disk_.reset();
+  fs::remove(Newest(".log"));
+  EXPECT_THAT(Refusal(), SaysDamaged());
+}
+
+TEST_F(RocksDiskTest, ReadingADamagedMessageEndsTheProcess) {
+  MakeFilesOfEveryKind();
+  Overwrite(Newest(".blob"), 5000, "damage");
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  EXPECT_EXIT(disk_->View()->Get(Space::kSegments, KeyOf(0)), ExitedWithCode(1), "is damaged");
+}
+
+TEST_F(RocksDiskTest, AFailedWriteEndsTheProcessBeforeItsCallback) {
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  const auto write_past_a_size_limit = [&] {
+    std::signal(SIGXFSZ, SIG_IGN);
+    const rlimit limit{kMebibyte, kMebibyte};
+    setrlimit(RLIMIT_FSIZE, &limit);
+    Fill(Space::kLog, 0, 1, 2 * kMebibyte);
+  };
+  EXPECT_EXIT(write_past_a_size_limit(), ExitedWithCode(1), "File too large.*Check its disk");
+}
+
+TEST_F(RocksDiskTest, GivesBackTheSpaceOfDeletedDataThoughSomeOldDataStays) {
+  options_.reclaim_interval = Duration(20);
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  constexpr int kValues = 320;
+  for (const Space space : {Space::kSegments, Space::kLog}) {
+    Fill(space, 0, kValues, kMebibyte / 4, Disk::Sync::kNo);
+    ASSERT_EQ(Reopen(), absl::OkStatus());
+    ASSERT_GE(StoredBytes(), 80 * kMebibyte);
+    DiskBatch deletions;
+    for (int i = 0; i < kValues; ++i) {
+      if (i % 40 != 0) deletions.changes.push_back({space, KeyOf(i), std::nullopt});
+    }
+    Write(std::move(deletions));
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+    while (StoredBytes() > 8 * kMebibyte && std::chrono::steady_clock::now() < deadline) {
+      std::this_thread::sleep_for(Duration(10));
+    }
+    EXPECT_LE(StoredBytes(), 8 * kMebibyte);
+    EXPECT_EQ(disk_->View()->Get(space, KeyOf(40)), std::string(kMebibyte / 4, 'v'));
+  }
+  EXPECT_EQ(Reopen(), absl::OkStatus());
+}
+
+}  // namespace
+}  // namespace quorate::storage
