@@ -1,0 +1,41 @@
+#include "broker/server/channel_context.h"
+
+#include "base/log.h"
+
+namespace quorate::server {
+
+void ChannelContext::AfterWaits(Task then) {
+  if (!waiting()) return then();
+  CHECK(!after_waits_);
+  after_waits_ = std::move(then);
+}
+
+void ChannelContext::EndWait() {
+  --waits_;
+  Wake();
+  if (!waiting() && after_waits_) std::exchange(after_waits_, nullptr)();
+}
+
+void ChannelContext::Fail(amqp::Error error) {
+  if (failure_) return;
+  failure_ = Failure{std::move(error), method_};
+  if (failure_->error.closes_connection()) host_.Fail(*failure_);
+  Wake();
+}
+
+bool ChannelContext::CheckUnfinishedBytes() {
+  if (host_.usage().unfinished <= kMaxUnfinishedBytes) return true;
+  Fail({amqp::ReplyCode::kResourceError,
+        Text("unfinished messages and open transactions are larger than ", kMaxUnfinishedBytes,
+             " bytes")});
+  return false;
+}
+
+std::optional<std::string_view> ChannelContext::ResolveQueueName(std::string_view name) {
+  if (!name.empty()) return name;
+  if (!last_declared_queue_.empty()) return last_declared_queue_;
+  Fail({amqp::ReplyCode::kNotFound, "no previously declared queue"});
+  return std::nullopt;
+}
+
+}  // namespace quorate::server

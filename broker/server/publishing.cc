@@ -1,0 +1,97 @@
+#include "broker/server/publishing.h"
+
+#include <algorithm>
+
+#include "broker/server/reply_names.h"
+
+namespace quorate::server {
+
+// The gateway may keep it for longer than the channel lives.
+class Publishing::Receiver final : public cluster::Publisher {
+ public:
+  explicit Receiver(Publishing& owner) : owner_(&owner) {}
+
+  void Detach() { owner_ = nullptr; }
+
+  void OnApplied(uint64_t first_tag, uint32_t count, size_t bytes, bool refused) override {
+    if (owner_ != nullptr) owner_->OnApplied(first_tag, count, bytes, refused);
+  }
+
+ private:
+  Publishing* owner_;
+};
+
+Publishing::Publishing(ChannelContext& context)
+    : context_(context),
+      receiver_(std::make_shared<Receiver>(*this)),
+      unapplied_bytes_(context.host().usage().unapplied) {}
+
+Publishing::~Publishing() { static_cast<Receiver&>(*receiver_).Detach(); }
+
+void Publishing::Publish(const Message& message) {
+  const queue::Record& record = message.record;
+  const uint64_t tag = next_tag_++;
+  bool routed = !message.queues.empty();
+  cluster::Gateway::Receipt receipt;
+  if (routed) receipt = context_.gateway().Publish(message.queues, record, receiver_, tag);
+  unapplied_count_ += receipt.shards;
+  unapplied_bytes_.Add(receipt.bytes);
+
+  if (const auto address = ReplyAddressIn(record.routing_key); address && record.exchange.empty()) {
+    routed = context_.gateway().SendReply(*address, record) || routed;
+  }
+  if (!routed && message.mandatory) {
+    constexpr auto kCode = amqp::ReplyCode::kNoRoute;
+    context_.Send(amqp::BasicReturn{static_cast<uint16_t>(kCode), NameOf(kCode), record.exchange,
+                                    record.routing_key},
+                  record.properties, record.body);
+  }
+
+  if (!confirming_) return;
+  unconfirmed_.push_back({.shards = receipt.shards});
+  // This bounds the list while one shard is stuck and the others are not.
+  unapplied_bytes_.Add(sizeof(Unconfirmed));
+  if (receipt.shards == 0) context_.Wake();
+}
+
+void Publishing::OnApplied(uint64_t first_tag, uint32_t count, size_t bytes, bool refused) {
+  unapplied_count_ -= count;
+  unapplied_bytes_.Remove(bytes);
+  refused_ = refused_ || refused;
+  const uint64_t first_unconfirmed = next_tag_ - unconfirmed_.size();
+  for (uint64_t tag = std::max(first_tag, first_unconfirmed); tag < first_tag + count; ++tag) {
+    Unconfirmed& message = unconfirmed_[tag - first_unconfirmed];
+    --message.shards;
+    message.refused = message.refused || refused;
+  }
+  context_.Wake();
+  if (unapplied_count_ == 0 && on_all_applied_) std::exchange(on_all_applied_, nullptr)();
+}
+
+void Publishing::SendConfirms() {
+  while (!unconfirmed_.empty() && unconfirmed_.front().shards == 0) {
+    const bool refused = unconfirmed_.front().refused;
+    const auto* end = std::ranges::find_if(unconfirmed_, [&](const Unconfirmed& message) {
+      return message.shards != 0 || message.refused != refused;
+    });
+    const auto count = static_cast<size_t>(end - unconfirmed_.begin());
+    unconfirmed_.pop_front(count);
+    unapplied_bytes_.Remove(count * sizeof(Unconfirmed));
+    last_confirmed_number_ += count;
+    if (refused) {
+      context_.Send(amqp::BasicNack{.delivery_tag = last_confirmed_number_, .multiple = count > 1});
+    } else {
+      context_.Send(amqp::BasicAck{.delivery_tag = last_confirmed_number_, .multiple = count > 1});
+    }
+  }
+}
+
+void Publishing::AwaitApplied() {
+  if (unapplied_count_ > 0) on_all_applied_ = context_.Await();
+}
+
+void Publishing::Shrink() {
+  if (unconfirmed_.empty()) unconfirmed_.clear();
+}
+
+}  // namespace quorate::server

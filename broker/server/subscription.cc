@@ -1,0 +1,265 @@
+#include "broker/server/subscription.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "base/log.h"
+#include "broker/amqp/properties.h"
+
+namespace quorate::server {
+namespace {
+
+using amqp::ReplyCode;
+using proto::ShardCommand;
+using proto::ShardReply;
+
+// Deadlines are rounded up to this, so that deliveries close in time share a run of tags.
+using DeadlineStep = std::chrono::duration<int64_t, std::deci>;
+// As good as for ever, and safe to add to the time.
+constexpr Duration kLongestTimeout = std::chrono::years(1000);
+
+std::string WithDeliveryCount(std::string_view encoded, uint32_t count) {
+  absl::StatusOr<amqp::Properties> properties = amqp::Properties::Parse(encoded);
+  if (!properties.ok()) return std::string(encoded);
+  amqp::Table headers(properties->headers.value_or(amqp::TableView()));
+  properties->headers = headers.Set("x-delivery-count", amqp::FieldValue::Integer(count)).view();
+  return properties->Encode();
+}
+
+}  // namespace
+
+Subscription::Subscription(ChannelContext& context, DeliveryLedger& ledger, Terms terms)
+    : context_(context),
+      ledger_(ledger),
+      terms_(std::move(terms)),
+      id_(context.gateway().AddConsumer(terms_.queue.shard, this)) {}
+
+void Subscription::Consume(bool exclusive, int64_t priority, bool no_wait) {
+  no_wait_ = no_wait;
+  ShardCommand command;
+  ShardCommand::Consume& consume = *command.mutable_consume();
+  consume.set_queue(terms_.queue.id.value());
+  consume.set_consumer(id_.value());
+  consume.set_exclusive(exclusive);
+  consume.set_priority(priority);
+  FillLimits(*consume.mutable_limits());
+  context_.gateway().Call(terms_.queue.shard, std::move(command),
+                          context_.Await([this](const ShardReply& reply) {
+                            reply.status() == ShardReply::OK ? Announce() : Refuse(reply);
+                          }));
+}
+
+void Subscription::FillLimits(ShardCommand::Limits& limits) const {
+  if (terms_.no_ack) return;
+  limits.set_prefetch(terms_.prefetch);
+  limits.set_needs_loans(ledger_.global_prefetch.limited());
+}
+
+// Any event shows that the consumer has started, and may come before the reply.
+void Subscription::Announce() {
+  if (state_ != State::kStarting || is_get()) return;
+  state_ = State::kRunning;
+  ledger_.running.emplace(terms_.tag, this);
+  context_.Reply(no_wait_, amqp::BasicConsumeOk{terms_.tag});
+}
+
+void Subscription::Refuse(const ShardReply& reply) {
+  gone_ = true;
+  Stop();
+  if (reply.status() == ShardReply::EXCLUSIVE_USE) {
+    return context_.Fail({ReplyCode::kAccessRefused, Text(terms_.queue_text, " in exclusive use")});
+  }
+  context_.admin().FinishRemoval(terms_.queue, context_.Await());
+  context_.Fail({ReplyCode::kNotFound, Text("no ", terms_.queue_text)});
+}
+
+void Subscription::Get() {
+  ShardCommand command;
+  command.mutable_get()->set_queue(terms_.queue.id.value());
+  command.mutable_get()->set_consumer(id_.value());
+  context_.gateway().Call(terms_.queue.shard, std::move(command),
+                          context_.Await([this](const ShardReply& reply) { OnGetReply(reply); }));
+}
+
+void Subscription::OnGetReply(const ShardReply& reply) {
+  if (const std::unique_ptr<Found> found = std::move(found_)) {
+    ByteReader reader(found->record);
+    found->delivery.record = queue::ReadRecord(reader);
+    const auto left = static_cast<uint32_t>(std::min<uint64_t>(reply.messages(), UINT32_MAX));
+    Deliver(found->delivery, amqp::BasicGetOk{.messages = left});
+  } else if (reply.status() == ShardReply::EMPTY) {
+    gone_ = true;
+    context_.Send(amqp::BasicGetEmpty{});
+  } else {
+    // Even with OK: the queue was deleted before the message could be read.
+    Refuse(reply);
+  }
+  Stop();
+}
+
+void Subscription::Cancel(bool no_wait) {
+  state_ = State::kCancelling;
+  SendCancel(/*release=*/false,
+             [this, no_wait] { context_.Reply(no_wait, amqp::BasicCancelOk{terms_.tag}); });
+}
+
+void Subscription::Evict() {
+  state_ = State::kEvicting;
+  SendCancel(/*release=*/false, [this] { NotifyCancel(); });
+}
+
+void Subscription::Release() {
+  Stop();
+  if (!std::exchange(gone_, true)) SendCancel(/*release=*/true, [] {});
+}
+
+void Subscription::SendCancel(bool release, Task then) {
+  ShardCommand command;
+  command.mutable_cancel()->set_consumer(id_.value());
+  command.mutable_cancel()->set_release(release);
+  auto on_reply = [this, then = std::move(then)](const ShardReply& reply) mutable {
+    Stop();
+    if (!reply.queue_deleted()) return then();
+    gone_ = true;
+    context_.admin().FinishRemoval(terms_.queue, context_.Await(std::move(then)));
+  };
+  context_.gateway().Call(terms_.queue.shard, std::move(command),
+                          context_.Await(std::move(on_reply)));
+}
+
+void Subscription::NotifyCancel() {
+  if (!context_.client().understands_cancel) return;
+  context_.Send(amqp::BasicCancel{.consumer_tag = terms_.tag, .no_wait = true});
+}
+
+void Subscription::UpdateLimits(uint32_t prefetch) {
+  if (terms_.no_ack) return;
+  terms_.prefetch = prefetch;
+  ShardCommand command;
+  command.mutable_set_limits()->set_consumer(id_.value());
+  FillLimits(*command.mutable_set_limits()->mutable_limits());
+  context_.gateway().Call(terms_.queue.shard, std::move(command), context_.Await());
+}
+
+void Subscription::Lend(uint32_t credit) {
+  ShardCommand command;
+  command.mutable_lend()->set_consumer(id_.value());
+  command.mutable_lend()->set_credit(credit);
+  context_.gateway().Call(terms_.queue.shard, std::move(command), nullptr);
+}
+
+void Subscription::OnDelivery(const cluster::Delivery& delivery) {
+  if (is_get()) {
+    found_ = std::make_unique<Found>(Found{.delivery = delivery});
+    queue::AppendRecord(delivery.record, found_->record);
+  } else if (state_ == State::kEvicting) {
+    context_.gateway().Settle(terms_.queue.shard, id_, delivery.number,
+                              ShardCommand::Settle::RETURNED);
+  } else {
+    Announce();
+    Deliver(delivery, amqp::BasicDeliver{.consumer_tag = terms_.tag});
+  }
+}
+
+template <typename Method>
+void Subscription::Deliver(const cluster::Delivery& delivery, Method method) {
+  const queue::Record& record = delivery.record;
+  method.delivery_tag = context_.NextDeliveryTag();
+  method.redelivered = delivery.redelivered;
+  method.exchange = record.exchange;
+  method.routing_key = record.routing_key;
+
+  Output& output = context_.host().output();
+  const size_t size_before = output.size();
+  if (terms_.shows_delivery_count && delivery.delivery_count > 0) {
+    context_.Send(method, WithDeliveryCount(record.properties, delivery.delivery_count),
+                  record.body);
+  } else {
+    context_.Send(method, record.properties, record.body);
+  }
+  output.Mark(*this, {.first_number = delivery.number,
+                      .count = 1,
+                      .cost = delivery.cost,
+                      .windowed_bytes = is_get() ? 0 : output.size() - size_before});
+
+  ++unsettled_;
+  if (counts_globally()) ledger_.global_prefetch.OnDelivered();
+  if (terms_.no_ack) return;
+  ledger_.unacked.Add({.first_tag = method.delivery_tag,
+                       .count = 1,
+                       .subscription = this,
+                       .first_number = delivery.number,
+                       .deadline = Deadline()});
+}
+
+Instant Subscription::Deadline() {
+  if (!terms_.timeout) return Instant::max();
+  return std::chrono::ceil<DeadlineStep>(context_.gateway().loop().Now() +
+                                         std::min(*terms_.timeout, kLongestTimeout));
+}
+
+void Subscription::OnWritten(const Output::Deliveries& deliveries) {
+  if (terms_.no_ack) {
+    SettleNumbers(deliveries.first_number, deliveries.count, ShardCommand::Settle::ACKNOWLEDGED);
+  }
+  drained_ += deliveries.cost;
+  if (drained_ < queue::kConsumerWindow / 4 || !running()) return;
+  ShardCommand command;
+  command.mutable_drained()->set_consumer(id_.value());
+  command.mutable_drained()->set_cost(std::exchange(drained_, 0));
+  context_.gateway().Call(terms_.queue.shard, std::move(command), nullptr);
+}
+
+void Subscription::Settle(const TagRun& run, Outcome outcome) {
+  SettleNumbers(run.first_number, run.count, outcome);
+  if (!counts_globally()) return;
+  ledger_.global_prefetch.OnSettled(run.count);
+  if (ledger_.global_prefetch.limited()) context_.Wake();
+}
+
+void Subscription::SettleNumbers(uint64_t first, uint64_t count, Outcome outcome) {
+  cluster::Gateway& gateway = context_.gateway();
+  for (uint64_t number = first; number < first + count && !gone_; ++number) {
+    gateway.Settle(terms_.queue.shard, id_, number, outcome);
+  }
+  unsettled_ -= count;
+  FinishIfDone();
+}
+
+void Subscription::OnCancelled() {
+  gone_ = true;
+  Announce();
+  // Otherwise a command is on its way, whose reply will stop it.
+  if (!running()) return;
+  NotifyCancel();
+  Stop();
+}
+
+void Subscription::OnHungry() {
+  ledger_.global_prefetch.OnHungry(id_);
+  context_.Wake();
+}
+
+void Subscription::OnLoanUsed(uint32_t lent, uint32_t /*used*/) {
+  ledger_.global_prefetch.OnLoanEnded(id_, lent);
+  context_.Wake();
+}
+
+void Subscription::Stop() {
+  if (state_ == State::kStopped) return;
+  if (state_ != State::kStarting) ledger_.running.erase(terms_.tag);
+  state_ = State::kStopped;
+  context_.gateway().RemoveConsumer(id_);
+  ledger_.global_prefetch.Forget(id_);
+  context_.Wake();
+  FinishIfDone();
+}
+
+void Subscription::FinishIfDone() {
+  if (state_ != State::kStopped || unsettled_ > 0) return;
+  ledger_.finished.push_back(id_);
+  context_.Wake();
+}
+
+}  // namespace quorate::server

@@ -1,0 +1,65 @@
+#include "broker/server/transaction.h"
+
+#include <span>
+#include <utility>
+
+#include "absl/container/btree_set.h"
+#include "base/log.h"
+#include "broker/catalog/refusal.h"
+
+namespace quorate::server {
+
+void Transaction::Add(const Message& message) {
+  queue::AppendRecord(message.record, messages_.records);
+  messages_.queues.insert(messages_.queues.end(), message.queues.begin(), message.queues.end());
+  messages_.routings.push_back({message.queues.size(), message.mandatory});
+  size_.Set(messages_.records.size() + std::span(messages_.queues).size_bytes() +
+            std::span(messages_.routings).size_bytes());
+  if (size_.bytes() > kMaxTransactionSize) {
+    return context_.Fail(catalog::PreconditionFailed(
+        Text("the transaction is larger than ", kMaxTransactionSize, " bytes")));
+  }
+  context_.CheckUnfinishedBytes();
+}
+
+Transaction::Messages Transaction::TakeMessages() {
+  size_.Set(0);
+  return std::exchange(messages_, {});
+}
+
+void Transaction::Commit() {
+  const Messages messages = TakeMessages();
+  context_.gateway().Atomically([&] {
+    ByteReader records(messages.records);
+    std::span<const QueueRef> queues = messages.queues;
+    for (const auto& [queue_count, mandatory] : messages.routings) {
+      publishing_.Publish({queue::ReadRecord(records), mandatory, queues.first(queue_count)});
+      queues = queues.subspan(queue_count);
+    }
+  });
+  publishing_.AwaitApplied();
+  context_.AfterWaits([this] {
+    if (!publishing_.TakeRefusal()) return CommitSettlements();
+    context_.Fail(catalog::PreconditionFailed("partial tx completion: a queue refused a message"));
+  });
+}
+
+void Transaction::CommitSettlements() {
+  absl::btree_set<GroupId> shards;
+  context_.gateway().Atomically([&] {
+    for (const auto& [run, outcome] : std::exchange(settlements_, {})) {
+      if (run.subscription != nullptr) shards.insert(run.subscription->terms().queue.shard);
+      Consuming::Settle(run, outcome);
+    }
+  });
+  for (const GroupId shard : shards) consuming_.AwaitShard(shard);
+  context_.AfterWaits([this] { context_.Send(amqp::TxCommitOk{}); });
+}
+
+void Transaction::Rollback() {
+  TakeMessages();
+  for (const auto& [run, outcome] : std::exchange(settlements_, {})) consuming_.Restore(run);
+  context_.Send(amqp::TxRollbackOk{});
+}
+
+}  // namespace quorate::server

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "broker/server/channel_context.h"
+#include "broker/server/consuming.h"
+#include "broker/server/publishing.h"
+
+namespace quorate::server {
+
+// What a channel in transaction mode has done since its last commit or rollback.
+//
+// A commit is atomic in each shard. Its acknowledgements are sent only when all its messages are
+// applied, so a failure in between can repeat work but not lose it.
+class Transaction {
+ public:
+  Transaction(ChannelContext& context, Publishing& publishing, Consuming& consuming)
+      : context_(context),
+        publishing_(publishing),
+        consuming_(consuming),
+        size_(context.host().usage().unfinished) {}
+
+  // Copies the message, or fails the channel if the transaction would be too large.
+  void Add(const Message& message);
+  void Add(const TagRun& run, Outcome outcome) { settlements_.push_back({run, outcome}); }
+
+  // These answer the client.
+  void Commit();
+  void Rollback();
+
+ private:
+  struct Routing {
+    size_t queue_count = 0;
+    bool mandatory = false;
+  };
+  // One entry of `routings` for each message, whose records and queues lie end to end.
+  struct Messages {
+    std::string records;
+    std::vector<QueueRef> queues;
+    std::vector<Routing> routings;
+  };
+  struct Settlement {
+    TagRun run;
+    Outcome outcome;
+  };
+
+  Messages TakeMessages();
+  void CommitSettlements();
+
+  ChannelContext& context_;
+  Publishing& publishing_;
+  Consuming& consuming_;
+  Messages messages_;
+  Share size_;
+  std::vector<Settlement> settlements_;
+};
+
+}  // namespace quorate::server
