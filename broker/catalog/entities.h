@@ -13,6 +13,10 @@
 namespace quorate::catalog {
 
 inline constexpr std::string_view kDefaultVhost = "/";
+inline constexpr std::string_view kDelayedExchangeType = "x-delayed-message";
+
+// Names that only the broker may give.
+inline bool IsReserved(std::string_view name) { return name.starts_with("amq."); }
 
 // A connection, as the owner of exclusive queues.
 struct Owner {
@@ -39,8 +43,6 @@ struct Queue {
 
   // Declared with the type `quorum`.
   bool quorum = false;
-  std::optional<std::string_view> dead_letter_exchange;
-  std::optional<std::string_view> dead_letter_routing_key;
   std::optional<Duration> consumer_timeout;
 
   bool hidden() const { return name.empty(); }

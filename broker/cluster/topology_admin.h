@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/any_invocable.h"
@@ -84,7 +85,40 @@ class TopologyAdmin {
   void Unbind(proto::BindingDefinition binding, uint64_t connection, Callback done);
 
  private:
+  // A connection's declarations of exclusive queues that have not ended yet.
+  struct Declaring {
+    int count = 0;
+    // Calls to ReleaseConnection() that wait for them.
+    std::vector<Task> releases;
+  };
+
+  catalog::Owner OwnerFor(uint64_t connection) const { return {gateway_.stream(), connection}; }
+  bool IsLockedFor(const catalog::Queue* queue, uint64_t connection) const;
+  Callback TrackExclusive(uint64_t connection, Callback done);
+
+  void Inspect(std::string vhost, std::string name, uint64_t connection, Callback done);
+  void Declare(proto::QueueDefinition definition, Callback done);
+  void Create(proto::QueueDefinition definition, Callback done);
+  // Answers with the queue's counts, or with `refusal`. But a queue that its shard has deleted is in
+  // nobody's way: it is removed, and `retry` takes over.
+  void Redeclare(const catalog::Queue& queue, std::optional<amqp::Error> refusal, Callback done,
+                 absl::AnyInvocable<void(Callback)> retry);
+  // Makes a queue in a shard and offers it to the catalog, in the declaration of a queue or of a
+  // delayed exchange. Deletes it again if the catalog does not take it.
+  void Install(bool replicated, proto::QueueConfig config, proto::TopologyCommand declaration,
+               Gateway::ResultCallback done);
+  void ChangeBinding(proto::BindingDefinition binding, bool bind, uint64_t connection,
+                     Callback done);
+
+  // Writes an entry only if the command changes something.
+  void Change(proto::TopologyCommand command, Callback done);
+  // Answers once every node has the topology on which the answer rests.
+  void Answer(AdminResult result, Callback done);
+
   Gateway& gateway_;
+  // By connection, for `declaring_stream_`.
+  absl::flat_hash_map<uint64_t, Declaring> declaring_;
+  StreamId declaring_stream_;
 };
 
 }  // namespace quorate::cluster

@@ -14,6 +14,12 @@ struct Envelope {
   std::string_view properties;
   // Its x-delay header is positive.
   bool delayed = false;
+
+  template <typename Visit>
+  void ForEachKey(Visit visit) const {
+    visit(routing_key);
+    for (const std::string_view key : extra_keys) visit(key);
+  }
 };
 
 }  // namespace quorate::routing

@@ -1,0 +1,173 @@
+#include "broker/catalog/topology.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "broker/catalog/topology_commands.h"
+#include "broker/catalog/topology_state.h"
+
+namespace quorate::catalog {
+
+// Takes a message through the graph of exchanges, visiting each at most once.
+class RouteScratch::Walk {
+ public:
+  std::span<const QueueRef> Run(const ExchangeNode& start, const routing::Envelope& envelope,
+                                uint64_t number) {
+    routing::Message message(envelope);
+    number_ = number;
+    queues_.clear();
+    Reach(&start);
+    while (!pending_.empty()) {
+      const ExchangeNode& exchange = *pending_.back();
+      pending_.pop_back();
+      Visit(exchange, message);
+    }
+    if (queues_.size() > 1) {
+      std::ranges::sort(queues_);
+      queues_.erase(std::unique(queues_.begin(), queues_.end()), queues_.end());
+    }
+    return queues_;
+  }
+
+ private:
+  void Reach(const ExchangeNode* exchange) {
+    if (exchange == nullptr || exchange->walk == number_) return;
+    exchange->walk = number_;
+    pending_.push_back(exchange);
+  }
+
+  void Visit(const ExchangeNode& exchange, routing::Message& message) {
+    if (exchange.name.empty()) {
+      message.envelope().ForEachKey([&](std::string_view key) {
+        if (const Queue* queue = exchange.host->FindQueue(key)) queues_.push_back(queue->ref);
+      });
+    } else if (exchange.delayed_queue && message.envelope().delayed) {
+      queues_.push_back(*exchange.delayed_queue);
+    } else {
+      FollowBindings(exchange, message);
+    }
+  }
+
+  void FollowBindings(const ExchangeNode& exchange, routing::Message& message) {
+    matches_.clear();
+    exchange.router->Match(message, matches_);
+    for (const routing::Binding* match : matches_) {
+      const auto& binding = static_cast<const BindingNode&>(*match);
+      if (binding.queue != nullptr) queues_.push_back(binding.queue->ref);
+      Reach(binding.exchange);
+    }
+    if (matches_.empty() && exchange.alternate) {
+      Reach(exchange.host->FindExchange(*exchange.alternate));
+    }
+  }
+
+  uint64_t number_ = 0;
+  std::vector<const ExchangeNode*> pending_;
+  routing::Matches matches_;
+  std::vector<QueueRef> queues_;
+};
+
+RouteScratch::RouteScratch() : walk_(std::make_unique<Walk>()) {}
+RouteScratch::~RouteScratch() = default;
+
+Topology::Topology() : state_(std::make_unique<TopologyState>()) {}
+Topology::Topology(Topology&& other) noexcept = default;
+Topology& Topology::operator=(Topology&& other) noexcept = default;
+Topology::~Topology() = default;
+
+proto::TopologyResult Topology::Apply(const proto::TopologyCommand& command) {
+  proto::TopologyResult result = Judge(*state_, command);
+  if (result.changed()) Execute(*state_, command);
+  return result;
+}
+
+proto::TopologyResult Topology::Preview(const proto::TopologyCommand& command) const {
+  return Judge(*state_, command);
+}
+
+void Topology::RemoveLocalQueues(Incarnation incarnation) {
+  const GroupId first = LocalShardOf({incarnation, 0});
+  const GroupId last = LocalShardOf({incarnation, kMaxLoops - 1});
+  const auto& shards = state_->shards();
+  for (auto shard = shards.lower_bound(first); shard != shards.end() && shard->first <= last;
+       shard = shards.lower_bound(first)) {
+    state_->RemoveQueue(*shard->second.begin()->second);
+  }
+}
+
+std::vector<StateRecord> Topology::TakeChanges() { return state_->TakeChanges(); }
+void Topology::StopTrackingChanges() { state_->set_tracks_changes(false); }
+std::vector<StateRecord> Topology::Records() const { return state_->Records(); }
+uint64_t Topology::Hash() const { return state_->hash(); }
+
+absl::Status Topology::Load(std::span<const StateRecord> records) {
+  auto loaded = std::make_unique<TopologyState>();
+  loaded->set_tracks_changes(false);
+  if (absl::Status status = Restore(*loaded, records); !status.ok()) return status;
+  loaded->set_tracks_changes(state_->tracks_changes());
+  state_ = std::move(loaded);
+  return absl::OkStatus();
+}
+
+bool Topology::HasVhost(std::string_view vhost) const { return state_->FindVhost(vhost) != nullptr; }
+
+const Exchange* Topology::FindExchange(std::string_view vhost, std::string_view name) const {
+  const Vhost* host = state_->FindVhost(vhost);
+  return host == nullptr ? nullptr : host->FindExchange(name);
+}
+
+const Queue* Topology::FindQueue(std::string_view vhost, std::string_view name) const {
+  const Vhost* host = state_->FindVhost(vhost);
+  return host == nullptr ? nullptr : host->FindQueue(name);
+}
+
+const Queue* Topology::FindQueue(QueueRef ref) const { return state_->FindQueue(ref); }
+
+const Exchange* Topology::FindDelayedExchange(QueueRef hidden) const {
+  const QueueNode* queue = state_->FindQueue(hidden);
+  return queue == nullptr ? nullptr : queue->delays_for;
+}
+
+size_t Topology::CountQueues(GroupId shard) const {
+  const auto found = state_->shards().find(shard);
+  return found == state_->shards().end() ? 0 : found->second.size();
+}
+
+std::vector<QueueRef> Topology::QueuesOf(GroupId shard) const {
+  std::vector<QueueRef> queues;
+  if (const auto found = state_->shards().find(shard); found != state_->shards().end()) {
+    for (const auto& [id, queue] : found->second) queues.push_back(queue->ref);
+  }
+  return queues;
+}
+
+std::vector<QueueRef> Topology::QueuesOf(const Owner& owner) const {
+  std::vector<QueueRef> queues;
+  for (auto entry = state_->owned().lower_bound({owner, QueueRef()});
+       entry != state_->owned().end() && entry->first == owner; ++entry) {
+    queues.push_back(entry->second);
+  }
+  return queues;
+}
+
+std::vector<QueueRef> Topology::DoomedQueues() const {
+  return {state_->doomed().begin(), state_->doomed().end()};
+}
+
+std::span<const QueueRef> Topology::Route(const Exchange& exchange,
+                                          const routing::Envelope& envelope,
+                                          RouteScratch& scratch) const {
+  return scratch.walk_->Run(static_cast<const ExchangeNode&>(exchange), envelope,
+                            state_->NextWalk());
+}
+
+std::span<const QueueRef> Topology::RouteDue(QueueRef hidden, const routing::Envelope& envelope,
+                                             RouteScratch& scratch) const {
+  const Exchange* exchange = FindDelayedExchange(hidden);
+  if (exchange == nullptr) return {};
+  routing::Envelope due = envelope;
+  due.delayed = false;
+  return Route(*exchange, due, scratch);
+}
+
+}  // namespace quorate::catalog

@@ -1,0 +1,134 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
+#include "absl/container/flat_hash_map.h"
+#include "base/bytes.h"
+#include "base/state_record.h"
+#include "broker/catalog/entities.h"
+#include "broker/routing/router.h"
+#include "proto/topology.pb.h"
+
+// The inside of Topology: a graph whose nodes stay at their addresses.
+
+namespace quorate::catalog {
+
+struct ExchangeNode;
+struct QueueNode;
+struct Vhost;
+
+struct BindingNode : routing::Binding {
+  auto identity() const {
+    return std::tuple<bool, std::string_view, std::string_view, std::string_view>(
+        exchange != nullptr, destination, key, arguments);
+  }
+  bool operator<(const BindingNode& other) const { return identity() < other.identity(); }
+
+  ExchangeNode* source = nullptr;
+  // Exactly one of these is the destination.
+  QueueNode* queue = nullptr;
+  ExchangeNode* exchange = nullptr;
+};
+
+// Ordered by address, which differs between replicas. It is walked only to remove all that it
+// holds, and that ends the same in any order.
+using IncomingBindings = absl::btree_set<const BindingNode*>;
+
+struct QueueNode : Queue {
+  IncomingBindings incoming;
+  // For a hidden queue that is not doomed.
+  ExchangeNode* delays_for = nullptr;
+};
+
+struct ExchangeNode : Exchange {
+  Vhost* host = nullptr;
+  std::optional<std::string> alternate;
+  std::set<BindingNode> outgoing;
+  IncomingBindings incoming;
+  std::unique_ptr<routing::Router> router;
+  // The last routing walk that came here.
+  mutable uint64_t walk = 0;
+};
+
+// The keys view the nodes' names.
+struct Vhost {
+  QueueNode* FindQueue(std::string_view queue) const;
+  ExchangeNode* FindExchange(std::string_view exchange) const;
+
+  std::string_view name;
+  absl::flat_hash_map<absl::string_view, QueueNode*> queues;
+  absl::flat_hash_map<absl::string_view, std::unique_ptr<ExchangeNode>> exchanges;
+};
+
+// Keeps the graph, its indexes, its records and its hash in step. Whether a change is allowed is for
+// the caller to check.
+class TopologyState {
+ public:
+  using ShardQueues = absl::btree_map<QueueId, std::unique_ptr<QueueNode>>;
+
+  TopologyState();
+
+  const Vhost* FindVhost(std::string_view name) const;
+  QueueNode* FindQueue(QueueRef ref) const;
+  // With null for each end that does not exist.
+  BindingNode Resolve(const proto::BindingDefinition& definition) const;
+
+  // Has no empty shard.
+  const absl::btree_map<GroupId, ShardQueues>& shards() const { return shards_; }
+  const absl::btree_set<std::pair<Owner, QueueRef>>& owned() const { return owned_; }
+  const absl::btree_set<QueueRef>& doomed() const { return doomed_; }
+  uint64_t hash() const { return hash_; }
+  uint64_t NextWalk() const { return ++walks_; }
+
+  // A nameless queue is doomed until an exchange claims it.
+  void AddQueue(const proto::QueueDefinition& definition);
+  // Its hidden queue, if it has one, has been added.
+  void AddExchange(const proto::ExchangeDefinition& definition);
+  void AddBinding(BindingNode binding);
+
+  // Each also removes the bindings that lose an end, and the auto-delete exchanges that lose their
+  // last binding.
+  void RemoveQueue(QueueNode& queue);
+  void RemoveExchange(ExchangeNode& exchange);
+  // `binding` is in its source's `outgoing`.
+  void RemoveBinding(const BindingNode& binding);
+
+  bool tracks_changes() const { return tracks_changes_; }
+  void set_tracks_changes(bool tracks);
+  std::vector<StateRecord> TakeChanges();
+  std::vector<StateRecord> Records() const;
+
+ private:
+  using Condemned = absl::btree_set<ExchangeNode*>;
+
+  ExchangeNode& InsertExchange(const proto::ExchangeDefinition& definition);
+  void Unlink(const BindingNode& binding, Condemned& condemned);
+  void UnlinkAll(IncomingBindings& incoming, Condemned& condemned);
+  void RemoveExchanges(Condemned condemned);
+  void NoteAdded(StateRecord record);
+  void NoteRemoved(StateRecord record);
+
+  std::map<std::string, Vhost, std::less<>> vhosts_;
+  absl::btree_map<GroupId, ShardQueues> shards_;
+  absl::btree_set<std::pair<Owner, QueueRef>> owned_;
+  absl::btree_set<QueueRef> doomed_;
+
+  // The sum of the records' hashes.
+  uint64_t hash_ = 0;
+  bool tracks_changes_ = true;
+  absl::btree_map<std::string, std::optional<std::string>> changes_;
+  mutable uint64_t walks_ = 0;
+};
+
+}  // namespace quorate::catalog

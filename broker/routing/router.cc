@@ -1,0 +1,66 @@
+#include "broker/routing/router.h"
+
+#include "absl/container/btree_set.h"
+#include "absl/container/flat_hash_map.h"
+#include "base/bytes.h"
+#include "broker/routing/hash_router.h"
+#include "broker/routing/headers_router.h"
+#include "broker/routing/topic_router.h"
+
+namespace quorate::routing {
+namespace {
+
+class FanoutRouter final : public Router {
+ public:
+  void Add(const Binding& binding) override { bindings_.insert(&binding); }
+  void Remove(const Binding& binding) override { bindings_.erase(&binding); }
+
+  void Match(Message& /*message*/, Matches& matches) override {
+    for (const Binding* binding : bindings_) matches.push_back(binding);
+  }
+
+ private:
+  absl::btree_set<const Binding*> bindings_;
+};
+
+class DirectRouter final : public Router {
+ public:
+  void Add(const Binding& binding) override { by_key_[binding.key].insert(&binding); }
+
+  void Remove(const Binding& binding) override {
+    const auto found = by_key_.find(binding.key);
+    found->second.erase(&binding);
+    if (found->second.empty()) by_key_.erase(found);
+  }
+
+  void Match(Message& message, Matches& matches) override {
+    message.envelope().ForEachKey([&](std::string_view key) {
+      const auto found = by_key_.find(ToAbsl(key));
+      if (found == by_key_.end()) return;
+      for (const Binding* binding : found->second) matches.push_back(binding);
+    });
+  }
+
+ private:
+  absl::flat_hash_map<std::string, absl::btree_set<const Binding*>> by_key_;
+};
+
+}  // namespace
+
+const amqp::Properties& Message::properties() {
+  if (!properties_) {
+    properties_ = amqp::Properties::Parse(envelope_.properties).value_or(amqp::Properties());
+  }
+  return *properties_;
+}
+
+std::unique_ptr<Router> MakeRouter(std::string_view type, amqp::TableView arguments) {
+  if (type == "direct") return std::make_unique<DirectRouter>();
+  if (type == "fanout") return std::make_unique<FanoutRouter>();
+  if (type == "topic") return std::make_unique<TopicRouter>();
+  if (type == "headers") return std::make_unique<HeadersRouter>();
+  if (type == kConsistentHashType) return std::make_unique<HashRouter>(arguments);
+  return nullptr;
+}
+
+}  // namespace quorate::routing

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "broker/amqp/field_table.h"
+#include "broker/amqp/properties.h"
+#include "broker/routing/envelope.h"
+
+namespace quorate::routing {
+
+struct Binding {
+  // The name of the queue or exchange to which it leads.
+  std::string_view destination;
+  std::string key;
+  // The fields of an AMQP table.
+  std::string arguments;
+};
+
+using Matches = std::vector<const Binding*>;
+
+// A message on its way through exchanges. Its properties are parsed at most once.
+class Message {
+ public:
+  explicit Message(const Envelope& envelope) : envelope_(envelope) {}
+
+  const Envelope& envelope() const { return envelope_; }
+  const amqp::Properties& properties();
+
+ private:
+  const Envelope& envelope_;
+  std::optional<amqp::Properties> properties_;
+};
+
+// The bindings of one exchange, arranged for its type's rule. Not thread-safe.
+class Router {
+ public:
+  virtual ~Router() = default;
+
+  // Why Add() cannot take such a binding, if it cannot.
+  virtual std::optional<std::string> FindFault(const Binding& /*binding*/) const { return {}; }
+
+  // `binding` has no fault, and stays unchanged at its address until it is removed.
+  virtual void Add(const Binding& binding) = 0;
+  virtual void Remove(const Binding& binding) = 0;
+
+  // Appends the bindings that match, in no fixed order, and perhaps once for each routing key.
+  // Allocates nothing once its buffers have grown.
+  virtual void Match(Message& message, Matches& matches) = 0;
+};
+
+inline constexpr std::string_view kConsistentHashType = "x-consistent-hash";
+
+// Takes an exchange's type and arguments. Returns null for an unknown type.
+std::unique_ptr<Router> MakeRouter(std::string_view type, amqp::TableView arguments);
+
+}  // namespace quorate::routing

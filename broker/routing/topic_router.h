@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/btree_set.h"
+#include "absl/container/flat_hash_map.h"
+#include "broker/routing/router.h"
+
+namespace quorate::routing {
+
+// Matches dotted keys against patterns in which `*` is one word and `#` any number.
+//
+// The patterns form a trie, which a key walks along all paths at once. It never backtracks, so a
+// match costs at most words times nodes, however many `#` a pattern has.
+class TopicRouter final : public Router {
+ public:
+  void Add(const Binding& binding) override;
+  void Remove(const Binding& binding) override;
+  void Match(Message& message, Matches& matches) override;
+
+ private:
+  struct Node {
+    std::unique_ptr<Node>& Child(std::string_view word);
+    void EraseChild(std::string_view word);
+    bool empty() const { return bindings.empty() && literals.empty() && !star && !hash; }
+
+    absl::flat_hash_map<std::string, std::unique_ptr<Node>> literals;
+    std::unique_ptr<Node> star;
+    std::unique_ptr<Node> hash;
+    // Those whose pattern ends here.
+    absl::btree_set<const Binding*> bindings;
+    // For a `#`: the last walk that reached it.
+    uint64_t walk = 0;
+  };
+
+  void MatchKey(std::string_view key, Matches& matches);
+  void Advance(Node& from, std::string_view word);
+  void Enter(Node& node);
+
+  Node root_;
+
+  uint64_t walk_ = 0;
+  // The nodes that the words so far lead to. A `#`, once reached, matches whatever follows, so
+  // those are kept apart and never leave.
+  std::vector<Node*> reached_;
+  std::vector<Node*> hashes_;
+  std::vector<Node*> previous_;
+};
+
+}  // namespace quorate::routing
