@@ -16,9 +16,9 @@ using routing::HashRouter;
 constexpr std::string_view kAlternateArgument = "alternate-exchange";
 constexpr std::string_view kDelayedTypeArgument = "x-delayed-type";
 
-constexpr auto kUnimplementedTypes = std::to_array<std::string_view>(
-    {"x-local-random", "x-random", "x-modulus-hash", "x-recent-history", "x-jms-topic",
-     "x-message-deduplication"});
+constexpr auto kUnimplementedTypes =
+    std::to_array<std::string_view>({"x-local-random", "x-random", "x-modulus-hash",
+                                     "x-recent-history", "x-jms-topic", "x-message-deduplication"});
 
 std::string WhyUnavailable(std::string_view type) {
   if (std::ranges::find(kUnimplementedTypes, type) != kUnimplementedTypes.end()) {
@@ -45,8 +45,8 @@ ExchangeSettings ReadExchangeSettings(const proto::ExchangeDefinition& definitio
   ArgumentReader reader(Resource::OfExchange(definition.vhost(), definition.name()),
                         definition.arguments());
   const bool delayed = definition.type() == kDelayedExchangeType;
-  const std::string_view type =
-      delayed ? reader.String(kDelayedTypeArgument).value_or("") : std::string_view(definition.type());
+  const std::string_view type = delayed ? reader.String(kDelayedTypeArgument).value_or("")
+                                        : std::string_view(definition.type());
 
   ExchangeSettings settings;
   settings.router = routing::MakeRouter(type, amqp::TableView(definition.arguments()));

@@ -90,7 +90,8 @@ void ReadLimits(ArgumentReader& reader, Config& config) {
   if (const auto ttl = reader.NonNegative("x-message-ttl", kMaxMilliseconds)) {
     config.set_message_ttl_ms(*ttl);
   }
-  if (const auto idle = reader.Positive("x-expires", kMaxMilliseconds)) config.set_expires_ms(*idle);
+  if (const auto idle = reader.Positive("x-expires", kMaxMilliseconds))
+    config.set_expires_ms(*idle);
   if (const auto length = reader.NonNegative("x-max-length")) config.set_max_length(*length);
   if (const auto bytes = reader.NonNegative("x-max-length-bytes")) {
     config.set_max_length_bytes(*bytes);
@@ -119,8 +120,8 @@ void ReadDeadLettering(const Resource& queue, ArgumentReader& reader, Config& co
 }
 
 void ReadDispatch(bool quorum, ArgumentReader& reader, Config& config) {
-  config.set_max_priority(static_cast<uint32_t>(
-      reader.NonNegative("x-max-priority", kMaxPriority).value_or(quorum ? kQuorumMaxPriority : 0)));
+  config.set_max_priority(static_cast<uint32_t>(reader.NonNegative("x-max-priority", kMaxPriority)
+                                                    .value_or(quorum ? kQuorumMaxPriority : 0)));
   config.set_single_active_consumer(reader.Bool("x-single-active-consumer").value_or(false));
   // A negative limit is none.
   const int64_t limit =
@@ -187,7 +188,8 @@ proto::QueueConfig DelayedQueueConfig(std::string_view vhost, std::string_view e
 
 Refusal CheckEquivalent(const proto::QueueDefinition& received, const Queue& current) {
   const Resource resource = Resource::OfQueue(current.vhost, current.name);
-  const auto owner = received.has_owner() ? std::optional(FromProto(received.owner())) : std::nullopt;
+  const auto owner =
+      received.has_owner() ? std::optional(FromProto(received.owner())) : std::nullopt;
   if (owner != current.owner) return Locked(resource);
 
   Comparison comparison(resource, received.arguments(), current.arguments);

@@ -109,7 +109,9 @@ absl::Status Topology::Load(std::span<const StateRecord> records) {
   return absl::OkStatus();
 }
 
-bool Topology::HasVhost(std::string_view vhost) const { return state_->FindVhost(vhost) != nullptr; }
+bool Topology::HasVhost(std::string_view vhost) const {
+  return state_->FindVhost(vhost) != nullptr;
+}
 
 const Exchange* Topology::FindExchange(std::string_view vhost, std::string_view name) const {
   const Vhost* host = state_->FindVhost(vhost);

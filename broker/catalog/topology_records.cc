@@ -37,7 +37,8 @@ StateRecord RecordOf(const Exchange& exchange) {
   definition.set_auto_delete(exchange.auto_delete);
   definition.set_internal(exchange.internal);
   definition.set_arguments(exchange.arguments);
-  if (exchange.delayed_queue) *definition.mutable_delayed_queue() = ToProto(*exchange.delayed_queue);
+  if (exchange.delayed_queue)
+    *definition.mutable_delayed_queue() = ToProto(*exchange.delayed_queue);
   return {std::move(key), definition.SerializeAsString()};
 }
 

@@ -26,6 +26,7 @@ constexpr auto kStandardExchanges = std::to_array<StandardExchange>({
     {"amq.topic", "topic"},
     {"amq.headers", "headers"},
     {"amq.match", "headers"},
+    {"amq.rabbitmq.log", "topic", true},
     {"amq.rabbitmq.trace", "topic", true},
 });
 

@@ -71,8 +71,8 @@ struct Vhost {
   absl::flat_hash_map<absl::string_view, std::unique_ptr<ExchangeNode>> exchanges;
 };
 
-// Keeps the graph, its indexes, its records and its hash in step. Whether a change is allowed is for
-// the caller to check.
+// Keeps the graph, its indexes, its records and its hash in step. Whether a change is allowed is
+// for the caller to check.
 class TopologyState {
  public:
   using ShardQueues = absl::btree_map<QueueId, std::unique_ptr<QueueNode>>;

@@ -188,23 +188,23 @@ void TopologyAdmin::Install(bool replicated, proto::QueueConfig config,
   const GroupId shard = gateway_.ChooseShard(replicated);
   proto::ShardCommand create;
   *create.mutable_create_queue()->mutable_config() = std::move(config);
-  gateway_.Call(
-      shard, std::move(create),
-      [this, shard, declaration = std::move(declaration),
-       done = std::move(done)](const ShardReply& reply) mutable {
-        // Should the shard have made none, the id is zero and the catalog refuses it.
-        const QueueRef made{shard, QueueId(reply.queue())};
-        *(declaration.has_declare_queue()
-              ? declaration.mutable_declare_queue()->mutable_address()
-              : declaration.mutable_declare_exchange()->mutable_delayed_queue()) =
-            catalog::ToProto(made);
-        gateway_.ChangeTopology(
-            std::move(declaration),
-            [this, made, done = std::move(done)](const proto::TopologyResult& result) mutable {
-              if (!result.changed()) gateway_.Call(made.shard, DeleteCommand(made), nullptr);
-              done(result);
-            });
-      });
+  gateway_.Call(shard, std::move(create),
+                [this, shard, declaration = std::move(declaration),
+                 done = std::move(done)](const ShardReply& reply) mutable {
+                  // Should the shard have made none, the id is zero and the catalog refuses it.
+                  const QueueRef made{shard, QueueId(reply.queue())};
+                  *(declaration.has_declare_queue()
+                        ? declaration.mutable_declare_queue()->mutable_address()
+                        : declaration.mutable_declare_exchange()->mutable_delayed_queue()) =
+                      catalog::ToProto(made);
+                  gateway_.ChangeTopology(
+                      std::move(declaration), [this, made, done = std::move(done)](
+                                                  const proto::TopologyResult& result) mutable {
+                        if (!result.changed())
+                          gateway_.Call(made.shard, DeleteCommand(made), nullptr);
+                        done(result);
+                      });
+                });
 }
 
 void TopologyAdmin::PurgeQueue(std::string_view vhost, std::string_view name, uint64_t connection,
@@ -337,15 +337,17 @@ void TopologyAdmin::ChangeBinding(proto::BindingDefinition binding, bool bind, u
                                   Callback done) {
   binding.set_source(CleanName(binding.source()));
   binding.set_destination(CleanName(binding.destination()));
+  proto::TopologyCommand command;
+  *(bind ? command.mutable_bind() : command.mutable_unbind()) = binding;
+  const catalog::Topology& topology = gateway_.topology();
+  // Anyone may remove a binding that does not exist.
   if (!binding.to_exchange() &&
-      IsLockedFor(gateway_.topology().FindQueue(binding.vhost(), binding.destination()),
-                  connection)) {
+      IsLockedFor(topology.FindQueue(binding.vhost(), binding.destination()), connection) &&
+      (bind || topology.Preview(command).changed())) {
     Answer({catalog::Locked(Resource::OfQueue(binding.vhost(), binding.destination()))},
            std::move(done));
     return;
   }
-  proto::TopologyCommand command;
-  *(bind ? command.mutable_bind() : command.mutable_unbind()) = std::move(binding);
   Change(std::move(command), std::move(done));
 }
 

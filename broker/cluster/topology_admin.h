@@ -99,8 +99,8 @@ class TopologyAdmin {
   void Inspect(std::string vhost, std::string name, uint64_t connection, Callback done);
   void Declare(proto::QueueDefinition definition, Callback done);
   void Create(proto::QueueDefinition definition, Callback done);
-  // Answers with the queue's counts, or with `refusal`. But a queue that its shard has deleted is in
-  // nobody's way: it is removed, and `retry` takes over.
+  // Answers with the queue's counts, or with `refusal`. But a queue that its shard has deleted is
+  // in nobody's way: it is removed, and `retry` takes over.
   void Redeclare(const catalog::Queue& queue, std::optional<amqp::Error> refusal, Callback done,
                  absl::AnyInvocable<void(Callback)> retry);
   // Makes a queue in a shard and offers it to the catalog, in the declaration of a queue or of a

@@ -14,8 +14,8 @@ namespace quorate::routing {
 // Sends each message to one destination, chosen by a hash. A binding's key is its weight.
 //
 // It uses rendezvous hashing: every destination draws a number from its name and the message's key,
-// and the best draw wins. So the choice does not depend on the order of binding, a change moves only
-// the keys of the destination that came or went, and a large weight costs no memory.
+// and the best draw wins. So the choice does not depend on the order of binding, a change moves
+// only the keys of the destination that came or went, and a large weight costs no memory.
 class HashRouter final : public Router {
  public:
   // Exchange arguments that name what to hash instead of the routing key.

@@ -53,9 +53,11 @@ bool HeadersRouter::Rule::Accepts(amqp::TableView headers) const {
   const auto holds = [headers](const amqp::TableEntry& condition) {
     const auto header = headers.Find(condition.name);
     // A void value asks only that the header be present.
-    return header && (condition.value.type() == amqp::FieldType::kVoid || *header == condition.value);
+    return header &&
+           (condition.value.type() == amqp::FieldType::kVoid || *header == condition.value);
   };
-  return needs_all ? std::ranges::all_of(conditions, holds) : std::ranges::any_of(conditions, holds);
+  return needs_all ? std::ranges::all_of(conditions, holds)
+                   : std::ranges::any_of(conditions, holds);
 }
 
 }  // namespace quorate::routing
