@@ -72,7 +72,7 @@ class Shard {
   // --- Saving.
 
   // Returns what changed since the last call. Call OnCheckpointWritten() once it can be read back,
-  // and before the next.
+  // and before the next. The notes of what changed grow until then, even without a backlog.
   ShardCheckpoint Checkpoint(CheckpointScope scope = CheckpointScope::kEverything);
   // Lets go of the bodies that are now on disk: at once where a queue has no consumers, and
   // otherwise one checkpoint later.
@@ -85,7 +85,8 @@ class Shard {
   // The same lanes as of the last Checkpoint() or Load(), with `tail` only.
   std::vector<LiveIds> StoredTails() const;
 
-  // Of all replicated state. It takes time in proportion to that state, not counting backlogs.
+  // Of all replicated state, at a cost in proportion to what changed since the last Hash() or
+  // Checkpoint(). Meaningless after a checkpoint of messages only.
   uint64_t Hash() const;
   const Verification& verification() const;
   // The highest SetVersion so far, or 0.

@@ -96,7 +96,7 @@ struct OutboxMessage {
   // Dense per queue, from 1.
   uint64_t number = 0;
   OutboxReason reason = OutboxReason::kRejected;
-  // When it entered the outbox.
+  // When it entered the outbox, in whole seconds.
   WallTime time;
   LaneId lane;
   uint64_t id = 0;

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "base/bytes.h"
+#include "base/ids.h"
+#include "broker/queue/batch.h"
+#include "broker/queue/shard_state.h"
+#include "proto/shard.pb.h"
+
+namespace quorate::queue {
+
+// Applies the commands of one entry, and remembers its place when that stalls for an index.
+//
+// Each command first makes its own changes and marks the queues concerned. Those queues are then
+// advanced, which is where deliveries are made. A function that returns bool returns false to
+// stall, and is called again with the same arguments.
+class EntryRunner {
+ public:
+  // `batch` views `bytes`. `stream` is null for a batch outside any stream.
+  EntryRunner(ShardState& state, Index index, SharedBytes bytes, DecodedBatch batch,
+              Stream* stream);
+
+  // Returns whether the entry is finished.
+  [[nodiscard]] bool Run();
+
+ private:
+  using Command = proto::ShardCommand;
+  using Status = proto::ShardReply::Status;
+
+  bool Execute(const Command& command);
+  bool AdvanceQueues();
+  void AnnounceDeliveries();
+  // Returns the reply to fill in at once, which goes nowhere if none was asked for.
+  proto::ShardReply& Reply(const Command& command, Status status = proto::ShardReply::OK);
+
+  // In queue_commands.cc.
+  Queue* FindQueueOrRefuse(const Command& command, uint64_t id);
+  void CreateQueue(const Command& command);
+  void InspectQueue(const Command& command);
+  void PurgeQueue(const Command& command);
+  void DeleteQueue(const Command& command);
+  void Delete(Queue& queue);
+  void TrimOutbox(const Command::TrimOutbox& trim);
+  bool Publish(const Command& command);
+  // Returns whether the sender may count the message as taken.
+  bool Offer(const Command& command, Queue& queue, const Record& record);
+
+  // In consumer_commands.cc.
+  // Marks it and its queue as changed. Null if the stream has no such consumer.
+  Consumer* FindConsumerToChange(uint64_t id);
+  Queue* FindQueueForNewConsumer(const Command& command, uint64_t queue, uint64_t consumer);
+  void Consume(const Command& command);
+  bool Get(const Command& command);
+  void Cancel(const Command& command);
+  // Returns whether its queue went with it.
+  bool Unsubscribe(Consumer& consumer, bool release);
+  void Settle(const Command::Settle& settle);
+  void RefreshOrForget(Consumer& consumer);
+  void Drained(const Command::Drained& drained);
+  void SetLimits(const Command::SetLimits& command);
+  void OpenLoan(const Command::Lend& lend);
+  void CloseLoan(const Command::Lend& lend);
+
+  bool Tick();
+  void EndIncarnations(const Command::EndIncarnations& ended);
+  void Verify(const Command::Verify& verify);
+
+  ShardState& state_;
+  QueueContext& context_;
+  Index index_;
+  SharedBytes bytes_;
+  DecodedBatch batch_;
+  Stream* stream_;
+
+  int command_ = 0;
+  bool executed_ = false;
+  // Positions in the batch: the current command's first message, the next message, the next target.
+  size_t first_message_ = 0;
+  size_t message_ = 0;
+  size_t target_ = 0;
+  // Must be advanced before it is offered another message.
+  Queue* limited_queue_ = nullptr;
+  bool loan_open_ = false;
+  std::vector<uint32_t> refused_;
+  proto::ShardReply unwanted_reply_;
+};
+
+}  // namespace quorate::queue

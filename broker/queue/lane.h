@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "base/segment.h"
+#include "broker/queue/id_set.h"
+#include "broker/queue/lane_cache.h"
+#include "broker/queue/ledger.h"
+#include "broker/queue/taken_message.h"
+#include "proto/shard_state.pb.h"
+
+namespace quorate::queue {
+
+// The messages of one priority of one queue: which are ready and in what order, and which are dead.
+//
+// A message is live from Append() until Release(). Whoever takes it must give it back or release
+// it.
+class Lane {
+ public:
+  Lane(LaneId id, Ledger& ledger) : id_(id), ledger_(&ledger), cache_(1) {}
+
+  LaneId id() const { return id_; }
+  uint64_t head() const { return head_; }
+  uint64_t ready() const { return tail_ - head_ + returned_.size(); }
+
+  void Append(uint32_t body_size, WallTime deadline, SharedBytes record);
+
+  // The next ready message, of which there must be one. Null if the index is needed from head().
+  const MessageMeta* Front() const {
+    return returned_.empty() ? cache_.HeadMeta(head_) : &returned_.begin()->second.meta;
+  }
+  // When the next ready message expires, if ever. Nothing if the index is needed from head().
+  std::optional<WallTime> FrontDeadline();
+  // Front() must not be null.
+  TakenMessage Take();
+
+  // Makes it ready again, in its old place.
+  void GiveBack(const TakenMessage& message);
+  void Release(IdRange ids);
+  // Releases every ready message.
+  void Purge();
+
+  LaneCache& cache() { return cache_; }
+  const LaneCache& cache() const { return cache_; }
+  LiveIds Live() const;
+  // Adds what has appeared and died since the last call.
+  void TakeSegmentChanges(SegmentChanges& changes);
+  // Whether TakeSegmentChanges() has nothing to add, and the cache nothing to let go of.
+  bool IsCold() const;
+
+  void Save(proto::SavedLane& saved) const;
+  void SaveReturned(uint64_t page, proto::SavedMessages& saved) const;
+  // Takes every message below the head for dead, until Revive() says otherwise. Both return false
+  // if what they are given cannot be true.
+  bool Restore(const proto::SavedLane& saved);
+  bool Revive(IdRange ids) { return dead_.Remove(ids); }
+
+ private:
+  void TouchReturned(uint64_t id);
+
+  LaneId id_;
+  Ledger* ledger_;
+  // The ids [head_, tail_) have never been taken, so a backlog costs no memory.
+  uint64_t head_ = 1;
+  uint64_t tail_ = 1;
+  // These two let a publish to a backlog on disk go ahead without its index.
+  uint64_t expiring_end_ = 0;
+  std::optional<WallTime> head_deadline_;
+  absl::btree_map<uint64_t, TakenMessage> returned_;
+  IdSet dead_;
+  // The part of `dead_` that is new since the last checkpoint and may be in a segment.
+  IdSet released_;
+  LaneCache cache_;
+};
+
+}  // namespace quorate::queue

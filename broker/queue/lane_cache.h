@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "base/bytes.h"
+#include "base/fifo.h"
+#include "base/segment.h"
+
+namespace quorate::queue {
+
+// What one replica has in memory of one lane: its latest messages, and the index of the messages
+// at its head. None of it is replicated, so no decision may depend on what it holds.
+class LaneCache {
+ public:
+  // Everything below `tail` is on disk.
+  explicit LaneCache(uint64_t tail) : recent_begin_(tail), stored_(tail), written_(tail) {}
+
+  // Ids are consecutive.
+  void Append(const MessageMeta& meta, SharedBytes record) {
+    recent_.push_back({meta, std::move(record)});
+  }
+  // Null if it is only on disk.
+  const MessageMeta* HeadMeta(uint64_t head) const {
+    if (head >= recent_begin_) return &recent_[head - recent_begin_].meta;
+    return index_.empty() ? nullptr : &index_.front();
+  }
+  // Empty if it is only on disk.
+  SharedBytes Record(uint64_t id) const {
+    return id >= recent_begin_ ? recent_[id - recent_begin_].record : SharedBytes();
+  }
+
+  void OnHeadAdvanced() {
+    head_moved_ = true;
+    if (!index_.empty()) index_.pop_front();
+  }
+  void OnPurged() { index_.clear(); }
+  void Release(IdRange ids);
+
+  // Returns whether it learned anything.
+  bool ProvideIndex(uint64_t head, const std::vector<MessageMeta>& index);
+  // The id from which the index should be read ahead, if that has not been asked already.
+  std::optional<uint64_t> TakeIndexWant(uint64_t head, bool has_consumers);
+
+  // No id from here on has been given to a checkpoint.
+  uint64_t stored_tail() const { return stored_; }
+  std::vector<StoredMessage> TakeUnstored();
+  void OnCheckpointWritten(uint64_t head, bool has_consumers);
+  void Trim(uint64_t head, bool has_consumers);
+  bool empty() const { return recent_.empty() && index_.empty(); }
+
+ private:
+  void Evict(uint64_t end, uint64_t head, bool keep_index);
+
+  // Up to the lane's tail. A dead message has no record.
+  Fifo<StoredMessage> recent_;
+  uint64_t recent_begin_;
+  // Consecutive, from the lane's head, and below `recent_begin_`.
+  Fifo<MessageMeta> index_;
+  // The tail at the last checkpoint that was taken, and at the last that was written.
+  uint64_t stored_;
+  uint64_t written_;
+  bool index_requested_ = false;
+  // Since the last checkpoint was written.
+  bool head_moved_ = false;
+};
+
+}  // namespace quorate::queue

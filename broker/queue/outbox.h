@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "base/fifo.h"
+#include "broker/queue/ledger.h"
+#include "broker/queue/shard_types.h"
+#include "proto/shard_state.pb.h"
+
+namespace quorate::queue {
+
+// The messages that a queue is done with and that have yet to reach other queues, under rising
+// numbers. They stay live in their lanes; this holds only runs of ids.
+class Outbox {
+ public:
+  Outbox(QueueId queue, Ledger& ledger, uint64_t next_number)
+      : queue_(queue), ledger_(ledger), next_number_(next_number) {}
+
+  uint64_t size() const { return runs_.empty() ? 0 : next_number_ - runs_.front().number; }
+  uint64_t next_number() const { return next_number_; }
+
+  void Add(uint32_t lane, uint64_t id, OutboxReason reason, WallTime now);
+  // Removes those numbered up to `through`, passing their ids to `release`.
+  void Trim(uint64_t through, absl::FunctionRef<void(uint32_t lane, IdRange ids)> release);
+  // Without their records.
+  std::vector<OutboxMessage> Read(uint64_t from, size_t limit) const;
+
+  void Save(uint64_t page, proto::SavedOutbox& saved) const;
+  // Pages come in order. Returns false if this one is malformed, or as soon as `revive` does.
+  bool Restore(const proto::SavedOutbox& saved,
+               absl::FunctionRef<bool(uint32_t lane, IdRange ids)> revive);
+
+ private:
+  struct Run {
+    uint64_t number = 0;
+    uint64_t count = 0;
+    uint64_t id = 0;
+    WallTime time;
+    uint32_t lane = 0;
+    OutboxReason reason{};
+  };
+
+  // The first run with a message numbered `number` or higher.
+  const Run* Find(uint64_t number) const;
+  // A run is saved in the page of its first number.
+  void Touch(const Run& run);
+
+  QueueId queue_;
+  Ledger& ledger_;
+  uint64_t next_number_;
+  Fifo<Run> runs_;
+};
+
+}  // namespace quorate::queue

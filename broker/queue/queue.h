@@ -1,0 +1,138 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/container/btree_set.h"
+#include "base/bytes.h"
+#include "base/ids.h"
+#include "broker/queue/consumer_set.h"
+#include "broker/queue/deduplicator.h"
+#include "broker/queue/delay_schedule.h"
+#include "broker/queue/lane.h"
+#include "broker/queue/ledger.h"
+#include "broker/queue/length_limit.h"
+#include "broker/queue/outbox.h"
+#include "broker/queue/record.h"
+#include "broker/queue/retry_schedule.h"
+#include "broker/queue/shard_types.h"
+#include "broker/queue/waits.h"
+#include "proto/shard_state.pb.h"
+
+namespace quorate::queue {
+
+// What the queues of a shard share.
+struct QueueContext {
+  Ledger ledger;
+  WallTime now;
+  // How many more messages the entry being applied may move.
+  uint64_t budget = 0;
+  // Why a call returned that it had stalled.
+  std::optional<IndexWant> needs;
+  // The consumers with unannounced deliveries.
+  std::vector<Consumer*> delivered_to;
+  absl::btree_set<QueueId> grown_outboxes;
+};
+
+// Moves one queue's messages between its lanes, its consumers, its schedules and its outbox.
+//
+// A call that can stall returns false after setting the context's `needs`. Repeating it once the
+// index is there has the same outcome as if it had not stalled. After any change, call Advance().
+class Queue {
+ public:
+  using Outcome = proto::ShardCommand::Settle::Outcome;
+  enum class Admission { kAccepted, kRefused, kRefusedAndDeadLettered };
+
+  Queue(QueueId id, proto::QueueConfig config, Incarnation creator, QueueContext& context);
+
+  QueueId id() const { return id_; }
+  Incarnation creator() const { return creator_; }
+  const proto::QueueConfig& config() const { return config_; }
+  QueueCounts Counts() const;
+  ConsumerSet& consumers() { return consumers_; }
+  bool has_subscribers() const { return consumers_.subscriber_count() > 0; }
+  bool has_ready() const { return ready_.messages > 0; }
+
+  // `encoded` is the encoding of `record`. A duplicate is accepted and dropped.
+  Admission Enqueue(const Record& record, SharedBytes encoded);
+
+  // Does what is due, delivers what it can and enforces the limits, as far as the budget goes.
+  [[nodiscard]] bool Advance();
+  // When Advance() or IsAbandoned() should next be called, as of the last Advance().
+  WallTime wakeup() const { return wakeup_; }
+
+  // Sets `found` to whether DeliverNext() may be called.
+  [[nodiscard]] bool FindNext(bool& found);
+  void DeliverNext(Consumer& consumer);
+  // Numbers that are not held are skipped.
+  void Settle(Consumer& consumer, IdRange numbers, Outcome outcome);
+  // Drops the messages that are ready or wait for a retry, and returns how many.
+  uint64_t Purge();
+
+  // x-expires counts from the last use.
+  void MarkUsed() { last_used_ = context_.now; }
+  bool IsAbandoned() const { return AbandonedAt() <= context_.now; }
+  // Drops all but the outbox. It must have no consumers.
+  void MarkDeleted();
+  bool deleted() const { return deleted_; }
+
+  uint64_t outbox_size() const { return outbox_ == nullptr ? 0 : outbox_->size(); }
+  std::vector<OutboxMessage> ReadOutbox(uint64_t from, size_t limit) const;
+  void TrimOutbox(uint64_t through);
+
+  // By falling number.
+  std::span<Lane> lanes() { return lanes_; }
+  std::span<const Lane> lanes() const { return lanes_; }
+  Lane* FindLane(uint32_t number);
+  const Lane* FindLane(uint32_t number) const;
+
+ private:
+  friend class QueueCodec;
+
+  Lane& FindOrAddLane(uint32_t number);
+  // The lane of highest priority with a ready message, of which there must be one.
+  Lane& TopLane();
+  Outbox& outbox();
+  RetrySchedule& retries();
+  DelaySchedule& delays();
+
+  // Stores a message that is never ready, and returns its id.
+  uint64_t Park(uint32_t lane, const Record& record, SharedBytes encoded);
+  TakenMessage Take(Lane& lane);
+  void Deliver(Lane& lane, Consumer& consumer);
+  void GiveBack(TakenMessage message, bool failed);
+  void MakeReady(const TakenMessage& message);
+  // Dead-letters or drops it.
+  void Kill(const TakenMessage& message, OutboxReason reason);
+  void AddToOutbox(uint32_t lane, uint64_t id, OutboxReason reason);
+
+  void ReleaseDue();
+  bool Dispatch();
+  // Sets `next` to the earliest deadline that is left.
+  bool Expire(WallTime& next);
+  bool Stall(const Lane& lane);
+  WallTime AbandonedAt() const;
+
+  QueueId id_;
+  Incarnation creator_;
+  proto::QueueConfig config_;
+  QueueContext& context_;
+  bool deleted_ = false;
+  WallTime last_used_;
+  WallTime wakeup_ = kNever;
+  QueueLength ready_;
+  uint64_t held_ = 0;
+  std::vector<Lane> lanes_;
+  ConsumerSet consumers_;
+  // Each is made when it is first needed, so that a plain queue stays small.
+  std::unique_ptr<Outbox> outbox_;
+  std::unique_ptr<RetrySchedule> retries_;
+  std::unique_ptr<DelaySchedule> delays_;
+  std::unique_ptr<Deduplicator> deduplicator_;
+};
+
+}  // namespace quorate::queue

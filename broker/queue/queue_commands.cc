@@ -1,0 +1,131 @@
+// The commands that make, fill and remove queues.
+
+#include <memory>
+
+#include "base/coding.h"
+#include "broker/queue/entry_runner.h"
+
+namespace quorate::queue {
+
+using proto::ShardReply;
+
+Queue* EntryRunner::FindQueueOrRefuse(const Command& command, uint64_t id) {
+  Queue* queue = state_.queues.FindToChange(QueueId(id));
+  if (queue == nullptr) Reply(command, ShardReply::NO_SUCH_QUEUE);
+  return queue;
+}
+
+void EntryRunner::CreateQueue(const Command& command) {
+  // Leaves room, so that ids never wrap around.
+  constexpr QueueId kHighestChosenId{uint64_t{1} << 62};
+  const QueueId chosen(command.create_queue().queue());
+  if (chosen && (chosen < state_.next_queue_id || chosen > kHighestChosenId)) {
+    Reply(command, ShardReply::IN_USE);
+    return;
+  }
+  const QueueId id = chosen ? chosen : state_.next_queue_id;
+  state_.next_queue_id = id + 1;
+  const Incarnation creator(batch_.header.origin().incarnation());
+  state_.queues.MarkChanged(state_.queues.Add(
+      std::make_unique<Queue>(id, command.create_queue().config(), creator, context_)));
+  Reply(command).set_queue(id.value());
+}
+
+void EntryRunner::InspectQueue(const Command& command) {
+  Queue* queue = FindQueueOrRefuse(command, command.inspect_queue().queue());
+  if (queue == nullptr) return;
+  if (command.inspect_queue().renew() && queue->config().has_expires_ms()) queue->MarkUsed();
+  const QueueCounts counts = queue->Counts();
+  ShardReply& reply = Reply(command);
+  reply.set_queue(queue->id().value());
+  reply.set_messages(counts.ready);
+  reply.set_consumers(counts.consumers);
+}
+
+void EntryRunner::PurgeQueue(const Command& command) {
+  if (Queue* queue = FindQueueOrRefuse(command, command.purge_queue().queue())) {
+    Reply(command).set_messages(queue->Purge());
+  }
+}
+
+void EntryRunner::DeleteQueue(const Command& command) {
+  const Command::DeleteQueue& request = command.delete_queue();
+  Queue* queue = FindQueueOrRefuse(command, request.queue());
+  if (queue == nullptr) return;
+  const QueueCounts counts = queue->Counts();
+  if (request.if_empty() && counts.ready + counts.delayed > 0) {
+    Reply(command, ShardReply::NOT_EMPTY);
+  } else if (request.if_unused() && counts.consumers > 0) {
+    Reply(command, ShardReply::IN_USE);
+  } else {
+    Delete(*queue);
+    Reply(command).set_messages(counts.ready + counts.delayed);
+  }
+}
+
+void EntryRunner::Delete(Queue& queue) {
+  for (Consumer* consumer : queue.consumers().All()) {
+    Stream& stream = *consumer->stream;
+    if (consumer->subscribed) {
+      stream.NewEvent().mutable_cancelled()->set_consumer(consumer->id.value());
+    }
+    queue.Settle(*consumer, kAllNumbers, Command::Settle::ACKNOWLEDGED);
+    queue.consumers().Remove(*consumer);
+    stream.RemoveConsumer(*consumer);
+  }
+  const QueueId id = queue.id();
+  state_.forward_marks.ForgetTarget(id);
+  state_.queues.Delete(queue);
+  if (state_.queues.FindEvenIfDeleted(id) == nullptr) context_.grown_outboxes.erase(id);
+}
+
+void EntryRunner::TrimOutbox(const Command::TrimOutbox& trim) {
+  Queue* queue = state_.queues.FindEvenIfDeleted(QueueId(trim.queue()));
+  if (queue == nullptr) return;
+  state_.queues.MarkChanged(*queue);
+  queue->TrimOutbox(trim.through());
+  if (queue->outbox_size() == 0) context_.grown_outboxes.erase(queue->id());
+  state_.queues.RemoveIfDrained(*queue);
+}
+
+bool EntryRunner::Publish(const Command& command) {
+  const size_t end = first_message_ + command.publish().count() + command.forward().numbers_size();
+  for (; message_ < end; ++message_) {
+    const DecodedBatch::Message& message = batch_.messages[message_];
+    ByteReader reader(message.record);
+    const Record record = ReadRecord(reader);
+    while (true) {
+      // What a waiting consumer takes at once does not count toward a limit.
+      if (limited_queue_ != nullptr && !limited_queue_->Advance()) return false;
+      limited_queue_ = nullptr;
+      if (target_ == message.targets_end) break;
+      Queue* queue = state_.queues.FindToChange(batch_.targets[target_++]);
+      if (queue == nullptr) continue;
+      if (!Offer(command, *queue, record) && (refused_.empty() || refused_.back() != message_)) {
+        refused_.push_back(message_);
+      }
+      if (HasLengthLimit(queue->config())) limited_queue_ = queue;
+    }
+  }
+  first_message_ = end;
+  return true;
+}
+
+bool EntryRunner::Offer(const Command& command, Queue& queue, const Record& record) {
+  const auto enqueue = [&] {
+    return queue.Enqueue(record, bytes_.Share(batch_.messages[message_].record));
+  };
+  if (!command.has_forward()) return enqueue() == Queue::Admission::kAccepted;
+
+  const Command::Forward& forward = command.forward();
+  const ForwardMark mark{
+      .source = {GroupId(forward.source_shard()), QueueId(forward.source_queue())},
+      .number = forward.numbers(static_cast<int>(message_ - first_message_)),
+      .floor = forward.floor()};
+  // One that the target has dead-lettered in its turn must not be offered again.
+  return state_.forward_marks.Offer(queue.id(), mark, stream_ ? stream_->id() : StreamId(),
+                                    context_.now,
+                                    [&] { return enqueue() != Queue::Admission::kRefused; });
+}
+
+}  // namespace quorate::queue

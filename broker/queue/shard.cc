@@ -1,0 +1,201 @@
+#include "broker/queue/shard.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+#include "broker/queue/batch.h"
+#include "broker/queue/entry_runner.h"
+#include "broker/queue/shard_state.h"
+
+namespace quorate::queue {
+
+struct Shard::Parts {
+  ShardState state;
+  // Set while an entry is partly applied.
+  std::optional<EntryRunner> runner;
+};
+
+Shard::Shard() : parts_(std::make_unique<Parts>()) {}
+Shard::Shard(Shard&&) noexcept = default;
+Shard& Shard::operator=(Shard&&) noexcept = default;
+Shard::~Shard() = default;
+
+absl::StatusOr<Shard> Shard::Load(std::span<const StateRecord> records) {
+  Shard shard;
+  if (absl::Status status = shard.parts_->state.Load(records); !status.ok()) return status;
+  return shard;
+}
+
+ApplyResult Shard::Apply(Index index, WallTime stamp, SharedBytes batch) {
+  CHECK(!stalled());
+  absl::StatusOr<DecodedBatch> decoded = DecodeBatch(batch.view());
+  if (!decoded.ok()) return {.status = decoded.status()};
+
+  ShardState& state = parts_->state;
+  const proto::BatchOrigin& origin = decoded->header.origin();
+  Stream* stream = nullptr;
+  if (const StreamId id{Incarnation(origin.incarnation()), origin.loop()}; id.incarnation) {
+    if (HasEnded(id.incarnation) || origin.sequence() != NextSequence(id)) return {};
+    stream = &state.streams.FindOrAdd(id);
+    stream->BeginBatch(origin.seen());
+  }
+  state.context.now = std::max(state.context.now, stamp);
+  parts_->runner.emplace(state, index, std::move(batch), *std::move(decoded), stream);
+  return Resume();
+}
+
+ApplyResult Shard::Resume() {
+  std::optional<EntryRunner>& runner = parts_->runner;
+  if (runner && !runner->Run()) return {.needs = parts_->state.context.needs};
+  runner.reset();
+  return {};
+}
+
+bool Shard::stalled() const { return parts_->runner.has_value(); }
+
+void Shard::ProvideIndex(LaneId lane, const std::vector<MessageMeta>& index) {
+  parts_->state.queues.ProvideIndex(lane, index);
+}
+
+std::vector<IndexWant> Shard::TakeIndexWants() { return parts_->state.queues.TakeIndexWants(); }
+
+std::optional<WallTime> Shard::NextWakeup() const { return parts_->state.queues.NextWakeup(); }
+
+uint64_t Shard::NextSequence(StreamId stream) const {
+  const Stream* found = parts_->state.streams.Find(stream);
+  return found == nullptr ? 1 : found->next_sequence();
+}
+
+bool Shard::HasEnded(Incarnation incarnation) const {
+  return parts_->state.streams.HasEnded(incarnation);
+}
+
+std::vector<StreamId> Shard::Streams() const { return parts_->state.streams.Ids(); }
+
+uint64_t Shard::FirstEvent(StreamId stream) const {
+  const Stream* found = parts_->state.streams.Find(stream);
+  return found == nullptr ? 1 : found->first_event();
+}
+
+std::span<const proto::ShardEvent> Shard::Events(StreamId stream, uint64_t from) const {
+  const Stream* found = parts_->state.streams.Find(stream);
+  return found == nullptr ? std::span<const proto::ShardEvent>() : found->Events(from);
+}
+
+std::vector<StreamId> Shard::TakeStreamsWithNewEvents() {
+  return parts_->state.streams.TakeNotified();
+}
+
+void Shard::FindDeliveries(StreamId stream, ConsumerId consumer, uint64_t first, uint32_t count,
+                           std::vector<HeldDelivery>& found) const {
+  const Stream* owner = parts_->state.streams.Find(stream);
+  const Consumer* holder = owner == nullptr ? nullptr : owner->FindConsumer(consumer);
+  if (holder == nullptr) return;
+  const Lane* lane = nullptr;
+  holder->held.ForEach({first, first + count}, [&](uint64_t number, const TakenMessage& message) {
+    if (lane == nullptr || lane->id().lane != message.lane) {
+      lane = holder->queue->FindLane(message.lane);
+    }
+    found.push_back({.number = number,
+                     .lane = lane->id(),
+                     .id = message.meta.id,
+                     .record_size = message.meta.record_size,
+                     .redelivered = message.returns > 0,
+                     .delivery_count = message.returns,
+                     .record = lane->cache().Record(message.meta.id)});
+  });
+}
+
+ShardCheckpoint Shard::Checkpoint(CheckpointScope scope) {
+  CHECK(!stalled());
+  ShardState& state = parts_->state;
+  ShardCheckpoint checkpoint{.segments = state.queues.TakeSegmentChanges()};
+  if (scope == CheckpointScope::kEverything) {
+    checkpoint.records = state.RefreshLedger().TakeChanges();
+  } else {
+    state.context.ledger.ForgetTouches();
+  }
+  return checkpoint;
+}
+
+void Shard::OnCheckpointWritten() { parts_->state.queues.OnCheckpointWritten(); }
+
+void Shard::TrimCache() { parts_->state.queues.TrimCache(); }
+
+std::vector<LiveIds> Shard::AllLiveIds() const {
+  std::vector<LiveIds> all;
+  for (const Queue* queue : parts_->state.queues.All()) {
+    for (auto lane = queue->lanes().rbegin(); lane != queue->lanes().rend(); ++lane) {
+      all.push_back(lane->Live());
+    }
+  }
+  return all;
+}
+
+std::vector<LiveIds> Shard::StoredTails() const {
+  std::vector<LiveIds> all;
+  for (const Queue* queue : parts_->state.queues.All()) {
+    for (auto lane = queue->lanes().rbegin(); lane != queue->lanes().rend(); ++lane) {
+      const uint64_t tail = lane->cache().stored_tail();
+      if (tail > 1) all.push_back({.lane = lane->id(), .tail = tail});
+    }
+  }
+  return all;
+}
+
+uint64_t Shard::Hash() const {
+  CHECK(!stalled());
+  return parts_->state.RefreshLedger().hash();
+}
+
+const Verification& Shard::verification() const { return parts_->state.verification; }
+
+uint32_t Shard::version() const { return parts_->state.version; }
+
+size_t Shard::queue_count() const { return parts_->state.queues.size(); }
+
+QueueId Shard::next_queue_id() const { return parts_->state.next_queue_id; }
+
+bool Shard::Contains(QueueId queue) const { return parts_->state.queues.Find(queue) != nullptr; }
+
+std::vector<QueueOrigin> Shard::Queues() const {
+  std::vector<QueueOrigin> origins;
+  for (const Queue* queue : parts_->state.queues.All()) {
+    if (!queue->deleted()) origins.push_back({queue->id(), queue->creator()});
+  }
+  return origins;
+}
+
+std::optional<QueueCounts> Shard::Counts(QueueId queue) const {
+  const Queue* found = parts_->state.queues.Find(queue);
+  if (found == nullptr) return std::nullopt;
+  return found->Counts();
+}
+
+std::vector<QueueId> Shard::TakeDeletedQueues() { return parts_->state.queues.TakeDeleted(); }
+
+std::vector<QueueId> Shard::QueuesWithOutbox() const {
+  std::vector<QueueId> ids;
+  for (const Queue* queue : parts_->state.queues.All()) {
+    if (queue->outbox_size() > 0) ids.push_back(queue->id());
+  }
+  return ids;
+}
+
+std::vector<QueueId> Shard::TakeGrownOutboxes() {
+  const auto grown = std::exchange(parts_->state.context.grown_outboxes, {});
+  return {grown.begin(), grown.end()};
+}
+
+std::vector<OutboxMessage> Shard::ReadOutbox(QueueId queue, uint64_t from, size_t limit) const {
+  const Queue* found = parts_->state.queues.FindEvenIfDeleted(queue);
+  return found == nullptr ? std::vector<OutboxMessage>() : found->ReadOutbox(from, limit);
+}
+
+const proto::QueueConfig* Shard::Config(QueueId queue) const {
+  const Queue* found = parts_->state.queues.FindEvenIfDeleted(queue);
+  return found == nullptr ? nullptr : &found->config();
+}
+
+}  // namespace quorate::queue

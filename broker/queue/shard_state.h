@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "base/state_record.h"
+#include "broker/queue/forward_marks.h"
+#include "broker/queue/queue.h"
+#include "broker/queue/queue_table.h"
+#include "broker/queue/shard_types.h"
+#include "broker/queue/stream.h"
+
+namespace quorate::queue {
+
+// All that a shard knows between entries, and how that is saved. Its parts point at each other, so
+// it never moves.
+struct ShardState {
+  ShardState() = default;
+  ShardState(const ShardState&) = delete;
+  ShardState& operator=(const ShardState&) = delete;
+
+  // Call it on a new state only.
+  absl::Status Load(std::span<const StateRecord> records);
+  // Encodes the records that were touched, and returns the ledger.
+  Ledger& RefreshLedger();
+
+  QueueContext context;
+  QueueTable queues{context.ledger};
+  StreamTable streams{context.ledger};
+  ForwardMarks forward_marks{context.ledger};
+  QueueId next_queue_id{1};
+  uint32_t version = 0;
+  // Not replicated.
+  Verification verification;
+};
+
+}  // namespace quorate::queue
