@@ -24,7 +24,7 @@ class GrpcNetwork : public Network {
  public:
   // Binds the port, or says why it cannot. Packets may be sent at once, but nothing is received or
   // reported before Start().
-  static absl::StatusOr<std::unique_ptr<GrpcNetwork>> Listen(GrpcNetworkOptions options);
+  static absl::StatusOr<std::unique_ptr<GrpcNetwork>> Listen(const GrpcNetworkOptions& options);
 
   // Call it once. `listener` must stay alive until Stop() returns.
   virtual void Start(NetworkListener& listener) = 0;

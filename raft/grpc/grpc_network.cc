@@ -1,0 +1,528 @@
+#include "raft/grpc/grpc_network.h"
+
+#include <grpc/support/log.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/generic/async_generic_service.h>
+#include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/security/credentials.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <shared_mutex>
+#include <thread>
+#include <utility>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/synchronization/mutex.h"
+#include "base/fifo.h"
+#include "base/log.h"
+#include "raft/grpc/admission.h"
+#include "raft/grpc/framing.h"
+
+// The dialling end of a stream presents its secret and versions as metadata. The other end either
+// finishes the stream with a refusal, or accepts it with one empty message and then only reads.
+
+namespace quorate::raft {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr const char* kMethod = "/quorate.Cluster/Stream";
+constexpr const char* kSecretKey = "quorate-secret-bin";
+constexpr const char* kProtocolsKey = "quorate-protocols";
+
+// Packets beyond this are dropped.
+constexpr size_t kMaxWaitingBytes = size_t{128} << 20;
+// A frame is larger only if one packet is, so the receiver can start on a long queue early.
+constexpr size_t kFrameBytes = size_t{4} << 20;
+
+constexpr Clock::duration kFirstRedialDelay = 5ms;
+constexpr Clock::duration kRedialPeriod = 100ms;
+// TCP repeats a SYN after 1 s and next after 3 s, so this keeps the attempts 1 s apart.
+constexpr Clock::duration kDialTimeout = 2s;
+constexpr Clock::duration kRedialAfterUse = 2s;
+constexpr Clock::duration kForgetAfter = 60s;
+constexpr Clock::duration kStopGrace = 250ms;
+constexpr Clock::duration kRefusalLogPeriod = 10s;
+
+// What the completion queue's tags point to.
+using Completion = absl::AnyInvocable<void(bool ok)>;
+
+grpc::ByteBuffer ToBuffer(std::vector<SharedBytes> pieces) {
+  std::vector<grpc::Slice> slices;
+  slices.reserve(pieces.size());
+  for (SharedBytes& piece : pieces) {
+    auto* owner = new SharedBytes(std::move(piece));
+    slices.emplace_back(
+        const_cast<char*>(owner->view().data()), owner->size(),
+        [](void* released) { delete static_cast<SharedBytes*>(released); }, owner);
+  }
+  return {slices.data(), slices.size()};
+}
+
+absl::StatusOr<std::vector<Packet>> FromBuffer(const grpc::ByteBuffer& buffer) {
+  std::vector<grpc::Slice> slices;
+  if (!buffer.Dump(&slices).ok()) return absl::InvalidArgumentError("a frame is unreadable");
+  std::vector<std::string_view> pieces;
+  pieces.reserve(slices.size());
+  for (const grpc::Slice& slice : slices) {
+    pieces.emplace_back(reinterpret_cast<const char*>(slice.begin()), slice.size());
+  }
+  return DecodeFrame(pieces);
+}
+
+std::shared_ptr<grpc::Channel> NewChannel(const std::string& address) {
+  grpc::ChannelArguments arguments;
+  // Otherwise all channels to a peer would share one connection, and one backoff.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 1000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 2000);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  return grpc::CreateCustomChannel("dns:///" + address, grpc::InsecureChannelCredentials(),
+                                   arguments);
+}
+
+LinkEvent EventFor(const grpc::Status& status) {
+  if (status.error_code() == grpc::StatusCode::UNAUTHENTICATED) return LinkEvent::kWrongSecret;
+  if (status.error_code() == grpc::StatusCode::FAILED_PRECONDITION) {
+    return LinkEvent::kWrongProtocol;
+  }
+  // gRPC reports the errno only as text.
+  const bool refused = status.error_message().find("Connection refused") != std::string::npos;
+  return refused ? LinkEvent::kRefused : LinkEvent::kBroken;
+}
+
+// Counts the streams that still have operations in the completion queue.
+class StreamCount {
+ public:
+  void Add(int change) {
+    const std::lock_guard lock(mutex_);
+    count_ += change;
+    if (count_ == 0) none_.notify_all();
+  }
+  void AwaitNone(Clock::time_point deadline = Clock::time_point::max()) {
+    std::unique_lock lock(mutex_);
+    none_.wait_until(lock, deadline, [this] { return count_ == 0; });
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable none_;
+  int count_ = 0;
+};
+
+// What all the streams of one network share.
+struct Hub {
+  const Admission admission;
+  grpc::AsyncGenericService service;
+  std::unique_ptr<grpc::ServerCompletionQueue> queue;
+  StreamCount outbound;
+  StreamCount inbound;
+  std::atomic<bool> stopping = false;
+
+  // Only the network's thread uses these.
+  NetworkListener* listener = nullptr;
+  Clock::time_point next_upkeep;
+  Clock::time_point next_refusal_log;
+};
+
+// The packets waiting for one address and kind of traffic, and the successive streams that carry
+// them. Thread-safe; its completions run on the network's thread.
+class Link {
+ public:
+  Link(Hub& hub, std::string address, Traffic traffic)
+      : hub_(hub), address_(std::move(address)), traffic_(traffic) {}
+
+  void Send(std::vector<Packet> packets) {
+    const std::lock_guard lock(mutex_);
+    for (Packet& packet : packets) {
+      const size_t size = FramedSize(packet);
+      if (waiting_bytes_ + size > kMaxWaitingBytes) continue;
+      waiting_bytes_ += size;
+      waiting_.push_back(std::move(packet));
+    }
+    used_at_ = Clock::now();
+    if (stream_ == nullptr && used_at_ >= redial_at_) Dial();
+    WriteNext();
+  }
+
+  // Returns false once the link has been unused for long and may be destroyed.
+  bool Upkeep(Clock::time_point now) {
+    const std::lock_guard lock(mutex_);
+    const bool forgotten = now - used_at_ > kForgetAfter;
+    if (stream_ != nullptr) {
+      if (forgotten) stream_->unwanted = true;
+      if (forgotten || (!stream_->accepted && now >= stream_->dial_deadline)) {
+        stream_->context.TryCancel();
+      }
+      return true;
+    }
+    if (now - used_at_ > kRedialAfterUse) return !forgotten;
+    if (now >= redial_at_) {
+      Dial();
+    } else {
+      hub_.next_upkeep = std::min(hub_.next_upkeep, redial_at_);
+    }
+    return true;
+  }
+
+  // Ends the stream once the peer has read all that waits. The hub must be stopping.
+  void Drain() {
+    const std::lock_guard lock(mutex_);
+    WriteNext();
+  }
+
+  void Cancel() {
+    const std::lock_guard lock(mutex_);
+    if (stream_ != nullptr) stream_->context.TryCancel();
+  }
+
+ private:
+  struct Stream {
+    std::shared_ptr<grpc::Channel> channel;
+    grpc::ClientContext context;
+    std::unique_ptr<grpc::GenericClientAsyncReaderWriter> call;
+    grpc::ByteBuffer acceptance;
+    grpc::Status status;
+    Clock::time_point dial_deadline;
+    bool accepted = false;
+    bool writable = false;
+    bool writing = false;
+    bool finished = false;
+    bool unwanted = false;
+  };
+  using Step = std::optional<LinkEvent> (Link::*)(bool ok);
+
+  // Runs `step` under the lock, and reports its event outside it, where the listener may send.
+  Completion Completing(Step step) {
+    return [this, step](bool ok) {
+      std::unique_lock lock(mutex_);
+      const std::optional<LinkEvent> event = (this->*step)(ok);
+      lock.unlock();
+      if (event && !hub_.stopping) hub_.listener->OnLinkEvent(address_, *event);
+    };
+  }
+
+  void Dial() {
+    hub_.outbound.Add(1);
+    stream_ = std::make_unique<Stream>();
+    // A new channel has no backoff, and resolves the name again.
+    stream_->channel = NewChannel(address_);
+    stream_->dial_deadline = Clock::now() + kDialTimeout;
+    stream_->context.AddMetadata(kSecretKey, hub_.admission.secret_digest());
+    stream_->context.AddMetadata(kProtocolsKey, hub_.admission.protocols());
+    stream_->call = grpc::GenericStub(stream_->channel)
+                        .PrepareCall(&stream_->context, kMethod, hub_.queue.get());
+    stream_->call->StartCall(&on_started_);
+  }
+
+  void WriteNext() {
+    if (stream_ == nullptr || !stream_->writable || stream_->writing) return;
+    if (waiting_.empty()) {
+      if (!hub_.stopping) return;
+      stream_->writable = false;
+      stream_->writing = true;
+      stream_->call->WritesDone(&on_written_);
+      return;
+    }
+    size_t count = 0;
+    size_t bytes = 0;
+    do {
+      bytes += FramedSize(waiting_[count++]);
+    } while (count < waiting_.size() && bytes + FramedSize(waiting_[count]) <= kFrameBytes);
+    stream_->writing = true;
+    stream_->call->Write(ToBuffer(EncodeFrame({waiting_.begin(), count})), &on_written_);
+    waiting_.pop_front(count);
+    waiting_bytes_ -= bytes;
+  }
+
+  std::optional<LinkEvent> OnStarted(bool ok) {
+    if (!ok) return OnRead(false);
+    stream_->call->Read(&stream_->acceptance, &on_read_);
+    return std::nullopt;
+  }
+
+  std::optional<LinkEvent> OnRead(bool ok) {
+    if (!ok) {
+      stream_->writable = false;
+      stream_->call->Finish(&stream_->status, &on_finished_);
+      return std::nullopt;
+    }
+    // This read ends only with the stream, which is how a break is noticed at once.
+    stream_->call->Read(&stream_->acceptance, &on_read_);
+    if (std::exchange(stream_->accepted, true)) return std::nullopt;
+    stream_->writable = true;
+    WriteNext();
+    return traffic_ == Traffic::kControl ? std::optional(LinkEvent::kUp) : std::nullopt;
+  }
+
+  std::optional<LinkEvent> OnWritten(bool ok) {
+    stream_->writing = false;
+    if (!ok) stream_->writable = false;
+    WriteNext();
+    return RetireIfDone();
+  }
+
+  std::optional<LinkEvent> OnFinished(bool /*ok*/) {
+    stream_->finished = true;
+    return RetireIfDone();
+  }
+
+  std::optional<LinkEvent> RetireIfDone() {
+    if (!stream_->finished || stream_->writing) return std::nullopt;
+    const Clock::time_point now = Clock::now();
+    std::optional<LinkEvent> event;
+    if (!stream_->unwanted) {
+      event = stream_->accepted ? LinkEvent::kBroken : EventFor(stream_->status);
+      LogDebug("the stream to ", address_, " ended: ", stream_->status.error_message());
+      // Even with nothing to send, the next dial tells whether the peer's process is gone.
+      if (stream_->accepted) used_at_ = now;
+    }
+    redial_delay_ =
+        stream_->accepted ? kFirstRedialDelay : std::min(2 * redial_delay_, kRedialPeriod);
+    redial_at_ = now + redial_delay_;
+    hub_.next_upkeep = std::min(hub_.next_upkeep, redial_at_);
+    waiting_.clear();
+    waiting_bytes_ = 0;
+    stream_.reset();
+    hub_.outbound.Add(-1);
+    return event;
+  }
+
+  Hub& hub_;
+  const std::string address_;
+  const Traffic traffic_;
+  Completion on_started_ = Completing(&Link::OnStarted);
+  Completion on_read_ = Completing(&Link::OnRead);
+  Completion on_written_ = Completing(&Link::OnWritten);
+  Completion on_finished_ = Completing(&Link::OnFinished);
+
+  std::mutex mutex_;
+  std::unique_ptr<Stream> stream_;
+  Fifo<Packet> waiting_;
+  size_t waiting_bytes_ = 0;
+  Clock::time_point used_at_ = Clock::now();
+  Clock::time_point redial_at_;
+  Clock::duration redial_delay_ = kFirstRedialDelay;
+};
+
+// A stream that a peer dialled. It has one operation outstanding at a time, and owns itself.
+class Inbound {
+ public:
+  static void AwaitNext(Hub& hub) {
+    hub.inbound.Add(1);
+    auto* next = new Inbound(hub);
+    hub.service.RequestCall(&next->context_, &next->call_, hub.queue.get(), hub.queue.get(),
+                            next->Then(&Inbound::OnArrived));
+  }
+
+ private:
+  using Step = void (Inbound::*)(bool ok);
+
+  explicit Inbound(Hub& hub) : hub_(hub) {}
+
+  Completion* Then(Step step) {
+    step_ = step;
+    return &completion_;
+  }
+
+  std::string_view Metadata(const char* key) const {
+    const auto found = context_.client_metadata().find(key);
+    if (found == context_.client_metadata().end()) return {};
+    return {found->second.data(), found->second.size()};
+  }
+
+  void OnArrived(bool ok) {
+    if (!ok) return OnFinished(ok);
+    AwaitNext(hub_);
+    const absl::Status status =
+        context_.method() == kMethod
+            ? hub_.admission.Check(Metadata(kSecretKey), Metadata(kProtocolsKey))
+            : absl::UnimplementedError("it is not a Quorate node");
+    if (!status.ok()) return Refuse(status);
+    const grpc::Slice nothing;
+    call_.Write(grpc::ByteBuffer(&nothing, 1), Then(&Inbound::ReadNext));
+  }
+
+  void ReadNext(bool ok) {
+    if (ok) {
+      call_.Read(&frame_, Then(&Inbound::OnFrame));
+    } else {
+      call_.Finish(grpc::Status::OK, Then(&Inbound::OnFinished));
+    }
+  }
+
+  void OnFrame(bool ok) {
+    if (ok) {
+      absl::StatusOr<std::vector<Packet>> packets = FromBuffer(frame_);
+      frame_.Clear();
+      if (!packets.ok()) return Refuse(packets.status());
+      if (!hub_.stopping) hub_.listener->OnPackets(*std::move(packets));
+    }
+    ReadNext(ok);
+  }
+
+  void Refuse(const absl::Status& why) {
+    if (const Clock::time_point now = Clock::now(); now >= hub_.next_refusal_log) {
+      hub_.next_refusal_log = now + kRefusalLogPeriod;
+      LogWarning("refused a cluster connection from ", context_.peer(), ": ", why.message());
+    }
+    // The two libraries number their codes alike.
+    call_.Finish({static_cast<grpc::StatusCode>(why.code()), std::string(why.message())},
+                 Then(&Inbound::OnFinished));
+  }
+
+  void OnFinished(bool /*ok*/) {
+    Hub& hub = hub_;
+    delete this;
+    hub.inbound.Add(-1);
+  }
+
+  Hub& hub_;
+  grpc::GenericServerContext context_;
+  grpc::GenericServerAsyncReaderWriter call_{&context_};
+  grpc::ByteBuffer frame_;
+  Step step_ = nullptr;
+  Completion completion_ = [this](bool ok) { (this->*step_)(ok); };
+};
+
+class Transport final : public GrpcNetwork {
+ public:
+  explicit Transport(const GrpcNetworkOptions& options) : hub_{.admission = Admission(options)} {}
+  ~Transport() override { Stop(); }
+
+  bool Bind(const std::string& address) {
+    grpc::ServerBuilder builder;
+    builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port_);
+    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 500);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+    // Frees the streams of peers that vanished.
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+    builder.SetMaxReceiveMessageSize(kMaxWaitingBytes);
+    builder.RegisterAsyncGenericService(&hub_.service);
+    hub_.queue = builder.AddCompletionQueue();
+    server_ = builder.BuildAndStart();
+    return server_ != nullptr;
+  }
+
+  void Start(NetworkListener& listener) override {
+    CHECK(!thread_.joinable() && !hub_.stopping);
+    hub_.listener = &listener;
+    Inbound::AwaitNext(hub_);
+    thread_ = std::thread(&Transport::Run, this);
+  }
+
+  void Stop() override {
+    {
+      const std::lock_guard lock(links_mutex_);
+      if (hub_.stopping.exchange(true)) return;
+    }
+    // From here on nobody changes `links_`.
+    if (!thread_.joinable()) thread_ = std::thread(&Transport::Run, this);
+    for (auto& [key, link] : links_) link.Drain();
+    hub_.outbound.AwaitNone(Clock::now() + kStopGrace);
+    for (auto& [key, link] : links_) link.Cancel();
+    if (server_ != nullptr) server_->Shutdown(gpr_inf_past(GPR_CLOCK_MONOTONIC));
+    hub_.outbound.AwaitNone();
+    hub_.inbound.AwaitNone();
+    hub_.queue->Shutdown();
+    thread_.join();
+    server_.reset();
+  }
+
+  uint16_t port() const override { return static_cast<uint16_t>(port_); }
+
+  void Send(const std::string& address, Traffic traffic, std::vector<Packet> packets) override {
+    const std::pair key(address, traffic);
+    {
+      const std::shared_lock lock(links_mutex_);
+      if (hub_.stopping) return;
+      if (const auto found = links_.find(key); found != links_.end()) {
+        return found->second.Send(std::move(packets));
+      }
+    }
+    const std::lock_guard lock(links_mutex_);
+    if (hub_.stopping) return;
+    links_.try_emplace(key, hub_, address, traffic).first->second.Send(std::move(packets));
+  }
+
+ private:
+  using LinkKey = std::pair<std::string, Traffic>;
+
+  void Run() {
+    pthread_setname_np(pthread_self(), "network");
+    for (;;) {
+      const Clock::time_point now = Clock::now();
+      if (now >= hub_.next_upkeep) Upkeep(now);
+      const auto wait = std::chrono::ceil<std::chrono::milliseconds>(hub_.next_upkeep - now);
+      void* tag = nullptr;
+      bool ok = false;
+      const auto result =
+          hub_.queue->AsyncNext(&tag, &ok, gpr_time_from_millis(wait.count(), GPR_TIMESPAN));
+      if (result == grpc::CompletionQueue::SHUTDOWN) return;
+      if (result == grpc::CompletionQueue::GOT_EVENT) (*static_cast<Completion*>(tag))(ok);
+    }
+  }
+
+  void Upkeep(Clock::time_point now) {
+    hub_.next_upkeep = now + kRedialPeriod;
+    std::vector<LinkKey> forgotten;
+    {
+      const std::shared_lock lock(links_mutex_);
+      if (hub_.stopping) return;
+      for (auto& [key, link] : links_) {
+        if (!link.Upkeep(now)) forgotten.push_back(key);
+      }
+    }
+    if (forgotten.empty()) return;
+    const std::lock_guard lock(links_mutex_);
+    if (hub_.stopping) return;
+    for (const LinkKey& key : forgotten) {
+      // A sender may have used it between the two locks.
+      if (!links_.at(key).Upkeep(now)) links_.erase(key);
+    }
+  }
+
+  Hub hub_;
+  std::unique_ptr<grpc::Server> server_;
+  int port_ = 0;
+  std::shared_mutex links_mutex_;
+  std::map<LinkKey, Link> links_;
+  std::thread thread_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<GrpcNetwork>> GrpcNetwork::Listen(
+    const GrpcNetworkOptions& options) {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    // Debian leaves detection on, which costs 15% on small messages.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+    // Whatever matters in gRPC's own log also arrives as a status or an event.
+    gpr_set_log_function([](gpr_log_func_args* line) { LogDebug("gRPC: ", line->message); });
+  });
+  if (absl::Status status = CheckCanListen(options.listen_address); !status.ok()) return status;
+  auto transport = std::make_unique<Transport>(options);
+  if (!transport->Bind(options.listen_address)) {
+    return absl::UnavailableError(Text("cannot listen for peers on ", options.listen_address));
+  }
+  return transport;
+}
+
+}  // namespace quorate::raft

@@ -1,0 +1,233 @@
+#include "raft/grpc/grpc_network.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "base/log.h"
+#include "raft/grpc/framing.h"
+
+namespace quorate::raft {
+namespace {
+
+using namespace std::chrono_literals;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+Packet PacketOf(std::string header, std::vector<std::string> payloads = {}) {
+  Packet packet{SharedBytes(std::move(header))};
+  for (std::string& payload : payloads) packet.payloads.emplace_back(std::move(payload));
+  return packet;
+}
+
+// A network on loopback, and all that it has reported.
+class Endpoint : public NetworkListener {
+ public:
+  explicit Endpoint(GrpcNetworkOptions options = {}, bool start = true) {
+    if (options.listen_address.empty()) options.listen_address = "127.0.0.1:0";
+    network_ = GrpcNetwork::Listen(options).value();
+    if (start) network_->Start(*this);
+  }
+  ~Endpoint() override { network_->Stop(); }
+
+  GrpcNetwork& network() { return *network_; }
+  std::string address() const { return Text("127.0.0.1:", network_->port()); }
+
+  void Send(const std::string& to, Packet packet, Traffic traffic = Traffic::kControl) {
+    network_->Send(to, traffic, {std::move(packet)});
+  }
+
+  bool AwaitEvent(LinkEvent event, ptrdiff_t count = 1) {
+    return Await([&] { return std::ranges::count(events_, event) >= count; });
+  }
+  std::vector<Packet> AwaitPackets(size_t count) {
+    EXPECT_TRUE(Await([&] { return packets_.size() >= count; }));
+    const std::lock_guard lock(mutex_);
+    return packets_;
+  }
+  std::vector<LinkEvent> events() {
+    const std::lock_guard lock(mutex_);
+    return events_;
+  }
+
+  void OnPackets(std::vector<Packet> packets) override {
+    const std::lock_guard lock(mutex_);
+    packets_.insert(packets_.end(), packets.begin(), packets.end());
+    changed_.notify_all();
+  }
+  void OnLinkEvent(const std::string& /*address*/, LinkEvent event) override {
+    const std::lock_guard lock(mutex_);
+    events_.push_back(event);
+    changed_.notify_all();
+  }
+
+ private:
+  bool Await(const std::function<bool()>& condition) {
+    std::unique_lock lock(mutex_);
+    return changed_.wait_for(lock, 60s, condition);
+  }
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::vector<Packet> packets_;
+  std::vector<LinkEvent> events_;
+  std::unique_ptr<GrpcNetwork> network_;
+};
+
+std::string Flatten(const std::vector<SharedBytes>& pieces) {
+  std::string frame;
+  for (const SharedBytes& piece : pieces) frame.append(piece.view());
+  return frame;
+}
+
+TEST(FramingTest, FrameDecodesWhereverItIsCut) {
+  const std::vector<Packet> sent = {PacketOf("one", {"", std::string(200, 'a')}), PacketOf("")};
+  const std::string frame = Flatten(EncodeFrame(sent));
+  const std::string_view whole = frame;
+  for (size_t cut = 0; cut <= frame.size(); ++cut) {
+    const auto packets = DecodeFrame(std::vector{whole.substr(0, cut), whole.substr(cut)}).value();
+    ASSERT_EQ(packets.size(), 2);
+    EXPECT_EQ(packets[0].header, sent[0].header);
+    EXPECT_EQ(packets[0].payloads, sent[0].payloads);
+    EXPECT_TRUE(packets[1].header.empty() && packets[1].payloads.empty());
+  }
+}
+
+TEST(FramingTest, LargePayloadIsNotCopied) {
+  const std::vector<Packet> sent = {PacketOf("header", {std::string(100'000, 'a')})};
+  EXPECT_EQ(static_cast<const void*>(EncodeFrame(sent).back().view().data()),
+            sent[0].payloads[0].view().data());
+}
+
+TEST(FramingTest, DamagedFrameIsAnError) {
+  std::string frame = Flatten(EncodeFrame(std::vector{PacketOf("header", {"payload"})}));
+  for (size_t size = 1; size < frame.size(); ++size) {
+    EXPECT_FALSE(DecodeFrame(std::vector{std::string_view(frame).substr(0, size)}).ok());
+  }
+  frame[4] = 100;
+  EXPECT_FALSE(DecodeFrame(std::vector<std::string_view>{frame}).ok());
+}
+
+TEST(GrpcNetworkTest, EachSendersPacketsArriveInOrder) {
+  constexpr int kEach = 1000;
+  Endpoint sender;
+  Endpoint receiver;
+  const auto send = [&](const std::string& name, Traffic traffic) {
+    for (int i = 0; i < kEach; ++i) {
+      sender.Send(receiver.address(), PacketOf(name, {Text(i)}), traffic);
+    }
+  };
+  const std::jthread first(send, "a", Traffic::kData);
+  const std::jthread second(send, "b", Traffic::kData);
+  send("c", Traffic::kControl);
+
+  std::map<std::string_view, int> next;
+  for (const Packet& packet : receiver.AwaitPackets(size_t{3} * kEach)) {
+    ASSERT_EQ(packet.payloads.at(0).view(), Text(next[packet.header.view()]++));
+  }
+  EXPECT_THAT(sender.events(), ::testing::Each(LinkEvent::kUp));
+}
+
+TEST(GrpcNetworkTest, HugePacketPassesAndOneBeyondTheBoundIsDropped) {
+  Endpoint sender;
+  Endpoint receiver;
+  const Packet huge = PacketOf("huge", {std::string(size_t{80} << 20, 'x')});
+  sender.network().Send(receiver.address(), Traffic::kData, {huge, huge, PacketOf("small")});
+
+  const std::vector<Packet> packets = receiver.AwaitPackets(2);
+  ASSERT_EQ(packets.size(), 2);
+  EXPECT_TRUE(packets[0].payloads == huge.payloads);
+  EXPECT_EQ(packets[1].header.view(), "small");
+}
+
+TEST(GrpcNetworkTest, StoppedPeerIsBrokenThenRefusedThenUpAgain) {
+  Endpoint sender;
+  auto receiver = std::make_unique<Endpoint>();
+  const std::string address = receiver->address();
+  sender.Send(address, PacketOf("first"));
+  ASSERT_TRUE(sender.AwaitEvent(LinkEvent::kUp));
+
+  receiver.reset();
+  ASSERT_TRUE(sender.AwaitEvent(LinkEvent::kRefused));
+  EXPECT_EQ(sender.events().at(1), LinkEvent::kBroken);
+
+  receiver = std::make_unique<Endpoint>(GrpcNetworkOptions{.listen_address = address});
+  sender.Send(address, PacketOf("perhaps lost"));
+  ASSERT_TRUE(sender.AwaitEvent(LinkEvent::kUp, 2));
+  sender.Send(address, PacketOf("second"));
+  EXPECT_FALSE(receiver->AwaitPackets(1).empty());
+}
+
+TEST(GrpcNetworkTest, NothingIsDeliveredFromAPeerWithAnotherSecret) {
+  Endpoint stranger({.secret = "wrong"});
+  Endpoint member({.secret = "right"});
+  Endpoint receiver({.secret = "right"});
+  stranger.Send(receiver.address(), PacketOf("stranger"));
+  ASSERT_TRUE(stranger.AwaitEvent(LinkEvent::kWrongSecret, 2));
+
+  member.Send(receiver.address(), PacketOf("member"));
+  EXPECT_EQ(receiver.AwaitPackets(1).at(0).header.view(), "member");
+}
+
+TEST(GrpcNetworkTest, PeersMustShareAProtocolVersion) {
+  Endpoint receiver({.oldest_protocol = 2, .newest_protocol = 3});
+  Endpoint too_old({.oldest_protocol = 1, .newest_protocol = 1});
+  Endpoint overlapping({.oldest_protocol = 3, .newest_protocol = 4});
+  too_old.Send(receiver.address(), PacketOf("too old"));
+  ASSERT_TRUE(too_old.AwaitEvent(LinkEvent::kWrongProtocol));
+
+  overlapping.Send(receiver.address(), PacketOf("overlapping"));
+  EXPECT_EQ(receiver.AwaitPackets(1).at(0).header.view(), "overlapping");
+}
+
+TEST(GrpcNetworkTest, AddressThatCannotBeResolvedIsRetried) {
+  Endpoint sender;
+  // Without a host, resolution fails before any name server is asked.
+  sender.Send(":1", PacketOf("lost"));
+  EXPECT_TRUE(sender.AwaitEvent(LinkEvent::kBroken, 3));
+}
+
+TEST(GrpcNetworkTest, DialThatGetsNoAnswerIsGivenUpAndRepeated) {
+  Endpoint sender;
+  Endpoint frozen({}, /*start=*/false);
+  sender.Send(frozen.address(), PacketOf("lost"));
+  ASSERT_TRUE(sender.AwaitEvent(LinkEvent::kBroken));
+
+  frozen.network().Start(frozen);
+  sender.Send(frozen.address(), PacketOf("after"));
+  EXPECT_EQ(frozen.AwaitPackets(1).at(0).header.view(), "after");
+}
+
+TEST(GrpcNetworkTest, PacketSentJustBeforeStopArrives) {
+  Endpoint sender;
+  Endpoint receiver;
+  sender.Send(receiver.address(), PacketOf("hello"));
+  ASSERT_TRUE(sender.AwaitEvent(LinkEvent::kUp));
+
+  sender.Send(receiver.address(), PacketOf("goodbye"));
+  sender.network().Stop();
+  sender.Send(receiver.address(), PacketOf("ignored"));
+
+  EXPECT_EQ(receiver.AwaitPackets(2).back().header.view(), "goodbye");
+  EXPECT_THAT(sender.events(), ElementsAre(LinkEvent::kUp));
+}
+
+TEST(GrpcNetworkTest, BadListenAddressIsExplained) {
+  const Endpoint holder({}, /*start=*/false);
+  const auto error_for = [](const std::string& address) {
+    return std::string(GrpcNetwork::Listen({.listen_address = address}).status().message());
+  };
+  EXPECT_THAT(error_for(holder.address()), HasSubstr("Address already in use"));
+  EXPECT_THAT(error_for("127.0.0.1"), HasSubstr("expected HOST:PORT"));
+  EXPECT_THAT(error_for("127.0.0.1:70000"), HasSubstr("expected HOST:PORT"));
+}
+
+}  // namespace
+}  // namespace quorate::raft
