@@ -1,0 +1,10 @@
+quorate_library(cli
+  PUBLIC quorate_base
+  PRIVATE quorate_cluster quorate_management quorate_raft_grpc quorate_server quorate_storage_rocks
+          Boost::headers Threads::Threads)
+
+add_executable(quorate main.cc)
+set_source_files_properties(main.cc serve.cc PROPERTIES
+  COMPILE_DEFINITIONS QUORATE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(quorate PRIVATE quorate_cli CLI11::CLI11 quorate_warnings)
+install(TARGETS quorate)

@@ -1,0 +1,142 @@
+#include "broker/cli/cluster_commands.h"
+
+#include <algorithm>
+#include <thread>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "base/log.h"
+#include "broker/cli/configuration.h"
+#include "broker/management/api.h"
+#include "broker/management/http_client.h"
+
+namespace quorate::cli {
+namespace {
+
+constexpr Duration kTimeout = std::chrono::seconds(15);
+constexpr Duration kPollInterval{200};
+
+using Row = std::vector<std::string>;
+
+std::string FormatTable(const std::vector<Row>& rows) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string table;
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string cell = row[i].empty() ? "-" : row[i];
+      table += cell + (i + 1 < row.size() ? std::string(widths[i] + 2 - cell.size(), ' ') : "\n");
+    }
+  }
+  return table;
+}
+
+std::string StateOf(const cluster::MemberStatus& member) {
+  std::string state = !member.reachable ? "unreachable" : member.ready ? "ready" : "not ready";
+  if (member.leaving) state += ", leaving";
+  if (!member.alarm.empty()) state += ", " + member.alarm;
+  return state;
+}
+
+std::string ReplicasOf(const cluster::GroupStatus& group) {
+  std::vector<std::string> replicas;
+  for (const cluster::ReplicaStatus& replica : group.replicas) {
+    // Only a leader knows these.
+    const std::string detail =
+        Text(" (", replica.voter ? "" : "learner, ", "lag ", replica.lag, ")");
+    replicas.push_back(replica.member + (group.leader.empty() ? "" : detail));
+  }
+  if (group.moving) replicas.emplace_back("moving");
+  return absl::StrJoin(replicas, ", ");
+}
+
+// Returns the body of a successful response. Unavailable means that none came.
+absl::StatusOr<std::string> Ask(const std::string& http, std::string method, std::string path) {
+  const auto address =
+      ParseAddress("--http", FromAbsl(absl::StripSuffix(absl::StripPrefix(http, "http://"), "/")));
+  if (!address.ok()) return address.status();
+  auto response = management::Fetch(
+      address->host, address->port,
+      {std::move(method), std::move(path), management::BasicAuthorization("guest", "guest")},
+      kTimeout);
+  if (!response.ok()) {
+    return absl::UnavailableError(Text("no answer from ", http, " (", response.status().message(),
+                                       "). Give --http the HTTP address of a running node"));
+  }
+  if (response->status / 100 == 2) return std::move(response->body);
+  const std::string reason = management::ReasonOf(response->body);
+  return absl::FailedPreconditionError(
+      reason.empty() ? Text(http, " answered with HTTP status ", response->status) : reason);
+}
+
+absl::StatusOr<management::ClusterReport> AskForReport(const std::string& http) {
+  const auto body = Ask(http, "GET", std::string(management::kClusterPath));
+  if (!body.ok()) return body.status();
+  auto report = management::ParseClusterReport(*body);
+  if (report.ok()) return report;
+  return absl::FailedPreconditionError(Text(http, " does not answer as a Quorate node does"));
+}
+
+}  // namespace
+
+std::string FormatStatus(const cluster::ClusterStatus& status) {
+  std::vector<Row> members = {{"MEMBER", "ADDRESS", "ZONE", "VERSION", "STATE"}};
+  for (const cluster::MemberStatus& member : status.members) {
+    members.push_back({member.name, member.address, member.zone, Text(member.supported_version),
+                       StateOf(member)});
+  }
+  std::vector<Row> groups = {{"GROUP", "LEADER", "TERM", "COMMIT", "QUEUES", "REPLICAS"}};
+  for (const cluster::GroupStatus& group : status.groups) {
+    const bool is_catalog = group.id == kCatalogGroup;
+    const bool led = !group.leader.empty();
+    groups.push_back({is_catalog ? "catalog" : Text("shard ", group.id),
+                      led ? group.leader : "none", led ? Text(group.term) : "",
+                      led ? Text(group.commit) : "", is_catalog ? "" : Text(group.queues),
+                      ReplicasOf(group)});
+  }
+  return Text("Cluster version ", status.version, "\n\n", FormatTable(members), "\n",
+              FormatTable(groups));
+}
+
+absl::Status ShowClusterStatus(const std::string& http, bool as_json, std::ostream& out) {
+  const auto report = AskForReport(http);
+  if (!report.ok()) return report.status();
+  if (report->cluster.members.empty()) {
+    return absl::FailedPreconditionError(
+        Text(report->node, " belongs to no cluster yet. Its log says what it is waiting for"));
+  }
+  out << (as_json ? management::ToJson(*report) : FormatStatus(report->cluster));
+  return absl::OkStatus();
+}
+
+absl::Status RemoveMember(const std::string& http, const std::string& name, bool wait,
+                          std::ostream& out) {
+  if (absl::Status plain = CheckNodeName("NAME", name); !plain.ok()) return plain;
+  auto report = AskForReport(http);
+  if (!report.ok()) return report.status();
+  const bool asking_the_leaver = report->node == name;
+  const auto accepted = Ask(http, "DELETE", Text(management::kMembersPath, name));
+  if (!accepted.ok()) return accepted.status();
+  out << name << " is leaving; its replicas are moving to other members.\n" << std::flush;
+  if (!wait) return absl::OkStatus();
+
+  while (report.ok() &&
+         std::ranges::count(report->cluster.members, name, &cluster::MemberStatus::name) > 0) {
+    std::this_thread::sleep_for(kPollInterval);
+    report = AskForReport(http);
+  }
+  if (report.ok()) {
+    out << name << " has been removed.\n";
+  } else if (asking_the_leaver && absl::IsUnavailable(report.status())) {
+    out << name
+        << " has stopped. 'quorate cluster status' on another node shows that it is gone.\n";
+    return absl::OkStatus();
+  }
+  return report.status();
+}
+
+}  // namespace quorate::cli

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <ostream>
+#include <string>
+
+#include "absl/status/status.h"
+#include "broker/cluster/status.h"
+
+// `quorate cluster ...`, which asks a running node through its HTTP port.
+
+namespace quorate::cli {
+
+absl::Status ShowClusterStatus(const std::string& http, bool as_json, std::ostream& out);
+
+// With `wait`, returns only once the member's replicas have moved and it is gone.
+absl::Status RemoveMember(const std::string& http, const std::string& name, bool wait,
+                          std::ostream& out);
+
+// A table of the members, and one of the groups.
+std::string FormatStatus(const cluster::ClusterStatus& status);
+
+}  // namespace quorate::cli

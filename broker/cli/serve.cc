@@ -1,0 +1,213 @@
+#include "broker/cli/serve.h"
+
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstdlib>
+#include <future>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "base/log.h"
+#include "broker/cli/asio_loop.h"
+#include "broker/cli/random_seed.h"
+#include "broker/cli/resource_monitor.h"
+#include "broker/cli/stop_signal.h"
+#include "broker/cluster/node.h"
+#include "broker/management/api.h"
+#include "broker/management/http_server.h"
+#include "broker/server/listener.h"
+#include "raft/grpc/grpc_network.h"
+#include "storage/rocks/rocks_disk.h"
+
+namespace quorate::cli {
+namespace {
+
+constexpr Duration kResourceCheckPeriod{100};
+// For each step of a clean stop. A node that is cut off from the others can finish none of them.
+constexpr Duration kStopStepLimit = std::chrono::seconds(3);
+
+// No destructor runs, because other threads are still at work. The disk is made to survive that.
+[[noreturn]] void Fail(const absl::Status& status) {
+  LogError(status.message());
+  std::_Exit(EXIT_FAILURE);
+}
+
+template <typename Value>
+Value OrFail(absl::StatusOr<Value> result) {
+  if (!result.ok()) Fail(result.status());
+  return *std::move(result);
+}
+
+// Each client takes a file descriptor, and the usual soft limit is 1024.
+void RaiseFileLimit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// Calls `step` on `target`, and returns what becomes ready when the step says that it is done.
+template <typename Target>
+std::future<void> Begin(Target& target, void (Target::*step)(Task)) {
+  std::promise<void> done;
+  std::future<void> finished = done.get_future();
+  (target.*step)([done = std::move(done)]() mutable { done.set_value(); });
+  return finished;
+}
+
+void Await(const std::future<void>& step, std::string_view name) {
+  if (step.wait_for(kStopStepLimit) == std::future_status::timeout) {
+    LogWarning("gave up on ", name, "; nothing that was confirmed is lost");
+  }
+}
+
+// Answers for the node, also while its data is still being read.
+class NodeBackend final : public management::Backend {
+ public:
+  explicit NodeBackend(std::string name) : name_(std::move(name)) {}
+
+  void Attach(cluster::Node& node) { node_ = &node; }
+
+  bool IsReady() const override {
+    const cluster::Node* node = node_;
+    return node != nullptr && node->ready();
+  }
+
+  void Describe(absl::AnyInvocable<void(const management::ClusterReport&)> done) override {
+    cluster::Node* node = node_;
+    if (node == nullptr) return done({name_});
+    node->Describe([this, done = std::move(done)](cluster::ClusterStatus status) mutable {
+      done({name_, std::move(status)});
+    });
+  }
+
+  void RemoveMember(std::string name, absl::AnyInvocable<void(absl::Status)> done) override {
+    cluster::Node* node = node_;
+    if (node == nullptr) return done(absl::UnavailableError(Text(name_, " is still starting")));
+    node->RemoveMember(std::move(name), std::move(done));
+  }
+
+ private:
+  const std::string name_;
+  std::atomic<cluster::Node*> node_ = nullptr;
+};
+
+// The parts of a running node. It is never destroyed.
+class Process {
+ public:
+  explicit Process(const Configuration& configuration)
+      : configuration_(configuration),
+        loops_(configuration.loops),
+        backend_(configuration.node.name) {}
+
+  // It comes first, so that a port in use leaves no new data directory behind.
+  void BindPorts() {
+    const Address& amqp = configuration_.amqp_listen;
+    listener_ = OrFail(server::Listener::Bind(loops_.front().context(), amqp.host, amqp.port));
+    const Address& http = configuration_.http_listen;
+    http_ = OrFail(management::HttpServer::Listen(http.host, http.port));
+    if (configuration_.cluster_listen) {
+      network_ = OrFail(raft::GrpcNetwork::Listen(
+          {configuration_.cluster_listen->ToString(), configuration_.cluster_secret}));
+    }
+    http_->Start([this](const management::HttpRequest& request, management::Respond respond) {
+      management::HandleRequest(backend_, request, std::move(respond));
+    });
+  }
+
+  void OpenNode() {
+    disk_ = OrFail(storage::OpenRocksDisk({.directory = configuration_.data_directory}));
+    cluster::NodeOptions options = configuration_.node;
+    options.seed = RandomSeed();
+    std::vector<Loop*> loops;
+    loops.reserve(loops_.size());
+    for (AsioLoop& loop : loops_) loops.push_back(&loop);
+    node_ = OrFail(cluster::Node::Open(std::move(options), std::move(loops), *disk_,
+                                       [](const absl::Status& status) {
+                                         if (!status.ok()) Fail(status);
+                                         RequestStop();
+                                       }));
+  }
+
+  void Start() {
+    LogInfo("Quorate ", QUORATE_VERSION, ", node ", configuration_.node.name, ", data in ",
+            configuration_.data_directory.string(), ": accepting AMQP on ",
+            configuration_.amqp_listen.ToString(), ", HTTP on ",
+            configuration_.http_listen.ToString(),
+            network_ ? ", peers on " + configuration_.cluster_listen->ToString() : "");
+    std::vector<server::Listener::Worker> workers;
+    workers.reserve(loops_.size());
+    for (size_t i = 0; i < loops_.size(); ++i) {
+      workers.push_back({&loops_[i].context(), &node_->gateway(i)});
+    }
+    listener_->Start(std::move(workers));
+    node_->Start(network_.get());
+    if (network_) network_->Start(*node_);
+    for (size_t i = 0; i < loops_.size(); ++i) loops_[i].Start(Text("loop-", i));
+    backend_.Attach(*node_);
+  }
+
+  void WatchResourcesUntilStopped() {
+    ResourceLimits limits = DefaultLimits(configuration_.data_directory);
+    limits.memory = configuration_.memory_limit.value_or(limits.memory);
+    limits.disk_free = configuration_.disk_free_limit.value_or(limits.disk_free);
+    ResourceAlarm alarm(limits);
+    do {
+      // What has been freed still counts until the allocator gives it back.
+      if (alarm.low_on_memory()) malloc_trim(0);
+      const ResourceUsage usage = MeasureUsage(configuration_.data_directory);
+      if (std::optional<std::string> reason = alarm.Update(usage)) {
+        Log(reason->empty() ? LogLevel::kInfo : LogLevel::kWarning,
+            reason->empty() ? "the alarm is over" : *reason + ", so publishers are blocked", ": ",
+            usage.memory >> 20, " MiB of memory in use (--memory-limit is ", limits.memory >> 20,
+            " MiB), ", usage.disk_free >> 20, " MiB of disk free (--disk-free-limit is ",
+            limits.disk_free >> 20, " MiB)");
+        node_->SetAlarm(*std::move(reason));
+      }
+    } while (!WaitForStop(kResourceCheckPeriod));
+  }
+
+  void Stop() {
+    LogInfo("stopping");
+    const std::future<void> handed_over = Begin(*node_, &cluster::Node::HandOver);
+    Await(Begin(*listener_, &server::Listener::Shutdown), "closing connections in order");
+    Await(handed_over, "handing over leadership");
+    Await(Begin(*node_, &cluster::Node::Stop), "the last checkpoint");
+    if (network_) network_->Stop();
+    LogInfo("stopped");
+  }
+
+ private:
+  const Configuration& configuration_;
+  std::vector<AsioLoop> loops_;
+  NodeBackend backend_;
+  std::unique_ptr<server::Listener> listener_;
+  std::unique_ptr<management::HttpServer> http_;
+  std::unique_ptr<raft::GrpcNetwork> network_;
+  std::unique_ptr<storage::Disk> disk_;
+  std::unique_ptr<cluster::Node> node_;
+};
+
+}  // namespace
+
+void Serve(const Configuration& configuration) {
+  ExitOnStopSignal();
+  // Whatever reads the log may go away.
+  std::signal(SIGPIPE, SIG_IGN);
+  RaiseFileLimit();
+
+  Process process(configuration);
+  process.BindPorts();
+  process.OpenNode();
+  DeferStopSignal();
+  process.Start();
+  process.WatchResourcesUntilStopped();
+  process.Stop();
+  std::_Exit(EXIT_SUCCESS);
+}
+
+}  // namespace quorate::cli

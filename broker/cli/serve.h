@@ -1,0 +1,11 @@
+#pragma once
+
+#include "broker/cli/configuration.h"
+
+namespace quorate::cli {
+
+// Runs a node, then ends the process: with status 0 after SIGTERM, SIGINT or its removal from the
+// cluster, and otherwise with status 1 after a line that says why.
+[[noreturn]] void Serve(const Configuration& configuration);
+
+}  // namespace quorate::cli
