@@ -1,2 +1,5 @@
-quorate_library(raft PUBLIC quorate_base quorate_proto)
+quorate_library(raft PUBLIC quorate_base quorate_proto TEST quorate_raft_testing)
 add_subdirectory(grpc)
+if(BUILD_TESTING)
+  add_subdirectory(testing)
+endif()

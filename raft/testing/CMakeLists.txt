@@ -1,0 +1,1 @@
+quorate_library(raft_testing PUBLIC quorate_raft)
