@@ -60,6 +60,9 @@ ExchangeSettings ReadExchangeSettings(const proto::ExchangeDefinition& definitio
   if (reader.Bool("x-message-deduplication").value_or(false)) {
     reader.Refuse("x-message-deduplication", "only queues deduplicate");
   }
+  if (reader.Bool("x-delayed-exchange").value_or(false)) {
+    reader.Refuse("x-delayed-exchange", "use the exchange type 'x-delayed-message'");
+  }
   settings.refusal = reader.refusal();
   return settings;
 }

@@ -71,8 +71,9 @@ void RefuseUnimplemented(ArgumentReader& reader) {
                                       "x-stream-filter-size-bytes", "x-initial-cluster-size"}) {
     if (reader.Has(name)) reader.Refuse(name, "stream queues are not implemented");
   }
-  if (reader.Has("x-deduplication-header")) {
-    reader.Refuse("x-deduplication-header", "choosing another header is not implemented");
+  for (const std::string_view name : {"x-consumer-disconnected-timeout", "x-selector-fields",
+                                      "x-deduplication-header", "x-delayed-retry-multiplier"}) {
+    if (reader.Has(name)) reader.Refuse(name, "this argument is not implemented");
   }
 }
 
@@ -83,6 +84,7 @@ void CheckHints(ArgumentReader& reader) {
   reader.NonNegative("x-max-in-memory-length");
   reader.NonNegative("x-max-in-memory-bytes");
   reader.Positive("x-quorum-initial-group-size");
+  reader.Positive("x-quorum-target-group-size");
   reader.Choice("x-queue-leader-locator", {"client-local", "balanced", "random", "least-leaders"});
 }
 
@@ -90,8 +92,9 @@ void ReadLimits(ArgumentReader& reader, Config& config) {
   if (const auto ttl = reader.NonNegative("x-message-ttl", kMaxMilliseconds)) {
     config.set_message_ttl_ms(*ttl);
   }
-  if (const auto idle = reader.Positive("x-expires", kMaxMilliseconds))
+  if (const auto idle = reader.Positive("x-expires", kMaxMilliseconds)) {
     config.set_expires_ms(*idle);
+  }
   if (const auto length = reader.NonNegative("x-max-length")) config.set_max_length(*length);
   if (const auto bytes = reader.NonNegative("x-max-length-bytes")) {
     config.set_max_length_bytes(*bytes);

@@ -37,17 +37,17 @@ StateRecord RecordOf(const Exchange& exchange) {
   definition.set_auto_delete(exchange.auto_delete);
   definition.set_internal(exchange.internal);
   definition.set_arguments(exchange.arguments);
-  if (exchange.delayed_queue)
+  if (exchange.delayed_queue) {
     *definition.mutable_delayed_queue() = ToProto(*exchange.delayed_queue);
+  }
   return {std::move(key), definition.SerializeAsString()};
 }
 
 StateRecord RecordOf(const BindingNode& binding) {
-  const bool to_exchange = binding.exchange != nullptr;
   std::string key(kBindingKeyPrefix);
   amqp::PutShortString(key, binding.source->vhost);
   amqp::PutShortString(key, binding.source->name);
-  key.push_back(to_exchange ? 'e' : 'q');
+  key.push_back(binding.to_exchange ? 'e' : 'q');
   amqp::PutShortString(key, binding.destination);
   amqp::PutShortString(key, binding.key);
   key.append(binding.arguments);
@@ -56,7 +56,7 @@ StateRecord RecordOf(const BindingNode& binding) {
   definition.set_vhost(std::string(binding.source->vhost));
   definition.set_source(binding.source->name);
   definition.set_destination(std::string(binding.destination));
-  definition.set_to_exchange(to_exchange);
+  definition.set_to_exchange(binding.to_exchange);
   definition.set_routing_key(binding.key);
   definition.set_arguments(binding.arguments);
   return {std::move(key), definition.SerializeAsString()};

@@ -80,6 +80,7 @@ QueueNode* TopologyState::FindQueue(QueueRef ref) const {
 
 BindingNode TopologyState::Resolve(const proto::BindingDefinition& definition) const {
   BindingNode binding;
+  binding.to_exchange = definition.to_exchange();
   binding.key = definition.routing_key();
   binding.arguments = amqp::TableView(definition.arguments()).Canonical();
   const Vhost* host = FindVhost(definition.vhost());

@@ -31,7 +31,7 @@ struct Vhost;
 struct BindingNode : routing::Binding {
   auto identity() const {
     return std::tuple<bool, std::string_view, std::string_view, std::string_view>(
-        exchange != nullptr, destination, key, arguments);
+        to_exchange, destination, key, arguments);
   }
   bool operator<(const BindingNode& other) const { return identity() < other.identity(); }
 

@@ -200,8 +200,9 @@ void TopologyAdmin::Install(bool replicated, proto::QueueConfig config,
                   gateway_.ChangeTopology(
                       std::move(declaration), [this, made, done = std::move(done)](
                                                   const proto::TopologyResult& result) mutable {
-                        if (!result.changed())
+                        if (!result.changed()) {
                           gateway_.Call(made.shard, DeleteCommand(made), nullptr);
+                        }
                         done(result);
                       });
                 });

@@ -59,8 +59,10 @@ std::optional<std::string> HashRouter::FindFault(const Binding& binding) const {
 }
 
 void HashRouter::Add(const Binding& binding) {
-  candidates_[&binding] = {HashBytes(binding.destination),
-                           static_cast<double>(WeightOf(binding).value_or(1))};
+  // A queue and an exchange may share a name. Equal draws would be decided by their addresses,
+  // which differ between nodes.
+  const uint64_t seed = HashBytes(binding.destination) + (binding.to_exchange ? 1 : 0);
+  candidates_[&binding] = {seed, static_cast<double>(WeightOf(binding).value_or(1))};
 }
 
 void HashRouter::Remove(const Binding& binding) { candidates_.erase(&binding); }

@@ -18,6 +18,7 @@ struct Binding {
   std::string key;
   // The fields of an AMQP table.
   std::string arguments;
+  bool to_exchange = false;
 };
 
 using Matches = std::vector<const Binding*>;
