@@ -11,19 +11,23 @@ bool ForwardMarks::Offer(QueueId target, const ForwardMark& message, StreamId se
   Mark& mark = Use({RecordKind::kForwardMark, target.value(), message.source.shard.value(),
                     message.source.id.value()},
                    now);
+  if (message.floor > mark.floor) {
+    mark.floor = message.floor;
+    mark.accepted.RemoveBelow(mark.floor);
+  }
   const auto refusal = std::find_if(mark.refusals.begin(), mark.refusals.end(),
                                     [sender](const auto& each) { return each.first == sender; });
   if (refusal != mark.refusals.end()) {
     const bool started_again = message.number <= refusal->second || message.floor > refusal->second;
-    if (!started_again) return message.number <= mark.accepted;
+    if (!started_again) return mark.Has(message.number);
     mark.refusals.erase(refusal);
   }
-  if (message.number <= mark.accepted) return true;
+  if (mark.Has(message.number)) return true;
   if (!enqueue()) {
     mark.refusals.emplace_back(sender, message.number);
     return false;
   }
-  mark.accepted = message.number;
+  mark.accepted.Add({message.number, message.number + 1});
   return true;
 }
 
@@ -45,7 +49,12 @@ void ForwardMarks::ForgetSenders(absl::FunctionRef<bool(Incarnation)> has_ended)
 bool ForwardMarks::Save(const RecordKey& key, proto::SavedForwardMark& saved) const {
   const auto found = marks_.find(key);
   if (found == marks_.end()) return false;
-  saved.set_accepted(found->second.accepted);
+  uint64_t position = found->second.floor;
+  saved.set_floor(position);
+  for (const auto& [begin, end] : found->second.accepted.runs()) {
+    saved.add_gap(begin - std::exchange(position, end));
+    saved.add_count(end - begin);
+  }
   saved.set_used_at(ToMilliseconds(found->second.used_at));
   for (const auto& [sender, number] : found->second.refusals) {
     proto::SavedForwardMark::Refusal& refusal = *saved.add_refusals();
@@ -56,15 +65,23 @@ bool ForwardMarks::Save(const RecordKey& key, proto::SavedForwardMark& saved) co
   return true;
 }
 
-void ForwardMarks::Restore(const RecordKey& key, const proto::SavedForwardMark& saved) {
+bool ForwardMarks::Restore(const RecordKey& key, const proto::SavedForwardMark& saved) {
+  if (saved.gap_size() != saved.count_size()) return false;
   Mark& mark = marks_[key];
-  mark.accepted = saved.accepted();
+  mark.floor = saved.floor();
+  IdRange run{.end = mark.floor};
+  for (int i = 0; i < saved.gap_size(); ++i) {
+    run.begin = run.end + saved.gap(i);
+    run.end = run.begin + saved.count(i);
+    mark.accepted.Add(run);
+  }
   mark.used_at = FromMilliseconds(saved.used_at());
   for (const proto::SavedForwardMark::Refusal& refusal : saved.refusals()) {
     mark.refusals.emplace_back(StreamId{Incarnation(refusal.incarnation()), refusal.loop()},
                                refusal.number());
   }
   by_use_.emplace(mark.used_at, key);
+  return true;
 }
 
 ForwardMarks::Mark& ForwardMarks::Use(const RecordKey& key, WallTime now) {

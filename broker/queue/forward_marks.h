@@ -12,6 +12,7 @@
 #include "base/ids.h"
 #include "base/time.h"
 #include "broker/queue/batch.h"
+#include "broker/queue/id_set.h"
 #include "broker/queue/ledger.h"
 #include "proto/shard_state.pb.h"
 
@@ -38,11 +39,17 @@ class ForwardMarks {
 
   // Returns false if there is no such mark.
   bool Save(const RecordKey& key, proto::SavedForwardMark& saved) const;
-  void Restore(const RecordKey& key, const proto::SavedForwardMark& saved);
+  // Returns false if it is malformed.
+  bool Restore(const RecordKey& key, const proto::SavedForwardMark& saved);
 
  private:
   struct Mark {
-    uint64_t accepted = 0;
+    bool Has(uint64_t number) const { return number < floor || accepted.Contains(number); }
+
+    uint64_t floor = 0;
+    // From the floor on, so no more than a sender has in flight. The highest number alone would not
+    // do: a message that another queue refused can be routed here after later ones.
+    IdSet accepted;
     WallTime used_at;
     // For each sender, the number after which it is refused. It is kept by sender because an old
     // leader's messages may arrive among a new one's, and must not skip over those refused.

@@ -32,6 +32,12 @@ bool IdSet::Remove(IdRange ids) {
   return true;
 }
 
+void IdSet::RemoveBelow(uint64_t id) {
+  const IdRange straddling = RunAround(id);
+  runs_.erase(runs_.begin(), runs_.lower_bound(id));
+  if (id < straddling.end) runs_[id] = straddling.end;
+}
+
 IdRange IdSet::RunAround(uint64_t id) const {
   auto run = runs_.upper_bound(id);
   if (run == runs_.begin()) return {};

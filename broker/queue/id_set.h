@@ -21,6 +21,8 @@ class IdSet {
   void Add(IdRange ids);
   // Returns false, changing nothing, unless all of `ids` are present.
   bool Remove(IdRange ids);
+  void RemoveBelow(uint64_t id);
+  bool Contains(uint64_t id) const { return id < RunAround(id).end; }
   // The run that contains `id`, or an empty range.
   IdRange RunAround(uint64_t id) const;
 

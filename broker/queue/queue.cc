@@ -59,19 +59,20 @@ QueueCounts Queue::Counts() const {
           .consumers = consumers_.subscriber_count()};
 }
 
-Queue::Admission Queue::Enqueue(const Record& record, SharedBytes encoded) {
+Queue::Admission Queue::Enqueue(const Record& record, SharedBytes encoded, Sender sender) {
   const WallTime now = context_.now;
   const bool deduplicated = deduplicator_ != nullptr && record.deduplication_id;
   if (deduplicated && deduplicator_->HasSeen(*record.deduplication_id, now)) {
     return Admission::kAccepted;
   }
   if (MustRefuse(config_, ready_, record.body.size())) {
-    if (config_.overflow() != proto::QueueConfig::REJECT_PUBLISH_DLX || !config_.dead_letters()) {
-      return Admission::kRefused;
+    if (config_.overflow() == proto::QueueConfig::REJECT_PUBLISH_DLX && config_.dead_letters()) {
+      AddToOutbox(kRefusedLane, Park(kRefusedLane, record, std::move(encoded)),
+                  OutboxReason::kMaxLength);
+      return Admission::kRefusedAndDeadLettered;
     }
-    AddToOutbox(kRefusedLane, Park(kRefusedLane, record, std::move(encoded)),
-                OutboxReason::kMaxLength);
-    return Admission::kRefusedAndDeadLettered;
+    // An outbox waits for room, and would wait forever with what even the empty queue cannot hold.
+    if (sender == Sender::kClient || has_ready()) return Admission::kRefused;
   }
   if (deduplicated) deduplicator_->Remember(*record.deduplication_id, now);
 

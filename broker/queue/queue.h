@@ -46,6 +46,7 @@ class Queue {
  public:
   using Outcome = proto::ShardCommand::Settle::Outcome;
   enum class Admission { kAccepted, kRefused, kRefusedAndDeadLettered };
+  enum class Sender { kClient, kOutbox };
 
   Queue(QueueId id, proto::QueueConfig config, Incarnation creator, QueueContext& context);
 
@@ -58,7 +59,7 @@ class Queue {
   bool has_ready() const { return ready_.messages > 0; }
 
   // `encoded` is the encoding of `record`. A duplicate is accepted and dropped.
-  Admission Enqueue(const Record& record, SharedBytes encoded);
+  Admission Enqueue(const Record& record, SharedBytes encoded, Sender sender);
 
   // Does what is due, delivers what it can and enforces the limits, as far as the budget goes.
   [[nodiscard]] bool Advance();

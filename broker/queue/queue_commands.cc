@@ -113,7 +113,8 @@ bool EntryRunner::Publish(const Command& command) {
 
 bool EntryRunner::Offer(const Command& command, Queue& queue, const Record& record) {
   const auto enqueue = [&] {
-    return queue.Enqueue(record, bytes_.Share(batch_.messages[message_].record));
+    return queue.Enqueue(record, bytes_.Share(batch_.messages[message_].record),
+                         command.has_forward() ? Queue::Sender::kOutbox : Queue::Sender::kClient);
   };
   if (!command.has_forward()) return enqueue() == Queue::Admission::kAccepted;
 

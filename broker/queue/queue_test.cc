@@ -304,6 +304,25 @@ TEST_F(QueueTest, RefusalLapsesOnceTheSourceHasMovedOn) {
   EXPECT_EQ(Forward(target, "c", 3, 3), "");
 }
 
+TEST_F(QueueTest, MessageReroutedBehindLaterOnesIsNoDuplicate) {
+  const QueueId target = Create();
+  Forward(target, "b", 2, 1);
+  Forward(target, "de", 4, 1);
+  CheckpointAndRestart();
+  Forward(target, "cdef", 3, 2);
+  Forward(target, "ab", 1, 1);
+  EXPECT_EQ(Contents(target), "bdecf");
+}
+
+TEST_F(QueueTest, ForwardedMessageThatCouldNeverFitEntersTheEmptyQueue) {
+  config_.set_max_length_bytes(0);
+  config_.set_overflow(proto::QueueConfig::REJECT_PUBLISH);
+  const QueueId target = Create();
+  EXPECT_EQ(Publish(target, "x"), "x");
+  EXPECT_EQ(Forward(target, "ab", 1, 1), "b");
+  EXPECT_EQ(Contents(target), "a");
+}
+
 TEST_F(QueueTest, MarksOfSourcesThatCameAndWentAreForgotten) {
   const QueueId target = Create();
   const auto forward_from_new_sources = [&](size_t count) {

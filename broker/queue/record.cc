@@ -9,7 +9,8 @@ constexpr uint8_t kHasTtl = 1;
 constexpr uint8_t kHasDelay = 2;
 constexpr uint8_t kHasDeduplicationId = 4;
 constexpr uint8_t kHasHiddenKeys = 8;
-constexpr uint8_t kAllFlags = 15;
+constexpr uint8_t kDeadLettered = 16;
+constexpr uint8_t kAllFlags = 31;
 
 // Far beyond any real wait, and small enough to add to any stamp.
 constexpr uint64_t kLongestWaitMs = uint64_t{1} << 60;
@@ -30,7 +31,8 @@ Duration ReadWait(ByteReader& reader) {
 void AppendRecord(const Record& record, std::string& out) {
   out.push_back(static_cast<char>((record.ttl ? kHasTtl : 0) | (record.delay ? kHasDelay : 0) |
                                   (record.deduplication_id ? kHasDeduplicationId : 0) |
-                                  (record.hidden_keys ? kHasHiddenKeys : 0)));
+                                  (record.hidden_keys ? kHasHiddenKeys : 0) |
+                                  (record.dead_lettered ? kDeadLettered : 0)));
   out.push_back(static_cast<char>(record.priority));
   if (record.ttl) PutVarint(out, record.ttl->count());
   if (record.delay) PutVarint(out, record.delay->count());
@@ -46,6 +48,7 @@ Record ReadRecord(ByteReader& reader) {
   Record record;
   const auto flags = reader.Fixed<uint8_t>();
   if (flags > kAllFlags) reader.Fail();
+  record.dead_lettered = (flags & kDeadLettered) != 0;
   record.priority = reader.Fixed<uint8_t>();
   if ((flags & kHasTtl) != 0) record.ttl = ReadWait(reader);
   if ((flags & kHasDelay) != 0) record.delay = ReadWait(reader);

@@ -15,9 +15,9 @@ namespace quorate::queue {
 // encoded once, where it is published. What a queue decides on stands beside the AMQP properties,
 // so that no state machine parses those.
 //
-// Encoding: a byte of flags, one for each optional field that is present; a byte of priority; those
-// optional fields; then exchange, routing key, properties and body. Numbers are varints, and bytes
-// follow their varint length.
+// Encoding: a byte of flags, for each optional field that is present and for `dead_lettered`; a
+// byte of priority; those optional fields; then exchange, routing key, properties and body. Numbers
+// are varints, and bytes follow their varint length.
 struct Record {
   std::string_view exchange;
   std::string_view routing_key;
@@ -34,6 +34,8 @@ struct Record {
   // The BCC header's keys, which dead-lettering needs and consumers must not see. Each follows a
   // byte of length.
   std::optional<std::string_view> hidden_keys;
+  // Its x-death header is the broker's own, and `hidden_keys` has its CC keys too.
+  bool dead_lettered = false;
 
   bool operator==(const Record&) const = default;
 };

@@ -117,7 +117,8 @@ class RandomRun {
     const std::vector<QueueId> targets(chosen.begin(), chosen.end());
     const bool forwarded = OneIn(6);
     ForwardMark mark{.source = {GroupId(9), QueueId(Below(2))}};
-    mark.number = mark.floor = 1 + log_.size() + Below(10);
+    mark.floor = 1 + log_.size() + Below(10);
+    mark.number = mark.floor + Below(10);
     for (uint64_t left = 1 + Below(OneIn(12) ? 200 : 8); left > 0; --left, ++mark.number) {
       const std::string body = Text("m", ++published_);
       const std::string id = Text(Below(300));

@@ -134,9 +134,7 @@ bool Restore(ShardState& state, const RecordKey& key, std::string_view value) {
   if (key.kind == RecordKind::kShard) return RestoreShard(state, value);
   if (key.kind == RecordKind::kForwardMark) {
     proto::SavedForwardMark saved;
-    if (!ParseRecord(value, saved)) return false;
-    state.forward_marks.Restore(key, saved);
-    return true;
+    return ParseRecord(value, saved) && state.forward_marks.Restore(key, saved);
   }
   if (key.kind >= RecordKind::kStream) return RestoreOfStream(state, key, value);
   const QueueId id(key.owner);

@@ -1,0 +1,79 @@
+#include "broker/queue/departure.h"
+
+#include "broker/amqp/strings.h"
+
+namespace quorate::queue {
+
+absl::Status Departure::Prepare(const proto::QueueConfig::Route& route,
+                                const OutboxMessage& message) {
+  ByteReader reader(message.record.view());
+  record_ = ReadRecord(reader);
+  if (!reader.ok()) return absl::DataLossError("its record is malformed");
+  absl::StatusOr<amqp::Properties> properties = amqp::Properties::Parse(record_.properties);
+  if (!properties.ok()) return properties.status();
+
+  ReadKeys(*properties);
+  if (message.reason == OutboxReason::kDue) {
+    EndDelay(*properties);
+  } else {
+    DeadLetter(route, message, *properties);
+  }
+  record_.properties = properties_;
+  return absl::OkStatus();
+}
+
+void Departure::ReadKeys(const amqp::Properties& properties) {
+  extra_keys_.clear();
+  for (ByteReader reader(record_.hidden_keys.value_or("")); reader.ok() && !reader.empty();) {
+    extra_keys_.push_back(amqp::ReadShortString(reader));
+  }
+  visible_keys_.assign(1, record_.routing_key);
+  const auto copies = properties.FindHeader("CC").value_or(amqp::FieldView()).AsArray();
+  if (!copies) return;
+  // A dead letter keeps its CC header even once a dead-letter routing key has replaced those keys.
+  if (record_.dead_lettered && extra_keys_.empty()) return;
+  for (const amqp::FieldView item : *copies) {
+    const auto key = item.AsString();
+    if (!key) continue;
+    visible_keys_.push_back(*key);
+    if (!record_.dead_lettered) extra_keys_.push_back(*key);
+  }
+}
+
+// As with RabbitMQ's plugin, a negative x-delay says how long the message has waited. It also keeps
+// a copy that is published again from waiting again.
+void Departure::EndDelay(amqp::Properties& properties) {
+  amqp::Table headers(properties.headers.value_or(amqp::TableView()));
+  headers.Set("x-delay", amqp::FieldValue::Integer(-record_.delay.value_or(Duration(0)).count()));
+  properties.headers = headers.view();
+  properties_ = properties.Encode();
+  record_.delay.reset();
+}
+
+void Departure::DeadLetter(const proto::QueueConfig::Route& route, const OutboxMessage& message,
+                           amqp::Properties& properties) {
+  history_.Record(properties.headers.value_or(amqp::TableView()), record_.dead_lettered,
+                  {.queue = route.queue(),
+                   .reason = message.reason,
+                   .time = message.time,
+                   .exchange = record_.exchange,
+                   .routing_keys = visible_keys_,
+                   .expiration = properties.expiration});
+  properties.headers = history_.headers();
+  properties.expiration.reset();
+  properties_ = properties.Encode();
+
+  record_.dead_lettered = true;
+  record_.ttl.reset();
+  record_.exchange = route.exchange();
+  if (route.has_routing_key()) {
+    record_.routing_key = route.routing_key();
+    extra_keys_.clear();
+  }
+  hidden_keys_.clear();
+  for (const std::string_view key : extra_keys_) amqp::PutShortString(hidden_keys_, key);
+  record_.hidden_keys.reset();
+  if (!extra_keys_.empty()) record_.hidden_keys = hidden_keys_;
+}
+
+}  // namespace quorate::queue
