@@ -223,6 +223,14 @@ TEST(MethodTest, NeighbouringBitsShareAByte) {
             "\0\x32\0\x0a\0\0\1q\x12\0\0\0\0"sv);
 }
 
+TEST(MethodTest, NamesMustBeUtf8) {
+  EXPECT_TRUE(HasUtf8Names(QueueBind{.queue = "a\0"sv, .routing_key = "é€😀"}));
+  // Cut short, a stray continuation, overlong, a surrogate, and beyond U+10FFFF.
+  for (const char* key : {"a\xc3", "\x80", "\xc0\x80", "\xed\xa0\x80", "\xf4\x90\x80\x80"}) {
+    EXPECT_FALSE(HasUtf8Names(QueueBind{.routing_key = key}));
+  }
+}
+
 TEST(MethodTest, RandomMethodsRoundTripAndNoOtherLengthParses) {
   for (uint64_t seed = 0; seed < 100; ++seed) {
     SCOPED_TRACE(seed);

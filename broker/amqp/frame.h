@@ -11,6 +11,8 @@
 namespace quorate::amqp {
 
 inline constexpr std::string_view kProtocolHeader("AMQP\x00\x00\x09\x01", 8);
+// AMQP 0-9's, which clients such as aioamqp send before they speak 0-9-1.
+inline constexpr std::string_view kOlderProtocolHeader("AMQP\x01\x01\x00\x09", 8);
 
 // A frame is a type, a channel and a size; then the payload; then kFrameEnd.
 inline constexpr size_t kFramePrefixSize = 7;

@@ -40,6 +40,16 @@ std::optional<Method> ParseMethod(std::string_view payload) {
   return method;
 }
 
+// Whether all its short strings are UTF-8, as the specification requires.
+template <typename Method>
+bool HasUtf8Names(const Method& method) {
+  bool valid = true;
+  boost::pfr::for_each_field(method, [&]<typename Field>(const Field& field) {
+    if constexpr (std::is_same_v<Field, std::string_view>) valid = valid && IsUtf8(field);
+  });
+  return valid;
+}
+
 // Appends a whole frame.
 template <typename Method>
 void AppendMethod(std::string& out, uint16_t channel, const Method& method) {

@@ -22,6 +22,8 @@ constexpr std::string_view FitShortString(std::string_view text) {
   return text.substr(0, size);
 }
 
+bool IsUtf8(std::string_view text);
+
 // Cuts `text` if it is too long.
 inline void PutShortString(std::string& out, std::string_view text) {
   text = FitShortString(text);

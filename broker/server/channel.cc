@@ -78,7 +78,9 @@ void Channel::HandleWhileClosed(const amqp::Frame& frame) {
     // A client that answers the broker's close before it has sent its own.
     host_.Send(number_, amqp::ChannelCloseOk{});
   } else {
-    host_.Fail({{amqp::ReplyCode::kChannelError, "expected 'channel.open'"}, id});
+    const auto code = frame.type == amqp::FrameType::kMethod ? amqp::ReplyCode::kChannelError
+                                                             : amqp::ReplyCode::kUnexpectedFrame;
+    host_.Fail({{code, "expected 'channel.open'"}, id});
     state_ = State::kAwaitingCloseOk;
   }
   host_.Wake(number_);

@@ -6,14 +6,17 @@ namespace quorate::server {
 
 void ChannelContext::AfterWaits(Task then) {
   if (!waiting()) return then();
-  CHECK(!after_waits_);
-  after_waits_ = std::move(then);
+  after_waits_.push_back(std::move(then));
 }
 
 void ChannelContext::EndWait() {
   --waits_;
   Wake();
-  if (!waiting() && after_waits_) std::exchange(after_waits_, nullptr)();
+  while (!waiting() && !after_waits_.empty()) {
+    Task then = std::move(after_waits_.front());
+    after_waits_.pop_front();
+    then();
+  }
 }
 
 void ChannelContext::Fail(amqp::Error error) {

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "base/fifo.h"
 #include "broker/server/channel_host.h"
 
 namespace quorate::server {
@@ -52,7 +53,7 @@ class ChannelContext {
   auto Await() {
     return Await([](const auto&... /*results*/) {});
   }
-  // Runs `then`, perhaps at once, when every such callback has been called. One at a time.
+  // Runs `then`, perhaps at once, when every such callback has been called.
   void AfterWaits(Task then);
   bool waiting() const { return waits_ > 0; }
 
@@ -82,7 +83,7 @@ class ChannelContext {
   // Callbacks hold it weakly.
   const std::shared_ptr<ChannelContext*> self_ = std::make_shared<ChannelContext*>(this);
   size_t waits_ = 0;
-  Task after_waits_;
+  Fifo<Task> after_waits_;
   amqp::MethodId method_ = 0;
   std::optional<Failure> failure_;
   uint64_t last_delivery_tag_ = 0;

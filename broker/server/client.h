@@ -16,7 +16,8 @@ struct Client {
   std::string user;
   std::string vhost;
 
-  uint32_t frame_max = 4 * amqp::kMinFrameMax;
+  // RabbitMQ's, until the client has chosen.
+  uint32_t frame_max = 2 * amqp::kMinFrameMax;
   uint16_t channel_max = 0;
   uint16_t heartbeat_seconds = 0;
 

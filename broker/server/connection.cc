@@ -82,8 +82,9 @@ void Connection::AdvanceChannels() {
     channel.woken = true;
     const bool stalled = !channel.Advance(MayHandleFrames());
     channel.woken = false;
-    if (stalled && std::ranges::find(stalled_, number) == stalled_.end())
+    if (stalled && std::ranges::find(stalled_, number) == stalled_.end()) {
       stalled_.push_back(number);
+    }
     if (channel.finished()) channels_.erase(found);
   }
 }
@@ -162,7 +163,7 @@ size_t Connection::Parse(std::string_view bytes) {
 
 size_t Connection::ParseProtocolHeader(std::string_view bytes) {
   if (bytes.size() < amqp::kProtocolHeader.size()) return 0;
-  if (bytes.starts_with(amqp::kProtocolHeader)) {
+  if (bytes.starts_with(amqp::kProtocolHeader) || bytes.starts_with(amqp::kOlderProtocolHeader)) {
     handshake_.Start();
     state_ = State::kHandshake;
   } else {
@@ -189,7 +190,8 @@ void Connection::RefuseFrame(const amqp::ParsedFrame& parsed) {
 
 void Connection::HandleFrame(const amqp::Frame& frame) {
   if (frame.type == FrameType::kHeartbeat) {
-    if (frame.channel != 0) Refuse({{ReplyCode::kFrameError, "heartbeats belong on channel 0"}});
+    if (frame.channel != 0)
+      Refuse({{ReplyCode::kUnexpectedFrame, "heartbeats belong on channel 0"}});
   } else if (frame.channel == 0) {
     if (frame.type == FrameType::kMethod) return HandleConnectionMethod(frame.payload);
     Refuse({{ReplyCode::kUnexpectedFrame, "content on channel 0"}});
@@ -227,7 +229,7 @@ void Connection::HandleConnectionMethod(std::string_view payload) {
     // Passwords do not expire, so there is nothing to renew.
     Send(0, amqp::ConnectionUpdateSecretOk{});
   } else {
-    Refuse({UnexpectedMethod(id), id});
+    Refuse({{ReplyCode::kChannelError, Text(DescribeMethod(id), " on an open connection")}, id});
   }
 }
 

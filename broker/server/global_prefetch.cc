@@ -4,8 +4,9 @@
 
 namespace quorate::server {
 
-void GlobalPrefetch::OnHungry(ConsumerId consumer) {
-  if (std::ranges::find(hungry_, consumer) == hungry_.end()) hungry_.push_back(consumer);
+void GlobalPrefetch::OnHungry(ConsumerId consumer, bool counts) {
+  std::vector<ConsumerId>& hungry = counts ? hungry_ : hungry_uncounted_;
+  if (std::ranges::find(hungry, consumer) == hungry.end()) hungry.push_back(consumer);
 }
 
 void GlobalPrefetch::OnLoanEnded(ConsumerId consumer, uint32_t credit) {
@@ -18,11 +19,14 @@ void GlobalPrefetch::OnLoanEnded(ConsumerId consumer, uint32_t credit) {
 void GlobalPrefetch::Forget(ConsumerId consumer) {
   lent_.erase(consumer);
   std::erase(hungry_, consumer);
+  std::erase(hungry_uncounted_, consumer);
 }
 
 std::vector<GlobalPrefetch::Loan> GlobalPrefetch::Lend() {
   uint64_t used = unsettled_;
   for (const auto& [consumer, credit] : lent_) used += credit;
+
+  if (used >= limit_) return {};
 
   std::vector<Loan> loans;
   while (used < limit_ && loans.size() < hungry_.size()) {
@@ -34,6 +38,8 @@ std::vector<GlobalPrefetch::Loan> GlobalPrefetch::Lend() {
     used += credit;
   }
   hungry_.erase(hungry_.begin(), hungry_.begin() + std::ssize(loans));
+  for (const ConsumerId consumer : hungry_uncounted_) loans.push_back({consumer, UINT32_MAX});
+  hungry_uncounted_.clear();
   return loans;
 }
 

@@ -27,7 +27,9 @@ class GlobalPrefetch {
   void OnDelivered() { ++unsettled_; }
   void OnSettled(uint64_t count) { unsettled_ -= count; }
 
-  void OnHungry(ConsumerId consumer);
+  // As in RabbitMQ, a consumer whose deliveries do not count still waits while the limit is
+  // reached.
+  void OnHungry(ConsumerId consumer, bool counts = true);
   // The deliveries that a loan caused have been counted by now.
   void OnLoanEnded(ConsumerId consumer, uint32_t credit);
   // Takes back whatever was lent to a consumer that will say no more.
@@ -42,6 +44,7 @@ class GlobalPrefetch {
   absl::btree_map<ConsumerId, uint64_t> lent_;
   // The one that has waited longest comes first.
   std::vector<ConsumerId> hungry_;
+  std::vector<ConsumerId> hungry_uncounted_;
 };
 
 }  // namespace quorate::server

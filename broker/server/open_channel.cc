@@ -21,6 +21,23 @@ std::string_view Describe(FrameType type) {
   return type == FrameType::kHeader ? "a content header" : "a content body";
 }
 
+// Fails the channel if it returns nothing.
+template <typename Method>
+std::optional<Method> Parse(ChannelContext& context, std::string_view payload) {
+  // As in RabbitMQ, a message's routing key may be any bytes.
+  constexpr bool kTakesAnyBytes =
+      std::is_same_v<Method, amqp::BasicPublish> || std::is_same_v<Method, amqp::ChannelClose>;
+  std::optional<Method> method = amqp::ParseMethod<Method>(payload);
+  if (!method) {
+    context.Fail(MalformedMethod(Method::kId));
+  } else if (!kTakesAnyBytes && !amqp::HasUtf8Names(*method)) {
+    context.Fail({ReplyCode::kFrameError,
+                  Text("a name or key in ", DescribeMethod(Method::kId), " is not UTF-8")});
+    method.reset();
+  }
+  return method;
+}
+
 }  // namespace
 
 void OpenChannel::Handle(const amqp::Frame& frame) {
@@ -48,15 +65,13 @@ void OpenChannel::Release() {
 template <typename Method, typename Part>
 void OpenChannel::Dispatch(std::string_view payload, Part& part,
                            void (Part::*handler)(const Method&)) {
-  const std::optional<Method> method = amqp::ParseMethod<Method>(payload);
-  method ? (part.*handler)(*method) : context_.Fail(MalformedMethod(Method::kId));
+  if (const auto method = Parse<Method>(context_, payload)) (part.*handler)(*method);
 }
 
 template <typename Method>
 void OpenChannel::Dispatch(std::string_view payload,
                            void (*handler)(ChannelContext&, const Method&)) {
-  const std::optional<Method> method = amqp::ParseMethod<Method>(payload);
-  method ? handler(context_, *method) : context_.Fail(MalformedMethod(Method::kId));
+  if (const auto method = Parse<Method>(context_, payload)) handler(context_, *method);
 }
 
 void OpenChannel::HandleMethod(std::string_view payload) {
@@ -153,8 +168,9 @@ void OpenChannel::Publish(Message message) {
 }
 
 void OpenChannel::SelectConfirms(const amqp::ConfirmSelect& method) {
-  if (transaction_)
+  if (transaction_) {
     return context_.Fail(PreconditionFailed("cannot switch from tx to confirm mode"));
+  }
   publishing_.StartConfirming();
   context_.Reply(method.no_wait, amqp::ConfirmSelectOk{});
 }
@@ -192,8 +208,9 @@ void OpenChannel::SelectTransactions(const amqp::TxSelect& /*method*/) {
   if (publishing_.confirming()) {
     return context_.Fail(PreconditionFailed("cannot switch from confirm to tx mode"));
   }
-  if (!transaction_)
+  if (!transaction_) {
     transaction_ = std::make_unique<Transaction>(context_, publishing_, consuming_);
+  }
   // What became of earlier messages must not fail the first commit.
   publishing_.AwaitApplied();
   context_.AfterWaits([this] {

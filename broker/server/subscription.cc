@@ -51,8 +51,7 @@ void Subscription::Consume(bool exclusive, int64_t priority, bool no_wait) {
 }
 
 void Subscription::FillLimits(ShardCommand::Limits& limits) const {
-  if (terms_.no_ack) return;
-  limits.set_prefetch(terms_.prefetch);
+  if (!terms_.no_ack) limits.set_prefetch(terms_.prefetch);
   limits.set_needs_loans(ledger_.global_prefetch.limited());
 }
 
@@ -130,11 +129,13 @@ void Subscription::SendCancel(bool release, Task then) {
 
 void Subscription::NotifyCancel() {
   if (!context_.client().understands_cancel) return;
-  context_.Send(amqp::BasicCancel{.consumer_tag = terms_.tag, .no_wait = true});
+  // A client that deletes its own consumer's queue expects the delete-ok first.
+  context_.AfterWaits([&context = context_, tag = terms_.tag] {
+    context.Send(amqp::BasicCancel{.consumer_tag = tag, .no_wait = true});
+  });
 }
 
 void Subscription::UpdateLimits(uint32_t prefetch) {
-  if (terms_.no_ack) return;
   terms_.prefetch = prefetch;
   ShardCommand command;
   command.mutable_set_limits()->set_consumer(id_.value());
@@ -237,7 +238,7 @@ void Subscription::OnCancelled() {
 }
 
 void Subscription::OnHungry() {
-  ledger_.global_prefetch.OnHungry(id_);
+  ledger_.global_prefetch.OnHungry(id_, counts_globally());
   context_.Wake();
 }
 
