@@ -8,8 +8,9 @@
 namespace quorate::storage {
 namespace {
 
-// Less than this is not worth a compaction.
-constexpr uint64_t kWorthReclaiming = 16 << 20;
+// Less than this is not worth a flush or a compaction.
+constexpr uint64_t kWorthReclaimingWhenBusy = 16 << 20;
+constexpr uint64_t kWorthReclaimingWhenIdle = 1 << 20;
 
 struct Usage {
   uint64_t table_bytes = 0;
@@ -45,11 +46,11 @@ bool HasRoomToCopy(const Database& database, uint64_t bytes) {
   return std::filesystem::space(database.path(), error).available / 2 > bytes;
 }
 
-bool TablesNeedCompacting(const Database& database, const Usage& usage) {
+bool TablesNeedCompacting(const Database& database, const Usage& usage, uint64_t worthwhile) {
   if (usage.deletions == 0) return false;
   // Compacting a few keys costs little, and shows which of their blobs are dead.
-  if (usage.table_bytes < kWorthReclaiming) {
-    return usage.live_blob_bytes >= kWorthReclaiming && HasRoomToCopy(database, usage.table_bytes);
+  if (usage.table_bytes < worthwhile) {
+    return usage.live_blob_bytes >= worthwhile && HasRoomToCopy(database, usage.table_bytes);
   }
   if (usage.deletions >= usage.table_values) return HasRoomToCopy(database, 0);
   const uint64_t live = usage.table_values - usage.deletions;
@@ -69,15 +70,30 @@ void Compact(const Database& database, Space space, rocksdb::CompactRangeOptions
   if (!status.IsManualCompactionPaused()) database.Require(status);
 }
 
+// Frees the memtables and the write-ahead log, which may hold only what has been consumed.
+void FlushIfLarge(const Database& database) {
+  uint64_t bytes = 0;
+  database.db().GetAggregatedIntProperty(rocksdb::DB::Properties::kCurSizeActiveMemTable, &bytes);
+  // Each memtable that is in use takes a mebibyte at once.
+  if (bytes <= (kSpaceCount + 1) * kWorthReclaimingWhenIdle) return;
+  database.Require(
+      database.db().Flush({}, {database.family(Space::kLog), database.family(Space::kState),
+                               database.family(Space::kSegments)}));
+}
+
 }  // namespace
 
-void ReclaimSpace(const Database& database) {
+void ReclaimSpace(const Database& database, bool idle) {
+  if (idle) FlushIfLarge(database);
+  const uint64_t worthwhile = idle ? kWorthReclaimingWhenIdle : kWorthReclaimingWhenBusy;
   for (const Space space : {Space::kLog, Space::kState, Space::kSegments}) {
-    if (TablesNeedCompacting(database, Measure(database, space))) Compact(database, space, {});
+    if (TablesNeedCompacting(database, Measure(database, space), worthwhile)) {
+      Compact(database, space, {});
+    }
   }
   // A blob file goes once all of it is dead, so a few old messages can keep many of them.
   const Usage usage = Measure(database, Space::kSegments);
-  if (usage.dead_blob_bytes >= std::max(usage.live_blob_bytes, kWorthReclaiming) &&
+  if (usage.dead_blob_bytes >= std::max(usage.live_blob_bytes, worthwhile) &&
       HasRoomToCopy(database, usage.live_blob_bytes)) {
     rocksdb::CompactRangeOptions options;
     options.blob_garbage_collection_policy = rocksdb::BlobGarbageCollectionPolicy::kForce;

@@ -24,6 +24,8 @@ using Clock = std::chrono::steady_clock;
 constexpr int kReaders = 2;
 // A commit takes no further batch once it is this large.
 constexpr size_t kCommitBytes = 16 << 20;
+// A node that writes less than this between two attempts to reclaim space counts as idle.
+constexpr size_t kIdleBytes = 1 << 20;
 constexpr Duration kTick = std::chrono::seconds(1);
 
 class RocksView final : public DiskView {
@@ -191,6 +193,7 @@ class RocksDisk final : public Disk {
         database_->Require(database_->mark().Raise(database_->db().GetLatestSequenceNumber()));
       }
       has_unsynced_ = !options.sync;
+      bytes_since_reclaim_ += commit_.GetDataSize();
       writing_since_ = kIdle;
     }
     for (PendingWrite& write : writes.first(count)) {
@@ -226,7 +229,7 @@ class RocksDisk final : public Disk {
       database_->Require(database_->mark().Sync());
       const Clock::time_point start = Clock::now();
       if (start < next_reclaim) continue;
-      ReclaimSpace(*database_);
+      ReclaimSpace(*database_, /*idle=*/bytes_since_reclaim_.exchange(0) < kIdleBytes);
       // Compacting gets at most a tenth of the time.
       next_reclaim = start + options_.reclaim_interval + 10 * (Clock::now() - start);
     }
@@ -255,6 +258,7 @@ class RocksDisk final : public Disk {
   WorkQueue<PendingWrite> writes_;
   WorkQueue<Task> jobs_;
   std::atomic<Clock::time_point> writing_since_ = kIdle;
+  std::atomic<size_t> bytes_since_reclaim_ = 0;
 
   // The writer's own.
   rocksdb::WriteBatch commit_;

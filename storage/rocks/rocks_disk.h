@@ -17,7 +17,7 @@ struct RocksDiskOptions {
   // The process exits when a write has taken this long, unless it is waiting for room.
   Duration stall_limit = std::chrono::seconds(30);
   // The shortest time between two attempts to give back the space of deleted data.
-  Duration reclaim_interval = std::chrono::seconds(10);
+  Duration reclaim_interval = std::chrono::seconds(5);
 };
 
 // Opens and locks a node's data directory, creating it if need be. An error's message is one line

@@ -114,13 +114,12 @@ class RocksDiskTest : public ::testing::Test {
     Crash();
   }
 
-  // The write-ahead log is left out, since it is bounded and goes at the next flush.
   size_t StoredBytes() const {
     size_t bytes = 0;
     for (const fs::path& file : fs::directory_iterator(Store() / "db")) {
       std::error_code removed;
       const size_t size = fs::file_size(file, removed);
-      if (!removed && file.extension() != ".log") bytes += size;
+      if (!removed) bytes += size;
     }
     return bytes;
   }
@@ -293,9 +292,12 @@ TEST_F(RocksDiskTest, RefusesAMissingOrShortFileUntilItIsPutBack) {
 }
 
 TEST_F(RocksDiskTest, RefusesALostLogThatWasBegunDuringAFlush) {
+  options_.reclaim_interval = std::chrono::hours(1);
   ASSERT_EQ(Reopen(), absl::OkStatus());
+  const fs::path old_log = Newest(".log");
   Fill(Space::kLog, 0, 35, kMebibyte);
-  while (StoredBytes() < 30 * kMebibyte) std::this_thread::sleep_for(Duration(10));
+  // The old log goes once the flush has finished.
+  while (fs::exists(old_log)) std::this_thread::sleep_for(Duration(10));
   disk_.reset();
   fs::remove(Newest(".log"));
   EXPECT_THAT(Refusal(), SaysDamaged());
