@@ -1,0 +1,1 @@
+"""Faults to inflict on real brokers, and clients that judge what they see meanwhile."""

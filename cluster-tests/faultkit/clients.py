@@ -1,0 +1,151 @@
+"""A publisher and a consumer that report to a ledger. Each is one connection, used only from its loop's thread."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import pika
+
+from cluster import Node
+
+from .ledger import Fate, Ledger, MessageId, Witness
+
+PERSISTENT = pika.BasicProperties(delivery_mode=2)
+MOST_UNCONFIRMED = 5000
+PREFETCH = 100
+
+
+def parameters(node: Node) -> Any:
+    return pika.URLParameters(node.amqp_url + "?heartbeat=0&stack_timeout=600")
+
+
+class Client:
+    def __init__(self, node: Node, loop: Any, ledger: Ledger) -> None:
+        self.witness = Witness(ledger.health, node.name)
+        self.born = time.monotonic()
+        self.is_blocked = False
+        self.ending: Exception | None = None
+        """Why the connection is over."""
+        self._ledger = ledger
+        self._channel: Any = None
+        self._is_leaving = False
+        self._connection = pika.SelectConnection(
+            parameters(node), self._on_connected, self._on_end, self._on_end, custom_ioloop=loop
+        )
+        self._connection.add_on_connection_blocked_callback(lambda *_: setattr(self, "is_blocked", True))
+        self._connection.add_on_connection_unblocked_callback(lambda *_: setattr(self, "is_blocked", False))
+
+    @property
+    def is_usable(self) -> bool:
+        return bool(self._channel and self._channel.is_open and not self._is_leaving)
+
+    def leave(self) -> None:
+        self._is_leaving = True
+        if self._connection.is_open:
+            self._connection.close()
+
+    def _begin(self, channel: Any) -> None:
+        raise NotImplementedError
+
+    def _on_connected(self, _: Any) -> None:
+        if self._is_leaving:
+            self.leave()
+        else:
+            self._connection.channel(on_open_callback=self._on_channel)
+
+    def _on_channel(self, channel: Any) -> None:
+        channel.add_on_close_callback(self._on_channel_closed)
+        self._channel = channel
+        self._begin(channel)
+
+    def _on_channel_closed(self, _: Any, reason: Exception) -> None:
+        if self._connection.is_open:
+            self._ledger.on_mishap(self.witness, "channel closed", reason)
+            self.leave()
+
+    def _on_end(self, _: Any, reason: Exception) -> None:
+        self.ending = reason
+        if not self._is_leaving:
+            self._ledger.on_mishap(self.witness, "disconnected", reason)
+
+
+class Publisher(Client):
+    """Publishes to the queues in turn, with confirms."""
+
+    _ids = itertools.count(1)
+
+    def __init__(self, node: Node, loop: Any, ledger: Ledger, queues: Sequence[str]) -> None:
+        super().__init__(node, loop, ledger)
+        self.unconfirmed: dict[int, MessageId] = {}
+        self.last_confirmed: dict[str, Fate] = {}
+        self._id = next(self._ids)
+        self._queues = queues
+        self._sent = 0
+
+    def publish(self) -> None:
+        if not self.is_usable or len(self.unconfirmed) >= MOST_UNCONFIRMED:
+            return
+        self._sent += 1
+        message = self.unconfirmed[self._sent] = MessageId(self._id, self._sent)
+        queue = self._queues[self._sent % len(self._queues)]
+        self._ledger.on_publish(self.witness, message, queue)
+        self._channel.basic_publish("", queue, message.body(), PERSISTENT)
+
+    def _begin(self, channel: Any) -> None:
+        channel.confirm_delivery(self._on_answer)
+
+    def _on_answer(self, frame: Any) -> None:
+        last = frame.method.delivery_tag
+        tags = list(itertools.takewhile(lambda tag: tag <= last, self.unconfirmed)) if frame.method.multiple else [last]
+        for tag in tags:
+            if tag not in self.unconfirmed:
+                self._ledger.violations["confirmed twice"].append(f"{tag} on {self.witness.name}")
+            elif isinstance(frame.method, pika.spec.Basic.Nack):
+                self._ledger.on_mishap(self.witness, "nacked", self.unconfirmed.pop(tag))
+            else:
+                message = self.unconfirmed.pop(tag)
+                self._ledger.on_confirm(message)
+                fate = self._ledger.fates[message]
+                self.last_confirmed[fate.queue] = fate
+
+
+class Consumer(Client):
+    """Acknowledges a queue's message only when the next arrives, so that it always holds some when a fault strikes."""
+
+    def __init__(self, node: Node, loop: Any, ledger: Ledger, queues: Sequence[str]) -> None:
+        super().__init__(node, loop, ledger)
+        self.held: dict[str, Fate] = {}
+        self._held_tags: dict[str, int] = {}
+        self._queues = queues
+
+    def subscribe(self, queue: str) -> None:
+        self._channel.basic_consume(queue, functools.partial(self._on_delivery, queue))
+
+    def settle_and_leave(self) -> None:
+        if self.is_usable:
+            for tag in self._held_tags.values():
+                self._channel.basic_ack(tag)
+        self.leave()
+
+    def _begin(self, channel: Any) -> None:
+        channel.add_on_cancel_callback(self._on_cancel)
+        channel.basic_qos(prefetch_count=PREFETCH)
+        for queue in self._queues:
+            self.subscribe(queue)
+
+    def _on_cancel(self, frame: Any) -> None:
+        self._ledger.on_mishap(self.witness, "cancelled", frame.method)
+        self.leave()
+
+    def _on_delivery(self, queue: str, channel: Any, method: Any, _: Any, body: bytes) -> None:
+        if not self.is_usable:
+            return
+        if fate := self._ledger.on_delivery(self.witness, queue, body, method.redelivered, queue in self._queues):
+            self.held[queue] = fate
+        if queue in self._held_tags:
+            channel.basic_ack(self._held_tags[queue])
+        self._held_tags[queue] = method.delivery_tag

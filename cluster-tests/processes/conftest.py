@@ -1,0 +1,78 @@
+"""Fixtures for tests that start their own brokers. As root they run in a private network, so ports never clash."""
+
+import contextlib
+import os
+
+import pika
+import pytest
+
+from faultkit import sandbox
+from faultkit.clients import parameters
+from faultkit.testbed import Testbed
+from faultkit.workload import Workload
+
+BASE_PORT = int(os.environ.get("BASE_PORT", 7100))
+LOG_LINES_SHOWN = 60
+
+
+def pytest_sessionstart():
+    sandbox.enter()
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = (yield).get_result()
+    if call.excinfo and call.excinfo.errisinstance(sandbox.Unsupported):
+        report.outcome = "skipped"
+        report.longrepr = (str(item.path), item.location[1] + 1, str(call.excinfo.value))
+    elif report.failed:
+        for node in (node for bed in getattr(item, "testbeds", []) for node in bed.nodes if node.home.exists()):
+            report.sections.append((f"log of {node.name}", "\n".join(node.log.splitlines()[-LOG_LINES_SHOWN:])))
+
+
+@pytest.fixture
+def cleanup():
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def cluster(request, cleanup):
+    """Makes a testbed. Unless `started` is false, its nodes are ready. None may end unless the test awaits that."""
+    request.node.testbeds = []
+
+    def make(size=3, *flags, started=True, **equipment):
+        bed = Testbed("quorate", size, BASE_PORT, flags, **equipment)
+        request.node.testbeds.append(bed)
+        cleanup.callback(bed.__exit__)
+        bed.configure()
+        if started:
+            bed.start(*bed.nodes)
+        return bed
+
+    yield make
+    assert [crash for bed in request.node.testbeds for crash in bed.crashes()] == []
+
+
+@pytest.fixture
+def workload(cleanup):
+    """Puts clients on every node of a testbed, and waits until all are at work."""
+
+    def make(bed, **options):
+        load = cleanup.enter_context(contextlib.closing(Workload(bed.nodes, **options)))
+        load.await_progress()
+        return load
+
+    return make
+
+
+@pytest.fixture
+def connect():
+    """Opens a channel to a node, with confirms."""
+
+    def make(node):
+        channel = pika.BlockingConnection(parameters(node)).channel()
+        channel.confirm_delivery()
+        return channel
+
+    return make

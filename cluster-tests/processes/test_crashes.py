@@ -1,0 +1,123 @@
+"""Processes that are killed, frozen or stopped, while clients work on every node."""
+
+import signal
+
+from faultkit.waiting import wait_until
+
+CONNECTION_FORCED = 320
+
+
+def test_sigkill_of_each_node_and_then_of_all(cluster, workload):
+    bed = cluster()
+    load = workload(bed)
+    for victim in bed.nodes:
+        consumer = load.consumer_of(victim)
+        with load.exposing(victim):
+            victim.kill()
+            load.await_release(consumer)
+            load.await_progress()
+            bed.start(victim)
+    with load.exposing(*bed.nodes):
+        bed.kill(*bed.nodes)
+        bed.start(*bed.nodes)
+    assert load.finish() == {}
+
+
+def test_a_node_that_restarts_at_once_again_and_again(cluster, workload):
+    bed = cluster()
+    load = workload(bed)
+    for victim in bed.nodes * 2:
+        with load.exposing(victim):
+            victim.kill()
+            bed.start(victim)
+    assert load.finish() == {}
+
+
+def test_sigkill_of_a_lone_node(cluster, workload):
+    bed = cluster(1)
+    load = workload(bed)
+    for _ in range(2):
+        with load.exposing(*bed.nodes):
+            bed.kill(*bed.nodes)
+            bed.start(*bed.nodes)
+    assert load.finish() == {}
+
+
+def test_five_nodes_lose_one_and_then_another(cluster, workload):
+    bed = cluster(5)
+    bed.await_members(bed.nodes)
+    load = workload(bed, rate=100)
+    for victim in bed.nodes[0], bed.nodes[3]:
+        with load.exposing(victim):
+            victim.kill()
+            load.await_progress()
+            bed.start(victim)
+    assert load.finish() == {}
+
+
+def test_a_minority_confirms_nothing_and_carries_on_with_the_majority(cluster, workload):
+    bed = cluster()
+    load = workload(bed)
+    survivor, *victims = bed.nodes
+    publisher = load.publisher_of(survivor)
+    with load.exposing(*bed.nodes):
+        bed.kill(*victims)
+        wait_until(lambda: not bed.is_ready(survivor), "the survivor to lose its lease")
+        confirmed, waiting = load.ledger.confirmed, len(publisher.unconfirmed)
+        wait_until(lambda: len(publisher.unconfirmed) > waiting + 50 or publisher.ending, "more publishes")
+        assert load.ledger.confirmed == confirmed
+        bed.start(*victims)
+        bed.wait_ready(survivor)
+    assert load.finish() == {}
+
+
+def test_a_frozen_leader_is_replaced_and_drops_its_clients_when_it_wakes(cluster, workload):
+    bed = cluster()
+    load = workload(bed)
+    victim = bed.catalog_leader()
+    consumer = load.consumer_of(victim)
+    with load.exposing(victim):
+        victim.signal(signal.SIGSTOP)
+        load.await_progress()
+        load.await_release(consumer)
+        victim.signal(signal.SIGCONT)
+        wait_until(lambda: consumer.ending, "the consumer to be disconnected")
+        assert consumer.ending.reply_code == CONNECTION_FORCED
+        bed.wait_ready(victim)
+    assert load.finish() == {}
+
+
+def test_each_node_is_frozen_just_until_the_others_carry_on(cluster, workload):
+    bed = cluster()
+    load = workload(bed)
+    for victim in bed.nodes:
+        with load.exposing(victim):
+            victim.signal(signal.SIGSTOP)
+            load.await_progress()
+            victim.signal(signal.SIGCONT)
+            bed.wait_ready(victim)
+    assert load.finish() == {}
+
+
+def test_rolling_restart(cluster, workload):
+    bed = cluster()
+    load = workload(bed)
+    for victim in bed.nodes:
+        consumer = load.consumer_of(victim)
+        with load.exposing(victim):
+            assert bed.terminate(victim) == 0
+            load.await_release(consumer)
+            assert consumer.ending.reply_code == CONNECTION_FORCED
+            bed.start(victim)
+    assert load.finish() == {}
+
+
+def test_sigterm_of_all_at_once(cluster, workload):
+    bed = cluster()
+    load = workload(bed)
+    with load.exposing(*bed.nodes):
+        for node in bed.nodes:
+            node.signal(signal.SIGTERM)
+        assert [bed.await_exit(node) for node in bed.nodes] == [0, 0, 0]
+        bed.start(*bed.nodes)
+    assert load.finish() == {}

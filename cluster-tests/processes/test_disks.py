@@ -1,0 +1,161 @@
+"""Disks that are wiped, lose power, hang, fill up or rot; and the memory alarm."""
+
+import pytest
+from pika.exceptions import AMQPConnectionError
+
+from faultkit.waiting import wait_until
+
+MIB = 1 << 20
+
+
+def test_each_disk_is_wiped_in_turn_so_that_no_first_copy_is_left(cluster, workload):
+    bed = cluster()
+    load = workload(bed)
+    for victim in bed.nodes:
+        with load.exposing(victim):
+            victim.kill()
+            bed.wipe(victim)
+            load.await_progress()
+            bed.start(victim)
+    bed.await_members(bed.nodes)
+    assert load.finish() == {}
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_power_loss_just_after_the_first_start_and_again_later(cluster, workload, size):
+    bed = cluster(size, with_disks=True)
+    load = workload(bed)
+    for victims in [bed.nodes, bed.nodes[:1], bed.nodes]:
+        with load.exposing(*victims):
+            bed.cut_power(*victims)
+            bed.start(*victims)
+    assert load.finish() == {}
+
+
+@pytest.mark.parametrize("file", ["quorate-store.new", "quorate-store"])
+def test_power_loss_during_the_first_start(cluster, workload, file):
+    bed = cluster(started=False, with_disks=True)
+    for node in bed.nodes:
+        node.start()
+    store = bed.nodes[0].data
+    wait_until(lambda: (store / file).exists() or (store / "quorate-store").exists(), "the first write")
+    bed.cut_power(*bed.nodes)
+    bed.start(*bed.nodes)
+    assert workload(bed).finish() == {}
+
+
+def test_a_stalled_disk_fails_over_like_a_dead_node(cluster, workload):
+    bed = cluster(with_disks=True)
+    load = workload(bed)
+    victim = bed.catalog_leader()
+    consumer = load.consumer_of(victim)
+    with load.exposing(victim):
+        with bed.disks[victim.name].stalled():
+            load.await_progress()
+            load.await_release(consumer)
+            assert not bed.is_ready(victim)
+        bed.wait_ready(victim)
+    assert load.finish() == {}
+
+
+def await_blocked(load, nodes, blocked):
+    wait_until(lambda: all(load.publisher_of(node).is_blocked == blocked for node in nodes), f"blocked to be {blocked}")
+
+
+def test_one_disk_that_runs_low_blocks_publishers_everywhere_until_there_is_room(cluster, workload):
+    bed = cluster(with_disks=True)
+    load = workload(bed)
+    disk = bed.disks["n2"]
+    disk.fill(leaving=30 * MIB)
+    await_blocked(load, bed.nodes, True)
+    assert all(map(bed.is_ready, bed.nodes))
+    disk.make_room()
+    await_blocked(load, bed.nodes, False)
+    assert load.finish() == {}
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_full_disks_lose_nothing_and_recover_once_there_is_room(cluster, workload, count):
+    bed = cluster(3, "--disk-free-limit", "0", with_disks=True)
+    load = workload(bed, rate=300)
+    victims = bed.nodes[:count]
+    with load.exposing(*victims):
+        for node in victims:
+            bed.disks[node.name].fill()
+        wait_until(lambda: sum("disk is full" in node.log for node in victims) > count // 2, "writes to fail")
+        wait_until(lambda: not any(map(bed.is_ready, victims)), "the victims to fail /readyz")
+        load.await_progress()
+        for node in victims:
+            bed.disks[node.name].make_room()
+        for node in victims:
+            bed.wait_ready(node)
+    assert load.finish() == {}
+
+
+def test_a_memory_alarm_blocks_publishers_everywhere_and_ends_with_its_node(cluster, workload):
+    bed = cluster()
+    load = workload(bed)
+    victim, *others = bed.nodes
+    with load.exposing(victim):
+        victim.kill()
+        victim.argv += ["--memory-limit", "1MiB"]
+        bed.start(victim)
+        await_blocked(load, others, True)
+        assert "low on memory" in [member["alarm"] for member in bed.status(others[0])["members"]]
+        victim.kill()
+        await_blocked(load, others, False)
+        del victim.argv[-2:]
+        bed.start(victim)
+    assert load.finish() == {}
+
+
+def largest(node, pattern):
+    return max(node.data.rglob(pattern), key=lambda file: file.stat().st_size)
+
+
+def flip_a_byte(file):
+    contents = bytearray(file.read_bytes())
+    contents[len(contents) // 2] ^= 0xFF
+    file.write_bytes(contents)
+
+
+@pytest.mark.parametrize("damage", [flip_a_byte, lambda file: file.unlink()], ids=["corrupt", "missing"])
+def test_a_damaged_log_stops_its_node_and_the_advice_heals_it(cluster, workload, damage):
+    bed = cluster()
+    load = workload(bed)
+    victim = bed.nodes[0]
+    with load.exposing(victim):
+        victim.kill()
+        damage(largest(victim, "*.log"))
+        victim.start()
+        assert bed.await_exit(victim) == 1
+        last_line = victim.log.splitlines()[-1]
+        assert "is damaged" in last_line and "empty the directory" in last_line
+        bed.wipe(victim)
+        bed.start(victim)
+    assert load.finish() == {}
+
+
+def test_a_corrupt_body_stops_the_node_instead_of_reaching_a_client(cluster, connect):
+    bed = cluster(1)
+    (node,) = bed.nodes
+    bodies = [bytes([i]) * 100_000 for i in range(20)]
+    channel = connect(node)
+    channel.queue_declare("backlog", durable=True)
+    for body in bodies:
+        channel.basic_publish("", "backlog", body)
+    channel.connection.close()
+    # The stop moves the bodies out of the log, and the next start into a file of their own.
+    for _ in range(2):
+        assert bed.terminate(node) == 0
+        bed.start(node)
+    assert bed.terminate(node) == 0
+    flip_a_byte(largest(node, "*.blob"))
+    node.start()
+    wait_until(lambda: bed.is_ready(node) or node.process.poll(), "the node to start or refuse")
+    with pytest.raises(AMQPConnectionError):
+        channel = connect(node)
+        for body in bodies:
+            assert channel.basic_get("backlog", auto_ack=True)[2] == body
+    assert bed.await_exit(node) == 1
+    assert "is damaged" in node.log.splitlines()[-1]

@@ -1,0 +1,58 @@
+"""The other tests assert that nothing went wrong. These show that it would have been noticed."""
+
+import os
+
+import pytest
+
+from faultkit.disk import Disk
+from faultkit.ledger import Ledger, MessageId, Witness
+
+FIRST, SECOND = MessageId(1, 1), MessageId(1, 2)
+
+
+@pytest.mark.parametrize(
+    "deliveries, exposed, violations",
+    [
+        ([("a", FIRST, False), ("a", SECOND, False)], None, set()),
+        ([("a", FIRST, False)], None, {"lost"}),
+        ([("a", SECOND, False), ("a", FIRST, False)], None, {"reordered"}),
+        ([("a", FIRST, False), ("a", SECOND, True)], None, {"redelivered for no reason"}),
+        ([("a", FIRST, False), ("b", SECOND, False), ("b", FIRST, True)], "a", set()),
+        ([("a", FIRST, False), ("b", SECOND, False), ("b", FIRST, True)], "c", {"duplicated"}),
+        ([("a", FIRST, False), ("b", FIRST, False), ("b", SECOND, False)], "a", {"repeated without the flag"}),
+        ([("a", FIRST, False), ("a", SECOND, False), ("a", MessageId(9, 9), False)], None, {"corrupt"}),
+    ],
+)
+def test_the_ledger_names_each_broken_promise(deliveries, exposed, violations):
+    ledger = Ledger()
+    witnesses = {node: Witness(ledger.health, node) for node in "ab"}
+    for message in FIRST, SECOND:
+        ledger.on_publish(witnesses["b"], message, "queue")
+        ledger.on_confirm(message)
+    if exposed:
+        ledger.health.set_exposed(exposed, True)
+    for node, message, redelivered in deliveries:
+        ledger.on_delivery(witnesses[node], "queue", message.body(), redelivered, timed=True)
+    assert set(ledger.verdict()) == violations
+
+
+def test_only_clients_of_an_exposed_node_may_see_errors():
+    ledger = Ledger()
+    before = Witness(ledger.health, "a")
+    ledger.health.set_exposed("a", True)
+    ledger.health.set_exposed("a", False)
+    ledger.on_mishap(before, "disconnected", None)
+    ledger.on_mishap(Witness(ledger.health, "a"), "nacked", None)
+    assert set(ledger.verdict()) == {"nacked"}
+
+
+def test_a_power_cut_forgets_what_was_not_synced(tmp_path, cleanup):
+    disk = Disk(tmp_path / "disk")
+    cleanup.callback(disk.remove)
+    file = tmp_path / "disk/file"
+    with file.open("wb", buffering=0) as output:
+        output.write(b"synced")
+        os.fsync(output.fileno())
+        output.write(b", and not")
+    disk.lose_power()
+    assert file.read_bytes() == b"synced"
