@@ -47,7 +47,7 @@ void Departure::EndDelay(amqp::Properties& properties) {
   headers.Set("x-delay", amqp::FieldValue::Integer(-record_.delay.value_or(Duration(0)).count()));
   properties.headers = headers.view();
   properties_ = properties.Encode();
-  record_.delay.reset();
+  record_.delay = Duration(0);
 }
 
 void Departure::DeadLetter(const proto::QueueConfig::Route& route, const OutboxMessage& message,
@@ -65,6 +65,7 @@ void Departure::DeadLetter(const proto::QueueConfig::Route& route, const OutboxM
 
   record_.dead_lettered = true;
   record_.ttl.reset();
+  if (record_.delay == Duration(0)) record_.delay.reset();
   record_.exchange = route.exchange();
   if (route.has_routing_key()) {
     record_.routing_key = route.routing_key();

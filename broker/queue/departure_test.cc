@@ -151,6 +151,7 @@ TEST_F(DepartureTest, DueMessageChangesOnlyTheSignOfItsDelay) {
   EXPECT_EQ(record, (Record{.exchange = "in",
                             .properties = record.properties,
                             .ttl = Duration(20),
+                            .delay = Duration(0),
                             .deduplication_id = "1"}));
   EXPECT_EQ(Header("x-delay"), "-50");
   EXPECT_EQ(Header("x-death"), "none");

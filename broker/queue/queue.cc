@@ -51,10 +51,10 @@ Queue::Queue(QueueId id, proto::QueueConfig config, Incarnation creator, QueueCo
 }
 
 QueueCounts Queue::Counts() const {
-  return {.ready = ready_.messages,
+  return {.ready = ready_.messages - overdue_,
           .ready_body_bytes = ready_.body_bytes,
           .unacknowledged = held_,
-          .delayed = (retries_ ? retries_->size() : 0) + (delays_ ? delays_->size() : 0),
+          .delayed = overdue_ + (retries_ ? retries_->size() : 0) + (delays_ ? delays_->size() : 0),
           .outbox = outbox_size(),
           .consumers = consumers_.subscriber_count()};
 }
@@ -71,8 +71,12 @@ Queue::Admission Queue::Enqueue(const Record& record, SharedBytes encoded, Sende
                   OutboxReason::kMaxLength);
       return Admission::kRefusedAndDeadLettered;
     }
-    // An outbox waits for room, and would wait forever with what even the empty queue cannot hold.
-    if (sender == Sender::kClient || has_ready()) return Admission::kRefused;
+    if (sender == Sender::kClient) return Admission::kRefused;
+    // The empty queue takes even what is too large for it, which would otherwise wait forever.
+    if (has_ready()) {
+      if (sender == Sender::kDeadLetters) return Admission::kRefused;
+      ++overdue_;
+    }
   }
   if (deduplicated) deduplicator_->Remember(*record.deduplication_id, now);
 
@@ -215,6 +219,7 @@ void Queue::GiveBack(TakenMessage message, bool failed) {
 
 uint64_t Queue::Purge() {
   uint64_t count = std::exchange(ready_, {}).messages;
+  overdue_ = 0;
   for (Lane& lane : lanes_) lane.Purge();
   for (; retries_ && retries_->size() > 0; ++count) {
     const TakenMessage message = retries_->TakeNext();
@@ -284,6 +289,7 @@ TakenMessage Queue::Take(Lane& lane) {
   const TakenMessage message = lane.Take();
   --ready_.messages;
   ready_.body_bytes -= message.meta.body_size;
+  if (overdue_ > 0) overdue_ = ExceedsLimit(config_, ready_) ? overdue_ - 1 : 0;
   return message;
 }
 

@@ -46,7 +46,7 @@ class Queue {
  public:
   using Outcome = proto::ShardCommand::Settle::Outcome;
   enum class Admission { kAccepted, kRefused, kRefusedAndDeadLettered };
-  enum class Sender { kClient, kOutbox };
+  enum class Sender { kClient, kDeadLetters, kDelayedExchange };
 
   Queue(QueueId id, proto::QueueConfig config, Incarnation creator, QueueContext& context);
 
@@ -126,6 +126,9 @@ class Queue {
   WallTime last_used_;
   WallTime wakeup_ = kNever;
   QueueLength ready_;
+  // How many of `ready_` came from a delayed exchange when there was no room. Refusing them would
+  // hold up the exchange's other queues, so they stand in line here and still count as delayed.
+  uint64_t overdue_ = 0;
   uint64_t held_ = 0;
   std::vector<Lane> lanes_;
   ConsumerSet consumers_;

@@ -48,6 +48,7 @@ std::string QueueCodec::EncodeQueue(const Queue& queue) {
   saved.set_last_used(ToMilliseconds(queue.last_used_));
   saved.set_wakeup(ToMilliseconds(queue.wakeup_));
   saved.set_ready_body_bytes(queue.ready_.body_bytes);
+  saved.set_overdue(queue.overdue_);
   for (const Lane& lane : queue.lanes_) lane.Save(*saved.add_lanes());
   if (queue.outbox_) saved.set_next_outbox_number(queue.outbox_->next_number());
   queue.consumers_.Save(saved);
@@ -64,6 +65,7 @@ std::unique_ptr<Queue> QueueCodec::Decode(QueueId id, std::string_view value,
   queue->last_used_ = FromMilliseconds(saved.last_used());
   queue->wakeup_ = FromMilliseconds(saved.wakeup());
   queue->ready_.body_bytes = saved.ready_body_bytes();
+  queue->overdue_ = saved.overdue();
   for (const proto::SavedLane& saved_lane : saved.lanes()) {
     if (queue->FindLane(saved_lane.number()) != nullptr) return nullptr;
     Lane& lane = queue->FindOrAddLane(saved_lane.number());

@@ -112,12 +112,14 @@ bool EntryRunner::Publish(const Command& command) {
 }
 
 bool EntryRunner::Offer(const Command& command, Queue& queue, const Record& record) {
-  const auto enqueue = [&] {
-    return queue.Enqueue(record, bytes_.Share(batch_.messages[message_].record),
-                         command.has_forward() ? Queue::Sender::kOutbox : Queue::Sender::kClient);
+  using Sender = Queue::Sender;
+  const auto enqueue = [&](Sender sender) {
+    return queue.Enqueue(record, bytes_.Share(batch_.messages[message_].record), sender);
   };
-  if (!command.has_forward()) return enqueue() == Queue::Admission::kAccepted;
+  if (!command.has_forward()) return enqueue(Sender::kClient) == Queue::Admission::kAccepted;
 
+  const Sender sender =
+      record.delay == Duration(0) ? Sender::kDelayedExchange : Sender::kDeadLetters;
   const Command::Forward& forward = command.forward();
   const ForwardMark mark{
       .source = {GroupId(forward.source_shard()), QueueId(forward.source_queue())},
@@ -126,7 +128,7 @@ bool EntryRunner::Offer(const Command& command, Queue& queue, const Record& reco
   // One that the target has dead-lettered in its turn must not be offered again.
   return state_.forward_marks.Offer(queue.id(), mark, stream_ ? stream_->id() : StreamId(),
                                     context_.now,
-                                    [&] { return enqueue() != Queue::Admission::kRefused; });
+                                    [&] { return enqueue(sender) != Queue::Admission::kRefused; });
 }
 
 }  // namespace quorate::queue

@@ -16,9 +16,11 @@ class QueueTest : public Scenario {
   QueueTest() { config_.set_dead_letters(true); }
 
   // The letters are numbered from `first`. Returns those refused.
-  std::string Forward(QueueId target, std::string_view letters, uint64_t first, uint64_t floor) {
+  std::string Forward(QueueId target, std::string_view letters, uint64_t first, uint64_t floor,
+                      Record record = {}) {
     for (const char& letter : letters) {
-      batch_.AddForwarded({&target, 1}, {.body = {&letter, 1}}, {source_, first++, floor});
+      record.body = {&letter, 1};
+      batch_.AddForwarded({&target, 1}, record, {source_, first++, floor});
     }
     return SendAndListRefused(letters);
   }
@@ -321,6 +323,20 @@ TEST_F(QueueTest, ForwardedMessageThatCouldNeverFitEntersTheEmptyQueue) {
   EXPECT_EQ(Publish(target, "x"), "x");
   EXPECT_EQ(Forward(target, "ab", 1, 1), "b");
   EXPECT_EQ(Contents(target), "a");
+}
+
+TEST_F(QueueTest, DueMessagesWaitInLineAtAFullQueue) {
+  config_.set_max_length(2);
+  config_.set_overflow(proto::QueueConfig::REJECT_PUBLISH);
+  const QueueId target = Create();
+  EXPECT_EQ(Forward(target, "abcde", 1, 1, {.delay = Duration(0)}), "");
+  EXPECT_EQ(Received(Get(target)), "a");
+  CheckpointAndRestart();
+  EXPECT_EQ(Counts(target).ready, 2);
+  EXPECT_EQ(Counts(target).delayed, 2);
+  EXPECT_EQ(Publish(target, "x"), "x");
+  EXPECT_EQ(Contents(target), "bcde");
+  EXPECT_EQ(Counts(target).delayed, 0);
 }
 
 TEST_F(QueueTest, MarksOfSourcesThatCameAndWentAreForgotten) {

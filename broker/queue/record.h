@@ -27,7 +27,7 @@ struct Record {
   uint8_t priority = 0;
   // From the expiration property.
   std::optional<Duration> ttl;
-  // From the x-delay header.
+  // From the x-delay header. Zero once it has waited.
   std::optional<Duration> delay;
   // From the x-deduplication-header header.
   std::optional<std::string_view> deduplication_id;

@@ -124,7 +124,7 @@ class RandomRun {
       const std::string id = Text(Below(300));
       Record record{.body = body, .priority = static_cast<uint8_t>(Below(4))};
       if (OneIn(6)) record.ttl = Duration(Below(60));
-      if (OneIn(2)) record.delay = Duration(Below(200));
+      if (OneIn(2)) record.delay = Duration(OneIn(3) ? 0 : Below(200));
       if (OneIn(2)) record.deduplication_id = id;
       if (forwarded) {
         batch.AddForwarded(targets, record, mark);
