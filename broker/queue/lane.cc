@@ -71,9 +71,15 @@ LiveIds Lane::Live() const {
   return live;
 }
 
-void Lane::TakeSegmentChanges(SegmentChanges& changes) {
-  if (std::vector<StoredMessage> messages = cache_.TakeUnstored(); !messages.empty()) {
-    changes.added.push_back({id_, std::move(messages)});
+void Lane::TakeSegmentChanges(size_t piece_bytes, SegmentChanges& changes) {
+  size_t room = 0;
+  for (StoredMessage& message : cache_.TakeUnstored()) {
+    if (room == 0) {
+      changes.added.push_back({id_});
+      room = piece_bytes;
+    }
+    room -= std::min(room, message.record.size());
+    changes.added.back().messages.push_back(std::move(message));
   }
   IdRange dead;
   for (const auto& [begin, end] : released_.runs()) {

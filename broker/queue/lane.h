@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -46,8 +47,9 @@ class Lane {
   LaneCache& cache() { return cache_; }
   const LaneCache& cache() const { return cache_; }
   LiveIds Live() const;
-  // Adds what has appeared and died since the last call.
-  void TakeSegmentChanges(SegmentChanges& changes);
+  // Adds what has appeared and died since the last call. No segment will span two pieces, of which
+  // each ends once it has `piece_bytes`.
+  void TakeSegmentChanges(size_t piece_bytes, SegmentChanges& changes);
   // Whether TakeSegmentChanges() has nothing to add, and the cache nothing to let go of.
   bool IsCold() const;
 

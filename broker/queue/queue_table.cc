@@ -1,8 +1,16 @@
 #include "broker/queue/queue_table.h"
 
 #include <algorithm>
+#include <cstdint>
 
 namespace quorate::queue {
+namespace {
+
+// Delayed messages leave in any order. In small segments, each costs a short read, and one that
+// waits long keeps few of its neighbours on disk.
+constexpr size_t kDelayedSegmentBytes = size_t{8} << 10;
+
+}  // namespace
 
 Queue* QueueTable::Find(QueueId id) const {
   Queue* queue = FindEvenIfDeleted(id);
@@ -110,7 +118,8 @@ SegmentChanges QueueTable::TakeSegmentChanges() {
   for (const QueueId id : warm_) {
     Queue* queue = FindEvenIfDeleted(id);
     if (queue == nullptr) continue;
-    for (Lane& lane : queue->lanes()) lane.TakeSegmentChanges(changes);
+    const size_t piece_bytes = queue->config().holds_delayed() ? kDelayedSegmentBytes : SIZE_MAX;
+    for (Lane& lane : queue->lanes()) lane.TakeSegmentChanges(piece_bytes, changes);
   }
   changes.deleted_queues = std::exchange(removed_, {});
   return changes;

@@ -337,6 +337,20 @@ TEST_F(CheckpointTest, OneUnacknowledgedMessageKeepsOneSegment) {
   EXPECT_EQ(shard().StoredTails().at(0).tail, 1001);
 }
 
+TEST_F(CheckpointTest, LongDelayKeepsNoLargeNeighbourOnDisk) {
+  config_.set_holds_delayed(true);
+  const QueueId queue = Create();
+  const std::string large(100'000, 'x');
+  Publish(queue, "ab", {.properties = large, .delay = Duration(10)});
+  Publish(queue, "c", {.delay = Duration::max()});
+  replica_.Checkpoint();
+  EXPECT_EQ(replica_.segment_count(), 3);
+  Wait(10);
+  Trim(queue, 2);
+  replica_.Checkpoint();
+  EXPECT_EQ(replica_.segment_count(), 1);
+}
+
 TEST_F(CheckpointTest, OnlyWhatChangedIsWritten) {
   for (int i = 0; i < 50; ++i) Publish(Create(), "a");
   replica_.Checkpoint();
