@@ -1,0 +1,158 @@
+#include "broker/catalog/catalog.h"
+
+#include <xxhash.h>
+
+#include <string>
+#include <utility>
+
+#include "base/coding.h"
+#include "broker/catalog/roster.h"
+
+namespace quorate::catalog {
+namespace {
+
+constexpr char kAnswerKey = 'a';
+constexpr char kLastChangeKey = 'c';
+constexpr char kRosterKey = 'r';
+
+std::string AnswerKey(StreamId stream) {
+  std::string key(1, kAnswerKey);
+  PutFixed(key, stream.incarnation.value());
+  PutFixed(key, stream.loop);
+  return key;
+}
+
+}  // namespace
+
+StateRecord Catalog::RosterRecord(const proto::Roster& roster) {
+  return {std::string(1, kRosterKey), roster.SerializeAsString()};
+}
+
+absl::Status Catalog::Load(std::span<const StateRecord> records) {
+  proto::Roster roster;
+  Index last_change;
+  absl::btree_map<StreamId, proto::CatalogAnswer> answers;
+  for (const StateRecord& record : records) {
+    if (!record.value) continue;
+    ByteReader key(record.key);
+    const auto kind = static_cast<char>(key.Fixed<uint8_t>());
+    bool is_sound = kind == Topology::kKeyPrefix;
+    if (kind == kRosterKey) {
+      is_sound = roster.ParseFromString(*record.value);
+    } else if (kind == kLastChangeKey) {
+      ByteReader value(*record.value);
+      last_change = Index(value.Varint());
+      is_sound = value.ok();
+    } else if (kind == kAnswerKey) {
+      const StreamId stream{Incarnation(key.Fixed<uint64_t>()), key.Fixed<uint32_t>()};
+      is_sound = key.ok() && answers[stream].ParseFromString(*record.value);
+    }
+    if (!is_sound) return absl::DataLossError("a record of the catalog is damaged");
+  }
+  if (roster.placements().empty()) return absl::DataLossError("the catalog has no roster");
+  if (absl::Status loaded = topology_.Load(records); !loaded.ok()) return loaded;
+  roster_ = std::move(roster);
+  last_change_ = last_change;
+  answers_ = std::move(answers);
+  changed_answers_.clear();
+  return absl::OkStatus();
+}
+
+absl::Status Catalog::Apply(Index index, std::string_view entry) {
+  proto::CatalogEntry parsed;
+  if (!parsed.ParseFromArray(entry.data(), static_cast<int>(entry.size()))) parsed.Clear();
+  switch (parsed.kind_case()) {
+    case proto::CatalogEntry::kBatch:
+      ApplyBatch(index, parsed.batch());
+      return absl::OkStatus();
+    case proto::CatalogEntry::kRoster:
+      ApplyRoster(index, std::move(*parsed.mutable_roster()));
+      return absl::OkStatus();
+    case proto::CatalogEntry::kVerify:
+      ApplyVerify(index, parsed.verify());
+      return absl::OkStatus();
+    default:
+      return absl::InvalidArgumentError("the entry is malformed");
+  }
+}
+
+void Catalog::ApplyBatch(Index index, const proto::CatalogEntry::Batch& batch) {
+  const StreamId stream{Incarnation(batch.origin().incarnation()), batch.origin().loop()};
+  const proto::CatalogAnswer* last = Answer(stream);
+  if (FindMember(roster_, stream.incarnation) == nullptr ||
+      batch.origin().sequence() != (last != nullptr ? last->sequence() : 0) + 1) {
+    return;
+  }
+  proto::CatalogAnswer answer;
+  answer.set_sequence(batch.origin().sequence());
+  for (const proto::TopologyCommand& command : batch.commands()) {
+    proto::TopologyResult& result = *answer.add_results();
+    result = topology_.Apply(command);
+    if (result.changed()) last_change_ = index;
+  }
+  answer.set_index(last_change_.value());
+  answers_[stream] = std::move(answer);
+  if (tracks_changes_) changed_answers_.insert(stream);
+}
+
+void Catalog::ApplyRoster(Index index, proto::Roster roster) {
+  if (roster.revision() != roster_.revision() + 1 || roster.placements().empty()) return;
+  const uint64_t topology_before = topology_.Hash();
+  for (const proto::Member& member : roster_.members()) {
+    const Incarnation incarnation(member.incarnation());
+    if (!incarnation || !HasEnded(roster, incarnation)) continue;
+    topology_.RemoveLocalQueues(incarnation);
+    auto answer = answers_.lower_bound({incarnation, 0});
+    while (answer != answers_.end() && answer->first.incarnation == incarnation) {
+      if (tracks_changes_) changed_answers_.insert(answer->first);
+      answer = answers_.erase(answer);
+    }
+  }
+  if (topology_.Hash() != topology_before) last_change_ = index;
+  roster_ = std::move(roster);
+}
+
+void Catalog::ApplyVerify(Index index, const proto::ShardCommand::Verify& leaders) {
+  if (!diverged_at_ && leaders.index() == verified_.index() && leaders.hash() != verified_.hash()) {
+    diverged_at_ = Index(leaders.index());
+  }
+  verified_.set_index(index.value());
+  verified_.set_hash(Hash());
+}
+
+std::vector<StateRecord> Catalog::TakeChanges() {
+  std::vector<StateRecord> changes = topology_.TakeChanges();
+  changes.push_back(RosterRecord(roster_));
+  std::string last_change;
+  PutVarint(last_change, last_change_.value());
+  changes.push_back({std::string(1, kLastChangeKey), std::move(last_change)});
+  for (const StreamId stream : std::exchange(changed_answers_, {})) {
+    changes.push_back({AnswerKey(stream), std::nullopt});
+    if (const proto::CatalogAnswer* answer = Answer(stream)) {
+      changes.back().value = answer->SerializeAsString();
+    }
+  }
+  return changes;
+}
+
+void Catalog::StopTrackingChanges() {
+  tracks_changes_ = false;
+  topology_.StopTrackingChanges();
+}
+
+const proto::CatalogAnswer* Catalog::Answer(StreamId stream) const {
+  const auto found = answers_.find(stream);
+  return found == answers_.end() ? nullptr : &found->second;
+}
+
+uint64_t Catalog::Hash() const {
+  std::string state = roster_.SerializeAsString();
+  PutFixed(state, last_change_.value());
+  for (const auto& [stream, answer] : answers_) {
+    state += AnswerKey(stream);
+    PutFixed(state, answer.sequence());
+  }
+  return XXH3_64bits_withSeed(state.data(), state.size(), topology_.Hash());
+}
+
+}  // namespace quorate::catalog

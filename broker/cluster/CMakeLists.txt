@@ -1,0 +1,2 @@
+quorate_library(cluster
+  PUBLIC quorate_base quorate_proto quorate_raft quorate_storage quorate_catalog quorate_queue)

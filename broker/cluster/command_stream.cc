@@ -1,0 +1,103 @@
+#include "broker/cluster/command_stream.h"
+
+#include <utility>
+
+#include "broker/catalog/roster.h"
+#include "broker/cluster/timing.h"
+
+namespace quorate::cluster {
+namespace {
+
+// This also bounds what a stream can add to a leader's uncommitted log.
+constexpr size_t kWindowBytes = size_t{8} << 20;
+
+}  // namespace
+
+bool Leaders::Learn(MemberId from, const proto::LeaderNotice& notice) {
+  const GroupId group(notice.group());
+  if (IsLocalShard(group)) return false;
+  Known& known = known_[group];
+  if (Term(notice.term()) <= known.term) return false;
+  known = {Term(notice.term()), from};
+  return true;
+}
+
+MemberId Leaders::Of(const proto::Roster& roster, GroupId group) const {
+  if (IsLocalShard(group)) {
+    const proto::Member* owner = catalog::FindMember(roster, OwnerOf(group).incarnation);
+    return owner != nullptr ? catalog::IdOf(*owner) : MemberId();
+  }
+  const auto found = known_.find(group);
+  return found != known_.end() ? found->second.member : MemberId();
+}
+
+proto::BatchOrigin CommandStream::NextOrigin() const {
+  proto::BatchOrigin origin;
+  SetStream(origin, context_.stream());
+  origin.set_sequence(first_unanswered_ + batches_.size());
+  return origin;
+}
+
+void CommandStream::Send(SharedBytes batch) {
+  const bool was_idle = batches_.empty();
+  if (was_idle) last_progress_ = context_.loop.Now();
+  batches_.push_back(std::move(batch));
+  Transmit();
+  if (was_idle && sent_ == 0) Ask();
+}
+
+void CommandStream::Answered() {
+  if (sent_ > 0) {
+    --sent_;
+    sent_bytes_ -= batches_.front().size();
+  }
+  batches_.pop_front();
+  ++first_unanswered_;
+  last_progress_ = context_.loop.Now();
+  Transmit();
+}
+
+void CommandStream::ResendFrom(uint64_t sequence) {
+  while (sent_ > 0 && first_unanswered_ + sent_ > sequence) sent_bytes_ -= batches_[--sent_].size();
+  Transmit();
+}
+
+void CommandStream::Tick() {
+  if (batches_.empty() || context_.loop.Now() - last_progress_ < kRetryPeriod) return;
+  last_progress_ = context_.loop.Now();
+  Transmit();
+  Ask();
+}
+
+void CommandStream::Transmit() {
+  if (sent_ == batches_.size()) return;
+  const MemberId leader = leaders_.Of(context_.roster(), group_);
+  for (; leader && sent_ < batches_.size() && sent_bytes_ < kWindowBytes; ++sent_) {
+    Message message = Submission(first_unanswered_ + sent_);
+    sent_bytes_ += message.payloads.emplace_back(batches_[sent_]).size();
+    context_.courier.Send(leader, std::move(message), raft::Traffic::kData);
+  }
+}
+
+// Only a leader answers. The question travels behind the batches, so the answer is exact.
+void CommandStream::Ask() {
+  const Message question = Submission(first_unanswered_ + sent_);
+  if (const proto::Placement* placement = catalog::FindPlacement(context_.roster(), group_)) {
+    for (const uint64_t holder : placement->holders()) {
+      context_.courier.Send(MemberId(holder), question, raft::Traffic::kData);
+    }
+  } else if (const MemberId owner = leaders_.Of(context_.roster(), group_)) {
+    context_.courier.Send(owner, question, raft::Traffic::kData);
+  }
+}
+
+Message CommandStream::Submission(uint64_t sequence) const {
+  Message message = Message::ForGroup(group_);
+  proto::Submit& submit = *message.envelope.mutable_submit();
+  SetStream(submit, context_.stream());
+  submit.set_sequence(sequence);
+  submit.set_first_unanswered(first_unanswered_);
+  return message;
+}
+
+}  // namespace quorate::cluster

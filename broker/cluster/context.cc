@@ -1,0 +1,33 @@
+#include "broker/cluster/context.h"
+
+#include "base/log.h"
+#include "broker/catalog/roster.h"
+
+namespace quorate::cluster {
+
+void Context::Write(storage::DiskBatch batch, storage::Disk::Sync sync, const Lifetime& lifetime,
+                    Task done) const {
+  site.disk->Write(std::move(batch), sync,
+                   [&target = loop, guarded = lifetime.Guard(std::move(done))]() mutable {
+                     target.Post(std::move(guarded));
+                   });
+}
+
+void Context::FailStorage(GroupId group, const absl::Status& cause) const {
+  site.on_exit(DamageStatus(group, cause));
+}
+
+absl::Status DamageStatus(GroupId group, const absl::Status& cause) {
+  return absl::DataLossError(
+      Text("the stored state of ", catalog::NameOf(group), " is damaged (", cause.message(),
+           "): in a cluster, empty the data directory and restart, and the node will rejoin; "
+           "otherwise restore it from a backup"));
+}
+
+void LogDivergence(GroupId group, Index index) {
+  LogError("this replica of ", catalog::NameOf(group), " differed from its leader at index ", index,
+           ", which is a bug: please report it. If no other node says so, empty this node's data "
+           "directory and restart it");
+}
+
+}  // namespace quorate::cluster

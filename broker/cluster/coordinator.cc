@@ -1,0 +1,123 @@
+#include "broker/cluster/coordinator.h"
+
+#include <functional>
+#include <utility>
+
+#include "broker/cluster/stored_state.h"
+#include "broker/cluster/timing.h"
+#include "storage/segments.h"
+
+namespace quorate::cluster {
+
+using Sync = storage::Disk::Sync;
+
+Coordinator::Coordinator(Site& site, const Crew& crew, proto::Identity identity)
+    : site_(site), crew_(crew), context_(crew.front()->context()), identity_(std::move(identity)) {}
+
+absl::Status Coordinator::Open(const storage::DiskView& view) {
+  identity_.set_starts(identity_.starts() + 1);
+  PutIdentity(identity_, first_write_);
+  storage::EraseLocalSegments(view, first_write_);
+  if (identity_.cluster() != 0) return Enter(storage::LoadGroup(view, kCatalogGroup));
+  return absl::OkStatus();
+}
+
+void Coordinator::Start(raft::Network* network) {
+  context_.Write(std::move(first_write_), Sync::kYes, lifetime_, [this, network] {
+    refusals_.emplace(context_);
+    if (membership_ == nullptr)
+      bootstrap_.emplace(context_, std::bind_front(&Coordinator::Adopt, this));
+    site_.network = network;
+    Tick();
+    OnEveryLoop(crew_, [](Worker& worker) { worker.Tick(); });
+  });
+}
+
+void Coordinator::Tick() {
+  if (membership_ != nullptr) {
+    membership_->Tick();
+    ready_ = membership_->IsReady() && !is_stopping_;
+  } else {
+    bootstrap_->Tick();
+  }
+  context_.loop.PostAfter(UntilNextTick(context_.loop.Now()), [this] { Tick(); });
+}
+
+void Coordinator::Adopt(uint64_t cluster, proto::Roster founding, uint64_t since) {
+  storage::DiskBatch batch;
+  PutNewGroup(founding.placements(0), batch);
+  storage::PutRecords(kCatalogGroup, {catalog::Catalog::RosterRecord(founding)}, batch);
+  identity_.set_cluster(cluster);
+  identity_.set_since(since);
+  *identity_.mutable_founding() = std::move(founding);
+  PutIdentity(identity_, batch);
+  context_.Write(std::move(batch), Sync::kYes, lifetime_, [this] {
+    context_.Read(
+        lifetime_,
+        [](const storage::DiskView& view) { return storage::LoadGroup(view, kCatalogGroup); },
+        [this](absl::StatusOr<storage::LoadedGroup> catalog) {
+          if (const absl::Status entered = Enter(std::move(catalog)); !entered.ok()) {
+            site_.on_exit(entered);
+          }
+        });
+  });
+}
+
+absl::Status Coordinator::Enter(absl::StatusOr<storage::LoadedGroup> catalog) {
+  absl::StatusOr<std::unique_ptr<Membership>> membership =
+      Membership::Create(crew_, identity_, std::move(catalog));
+  if (!membership.ok()) return membership.status();
+  membership_ = *std::move(membership);
+  site_.cluster = identity_.cluster();
+  if (!alarm_.empty()) membership_->mesh().SetAlarm(alarm_);
+  return absl::OkStatus();
+}
+
+void Coordinator::Handle(Message& message) {
+  const proto::Envelope& envelope = message.envelope;
+  if (membership_ == nullptr) {
+    if (envelope.has_hello()) bootstrap_->HandleHello(message);
+    if (envelope.has_hello_reply()) bootstrap_->HandleReply(message);
+  } else if (envelope.has_hello()) {
+    membership_->Handle(message);
+  } else if (envelope.cluster() != identity_.cluster()) {
+    HandleStranger(message);
+  } else if (MemberId(envelope.to()) == site_.self) {
+    membership_->Handle(message);
+  } else {
+    context_.courier.Relay(std::move(message));
+  }
+}
+
+void Coordinator::HandleStranger(const Message& message) {
+  const proto::Envelope& envelope = message.envelope;
+  if (envelope.has_rejection()) refusals_->OnOtherCluster(envelope.rejection().address());
+  if (!envelope.has_ping()) return;
+  const std::string& address = envelope.ping().profile().address();
+  refusals_->OnOtherCluster(address);
+  Message answer;
+  answer.envelope.mutable_rejection()->set_reason(proto::Rejection::OTHER_CLUSTER);
+  answer.envelope.mutable_rejection()->set_address(site_.options.address);
+  context_.courier.SendToAddress(address, message.from(), std::move(answer));
+}
+
+void Coordinator::OnLinkEvent(const std::string& address, raft::LinkEvent event) {
+  if (!refusals_) return;
+  refusals_->OnLinkEvent(address, event);
+  if (membership_ != nullptr) membership_->mesh().OnLinkEvent(address, event);
+}
+
+void Coordinator::SetAlarm(std::string reason) {
+  alarm_ = std::move(reason);
+  if (membership_ != nullptr) membership_->mesh().SetAlarm(alarm_);
+}
+
+void Coordinator::OnStopping() {
+  is_stopping_ = true;
+  ready_ = false;
+  if (membership_ == nullptr) return;
+  membership_->mesh().SetMayLead(false);
+  membership_->lease().SetStopping();
+}
+
+}  // namespace quorate::cluster

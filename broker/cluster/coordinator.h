@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "broker/cluster/bootstrap.h"
+#include "broker/cluster/membership.h"
+#include "broker/cluster/refusals.h"
+#include "broker/cluster/site.h"
+#include "broker/cluster/worker.h"
+
+namespace quorate::cluster {
+
+// Takes a node from its first start into a cluster, and handles the messages that are for the node
+// as a whole. It runs on the first loop.
+class Coordinator {
+ public:
+  Coordinator(Site& site, const Crew& crew, proto::Identity identity);
+
+  // Before the loops run.
+  absl::Status Open(const storage::DiskView& view);
+  void Start(raft::Network* network);
+
+  void Handle(Message& message);
+  void OnLinkEvent(const std::string& address, raft::LinkEvent event);
+  void SetAlarm(std::string reason);
+
+  // Null until the node belongs to a cluster.
+  Membership* membership() { return membership_.get(); }
+  // Thread-safe.
+  bool ready() const { return ready_; }
+  void OnStopping();
+
+ private:
+  void Tick();
+  void Adopt(uint64_t cluster, proto::Roster founding, uint64_t since);
+  absl::Status Enter(absl::StatusOr<storage::LoadedGroup> catalog);
+  void HandleStranger(const Message& message);
+
+  Site& site_;
+  const Crew& crew_;
+  Context& context_;
+  proto::Identity identity_;
+  // What to write before the node speaks.
+  storage::DiskBatch first_write_;
+  std::optional<Refusals> refusals_;
+  std::optional<Bootstrap> bootstrap_;
+  std::unique_ptr<Membership> membership_;
+  std::string alarm_;
+  bool is_stopping_ = false;
+  std::atomic<bool> ready_ = false;
+  Lifetime lifetime_;
+};
+
+}  // namespace quorate::cluster

@@ -1,0 +1,196 @@
+#include "broker/cluster/group.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+#include "broker/catalog/roster.h"
+#include "broker/cluster/timing.h"
+#include "storage/checkpoint.h"
+#include "storage/segments.h"
+
+namespace quorate::cluster {
+namespace {
+
+// Applying waits for the disk once this many checkpoints' worth is held only in memory.
+constexpr uint64_t kMostUnsavedCheckpoints = 8;
+
+std::vector<LiveIds> EverythingBelow(std::vector<LiveIds> tails) {
+  for (LiveIds& lane : tails) lane.ranges = {{0, lane.tail}};
+  return tails;
+}
+
+}  // namespace
+
+Group::Group(Context& context, GroupId id, StateMachine& machine)
+    : context_(context), machine_(machine), id_(id), may_have_strays_(!IsLocalShard(id)) {
+  CHECK(context_.groups.emplace(id, this).second);
+}
+
+Group::~Group() { context_.groups.erase(id_); }
+
+void Group::Handle(Message& message) {
+  if (message.envelope.has_submit()) {
+    Admit(message);
+  } else {
+    machine_.Handle(message);
+  }
+}
+
+// The state machine alone decides which batches count. This only keeps repeats out of the log, and
+// tells the sender of a gap, which would make all that follows useless.
+void Group::Admit(const Message& message) {
+  if (!leading()) return;
+  const proto::Submit& submit = message.envelope.submit();
+  Admission& admission = admissions_[StreamOf(submit)];
+  admission.next = std::max(admission.next, submit.first_unanswered());
+  const bool is_question = message.payloads.empty();
+  const bool has_gap = submit.sequence() > admission.next;
+  if (is_question || (has_gap && !admission.asked_to_resend)) {
+    Message answer = Message::ForLoop(submit.loop());
+    proto::LeaderNotice& notice = *answer.envelope.mutable_leader_notice();
+    notice.set_group(id_.value());
+    notice.set_term(term().value());
+    if (has_gap) notice.set_resend_from(admission.next);
+    admission.asked_to_resend = has_gap;
+    context_.courier.Send(message.from(), std::move(answer));
+  } else if (submit.sequence() == admission.next && Propose(message.payloads.front())) {
+    admission = {admission.next + 1, false};
+  }
+}
+
+void Group::OnLeadershipChanged() {
+  admissions_.clear();
+  machine_.OnLeadershipChanged();
+}
+
+void Group::Tick() {
+  if (!unsaved_since_ || context_.loop.Now() - *unsaved_since_ < kIdleCheckpointDelay) return;
+  absl::erase_if(admissions_, [&](const auto& admission) {
+    return catalog::HasEnded(context_.roster(), admission.first.incarnation);
+  });
+  Checkpoint(nullptr);
+}
+
+void Group::ApplyCommitted() {
+  const uint64_t most_unsaved = kMostUnsavedCheckpoints * context_.site.options.checkpoint_bytes;
+  while (!stalled_ && !committed_.empty() && !(saving_ && unsaved_bytes_ > most_unsaved)) {
+    const raft::Entry& entry = committed_.front();
+    stalled_ = entry.kind == raft::EntryKind::kCommand && !machine_.Apply(entry);
+    if (!stalled_) FinishEntry();
+  }
+  machine_.OnApplied();
+}
+
+void Group::FinishStalledEntry() {
+  stalled_ = false;
+  FinishEntry();
+  ApplyCommitted();
+}
+
+void Group::FinishEntry() {
+  const raft::Entry& entry = committed_.front();
+  applied_ = entry.position();
+  unsaved_bytes_ += entry.data.size() + kEntryOverhead;
+  context_.unsaved_bytes += entry.data.size() + kEntryOverhead;
+  NoteUnsaved();
+  OnEntryApplied(entry);
+  committed_.pop_front();
+  if (context_.unsaved_bytes >= context_.site.options.checkpoint_bytes) SpreadCheckpoints();
+  TryCheckpoint();
+}
+
+void Group::JumpTo(raft::Position position) {
+  committed_.clear();
+  stalled_ = false;
+  applied_ = position;
+}
+
+void Group::NoteUnsaved() {
+  if (!unsaved_since_) unsaved_since_ = context_.loop.Now();
+}
+
+// The groups share one memtable, and an entry that is deleted before it is flushed is written only
+// once. So what counts is the log of all of them together.
+void Group::SpreadCheckpoints() {
+  context_.unsaved_bytes = 0;
+  for (const auto& [id, group] : context_.groups) {
+    // A group with a large state waits until saving it is worth the cost.
+    if (group->unsaved_bytes_ > group->last_record_bytes_) group->Checkpoint(nullptr);
+  }
+}
+
+void Group::Checkpoint(Task done) {
+  checkpoint_wanted_ = true;
+  if (done) checkpoint_waiters_.push_back(std::move(done));
+  TryCheckpoint();
+}
+
+void Group::ReleaseCheckpoints() {
+  saving_ = false;
+  may_have_strays_ = true;
+  TryCheckpoint();
+  ApplyCommitted();
+}
+
+void Group::TryCheckpoint() {
+  if (!checkpoint_wanted_ || saving_ || stalled_) return;
+  checkpoint_wanted_ = false;
+  saving_ = true;
+  unsaved_bytes_ = 0;
+  unsaved_since_.reset();
+
+  std::optional<std::vector<LiveIds>> kept;
+  if (std::exchange(may_have_strays_, false)) kept = EverythingBelow(machine_.StoredTails());
+  storage::DiskBatch batch;
+  AddToCheckpoint(applied_, batch);
+  StateMachine::Changes changes = machine_.TakeChanges();
+  last_record_bytes_ = 0;
+  for (const StateRecord& record : changes.records) {
+    if (record.value) last_record_bytes_ += record.value->size();
+  }
+
+  context_.Read(
+      lifetime_,
+      [id = id_, kept = std::move(kept), batch = std::move(batch), changes = std::move(changes)](
+          const storage::DiskView& view) mutable -> absl::StatusOr<storage::DiskBatch> {
+        if (kept) {
+          const absl::Status swept = storage::SweepSegments(view, id, *kept, batch);
+          if (!swept.ok()) return swept;
+        }
+        storage::ApplySegmentChanges(view, id, changes.segments, batch);
+        storage::PutRecords(id, std::move(changes.records), batch);
+        return std::move(batch);
+      },
+      [this, waiters = std::exchange(checkpoint_waiters_, {})](
+          absl::StatusOr<storage::DiskBatch> prepared) mutable {
+        if (!prepared.ok()) {
+          context_.FailStorage(id_, prepared.status());
+          return;
+        }
+        // Unsynced: if a power cut takes it, it takes the deletion of the log too.
+        context_.Write(*std::move(prepared), storage::Disk::Sync::kNo, lifetime_,
+                       [this, waiting = std::move(waiters)]() mutable {
+                         OnCheckpointWritten(std::move(waiting));
+                       });
+      });
+}
+
+void Group::OnCheckpointWritten(std::vector<Task> waiters) {
+  saving_ = false;
+  machine_.OnCheckpointWritten();
+  for (Task& waiter : waiters) waiter();
+  TryCheckpoint();
+  if (!committed_.empty()) ApplyCommitted();
+}
+
+LocalGroup::LocalGroup(Context& context, GroupId id, StateMachine& machine)
+    : Group(context, id, machine), apply_(context.loop, [this] { ApplyCommitted(); }) {}
+
+std::optional<Index> LocalGroup::Propose(SharedBytes data) {
+  Commit({term(), ++last_, raft::EntryKind::kCommand, context_.loop.WallNow(), std::move(data)});
+  apply_.Schedule();
+  return last_;
+}
+
+}  // namespace quorate::cluster

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "base/fifo.h"
+#include "base/lifetime.h"
+#include "broker/cluster/context.h"
+#include "broker/cluster/state_machine.h"
+#include "raft/types.h"
+
+namespace quorate::cluster {
+
+class Replica;
+
+// A sequence of entries and the state machine that applies them: it admits the batches of streams,
+// applies what is committed, and writes checkpoints behind. A subclass decides what is committed.
+class Group {
+ public:
+  Group(Context& context, GroupId id, StateMachine& machine);
+  Group(const Group&) = delete;
+  Group& operator=(const Group&) = delete;
+  virtual ~Group();
+
+  GroupId id() const { return id_; }
+  Index applied() const { return applied_.index; }
+
+  virtual bool leading() const = 0;
+  virtual Term term() const = 0;
+  // Null for a local shard.
+  virtual Replica* replica() { return nullptr; }
+  // Returns the entry's index, or nothing if this is not a leader that takes entries now.
+  virtual std::optional<Index> Propose(SharedBytes data) = 0;
+
+  virtual void Handle(Message& message);
+  virtual void Tick();
+
+  void FinishStalledEntry();
+
+  // Checkpoints as soon as it can, and then runs `done`, before any further checkpoint begins.
+  void Checkpoint(Task done);
+
+ protected:
+  // What counts for an entry against limits in bytes, beside its data.
+  static constexpr uint64_t kEntryOverhead = 256;
+
+  // Queues the entry after the last one, for ApplyCommitted().
+  void Commit(raft::Entry entry) { committed_.push_back(std::move(entry)); }
+  void ApplyCommitted();
+  // Forgets what was committed and not applied, because the state machine is now at `position`.
+  void JumpTo(raft::Position position);
+  void OnLeadershipChanged();
+  // Makes sure that a checkpoint comes within kIdleCheckpointDelay.
+  void NoteUnsaved();
+  // While the group's segments are being written by someone else.
+  void HoldCheckpoints() { saving_ = true; }
+  void ReleaseCheckpoints();
+
+  virtual void OnEntryApplied(const raft::Entry& /*entry*/) {}
+  // Adds the log's share to a checkpoint of the state at `applied`.
+  virtual void AddToCheckpoint(raft::Position /*applied*/, storage::DiskBatch& /*batch*/) {}
+
+  Context& context_;
+  StateMachine& machine_;
+  Lifetime lifetime_;
+
+ private:
+  // What the leader has taken from a stream in this term.
+  struct Admission {
+    uint64_t next = 0;
+    bool asked_to_resend = false;
+  };
+
+  void Admit(const Message& message);
+  void FinishEntry();
+  void SpreadCheckpoints();
+  void TryCheckpoint();
+  void OnCheckpointWritten(std::vector<Task> waiters);
+
+  const GroupId id_;
+  absl::btree_map<StreamId, Admission> admissions_;
+
+  Fifo<raft::Entry> committed_;
+  raft::Position applied_;
+  bool stalled_ = false;
+
+  uint64_t unsaved_bytes_ = 0;
+  std::optional<Instant> unsaved_since_;
+  uint64_t last_record_bytes_ = 0;
+  bool checkpoint_wanted_ = false;
+  bool saving_ = false;
+  // A snapshot that was never installed may have left segments above the stored tails.
+  bool may_have_strays_;
+  std::vector<Task> checkpoint_waiters_;
+};
+
+// The unreplicated group of a stream's transient queues. An entry is committed once it is proposed,
+// and checkpoints only spill messages.
+class LocalGroup final : public Group {
+ public:
+  LocalGroup(Context& context, GroupId id, StateMachine& machine);
+
+  bool leading() const override { return true; }
+  Term term() const override { return Term(1); }
+  std::optional<Index> Propose(SharedBytes data) override;
+
+ private:
+  Index last_;
+  Deferred apply_;
+};
+
+}  // namespace quorate::cluster

@@ -1,0 +1,201 @@
+#include "broker/cluster/membership.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+#include "broker/catalog/membership.h"
+#include "broker/catalog/roster.h"
+
+namespace quorate::cluster {
+namespace {
+
+absl::Status RemovedStatus() {
+  return absl::FailedPreconditionError(
+      "this node has been removed from its cluster, or replaced; to join again, empty its data "
+      "directory");
+}
+
+void LogChanges(const proto::Roster& before, const proto::Roster& after) {
+  for (const proto::Member& member : after.members()) {
+    const proto::Member* earlier = catalog::FindMember(before, catalog::IdOf(member));
+    if (earlier == nullptr) {
+      LogInfo(member.profile().name(), " has joined the cluster");
+    } else if (member.leaving() && !earlier->leaving()) {
+      const bool is_replaced = catalog::FindMember(after, member.profile().name()) != &member;
+      LogInfo(member.profile().name(), is_replaced ? " is being replaced" : " is leaving");
+    }
+  }
+  for (const proto::Member& member : before.members()) {
+    if (catalog::FindMember(after, member.profile().name()) == nullptr) {
+      LogInfo(member.profile().name(), " has left the cluster");
+    }
+  }
+  if (after.version() != before.version()) LogInfo("the cluster is at version ", after.version());
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Membership>> Membership::Create(
+    const Crew& crew, const proto::Identity& identity,
+    absl::StatusOr<storage::LoadedGroup> catalog) {
+  if (!catalog.ok()) return DamageStatus(kCatalogGroup, catalog.status());
+  std::unique_ptr<Membership> membership(new Membership(crew, identity));
+  absl::StatusOr<std::unique_ptr<CatalogHost>> host =
+      CatalogHost::Create(crew, *membership, *std::move(catalog));
+  if (!host.ok()) return DamageStatus(kCatalogGroup, host.status());
+  membership->catalog_ = *std::move(host);
+  membership->lease_.emplace(crew, *membership->catalog_, identity.starts());
+  membership->admin_.emplace(membership->context_, membership->catalog(), membership->mesh_);
+  membership->followed_ = membership->context_.roster();
+  if (absl::Status fit = membership->CheckRoster(); !fit.ok()) return fit;
+  return membership;
+}
+
+Membership::Membership(const Crew& crew, const proto::Identity& identity)
+    : crew_(crew),
+      context_(crew.front()->context()),
+      identity_(identity),
+      mesh_(crew, identity.since()) {}
+
+void Membership::Tick() {
+  if (!has_caught_up_ && IsCaughtUp()) {
+    has_caught_up_ = true;
+    LogInfo("ready: this node has caught up in all its groups");
+  }
+  mesh_.SetMayLead(IsReady());
+  mesh_.Tick();
+  catalog_->Tick();
+  lease_->SetAlarm(mesh_.Alarm());
+  lease_->Tick();
+  admin_->Tick();
+  if (steward_) steward_->Tick();
+  const proto::Member* self = catalog::FindMember(context_.roster(), context_.site.self);
+  if (self != nullptr && catalog::IsDrained(context_.roster(), *self) &&
+      !std::exchange(is_leaving_, true)) {
+    LogInfo("this node has been removed, and its replicas have moved");
+    context_.site.on_exit(absl::OkStatus());
+  }
+}
+
+void Membership::Handle(const Message& message) {
+  const proto::Envelope& envelope = message.envelope;
+  switch (envelope.kind_case()) {
+    case proto::Envelope::kPing:
+      mesh_.HandlePing(message);
+      if (steward_ && !envelope.ping().refusing().empty()) steward_->Review();
+      break;
+    case proto::Envelope::kGrant:
+      lease_->HandleGrant(envelope.grant());
+      break;
+    case proto::Envelope::kSettled:
+      lease_->HandleSettled(Index(envelope.settled().index()));
+      break;
+    case proto::Envelope::kHello:
+      AnswerHello(message);
+      break;
+    case proto::Envelope::kRejection:
+      HandleRejection(envelope.rejection());
+      break;
+    case proto::Envelope::kGroupReport:
+      admin_->HandleReport(message);
+      break;
+    case proto::Envelope::kRemoveReply:
+      admin_->HandleRemoveReply(envelope.remove_reply());
+      break;
+    default:
+      if (steward_) steward_->Handle(message);
+  }
+}
+
+bool Membership::IsReady() const {
+  return has_caught_up_ && lease_->IsHeld() && !context_.standing.stopping;
+}
+
+bool Membership::IsCaughtUp() const {
+  return lease_->IsHeld() && catalog().IsCaughtUp() &&
+         std::ranges::all_of(crew_, [&](const std::unique_ptr<Worker>& worker) {
+           return worker->caught_up_at() == context_.roster().revision();
+         });
+}
+
+void Membership::OnCatalogProgress() {
+  FollowRoster();
+  lease_->OnCatalogProgress();
+  Replica& replica = catalog_->replica();
+  if (!steward_ && replica.leading() &&
+      replica.raft().TermAt(replica.applied()) == replica.term()) {
+    steward_.emplace(context_, replica, mesh_);
+  }
+  if (steward_) steward_->OnCatalogProgress();
+}
+
+void Membership::OnLeadershipConfirmed(uint64_t token) {
+  if (steward_) steward_->OnLeadershipConfirmed(token);
+}
+
+void Membership::AnswerHello(const Message& message) {
+  const proto::Hello& hello = message.envelope.hello();
+  const proto::Roster& roster = context_.roster();
+  Message answer;
+  proto::HelloReply& reply = *answer.envelope.mutable_hello_reply();
+  *reply.mutable_profile() = context_.site.Profile();
+  reply.set_nonce(hello.nonce());
+  reply.set_cluster(identity_.cluster());
+  if (const proto::Member* member = catalog::FindMember(roster, message.from())) {
+    reply.set_admitted_at(member->since());
+    *reply.mutable_founding() = identity_.founding();
+  } else {
+    if (const proto::Member* holder = catalog::FindMember(roster, hello.profile().name())) {
+      reply.set_name_holder(holder->profile().id());
+    }
+    const absl::Status allowed = catalog::CheckJoin(
+        roster, hello.profile(), [&](MemberId id) { return mesh_.IsReachable(id); });
+    reply.set_refusal(std::string(allowed.message()));
+    reply.set_refusal_is_final(absl::IsFailedPrecondition(allowed));
+    Message join;
+    *join.envelope.mutable_join() = hello;
+    if (allowed.ok()) context_.courier.Send(catalog().raft().leader(), std::move(join));
+  }
+  context_.courier.SendToAddress(hello.profile().address(), message.from(), std::move(answer));
+}
+
+void Membership::HandleRejection(const proto::Rejection& rejection) const {
+  if (rejection.reason() == proto::Rejection::TOO_OLD) {
+    // It may answer a ping from before this node was upgraded.
+    if (rejection.version() <= context_.site.options.supported_version) return;
+    context_.site.on_exit(absl::FailedPreconditionError(
+        catalog::TooOldText(rejection.version(), context_.site.options.supported_version)));
+  } else if (!is_leaving_) {
+    context_.site.on_exit(RemovedStatus());
+  }
+}
+
+void Membership::FollowRoster() {
+  if (followed_.revision() == context_.roster().revision()) return;
+  // Before its first lease, a node is only replaying what happened earlier.
+  if (context_.standing.has_had_lease) LogChanges(followed_, context_.roster());
+  followed_ = context_.roster();
+  if (const absl::Status fit = CheckRoster(); !fit.ok() && !is_leaving_) context_.site.on_exit(fit);
+}
+
+absl::Status Membership::CheckRoster() const {
+  const proto::Roster& roster = context_.roster();
+  const NodeOptions& options = context_.site.options;
+  if (roster.version() > options.supported_version) {
+    return absl::FailedPreconditionError(
+        catalog::TooOldText(roster.version(), options.supported_version));
+  }
+  if (roster.revision() >= identity_.since() &&
+      catalog::FindMember(roster, context_.site.self) == nullptr) {
+    return RemovedStatus();
+  }
+  if (options.address.empty() && roster.members_size() > 1) {
+    return absl::FailedPreconditionError(
+        "the data directory belongs to a cluster with other members: give --cluster-listen and "
+        "--peers, or if they are lost for good, run `quorate recover`");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace quorate::cluster

@@ -1,0 +1,171 @@
+#include "broker/cluster/recovery.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "base/log.h"
+#include "broker/catalog/catalog.h"
+#include "broker/catalog/queue_arguments.h"
+#include "broker/catalog/roster.h"
+#include "broker/cluster/context.h"
+#include "broker/cluster/stored_state.h"
+#include "broker/queue/batch.h"
+#include "broker/queue/shard.h"
+#include "storage/checkpoint.h"
+#include "storage/group_log.h"
+
+namespace quorate::cluster {
+namespace {
+
+// Shards may have seen incarnations that this node's catalog had not.
+constexpr uint64_t kIncarnationGap = uint64_t{1} << 20;
+
+// Every stored entry counts as committed: any of them may have been confirmed. This returns the
+// position of an entry that comes after them all, in a term of its own.
+raft::Position NextPosition(const storage::LoadedGroup& stored) {
+  const raft::Position last = stored.raft.entries.empty()
+                                  ? raft::Position{stored.applied_term, stored.raft.applied}
+                                  : stored.raft.entries.back().position();
+  return {std::max(last.term, stored.raft.hard_state.term) + 1, last.index + 1};
+}
+
+void ResetVotes(GroupId group, Term term, storage::DiskBatch& batch) {
+  storage::PutHardState(group, {.term = term}, batch);
+  storage::PutVoteFloor(group, {}, batch);
+}
+
+proto::Roster RosterOfOne(const proto::Roster& old, const proto::Identity& identity) {
+  proto::Roster roster;
+  roster.set_revision(old.revision() + 1);
+  roster.set_version(old.version());
+  roster.set_last_incarnation(old.last_incarnation() + kIncarnationGap);
+  proto::Member& member = *roster.add_members();
+  member.mutable_profile()->set_id(identity.id());
+  member.mutable_profile()->set_name(identity.name());
+  member.mutable_profile()->set_supported_version(old.version());
+  member.set_since(roster.revision());
+  member.set_resigned(true);
+  for (const proto::Placement& before : old.placements()) {
+    proto::Placement& placement = *roster.add_placements();
+    placement.set_group(before.group());
+    placement.add_founders(identity.id());
+    placement.add_targets(identity.id());
+    placement.add_holders(identity.id());
+  }
+  return roster;
+}
+
+SharedBytes RecreationOf(const catalog::Topology& topology, const catalog::Queue& queue) {
+  proto::ShardCommand command;
+  command.mutable_create_queue()->set_queue(queue.ref.id.value());
+  proto::QueueConfig& config = *command.mutable_create_queue()->mutable_config();
+  if (queue.hidden()) {
+    const catalog::Exchange* exchange = topology.FindDelayedExchange(queue.ref);
+    config = catalog::DelayedQueueConfig(queue.vhost, exchange != nullptr ? exchange->name : "");
+  } else {
+    proto::QueueDefinition definition;
+    definition.set_vhost(std::string(queue.vhost));
+    definition.set_name(queue.name);
+    definition.set_durable(queue.durable);
+    definition.set_auto_delete(queue.auto_delete);
+    definition.set_arguments(queue.arguments);
+    config = catalog::ReadQueueSettings(definition).config;
+  }
+  return queue::BatchOf(std::move(command));
+}
+
+// Appends to the shard's log a configuration of this node alone, and the queues that it may lack.
+absl::Status RecoverShard(const storage::DiskView& view, const proto::Placement& placement,
+                          const catalog::Topology& topology, Recovery& recovery) {
+  const GroupId id(placement.group());
+  const absl::StatusOr<storage::LoadedGroup> stored = storage::LoadGroup(view, id);
+  if (!stored.ok()) return stored.status();
+  const absl::StatusOr<queue::Shard> shard = queue::Shard::Load(stored->records);
+  if (!shard.ok()) return shard.status();
+  if (!stored->has_checkpoint) PutNewGroup(placement, recovery.changes);
+
+  const raft::Position first = NextPosition(*stored);
+  const raft::Configuration alone{.voters = {MemberId(placement.targets(0))}};
+  std::vector<raft::Entry> entries{
+      {first.term, first.index, raft::EntryKind::kConfiguration, {}, EncodeConfiguration(alone)}};
+  for (const QueueRef ref : topology.QueuesOf(id)) {
+    const catalog::Queue& queue = *topology.FindQueue(ref);
+    if (ref.id >= shard->next_queue_id()) {
+      entries.push_back({first.term, first.index + entries.size(), raft::EntryKind::kCommand,
+                         WallTime(), RecreationOf(topology, queue)});
+    }
+    if (queue.hidden()) continue;
+    if (first.index == Index(1)) {
+      recovery.emptied_queues.push_back(queue.name);
+    } else {
+      ++recovery.kept_queues;
+    }
+  }
+  storage::PutEntries(id, entries, recovery.changes);
+  ResetVotes(id, first.term, recovery.changes);
+  return absl::OkStatus();
+}
+
+// Applies the catalog's log here, so that the node never again sees the members that are gone.
+absl::Status RecoverCatalog(const storage::DiskView& view, const proto::Identity& identity,
+                            catalog::Catalog& catalog, Recovery& recovery) {
+  const absl::StatusOr<storage::LoadedGroup> stored = storage::LoadGroup(view, kCatalogGroup);
+  if (!stored.ok()) return stored.status();
+  if (absl::Status loaded = catalog.Load(stored->records); !loaded.ok()) return loaded;
+  for (const raft::Entry& entry : stored->raft.entries) {
+    if (entry.kind != raft::EntryKind::kCommand) continue;
+    catalog.Apply(entry.index, entry.data.view()).IgnoreError();
+  }
+  for (const proto::Member& member : catalog.roster().members()) {
+    const std::string& name = member.profile().name();
+    if (name != identity.name() && std::ranges::count(recovery.other_members, name) == 0) {
+      recovery.other_members.push_back(name);
+    }
+  }
+
+  const raft::Position position = NextPosition(*stored);
+  proto::CatalogEntry entry;
+  *entry.mutable_roster() = RosterOfOne(catalog.roster(), identity);
+  CHECK(catalog.Apply(position.index, entry.SerializeAsString()).ok());
+  storage::EraseLog(view, kCatalogGroup, recovery.changes);
+  storage::PutRecords(kCatalogGroup, catalog.TakeChanges(), recovery.changes);
+  storage::PutCheckpoint(kCatalogGroup, {position, {.voters = {MemberId(identity.id())}}, position},
+                         recovery.changes);
+  ResetVotes(kCatalogGroup, position.term, recovery.changes);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Recovery> PlanRecovery(const storage::DiskView& view, uint64_t random) {
+  absl::StatusOr<proto::Identity> identity = ReadIdentity(view);
+  if (!identity.ok()) return identity.status();
+  if (identity->cluster() == 0) {
+    return absl::FailedPreconditionError("the data directory has never belonged to a cluster");
+  }
+  Recovery recovery{.node_name = identity->name()};
+  catalog::Catalog catalog;
+  if (absl::Status done = RecoverCatalog(view, *identity, catalog, recovery); !done.ok()) {
+    return DamageStatus(kCatalogGroup, done);
+  }
+  const proto::Roster& roster = catalog.roster();
+  for (int i = 1; i < roster.placements_size(); ++i) {
+    const absl::Status done =
+        RecoverShard(view, roster.placements(i), catalog.topology(), recovery);
+    if (!done.ok()) return DamageStatus(GroupId(roster.placements(i).group()), done);
+  }
+  // The catalog will give these ids to new shards.
+  for (const GroupId group : storage::ListGroups(view)) {
+    if (catalog::FindPlacement(roster, group) != nullptr) continue;
+    EraseGroup(view, group, recovery.changes);
+    ResetVotes(group, Term(), recovery.changes);
+  }
+  identity->set_cluster(random | 1);
+  identity->set_since(roster.revision());
+  *identity->mutable_founding() = roster;
+  PutIdentity(*identity, recovery.changes);
+  return recovery;
+}
+
+}  // namespace quorate::cluster

@@ -1,0 +1,302 @@
+#include "broker/cluster/replica.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+#include "broker/catalog/roster.h"
+#include "raft/wire.h"
+#include "storage/group_log.h"
+
+namespace quorate::cluster {
+namespace {
+
+// A leader keeps applied entries in memory for a slower follower, up to this.
+constexpr size_t kCachedLogBytes = size_t{32} << 20;
+
+// A replica that is answering is worth a longer log than an absent one: cutting it off would only
+// start another snapshot.
+constexpr uint64_t kActivePeerAllowance = 16;
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Replica>> Replica::Create(Context& context, GroupId id,
+                                                         StateMachine& machine,
+                                                         storage::LoadedGroup stored) {
+  const storage::Checkpoint checkpoint{
+      {stored.applied_term, stored.raft.applied}, stored.raft.configuration, stored.raft.base};
+  const raft::Position vote_floor = stored.raft.vote_floor;
+  absl::StatusOr<raft::Raft> raft = raft::Raft::Create(
+      {.self = context.site.self, .seed = context.random()}, std::move(stored.raft));
+  if (!raft.ok()) return raft.status();
+
+  std::unique_ptr<Replica> replica(new Replica(context, id, machine, *std::move(raft)));
+  replica->vote_floor_ = vote_floor;
+  replica->checkpoint_ = checkpoint;
+  replica->configuration_ = checkpoint.configuration;
+  replica->JumpTo(checkpoint.applied);
+  stored.entry_sizes.resize(checkpoint.applied.index - checkpoint.log_base.index);
+  for (const size_t size : stored.entry_sizes) {
+    replica->retained_.push_back(size + kEntryOverhead);
+    replica->retained_bytes_ += size + kEntryOverhead;
+  }
+  return replica;
+}
+
+Replica::Replica(Context& context, GroupId id, StateMachine& machine, raft::Raft raft)
+    : Group(context, id, machine),
+      raft_(std::move(raft)),
+      flush_(context.loop, [this] { Flush(); }),
+      stored_last_(raft_.last_index()),
+      steering_(context, id, raft_),
+      sender_(context, id),
+      receiver_(context, id, machine, *this) {}
+
+std::optional<Index> Replica::Propose(SharedBytes data) {
+  const absl::StatusOr<Index> index = raft_.Propose(std::move(data), context_.loop.WallNow());
+  if (!index.ok()) return std::nullopt;
+  flush_.Schedule();
+  return *index;
+}
+
+void Replica::Handle(Message& message) {
+  if (message.envelope.has_raft()) {
+    absl::StatusOr<raft::Message> decoded =
+        raft::DecodeMessage(message.envelope.raft(), message.payloads);
+    if (!decoded.ok()) {
+      LogWarning("ignoring a message from ", catalog::NameOf(context_.roster(), message.from()),
+                 ": ", decoded.status().message());
+      return;
+    }
+    raft_.Step(*std::move(decoded));
+    NoticeLeadership();
+    flush_.Schedule();
+  } else if (message.envelope.snapshot().has_pull()) {
+    sender_.HandlePull(message);
+  } else if (message.envelope.has_snapshot()) {
+    receiver_.Handle(message, raft_);
+  } else {
+    Group::Handle(message);
+  }
+}
+
+void Replica::Tick() {
+  const Instant now = context_.loop.Now();
+  raft_.Tick(now);
+  if (sampling_.Beats(now) || !is_current_) {
+    is_current_ = is_current_ ? raft_.leader() && applied() >= sampled_commit_
+                              : raft_.IsCaughtUp() && applied() >= raft_.commit();
+    sampled_commit_ = raft_.leader_commit();
+  }
+  if (leading()) steering_.Tick();
+  sender_.Tick(raft_);
+  receiver_.Tick(raft_);
+  // A log that was kept for a replica goes once that has caught up, even if nothing is published.
+  if (!retained_.empty() && raft_.retain_from() > raft_.base().index + 1) NoteUnsaved();
+  Flush();
+  ReleaseEntries();
+  Group::Tick();
+}
+
+void Replica::ConfirmLeadership(uint64_t token) {
+  raft_.ReadIndex(token);
+  flush_.Schedule();
+}
+
+void Replica::OnPeerLost(MemberId member) {
+  raft_.OnPeerLost(member);
+  flush_.Schedule();
+}
+
+void Replica::OnPeerBack(MemberId member) {
+  raft_.OnPeerBack(member);
+  flush_.Schedule();
+}
+
+bool Replica::IsCaughtUp() const {
+  const proto::Placement* placement = catalog::FindPlacement(context_.roster(), id());
+  if (placement == nullptr || !is_current_) return false;
+  if (!catalog::Lists(placement->targets(), context_.site.self)) return true;
+  // While the voter that it replaces is still counted, the quorum is larger than it will be.
+  const raft::Configuration& configuration = raft_.committed_configuration();
+  return configuration.IsVoter(context_.site.self) &&
+         std::cmp_less_equal(configuration.voters.size(), placement->targets_size());
+}
+
+bool Replica::HandOver() {
+  if (!leading()) return false;
+  flush_.Schedule();
+  return steering_.HandOver();
+}
+
+proto::GroupReport Replica::Report() const {
+  proto::GroupReport report;
+  report.set_group(id().value());
+  report.set_term(term().value());
+  report.set_commit(raft_.commit().value());
+  const auto add = [&](MemberId member, Index match) {
+    proto::GroupReport::Replica& entry = *report.add_replicas();
+    entry.set_member(member.value());
+    entry.set_voter(raft_.configuration().IsVoter(member));
+    entry.set_lag(raft_.commit() - std::min(match, raft_.commit()));
+  };
+  add(context_.site.self, raft_.commit());
+  for (const raft::PeerProgress& peer : raft_.Progress()) {
+    if (peer.member != context_.site.self) add(peer.member, peer.match);
+  }
+  return report;
+}
+
+storage::DiskBatch Replica::Retire() {
+  if (const raft::Ready ready = raft_.TakeReady(); ready.write) Persist(*ready.write);
+  storage::DiskBatch batch;
+  storage::PutVoteFloor(id(), std::max(vote_floor_, raft_.last()), batch);
+  return batch;
+}
+
+void Replica::Flush() {
+  raft::Ready ready = raft_.TakeReady();
+  if (ready.write) Persist(*ready.write);
+  for (const raft::Message& outgoing : ready.messages) {
+    Message message = Message::ForGroup(id());
+    raft::EncodeMessage(outgoing, *message.envelope.mutable_raft(), message.payloads);
+    context_.courier.Send(outgoing.to, std::move(message), raft::TrafficOf(outgoing));
+  }
+  for (const raft::LogRead& read : ready.log_reads) ReadLog(read);
+  for (const raft::SnapshotNeeded& needed : ready.snapshots) {
+    if (sender_.OfferAgain(needed.peer, raft_.base().index)) continue;
+    Checkpoint([this, peer = needed.peer] { sender_.Offer(peer, checkpoint_); });
+  }
+  NoticeLeadership();
+  if (!ready.committed.empty()) {
+    for (raft::Entry& entry : ready.committed) Commit(std::move(entry));
+    ApplyCommitted();
+    ReleaseEntries();
+  }
+  for (const raft::ConfirmedRead& read : ready.reads) machine_.OnReadConfirmed(read);
+}
+
+void Replica::Persist(const raft::LogWrite& write) {
+  storage::DiskBatch batch;
+  if (write.hard_state) storage::PutHardState(id(), *write.hard_state, batch);
+  if (write.truncate_from) {
+    storage::DeleteEntries(id(), write.truncate_from, stored_last_, batch);
+    stored_last_ = write.truncate_from - 1;
+  }
+  storage::PutEntries(id(), write.entries, batch);
+  if (!write.entries.empty()) stored_last_ = write.entries.back().index;
+  context_.Write(std::move(batch), storage::Disk::Sync::kYes, lifetime_,
+                 [this, sequence = write.sequence] {
+                   raft_.OnPersisted(sequence);
+                   NoticeLeadership();
+                   flush_.Schedule();
+                 });
+}
+
+void Replica::ReadLog(const raft::LogRead& read) {
+  context_.Read(
+      lifetime_,
+      [group = id(), read](const storage::DiskView& view) {
+        return storage::ReadEntries(view, group, read.first, read.last, read.max_bytes);
+      },
+      [this, read](absl::StatusOr<std::vector<raft::Entry>> entries) {
+        if (absl::IsNotFound(entries.status())) entries = std::vector<raft::Entry>();
+        if (!entries.ok()) {
+          context_.FailStorage(id(), entries.status());
+          return;
+        }
+        raft_.OnLogRead(read.peer, *entries);
+        flush_.Schedule();
+      });
+}
+
+void Replica::NoticeLeadership() {
+  const Term led_term = leading() ? term() : Term();
+  if (std::exchange(led_term_, led_term) == led_term) return;
+  if (leading()) {
+    LogInfo("leading ", catalog::NameOf(id()), " in term ", term());
+    Message message = Message::ForEveryLoop();
+    message.envelope.mutable_leader_notice()->set_group(id().value());
+    message.envelope.mutable_leader_notice()->set_term(term().value());
+    context_.courier.Broadcast(message);
+  }
+  OnLeadershipChanged();
+}
+
+void Replica::ReleaseEntries() {
+  const bool keeps_for_peers = leading() && raft_.cached_bytes() < kCachedLogBytes;
+  raft_.ReleaseEntries(keeps_for_peers ? std::min(applied(), NeededByActivePeers() - 1)
+                                       : applied());
+}
+
+Index Replica::NeededByActivePeers() const {
+  Index needed = sender_.LowestOffer().value_or(applied()) + 1;
+  for (const raft::PeerProgress& peer : raft_.Progress()) {
+    if (peer.recently_active && !peer.needs_snapshot) needed = std::min(needed, peer.match + 1);
+  }
+  return needed;
+}
+
+void Replica::OnEntryApplied(const raft::Entry& entry) {
+  retained_.push_back(entry.data.size() + kEntryOverhead);
+  retained_bytes_ += retained_.back();
+  if (entry.kind == raft::EntryKind::kConfiguration) {
+    configuration_ = *raft::DecodeConfiguration(entry.data.view());
+  }
+}
+
+void Replica::AddToCheckpoint(raft::Position applied, storage::DiskBatch& batch) {
+  const uint64_t cap = context_.site.options.retained_log_bytes;
+  const Index needed_now = NeededByActivePeers();
+  const Index old_base = raft_.base().index;
+  Index base = old_base;
+  while (!retained_.empty() && (base + 1 < raft_.retain_from() || retained_bytes_ > cap) &&
+         (base + 1 < needed_now || retained_bytes_ > cap * kActivePeerAllowance)) {
+    ++base;
+    retained_bytes_ -= retained_.front();
+    retained_.pop_front();
+  }
+  raft_.Compact(base);
+  checkpoint_ = {applied, configuration_, raft_.base()};
+  storage::PutCheckpoint(id(), checkpoint_, batch);
+  storage::DeleteEntries(id(), old_base + 1, base, batch);
+}
+
+void Replica::PrepareForSnapshot(Task ready) {
+  Checkpoint([this, then = std::move(ready)]() mutable {
+    HoldCheckpoints();
+    then();
+  });
+}
+
+void Replica::AbandonSnapshot() { ReleaseCheckpoints(); }
+
+void Replica::InstallSnapshot(const storage::Checkpoint& checkpoint,
+                              std::vector<StateRecord> records, storage::DiskBatch batch) {
+  Flush();
+  const Index old_base = raft_.base().index;
+  const Index index = checkpoint.applied.index;
+  const raft::SnapshotOutcome outcome =
+      raft_.RestoreSnapshot(checkpoint.applied, checkpoint.configuration);
+  if (outcome == raft::SnapshotOutcome::kRejected) {
+    AbandonSnapshot();
+    return;
+  }
+  const bool keeps_log = outcome == raft::SnapshotOutcome::kLogKept;
+  storage::DeleteEntries(id(), old_base + 1, keeps_log ? index : stored_last_, batch);
+  if (!keeps_log) stored_last_ = index;
+  storage::PutCheckpoint(id(), checkpoint, batch);
+  context_.Write(std::move(batch), storage::Disk::Sync::kYes, lifetime_,
+                 [this] { ReleaseCheckpoints(); });
+
+  checkpoint_ = checkpoint;
+  configuration_ = checkpoint.configuration;
+  retained_.clear();
+  retained_bytes_ = 0;
+  JumpTo(checkpoint.applied);
+  machine_.Install(std::move(records));
+  LogInfo("installed a snapshot of ", catalog::NameOf(id()), " at index ", index);
+  flush_.Schedule();
+}
+
+}  // namespace quorate::cluster

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/fifo.h"
+#include "broker/cluster/group.h"
+#include "broker/cluster/snapshot_receiver.h"
+#include "broker/cluster/snapshot_sender.h"
+#include "broker/cluster/steering.h"
+#include "broker/cluster/timing.h"
+#include "raft/raft.h"
+#include "storage/checkpoint.h"
+
+namespace quorate::cluster {
+
+// This node's replica of a Raft group: it connects the Raft core to the disk and the courier.
+class Replica final : public Group, private SnapshotReceiver::Host {
+ public:
+  // `machine` must already hold the state of `stored`.
+  static absl::StatusOr<std::unique_ptr<Replica>> Create(Context& context, GroupId id,
+                                                         StateMachine& machine,
+                                                         storage::LoadedGroup stored);
+
+  bool leading() const override { return raft_.IsLeader(); }
+  Term term() const override { return raft_.term(); }
+  Replica* replica() override { return this; }
+  std::optional<Index> Propose(SharedBytes data) override;
+  void Handle(Message& message) override;
+  void Tick() override;
+
+  const raft::Raft& raft() const { return raft_; }
+  // The answer comes through StateMachine::OnReadConfirmed(), or never.
+  void ConfirmLeadership(uint64_t token);
+  void OnPeerLost(MemberId member);
+  void OnPeerBack(MemberId member);
+
+  // Whether it has a leader and lags it by no more than a moment.
+  bool is_current() const { return is_current_; }
+  // Whether the group would now survive the loss of another replica as well as it ever can.
+  bool IsCaughtUp() const;
+  // Tries to stop leading. Returns whether it is worth waiting for that.
+  bool HandOver();
+  // Only from the leader.
+  proto::GroupReport Report() const;
+
+  // Queues what is still to be written, and returns what must outlast the replica's data.
+  storage::DiskBatch Retire();
+
+ private:
+  Replica(Context& context, GroupId id, StateMachine& machine, raft::Raft raft);
+
+  void Flush();
+  void Persist(const raft::LogWrite& write);
+  void ReadLog(const raft::LogRead& read);
+  void NoticeLeadership();
+  void ReleaseEntries();
+  Index NeededByActivePeers() const;
+
+  void OnEntryApplied(const raft::Entry& entry) override;
+  void AddToCheckpoint(raft::Position applied, storage::DiskBatch& batch) override;
+
+  void PrepareForSnapshot(Task ready) override;
+  void AbandonSnapshot() override;
+  void InstallSnapshot(const storage::Checkpoint& checkpoint, std::vector<StateRecord> records,
+                       storage::DiskBatch batch) override;
+
+  raft::Raft raft_;
+  Deferred flush_;
+  raft::Position vote_floor_;
+  Index stored_last_;
+  // As of the last entry applied.
+  raft::Configuration configuration_;
+  storage::Checkpoint checkpoint_;
+  // The cost of each applied entry that is still stored, and their sum.
+  Fifo<uint64_t> retained_;
+  uint64_t retained_bytes_ = 0;
+
+  Term led_term_;
+  Metronome sampling_{kRetryPeriod};
+  Index sampled_commit_;
+  bool is_current_ = false;
+
+  Steering steering_;
+  SnapshotSender sender_;
+  SnapshotReceiver receiver_;
+};
+
+}  // namespace quorate::cluster

@@ -1,0 +1,194 @@
+#include "broker/cluster/shard_client.h"
+
+#include <utility>
+
+#include "base/log.h"
+#include "broker/catalog/roster.h"
+#include "broker/cluster/feed_coding.h"
+
+namespace quorate::cluster {
+namespace {
+
+// With this many batches unanswered, the next one waits and grows.
+constexpr size_t kPipelineDepth = 4;
+constexpr size_t kFullBatchBytes = size_t{512} << 10;
+// Even a transaction is split here, since no larger entry could be replicated.
+constexpr size_t kLargestBatchBytes = size_t{72} << 20;
+
+}  // namespace
+
+ShardClient::ShardClient(Context& context, const Shared& shared, GroupId shard)
+    : context_(context),
+      shared_(shared),
+      shard_(shard),
+      stream_(context, shared.leaders, shard),
+      subscriber_(context, shard),
+      flush_(context.loop, [this] { Flush(); }) {}
+
+void ShardClient::Call(proto::ShardCommand command, Gateway::ReplyCallback done) {
+  command.set_request(done ? ++last_request_ : 0);
+  if (done) requests_[last_request_] = std::move(done);
+  open_.AddCommand(std::move(command));
+  OnAdded();
+}
+
+void ShardClient::Settle(ConsumerId consumer, uint64_t number,
+                         proto::ShardCommand::Settle::Outcome outcome) {
+  open_.AddSettle(consumer, number, outcome);
+  OnAdded();
+}
+
+size_t ShardClient::Publish(std::span<const QueueId> queues, const queue::Record& record,
+                            const std::shared_ptr<Publisher>& publisher, uint64_t tag,
+                            const queue::ForwardMark* mark) {
+  if (open_.size() + record.body.size() > kLargestBatchBytes) Seal();
+  const size_t bytes = mark != nullptr ? open_.AddForwarded(queues, record, *mark)
+                                       : open_.AddMessage(queues, record);
+  if (open_runs_.empty() || open_runs_.back().publisher != publisher ||
+      open_runs_.back().first_tag + open_runs_.back().count != tag) {
+    open_runs_.push_back({publisher, tag});
+  }
+  ++open_runs_.back().count;
+  open_runs_.back().bytes += bytes;
+  OnAdded();
+  return bytes;
+}
+
+void ShardClient::OnAdded() {
+  if (open_.size() >= (shared_.atomic ? kLargestBatchBytes : kFullBatchBytes)) Seal();
+  flush_.Schedule();
+}
+
+void ShardClient::Flush() {
+  if (HasShardEnded()) {
+    AnswerForEndedShard();
+    return;
+  }
+  if (!open_.empty() && stream_.unanswered() < kPipelineDepth) Seal();
+  FollowBestSource();
+}
+
+void ShardClient::Seal() {
+  proto::BatchOrigin origin = stream_.NextOrigin();
+  origin.set_seen(subscriber_.next_event() - 1);
+  sealed_runs_.push_back(std::exchange(open_runs_, {}));
+  stream_.Send(open_.Finish(origin));
+}
+
+void ShardClient::Tick() {
+  if (!IsBusy()) return;
+  stream_.Tick();
+  flush_.Schedule();
+}
+
+bool ShardClient::IsBusy() const {
+  return !open_.empty() || !sealed_runs_.empty() || !consumers_.empty();
+}
+
+bool ShardClient::HasShardEnded() const {
+  return IsLocalShard(shard_) && catalog::HasEnded(context_.roster(), OwnerOf(shard_).incarnation);
+}
+
+// A replica on this node saves a hop and a copy of every body.
+void ShardClient::FollowBestSource() {
+  if (!shared_.serving) {
+    subscriber_.Follow(MemberId());
+  } else if (shared_.current_here.contains(shard_)) {
+    subscriber_.Follow(context_.site.self);
+  } else {
+    subscriber_.Follow(shared_.leaders.Of(context_.roster(), shard_));
+  }
+}
+
+void ShardClient::AnswerForEndedShard() {
+  if (!open_.empty()) Seal();
+  const Fifo<std::vector<Run>> batches = std::exchange(sealed_runs_, {});
+  auto requests = std::exchange(requests_, {});
+  while (stream_.unanswered() > 0) stream_.Answered();
+  for (const std::vector<Run>& runs : batches) Report(runs, {});
+  proto::ShardReply reply;
+  reply.set_status(proto::ShardReply::NO_SUCH_QUEUE);
+  for (auto& [request, done] : requests) done(reply);
+  // A consumer that those callbacks added has a reply still to come, which must be first.
+  while (requests_.empty() && !consumers_.empty()) {
+    consumers_.extract(consumers_.begin()).mapped()->OnCancelled();
+  }
+}
+
+void ShardClient::HandleFeed(const Message& feed) {
+  if (HasShardEnded() || !subscriber_.Accept(feed)) return;
+  auto payload = feed.payloads.begin();
+  for (const proto::ShardEvent& event : feed.envelope.feed().events()) {
+    if (!event.has_deliveries()) {
+      HandleEvent(event);
+    } else if (payload != feed.payloads.end()) {
+      Deliver(ConsumerId(event.deliveries().consumer()), *payload++);
+    }
+  }
+  if (!open_.empty()) flush_.Schedule();
+}
+
+void ShardClient::HandleEvent(const proto::ShardEvent& event) {
+  if (event.has_applied()) {
+    if (sealed_runs_.empty() || event.applied().sequence() != stream_.first_unanswered()) return;
+    const std::vector<Run> runs = std::move(sealed_runs_.front());
+    sealed_runs_.pop_front();
+    stream_.Answered();
+    const auto& refused = event.applied().refused();
+    Report(runs, {refused.data(), static_cast<size_t>(refused.size())});
+  } else if (event.has_reply()) {
+    if (auto request = requests_.extract(event.reply().request())) request.mapped()(event.reply());
+  } else if (event.has_cancelled()) {
+    if (auto consumer = consumers_.extract(ConsumerId(event.cancelled().consumer()))) {
+      consumer.mapped()->OnCancelled();
+    }
+  } else if (event.has_hungry()) {
+    if (Consumer* consumer = FindConsumer(event.hungry().consumer())) consumer->OnHungry();
+  } else if (Consumer* consumer = FindConsumer(event.loan_used().consumer())) {
+    consumer->OnLoanUsed(event.loan_used().lent(), event.loan_used().used());
+  }
+}
+
+void ShardClient::Deliver(ConsumerId id, const SharedBytes& payload) {
+  for (ByteReader reader(payload.view()); !reader.empty();) {
+    Consumer* consumer = FindConsumer(id.value());
+    if (consumer == nullptr) return;
+    const std::optional<Delivery> delivery = ReadDelivery(reader);
+    if (!delivery) {
+      LogError("a malformed delivery came from ", catalog::NameOf(shard_),
+               "; it stays unacknowledged until its consumer closes");
+      return;
+    }
+    consumer->OnDelivery(*delivery);
+  }
+}
+
+Consumer* ShardClient::FindConsumer(uint64_t id) const {
+  const auto found = consumers_.find(ConsumerId(id));
+  return found == consumers_.end() ? nullptr : found->second;
+}
+
+// `refused` holds rising positions among the messages of all the runs.
+void ShardClient::Report(const std::vector<Run>& runs, std::span<const uint32_t> refused) {
+  uint32_t start = 0;
+  for (const Run& run : runs) {
+    size_t bytes = run.bytes;
+    const uint32_t end = start + run.count;
+    const auto report = [&](uint32_t from, uint32_t to, bool is_refused) {
+      if (from == to || run.publisher == nullptr) return;
+      run.publisher->OnApplied(run.first_tag + (from - start), to - from, std::exchange(bytes, 0),
+                               is_refused);
+    };
+    uint32_t position = start;
+    for (; !refused.empty() && refused.front() < end; refused = refused.subspan(1)) {
+      if (refused.front() < position) continue;
+      report(position, refused.front(), false);
+      position = refused.front() + 1;
+      report(position - 1, position, true);
+    }
+    report(position, end, false);
+    start = end;
+  }
+}
+
+}  // namespace quorate::cluster

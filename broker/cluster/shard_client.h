@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
+#include "base/fifo.h"
+#include "broker/cluster/command_stream.h"
+#include "broker/cluster/context.h"
+#include "broker/cluster/gateway.h"
+#include "broker/cluster/subscriber.h"
+#include "broker/queue/batch.h"
+
+namespace quorate::cluster {
+
+// One stream's dealings with one shard: it gathers commands into batches, and hands the shard's
+// events to those who wait for them.
+class ShardClient {
+ public:
+  // What the clients of one stream share.
+  struct Shared {
+    Leaders leaders;
+    // The shards of which this node has a replica that keeps up.
+    absl::btree_set<GroupId> current_here;
+    bool serving = false;
+    // While set, what is added stays in one batch.
+    bool atomic = false;
+  };
+
+  ShardClient(Context& context, const Shared& shared, GroupId shard);
+
+  void Call(proto::ShardCommand command, Gateway::ReplyCallback done);
+  void Settle(ConsumerId consumer, uint64_t number, proto::ShardCommand::Settle::Outcome outcome);
+  // Returns the bytes that the message takes. `mark` is null unless it comes from an outbox.
+  size_t Publish(std::span<const QueueId> queues, const queue::Record& record,
+                 const std::shared_ptr<Publisher>& publisher, uint64_t tag,
+                 const queue::ForwardMark* mark);
+
+  void AddConsumer(ConsumerId id, Consumer* consumer) { consumers_[id] = consumer; }
+  void RemoveConsumer(ConsumerId id) { consumers_.erase(id); }
+
+  void HandleFeed(const Message& feed);
+  // Chooses the feed's source anew, and retries what is overdue.
+  void Tick();
+  // Whether it can be destroyed, being for a local shard that has ended.
+  bool IsSpent() const { return HasShardEnded() && !IsBusy(); }
+
+  CommandStream& stream() { return stream_; }
+
+ private:
+  // Consecutive messages of one publisher.
+  struct Run {
+    std::shared_ptr<Publisher> publisher;
+    uint64_t first_tag = 0;
+    uint32_t count = 0;
+    size_t bytes = 0;
+  };
+
+  bool IsBusy() const;
+  bool HasShardEnded() const;
+  void OnAdded();
+  void Flush();
+  void Seal();
+  void FollowBestSource();
+  void AnswerForEndedShard();
+
+  void HandleEvent(const proto::ShardEvent& event);
+  void Deliver(ConsumerId id, const SharedBytes& payload);
+  Consumer* FindConsumer(uint64_t id) const;
+  static void Report(const std::vector<Run>& runs, std::span<const uint32_t> refused);
+
+  Context& context_;
+  const Shared& shared_;
+  const GroupId shard_;
+  CommandStream stream_;
+  Subscriber subscriber_;
+  Deferred flush_;
+
+  queue::BatchBuilder open_;
+  std::vector<Run> open_runs_;
+  // One for each unanswered batch.
+  Fifo<std::vector<Run>> sealed_runs_;
+  uint64_t last_request_ = 0;
+  absl::btree_map<uint64_t, Gateway::ReplyCallback> requests_;
+  absl::btree_map<ConsumerId, Consumer*> consumers_;
+};
+
+}  // namespace quorate::cluster

@@ -1,0 +1,135 @@
+#include "broker/cluster/shard_host.h"
+
+#include <utility>
+
+#include "base/log.h"
+#include "broker/catalog/roster.h"
+#include "broker/cluster/replica.h"
+#include "storage/segments.h"
+
+namespace quorate::cluster {
+namespace {
+
+constexpr size_t kIndexEntriesPerRead = 4096;
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<ShardHost>> ShardHost::Replicated(Context& context,
+                                                                 StreamGateway& gateway, GroupId id,
+                                                                 storage::LoadedGroup stored) {
+  absl::StatusOr<queue::Shard> shard = queue::Shard::Load(stored.records);
+  if (!shard.ok()) return shard.status();
+  std::unique_ptr<ShardHost> host(new ShardHost(context, gateway, id, *std::move(shard)));
+  absl::StatusOr<std::unique_ptr<Replica>> replica =
+      Replica::Create(context, id, *host, std::move(stored));
+  if (!replica.ok()) return replica.status();
+  host->group_ = *std::move(replica);
+  return host;
+}
+
+std::unique_ptr<ShardHost> ShardHost::Local(Context& context, StreamGateway& gateway, GroupId id) {
+  std::unique_ptr<ShardHost> host(new ShardHost(context, gateway, id, queue::Shard()));
+  StateMachine& machine = *host;
+  host->group_ = std::make_unique<LocalGroup>(context, id, machine);
+  return host;
+}
+
+ShardHost::ShardHost(Context& context, StreamGateway& gateway, GroupId id, queue::Shard shard)
+    : context_(context),
+      id_(id),
+      shard_(std::move(shard)),
+      bodies_(context, id),
+      feeder_(context, id, shard_, bodies_),
+      janitor_(context, gateway, shard_) {}
+
+void ShardHost::Tick() {
+  group_->Tick();
+  janitor_.Tick(*group_);
+  feeder_.Tick();
+  bodies_.Tick();
+  if (trim_at_ && context_.loop.Now() >= *trim_at_) {
+    trim_at_.reset();
+    shard_.TrimCache();
+  }
+  const Index diverged_at = shard_.verification().diverged_at;
+  if (diverged_at && !std::exchange(reported_divergence_, true)) LogDivergence(id_, diverged_at);
+}
+
+std::optional<ReplicaDigest> ShardHost::Digest() const {
+  if (shard_.stalled()) return std::nullopt;
+  return ReplicaDigest{id_, group_->applied(), shard_.Hash(), group_->leading(),
+                       static_cast<bool>(shard_.verification().diverged_at)};
+}
+
+bool ShardHost::Apply(const raft::Entry& entry) {
+  return Proceed(shard_.Apply(entry.index, entry.stamp, entry.data));
+}
+
+bool ShardHost::Proceed(const queue::ApplyResult& result) {
+  if (!result.status.ok()) {
+    LogError("skipping an entry of ", catalog::NameOf(id_), ": ", result.status.message());
+  }
+  if (result.needs) LoadIndex(*result.needs, /*is_awaited=*/true);
+  return !result.needs;
+}
+
+void ShardHost::LoadIndex(const queue::IndexWant& want, bool is_awaited) {
+  context_.Read(
+      lifetime_,
+      [id = id_, want](const storage::DiskView& view) {
+        return storage::ReadIndex(view, id, want.lane, want.from, kIndexEntriesPerRead);
+      },
+      [this, want, is_awaited](absl::StatusOr<std::vector<MessageMeta>> index) {
+        if (is_awaited && index.ok() && (index->empty() || index->front().id != want.from)) {
+          index = absl::DataLossError(
+              Text("message ", want.from, " of queue ", want.lane.queue, " is missing"));
+        }
+        if (!index.ok()) {
+          context_.FailStorage(id_, index.status());
+          return;
+        }
+        shard_.ProvideIndex(want.lane, *index);
+        if (is_awaited && Proceed(shard_.Resume())) group_->FinishStalledEntry();
+      });
+}
+
+void ShardHost::OnApplied() {
+  feeder_.SendNewEvents();
+  for (const queue::IndexWant& want : shard_.TakeIndexWants()) {
+    LoadIndex(want, /*is_awaited=*/false);
+  }
+  janitor_.OnApplied(*group_);
+}
+
+void ShardHost::OnLeadershipChanged() { janitor_.OnLeadershipChanged(); }
+
+void ShardHost::Handle(Message& message) {
+  if (message.envelope.has_subscribe()) feeder_.HandleSubscribe(message);
+}
+
+StateMachine::Changes ShardHost::TakeChanges() {
+  queue::ShardCheckpoint checkpoint =
+      shard_.Checkpoint(IsLocalShard(id_) ? queue::CheckpointScope::kMessagesOnly
+                                          : queue::CheckpointScope::kEverything);
+  return {std::move(checkpoint.records), std::move(checkpoint.segments)};
+}
+
+void ShardHost::OnCheckpointWritten() {
+  shard_.OnCheckpointWritten();
+  trim_at_ = context_.loop.Now() + kIdleCheckpointDelay;
+}
+
+absl::StatusOr<std::vector<LiveIds>> ShardHost::Survey(std::span<const StateRecord> records) const {
+  const absl::StatusOr<queue::Shard> shard = queue::Shard::Load(records);
+  if (!shard.ok()) return shard.status();
+  return shard->AllLiveIds();
+}
+
+void ShardHost::Install(std::vector<StateRecord> records) {
+  lifetime_.Reset();
+  bodies_.Clear();
+  feeder_.Clear();
+  shard_ = *queue::Shard::Load(records);
+}
+
+}  // namespace quorate::cluster

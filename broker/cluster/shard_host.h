@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "broker/cluster/body_cache.h"
+#include "broker/cluster/context.h"
+#include "broker/cluster/feeder.h"
+#include "broker/cluster/group.h"
+#include "broker/cluster/janitor.h"
+#include "broker/cluster/state_machine.h"
+#include "broker/cluster/status.h"
+#include "broker/cluster/stream_gateway.h"
+#include "broker/queue/shard.h"
+#include "storage/checkpoint.h"
+
+namespace quorate::cluster {
+
+// One shard on this node, replicated or local: the queue state machine with its group, its reads
+// from disk, its feeds and its leader's duties.
+class ShardHost final : private StateMachine {
+ public:
+  static absl::StatusOr<std::unique_ptr<ShardHost>> Replicated(Context& context,
+                                                               StreamGateway& gateway, GroupId id,
+                                                               storage::LoadedGroup stored);
+  static std::unique_ptr<ShardHost> Local(Context& context, StreamGateway& gateway, GroupId id);
+
+  Group& group() { return *group_; }
+  void Tick();
+  // Absent while an entry is half applied.
+  std::optional<ReplicaDigest> Digest() const;
+
+ private:
+  ShardHost(Context& context, StreamGateway& gateway, GroupId id, queue::Shard shard);
+
+  bool Apply(const raft::Entry& entry) override;
+  void OnApplied() override;
+  void OnLeadershipChanged() override;
+  void Handle(Message& message) override;
+  Changes TakeChanges() override;
+  void OnCheckpointWritten() override;
+  std::vector<LiveIds> StoredTails() const override { return shard_.StoredTails(); }
+  absl::StatusOr<std::vector<LiveIds>> Survey(std::span<const StateRecord> records) const override;
+  void Install(std::vector<StateRecord> records) override;
+
+  bool Proceed(const queue::ApplyResult& result);
+  void LoadIndex(const queue::IndexWant& want, bool is_awaited);
+
+  Context& context_;
+  const GroupId id_;
+  queue::Shard shard_;
+  BodyCache bodies_;
+  Feeder feeder_;
+  Janitor janitor_;
+  std::unique_ptr<Group> group_;
+  // When to let go of cached bodies, unless another checkpoint comes first.
+  std::optional<Instant> trim_at_;
+  bool reported_divergence_ = false;
+  // Lasts until the shard is replaced.
+  Lifetime lifetime_;
+};
+
+}  // namespace quorate::cluster

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "base/ids.h"
+#include "base/loop.h"
+#include "broker/cluster/message.h"
+#include "broker/cluster/options.h"
+#include "raft/network.h"
+#include "storage/disk.h"
+
+namespace quorate::cluster {
+
+// What all the loops of a node share. Apart from the atomics, it is constant once they run.
+class Site {
+ public:
+  NodeOptions options;
+  MemberId self;
+  std::vector<Loop*> loops;
+  storage::Disk* disk = nullptr;
+  std::function<void(const absl::Status&)> on_exit;
+  // Runs on the loop that it is given.
+  std::function<void(uint32_t loop, Message&)> handle;
+
+  // Null until the node starts, and for a node without a cluster listener.
+  std::atomic<raft::Network*> network = nullptr;
+  // Zero until the node belongs to a cluster.
+  std::atomic<uint64_t> cluster = 0;
+
+  proto::Profile Profile() const;
+  uint32_t LoopOf(GroupId group) const;
+
+  // Hands each message to the loop that it is for, in order. Thread-safe.
+  void Deliver(std::vector<Message> messages) const;
+};
+
+}  // namespace quorate::cluster

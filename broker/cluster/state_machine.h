@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/segment.h"
+#include "base/state_record.h"
+#include "broker/cluster/message.h"
+#include "raft/ready.h"
+#include "raft/types.h"
+
+namespace quorate::cluster {
+
+// What a Group drives: the catalog or a shard, with the duties of its leader.
+class StateMachine {
+ public:
+  struct Changes {
+    std::vector<StateRecord> records;
+    SegmentChanges segments;
+  };
+
+  virtual ~StateMachine() = default;
+
+  // Returns false if it must wait for the disk. It then calls Group::FinishStalledEntry() later.
+  virtual bool Apply(const raft::Entry& entry) = 0;
+  // Follows each run of entries.
+  virtual void OnApplied() = 0;
+  virtual void OnLeadershipChanged() = 0;
+  virtual void OnReadConfirmed(const raft::ConfirmedRead& /*read*/) {}
+  // Gets the group's messages that are not for its log.
+  virtual void Handle(Message& /*message*/) {}
+
+  // What changed since the last call.
+  virtual Changes TakeChanges() = 0;
+  virtual void OnCheckpointWritten() {}
+  // For each lane, the id below which the last checkpoint has stored all that is live.
+  virtual std::vector<LiveIds> StoredTails() const { return {}; }
+
+  // Checks another replica's records, and lists the messages that they need.
+  virtual absl::StatusOr<std::vector<LiveIds>> Survey(
+      std::span<const StateRecord> records) const = 0;
+  // Replaces the state with records that Survey() has accepted.
+  virtual void Install(std::vector<StateRecord> records) = 0;
+};
+
+}  // namespace quorate::cluster

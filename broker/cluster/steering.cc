@@ -1,0 +1,119 @@
+#include "broker/cluster/steering.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "base/log.h"
+#include "broker/catalog/roster.h"
+
+namespace quorate::cluster {
+namespace {
+
+// A transfer that fails pauses the group, so balancing does not insist.
+constexpr Duration kTransferPause{3000};
+
+}  // namespace
+
+void Steering::Tick() {
+  const Instant now = context_.loop.Now();
+  if (context_.standing.stopping) HandOver();
+  if (!steps_.Beats(now)) return;
+  const proto::Placement* placement = catalog::FindPlacement(context_.roster(), group_);
+  // This node's catalog may be older than the one on which an earlier leader acted.
+  if (placement != nullptr && placement->version() >= raft_.configuration().version &&
+      raft_.AcceptsProposals() && raft_.HasCommittedInTerm() && raft_.IsConfigurationCommitted()) {
+    const raft::Configuration next = NextConfiguration(*placement);
+    const MemberId preferred(placement->targets(0));
+    if (next != raft_.configuration()) {
+      raft_.ProposeConfiguration(next, context_.loop.WallNow()).IgnoreError();
+    } else {
+      ReportPlaced(*placement);
+      if (now >= next_transfer_ && CanLead(preferred)) {
+        next_transfer_ = now + kTransferPause;
+        raft_.TransferLeadership(preferred).IgnoreError();
+      }
+    }
+  }
+  recent_commit_ = raft_.commit();
+}
+
+bool Steering::HandOver() {
+  if (raft_.transfer_target()) return true;
+  std::vector<MemberId> voters = raft_.configuration().voters;
+  // Different groups start at different voters, so that one node does not inherit them all.
+  std::ranges::rotate(voters, voters.begin() + static_cast<int>(group_.value() % voters.size()));
+  const auto heir = std::ranges::find_if(voters, [&](MemberId voter) { return CanLead(voter); });
+  return heir != voters.end() && raft_.TransferLeadership(*heir).ok();
+}
+
+raft::Configuration Steering::NextConfiguration(const proto::Placement& placement) const {
+  const raft::Configuration& current = raft_.configuration();
+  raft::Configuration next{current.voters, {}, placement.version()};
+  if (const std::optional<MemberId> extra = VoterToRemove(placement)) {
+    std::erase(next.voters, *extra);
+  } else if (std::cmp_less_equal(current.voters.size(), placement.targets_size())) {
+    const auto promoted = std::ranges::find_if(current.learners, [&](MemberId learner) {
+      return catalog::Lists(placement.targets(), learner) && IsCaughtUp(learner);
+    });
+    if (promoted != current.learners.end()) next.voters.push_back(*promoted);
+  }
+
+  const auto add_learner = [&](MemberId member) {
+    if (!next.Contains(member)) next.learners.push_back(member);
+  };
+  for (const uint64_t target : placement.targets()) add_learner(MemberId(target));
+  if (group_ == kCatalogGroup) {
+    for (const proto::Member& member : context_.roster().members()) {
+      add_learner(catalog::IdOf(member));
+    }
+  }
+  return next;
+}
+
+// A voter goes only once its replacement votes, and only if those that answer remain a majority.
+std::optional<MemberId> Steering::VoterToRemove(const proto::Placement& placement) const {
+  const std::vector<MemberId>& voters = raft_.configuration().voters;
+  if (std::cmp_less_equal(voters.size(), placement.targets_size())) return std::nullopt;
+  std::optional<MemberId> extra;
+  for (const MemberId voter : voters) {
+    if (!catalog::Lists(placement.targets(), voter) && (!extra || !IsActive(voter))) extra = voter;
+  }
+  const auto active = std::ranges::count_if(
+      voters, [&](MemberId voter) { return voter != extra && IsActive(voter); });
+  return std::cmp_greater(2 * active, voters.size() - 1) ? extra : std::nullopt;
+}
+
+void Steering::ReportPlaced(const proto::Placement& placement) {
+  std::vector<MemberId> targets(placement.targets().begin(), placement.targets().end());
+  if (placement.holders_size() == placement.targets_size() ||
+      !std::ranges::is_permutation(raft_.configuration().voters, targets)) {
+    return;
+  }
+  Message message;
+  message.envelope.mutable_placed()->set_group(group_.value());
+  message.envelope.mutable_placed()->set_version(placement.version());
+  context_.courier.Broadcast(message);
+}
+
+bool Steering::IsActive(MemberId member) const {
+  return member == context_.site.self ||
+         std::ranges::any_of(raft_.Progress(), [&](const raft::PeerProgress& peer) {
+           return peer.member == member && peer.recently_active;
+         });
+}
+
+bool Steering::IsCaughtUp(MemberId member) const {
+  return std::ranges::any_of(raft_.Progress(), [&](const raft::PeerProgress& peer) {
+    return peer.member == member && peer.recently_active && peer.match &&
+           peer.match >= recent_commit_;
+  });
+}
+
+bool Steering::CanLead(MemberId member) const {
+  const auto peer = context_.courier.peers().find(member);
+  return peer != context_.courier.peers().end() && peer->second.may_lead &&
+         raft_.configuration().IsVoter(member) && IsCaughtUp(member);
+}
+
+}  // namespace quorate::cluster

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+
+#include "broker/cluster/context.h"
+#include "broker/cluster/timing.h"
+#include "raft/raft.h"
+
+namespace quorate::cluster {
+
+// Brings a group's Raft configuration and its leadership to where the roster places them, one safe
+// step at a time. Use it only while the replica leads.
+class Steering {
+ public:
+  Steering(Context& context, GroupId group, raft::Raft& raft)
+      : context_(context), group_(group), raft_(raft) {}
+
+  void Tick();
+
+  // Starts a transfer unless one is under way. Returns false if no voter could take over.
+  bool HandOver();
+
+ private:
+  raft::Configuration NextConfiguration(const proto::Placement& placement) const;
+  std::optional<MemberId> VoterToRemove(const proto::Placement& placement) const;
+  void ReportPlaced(const proto::Placement& placement);
+  bool IsActive(MemberId member) const;
+  bool IsCaughtUp(MemberId member) const;
+  bool CanLead(MemberId member) const;
+
+  Context& context_;
+  const GroupId group_;
+  raft::Raft& raft_;
+  Metronome steps_{kPingPeriod};
+  // The commit index one step ago. A replica that has that much is keeping up.
+  Index recent_commit_;
+  Instant next_transfer_;
+};
+
+}  // namespace quorate::cluster

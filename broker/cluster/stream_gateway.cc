@@ -1,0 +1,213 @@
+#include "broker/cluster/stream_gateway.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+namespace quorate::cluster {
+
+bool StreamGateway::serving() const {
+  const bool has_lease = session_ != nullptr && context_.loop.Now() < context_.standing.lease_until;
+  if (!has_lease) lapse_was_seen_ = true;
+  return has_lease;
+}
+
+void StreamGateway::OnStandingChanged() {
+  if (session_ != nullptr && session_->incarnation != context_.standing.incarnation) {
+    // It outlives the call, so that nothing the observer destroys meets a half-destroyed session.
+    const std::unique_ptr<Session> ended = std::move(session_);
+    shared_.serving = false;
+    if (observer_ != nullptr) observer_->OnStreamEnded(context_.standing.end_reason);
+  }
+  if (session_ == nullptr && context_.standing.incarnation) {
+    session_ = std::make_unique<Session>(context_, shared_.leaders);
+  }
+  NoticeServing();
+  OnCatalogChanged();
+}
+
+void StreamGateway::OnCatalogChanged() {
+  if (session_ != nullptr) session_->catalog.Advance();
+}
+
+// Connections that found the lease lapsed wait for this call, however short the lapse was.
+void StreamGateway::NoticeServing() {
+  const bool was_serving = std::exchange(shared_.serving, serving());
+  const bool alarm_changed = announced_alarm_ != context_.standing.alarm;
+  const bool has_resumed = shared_.serving && std::exchange(lapse_was_seen_, false);
+  if (was_serving == shared_.serving && !has_resumed && !alarm_changed) return;
+  announced_alarm_ = context_.standing.alarm;
+  TickClients();
+  if (observer_ != nullptr) observer_->OnStateChanged();
+}
+
+void StreamGateway::Tick() {
+  NoticeServing();
+  if (session_ == nullptr) return;
+  session_->catalog.stream().Tick();
+  session_->replies.Tick();
+  absl::erase_if(session_->shards, [](const auto& entry) { return entry.second->IsSpent(); });
+  TickClients();
+}
+
+void StreamGateway::TickClients() {
+  if (session_ == nullptr) return;
+  for (const auto& [shard, client] : session_->shards) client->Tick();
+}
+
+void StreamGateway::SetCurrentHere(GroupId shard, bool is_current) {
+  if (is_current) {
+    shared_.current_here.insert(shard);
+  } else {
+    shared_.current_here.erase(shard);
+  }
+}
+
+void StreamGateway::Handle(const Message& message) {
+  const proto::Envelope& envelope = message.envelope;
+  if (envelope.has_leader_notice()) {
+    HandleLeaderNotice(message);
+  } else if (!serving()) {
+    // The feed's next poll uncovers what is dropped here.
+    return;
+  } else if (envelope.has_direct_reply()) {
+    session_->replies.Handle(message);
+  } else if (Incarnation(envelope.feed().incarnation()) == session_->incarnation) {
+    if (ShardClient* client = FindClient(GroupId(envelope.feed().group()))) {
+      client->HandleFeed(message);
+    }
+  }
+}
+
+void StreamGateway::HandleLeaderNotice(const Message& message) {
+  const proto::LeaderNotice& notice = message.envelope.leader_notice();
+  const GroupId group(notice.group());
+  const bool is_new = shared_.leaders.Learn(message.from(), notice);
+  ShardClient* client = FindClient(group);
+  if (session_ == nullptr || (client == nullptr && group != kCatalogGroup)) return;
+  CommandStream& stream = client != nullptr ? client->stream() : session_->catalog.stream();
+  if (is_new) {
+    stream.OnNewLeader();
+    if (client != nullptr) client->Tick();
+  } else if (notice.resend_from() != 0) {
+    stream.ResendFrom(notice.resend_from());
+  }
+}
+
+void StreamGateway::ChangeTopology(proto::TopologyCommand command, ResultCallback done) {
+  if (session_ != nullptr) session_->catalog.Change(std::move(command), std::move(done));
+}
+
+void StreamGateway::AwaitTopology(Task done) {
+  if (session_ != nullptr) session_->catalog.Await(std::move(done));
+}
+
+// The emptiest shard, and among equals one that this node leads, since whoever declares a queue
+// usually goes on to use it.
+GroupId StreamGateway::ChooseShard(bool replicated) {
+  if (!replicated) return LocalShardOf(stream());
+  const auto burden = [&](const proto::Placement& placement) {
+    const GroupId group(placement.group());
+    return std::tuple(group == kCatalogGroup, topology().CountQueues(group),
+                      MemberId(placement.targets(0)) != context_.site.self,
+                      context_.site.LoopOf(group) != context_.loop_index);
+  };
+  return GroupId(std::ranges::min_element(context_.roster().placements(), {}, burden)->group());
+}
+
+void StreamGateway::Call(GroupId shard, proto::ShardCommand command, ReplyCallback done) {
+  if (session_ != nullptr) ClientOf(shard).Call(std::move(command), std::move(done));
+}
+
+void StreamGateway::Settle(GroupId shard, ConsumerId consumer, uint64_t number,
+                           proto::ShardCommand::Settle::Outcome outcome) {
+  if (session_ != nullptr) ClientOf(shard).Settle(consumer, number, outcome);
+}
+
+Gateway::Receipt StreamGateway::Publish(std::span<const QueueRef> queues,
+                                        const queue::Record& record,
+                                        const std::shared_ptr<Publisher>& publisher, uint64_t tag) {
+  return Send(queues, record, publisher, tag, nullptr);
+}
+
+Gateway::Receipt StreamGateway::Forward(std::span<const QueueRef> queues,
+                                        const queue::Record& record,
+                                        const std::shared_ptr<Publisher>& publisher, uint64_t tag,
+                                        const queue::ForwardMark& mark) {
+  return Send(queues, record, publisher, tag, &mark);
+}
+
+Gateway::Receipt StreamGateway::Send(std::span<const QueueRef> queues, const queue::Record& record,
+                                     const std::shared_ptr<Publisher>& publisher, uint64_t tag,
+                                     const queue::ForwardMark* mark) {
+  // A shard that never answers: a receipt for none would read as a message safely routed nowhere.
+  if (session_ == nullptr) return {.shards = 1};
+  if (!std::ranges::is_sorted(queues)) {
+    sorted_queues_.assign(queues.begin(), queues.end());
+    std::ranges::sort(sorted_queues_);
+    queues = sorted_queues_;
+  }
+  Receipt receipt;
+  for (auto queue = queues.begin(); queue != queues.end(); ++receipt.shards) {
+    const GroupId shard = queue->shard;
+    shard_queues_.clear();
+    for (; queue != queues.end() && queue->shard == shard; ++queue) {
+      shard_queues_.push_back(queue->id);
+    }
+    receipt.bytes += ClientOf(shard).Publish(shard_queues_, record, publisher, tag, mark);
+  }
+  return receipt;
+}
+
+void StreamGateway::Atomically(absl::FunctionRef<void()> send) {
+  const bool was_atomic = std::exchange(shared_.atomic, true);
+  send();
+  shared_.atomic = was_atomic;
+}
+
+ConsumerId StreamGateway::AddConsumer(GroupId shard, Consumer* consumer) {
+  const ConsumerId id = ++last_consumer_;
+  if (session_ != nullptr) {
+    ClientOf(shard).AddConsumer(id, consumer);
+    session_->consumer_shards[id] = shard;
+  }
+  return id;
+}
+
+void StreamGateway::RemoveConsumer(ConsumerId id) {
+  if (session_ == nullptr) return;
+  const auto entry = session_->consumer_shards.extract(id);
+  if (!entry) return;
+  if (ShardClient* client = FindClient(entry.mapped())) client->RemoveConsumer(id);
+}
+
+std::string StreamGateway::AddReplyConsumer(ReplyConsumer* consumer) {
+  return session_ != nullptr ? session_->replies.Add(consumer) : "";
+}
+
+void StreamGateway::RemoveReplyConsumer(std::string_view address) {
+  if (session_ != nullptr) session_->replies.Remove(address);
+}
+
+bool StreamGateway::SendReply(std::string_view address, const queue::Record& record) {
+  return session_ != nullptr && session_->replies.Send(address, record);
+}
+
+void StreamGateway::FindReplyConsumer(std::string_view address,
+                                      absl::AnyInvocable<void(bool found)> done) {
+  if (session_ != nullptr) session_->replies.Find(address, std::move(done));
+}
+
+ShardClient& StreamGateway::ClientOf(GroupId shard) {
+  std::unique_ptr<ShardClient>& client = session_->shards[shard];
+  if (client == nullptr) client = std::make_unique<ShardClient>(context_, shared_, shard);
+  return *client;
+}
+
+ShardClient* StreamGateway::FindClient(GroupId shard) const {
+  if (session_ == nullptr) return nullptr;
+  const auto found = session_->shards.find(shard);
+  return found == session_->shards.end() ? nullptr : found->second.get();
+}
+
+}  // namespace quorate::cluster

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_map.h"
+#include "broker/cluster/catalog_client.h"
+#include "broker/cluster/context.h"
+#include "broker/cluster/gateway.h"
+#include "broker/cluster/reply_exchange.h"
+#include "broker/cluster/shard_client.h"
+
+namespace quorate::cluster {
+
+// The gateway of one loop. Between two incarnations it has no stream, and drops what it is given.
+class StreamGateway final : public Gateway {
+ public:
+  explicit StreamGateway(Context& context) : context_(context) {}
+
+  // Publishes a message from another queue's outbox.
+  Receipt Forward(std::span<const QueueRef> queues, const queue::Record& record,
+                  const std::shared_ptr<Publisher>& publisher, uint64_t tag,
+                  const queue::ForwardMark& mark);
+
+  void Handle(const Message& message);
+  void Tick();
+  void OnStandingChanged();
+  void OnCatalogChanged();
+  void SetCurrentHere(GroupId shard, bool is_current);
+
+  void SetObserver(GatewayObserver* observer) override { observer_ = observer; }
+  Loop& loop() override { return context_.loop; }
+  bool serving() const override;
+  std::string_view alarm() const override { return context_.standing.alarm; }
+  StreamId stream() const override { return context_.stream(); }
+  uint64_t Random() override { return context_.random(); }
+
+  const catalog::Topology& topology() const override { return context_.catalog.topology(); }
+  void ChangeTopology(proto::TopologyCommand command, ResultCallback done) override;
+  void AwaitTopology(Task done) override;
+  GroupId ChooseShard(bool replicated) override;
+
+  void Call(GroupId shard, proto::ShardCommand command, ReplyCallback done) override;
+  void Settle(GroupId shard, ConsumerId consumer, uint64_t number,
+              proto::ShardCommand::Settle::Outcome outcome) override;
+  Receipt Publish(std::span<const QueueRef> queues, const queue::Record& record,
+                  const std::shared_ptr<Publisher>& publisher, uint64_t tag) override;
+  void Atomically(absl::FunctionRef<void()> send) override;
+
+  ConsumerId AddConsumer(GroupId shard, Consumer* consumer) override;
+  void RemoveConsumer(ConsumerId id) override;
+
+  std::string AddReplyConsumer(ReplyConsumer* consumer) override;
+  void RemoveReplyConsumer(std::string_view address) override;
+  bool SendReply(std::string_view address, const queue::Record& record) override;
+  void FindReplyConsumer(std::string_view address,
+                         absl::AnyInvocable<void(bool found)> done) override;
+
+ private:
+  // All that ends with an incarnation.
+  struct Session {
+    Session(Context& context, const Leaders& leaders)
+        : incarnation(context.standing.incarnation), catalog(context, leaders), replies(context) {}
+
+    Incarnation incarnation;
+    CatalogClient catalog;
+    ReplyExchange replies;
+    absl::btree_map<GroupId, std::unique_ptr<ShardClient>> shards;
+    absl::flat_hash_map<ConsumerId, GroupId> consumer_shards;
+  };
+
+  ShardClient& ClientOf(GroupId shard);
+  ShardClient* FindClient(GroupId shard) const;
+  Receipt Send(std::span<const QueueRef> queues, const queue::Record& record,
+               const std::shared_ptr<Publisher>& publisher, uint64_t tag,
+               const queue::ForwardMark* mark);
+  void HandleLeaderNotice(const Message& message);
+  void TickClients();
+  void NoticeServing();
+
+  Context& context_;
+  GatewayObserver* observer_ = nullptr;
+  ShardClient::Shared shared_;
+  std::unique_ptr<Session> session_;
+  std::string announced_alarm_;
+  mutable bool lapse_was_seen_ = false;
+  ConsumerId last_consumer_;
+  std::vector<QueueRef> sorted_queues_;
+  std::vector<QueueId> shard_queues_;
+};
+
+}  // namespace quorate::cluster

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "base/time.h"
+
+// The cluster's clockwork. Only the lease affects safety; the rest affects how soon a fault is
+// noticed.
+
+namespace quorate::cluster {
+
+inline constexpr Duration kTickPeriod{25};
+inline constexpr Duration kPingPeriod{100};
+// A link that has been silent for this long is avoided. It is below Raft's election timeout, so
+// that a relay takes over before anyone campaigns.
+inline constexpr Duration kSilence{600};
+// How long a request goes unanswered before its sender asks what became of it.
+inline constexpr Duration kRetryPeriod{200};
+
+inline constexpr Duration kLease{2000};
+// The leader waits this much longer for a lease to lapse, in case its clock runs fast.
+inline constexpr Duration kLeaseMargin{50};
+inline constexpr Duration kRenewalPeriod{200};
+// The leader ends an incarnation that has not renewed for this long.
+inline constexpr Duration kAbsenceLimit{6000};
+// A node ends its own incarnation after this long without a lease.
+inline constexpr Duration kIsolationLimit{10'000};
+
+// A node whose disk is this slow falls silent, so that it fails over like a dead one.
+inline constexpr Duration kStallLimit{2000};
+inline constexpr Duration kIdleCheckpointDelay{2000};
+inline constexpr Duration kVerifyPeriod{10'000};
+
+// Ticks are aligned to the clock, so that a node's loops wake together.
+inline Duration UntilNextTick(Instant now) {
+  return kTickPeriod - (now.time_since_epoch() % kTickPeriod);
+}
+
+// Tells whether a period has begun since it was last asked. Periods are aligned to the clock, so
+// that what different parts send periodically travels together.
+class Metronome {
+ public:
+  explicit Metronome(Duration period) : period_(period) {}
+
+  bool Beats(Instant now) {
+    if (now < next_) return false;
+    next_ = now - (now.time_since_epoch() % period_) + period_;
+    return true;
+  }
+
+ private:
+  Duration period_;
+  Instant next_;
+};
+
+}  // namespace quorate::cluster
