@@ -103,7 +103,7 @@ absl::StatusOr<std::vector<raft::Entry>> ReadEntries(const DiskView& view, Group
   std::vector<raft::Entry> entries;
   size_t bytes = 0;
   bool full = false;
-  const absl::Status scanned =
+  absl::Status scanned =
       ScanOutlines(view, group, first, [&](Index index, const proto::EntryOutline& outline) {
         bytes += outline.size();
         full = bytes > max_bytes && !entries.empty();
@@ -131,7 +131,7 @@ absl::StatusOr<std::vector<raft::Entry>> ReadEntries(const DiskView& view, Group
 absl::StatusOr<std::vector<EntrySummary>> SurveyLog(const DiskView& view, GroupId group,
                                                     Index base) {
   std::vector<EntrySummary> log;
-  const absl::Status scanned =
+  absl::Status scanned =
       ScanOutlines(view, group, base + 1, [&](Index, const proto::EntryOutline& outline) {
         log.push_back({Term(outline.term()), outline.size()});
         return true;

@@ -127,8 +127,9 @@ absl::Status ConfigureCluster(const ServeFlags& flags, Configuration& configurat
     return Invalid("a cluster needs --cluster-secret-file, with the same secret on every node");
   }
   auto secret = ReadSecret(flags.cluster_secret_file);
-  if (secret.ok()) configuration.cluster_secret = *std::move(secret);
-  return secret.status();
+  if (!secret.ok()) return secret.status();
+  configuration.cluster_secret = *std::move(secret);
+  return absl::OkStatus();
 }
 
 }  // namespace

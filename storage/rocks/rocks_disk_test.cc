@@ -57,8 +57,9 @@ class RocksDiskTest : public ::testing::Test {
   absl::Status Reopen() {
     disk_.reset();
     auto disk = OpenRocksDisk(options_);
-    if (disk.ok()) disk_ = *std::move(disk);
-    return disk.status();
+    if (!disk.ok()) return disk.status();
+    disk_ = *std::move(disk);
+    return absl::OkStatus();
   }
 
   std::string Refusal() { return std::string(Reopen().message()); }
