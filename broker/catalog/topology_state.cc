@@ -220,9 +220,9 @@ void TopologyState::NoteAdded(StateRecord record) {
   if (tracks_changes_) changes_[std::move(record.key)] = std::move(record.value);
 }
 
-void TopologyState::NoteRemoved(StateRecord record) {
+void TopologyState::NoteRemoved(const StateRecord& record) {
   hash_ -= HashOf(record);
-  if (tracks_changes_) changes_[std::move(record.key)] = std::nullopt;
+  if (tracks_changes_) changes_[record.key] = std::nullopt;
 }
 
 void TopologyState::set_tracks_changes(bool tracks) {

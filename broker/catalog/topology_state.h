@@ -117,7 +117,7 @@ class TopologyState {
   void UnlinkAll(IncomingBindings& incoming, Condemned& condemned);
   void RemoveExchanges(Condemned condemned);
   void NoteAdded(StateRecord record);
-  void NoteRemoved(StateRecord record);
+  void NoteRemoved(const StateRecord& record);
 
   std::map<std::string, Vhost, std::less<>> vhosts_;
   absl::btree_map<GroupId, ShardQueues> shards_;
