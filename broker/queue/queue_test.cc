@@ -121,6 +121,17 @@ TEST_F(QueueTest, MassExpiryProceedsInBoundedSteps) {
   EXPECT_EQ(Counts(queue), QueueCounts{.outbox = 70'000});
 }
 
+TEST_F(QueueTest, LeftoverWorkGoesOnUnderALeaderWhoseClockIsBehind) {
+  config_.set_message_ttl_ms(10);
+  const QueueId queue = Create();
+  Publish(queue, std::string(40'000, 'a'));
+  now_ += Duration(10);
+  Get(queue);
+  EXPECT_GT(Counts(queue).ready, 0);
+  Wait(-5000);
+  EXPECT_EQ(Counts(queue).ready, 0);
+}
+
 TEST_F(QueueTest, UnusedQueueExpiresAndUseRenewsIt) {
   config_.set_expires_ms(100);
   const QueueId queue = Create();

@@ -60,7 +60,12 @@ void Shard::ProvideIndex(LaneId lane, const std::vector<MessageMeta>& index) {
 
 std::vector<IndexWant> Shard::TakeIndexWants() { return parts_->state.queues.TakeIndexWants(); }
 
-std::optional<WallTime> Shard::NextWakeup() const { return parts_->state.queues.NextWakeup(); }
+std::optional<WallTime> Shard::NextWakeup() const {
+  const std::optional<WallTime> wakeup = parts_->state.queues.NextWakeup();
+  // Work that is left over must not wait for a clock that is behind an earlier leader's.
+  if (wakeup && *wakeup <= parts_->state.context.now) return WallTime();
+  return wakeup;
+}
 
 uint64_t Shard::NextSequence(StreamId stream) const {
   const Stream* found = parts_->state.streams.Find(stream);
