@@ -330,7 +330,7 @@ void Connection::SayLastWords() {
 // Time.
 
 void Connection::Tick() {
-  if (!socket_ || !reading_) RequestTurn();
+  if (!socket_ || !reading_ || !stalled_.empty()) RequestTurn();
   if (!socket_) return;
   time_in_state_ += kTick;
   time_since_write_ += kTick;
