@@ -31,6 +31,7 @@ std::unique_ptr<ShardHost> ShardHost::Local(Context& context, StreamGateway& gat
   std::unique_ptr<ShardHost> host(new ShardHost(context, gateway, id, queue::Shard()));
   StateMachine& machine = *host;
   host->group_ = std::make_unique<LocalGroup>(context, id, machine);
+  host->forwarder_.Restart(/*leading=*/true);
   return host;
 }
 
@@ -40,11 +41,13 @@ ShardHost::ShardHost(Context& context, StreamGateway& gateway, GroupId id, queue
       shard_(std::move(shard)),
       bodies_(context, id),
       feeder_(context, id, shard_, bodies_),
-      janitor_(context, gateway, shard_) {}
+      janitor_(context, gateway, shard_),
+      forwarder_(context, gateway, id, shard_) {}
 
 void ShardHost::Tick() {
   group_->Tick();
   janitor_.Tick(*group_);
+  forwarder_.Tick();
   feeder_.Tick();
   bodies_.Tick();
   if (trim_at_ && context_.loop.Now() >= *trim_at_) {
@@ -99,9 +102,13 @@ void ShardHost::OnApplied() {
     LoadIndex(want, /*is_awaited=*/false);
   }
   janitor_.OnApplied(*group_);
+  forwarder_.OnApplied();
 }
 
-void ShardHost::OnLeadershipChanged() { janitor_.OnLeadershipChanged(); }
+void ShardHost::OnLeadershipChanged() {
+  janitor_.OnLeadershipChanged();
+  forwarder_.Restart(group_->leading());
+}
 
 void ShardHost::Handle(Message& message) {
   if (message.envelope.has_subscribe()) feeder_.HandleSubscribe(message);
@@ -130,6 +137,7 @@ void ShardHost::Install(std::vector<StateRecord> records) {
   bodies_.Clear();
   feeder_.Clear();
   shard_ = *queue::Shard::Load(records);
+  forwarder_.Restart(group_->leading());
 }
 
 }  // namespace quorate::cluster

@@ -9,6 +9,7 @@
 #include "broker/cluster/body_cache.h"
 #include "broker/cluster/context.h"
 #include "broker/cluster/feeder.h"
+#include "broker/cluster/forwarder.h"
 #include "broker/cluster/group.h"
 #include "broker/cluster/janitor.h"
 #include "broker/cluster/state_machine.h"
@@ -55,6 +56,7 @@ class ShardHost final : private StateMachine {
   BodyCache bodies_;
   Feeder feeder_;
   Janitor janitor_;
+  Forwarder forwarder_;
   std::unique_ptr<Group> group_;
   // When to let go of cached bodies, unless another checkpoint comes first.
   std::optional<Instant> trim_at_;

@@ -1,8 +1,22 @@
 #include "broker/queue/departure.h"
 
+#include <cstdint>
+#include <utility>
+
 #include "broker/amqp/strings.h"
 
 namespace quorate::queue {
+namespace {
+
+// 32 bits wide where that will do, because pika reads a 64-bit integer as unsigned.
+amqp::FieldValue SignedInteger(int64_t value) {
+  if (!std::in_range<int32_t>(value)) return amqp::FieldValue::Integer(value);
+  std::string payload;
+  PutFixed(payload, static_cast<uint32_t>(value));
+  return amqp::FieldValue(amqp::FieldView(amqp::FieldType::kInt32, payload));
+}
+
+}  // namespace
 
 absl::Status Departure::Prepare(const proto::QueueConfig::Route& route,
                                 const OutboxMessage& message) {
@@ -44,7 +58,7 @@ void Departure::ReadKeys(const amqp::Properties& properties) {
 // a copy that is published again from waiting again.
 void Departure::EndDelay(amqp::Properties& properties) {
   amqp::Table headers(properties.headers.value_or(amqp::TableView()));
-  headers.Set("x-delay", amqp::FieldValue::Integer(-record_.delay.value_or(Duration(0)).count()));
+  headers.Set("x-delay", SignedInteger(-record_.delay.value_or(Duration(0)).count()));
   properties.headers = headers.view();
   properties_ = properties.Encode();
   record_.delay = Duration(0);
