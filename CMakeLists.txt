@@ -18,6 +18,7 @@ foreach(folder
     raft
     storage
     broker/amqp
+    broker/auth
     broker/routing
     broker/catalog
     broker/queue

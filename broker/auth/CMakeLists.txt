@@ -1,0 +1,1 @@
+quorate_library(auth PUBLIC quorate_base PRIVATE OpenSSL::Crypto ${ARGON2_LIBRARY} Threads::Threads)

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <openssl/evp.h>
+#include <openssl/rand.h>
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "base/log.h"
+
+// OpenSSL's primitives, on strings.
+
+namespace quorate::auth {
+
+inline std::string RandomBytes(size_t size) {
+  std::string bytes(size, '\0');
+  CHECK(RAND_bytes(reinterpret_cast<unsigned char*>(bytes.data()), static_cast<int>(size)) == 1);
+  return bytes;
+}
+
+inline std::string Digest(const EVP_MD* algorithm, std::string_view bytes) {
+  std::string digest(EVP_MD_get_size(algorithm), '\0');
+  CHECK(EVP_Digest(bytes.data(), bytes.size(), reinterpret_cast<unsigned char*>(digest.data()),
+                   nullptr, algorithm, nullptr) == 1);
+  return digest;
+}
+
+}  // namespace quorate::auth
