@@ -56,7 +56,8 @@ Membership::Membership(const Crew& crew, const proto::Identity& identity)
     : crew_(crew),
       context_(crew.front()->context()),
       identity_(identity),
-      mesh_(crew, identity.since()) {}
+      mesh_(crew, identity.since()),
+      canvass_(context_, mesh_) {}
 
 void Membership::Tick() {
   if (!has_caught_up_ && IsCaughtUp()) {
@@ -69,6 +70,7 @@ void Membership::Tick() {
   lease_->SetAlarm(mesh_.Alarm());
   lease_->Tick();
   admin_->Tick();
+  canvass_.Tick();
   if (steward_) steward_->Tick();
   const proto::Member* self = catalog::FindMember(context_.roster(), context_.site.self);
   if (self != nullptr && catalog::IsDrained(context_.roster(), *self) &&
@@ -102,6 +104,10 @@ void Membership::Handle(const Message& message) {
       break;
     case proto::Envelope::kRemoveReply:
       admin_->HandleRemoveReply(envelope.remove_reply());
+      break;
+    case proto::Envelope::kQuestion:
+    case proto::Envelope::kAnswer:
+      canvass_.Handle(message);
       break;
     default:
       if (steward_) steward_->Handle(message);

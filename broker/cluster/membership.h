@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "broker/cluster/canvass.h"
 #include "broker/cluster/catalog_host.h"
 #include "broker/cluster/cluster_admin.h"
 #include "broker/cluster/lease.h"
@@ -27,6 +28,7 @@ class Membership final : private CatalogHost::Observer {
   Mesh& mesh() { return mesh_; }
   Lease& lease() { return *lease_; }
   ClusterAdmin& admin() { return *admin_; }
+  Canvass& canvass() { return canvass_; }
   const Replica& catalog() const { return catalog_->replica(); }
   bool IsReady() const;
 
@@ -47,6 +49,7 @@ class Membership final : private CatalogHost::Observer {
   Context& context_;
   const proto::Identity identity_;
   Mesh mesh_;
+  Canvass canvass_;
   std::unique_ptr<CatalogHost> catalog_;
   std::optional<Lease> lease_;
   std::optional<ClusterAdmin> admin_;

@@ -109,6 +109,29 @@ void Node::RemoveMember(std::string name, absl::AnyInvocable<void(absl::Status)>
   });
 }
 
+void Node::Ask(std::string question, Duration limit,
+               absl::AnyInvocable<void(std::vector<MemberAnswer>)> done) {
+  site_->loops.front()->Post(
+      [this, bytes = SharedBytes(std::move(question)), limit, done = std::move(done)]() mutable {
+        if (Membership* membership = coordinator_->membership()) {
+          membership->canvass().Ask(bytes, limit, std::move(done));
+        } else {
+          done({});
+        }
+      });
+}
+
+void Node::SetResponder(Responder responder) { site_->responder = std::move(responder); }
+
+void Node::VisitGroups(size_t loop, absl::FunctionRef<void(const GroupView&)> visit) const {
+  Worker& worker = *workers_[loop];
+  for (const auto& [id, group] : worker.context().groups) {
+    GroupView view{.id = id, .shard = worker.shards().Find(id), .leading = group->leading()};
+    if (const Replica* replica = group->replica()) replica->Describe(view);
+    visit(view);
+  }
+}
+
 std::vector<ReplicaDigest> Node::Digests(size_t loop) const {
   std::vector<ReplicaDigest> digests = workers_[loop]->shards().Digests();
   const Context& context = workers_[loop]->context();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/functional/any_invocable.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "base/loop.h"
@@ -33,8 +34,8 @@ class Node final : public raft::NetworkListener {
   // With OK, the node has been removed from the cluster: shut down as for SIGTERM.
   using ExitHandler = std::function<void(const absl::Status&)>;
 
-  // Reads the disk, so call it before the loops run. Fails if the data is damaged, belongs to a node
-  // of another name, or needs a newer release.
+  // Reads the disk, so call it before the loops run. Fails if the data is damaged, belongs to a
+  // node of another name, or needs a newer release.
   static absl::StatusOr<std::unique_ptr<Node>> Open(NodeOptions options, std::vector<Loop*> loops,
                                                     storage::Disk& disk, ExitHandler on_exit);
   ~Node() override;
@@ -62,6 +63,17 @@ class Node final : public raft::NetworkListener {
   // OK means that the member is now leaving; it disappears from Describe() once its replicas have
   // moved. Otherwise NotFound, FailedPrecondition, or Unavailable if no leader answered in time.
   void RemoveMember(std::string name, absl::AnyInvocable<void(absl::Status)> done);
+
+  // Puts a question to the responder of every member, this one included, and lists all members in
+  // the roster's order. It waits up to `limit`, and not at all for one that is known to be down.
+  void Ask(std::string question, Duration limit,
+           absl::AnyInvocable<void(std::vector<MemberAnswer>)> done);
+  // Call it before the loops run.
+  void SetResponder(Responder responder);
+
+  // Shows the groups of one loop, which for the first include the catalog. Use it only from that
+  // loop, and keep no pointer.
+  void VisitGroups(size_t loop, absl::FunctionRef<void(const GroupView&)> visit) const;
 
   // Hashes the replicas of one loop, and its copy of the catalog. Use it only from that loop.
   std::vector<ReplicaDigest> Digests(size_t loop) const;

@@ -55,6 +55,10 @@ Replica::Replica(Context& context, GroupId id, StateMachine& machine, raft::Raft
 std::optional<Index> Replica::Propose(SharedBytes data) {
   const absl::StatusOr<Index> index = raft_.Propose(std::move(data), context_.loop.WallNow());
   if (!index.ok()) return std::nullopt;
+  if (!timed_) {
+    timed_ = *index;
+    timed_since_ = context_.loop.Now();
+  }
   flush_.Schedule();
   return *index;
 }
@@ -129,6 +133,16 @@ bool Replica::HandOver() {
   return steering_.HandOver();
 }
 
+void Replica::Describe(GroupView& view) const {
+  view.has_leader = static_cast<bool>(raft_.leader());
+  view.term = term();
+  view.applied = applied();
+  view.commit = raft_.leader_commit();
+  view.last_written = stored_last_;
+  view.truncated = raft_.base().index;
+  view.counters = counters_;
+}
+
 proto::GroupReport Replica::Report() const {
   proto::GroupReport report;
   report.set_group(id().value());
@@ -168,6 +182,11 @@ void Replica::Flush() {
     Checkpoint([this, peer = needed.peer] { sender_.Offer(peer, checkpoint_); });
   }
   NoticeLeadership();
+  if (timed_ && raft_.commit() >= timed_) {
+    timed_ = Index();
+    counters_.commit_time += context_.loop.Now() - timed_since_;
+    ++counters_.timed_commits;
+  }
   if (!ready.committed.empty()) {
     for (raft::Entry& entry : ready.committed) Commit(std::move(entry));
     ApplyCommitted();
@@ -213,7 +232,9 @@ void Replica::ReadLog(const raft::LogRead& read) {
 void Replica::NoticeLeadership() {
   const Term led_term = leading() ? term() : Term();
   if (std::exchange(led_term_, led_term) == led_term) return;
+  timed_ = Index();
   if (leading()) {
+    ++counters_.elections_won;
     LogInfo("leading ", catalog::NameOf(id()), " in term ", term());
     Message message = Message::ForEveryLoop();
     message.envelope.mutable_leader_notice()->set_group(id().value());

@@ -44,6 +44,7 @@ class Replica final : public Group, private SnapshotReceiver::Host {
   bool IsCaughtUp() const;
   // Tries to stop leading. Returns whether it is worth waiting for that.
   bool HandOver();
+  void Describe(GroupView& view) const;
   // Only from the leader.
   proto::GroupReport Report() const;
 
@@ -80,6 +81,10 @@ class Replica final : public Group, private SnapshotReceiver::Host {
   uint64_t retained_bytes_ = 0;
 
   Term led_term_;
+  ReplicaCounters counters_;
+  // The proposal that is being timed, if any.
+  Index timed_;
+  Instant timed_since_;
   Metronome sampling_{kRetryPeriod};
   Index sampled_commit_;
   bool is_current_ = false;

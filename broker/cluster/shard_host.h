@@ -30,6 +30,7 @@ class ShardHost final : private StateMachine {
   static std::unique_ptr<ShardHost> Local(Context& context, StreamGateway& gateway, GroupId id);
 
   Group& group() { return *group_; }
+  const queue::Shard& shard() const { return shard_; }
   void Tick();
   // Absent while an entry is half applied.
   std::optional<ReplicaDigest> Digest() const;

@@ -35,6 +35,11 @@ void ShardKeeper::OnStandingChanged() {
   if (local_) shards_[local_] = ShardHost::Local(context_, gateway_, local_);
 }
 
+const queue::Shard* ShardKeeper::Find(GroupId id) const {
+  const auto found = shards_.find(id);
+  return found == shards_.end() ? nullptr : &found->second->shard();
+}
+
 bool ShardKeeper::IsCaughtUp() const {
   return std::ranges::all_of(context_.roster().placements(), [&](const proto::Placement& placed) {
     const auto shard = shards_.find(GroupId(placed.group()));

@@ -23,6 +23,8 @@ class ShardKeeper {
   void Tick();
   void OnStandingChanged();
 
+  // Null if it is not here.
+  const queue::Shard* Find(GroupId id) const;
   // Whether every shard that the roster places here has a replica that has caught up.
   bool IsCaughtUp() const;
   std::vector<ReplicaDigest> Digests() const;

@@ -10,6 +10,7 @@
 #include "base/loop.h"
 #include "broker/cluster/message.h"
 #include "broker/cluster/options.h"
+#include "broker/cluster/status.h"
 #include "raft/network.h"
 #include "storage/disk.h"
 
@@ -23,6 +24,7 @@ class Site {
   std::vector<Loop*> loops;
   storage::Disk* disk = nullptr;
   std::function<void(const absl::Status&)> on_exit;
+  Responder responder;
   // Runs on the loop that it is given.
   std::function<void(uint32_t loop, Message&)> handle;
 

@@ -1,10 +1,19 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "absl/functional/any_invocable.h"
+#include "base/bytes.h"
 #include "base/ids.h"
+#include "base/time.h"
+
+namespace quorate::queue {
+class Shard;
+}  // namespace quorate::queue
 
 namespace quorate::cluster {
 
@@ -47,6 +56,42 @@ struct ClusterStatus {
   // The catalog first.
   std::vector<GroupStatus> groups;
 };
+
+// Counted since the node started.
+struct ReplicaCounters {
+  uint64_t elections_won = 0;
+  // From proposal to commit, for a sample of the entries that this replica proposed.
+  Duration commit_time{};
+  uint64_t timed_commits = 0;
+};
+
+// One group on this node, as it is now. The Raft figures are zero for a local shard.
+struct GroupView {
+  GroupId id;
+  // Null for the catalog.
+  const queue::Shard* shard = nullptr;
+  // Always true for a local shard.
+  bool leading = false;
+  bool has_leader = false;
+  Term term;
+  Index applied;
+  // The highest that this replica has heard of.
+  Index commit;
+  Index last_written;
+  // The log starts after this.
+  Index truncated;
+  ReplicaCounters counters;
+};
+
+struct MemberAnswer {
+  std::string member;
+  // Absent if the member is down, or did not answer in time.
+  std::optional<SharedBytes> answer;
+};
+
+// Runs on the first loop. It may call `answer` later, from any thread, with up to 64 MiB.
+using Responder =
+    std::function<void(SharedBytes question, absl::AnyInvocable<void(std::string)> answer)>;
 
 // The state of one replica on this node.
 struct ReplicaDigest {

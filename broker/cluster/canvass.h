@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/functional/any_invocable.h"
+#include "broker/cluster/context.h"
+#include "broker/cluster/mesh.h"
+#include "broker/cluster/status.h"
+
+namespace quorate::cluster {
+
+// Puts a question to every member and gathers the answers. It looks inside neither.
+class Canvass {
+ public:
+  using Callback = absl::AnyInvocable<void(std::vector<MemberAnswer>)>;
+
+  Canvass(Context& context, const Mesh& mesh) : context_(context), mesh_(mesh) {}
+
+  void Ask(const SharedBytes& question, Duration limit, Callback done);
+  void Handle(const Message& message);
+  void Tick();
+
+ private:
+  struct Round {
+    Instant deadline;
+    Callback done;
+    std::vector<MemberAnswer> answers;
+    // Positions in `answers`.
+    absl::btree_map<MemberId, size_t> awaited;
+  };
+
+  void Answer(const Message& question);
+
+  Context& context_;
+  const Mesh& mesh_;
+  absl::btree_map<uint64_t, Round> rounds_;
+};
+
+}  // namespace quorate::cluster
