@@ -19,6 +19,7 @@ foreach(folder
     storage
     broker/amqp
     broker/auth
+    broker/tls
     broker/routing
     broker/catalog
     broker/queue

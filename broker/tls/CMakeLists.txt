@@ -1,0 +1,1 @@
+quorate_library(tls PUBLIC quorate_base OpenSSL::SSL)

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <openssl/types.h>
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "base/time.h"
+
+namespace quorate::tls {
+
+// Paths of PEM files.
+struct Files {
+  // The node's certificate, and then any intermediate ones.
+  std::string certificate;
+  std::string key;
+  // Those that may sign the other end's certificate. Optional.
+  std::string authorities;
+};
+
+// What the files held at one moment.
+struct Credentials {
+  Files files;
+  std::string certificate;
+  std::string key;
+  std::string authorities;
+
+  bool SameAs(const Credentials& other) const {
+    return certificate == other.certificate && key == other.key && authorities == other.authorities;
+  }
+};
+
+absl::StatusOr<Credentials> ReadCredentials(const Files& files);
+
+struct Context {
+  std::shared_ptr<SSL_CTX> handle;
+  // When the first of the node's own certificates does.
+  WallTime expires;
+};
+
+// Makes a context for TLS 1.2 and later that shows the certificate and trusts only the authorities.
+// An error names the file that does not parse, or the key that does not fit.
+absl::StatusOr<Context> MakeContext(const Credentials& credentials);
+
+}  // namespace quorate::tls
