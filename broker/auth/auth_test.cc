@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "broker/auth/authenticator.h"
 #include "broker/auth/password.h"
+#include "broker/auth/pattern.h"
 
 namespace quorate::auth {
 namespace {
@@ -36,6 +37,33 @@ std::promise<void> Occupy(Authenticator& authenticator) {
   });
   started->get_future().wait();
   return release;
+}
+
+TEST(PatternTest, IsUnanchoredAndMayLookAhead) {
+  const Pattern pattern = *Pattern::Compile("^(?!secret).*jobs");
+  EXPECT_TRUE(pattern.Matches("my-jobs-1"));
+  EXPECT_FALSE(pattern.Matches("secret-jobs"));
+  EXPECT_TRUE(Pattern::Compile("")->Matches(std::string_view()));
+  EXPECT_FALSE(Pattern().Matches(""));
+}
+
+TEST(PatternTest, ErrorNamesTheFault) {
+  EXPECT_EQ(Pattern::Compile("a(").status().message(),
+            "invalid regular expression 'a(': missing closing parenthesis at offset 2");
+}
+
+TEST(PatternTest, QuotedTextMatchesOnlyItself) {
+  const Pattern pattern = *Pattern::Compile(Text("^", Pattern::Quote("é.*|\\E("), "$"));
+  EXPECT_TRUE(pattern.Matches("é.*|\\E("));
+  EXPECT_FALSE(pattern.Matches("éa"));
+}
+
+TEST(PatternTest, EndlessSearchIsGivenUpButALongOneIsNot) {
+  EXPECT_FALSE(Pattern::Compile("^(a|aa)+$")->Matches(std::string(254, 'a') + "b"));
+  EXPECT_TRUE(Pattern::Compile("^(a|b|c|d)*(?<!x)e$")->Matches(std::string(254, 'd') + "e"));
+  std::string names = "^(none";
+  for (int name = 0; name < 1000; ++name) names += Text("|queue-", name);
+  EXPECT_TRUE(Pattern::Compile(names + ")$")->Matches("queue-999"));
 }
 
 TEST(PasswordTest, NewHashesAreSaltedAndMatchOnlyTheirPassword) {
