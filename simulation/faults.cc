@@ -1,0 +1,301 @@
+#include "simulation/faults.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "broker/cluster/timing.h"
+#include "simulation/workload/frontend.h"
+
+namespace quorate::simulation {
+namespace {
+
+constexpr size_t kMostMachines = 6;
+constexpr uint32_t kNewestVersion = 3;
+// By the true time, on the slowest clock.
+constexpr Micros kLongestLease = cluster::kLease + 30ms;
+
+}  // namespace
+
+Faults::Faults(World& world, const Scenario& scenario, Fleet& fleet)
+    : world_(world),
+      scenario_(scenario),
+      fleet_(fleet),
+      seizes_moments_(!scenario.gentle && world.OneIn(3)) {
+  const Kind all[] = {
+      {"kill", &Faults::Kill, Reach::kVictim},
+      {"power cut", &Faults::CutPower, Reach::kVictim},
+      {"power cut during a write", &Faults::CutPowerInWrite, Reach::kEverybody},
+      {"kill of all", &Faults::KillAll, Reach::kEverybody},
+      {"power cut of all", &Faults::CutAllPower, Reach::kEverybody},
+      {"clean stop", &Faults::Terminate, Reach::kVictim},
+      {"freeze", &Faults::Freeze, Reach::kVictim},
+      {"stalled disk", &Faults::StallDisk, Reach::kVictim},
+      {"alarm", &Faults::RaiseAlarm, Reach::kNobody},
+      {"clock step", &Faults::StepClock, Reach::kNobody},
+      {"isolation", &Faults::Isolate, Reach::kVictim},
+      {"one-way isolation", &Faults::IsolateOneWay, Reach::kVictim},
+      {"cut link", &Faults::CutLink, Reach::kNobody},
+      {"split", &Faults::Split, Reach::kEverybody},
+      {"broken streams", &Faults::BreakStreams, Reach::kNobody},
+      {"packet loss", &Faults::LosePackets, Reach::kEverybody},
+      {"packet delay", &Faults::DelayPackets, Reach::kEverybody},
+      {"wipe", &Faults::Wipe, Reach::kVictim},
+      {"growth", &Faults::Grow, Reach::kNobody},
+      {"removal of a live node", &Faults::Drain, Reach::kVictim},
+      {"removal of a dead node", &Faults::Scrap, Reach::kVictim},
+      {"upgrade", &Faults::Upgrade, Reach::kVictim},
+      {"rollback", &Faults::RollBack, Reach::kVictim},
+  };
+  while (kinds_.size() < 3) {
+    for (const Kind& kind : all) {
+      if (world.OneIn(3) && !(scenario.gentle && kind.reach == Reach::kEverybody)) {
+        kinds_.push_back(kind);
+      }
+    }
+  }
+  Later(scenario.first_fault_at, [this] { StrikeNext(); });
+}
+
+void Faults::Later(Micros delay, Task event) {
+  world_.After(delay, [this, event = std::move(event)]() mutable {
+    if (!stopped_) event();
+  });
+}
+
+void Faults::StrikeNext() {
+  Later(scenario_.gentle ? 200ms : world_.Between(0us, 2 * scenario_.time_between_faults),
+        [this] { StrikeNext(); });
+  if (scenario_.gentle && !HasRecovered()) return;
+  const Kind kind = world_.Pick(kinds_);
+  Machine& victim = *world_.Pick(fleet_.machines());
+  // The long ones outlast a lease, an incarnation, and a node's patience.
+  const Micros duration = world_.OneIn(6) ? world_.Between(5s, 12s) : world_.AnyScale(30ms, 4s);
+  if (!(this->*kind.strike)(victim, duration)) return;
+  if (kind.reach != Reach::kNobody) victim.spared_since = Micros::max();
+  last_fault_ends_at_ = world_.now() + duration;
+  has_doubted_ = false;
+  world_.Count(Text("fault: ", kind.name));
+  LogInfo("FAULT ", kind.name, " (", victim.name(), ", ", duration / 1ms, " ms)");
+}
+
+bool Faults::HasRecovered() {
+  // A node takes a moment to learn what was decided about it.
+  if (world_.now() < last_fault_ends_at_ + 1s) return false;
+  if (!std::exchange(has_doubted_, true)) fleet_.Doubt();
+  if (!fleet_.IsWhole()) return false;
+  for (Machine* machine : fleet_.machines()) {
+    machine->spared_since = std::min(machine->spared_since, world_.now());
+  }
+  return true;
+}
+
+void Faults::OnDelicateMoment(Machine& machine) {
+  if (!seizes_moments_ || !world_.OneIn(25)) return;
+  Later(world_.AnyScale(10us, 20ms), [this, &machine] {
+    world_.Count("fault: power cut at a vote or in a snapshot");
+    LogInfo("FAULT power cut at a delicate moment (", machine.name(), ")");
+    CutPower(machine, world_.AnyScale(1ms, 500ms));
+  });
+}
+
+void Faults::Stop() {
+  stopped_ = true;
+  LogInfo("FAULTS END");
+  fleet_.network().Heal();
+  for (Machine* machine : fleet_.machines()) {
+    machine->down_until = {};
+    machine->SetFrozen(false);
+    if (machine->node() != nullptr) machine->node()->SetAlarm("");
+  }
+}
+
+void Faults::ExpectAlarmEverywhere() const {
+  for (const Machine* machine : fleet_.machines()) {
+    for (const auto& frontend : machine->frontends()) {
+      if (frontend->gateway().alarm().empty()) world_.Fail(machine->name(), " ignores an alarm");
+    }
+  }
+}
+
+void Faults::ExpectRefusal(const Machine& cut_off) const {
+  for (const auto& frontend : cut_off.frontends()) {
+    if (frontend->gateway().serving()) world_.Fail(cut_off.name(), " serves in a minority");
+  }
+}
+
+bool Faults::Kill(Machine& victim, Micros duration) {
+  if (victim.node() == nullptr) return false;
+  victim.Kill();
+  victim.down_until = world_.now() + duration;
+  return true;
+}
+
+bool Faults::CutPower(Machine& victim, Micros duration) {
+  if (victim.node() == nullptr) return false;
+  victim.CutPower();
+  victim.down_until = world_.now() + duration;
+  return true;
+}
+
+bool Faults::CutPowerInWrite(Machine& victim, Micros duration) {
+  const Strike strike = world_.OneIn(2) ? &Faults::CutPower : &Faults::CutAllPower;
+  victim.disk().DuringNextWrite([this, &victim, duration, strike] {
+    if (stopped_) return;
+    LogInfo("FAULT the power is cut now");
+    (this->*strike)(victim, duration);
+  });
+  return true;
+}
+
+bool Faults::KillAll(Machine& /*victim*/, Micros duration) {
+  for (Machine* machine : fleet_.machines()) Kill(*machine, world_.Between(0us, duration / 4));
+  return true;
+}
+
+bool Faults::CutAllPower(Machine& /*victim*/, Micros duration) {
+  for (Machine* machine : fleet_.machines()) CutPower(*machine, world_.Between(0us, duration / 4));
+  return true;
+}
+
+bool Faults::Terminate(Machine& victim, Micros duration) {
+  if (!victim.IsResponsive()) return false;
+  victim.Terminate();
+  victim.down_until = world_.now() + duration;
+  return true;
+}
+
+bool Faults::Freeze(Machine& victim, Micros duration) {
+  if (victim.node() == nullptr) return false;
+  victim.SetFrozen(true);
+  Later(duration, [&victim] { victim.SetFrozen(false); });
+  return true;
+}
+
+bool Faults::StallDisk(Machine& victim, Micros duration) {
+  victim.disk().Stall(duration);
+  return true;
+}
+
+bool Faults::RaiseAlarm(Machine& victim, Micros duration) {
+  if (victim.node() == nullptr) return false;
+  victim.node()->SetAlarm("low on disk");
+  if (scenario_.gentle && duration > 1s) Later(1s, [this] { ExpectAlarmEverywhere(); });
+  Later(duration, [&victim] {
+    if (victim.node() != nullptr) victim.node()->SetAlarm("");
+  });
+  return true;
+}
+
+bool Faults::StepClock(Machine& victim, Micros /*duration*/) {
+  victim.ResetWallClock();
+  return scenario_.wall_skew > 0us;
+}
+
+bool Faults::Isolate(Machine& victim, Micros duration) {
+  for (Machine* other : fleet_.machines()) {
+    fleet_.network().Cut(victim.port(), other->port(), duration);
+    fleet_.network().Cut(other->port(), victim.port(), duration);
+  }
+  const std::vector<Machine*> machines = fleet_.machines();
+  if (fleet_.IsWhole() && machines.size() > 1 && duration > kLongestLease) {
+    Later(kLongestLease, [this, &victim, machines] {
+      // A new machine is not cut off from it, and may relay.
+      if (fleet_.machines() == machines) ExpectRefusal(victim);
+    });
+  }
+  return machines.size() > 1;
+}
+
+bool Faults::IsolateOneWay(Machine& victim, Micros duration) {
+  const bool deaf = world_.OneIn(2);
+  LogInfo(victim.name(), deaf ? " hears nobody" : " reaches nobody");
+  for (Machine* other : fleet_.machines()) {
+    fleet_.network().Cut((deaf ? *other : victim).port(), (deaf ? victim : *other).port(),
+                         duration);
+  }
+  return fleet_.machines().size() > 1;
+}
+
+bool Faults::CutLink(Machine& victim, Micros duration) {
+  Machine& other = *world_.Pick(fleet_.machines());
+  if (&other == &victim) return false;
+  const bool both_ways = !world_.OneIn(3);
+  LogInfo("cut ", victim.name(), both_ways ? " <-> " : " -> ", other.name());
+  fleet_.network().Cut(victim.port(), other.port(), duration);
+  if (both_ways) fleet_.network().Cut(other.port(), victim.port(), duration);
+  return true;
+}
+
+bool Faults::Split(Machine& /*victim*/, Micros duration) {
+  std::vector<Machine*> sides[2];
+  for (Machine* machine : fleet_.machines()) sides[world_.Below(2)].push_back(machine);
+  for (Machine* one : sides[0]) {
+    for (Machine* other : sides[1]) {
+      LogInfo("cut ", one->name(), " <-> ", other->name());
+      fleet_.network().Cut(one->port(), other->port(), duration);
+      fleet_.network().Cut(other->port(), one->port(), duration);
+    }
+  }
+  return !sides[0].empty() && !sides[1].empty();
+}
+
+bool Faults::BreakStreams(Machine& victim, Micros /*duration*/) {
+  victim.port().BreakStreams();
+  return fleet_.machines().size() > 1;
+}
+
+bool Faults::LosePackets(Machine& /*victim*/, Micros duration) {
+  fleet_.network().LosePackets(world_.Pick({3, 10, 50}), duration);
+  return fleet_.machines().size() > 1;
+}
+
+bool Faults::DelayPackets(Machine& /*victim*/, Micros duration) {
+  fleet_.network().Delay(world_.AnyScale(20ms, 2500ms), duration);
+  return fleet_.machines().size() > 1;
+}
+
+bool Faults::CanLoseDisk() const { return fleet_.IsWhole() && fleet_.machines().size() >= 3; }
+
+bool Faults::Wipe(Machine& victim, Micros duration) {
+  if (!CanLoseDisk()) return false;
+  fleet_.Wipe(victim);
+  victim.down_until = world_.now() + duration;
+  return true;
+}
+
+bool Faults::Grow(Machine& /*victim*/, Micros /*duration*/) {
+  const size_t count = 1 + world_.Below(2);
+  if (!fleet_.has_formed() || fleet_.machines().size() + count > kMostMachines) return false;
+  fleet_.Grow(count);
+  return true;
+}
+
+bool Faults::Drain(Machine& victim, Micros /*duration*/) {
+  const auto staying = std::ranges::count_if(fleet_.machines(), [&](const Machine* machine) {
+    return machine != &victim && machine->membership == Machine::Membership::kWanted &&
+           machine->has_been_ready;
+  });
+  if (!fleet_.has_formed() || staying < (scenario_.gentle ? 3 : 1)) return false;
+  fleet_.Drain(victim);
+  return true;
+}
+
+bool Faults::Scrap(Machine& victim, Micros /*duration*/) {
+  if (!CanLoseDisk() || (scenario_.gentle && fleet_.machines().size() == 3)) return false;
+  fleet_.Scrap(victim);
+  return true;
+}
+
+bool Faults::Upgrade(Machine& victim, Micros duration) {
+  if (victim.version == kNewestVersion || !Terminate(victim, duration / 4)) return false;
+  victim.newest_version = std::max(victim.newest_version, ++victim.version);
+  return true;
+}
+
+bool Faults::RollBack(Machine& victim, Micros duration) {
+  if (victim.version == 1 || !Terminate(victim, duration / 4)) return false;
+  --victim.version;
+  return true;
+}
+
+}  // namespace quorate::simulation

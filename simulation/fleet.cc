@@ -1,0 +1,146 @@
+#include "simulation/fleet.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace quorate::simulation {
+namespace {
+
+using Membership = Machine::Membership;
+
+// Under load a healthy replica is always a few entries behind.
+constexpr uint64_t kHealthyLag = 10;
+
+}  // namespace
+
+Fleet::Fleet(World& world, const Scenario& scenario)
+    : world_(world), scenario_(scenario), network_(world, scenario.network_latency) {
+  for (size_t i = 0; i < scenario.founders; ++i) AddMachine();
+  Doubt();
+  world_.Every(50ms, [this] { Upkeep(); });
+}
+
+Machine& Fleet::AddMachine() {
+  machines_.push_back(
+      std::make_unique<Machine>(world_, scenario_, network_, Text("n", machines_.size() + 1)));
+  Machine& machine = *machines_.back();
+  machine.down_until = world_.now() + world_.AnyScale(1ms, 500ms);
+  machine.version = machine.newest_version = 1 + world_.Below(2);
+  return machine;
+}
+
+std::vector<Machine*> Fleet::machines() const {
+  std::vector<Machine*> present;
+  for (const auto& machine : machines_) {
+    if (machine->membership != Membership::kGone) present.push_back(machine.get());
+  }
+  return present;
+}
+
+Machine& Fleet::MachineAt(const Port& port) const {
+  return **std::ranges::find_if(machines_,
+                                [&](const auto& each) { return &each->port() == &port; });
+}
+
+void Fleet::Doubt() {
+  why_not_whole_ = "no node has described the cluster";
+  ++doubts_;
+}
+
+void Fleet::Grow(size_t count) {
+  // A member whose --peers names only itself admits nobody.
+  for (Machine* machine : machines()) {
+    if (machine->names_only_itself()) machine->Terminate();
+  }
+  for (; count > 0; --count) AddMachine();
+  Doubt();
+}
+
+void Fleet::Wipe(Machine& machine) {
+  machine.Kill();
+  machine.disk().Wipe();
+  machine.has_been_ready = false;
+  Doubt();
+}
+
+void Fleet::Drain(Machine& machine) {
+  machine.membership = Membership::kLeaving;
+  Doubt();
+}
+
+void Fleet::Scrap(Machine& machine) {
+  Drain(machine);
+  machine.CutPower();
+  machine.membership = Membership::kGone;
+}
+
+void Fleet::Upkeep() {
+  const std::vector<Machine*> present = machines();
+  for (Machine* machine : present) {
+    if (machine->node() != nullptr && machine->node()->ready()) machine->has_been_ready = true;
+    if (machine->node() != nullptr || world_.now() < machine->down_until) continue;
+    std::vector<cluster::Peer> peers;
+    for (Machine* peer : present) peers.push_back({peer->name(), peer->port().address()});
+    // A node that its --peers does not name joins through them.
+    if (machine != present.front() && has_formed() && present.size() > 3 && world_.OneIn(3)) {
+      std::erase_if(peers, [&](const cluster::Peer& peer) { return peer.name == machine->name(); });
+    }
+    machine->Start(std::move(peers));
+  }
+  if (IsWhole() || world_.now() < next_question_at_) return;
+  Machine& asked = *world_.Pick(present);
+  if (!asked.IsResponsive()) return;
+  next_question_at_ = world_.now() + 300ms;
+  AskForStatus(asked);
+}
+
+void Fleet::AskForStatus(Machine& asked) {
+  asked.node()->Describe([this, &asked, doubts = doubts_](const cluster::ClusterStatus& status) {
+    cluster_version_ = std::max(cluster_version_, status.version);
+    for (const cluster::MemberStatus& member : status.members) {
+      const Machine& machine = **std::ranges::find(machines_, member.name, &Machine::name);
+      if (status.version > machine.newest_version) {
+        world_.Fail("the cluster is at version ", status.version, ", which ", member.name,
+                    " never supported");
+      }
+      if (member.leaving || machine.membership == Membership::kWanted) continue;
+      asked.node()->RemoveMember(member.name, [name = member.name](const absl::Status& answer) {
+        LogInfo("removal of ", name, ": ", answer.ToString());
+      });
+    }
+    if (doubts != doubts_ || IsWhole()) return;
+    why_not_whole_ = FindFlaw(status);
+    LogDebug("status: ", IsWhole() ? "whole" : why_not_whole_);
+  });
+}
+
+std::string Fleet::FindFlaw(const cluster::ClusterStatus& status) const {
+  const std::vector<Machine*> present = machines();
+  uint32_t common_version = UINT32_MAX;
+  for (const Machine* machine : present) {
+    if (machine->membership == Membership::kLeaving) return machine->name() + " has not left";
+    if (!machine->IsResponsive() || !machine->node()->ready()) {
+      return machine->name() + " is not ready";
+    }
+    common_version = std::min(common_version, machine->running_version());
+  }
+  if (status.members.size() != present.size()) {
+    return Text("there are ", status.members.size(), " members on ", present.size(), " machines");
+  }
+  if (status.version != common_version) {
+    return Text("the version is ", status.version, " and not ", common_version);
+  }
+  for (const cluster::GroupStatus& group : status.groups) {
+    const size_t voters = std::min<size_t>(present.size(), group.id == kCatalogGroup ? 5 : 3);
+    const size_t healthy =
+        std::ranges::count_if(group.replicas, [](const cluster::ReplicaStatus& replica) {
+          return replica.voter && replica.lag <= kHealthyLag;
+        });
+    if (group.leader.empty()) return Text("group ", group.id, " has no leader");
+    if (group.moving) return Text("group ", group.id, " is moving");
+    if (healthy != voters) return Text("group ", group.id, " has ", healthy, " healthy voters");
+  }
+  return "";
+}
+
+}  // namespace quorate::simulation

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "broker/cluster/status.h"
+#include "simulation/machine.h"
+
+namespace quorate::simulation {
+
+// The machines, and the operator who looks after them: one who restarts what is down, repeats a
+// removal until it is done, and watches the cluster's status.
+class Fleet {
+ public:
+  Fleet(World& world, const Scenario& scenario);
+
+  SimulatedNetwork& network() { return network_; }
+  // Those that are not gone.
+  std::vector<Machine*> machines() const;
+  Machine& MachineAt(const Port& port) const;
+
+  // Empty once the status has shown every wanted machine as a ready member, and every group with
+  // all its replicas caught up, since the last change of membership or call to Doubt().
+  const std::string& why_not_whole() const { return why_not_whole_; }
+  bool IsWhole() const { return why_not_whole_.empty(); }
+  void Doubt();
+  bool has_formed() const { return cluster_version_ > 0; }
+
+  // These need has_formed().
+  void Grow(size_t count);
+  void Drain(Machine& machine);
+  // These need IsWhole(): losing a second disk too soon would rightly lose data.
+  void Wipe(Machine& machine);
+  void Scrap(Machine& machine);
+
+ private:
+  Machine& AddMachine();
+  void Upkeep();
+  void AskForStatus(Machine& asked);
+  std::string FindFlaw(const cluster::ClusterStatus& status) const;
+
+  World& world_;
+  const Scenario& scenario_;
+  SimulatedNetwork network_;
+  std::vector<std::unique_ptr<Machine>> machines_;
+  std::string why_not_whole_;
+  uint64_t doubts_ = 0;
+  Micros next_question_at_{};
+  uint32_t cluster_version_ = 0;
+};
+
+}  // namespace quorate::simulation

@@ -1,0 +1,123 @@
+#include "simulation/machine.h"
+
+#include <utility>
+
+#include "simulation/workload/frontend.h"
+
+namespace quorate::simulation {
+
+Machine::Machine(World& world, const Scenario& scenario, SimulatedNetwork& network,
+                 std::string name)
+    : world_(world),
+      scenario_(scenario),
+      name_(std::move(name)),
+      zone_(scenario.has_zones ? Text("zone-", world.Below(3)) : ""),
+      clock_{.uptime = world.Between(0s, 1000s), .drift_per_mille = world.Pick({-10, 0, 0, 10})},
+      disk_(world, world.Between(scenario.sync_time / 4, scenario.sync_time)),
+      port_(network, name_ + ":25672") {
+  ResetWallClock();
+}
+
+Machine::~Machine() { Kill(); }
+
+void Machine::ResetWallClock() {
+  clock_.wall_skew = world_.Between(-scenario_.wall_skew, scenario_.wall_skew);
+}
+
+void Machine::Start(std::vector<cluster::Peer> peers) {
+  CHECK(node_ == nullptr);
+  cluster::NodeOptions options = scenario_.limits;
+  options.name = name_;
+  options.address = port_.address();
+  options.zone = zone_;
+  names_only_itself_ = peers.size() == 1;
+  options.peers = std::move(peers);
+  options.seed = world_.Random();
+  options.supported_version = running_version_ = version;
+
+  for (size_t count = 1 + world_.Below(scenario_.most_loops); count > 0; --count) {
+    all_loops_.push_back(
+        std::make_unique<SimulatedLoop>(world_, name_, clock_, scenario_.longest_loop_wait));
+    loops_.push_back(all_loops_.back().get());
+  }
+  world_.SetActor(name_);
+  LogInfo("process starts with ", loops_.size(), " loops, supporting version ", version);
+  disk_.OnProcessStarted();
+  auto opened = cluster::Node::Open(std::move(options), {loops_.begin(), loops_.end()}, disk_,
+                                    [this](const absl::Status& status) { OnExit(status); });
+  if (!opened.ok()) {
+    OnExit(opened.status());
+    EndProcess(/*powered=*/true);
+    return;
+  }
+  node_ = *std::move(opened);
+  for (size_t loop = 0; loop < loops_.size(); ++loop) {
+    frontends_.push_back(std::make_unique<Frontend>(world_, *this, node_->gateway(loop)));
+  }
+  port_.Open(*node_);
+  node_->Start(&port_);
+}
+
+void Machine::OnExit(const absl::Status& status) {
+  LogInfo("process exits: ", status.ToString());
+  if (membership == Membership::kLeaving) {
+    membership = Membership::kGone;
+    world_.Count("removed nodes that left by themselves");
+  } else if (membership == Membership::kWanted) {
+    // The cluster can move past a release only if the node was rolled back, or not yet a member.
+    const bool may_be_too_old = running_version_ < newest_version || !has_been_ready;
+    if (!may_be_too_old || status.message().find("version") == std::string::npos) {
+      world_.Fail("the node gave up: ", status.ToString());
+    }
+    version = newest_version = std::max(newest_version, running_version_ + 1);
+    world_.Count("older releases refused");
+  }
+  WhileRunning(0us, [this, ok = status.ok()] { ok ? Terminate() : Kill(); });
+}
+
+void Machine::CutPower() {
+  if (node_ == nullptr) return;
+  EndProcess(/*powered=*/false);
+  disk_.OnPowerLost();
+  clock_.uptime = world_.Between(1s, 30s) - world_.now();
+}
+
+void Machine::Terminate() {
+  if (node_ == nullptr || std::exchange(stopping_, true)) return;
+  // The handover, and each loop's connections.
+  const auto remaining = std::make_shared<size_t>(1 + frontends_.size());
+  const auto on_step_done = [this, remaining] {
+    if (--*remaining > 0) return;
+    for (const auto& frontend : frontends_) frontend->Disconnect();
+    node_->Stop([this] { WhileRunning(0us, [this] { Kill(); }); });
+  };
+  node_->HandOver(on_step_done);
+  for (const auto& frontend : frontends_) frontend->CloseClients(1s, on_step_done);
+}
+
+void Machine::SetFrozen(bool frozen) {
+  if (node_ == nullptr) return;
+  frozen_ = frozen;
+  port_.SetFrozen(frozen);
+  for (SimulatedLoop* loop : loops_) loop->SetFrozen(frozen);
+}
+
+void Machine::EndProcess(bool powered) {
+  if (loops_.empty()) return;
+  ++process_;
+  frozen_ = stopping_ = false;
+  for (SimulatedLoop* loop : std::exchange(loops_, {})) loop->Halt();
+  port_.Close(powered);
+  disk_.OnProcessEnded();
+  for (const auto& frontend : frontends_) frontend->Disconnect();
+  node_.reset();
+  frontends_.clear();
+}
+
+void Machine::WhileRunning(Micros delay, Task event) {
+  world_.After(delay, [this, process = process_, event = std::move(event)]() mutable {
+    if (process == process_) event();
+  });
+}
+
+}  // namespace quorate::simulation

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "broker/cluster/node.h"
+#include "simulation/scenario.h"
+#include "simulation/world/simulated_disk.h"
+#include "simulation/world/simulated_loop.h"
+#include "simulation/world/simulated_network.h"
+
+namespace quorate::simulation {
+
+class Frontend;
+
+// A host with a disk and an address, on which one process after another runs the real node.
+class Machine {
+ public:
+  enum class Membership : uint8_t {
+    kWanted,
+    kLeaving,  // the operator is removing it
+    kGone,
+  };
+
+  Machine(World& world, const Scenario& scenario, SimulatedNetwork& network, std::string name);
+  ~Machine();
+
+  const std::string& name() const { return name_; }
+  Port& port() { return port_; }
+  SimulatedDisk& disk() { return disk_; }
+  // Null while no process runs.
+  cluster::Node* node() const { return node_.get(); }
+  // Whether a process runs, and is neither frozen nor stopping.
+  bool IsResponsive() const { return node_ != nullptr && !frozen_ && !stopping_; }
+  // One for each loop of the process.
+  const std::vector<std::unique_ptr<Frontend>>& frontends() const { return frontends_; }
+  // The release that the process runs.
+  uint32_t running_version() const { return running_version_; }
+  bool names_only_itself() const { return names_only_itself_; }
+
+  // Call these from the world, never from a loop. All but Start() do nothing without a process.
+  void Start(std::vector<cluster::Peer> peers);
+  void Kill() { EndProcess(/*powered=*/true); }
+  void CutPower();
+  // As SIGTERM.
+  void Terminate();
+  // As SIGSTOP and SIGCONT.
+  void SetFrozen(bool frozen);
+
+  void ResetWallClock();
+
+  Membership membership = Membership::kWanted;
+  // It is started again then.
+  Micros down_until{};
+  // The newest version that the installed release supports, and the newest that one here ever did.
+  uint32_t version = 1;
+  uint32_t newest_version = 1;
+  // With its present disk.
+  bool has_been_ready = false;
+  // From then on, its clients may notice no fault but as a pause.
+  Micros spared_since = Micros::max();
+
+ private:
+  void OnExit(const absl::Status& status);
+  void EndProcess(bool powered);
+  // Runs `event` from the world, unless this process has ended by then.
+  void WhileRunning(Micros delay, Task event);
+
+  World& world_;
+  const Scenario& scenario_;
+  const std::string name_;
+  const std::string zone_;
+  Clock clock_;
+  SimulatedDisk disk_;
+  Port port_;
+
+  // Of every process so far, since the world's events refer to them.
+  std::vector<std::unique_ptr<SimulatedLoop>> all_loops_;
+  std::vector<SimulatedLoop*> loops_;
+  std::vector<std::unique_ptr<Frontend>> frontends_;
+  std::unique_ptr<cluster::Node> node_;
+  uint64_t process_ = 0;
+  uint32_t running_version_ = 0;
+  bool names_only_itself_ = false;
+  bool frozen_ = false;
+  bool stopping_ = false;
+};
+
+}  // namespace quorate::simulation

@@ -1,0 +1,56 @@
+#include "simulation/run.h"
+
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "simulation/faults.h"
+#include "simulation/fleet.h"
+#include "simulation/replica_checks.h"
+#include "simulation/workload/workload.h"
+
+namespace quorate::simulation {
+namespace {
+
+// For each stage of recovery. It is several times what the slowest timeouts add up to.
+constexpr Micros kPatience = 60s;
+
+// Runs until `find_obstacle` returns nothing.
+void Await(World& world, std::string_view goal, absl::FunctionRef<std::string()> find_obstacle) {
+  const Micros deadline = world.now() + kPatience;
+  for (std::string obstacle; !(obstacle = find_obstacle()).empty(); world.RunFor(200ms)) {
+    if (world.now() > deadline) world.Fail("never reached ", goal, ": ", obstacle);
+  }
+  LogInfo("REACHED ", goal);
+}
+
+}  // namespace
+
+Outcome RunSeed(uint64_t seed) {
+  World world(seed);
+  const Scenario scenario = Scenario::Draw(world);
+  LogInfo(scenario.ToText());
+  Fleet fleet(world, scenario);
+  Faults faults(world, scenario, fleet);
+  ReplicaChecks replicas(world, fleet, [&](Machine& machine) { faults.OnDelicateMoment(machine); });
+  Workload workload(world, scenario, fleet);
+
+  world.RunFor(scenario.faults_end_at);
+  faults.Stop();
+  workload.CloseClients();
+  Await(world, "a whole cluster", [&] { return fleet.why_not_whole(); });
+  Await(world, "closed clients", [&] { return workload.FindOpenClient(); });
+  fleet.Doubt();
+  Await(world, "a whole cluster again", [&] { return fleet.why_not_whole(); });
+
+  workload.StartDraining();
+  Await(world, "empty queues", [&] { return workload.FindUnfinishedWork(); });
+  Await(world, "released disks", [&] { return replicas.FindUnreleasedSpace(); });
+  Await(world, "equal replicas", [&] { return replicas.FindLaggingReplica(); });
+  Await(world, "empty queues again", [&] { return workload.FindUnfinishedWork(); });
+
+  world.Count(Text("clusters founded by ", scenario.founders));
+  world.Count("seconds simulated", world.now() / 1s);
+  return {world.tally(), world.fingerprint()};
+}
+
+}  // namespace quorate::simulation

@@ -1,0 +1,42 @@
+#include "simulation/scenario.h"
+
+namespace quorate::simulation {
+
+Scenario Scenario::Draw(World& world) {
+  Scenario scenario;
+  scenario.founders = world.Pick({1, 3, 3, 3, 3, 5});
+  scenario.gentle = scenario.founders > 1 && world.OneIn(4);
+  scenario.first_fault_at = world.OneIn(4) ? world.AnyScale(1ms, 500ms) : world.Between(1s, 2s);
+  scenario.faults_end_at = world.Between(5s, 20s);
+  scenario.time_between_faults = world.AnyScale(200ms, 2s);
+
+  scenario.network_latency = world.AnyScale(50us, 10ms);
+  scenario.sync_time = world.AnyScale(200us, 20ms);
+  scenario.longest_loop_wait = world.AnyScale(100us, 20ms);
+  scenario.wall_skew = world.Pick<Micros>({0ms, 0ms, 20ms, 2s});
+  scenario.most_loops = world.Pick({1, 1, 2, 3});
+  scenario.has_zones = world.OneIn(3);
+
+  cluster::NodeOptions& limits = scenario.limits;
+  limits.shards_per_member = scenario.founders < 5 && world.OneIn(4) ? 2 : 1;
+  limits.checkpoint_bytes = world.Pick({2 << 10, 16 << 10, 128 << 10, 8 << 20});
+  limits.retained_log_bytes = world.Pick({1 << 10, 4 << 10, 32 << 10, 256 << 20});
+  limits.snapshot_chunk_bytes = world.Pick({500, 4 << 10, 1 << 20});
+  limits.snapshot_bytes_per_second = world.Pick({1 << 20, 64 << 20});
+
+  scenario.time_between_publishes = world.AnyScale(60ms, 400ms);
+  scenario.largest_body = world.Pick({20, 200, 3000});
+  scenario.has_huge_bodies = world.OneIn(12);
+  return scenario;
+}
+
+std::string Scenario::ToText() const {
+  return Text(founders, " founders, ", gentle ? "one fault at a time" : "overlapping faults",
+              " until ", faults_end_at / 1ms, " ms; latency ", network_latency.count(),
+              " us, sync ", sync_time.count(), " us, wall skew ", wall_skew / 1ms, " ms, up to ",
+              most_loops, " loops; ", limits.shards_per_member, " shards per member, checkpoint ",
+              limits.checkpoint_bytes, " B, log ", limits.retained_log_bytes, " B, chunk ",
+              limits.snapshot_chunk_bytes, " B");
+}
+
+}  // namespace quorate::simulation

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "broker/cluster/options.h"
+#include "simulation/world/world.h"
+
+namespace quorate::simulation {
+
+// What a seed fixes for its whole run.
+struct Scenario {
+  static Scenario Draw(World& world);
+
+  std::string ToText() const;
+
+  size_t founders = 0;
+  // Faults strike one node at a time, and the cluster recovers in between. The other nodes'
+  // clients must then notice nothing but a pause.
+  bool gentle = false;
+  Micros first_fault_at{};
+  Micros faults_end_at{};
+  Micros time_between_faults{};
+
+  Micros network_latency{};
+  Micros sync_time{};
+  Micros longest_loop_wait{};
+  // No wall clock is further from the true time than this.
+  Micros wall_skew{};
+  size_t most_loops = 0;
+  bool has_zones = false;
+  // The limits that every node starts with.
+  cluster::NodeOptions limits;
+
+  Micros time_between_publishes{};
+  size_t largest_body = 0;
+  // A few bodies are large enough to fill a batch, an append or a feed.
+  bool has_huge_bodies = false;
+};
+
+}  // namespace quorate::simulation

@@ -1,0 +1,88 @@
+#include "simulation/workload/administering_client.h"
+
+#include <utility>
+
+#include "simulation/machine.h"
+
+namespace quorate::simulation {
+namespace {
+
+constexpr const char* kExchange = "amq.direct";
+
+}  // namespace
+
+AdministeringClient::AdministeringClient(Stage& stage, Frontend& frontend)
+    : Client(stage, frontend, Role::kAdministrator, 2 * stage.scenario.time_between_publishes),
+      name_(Text("switch-", number_)) {}
+
+void AdministeringClient::Step() {
+  CheckEveryNode();
+  const QueueSpec& other = stage_.queues[world_.Below(stage_.queues.size())];
+  if (!other.lasting && world_.OneIn(2)) return Disturb(other);
+  if (state_ == State::kAbsent) {
+    world_.OneIn(3) ? RequestClose() : ChangeTo(State::kDeclared);
+  } else if (world_.OneIn(4)) {
+    ChangeTo(State::kAbsent);
+  } else {
+    ChangeTo(state_ == State::kBound ? State::kDeclared : State::kBound);
+  }
+}
+
+void AdministeringClient::ChangeTo(State next) {
+  LogDebug("client ", number_, " changes ", name_, " to state ", static_cast<int>(next));
+  auto done = Request("a change of topology", [this, next](const AdminResult& result) {
+    ExpectSuccess("change the topology", result);
+    world_.Count("topology changes checked on every node");
+    state_ = next;
+    CheckEveryNode();
+  });
+  cluster::TopologyAdmin& admin = frontend_.admin();
+  proto::BindingDefinition binding;
+  binding.set_vhost(kVhost);
+  binding.set_source(kExchange);
+  binding.set_destination(name_);
+  binding.set_routing_key(name_);
+  if (state_ == State::kAbsent) {
+    admin.DeclareQueue({.vhost = kVhost, .name = name_, .durable = true}, number_, std::move(done));
+  } else if (next == State::kAbsent) {
+    admin.DeleteQueue(kVhost, name_, {}, number_, std::move(done));
+  } else if (next == State::kBound) {
+    admin.Bind(std::move(binding), number_, std::move(done));
+  } else {
+    admin.Unbind(std::move(binding), number_, std::move(done));
+  }
+}
+
+void AdministeringClient::Disturb(const QueueSpec& spec) {
+  const catalog::Queue* queue = gateway_.topology().FindQueue(kVhost, spec.name());
+  if (queue == nullptr) return;
+  const bool purges = world_.OneIn(2);
+  LogDebug("client ", number_, purges ? " purges " : " deletes ", spec.name());
+  auto done = Request("a purge or a deletion", [this, purges](const AdminResult& result) {
+    if (!result.error) world_.Count(purges ? "queues purged" : "queues deleted");
+  });
+  if (purges) {
+    stage_.ledger.OnPurging(queue->ref);
+    frontend_.admin().PurgeQueue(kVhost, spec.name(), number_, std::move(done));
+  } else {
+    frontend_.admin().DeleteQueue(kVhost, spec.name(), {.if_unused = world_.OneIn(3)}, number_,
+                                  std::move(done));
+  }
+}
+
+// A frozen node counts too: it would route the moment it woke.
+void AdministeringClient::CheckEveryNode() {
+  for (const Frontend* frontend : stage_.frontends()) {
+    if (!frontend->gateway().serving()) continue;
+    const catalog::Topology& topology = frontend->gateway().topology();
+    const auto routes = [&](std::string_view exchange) {
+      return !topology.Route(*topology.FindExchange(kVhost, exchange), {name_}, scratch_).empty();
+    };
+    if (routes("") != (state_ != State::kAbsent) ||
+        routes(kExchange) != (state_ == State::kBound)) {
+      world_.Fail(frontend->machine().name(), " serves with stale routes to ", name_);
+    }
+  }
+}
+
+}  // namespace quorate::simulation

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "broker/catalog/topology.h"
+#include "simulation/workload/client.h"
+
+namespace quorate::simulation {
+
+// Declares, binds, unbinds and deletes a queue that nobody else touches, and after each answer
+// looks whether every serving node routes accordingly. It also purges and deletes passing queues
+// from under the other clients.
+class AdministeringClient final : public Client {
+ public:
+  AdministeringClient(Stage& stage, Frontend& frontend);
+
+ private:
+  enum class State : uint8_t { kAbsent, kDeclared, kBound };
+
+  void Step() override;
+  void ChangeTo(State next);
+  void Disturb(const QueueSpec& spec);
+  void CheckEveryNode();
+
+  const std::string name_;
+  State state_ = State::kAbsent;
+  catalog::RouteScratch scratch_;
+};
+
+}  // namespace quorate::simulation

@@ -1,0 +1,204 @@
+#include "simulation/workload/ledger.h"
+
+#include <algorithm>
+
+#include "base/coding.h"
+#include "broker/catalog/topology.h"
+
+namespace quorate::simulation {
+namespace {
+
+using Settlement = proto::ShardCommand::Settle;
+using Entrance = QueueSpec::Entrance;
+
+}  // namespace
+
+MessageId Ledger::OnPublished(const Publication& publication,
+                              std::span<const Destination> destinations) {
+  Message& added = messages_.emplace_back(Message{publication, world_.now()});
+  for (const Destination& destination : destinations) {
+    added.copies.push_back({destination.queue, destination.spec});
+    if (const QueueSpec* dead = destination.spec->dead_letter_queue) {
+      CHECK(destinations.size() == 1);
+      added.copies.push_back({destination.dead_letter_queue, dead});
+    }
+  }
+  return MessageId(messages_.size());
+}
+
+std::optional<MessageId> Ledger::PickForRepeat(QueueRef queue) {
+  for (uint64_t id = world_.Below(messages_.size() + 1); id > 0; --id) {
+    Message& candidate = message(MessageId(id));
+    if (candidate.copies.front().queue != queue) continue;
+    candidate.repeated = true;
+    world_.Count("messages published again for deduplication");
+    return MessageId(id);
+  }
+  return std::nullopt;
+}
+
+std::string Ledger::BodyOf(MessageId id) const {
+  std::string body;
+  PutVarint(body, id.value());
+  body.append(messages_[id.value() - 1].publication.body_size, static_cast<char>(id.value()));
+  return body;
+}
+
+void Ledger::OnConfirmed(MessageId id, bool refused) {
+  Message& answered = message(id);
+  (refused ? answered.refused : answered.confirmed) = true;
+  world_.Count(refused ? "messages refused" : "messages confirmed");
+  const Copy& copy = answered.copies.front();
+  if (refused && !copy.spec->refuses) Fail(id, copy, "was refused by a queue without a limit");
+  if (refused && copy.deliveries > 0) Fail(id, copy, "was delivered, and then refused");
+}
+
+MessageId Ledger::OnDelivered(Reader& reader, const cluster::Delivery& delivery) {
+  const MessageId id(ByteReader(delivery.record.body).Varint());
+  if (!id || id.value() > messages_.size() || delivery.record.body != BodyOf(id)) {
+    world_.Fail("delivered a body that nobody published");
+  }
+  const Message& delivered = message(id);
+  Copy& copy = FindCopy(id, reader.queue);
+  const QueueSpec& spec = *copy.spec;
+  if (copy.deliveries > 0 && !delivery.redelivered) {
+    Fail(id, copy, "was delivered again without being marked as redelivered");
+  }
+  CheckIsFree(id, copy, "was delivered again");
+  if (spec.entrance == Entrance::kDeadLetters) {
+    CheckDeadLetter(id);
+  } else if (delivered.refused) {
+    Fail(id, copy, "was refused, and then delivered");
+  } else if (delivered.dead_letter() != nullptr && delivered.dead_letter()->deliveries > 0) {
+    Fail(id, copy, "was delivered after it had been dead-lettered");
+  }
+  if (const auto delay = delivered.publication.delay) {
+    if (IsTooSoon(delivered.published_at, *delay)) Fail(id, copy, "came before it was due");
+    if (copy.deliveries == 0) world_.Count("delayed messages delivered");
+  }
+  if (copy.given_back_at && spec.retry_delay > 0ms) {
+    if (IsTooSoon(*copy.given_back_at, spec.retry_delay)) Fail(id, copy, "was retried too soon");
+    world_.Count("delayed retries");
+  }
+  if (spec.delivery_limit != 0 && copy.failures > spec.delivery_limit) {
+    Fail(id, copy, "was delivered beyond its limit");
+  }
+  if (!delivery.redelivered) CheckOrder(reader, id, copy);
+
+  world_.Count(delivery.redelivered ? "redeliveries" : "first deliveries");
+  if (delivered.publication.transaction != 0) {
+    visible_transactions_.insert(delivered.publication.transaction);
+  }
+  ++copy.deliveries;
+  copy.state = Copy::State::kHeld;
+  copy.holder = reader.presence;
+  return id;
+}
+
+void Ledger::CheckIsFree(MessageId id, const Copy& copy, std::string_view event) const {
+  if (copy.state == Copy::State::kQueued) return;
+  if (copy.settlement_applied || !copy.holder->MayBeEvicted()) {
+    Fail(id, copy,
+         Text(event, copy.state == Copy::State::kHeld ? " while a healthy consumer held it"
+                                                      : " after it had been settled"));
+  }
+}
+
+void Ledger::CheckDeadLetter(MessageId id) {
+  const Message& dead = message(id);
+  if (dead.dead_letter()->deliveries > 0) return;
+  const Copy& source = dead.copies.front();
+  const QueueSpec& spec = *source.spec;
+  if (source.state != Copy::State::kRejected) CheckIsFree(id, source, "was dead-lettered");
+  const Duration ttl = std::min(spec.ttl, dead.publication.ttl.value_or(spec.ttl));
+  const bool has_cause = source.was_rejected || spec.drops_head || spec.delivery_limit != 0 ||
+                         (spec.dead_letters_refused && !dead.confirmed) ||
+                         (spec.ttl > 0ms && !IsTooSoon(dead.published_at, ttl));
+  if (!has_cause) Fail(id, source, "was dead-lettered without cause");
+  world_.Count(Text("dead letters from ", spec.name()));
+}
+
+// Only one consumer's deliveries have an order that a client can see.
+void Ledger::CheckOrder(Reader& reader, MessageId id, const Copy& copy) {
+  const Message& delivered = message(id);
+  if (delivered.repeated || copy.spec->entrance == Entrance::kDeadLetters ||
+      copy.spec->entrance == Entrance::kDelayed) {
+    return;
+  }
+  const uint64_t publisher = delivered.publication.publisher;
+  const uint8_t priority = std::min(delivered.publication.priority, copy.spec->max_priority);
+  for (uint8_t lower = 0; lower <= priority; ++lower) {
+    const MessageId earlier = reader.latest[{publisher, lower}];
+    if (earlier > id) Fail(id, copy, Text("was overtaken by message ", earlier));
+  }
+  reader.latest[{publisher, priority}] = id;
+}
+
+void Ledger::OnSettled(const Reader& reader, MessageId id, Outcome outcome) {
+  Copy& copy = FindCopy(id, reader.queue);
+  // It has been passed on from a stream that does not yet know of its end.
+  if (copy.holder != reader.presence) return;
+  if (outcome == Settlement::ACKNOWLEDGED) {
+    copy.state = Copy::State::kAcknowledged;
+  } else if (outcome == Settlement::REJECTED) {
+    copy.state = Copy::State::kRejected;
+    copy.was_rejected = true;
+  } else {
+    copy.state = Copy::State::kQueued;
+    copy.given_back_at = world_.now();
+    if (outcome == Settlement::FAILED) ++copy.failures;
+  }
+}
+
+void Ledger::OnSettlementApplied(const Reader& reader, MessageId id) {
+  Copy& copy = FindCopy(id, reader.queue);
+  if (copy.holder != reader.presence) Fail(id, copy, "was passed on although it had been settled");
+  copy.settlement_applied = true;
+}
+
+std::string Ledger::FindOwedMessage(const catalog::Topology& topology) const {
+  for (size_t i = 0; i < messages_.size(); ++i) {
+    for (const Copy& copy : messages_[i].copies) {
+      if (!IsOwed(messages_[i], copy)) continue;
+      if (copy.spec->lasting ||
+          (topology.FindQueue(copy.queue) != nullptr && !purged_.contains(copy.queue))) {
+        return Text(messages_[i].confirmed ? "confirmed" : "unconfirmed", " message ", i + 1,
+                    " is missing from ", copy.spec->name(), " after ", copy.deliveries,
+                    " deliveries");
+      }
+    }
+  }
+  return "";
+}
+
+bool Ledger::IsOwed(const Message& owner, const Copy& copy) const {
+  if (copy.state == Copy::State::kAcknowledged || copy.state == Copy::State::kRejected)
+    return false;
+  const Copy* dead_letter = owner.dead_letter();
+  if (&copy == dead_letter) {
+    const Copy& source = owner.copies.front();
+    return copy.deliveries > 0 || source.state == Copy::State::kRejected ||
+           (owner.refused && source.spec->dead_letters_refused);
+  }
+  if (dead_letter != nullptr && dead_letter->deliveries > 0) return false;
+  return owner.confirmed || copy.deliveries > 0 ||
+         visible_transactions_.contains(owner.publication.transaction);
+}
+
+Ledger::Copy& Ledger::FindCopy(MessageId id, QueueRef queue) {
+  std::vector<Copy>& copies = message(id).copies;
+  const auto copy = std::ranges::find(copies, queue, &Copy::queue);
+  if (copy == copies.end()) world_.Fail("message ", id, " came from a queue it was not routed to");
+  return *copy;
+}
+
+void Ledger::Fail(MessageId id, const Copy& copy, std::string_view what) const {
+  world_.Fail("message ", id, " in ", copy.spec->name(), " ", what);
+}
+
+// One leader's clock may start the wait, and another's end it.
+bool Ledger::IsTooSoon(Micros since, Duration wait) const {
+  return world_.now() < since + wait - (2 * scenario_.wall_skew) - 1ms;
+}
+
+}  // namespace quorate::simulation

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/ids.h"
+#include "broker/cluster/gateway.h"
+#include "simulation/scenario.h"
+#include "simulation/workload/frontend.h"
+#include "simulation/workload/queue_spec.h"
+
+namespace quorate::simulation {
+
+// Messages are numbered in the order in which they were first published.
+using MessageId = Number<struct MessageTag>;
+
+// Records what clients were told about each message, and fails the seed as soon as that
+// contradicts a promise. It knows nothing that a client could not.
+class Ledger {
+ public:
+  using Outcome = proto::ShardCommand::Settle::Outcome;
+
+  struct Publication {
+    uint64_t publisher = 0;
+    uint8_t priority = 0;
+    std::optional<Duration> ttl;
+    std::optional<Duration> delay;
+    // Messages that share one which is not zero arrive together or not at all.
+    uint64_t transaction = 0;
+    size_t body_size = 0;
+  };
+  struct Destination {
+    QueueRef queue;
+    const QueueSpec* spec = nullptr;
+    // Set if the spec has a dead-letter queue.
+    QueueRef dead_letter_queue;
+  };
+  // What one consumer has been given so far.
+  struct Reader {
+    QueueRef queue;
+    std::shared_ptr<const Presence> presence;
+    // By publisher and priority, the latest first delivery.
+    std::map<std::pair<uint64_t, uint8_t>, MessageId> latest;
+  };
+
+  Ledger(World& world, const Scenario& scenario) : world_(world), scenario_(scenario) {}
+
+  MessageId OnPublished(const Publication& publication, std::span<const Destination> destinations);
+  // Picks a message that was published to `queue` before, to be published again.
+  std::optional<MessageId> PickForRepeat(QueueRef queue);
+  std::string BodyOf(MessageId id) const;
+  void OnConfirmed(MessageId id, bool refused);
+
+  MessageId OnDelivered(Reader& reader, const cluster::Delivery& delivery);
+  // When the consumer sends the outcome, and when it knows that an acknowledgement was applied.
+  void OnSettled(const Reader& reader, MessageId id, Outcome outcome);
+  void OnSettlementApplied(const Reader& reader, MessageId id);
+  void OnPurging(QueueRef queue) { purged_.insert(queue); }
+
+  // Describes a message that has yet to reach a consumer for good; empty if there is none.
+  std::string FindOwedMessage(const catalog::Topology& topology) const;
+
+ private:
+  // A message in one queue.
+  struct Copy {
+    enum class State : uint8_t { kQueued, kHeld, kAcknowledged, kRejected };
+
+    QueueRef queue;
+    const QueueSpec* spec = nullptr;
+    State state = State::kQueued;
+    bool settlement_applied = false;
+    bool was_rejected = false;
+    uint32_t deliveries = 0;
+    uint32_t failures = 0;
+    std::shared_ptr<const Presence> holder;
+    std::optional<Micros> given_back_at;
+  };
+  struct Message {
+    Publication publication;
+    Micros published_at{};
+    bool confirmed = false;
+    bool refused = false;
+    bool repeated = false;
+    // A message for a queue with dead-lettering has two: that queue's and the dead-letter queue's.
+    std::vector<Copy> copies;
+
+    const Copy* dead_letter() const {
+      return copies.front().spec->dead_letter_queue != nullptr ? &copies.back() : nullptr;
+    }
+  };
+
+  Copy& FindCopy(MessageId id, QueueRef queue);
+  Message& message(MessageId id) { return messages_[id.value() - 1]; }
+  [[noreturn]] void Fail(MessageId id, const Copy& copy, std::string_view what) const;
+  bool IsTooSoon(Micros since, Duration wait) const;
+  void CheckIsFree(MessageId id, const Copy& copy, std::string_view event) const;
+  void CheckDeadLetter(MessageId id);
+  void CheckOrder(Reader& reader, MessageId id, const Copy& copy);
+  bool IsOwed(const Message& owner, const Copy& copy) const;
+
+  World& world_;
+  const Scenario& scenario_;
+  std::vector<Message> messages_;
+  std::set<QueueRef> purged_;
+  std::set<uint64_t> visible_transactions_;
+};
+
+}  // namespace quorate::simulation

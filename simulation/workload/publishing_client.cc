@@ -1,0 +1,140 @@
+#include "simulation/workload/publishing_client.h"
+
+#include <algorithm>
+#include <string>
+
+#include "simulation/machine.h"
+
+namespace quorate::simulation {
+namespace {
+
+using Entrance = QueueSpec::Entrance;
+
+constexpr size_t kMostUnconfirmed = 40;
+constexpr size_t kHugeBody = size_t{1200} << 10;
+// Noticing a stalled disk and then electing a leader takes the longest.
+constexpr Micros kLongestPause = 5s;
+// The property flags of a message without properties.
+constexpr std::string_view kNoProperties("\0\0", 2);
+
+}  // namespace
+
+PublishingClient::PublishingClient(Stage& stage, Frontend& frontend, const QueueSpec& spec,
+                                   uint64_t bursts)
+    : Client(stage, frontend, Role::kPublisher, stage.scenario.time_between_publishes),
+      spec_(spec),
+      bursts_left_(bursts) {}
+
+void PublishingClient::Step() {
+  if (!Prepare(spec_) || !gateway_.alarm().empty() || unconfirmed_.size() > kMostUnconfirmed)
+    return;
+  if (--bursts_left_ == 0) RequestClose();
+  const uint64_t count = world_.OneIn(4) ? 1 + world_.Below(12) : 1;
+  const auto publish = [&](uint64_t transaction) {
+    for (uint64_t i = 0; i < count; ++i) PublishOne(transaction);
+  };
+  if (count > 1 && !spec_.refuses && !spec_.deduplicates && world_.OneIn(3)) {
+    world_.Count("transactions");
+    gateway_.Atomically([&] { publish(++stage_.last_number); });
+  } else {
+    publish(0);
+  }
+}
+
+void PublishingClient::PublishOne(uint64_t transaction) {
+  Ledger::Publication publication{.publisher = number_,
+                                  .priority = static_cast<uint8_t>(world_.Below(5)),
+                                  .transaction = transaction,
+                                  .body_size = world_.Below(stage_.scenario.largest_body)};
+  if (stage_.scenario.has_huge_bodies && world_.OneIn(25))
+    publication.body_size = world_.Below(kHugeBody);
+  std::string_view exchange;
+  if (spec_.entrance == Entrance::kDelayed) {
+    exchange = kDelayedExchange;
+    publication.delay = std::chrono::ceil<Duration>(world_.AnyScale(1ms, 3s));
+  } else if (spec_.entrance == Entrance::kFanout && transaction == 0 && world_.OneIn(3)) {
+    // A transaction is atomic only within a shard.
+    exchange = kFanoutExchange;
+  }
+  if (spec_.ttl > 0ms && world_.OneIn(3)) publication.ttl = Duration(world_.Below(500));
+
+  const catalog::Topology& topology = gateway_.topology();
+  const catalog::Exchange* found = topology.FindExchange(kVhost, exchange);
+  if (found == nullptr) world_.Fail("the exchange ", exchange, " has vanished");
+  const std::span<const QueueRef> routed = topology.Route(
+      *found,
+      {.routing_key = spec_.name(), .properties = kNoProperties, .delayed = !!publication.delay},
+      scratch_);
+  if (routed.empty()) {
+    if (spec_.lasting) world_.Fail("nothing is routed to ", spec_.name(), " after its declaration");
+    RequestClose();
+    return;
+  }
+
+  std::optional<MessageId> id;
+  if (spec_.deduplicates && world_.OneIn(3)) id = stage_.ledger.PickForRepeat(routed.front());
+  if (!id) id = stage_.ledger.OnPublished(publication, DestinationsOf(routed));
+  const std::string body = stage_.ledger.BodyOf(*id);
+  const std::string name = Text(*id);
+  const queue::Record record{.exchange = exchange,
+                             .routing_key = spec_.name(),
+                             .properties = kNoProperties,
+                             .body = body,
+                             .priority = publication.priority,
+                             .ttl = publication.ttl,
+                             .delay = publication.delay,
+                             .deduplication_id = spec_.deduplicates
+                                                     ? std::optional<std::string_view>(name)
+                                                     : std::nullopt};
+  const cluster::Gateway::Receipt receipt =
+      gateway_.Publish(routed, record, {shared_from_this(), this}, ++last_tag_);
+  LogDebug("client ", number_, " publishes message ", *id, " to ", spec_.name(), " in group ",
+           routed.front().shard);
+  for (const QueueRef queue : routed) NoteUseOf(queue.shard);
+  unconfirmed_[last_tag_] = {
+      .id = *id,
+      .shards = receipt.shards,
+      .sent_at = world_.now(),
+      .is_replicated = std::ranges::none_of(routed, IsLocalShard, &QueueRef::shard)};
+}
+
+std::vector<Ledger::Destination> PublishingClient::DestinationsOf(
+    std::span<const QueueRef> routed) const {
+  const catalog::Topology& topology = gateway_.topology();
+  const auto find = [&](const QueueSpec& spec) {
+    const catalog::Queue* queue = topology.FindQueue(kVhost, spec.name());
+    if (queue == nullptr) world_.Fail("the queue ", spec.name(), " has vanished");
+    return queue->ref;
+  };
+  std::vector<Ledger::Destination> destinations;
+  for (const QueueRef ref : routed) {
+    const catalog::Queue& queue = *topology.FindQueue(ref);
+    const QueueSpec& spec =
+        queue.hidden() ? spec_ : *std::ranges::find(stage_.queues, queue.name, &QueueSpec::name);
+    destinations.push_back(
+        {find(spec), &spec, spec.dead_letter_queue ? find(*spec.dead_letter_queue) : QueueRef()});
+  }
+  return destinations;
+}
+
+void PublishingClient::OnApplied(uint64_t first_tag, uint32_t count, size_t /*bytes*/,
+                                 bool refused) {
+  if (!connected()) return;
+  for (uint64_t tag = first_tag; tag < first_tag + count; ++tag) {
+    const auto entry = unconfirmed_.find(tag);
+    if (entry == unconfirmed_.end()) world_.Fail("client ", number_, " got a stray confirm");
+    Unconfirmed& message = entry->second;
+    message.refused |= refused;
+    if (--message.shards > 0) continue;
+    if (message.is_replicated && frontend_.machine().spared_since <= message.sent_at &&
+        world_.now() - message.sent_at > kLongestPause) {
+      world_.Fail("a healthy node took ", (world_.now() - message.sent_at) / 1ms,
+                  " ms to confirm message ", message.id);
+    }
+    LogDebug("message ", message.id, message.refused ? " is refused" : " is confirmed");
+    stage_.ledger.OnConfirmed(message.id, message.refused);
+    unconfirmed_.erase(entry);
+  }
+}
+
+}  // namespace quorate::simulation

@@ -1,0 +1,109 @@
+#include "simulation/workload/workload.h"
+
+#include <algorithm>
+
+#include "simulation/workload/administering_client.h"
+#include "simulation/workload/consuming_client.h"
+#include "simulation/workload/publishing_client.h"
+
+namespace quorate::simulation {
+
+using Manner = ConsumingClient::Manner;
+using Role = Client::Role;
+
+Workload::Workload(World& world, const Scenario& scenario, Fleet& fleet)
+    : world_(world),
+      fleet_(fleet),
+      stage_{world, scenario, DrawQueues(world), Ledger(world, scenario),
+             [this] { return Frontends(); }},
+      wanted_{2 + world.Below(4), 1 + world.Below(6), 1 + world.Below(2)} {
+  world.Every(100ms, [this] { AddClients(); });
+}
+
+std::vector<Frontend*> Workload::Frontends() const {
+  std::vector<Frontend*> frontends;
+  for (const Machine* machine : fleet_.machines()) {
+    for (const auto& frontend : machine->frontends()) frontends.push_back(frontend.get());
+  }
+  return frontends;
+}
+
+void Workload::AddClients() {
+  if (wanted_.empty()) return;
+  std::vector<Frontend*> open = Frontends();
+  std::erase_if(open, [](const Frontend* frontend) { return !frontend->accepts_clients(); });
+  if (open.empty()) return;
+  for (const Role role : {Role::kPublisher, Role::kConsumer, Role::kAdministrator}) {
+    size_t count = 0;
+    for (const Frontend* frontend : open) {
+      count += std::ranges::count(frontend->clients(), role, &Client::role);
+    }
+    if (count >= wanted_[static_cast<size_t>(role)]) continue;
+    Frontend& frontend = *world_.Pick(open);
+    frontend.Add(NewClient(role, frontend));
+  }
+}
+
+const QueueSpec& Workload::PickQueue() { return stage_.queues[world_.Below(stage_.queues.size())]; }
+
+std::shared_ptr<Client> Workload::NewClient(Role role, Frontend& frontend) {
+  if (role == Role::kAdministrator) return std::make_shared<AdministeringClient>(stage_, frontend);
+  const QueueSpec* spec = &PickQueue();
+  if (role == Role::kConsumer) {
+    const Manner manner = world_.OneIn(5)                           ? Manner::kBorrowing
+                          : world_.OneIn(6) && !spec->single_active ? Manner::kPolling
+                                                                    : Manner::kSubscribing;
+    return std::make_shared<ConsumingClient>(stage_, frontend, *spec, manner);
+  }
+  while (spec->entrance == QueueSpec::Entrance::kDeadLetters) spec = &PickQueue();
+  return std::make_shared<PublishingClient>(stage_, frontend, *spec, 1 + world_.Below(40));
+}
+
+void Workload::CloseClients() {
+  wanted_.clear();
+  for (const Frontend* frontend : Frontends()) {
+    for (const auto& client : frontend->clients()) client->RequestClose();
+  }
+}
+
+std::string Workload::FindOpenClient() const {
+  for (const Frontend* frontend : Frontends()) {
+    if (!frontend->clients().empty()) return frontend->clients().front()->ToText();
+  }
+  return "";
+}
+
+void Workload::StartDraining() {
+  for (Frontend* frontend : Frontends()) {
+    frontend->Add(std::make_shared<PublishingClient>(stage_, *frontend, stage_.queues.front(), 1));
+  }
+}
+
+std::string Workload::FindUnfinishedWork() {
+  const std::vector<Frontend*> frontends = Frontends();
+  std::string unfinished;
+  std::vector<const QueueSpec*> drained;
+  for (const Frontend* frontend : frontends) {
+    if (!frontend->gateway().serving()) return frontend->machine().name() + " does not serve";
+    for (const auto& client : frontend->clients()) {
+      if (const auto* consumer = dynamic_cast<const ConsumingClient*>(client.get())) {
+        drained.push_back(&consumer->spec());
+      } else {
+        unfinished = client->ToText();
+      }
+    }
+  }
+  if (frontends.empty()) return "no node runs";
+  const catalog::Topology& topology = frontends.front()->gateway().topology();
+  for (const QueueSpec& spec : stage_.queues) {
+    if (topology.FindQueue(kVhost, spec.name()) == nullptr) continue;
+    if (spec.declaration.exclusive) return "an exclusive queue has outlived its connection";
+    if (std::ranges::count(drained, &spec) > 0) continue;
+    Frontend& frontend = *world_.Pick(frontends);
+    frontend.Add(std::make_shared<ConsumingClient>(stage_, frontend, spec, Manner::kDraining));
+    unfinished = "nobody drains " + spec.name();
+  }
+  return unfinished.empty() ? stage_.ledger.FindOwedMessage(topology) : unfinished;
+}
+
+}  // namespace quorate::simulation

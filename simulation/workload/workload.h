@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "simulation/fleet.h"
+#include "simulation/workload/client.h"
+
+namespace quorate::simulation {
+
+// Keeps a few clients of each kind connected to whichever nodes serve, and at the end empties every
+// queue.
+class Workload {
+ public:
+  Workload(World& world, const Scenario& scenario, Fleet& fleet);
+
+  void CloseClients();
+  // Describes one; empty if there is none.
+  std::string FindOpenClient() const;
+
+  // Has every loop of every node publish once more, and consumes all that is left.
+  void StartDraining();
+  // Empty once nothing is owed to anyone.
+  std::string FindUnfinishedWork();
+
+ private:
+  std::vector<Frontend*> Frontends() const;
+  void AddClients();
+  std::shared_ptr<Client> NewClient(Client::Role role, Frontend& frontend);
+  const QueueSpec& PickQueue();
+
+  World& world_;
+  Fleet& fleet_;
+  Stage stage_;
+  // How many clients to keep, by role.
+  std::vector<size_t> wanted_;
+};
+
+}  // namespace quorate::simulation
