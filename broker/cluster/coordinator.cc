@@ -36,7 +36,8 @@ void Coordinator::Start(raft::Network* network) {
 void Coordinator::Tick() {
   if (membership_ != nullptr) {
     membership_->Tick();
-    ready_ = membership_->IsReady() && !is_stopping_;
+    const bool is_ready = membership_->IsReady() && !is_stopping_;
+    ready_until_ = is_ready ? context_.standing.lease_until : Instant();
   } else {
     bootstrap_->Tick();
   }
@@ -114,7 +115,7 @@ void Coordinator::SetAlarm(std::string reason) {
 
 void Coordinator::OnStopping() {
   is_stopping_ = true;
-  ready_ = false;
+  ready_until_ = Instant();
   if (membership_ == nullptr) return;
   membership_->mesh().SetMayLead(false);
   membership_->lease().SetStopping();

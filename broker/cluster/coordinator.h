@@ -31,7 +31,7 @@ class Coordinator {
   // Null until the node belongs to a cluster.
   Membership* membership() { return membership_.get(); }
   // Thread-safe.
-  bool ready() const { return ready_; }
+  bool ready() const { return context_.loop.Now() < ready_until_.load(); }
   void OnStopping();
 
  private:
@@ -51,7 +51,8 @@ class Coordinator {
   std::unique_ptr<Membership> membership_;
   std::string alarm_;
   bool is_stopping_ = false;
-  std::atomic<bool> ready_ = false;
+  // A time, so that a process that wakes from a pause does not repeat its last answer.
+  std::atomic<Instant> ready_until_;
   Lifetime lifetime_;
 };
 
