@@ -133,6 +133,46 @@ TEST(AuthenticatorTest, VerdictIsRememberedUntilThePasswordChanges) {
   EXPECT_EQ(rotated.get(), Verdict::kRefused);
 }
 
+TEST(AuthenticatorTest, GuessingHostIsThrottledButKeepsTheLoginsThatItHasMade) {
+  for (const Hashing hashing : {Hashing::kArgon2id, Hashing::kSha256}) {
+    Authenticator authenticator(hashing, std::chrono::hours(1));
+    const PasswordHash hash = HashPassword("secret", hashing);
+    const auto from = [&](std::string_view host, std::string_view password) {
+      return Check(authenticator, {"app", password, host == "::1", host}, hash).get();
+    };
+    ASSERT_EQ(from("shared", "secret"), Verdict::kAccepted);
+    for (size_t guess = 0; guess < Authenticator::kMaxWrongPasswords; ++guess) {
+      for (const char* host : {"shared", "guesser", "::1"}) {
+        ASSERT_EQ(from(host, Text(guess)), Verdict::kRefused);
+      }
+      ASSERT_EQ(from("stale", "0"), Verdict::kRefused);
+    }
+    EXPECT_EQ(from("guesser", "secret"), Verdict::kThrottled);
+    EXPECT_EQ(from("shared", "another"), Verdict::kThrottled);
+    EXPECT_EQ(from("shared", "secret"), Verdict::kAccepted);
+    EXPECT_EQ(from("stale", "secret"), Verdict::kAccepted);
+    EXPECT_EQ(from("::1", "another"), Verdict::kRefused);
+  }
+}
+
+TEST(AuthenticatorTest, WrongPasswordsAreForgottenAfterThePeriod) {
+  Authenticator authenticator(Hashing::kSha256, Duration(0));
+  for (size_t guess = 0; guess <= Authenticator::kMaxWrongPasswords; ++guess) {
+    EXPECT_EQ(Check(authenticator, {"app", Text(guess), false, "host"}, std::nullopt).get(),
+              Verdict::kRefused);
+  }
+}
+
+TEST(AuthenticatorTest, OneHostCannotFillTheQueue) {
+  Authenticator authenticator;
+  const std::promise<void> release = Occupy(authenticator);
+  for (size_t user = 0; user < Authenticator::kMaxWaitingPerHost; ++user) {
+    ASSERT_FALSE(IsReady(Check(authenticator, {Text(user), "", false, "noisy"}, std::nullopt)));
+  }
+  EXPECT_TRUE(IsReady(Check(authenticator, {"app", "", false, "noisy"}, std::nullopt)));
+  EXPECT_FALSE(IsReady(Check(authenticator, {"app", "", false, "quiet"}, std::nullopt)));
+}
+
 TEST(AuthenticatorTest, OnlyDifferentLoginsCountTowardTheBound) {
   Authenticator authenticator;
   const PasswordHash hash = HashPassword("secret", Hashing::kArgon2id);

@@ -1,5 +1,6 @@
 #include "broker/auth/authenticator.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/log.h"
@@ -9,6 +10,7 @@ namespace quorate::auth {
 namespace {
 
 constexpr size_t kMaxRecentVerdicts = 8192;
+constexpr size_t kMaxGuessers = 65536;
 constexpr size_t kFingerprintKeySize = 32;
 
 // As costly to check as a new hash, and made from no password.
@@ -24,8 +26,16 @@ Verdict Judge(std::string_view password, const PasswordHash& stored) {
 
 }  // namespace
 
-Authenticator::Authenticator(Hashing hashing)
+std::string Explain(Verdict verdict) {
+  if (verdict == Verdict::kBusy) return "too many logins are waiting to be checked";
+  if (verdict != Verdict::kThrottled) return "";
+  return Text("this host has tried ", Authenticator::kMaxWrongPasswords,
+              " wrong passwords for this user; try again in a minute");
+}
+
+Authenticator::Authenticator(Hashing hashing, Duration period)
     : hashing_(hashing),
+      period_(period),
       fingerprint_key_(RandomBytes(kFingerprintKeySize)),
       thread_([this](const std::stop_token& stop) { Work(stop); }) {}
 
@@ -33,23 +43,61 @@ void Authenticator::Check(const Login& login, std::optional<PasswordHash> stored
                           VerdictCallback done) {
   if (!MayConnectFrom(login.user, login.loopback)) return done(Verdict::kRefused);
   if (!stored || stored->text.empty()) stored = Decoy(hashing_);
-  if (stored->algorithm != kArgon2idAlgorithm) return done(Judge(login.password, *stored));
+  const std::string fingerprint = Fingerprint(login, *stored);
+  // Behind a proxy on this machine, one client's guesses would count against all.
+  const Guesser guesser(login.loopback ? "" : login.host, Digest(EVP_sha256(), login.user));
 
-  std::string fingerprint = Fingerprint(login, *stored);
   std::unique_lock lock(mutex_);
-  std::optional<Verdict> verdict = Recall(fingerprint);
-  const bool is_new = !waiting_.contains(fingerprint);
-  if (!verdict && is_new && work_.size() >= kMaxWaiting) verdict = Verdict::kBusy;
-  if (verdict) {
+  if (const auto verdict = DecideAtOnce(fingerprint, guesser, login.password, *stored)) {
     lock.unlock();
     return done(*verdict);
   }
-  waiting_[fingerprint].push_back(std::move(done));
+  const auto [entry, is_new] = waiting_.try_emplace(fingerprint, Computation{guesser.second});
+  std::vector<VerdictCallback>& callbacks = entry->second.callbacks[guesser.first];
+  if (callbacks.empty()) ++WrongPasswordsOf(guesser);
+  callbacks.push_back(std::move(done));
   if (!is_new) return;
   work_.emplace_back(
-      [this, fingerprint = std::move(fingerprint), hash = *std::move(stored),
-       password = std::string(login.password)] { Conclude(fingerprint, Judge(password, hash)); });
+      [this, fingerprint, hash = *std::move(stored), password = std::string(login.password)] {
+        Conclude(fingerprint, Judge(password, hash));
+      });
   has_work_.notify_one();
+}
+
+std::optional<Verdict> Authenticator::DecideAtOnce(const std::string& fingerprint,
+                                                   const Guesser& guesser,
+                                                   std::string_view password,
+                                                   const PasswordHash& stored) {
+  const std::string& host = guesser.first;
+  if (const auto verdict = Recall(fingerprint + host)) return verdict;
+  const auto is_from_host = [&](const auto& entry) {
+    return entry.second.callbacks.contains(host);
+  };
+  const auto computing = waiting_.find(fingerprint);
+  if (computing != waiting_.end() && is_from_host(*computing)) return std::nullopt;
+  if (!host.empty() && WrongPasswordsOf(guesser) >= kMaxWrongPasswords) return Verdict::kThrottled;
+
+  const bool is_slow = stored.algorithm == kArgon2idAlgorithm;
+  if (const auto verdict = is_slow ? Recall(fingerprint) : Judge(password, stored)) {
+    Remember(fingerprint + host, *verdict);
+    if (verdict == Verdict::kRefused) ++WrongPasswordsOf(guesser);
+    return verdict;
+  }
+  if (computing != waiting_.end()) return std::nullopt;
+  const bool has_its_share =
+      !host.empty() &&
+      std::cmp_greater_equal(std::ranges::count_if(waiting_, is_from_host), kMaxWaitingPerHost);
+  if (has_its_share || work_.size() >= kMaxWaiting) return Verdict::kBusy;
+  return std::nullopt;
+}
+
+size_t& Authenticator::WrongPasswordsOf(const Guesser& guesser) {
+  const auto now = std::chrono::steady_clock::now();
+  if (now >= period_end_ || wrong_passwords_.size() >= kMaxGuessers) {
+    wrong_passwords_.clear();
+    period_end_ = now + period_;
+  }
+  return wrong_passwords_[guesser];
 }
 
 void Authenticator::Hash(std::string password, HashCallback done) {
@@ -86,9 +134,16 @@ void Authenticator::Remember(const std::string& fingerprint, Verdict verdict) {
 void Authenticator::Conclude(const std::string& fingerprint, Verdict verdict) {
   std::unique_lock lock(mutex_);
   Remember(fingerprint, verdict);
-  auto callbacks = waiting_.extract(fingerprint);
+  Computation computation = std::move(waiting_.extract(fingerprint).mapped());
+  for (const auto& [host, callbacks] : computation.callbacks) {
+    Remember(fingerprint + host, verdict);
+    size_t& wrong = WrongPasswordsOf({host, computation.user_digest});
+    if (verdict == Verdict::kAccepted && wrong > 0) --wrong;
+  }
   lock.unlock();
-  for (VerdictCallback& done : callbacks.mapped()) done(verdict);
+  for (auto& [host, callbacks] : computation.callbacks) {
+    for (VerdictCallback& done : callbacks) done(verdict);
+  }
 }
 
 void Authenticator::Work(const std::stop_token& stop) {
