@@ -1,3 +1,3 @@
 quorate_library(catalog
-  PUBLIC quorate_base quorate_proto quorate_amqp quorate_routing
+  PUBLIC quorate_base quorate_proto quorate_amqp quorate_auth quorate_routing
   PRIVATE ${XXHASH_LIBRARY})

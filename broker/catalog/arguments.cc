@@ -27,11 +27,17 @@ ArgumentReader::ArgumentReader(const Resource& resource, std::string_view argume
   }
 }
 
+ArgumentReader ArgumentReader::OfPolicy(const Resource& resource, std::string_view definition) {
+  ArgumentReader reader(resource, definition);
+  reader.reads_policy_ = true;
+  return reader;
+}
+
 template <typename T>
 std::optional<T> ArgumentReader::Read(std::string_view name,
                                       std::optional<T> (amqp::FieldView::*as)() const,
                                       std::string_view expected) {
-  const auto field = arguments_.Find(name);
+  const auto field = arguments_.Find(Spell(name));
   if (!field) return std::nullopt;
   const std::optional<T> value = (*field.*as)();
   if (!value) Refuse(name, Text("expected ", expected, ", got ", amqp::NameOf(field->type())));
@@ -88,7 +94,7 @@ std::optional<int> ArgumentReader::Choice(std::string_view name,
 }
 
 void ArgumentReader::Refuse(std::string_view name, std::string_view reason) {
-  Refuse(InvalidArgument(resource_, name, reason));
+  Refuse(InvalidArgument(resource_, Spell(name), reason));
 }
 
 void ArgumentReader::Refuse(amqp::Error error) {

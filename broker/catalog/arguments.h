@@ -16,8 +16,10 @@ namespace quorate::catalog {
 class ArgumentReader {
  public:
   ArgumentReader(const Resource& resource, std::string_view arguments);
+  // A policy spells each argument without its "x-".
+  static ArgumentReader OfPolicy(const Resource& resource, std::string_view definition);
 
-  bool Has(std::string_view name) const { return arguments_.Find(name).has_value(); }
+  bool Has(std::string_view name) const { return arguments_.Find(Spell(name)).has_value(); }
 
   std::optional<bool> Bool(std::string_view name);
   std::optional<int64_t> Integer(std::string_view name);
@@ -36,12 +38,16 @@ class ArgumentReader {
  private:
   static constexpr uint64_t kNoMax = std::numeric_limits<uint64_t>::max();
 
+  std::string_view Spell(std::string_view name) const {
+    return reads_policy_ ? name.substr(2) : name;
+  }
   template <typename T>
   std::optional<T> Read(std::string_view name, std::optional<T> (amqp::FieldView::*as)() const,
                         std::string_view expected);
 
   Resource resource_;
   amqp::TableView arguments_;
+  bool reads_policy_ = false;
   Refusal refusal_;
 };
 

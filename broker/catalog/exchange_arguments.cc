@@ -56,7 +56,7 @@ ExchangeSettings ReadExchangeSettings(const proto::ExchangeDefinition& definitio
     reader.Refuse(PreconditionFailed(WhyUnavailable(type)));
   }
   if (type == routing::kConsistentHashType) CheckHashSource(reader);
-  settings.alternate = reader.Name(kAlternateArgument);
+  reader.Name(kAlternateArgument);
   if (reader.Bool("x-message-deduplication").value_or(false)) {
     reader.Refuse("x-message-deduplication", "only queues deduplicate");
   }
@@ -65,6 +65,12 @@ ExchangeSettings ReadExchangeSettings(const proto::ExchangeDefinition& definitio
   }
   settings.refusal = reader.refusal();
   return settings;
+}
+
+std::optional<std::string> AlternateOf(const Exchange& exchange) {
+  auto field = amqp::TableView(exchange.arguments).Find(kAlternateArgument);
+  if (!field) field = amqp::TableView(exchange.policies.definition).Find(kAlternateArgument);
+  return std::optional<std::string>(field ? field->AsString() : std::nullopt);
 }
 
 Refusal CheckEquivalent(const proto::ExchangeDefinition& received, const Exchange& current) {

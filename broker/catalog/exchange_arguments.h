@@ -16,10 +16,12 @@ struct ExchangeSettings {
   Refusal refusal;
   // Has no bindings yet. Null only with a refusal.
   std::unique_ptr<routing::Router> router;
-  std::optional<std::string> alternate;
 };
 
 ExchangeSettings ReadExchangeSettings(const proto::ExchangeDefinition& definition);
+
+// The one that its arguments name, or else its policy.
+std::optional<std::string> AlternateOf(const Exchange& exchange);
 
 // Whether `received` asks for the exchange that exists. Unknown arguments may differ.
 Refusal CheckEquivalent(const proto::ExchangeDefinition& received, const Exchange& current);

@@ -1,11 +1,13 @@
 #include "broker/catalog/queue_arguments.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <string>
 
 #include "base/log.h"
 #include "broker/catalog/arguments.h"
+#include "broker/catalog/policy.h"
 
 namespace quorate::catalog {
 namespace {
@@ -110,10 +112,7 @@ void ReadDeadLettering(const Resource& queue, ArgumentReader& reader, Config& co
   const auto key = reader.Name("x-dead-letter-routing-key");
   // Dead letters are never lost, which satisfies both.
   reader.Choice("x-dead-letter-strategy", {"at-most-once", "at-least-once"});
-  if (!exchange) {
-    if (key) reader.Refuse("x-dead-letter-routing-key", "routing_key_but_no_dlx_defined");
-    return;
-  }
+  if (!exchange) return;
   config.set_dead_letters(true);
   Config::Route& route = *config.mutable_route();
   route.set_virtual_host(std::string(queue.vhost));
@@ -140,11 +139,11 @@ void ReadDelayedRetry(ArgumentReader& reader, Config& config) {
   const auto min = reader.NonNegative("x-delayed-retry-min", kMaxMilliseconds).value_or(0);
   const auto max = reader.NonNegative("x-delayed-retry-max", kMaxMilliseconds).value_or(min);
   if (type == Config::RETRY_DISABLED) return;
-  if (min == 0) reader.Refuse("x-delayed-retry-min", "x-delayed-retry-type needs a positive value");
-  if (max < min) reader.Refuse("x-delayed-retry-max", "less than x-delayed-retry-min");
+  if (min == 0) reader.Refuse("x-delayed-retry-min", "delayed retry needs a positive value");
+  if (max < min) reader.Refuse("x-delayed-retry-max", "less than the minimum");
   config.set_delayed_retry(type);
   config.set_delayed_retry_min_ms(min);
-  config.set_delayed_retry_max_ms(max);
+  config.set_delayed_retry_max_ms(std::max(min, max));
 }
 
 void ReadDeduplication(ArgumentReader& reader, Config& config) {
@@ -156,11 +155,24 @@ void ReadDeduplication(ArgumentReader& reader, Config& config) {
   if (size) config.set_deduplication_size(*size);
 }
 
+// What a policy can set too.
+void ReadBehaviour(const Resource& resource, ArgumentReader& reader, QueueSettings& settings) {
+  ReadLimits(reader, settings.config);
+  ReadDeadLettering(resource, reader, settings.config);
+  ReadDispatch(settings.quorum, reader, settings.config);
+  ReadDelayedRetry(reader, settings.config);
+  if (const auto timeout = reader.Positive("x-consumer-timeout", kMaxMilliseconds)) {
+    settings.consumer_timeout = Duration(*timeout);
+  }
+}
+
 }  // namespace
 
 QueueSettings ReadQueueSettings(const proto::QueueDefinition& definition) {
   const Resource resource = Resource::OfQueue(definition.vhost(), definition.name());
-  ArgumentReader reader(resource, definition.arguments());
+  const std::string arguments =
+      EffectiveArguments(definition.arguments(), definition.policies().definition());
+  ArgumentReader reader(resource, arguments);
   QueueSettings settings;
   const std::string_view type = ReadType(reader);
   settings.quorum = type == "quorum";
@@ -169,16 +181,31 @@ QueueSettings ReadQueueSettings(const proto::QueueDefinition& definition) {
   CheckHints(reader);
 
   settings.config.set_auto_delete(definition.auto_delete());
-  ReadLimits(reader, settings.config);
-  ReadDeadLettering(resource, reader, settings.config);
-  ReadDispatch(settings.quorum, reader, settings.config);
-  ReadDelayedRetry(reader, settings.config);
-  ReadDeduplication(reader, settings.config);
-  if (const auto timeout = reader.Positive("x-consumer-timeout", kMaxMilliseconds)) {
-    settings.consumer_timeout = Duration(*timeout);
+  ReadBehaviour(resource, reader, settings);
+  if (reader.Has("x-dead-letter-routing-key") && !reader.Has("x-dead-letter-exchange")) {
+    reader.Refuse("x-dead-letter-routing-key", "routing_key_but_no_dlx_defined");
   }
+  ReadDeduplication(reader, settings.config);
   settings.refusal = reader.refusal();
   return settings;
+}
+
+void AddDefaultQueueType(const Vhost* vhost, const Queue* current,
+                         proto::QueueDefinition& definition) {
+  if (vhost == nullptr || vhost->default_queue_type != "quorum") return;
+  const amqp::TableView arguments(definition.arguments());
+  const bool can_be_quorum =
+      current != nullptr ? current->quorum : definition.durable() && !definition.auto_delete();
+  if (!can_be_quorum || arguments.Find("x-queue-type")) return;
+  definition.set_arguments(
+      amqp::Table(arguments).Set("x-queue-type", amqp::FieldValue::String("quorum")).bytes());
+}
+
+Refusal CheckPolicyValues(const Resource& policy, std::string_view definition) {
+  ArgumentReader reader = ArgumentReader::OfPolicy(policy, definition);
+  QueueSettings settings;
+  ReadBehaviour(policy, reader, settings);
+  return reader.refusal();
 }
 
 proto::QueueConfig DelayedQueueConfig(std::string_view vhost, std::string_view exchange) {

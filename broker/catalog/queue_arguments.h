@@ -20,7 +20,16 @@ struct QueueSettings {
   std::optional<Duration> consumer_timeout;
 };
 
+// Includes the definition's `policies`.
 QueueSettings ReadQueueSettings(const proto::QueueDefinition& definition);
+
+// Gives a declaration that names no type the default of its virtual host, if the queue can have it.
+// A queue that exists keeps its type. Either pointer may be null.
+void AddDefaultQueueType(const Vhost* vhost, const Queue* current,
+                         proto::QueueDefinition& definition);
+
+// Checks the values in a policy's definition as those of the arguments that they stand for.
+Refusal CheckPolicyValues(const Resource& policy, std::string_view definition);
 
 // For the hidden queue of a delayed exchange.
 proto::QueueConfig DelayedQueueConfig(std::string_view vhost, std::string_view exchange);

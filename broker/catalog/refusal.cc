@@ -12,6 +12,10 @@ amqp::Error NotFound(const Resource& resource) {
   return {ReplyCode::kNotFound, Text("no ", resource.ToText())};
 }
 
+amqp::Error NoVhost(std::string_view name) {
+  return {ReplyCode::kNotFound, Text("no vhost '", name, "'")};
+}
+
 amqp::Error Locked(const Resource& queue) {
   return {ReplyCode::kResourceLocked,
           Text("cannot obtain exclusive access to locked ", queue.ToText(),

@@ -31,6 +31,7 @@ struct Resource {
 };
 
 amqp::Error NotFound(const Resource& resource);
+amqp::Error NoVhost(std::string_view name);
 amqp::Error Locked(const Resource& queue);
 amqp::Error ReservedName(const Resource& resource);
 amqp::Error DefaultExchangeRefused();

@@ -3,7 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "broker/catalog/administration.h"
+#include "broker/catalog/queue_arguments.h"
 #include "broker/catalog/topology_commands.h"
+#include "broker/catalog/topology_records.h"
+#include "broker/catalog/topology_restore.h"
 #include "broker/catalog/topology_state.h"
 
 namespace quorate::catalog {
@@ -70,14 +74,20 @@ class RouteScratch::Walk {
 RouteScratch::RouteScratch() : walk_(std::make_unique<Walk>()) {}
 RouteScratch::~RouteScratch() = default;
 
-Topology::Topology() : state_(std::make_unique<TopologyState>()) {}
+Topology::Topology() : state_(std::make_unique<TopologyState>()) { AddDefaults(*state_); }
 Topology::Topology(Topology&& other) noexcept = default;
 Topology& Topology::operator=(Topology&& other) noexcept = default;
 Topology::~Topology() = default;
 
 proto::TopologyResult Topology::Apply(const proto::TopologyCommand& command) {
   proto::TopologyResult result = Judge(*state_, command);
-  if (result.changed()) Execute(*state_, command);
+  if (!result.changed()) return result;
+  Execute(*state_, command);
+  if (command.has_put_policy() || command.has_delete_policy()) {
+    ++policy_revision_;
+  } else if (command.kind_case() >= proto::TopologyCommand::kPutVhost) {
+    ++access_revision_;
+  }
   return result;
 }
 
@@ -95,17 +105,24 @@ void Topology::RemoveLocalQueues(Incarnation incarnation) {
   }
 }
 
-std::vector<StateRecord> Topology::TakeChanges() { return state_->TakeChanges(); }
-void Topology::StopTrackingChanges() { state_->set_tracks_changes(false); }
+std::vector<StateRecord> Topology::TakeChanges() { return state_->ledger().TakeChanges(); }
+void Topology::StopTrackingChanges() { state_->ledger().set_tracks_changes(false); }
 std::vector<StateRecord> Topology::Records() const { return state_->Records(); }
-uint64_t Topology::Hash() const { return state_->hash(); }
+uint64_t Topology::Hash() const { return state_->ledger().hash(); }
 
 absl::Status Topology::Load(std::span<const StateRecord> records) {
   auto loaded = std::make_unique<TopologyState>();
-  loaded->set_tracks_changes(false);
+  const bool tracks_changes = state_->ledger().tracks_changes();
+  const bool is_new = std::ranges::none_of(
+      records, [](const StateRecord& record) { return record.key == kHeaderKey && record.value; });
+  // The defaults count as changes, so that they are saved together with whatever alters them.
+  loaded->ledger().set_tracks_changes(is_new && tracks_changes);
+  if (is_new) AddDefaults(*loaded);
   if (absl::Status status = Restore(*loaded, records); !status.ok()) return status;
-  loaded->set_tracks_changes(state_->tracks_changes());
+  if (!is_new) loaded->ledger().set_tracks_changes(tracks_changes);
   state_ = std::move(loaded);
+  ++access_revision_;
+  ++policy_revision_;
   return absl::OkStatus();
 }
 
@@ -114,12 +131,12 @@ bool Topology::HasVhost(std::string_view vhost) const {
 }
 
 const Exchange* Topology::FindExchange(std::string_view vhost, std::string_view name) const {
-  const Vhost* host = state_->FindVhost(vhost);
+  const VhostNode* host = state_->FindVhost(vhost);
   return host == nullptr ? nullptr : host->FindExchange(name);
 }
 
 const Queue* Topology::FindQueue(std::string_view vhost, std::string_view name) const {
-  const Vhost* host = state_->FindVhost(vhost);
+  const VhostNode* host = state_->FindVhost(vhost);
   return host == nullptr ? nullptr : host->FindQueue(name);
 }
 
@@ -152,8 +169,25 @@ std::vector<QueueRef> Topology::QueuesOf(const Owner& owner) const {
   return queues;
 }
 
-std::vector<QueueRef> Topology::DoomedQueues() const {
-  return {state_->doomed().begin(), state_->doomed().end()};
+std::vector<QueueRef> Topology::DoomedQueues(GroupId shard, size_t limit) const {
+  std::vector<QueueRef> queues;
+  for (auto queue = state_->doomed().lower_bound({shard, QueueId()});
+       queue != state_->doomed().end() && queue->shard == shard && queues.size() < limit; ++queue) {
+    queues.push_back(*queue);
+  }
+  return queues;
+}
+
+proto::QueueConfig Topology::ConfigOf(const Queue& queue) const {
+  if (!queue.hidden()) return ReadQueueSettings(DefinitionOf(queue)).config;
+  const Exchange* exchange = FindDelayedExchange(queue.ref);
+  return DelayedQueueConfig(queue.vhost, exchange != nullptr ? exchange->name : "");
+}
+
+proto::QueueConfig Topology::ConfigOf(const proto::QueueDefinition& definition) const {
+  proto::QueueDefinition covered = definition;
+  *covered.mutable_policies() = ToProto(PoliciesFor(*state_, definition));
+  return ReadQueueSettings(covered).config;
 }
 
 std::span<const QueueRef> Topology::Route(const Exchange& exchange,

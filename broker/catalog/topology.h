@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -11,7 +12,9 @@
 #include "base/ids.h"
 #include "base/state_record.h"
 #include "broker/catalog/entities.h"
+#include "broker/catalog/user.h"
 #include "broker/routing/envelope.h"
+#include "proto/shard.pb.h"
 #include "proto/topology.pb.h"
 
 namespace quorate::catalog {
@@ -30,7 +33,8 @@ class RouteScratch {
   std::unique_ptr<Walk> walk_;
 };
 
-// The virtual hosts with their exchanges, queues and bindings, and the routing that follows.
+// The virtual hosts with their exchanges, queues, bindings and policies, the routing that follows,
+// and the users with their rights.
 //
 // The same commands give the same state and results on every replica. Pointers that it returns
 // last until the next change. Not thread-safe: each loop has its own.
@@ -39,7 +43,8 @@ class Topology {
   // The key of each of its records starts with this.
   static constexpr char kKeyPrefix = 't';
 
-  // Has the virtual host "/" and its standard exchanges, which need no records.
+  // Has the virtual host "/", and the administrator "guest" with every right in it. So has one that
+  // is loaded from no records.
   Topology();
   Topology(Topology&& other) noexcept;
   Topology& operator=(Topology&& other) noexcept;
@@ -67,6 +72,10 @@ class Topology {
 
   // Each Find returns null if there is none.
   bool HasVhost(std::string_view vhost) const;
+  const Vhost* FindVhost(std::string_view name) const;
+  const User* FindUser(std::string_view name) const;
+  const Policy* FindPolicy(PolicyKind kind, std::string_view vhost, std::string_view name) const;
+  std::optional<GlobalParameter> FindGlobalParameter(std::string_view name) const;
   const Exchange* FindExchange(std::string_view vhost, std::string_view name) const;
   const Queue* FindQueue(std::string_view vhost, std::string_view name) const;
   // Finds hidden queues too, doomed or not.
@@ -74,13 +83,39 @@ class Topology {
   // The exchange whose hidden queue this is.
   const Exchange* FindDelayedExchange(QueueRef hidden) const;
 
+  // Changes whenever a user, a right, a limit or a virtual host may have. It is never zero, and
+  // means nothing to another copy.
+  uint64_t access_revision() const { return access_revision_; }
+
+  // These are by name, leave out hidden queues, and are empty for an unknown virtual host.
+  std::vector<const Vhost*> Vhosts() const;
+  std::vector<const User*> Users() const;
+  std::vector<GlobalParameter> GlobalParameters() const;
+  std::vector<const Policy*> Policies(PolicyKind kind, std::string_view vhost) const;
+  std::vector<const Exchange*> Exchanges(std::string_view vhost) const;
+  std::vector<const Queue*> Queues(std::string_view vhost) const;
+  size_t CountQueues(std::string_view vhost) const;
+
+  // By source, and then by destination. The default exchange's implicit bindings are not listed.
+  std::vector<Binding> Bindings(std::string_view vhost) const;
+  std::vector<Binding> BindingsFrom(const Exchange& source) const;
+  std::vector<Binding> BindingsTo(const Exchange& destination) const;
+  std::vector<Binding> BindingsTo(const Queue& destination) const;
+
+  // What a queue's arguments and policies ask of its shard.
+  proto::QueueConfig ConfigOf(const Queue& queue) const;
+  // The same for a valid queue that is about to be declared.
+  proto::QueueConfig ConfigOf(const proto::QueueDefinition& definition) const;
+  // Changes whenever a policy may have. It means nothing to another copy.
+  uint64_t PolicyHash() const { return policy_revision_; }
+
   // These include hidden queues. Lists are in order.
   size_t CountQueues(GroupId shard) const;
   std::vector<QueueRef> QueuesOf(GroupId shard) const;
   std::vector<QueueRef> QueuesOf(const Owner& owner) const;
-  // Hidden queues whose exchange is gone. The leader of each one's shard deletes it there, and then
-  // sends remove_queue.
-  std::vector<QueueRef> DoomedQueues() const;
+  // The first `limit` of the shard's hidden queues whose exchange or virtual host is gone. The
+  // shard's leader deletes each there, and then sends remove_queue.
+  std::vector<QueueRef> DoomedQueues(GroupId shard, size_t limit) const;
 
   // The queues that get a message published to `exchange`, which FindExchange() gave: in order,
   // each once, and valid until `scratch` is used again. Whether the exchange is internal is for the
@@ -94,6 +129,8 @@ class Topology {
 
  private:
   std::unique_ptr<TopologyState> state_;
+  uint64_t access_revision_ = 1;
+  uint64_t policy_revision_ = 1;
 };
 
 }  // namespace quorate::catalog

@@ -1,19 +1,16 @@
 #include "broker/catalog/topology_commands.h"
 
-#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 
-#include "absl/strings/escaping.h"
 #include "base/log.h"
 #include "broker/amqp/strings.h"
+#include "broker/catalog/administration.h"
 #include "broker/catalog/exchange_arguments.h"
 #include "broker/catalog/queue_arguments.h"
 #include "broker/catalog/refusal.h"
-#include "broker/catalog/topology.h"
-#include "broker/catalog/topology_records.h"
+#include "broker/catalog/verdict.h"
 
 namespace quorate::catalog {
 namespace {
@@ -21,34 +18,9 @@ namespace {
 using Command = proto::TopologyCommand;
 using Result = proto::TopologyResult;
 
-Result Refused(const amqp::Error& error) {
-  Result result;
-  result.set_code(static_cast<uint32_t>(error.code));
-  result.set_text(error.text);
-  return result;
-}
-
-Result Accepted(bool changed, std::optional<QueueRef> queue = std::nullopt) {
-  Result result;
-  result.set_changed(changed);
+Result WithQueue(Result result, std::optional<QueueRef> queue) {
   if (queue) *result.mutable_queue() = ToProto(*queue);
   return result;
-}
-
-Result NoVhost(std::string_view name) {
-  return Refused({amqp::ReplyCode::kNotFound, Text("no vhost '", name, "'")});
-}
-
-bool IsName(std::string_view name) { return !name.empty() && name.size() <= amqp::kMaxShortString; }
-
-Result BadName(const Resource& resource) {
-  return Refused(PreconditionFailed(
-      Text(resource.kind, " names must have 1 to ", amqp::kMaxShortString, " bytes")));
-}
-
-bool IsFreeAddress(const TopologyState& state, const proto::QueueAddress& address) {
-  const QueueRef ref = FromProto(address);
-  return ref.shard && ref.id && state.FindQueue(ref) == nullptr;
 }
 
 Result BadAddress(const Resource& resource) {
@@ -57,38 +29,44 @@ Result BadAddress(const Resource& resource) {
 }
 
 Result JudgeDeclare(const TopologyState& state, const proto::QueueDefinition& definition) {
-  const Vhost* host = state.FindVhost(definition.vhost());
-  if (host == nullptr) return NoVhost(definition.vhost());
+  const VhostNode* host = state.FindVhost(definition.vhost());
+  if (host == nullptr) return Refused(NoVhost(definition.vhost()));
   const Resource resource = Resource::OfQueue(definition.vhost(), definition.name());
-  if (!IsName(definition.name())) return BadName(resource);
-  if (const Queue* taken = host->FindQueue(definition.name())) return Accepted(false, taken->ref);
+  if (!IsName(definition.name())) return BadName(resource.kind);
+  if (const Queue* taken = host->FindQueue(definition.name()))
+    return WithQueue(Accepted(false), taken->ref);
   if (const Refusal refusal = ReadQueueSettings(definition).refusal) return Refused(*refusal);
-  if (!IsFreeAddress(state, definition.address())) return BadAddress(resource);
-  return Accepted(true, FromProto(definition.address()));
+  if (const auto max = host->limits.max_queues; max && host->queues.size() >= *max) {
+    return Refused(PreconditionFailed(Text("cannot declare queue \"", definition.name(),
+                                           "\": queue limit in vhost \"", host->name, "\" (", *max,
+                                           ") is reached")));
+  }
+  if (!state.IsFreeAddress(definition.address())) return BadAddress(resource);
+  return WithQueue(Created(), FromProto(definition.address()));
 }
 
 Result JudgeDeclare(const TopologyState& state, const proto::ExchangeDefinition& definition) {
-  const Vhost* host = state.FindVhost(definition.vhost());
-  if (host == nullptr) return NoVhost(definition.vhost());
+  const VhostNode* host = state.FindVhost(definition.vhost());
+  if (host == nullptr) return Refused(NoVhost(definition.vhost()));
   if (definition.name().empty()) return Refused(DefaultExchangeRefused());
   if (const Refusal refusal = ReadExchangeSettings(definition).refusal) return Refused(*refusal);
   if (const Exchange* current = host->FindExchange(definition.name())) {
     const Refusal refusal = CheckEquivalent(definition, *current);
-    return refusal ? Refused(*refusal) : Accepted(false, current->delayed_queue);
+    return refusal ? Refused(*refusal) : WithQueue(Accepted(false), current->delayed_queue);
   }
   const Resource resource = Resource::OfExchange(definition.vhost(), definition.name());
-  if (!IsName(definition.name())) return BadName(resource);
+  if (!IsName(definition.name())) return BadName(resource.kind);
   if (IsReserved(definition.name())) return Refused(ReservedName(resource));
   if (definition.type() != kDelayedExchangeType) {
-    return definition.has_delayed_queue() ? BadAddress(resource) : Accepted(true);
+    return definition.has_delayed_queue() ? BadAddress(resource) : Created();
   }
-  if (!IsFreeAddress(state, definition.delayed_queue())) return BadAddress(resource);
-  return Accepted(true, FromProto(definition.delayed_queue()));
+  if (!state.IsFreeAddress(definition.delayed_queue())) return BadAddress(resource);
+  return WithQueue(Created(), FromProto(definition.delayed_queue()));
 }
 
 Result JudgeDelete(const TopologyState& state, const Command::DeleteExchange& command) {
-  const Vhost* host = state.FindVhost(command.vhost());
-  if (host == nullptr) return NoVhost(command.vhost());
+  const VhostNode* host = state.FindVhost(command.vhost());
+  if (host == nullptr) return Refused(NoVhost(command.vhost()));
   if (command.name().empty()) return Refused(DefaultExchangeRefused());
   const Resource resource = Resource::OfExchange(command.vhost(), command.name());
   if (IsReserved(command.name())) {
@@ -128,7 +106,7 @@ Result JudgeBind(const TopologyState& state, const proto::BindingDefinition& def
   if (const auto fault = binding.source->router->FindFault(binding)) {
     return Refused(PreconditionFailed(*fault));
   }
-  return Accepted(!binding.source->outgoing.contains(binding));
+  return binding.source->outgoing.contains(binding) ? Accepted(false) : Created();
 }
 
 Result JudgeUnbind(const TopologyState& state, const proto::BindingDefinition& definition) {
@@ -138,7 +116,14 @@ Result JudgeUnbind(const TopologyState& state, const proto::BindingDefinition& d
                   binding.source->outgoing.contains(binding));
 }
 
-void AddExchangeWithQueue(TopologyState& state, const proto::ExchangeDefinition& definition) {
+void DeclareQueue(TopologyState& state, proto::QueueDefinition definition) {
+  *definition.mutable_policies() = ToProto(PoliciesFor(state, definition));
+  state.AddQueue(definition);
+}
+
+void DeclareExchange(TopologyState& state, proto::ExchangeDefinition definition) {
+  *definition.mutable_policies() =
+      ToProto(state.FindVhost(definition.vhost())->policies.Apply({.name = definition.name()}));
   if (definition.has_delayed_queue()) {
     proto::QueueDefinition hidden;
     hidden.set_vhost(definition.vhost());
@@ -147,45 +132,6 @@ void AddExchangeWithQueue(TopologyState& state, const proto::ExchangeDefinition&
     state.AddQueue(hidden);
   }
   state.AddExchange(definition);
-}
-
-// Restoring checks that the graph holds together, but not the arguments: what an earlier version
-// accepted must still load.
-
-bool RestoreQueue(TopologyState& state, const std::string& value) {
-  proto::QueueDefinition definition;
-  if (!definition.ParseFromString(value)) return false;
-  const Vhost* host = state.FindVhost(definition.vhost());
-  if (host == nullptr || host->FindQueue(definition.name()) != nullptr) return false;
-  if (!IsFreeAddress(state, definition.address())) return false;
-  state.AddQueue(definition);
-  return true;
-}
-
-bool RestoreExchange(TopologyState& state, const std::string& value) {
-  proto::ExchangeDefinition definition;
-  if (!definition.ParseFromString(value)) return false;
-  const Vhost* host = state.FindVhost(definition.vhost());
-  if (host == nullptr || host->FindExchange(definition.name()) != nullptr) return false;
-  if (!ReadExchangeSettings(definition).router) return false;
-  if (definition.has_delayed_queue() &&
-      !state.doomed().contains(FromProto(definition.delayed_queue()))) {
-    return false;
-  }
-  state.AddExchange(definition);
-  return true;
-}
-
-bool RestoreBinding(TopologyState& state, const std::string& value) {
-  proto::BindingDefinition definition;
-  if (!definition.ParseFromString(value) || !JudgeBind(state, definition).changed()) return false;
-  state.AddBinding(state.Resolve(definition));
-  return true;
-}
-
-absl::Status Damaged(const StateRecord& record) {
-  return absl::DataLossError(
-      Text("the topology record '", absl::CHexEscape(record.key), "' is damaged"));
 }
 
 }  // namespace
@@ -204,22 +150,21 @@ Result Judge(const TopologyState& state, const Command& command) {
       return JudgeBind(state, command.bind());
     case Command::kUnbind:
       return JudgeUnbind(state, command.unbind());
-    case Command::KIND_NOT_SET:
-      break;
+    default:
+      return JudgeAdministration(state, command);
   }
-  return Refused({amqp::ReplyCode::kNotImplemented, "unknown topology command"});
 }
 
 void Execute(TopologyState& state, const Command& command) {
   switch (command.kind_case()) {
     case Command::kDeclareQueue:
-      state.AddQueue(command.declare_queue());
+      DeclareQueue(state, command.declare_queue());
       break;
     case Command::kRemoveQueue:
       state.RemoveQueue(*state.FindQueue(FromProto(command.remove_queue())));
       break;
     case Command::kDeclareExchange:
-      AddExchangeWithQueue(state, command.declare_exchange());
+      DeclareExchange(state, command.declare_exchange());
       break;
     case Command::kDeleteExchange: {
       const Command::DeleteExchange& target = command.delete_exchange();
@@ -234,29 +179,16 @@ void Execute(TopologyState& state, const Command& command) {
       state.RemoveBinding(*binding.source->outgoing.find(binding));
       break;
     }
-    case Command::KIND_NOT_SET:
-      break;
+    default:
+      ExecuteAdministration(state, command);
   }
 }
 
-absl::Status Restore(TopologyState& state, std::span<const StateRecord> records) {
-  // Each kind refers only to those before it.
-  const auto kinds = {std::pair(kQueueKeyPrefix, &RestoreQueue),
-                      std::pair(kExchangeKeyPrefix, &RestoreExchange),
-                      std::pair(kBindingKeyPrefix, &RestoreBinding)};
-  for (const StateRecord& record : records) {
-    const auto is_its_kind = [&](const auto& kind) { return record.key.starts_with(kind.first); };
-    if (record.key.starts_with(Topology::kKeyPrefix) && std::ranges::none_of(kinds, is_its_kind)) {
-      return Damaged(record);
-    }
-  }
-  for (const auto& [prefix, restore] : kinds) {
-    for (const StateRecord& record : records) {
-      if (!record.value || !record.key.starts_with(prefix)) continue;
-      if (!restore(state, *record.value)) return Damaged(record);
-    }
-  }
-  return absl::OkStatus();
+AppliedPolicies PoliciesFor(const TopologyState& state, const proto::QueueDefinition& definition) {
+  const VhostNode* host = state.FindVhost(definition.vhost());
+  if (host == nullptr) return {};
+  return host->policies.Apply(
+      PolicyTarget::OfQueue(definition.name(), ReadQueueSettings(definition).quorum));
 }
 
 }  // namespace quorate::catalog

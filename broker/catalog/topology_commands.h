@@ -1,13 +1,9 @@
 #pragma once
 
-#include <span>
-
-#include "absl/status/status.h"
-#include "base/state_record.h"
 #include "broker/catalog/topology_state.h"
 #include "proto/topology.pb.h"
 
-// The rules by which commands and saved records enter a TopologyState.
+// The rules by which commands change a TopologyState.
 
 namespace quorate::catalog {
 
@@ -17,7 +13,7 @@ proto::TopologyResult Judge(const TopologyState& state, const proto::TopologyCom
 // Only for a command whose judgement has `changed`.
 void Execute(TopologyState& state, const proto::TopologyCommand& command);
 
-// Fills a new state. After a failure it is fit only to be thrown away.
-absl::Status Restore(TopologyState& state, std::span<const StateRecord> records);
+// What would apply to the queue, were it declared now.
+AppliedPolicies PoliciesFor(const TopologyState& state, const proto::QueueDefinition& definition);
 
 }  // namespace quorate::catalog

@@ -16,7 +16,30 @@ inline constexpr std::string_view kQueueKeyPrefix = "tq";
 inline constexpr std::string_view kExchangeKeyPrefix = "te";
 // Then the virtual host, the source, 'e' or 'q', the destination, the key and the arguments.
 inline constexpr std::string_view kBindingKeyPrefix = "tb";
+// Then the name.
+inline constexpr std::string_view kVhostKeyPrefix = "tv";
+inline constexpr std::string_view kUserKeyPrefix = "tu";
+inline constexpr std::string_view kParameterKeyPrefix = "tg";
+// Then the user and the virtual host.
+inline constexpr std::string_view kPermissionKeyPrefix = "tr";
+// Then the user, the virtual host and the exchange.
+inline constexpr std::string_view kTopicPermissionKeyPrefix = "tt";
+// Then the virtual host, 'o' for an operator's or else 'p', and the name.
+inline constexpr std::string_view kPolicyKeyPrefix = "tp";
+inline constexpr std::string_view kHeaderKey = "th";
 
+proto::QueueDefinition DefinitionOf(const Queue& queue);
+proto::VhostDefinition DefinitionOf(const Vhost& vhost);
+proto::UserDefinition DefinitionOf(const User& user);
+
+StateRecord RecordOf(const proto::TopologyHeader& header);
+StateRecord RecordOf(const proto::VhostDefinition& vhost);
+StateRecord RecordOf(const proto::UserDefinition& user);
+StateRecord RecordOf(std::string_view user, std::string_view vhost, const Permission& permission);
+StateRecord RecordOf(std::string_view user, std::string_view vhost, std::string_view exchange,
+                     const TopicPermission& permission);
+StateRecord RecordOf(const Policy& policy);
+StateRecord RecordOf(const GlobalParameter& parameter);
 StateRecord RecordOf(const Queue& queue);
 StateRecord RecordOf(const Exchange& exchange);
 StateRecord RecordOf(const BindingNode& binding);

@@ -1,13 +1,12 @@
 #include "broker/catalog/topology_state.h"
 
-#include <xxhash.h>
-
 #include <algorithm>
 #include <array>
 
 #include "base/log.h"
 #include "broker/catalog/exchange_arguments.h"
 #include "broker/catalog/queue_arguments.h"
+#include "broker/catalog/resource_limits.h"
 #include "broker/catalog/topology_records.h"
 
 namespace quorate::catalog {
@@ -30,10 +29,18 @@ constexpr auto kStandardExchanges = std::to_array<StandardExchange>({
     {"amq.rabbitmq.trace", "topic", true},
 });
 
-uint64_t HashOf(const StateRecord& record) {
-  CHECK(record.value.has_value());
-  return XXH3_64bits_withSeed(record.value->data(), record.value->size(),
-                              XXH3_64bits(record.key.data(), record.key.size()));
+// The standard exchanges come with their virtual host, and have no records.
+bool HasRecord(const Exchange& exchange) {
+  return !exchange.name.empty() && !IsReserved(exchange.name);
+}
+
+void ReadSettings(QueueNode& queue) {
+  const QueueSettings settings = ReadQueueSettings(DefinitionOf(queue));
+  queue.quorum = settings.quorum;
+  queue.consumer_timeout = settings.consumer_timeout;
+  queue.delays_retries = settings.config.delayed_retry() != proto::QueueConfig::RETRY_DISABLED;
+  queue.delivery_limit.reset();
+  if (settings.config.has_delivery_limit()) queue.delivery_limit = settings.config.delivery_limit();
 }
 
 IncomingBindings& IncomingOf(const BindingNode& binding) {
@@ -42,31 +49,144 @@ IncomingBindings& IncomingOf(const BindingNode& binding) {
 
 }  // namespace
 
-QueueNode* Vhost::FindQueue(std::string_view queue) const {
+QueueNode* VhostNode::FindQueue(std::string_view queue) const {
   const auto found = queues.find(ToAbsl(queue));
   return found == queues.end() ? nullptr : found->second;
 }
 
-ExchangeNode* Vhost::FindExchange(std::string_view exchange) const {
+ExchangeNode* VhostNode::FindExchange(std::string_view exchange) const {
   const auto found = exchanges.find(ToAbsl(exchange));
   return found == exchanges.end() ? nullptr : found->second.get();
 }
 
-TopologyState::TopologyState() {
-  auto& [name, host] = *vhosts_.try_emplace(std::string(kDefaultVhost)).first;
-  host.name = name;
+void TopologyState::SetHeader(const proto::TopologyHeader& header) {
+  if (header_.last_serial() != 0) ledger_.Remove(RecordOf(header_));
+  header_ = header;
+  ledger_.Add(RecordOf(header_));
+}
+
+void TopologyState::PutVhost(const proto::VhostDefinition& definition) {
+  const auto [entry, is_new] = vhosts_.try_emplace(definition.name());
+  VhostNode& host = entry->second;
+  if (is_new) {
+    host.name = definition.name();
+  } else {
+    ledger_.Remove(RecordOf(DefinitionOf(host)));
+  }
+  host.serial = definition.serial();
+  host.description = definition.description();
+  host.tags.assign(definition.tags().begin(), definition.tags().end());
+  host.default_queue_type = definition.default_queue_type();
+  host.limits = ReadLimits(definition.limits());
+  ledger_.Add(RecordOf(DefinitionOf(host)));
+  if (!is_new) return;
   for (const StandardExchange& standard : kStandardExchanges) {
-    proto::ExchangeDefinition definition;
-    definition.set_vhost(name);
-    definition.set_name(standard.name);
-    definition.set_type(standard.type);
-    definition.set_durable(true);
-    definition.set_internal(standard.internal);
-    InsertExchange(definition);
+    proto::ExchangeDefinition exchange;
+    exchange.set_vhost(host.name);
+    exchange.set_name(standard.name);
+    exchange.set_type(standard.type);
+    exchange.set_durable(true);
+    exchange.set_internal(standard.internal);
+    InsertExchange(exchange);
   }
 }
 
-const Vhost* TopologyState::FindVhost(std::string_view name) const {
+void TopologyState::RemoveVhost(const std::string& name) {
+  VhostNode& host = vhosts_.at(name);
+  Condemned condemned;
+  for (const auto& [key, exchange] : host.exchanges) condemned.insert(exchange.get());
+  RemoveExchanges(std::move(condemned));
+  // The queues of delayed exchanges are doomed by now, and must let go of the name too.
+  std::vector<QueueNode*> queues;
+  for (const QueueRef ref : doomed_) {
+    if (QueueNode* queue = FindQueue(ref); queue->vhost == name) queues.push_back(queue);
+  }
+  for (const auto& [key, queue] : std::exchange(host.queues, {})) queues.push_back(queue);
+  for (QueueNode* queue : queues) Doom(*queue);
+
+  for (const PolicyKind kind : {PolicyKind::kUser, PolicyKind::kOperator}) {
+    for (const auto& [key, policy] : host.policies.of(kind)) ledger_.Remove(RecordOf(policy));
+  }
+  users_.RemoveRightsIn(name);
+  ledger_.Remove(RecordOf(DefinitionOf(host)));
+  vhosts_.erase(name);
+}
+
+void TopologyState::Doom(QueueNode& queue) {
+  ledger_.Remove(RecordOf(queue));
+  if (queue.owner) owned_.erase({*queue.owner, queue.ref});
+  static_cast<Queue&>(queue) = {.ref = queue.ref};
+  doomed_.insert(queue.ref);
+  ledger_.Add(RecordOf(queue));
+}
+
+void TopologyState::SetParameter(const std::string& name, std::optional<std::string> value) {
+  if (const auto removed = parameters_.extract(name)) {
+    ledger_.Remove(RecordOf(GlobalParameter{name, removed.mapped()}));
+  }
+  if (!value) return;
+  ledger_.Add(RecordOf(GlobalParameter{name, *value}));
+  parameters_[name] = *std::move(value);
+}
+
+void TopologyState::AddPolicy(const proto::PolicyDefinition& definition) {
+  VhostNode& host = vhosts_.at(definition.vhost());
+  Policy& policy = host.policies.of(KindOf(definition))[definition.name()];
+  policy = PolicyOf(definition);
+  policy.vhost = host.name;
+  ledger_.Add(RecordOf(policy));
+  for (const StandardExchange& standard : kStandardExchanges) {
+    if (*standard.name != '\0') Reapply(*host.FindExchange(standard.name), definition);
+  }
+}
+
+void TopologyState::PutPolicy(const proto::PolicyDefinition& definition) {
+  ErasePolicy(definition);
+  AddPolicy(definition);
+  Reapply(definition);
+}
+
+void TopologyState::RemovePolicy(const proto::PolicyDefinition& definition) {
+  ErasePolicy(definition);
+  Reapply(definition);
+}
+
+void TopologyState::ErasePolicy(const proto::PolicyDefinition& definition) {
+  PolicySet& policies = vhosts_.at(definition.vhost()).policies;
+  if (const auto removed = policies.of(KindOf(definition)).extract(definition.name())) {
+    ledger_.Remove(RecordOf(removed.mapped()));
+  }
+}
+
+// The order of the hash maps does not show in the result.
+void TopologyState::Reapply(const proto::PolicyDefinition& changed) {
+  const VhostNode& host = vhosts_.at(changed.vhost());
+  for (const auto& [name, queue] : host.queues) {
+    AppliedPolicies policies =
+        host.policies.Reapply(PolicyTarget::OfQueue(queue->name, queue->quorum), queue->policies,
+                              KindOf(changed), changed.name());
+    if (policies == queue->policies) continue;
+    ledger_.Remove(RecordOf(*queue));
+    queue->policies = std::move(policies);
+    ReadSettings(*queue);
+    ledger_.Add(RecordOf(*queue));
+  }
+  for (const auto& [name, exchange] : host.exchanges) {
+    if (!name.empty()) Reapply(*exchange, changed);
+  }
+}
+
+void TopologyState::Reapply(ExchangeNode& exchange, const proto::PolicyDefinition& changed) {
+  AppliedPolicies policies = exchange.host->policies.Reapply(
+      {.name = exchange.name}, exchange.policies, KindOf(changed), changed.name());
+  if (policies == exchange.policies) return;
+  if (HasRecord(exchange)) ledger_.Remove(RecordOf(exchange));
+  exchange.policies = std::move(policies);
+  exchange.alternate = AlternateOf(exchange);
+  if (HasRecord(exchange)) ledger_.Add(RecordOf(exchange));
+}
+
+const VhostNode* TopologyState::FindVhost(std::string_view name) const {
   const auto found = vhosts_.find(name);
   return found == vhosts_.end() ? nullptr : &found->second;
 }
@@ -78,12 +198,17 @@ QueueNode* TopologyState::FindQueue(QueueRef ref) const {
   return queue == shard->second.end() ? nullptr : queue->second.get();
 }
 
+bool TopologyState::IsFreeAddress(const proto::QueueAddress& address) const {
+  const QueueRef ref = FromProto(address);
+  return ref.shard && ref.id && FindQueue(ref) == nullptr;
+}
+
 BindingNode TopologyState::Resolve(const proto::BindingDefinition& definition) const {
   BindingNode binding;
   binding.to_exchange = definition.to_exchange();
   binding.key = definition.routing_key();
   binding.arguments = amqp::TableView(definition.arguments()).Canonical();
-  const Vhost* host = FindVhost(definition.vhost());
+  const VhostNode* host = FindVhost(definition.vhost());
   if (host == nullptr) return binding;
   binding.source = host->FindExchange(definition.source());
   if (definition.to_exchange()) {
@@ -97,32 +222,30 @@ BindingNode TopologyState::Resolve(const proto::BindingDefinition& definition) c
 }
 
 void TopologyState::AddQueue(const proto::QueueDefinition& definition) {
-  Vhost& host = vhosts_.at(definition.vhost());
   const QueueRef ref = FromProto(definition.address());
   QueueNode& queue = *(shards_[ref.shard][ref.id] = std::make_unique<QueueNode>());
   queue.ref = ref;
-  queue.vhost = host.name;
   queue.name = definition.name();
+  if (!definition.vhost().empty()) {
+    VhostNode& host = vhosts_.at(definition.vhost());
+    queue.vhost = host.name;
+    if (!queue.hidden()) host.queues[queue.name] = &queue;
+  }
   queue.arguments = definition.arguments();
   queue.durable = definition.durable();
   queue.auto_delete = definition.auto_delete();
-  const QueueSettings settings = ReadQueueSettings(definition);
-  queue.quorum = settings.quorum;
-  queue.consumer_timeout = settings.consumer_timeout;
+  queue.policies = FromProto(definition.policies());
   if (definition.has_owner()) {
     queue.owner = FromProto(definition.owner());
     owned_.emplace(*queue.owner, ref);
   }
-  if (queue.hidden()) {
-    doomed_.insert(ref);
-  } else {
-    host.queues[queue.name] = &queue;
-  }
-  NoteAdded(RecordOf(queue));
+  ReadSettings(queue);
+  if (queue.hidden()) doomed_.insert(ref);
+  ledger_.Add(RecordOf(queue));
 }
 
 ExchangeNode& TopologyState::InsertExchange(const proto::ExchangeDefinition& definition) {
-  Vhost& host = vhosts_.at(definition.vhost());
+  VhostNode& host = vhosts_.at(definition.vhost());
   auto owner = std::make_unique<ExchangeNode>();
   ExchangeNode& exchange = *owner;
   exchange.host = &host;
@@ -133,9 +256,9 @@ ExchangeNode& TopologyState::InsertExchange(const proto::ExchangeDefinition& def
   exchange.durable = definition.durable();
   exchange.auto_delete = definition.auto_delete();
   exchange.internal = definition.internal();
-  ExchangeSettings settings = ReadExchangeSettings(definition);
-  exchange.router = std::move(settings.router);
-  exchange.alternate = std::move(settings.alternate);
+  exchange.policies = FromProto(definition.policies());
+  exchange.router = ReadExchangeSettings(definition).router;
+  exchange.alternate = AlternateOf(exchange);
   host.exchanges[exchange.name] = std::move(owner);
   return exchange;
 }
@@ -148,7 +271,7 @@ void TopologyState::AddExchange(const proto::ExchangeDefinition& definition) {
     FindQueue(hidden)->delays_for = &exchange;
     doomed_.erase(hidden);
   }
-  NoteAdded(RecordOf(exchange));
+  ledger_.Add(RecordOf(exchange));
 }
 
 void TopologyState::AddBinding(BindingNode binding) {
@@ -156,7 +279,7 @@ void TopologyState::AddBinding(BindingNode binding) {
   const BindingNode& added = *source.outgoing.insert(std::move(binding)).first;
   source.router->Add(added);
   IncomingOf(added).insert(&added);
-  NoteAdded(RecordOf(added));
+  ledger_.Add(RecordOf(added));
 }
 
 void TopologyState::RemoveQueue(QueueNode& queue) {
@@ -166,11 +289,11 @@ void TopologyState::RemoveQueue(QueueNode& queue) {
   if (queue.delays_for != nullptr) condemned.insert(queue.delays_for);
   RemoveExchanges(std::move(condemned));
 
-  NoteRemoved(RecordOf(queue));
+  ledger_.Remove(RecordOf(queue));
   const QueueRef ref = queue.ref;
   doomed_.erase(ref);
   if (queue.owner) owned_.erase({*queue.owner, ref});
-  vhosts_.find(queue.vhost)->second.queues.erase(queue.name);
+  if (!queue.hidden()) vhosts_.find(queue.vhost)->second.queues.erase(queue.name);
   ShardQueues& shard = shards_[ref.shard];
   shard.erase(ref.id);
   if (shard.empty()) shards_.erase(ref.shard);
@@ -185,7 +308,7 @@ void TopologyState::RemoveBinding(const BindingNode& binding) {
 }
 
 void TopologyState::Unlink(const BindingNode& binding, Condemned& condemned) {
-  NoteRemoved(RecordOf(binding));
+  ledger_.Remove(RecordOf(binding));
   ExchangeNode& source = *binding.source;
   IncomingOf(binding).erase(&binding);
   source.router->Remove(binding);
@@ -205,7 +328,7 @@ void TopologyState::RemoveExchanges(Condemned condemned) {
     UnlinkAll(exchange.incoming, condemned);
     condemned.erase(&exchange);
 
-    NoteRemoved(RecordOf(exchange));
+    if (HasRecord(exchange)) ledger_.Remove(RecordOf(exchange));
     if (exchange.delayed_queue) {
       FindQueue(*exchange.delayed_queue)->delays_for = nullptr;
       doomed_.insert(*exchange.delayed_queue);
@@ -215,37 +338,22 @@ void TopologyState::RemoveExchanges(Condemned condemned) {
   }
 }
 
-void TopologyState::NoteAdded(StateRecord record) {
-  hash_ += HashOf(record);
-  if (tracks_changes_) changes_[std::move(record.key)] = std::move(record.value);
-}
-
-void TopologyState::NoteRemoved(const StateRecord& record) {
-  hash_ -= HashOf(record);
-  if (tracks_changes_) changes_[record.key] = std::nullopt;
-}
-
-void TopologyState::set_tracks_changes(bool tracks) {
-  tracks_changes_ = tracks;
-  changes_.clear();
-}
-
-std::vector<StateRecord> TopologyState::TakeChanges() {
-  std::vector<StateRecord> records;
-  records.reserve(changes_.size());
-  for (auto& [key, value] : changes_) records.push_back({key, std::move(value)});
-  changes_.clear();
-  return records;
-}
-
 std::vector<StateRecord> TopologyState::Records() const {
-  std::vector<StateRecord> records;
+  std::vector<StateRecord> records{RecordOf(header_)};
+  users_.AppendRecords(records);
+  for (const auto& [name, value] : parameters_) {
+    records.push_back(RecordOf(GlobalParameter{name, value}));
+  }
   for (const auto& [shard, queues] : shards_) {
     for (const auto& [id, queue] : queues) records.push_back(RecordOf(*queue));
   }
   for (const auto& [vhost, host] : vhosts_) {
+    records.push_back(RecordOf(DefinitionOf(host)));
+    for (const PolicyKind kind : {PolicyKind::kUser, PolicyKind::kOperator}) {
+      for (const auto& [name, policy] : host.policies.of(kind)) records.push_back(RecordOf(policy));
+    }
     for (const auto& [name, exchange] : host.exchanges) {
-      if (!name.empty() && !IsReserved(exchange->name)) records.push_back(RecordOf(*exchange));
+      if (HasRecord(*exchange)) records.push_back(RecordOf(*exchange));
       for (const BindingNode& binding : exchange->outgoing) records.push_back(RecordOf(binding));
     }
   }

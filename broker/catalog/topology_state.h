@@ -17,6 +17,9 @@
 #include "base/bytes.h"
 #include "base/state_record.h"
 #include "broker/catalog/entities.h"
+#include "broker/catalog/ledger.h"
+#include "broker/catalog/policy.h"
+#include "broker/catalog/user_table.h"
 #include "broker/routing/router.h"
 #include "proto/topology.pb.h"
 
@@ -26,7 +29,7 @@ namespace quorate::catalog {
 
 struct ExchangeNode;
 struct QueueNode;
-struct Vhost;
+struct VhostNode;
 
 struct BindingNode : routing::Binding {
   auto identity() const {
@@ -52,7 +55,7 @@ struct QueueNode : Queue {
 };
 
 struct ExchangeNode : Exchange {
-  Vhost* host = nullptr;
+  VhostNode* host = nullptr;
   std::optional<std::string> alternate;
   std::set<BindingNode> outgoing;
   IncomingBindings incoming;
@@ -62,13 +65,13 @@ struct ExchangeNode : Exchange {
 };
 
 // The keys view the nodes' names.
-struct Vhost {
+struct VhostNode : Vhost {
   QueueNode* FindQueue(std::string_view queue) const;
   ExchangeNode* FindExchange(std::string_view exchange) const;
 
-  std::string_view name;
   absl::flat_hash_map<absl::string_view, QueueNode*> queues;
   absl::flat_hash_map<absl::string_view, std::unique_ptr<ExchangeNode>> exchanges;
+  PolicySet policies;
 };
 
 // Keeps the graph, its indexes, its records and its hash in step. Whether a change is allowed is
@@ -76,11 +79,17 @@ struct Vhost {
 class TopologyState {
  public:
   using ShardQueues = absl::btree_map<QueueId, std::unique_ptr<QueueNode>>;
+  using Vhosts = std::map<std::string, VhostNode, std::less<>>;
+  using Parameters = std::map<std::string, std::string, std::less<>>;
 
-  TopologyState();
+  // Has nothing, not even a header.
+  TopologyState() = default;
+  TopologyState(const TopologyState&) = delete;
+  TopologyState& operator=(const TopologyState&) = delete;
 
-  const Vhost* FindVhost(std::string_view name) const;
+  const VhostNode* FindVhost(std::string_view name) const;
   QueueNode* FindQueue(QueueRef ref) const;
+  bool IsFreeAddress(const proto::QueueAddress& address) const;
   // With null for each end that does not exist.
   BindingNode Resolve(const proto::BindingDefinition& definition) const;
 
@@ -88,10 +97,29 @@ class TopologyState {
   const absl::btree_map<GroupId, ShardQueues>& shards() const { return shards_; }
   const absl::btree_set<std::pair<Owner, QueueRef>>& owned() const { return owned_; }
   const absl::btree_set<QueueRef>& doomed() const { return doomed_; }
-  uint64_t hash() const { return hash_; }
+  const Vhosts& vhosts() const { return vhosts_; }
+  const Parameters& parameters() const { return parameters_; }
+  const proto::TopologyHeader& header() const { return header_; }
+  const UserTable& users() const { return users_; }
+  UserTable& users() { return users_; }
+  Ledger& ledger() { return ledger_; }
   uint64_t NextWalk() const { return ++walks_; }
 
-  // A nameless queue is doomed until an exchange claims it.
+  void SetHeader(const proto::TopologyHeader& header);
+  // Takes all of the definition. A new virtual host gets the standard exchanges.
+  void PutVhost(const proto::VhostDefinition& definition);
+  // Dooms its queues, and removes all else that is in it and the rights to it.
+  void RemoveVhost(const std::string& name);
+  // Nothing removes the parameter.
+  void SetParameter(const std::string& name, std::optional<std::string> value);
+
+  // For a saved policy, whose effect on queues and exchanges is in their own records.
+  void AddPolicy(const proto::PolicyDefinition& definition);
+  void PutPolicy(const proto::PolicyDefinition& definition);
+  void RemovePolicy(const proto::PolicyDefinition& definition);
+
+  // These take `policies` from the definition. A nameless queue is doomed until an exchange claims
+  // it, and needs no virtual host.
   void AddQueue(const proto::QueueDefinition& definition);
   // Its hidden queue, if it has one, has been added.
   void AddExchange(const proto::ExchangeDefinition& definition);
@@ -104,9 +132,6 @@ class TopologyState {
   // `binding` is in its source's `outgoing`.
   void RemoveBinding(const BindingNode& binding);
 
-  bool tracks_changes() const { return tracks_changes_; }
-  void set_tracks_changes(bool tracks);
-  std::vector<StateRecord> TakeChanges();
   std::vector<StateRecord> Records() const;
 
  private:
@@ -116,18 +141,19 @@ class TopologyState {
   void Unlink(const BindingNode& binding, Condemned& condemned);
   void UnlinkAll(IncomingBindings& incoming, Condemned& condemned);
   void RemoveExchanges(Condemned condemned);
-  void NoteAdded(StateRecord record);
-  void NoteRemoved(const StateRecord& record);
+  void Doom(QueueNode& queue);
+  void ErasePolicy(const proto::PolicyDefinition& definition);
+  void Reapply(const proto::PolicyDefinition& changed);
+  void Reapply(ExchangeNode& exchange, const proto::PolicyDefinition& changed);
 
-  std::map<std::string, Vhost, std::less<>> vhosts_;
+  Ledger ledger_;
+  proto::TopologyHeader header_;
+  UserTable users_{ledger_};
+  Parameters parameters_;
+  Vhosts vhosts_;
   absl::btree_map<GroupId, ShardQueues> shards_;
   absl::btree_set<std::pair<Owner, QueueRef>> owned_;
   absl::btree_set<QueueRef> doomed_;
-
-  // The sum of the records' hashes.
-  uint64_t hash_ = 0;
-  bool tracks_changes_ = true;
-  absl::btree_map<std::string, std::optional<std::string>> changes_;
   mutable uint64_t walks_ = 0;
 };
 

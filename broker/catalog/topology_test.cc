@@ -10,158 +10,17 @@
 #include <vector>
 
 #include "base/log.h"
-#include "broker/amqp/field_table.h"
+#include "broker/catalog/test_commands.h"
 
-namespace quorate::catalog {
+namespace quorate::catalog::test {
 namespace {
 
-using amqp::FieldValue;
-using amqp::Table;
-using Command = proto::TopologyCommand;
-using Names = std::vector<std::string>;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
-constexpr GroupId kShard{2};
-
-QueueRef Ref(uint64_t id) { return {kShard, QueueId(id)}; }
-
-Table One(std::string_view name, std::string_view value) {
-  return Table().Set(name, FieldValue::String(value));
-}
-
-Command DeclareQueue(const std::string& name, QueueRef ref, const Table& arguments = {}) {
-  Command command;
-  proto::QueueDefinition& queue = *command.mutable_declare_queue();
-  queue.set_vhost("/");
-  queue.set_name(name);
-  queue.set_durable(true);
-  queue.set_arguments(arguments.bytes());
-  *queue.mutable_address() = ToProto(ref);
-  return command;
-}
-
-Command Exclusive(Command command, const Owner& owner) {
-  *command.mutable_declare_queue()->mutable_owner() = ToProto(owner);
-  return command;
-}
-
-Command RemoveQueue(QueueRef ref) {
-  Command command;
-  *command.mutable_remove_queue() = ToProto(ref);
-  return command;
-}
-
-Command DeclareExchange(const std::string& name, const std::string& type = "direct",
-                        const Table& arguments = {}) {
-  Command command;
-  proto::ExchangeDefinition& exchange = *command.mutable_declare_exchange();
-  exchange.set_vhost("/");
-  exchange.set_name(name);
-  exchange.set_type(type);
-  exchange.set_arguments(arguments.bytes());
-  return command;
-}
-
-Command DeclareDelayed(const std::string& name, QueueRef hidden) {
-  Command command = DeclareExchange(name, "x-delayed-message", One("x-delayed-type", "direct"));
-  *command.mutable_declare_exchange()->mutable_delayed_queue() = ToProto(hidden);
-  return command;
-}
-
-Command AutoDelete(Command command) {
-  command.mutable_declare_exchange()->set_auto_delete(true);
-  return command;
-}
-
-Command DeleteExchange(const std::string& name, bool if_unused = false) {
-  Command command;
-  command.mutable_delete_exchange()->set_vhost("/");
-  command.mutable_delete_exchange()->set_name(name);
-  command.mutable_delete_exchange()->set_if_unused(if_unused);
-  return command;
-}
-
-Command Bind(const std::string& source, const std::string& queue, const std::string& key = "",
-             const Table& arguments = {}) {
-  Command command;
-  proto::BindingDefinition& binding = *command.mutable_bind();
-  binding.set_vhost("/");
-  binding.set_source(source);
-  binding.set_destination(queue);
-  binding.set_routing_key(key);
-  binding.set_arguments(arguments.bytes());
-  return command;
-}
-
-Command BindExchange(const std::string& source, const std::string& destination,
-                     const std::string& key = "") {
-  Command command = Bind(source, destination, key);
-  command.mutable_bind()->set_to_exchange(true);
-  return command;
-}
-
-Command Undo(const Command& bind) {
-  Command command;
-  *command.mutable_unbind() = bind.bind();
-  return command;
-}
-
-// A hidden queue shows as "".
-Names NamesOf(const Topology& topology, std::span<const QueueRef> queues) {
-  Names names;
-  for (const QueueRef ref : queues) names.push_back(topology.FindQueue(ref)->name);
-  return names;
-}
-
-Names RouteIn(const Topology& topology, const std::string& exchange,
-              const routing::Envelope& envelope) {
-  RouteScratch scratch;
-  return NamesOf(topology,
-                 topology.Route(*topology.FindExchange("/", exchange), envelope, scratch));
-}
-
-class TopologyTest : public ::testing::Test {
- protected:
-  void Change(const Command& command) {
-    const proto::TopologyResult result = topology_.Apply(command);
-    ASSERT_EQ(result.text(), "");
-    ASSERT_TRUE(result.changed());
-  }
-
-  // Applies a command that must leave the state alone.
-  proto::TopologyResult NoChange(const Command& command) {
-    const std::vector<StateRecord> before = topology_.Records();
-    proto::TopologyResult result = topology_.Apply(command);
-    EXPECT_FALSE(result.changed());
-    EXPECT_EQ(topology_.Records(), before);
-    return result;
-  }
-
-  // Their ids count from 1.
-  void Queues(const Names& names) {
-    for (size_t i = 0; i < names.size(); ++i) Change(DeclareQueue(names[i], Ref(i + 1)));
-  }
-
-  bool HasExchange(const std::string& name) { return topology_.FindExchange("/", name) != nullptr; }
-
-  Names Route(const std::string& exchange, const std::string& key = "") {
-    return RouteIn(topology_, exchange, {.routing_key = key});
-  }
-
-  Names RouteDue(QueueRef hidden, const std::string& key) {
-    RouteScratch scratch;
-    return NamesOf(topology_,
-                   topology_.RouteDue(hidden, {.routing_key = key, .delayed = true}, scratch));
-  }
-
-  Topology topology_;
-};
-
-TEST_F(TopologyTest, StandardExchangesNeedNoRecordsAndCannotBeChanged) {
+TEST_F(TopologyTest, StandardExchangesCannotBeChanged) {
   EXPECT_TRUE(HasExchange("amq.topic"));
-  EXPECT_THAT(topology_.Records(), IsEmpty());
   Queues({"q"});
   for (const Command& command :
        {DeleteExchange("amq.topic"), DeleteExchange(""), DeclareExchange("amq.new"),
@@ -284,7 +143,7 @@ TEST_F(TopologyTest, LongChainOfAutoDeleteExchangesRoutesAndGoesWithItsQueue) {
   }
   EXPECT_THAT(Route(Text(kLength)), ElementsAre("q"));
   Change(RemoveQueue(Ref(1)));
-  EXPECT_THAT(topology_.Records(), IsEmpty());
+  EXPECT_EQ(topology_.Records(), Topology().Records());
   EXPECT_EQ(topology_.Hash(), Topology().Hash());
 }
 
@@ -319,24 +178,24 @@ TEST_F(TopologyTest, DeletedDelayedExchangeLeavesItsMessagesToNoSuccessor) {
   Queues({"q"});
   Change(DeclareDelayed("x", Ref(8)));
   EXPECT_EQ(FromProto(NoChange(DeclareDelayed("x", Ref(7))).queue()), Ref(8));
-  EXPECT_THAT(topology_.DoomedQueues(), IsEmpty());
+  EXPECT_THAT(topology_.DoomedQueues(kShard, 100), IsEmpty());
 
   Change(DeleteExchange("x"));
   Change(DeclareDelayed("x", Ref(9)));
   Change(Bind("x", "q", "key"));
   EXPECT_THAT(RouteDue(Ref(8), "key"), IsEmpty());
-  EXPECT_THAT(topology_.DoomedQueues(), ElementsAre(Ref(8)));
+  EXPECT_THAT(topology_.DoomedQueues(kShard, 100), ElementsAre(Ref(8)));
 
   Change(RemoveQueue(Ref(8)));
-  EXPECT_THAT(topology_.DoomedQueues(), IsEmpty());
+  EXPECT_THAT(topology_.DoomedQueues(kShard, 100), IsEmpty());
   EXPECT_TRUE(HasExchange("x"));
 }
 
 TEST_F(TopologyTest, DelayedExchangeGoesWithItsHiddenQueue) {
   Change(DeclareDelayed("x", Ref(8)));
   Change(RemoveQueue(Ref(8)));
-  EXPECT_THAT(topology_.Records(), IsEmpty());
-  EXPECT_THAT(topology_.DoomedQueues(), IsEmpty());
+  EXPECT_EQ(topology_.Records(), Topology().Records());
+  EXPECT_THAT(topology_.DoomedQueues(kShard, 100), IsEmpty());
 }
 
 TEST_F(TopologyTest, EndedIncarnationTakesOnlyItsOwnLocalQueues) {
@@ -365,16 +224,17 @@ TEST_F(TopologyTest, DamagedRecordsAreReportedAndLeaveTheStateAlone) {
   Queues({"q"});
   Change(DeclareDelayed("x", Ref(8)));
   Change(Bind("x", "q"));
-  // By key: the binding, the exchange, the queue, the hidden queue.
   const std::vector<StateRecord> sound = topology_.Records();
-  ASSERT_EQ(sound.size(), 4);
+  // Those four, the header, and "/" with its guest and the guest's rights.
+  ASSERT_EQ(sound.size(), 8);
 
   std::vector<std::vector<StateRecord>> damaged;
   for (size_t i = 0; i < sound.size(); ++i) {
     damaged.emplace_back(sound)[i].value = "\xff";
-    damaged.emplace_back(sound).push_back(sound[i]);
+    if (sound[i].key.starts_with("tq")) damaged.emplace_back(sound).push_back(sound[i]);
     damaged.emplace_back(sound)[i].key = "t?";
-    if (i > 0) damaged.emplace_back(sound)[i].value.reset();
+    const bool is_referred_to = std::string_view("eqvu").find(sound[i].key[1]) != std::string::npos;
+    if (is_referred_to) damaged.emplace_back(sound)[i].value.reset();
   }
   for (const std::vector<StateRecord>& records : damaged) {
     EXPECT_EQ(topology_.Load(records).code(), absl::StatusCode::kDataLoss);
@@ -384,8 +244,29 @@ TEST_F(TopologyTest, DamagedRecordsAreReportedAndLeaveTheStateAlone) {
 
 constexpr uint64_t kRandomNames = 5;
 
+Command RandomAdministration(std::mt19937_64& random) {
+  const std::string name = Text(random() % 3);
+  const std::string pattern = Text("[0-", random() % kRandomNames, "]|amq");
+  const auto number = static_cast<int64_t>(random() % 3);
+  const Command policy = PutPolicy(
+      name, pattern, random() % 2 == 0 ? One("max-length", number) : One("alternate-exchange", "1"),
+      number);
+  const Command ceiling = AsOperator(PutPolicy(name, pattern, One("max-length", number)));
+  const Command grant = random() % 2 == 0 ? Grant(name, pattern) : GrantTopic(name, pattern, name);
+  const std::vector<Command> commands = {policy,        policy,
+                                         Undo(policy),  ceiling,
+                                         Undo(ceiling), grant,
+                                         grant,         Undo(grant),
+                                         PutUser(name), DeleteUser(name),
+                                         PutVhost("/"), LimitVhost("max-queues", number + 3)};
+  return commands[random() % commands.size()];
+}
+
 // Names are few, so that commands collide.
 Command RandomCommand(std::mt19937_64& random) {
+  if (random() % 200 == 0) return DeleteVhost("/");
+  if (random() % 20 == 0) return PutVhost("/");
+  if (random() % 4 == 0) return RandomAdministration(random);
   const std::string first = Text(random() % kRandomNames);
   const std::string second = Text(random() % kRandomNames);
   const std::string key = Text(1 + (random() % 2));
@@ -412,7 +293,15 @@ Command RandomCommand(std::mt19937_64& random) {
 void ExpectSame(const Topology& left, const Topology& right) {
   EXPECT_EQ(left.Records(), right.Records());
   EXPECT_EQ(left.Hash(), right.Hash());
-  EXPECT_EQ(left.DoomedQueues(), right.DoomedQueues());
+  EXPECT_EQ(left.DoomedQueues(kShard, 100), right.DoomedQueues(kShard, 100));
+  for (const Exchange* exchange : left.Exchanges("/")) {
+    EXPECT_EQ(exchange->policies, right.FindExchange("/", exchange->name)->policies);
+  }
+  // Policies are applied one change at a time, which must end as applying them afresh does.
+  for (const Queue* queue : left.Queues("/")) {
+    EXPECT_EQ(left.ConfigOf(*queue).SerializeAsString(),
+              right.ConfigOf(DeclareQueue(queue->name, {}).declare_queue()).SerializeAsString());
+  }
   for (uint64_t i = 0; i < kRandomNames; ++i) {
     if (left.FindExchange("/", Text(i)) == nullptr) continue;
     for (const routing::Envelope& envelope :
@@ -454,4 +343,4 @@ TEST(TopologyRandomTest, ReplicaThatKeepsRestartingFromItsChangesStaysEqual) {
 }
 
 }  // namespace
-}  // namespace quorate::catalog
+}  // namespace quorate::catalog::test

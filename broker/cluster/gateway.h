@@ -66,7 +66,7 @@ class GatewayObserver {
  public:
   virtual ~GatewayObserver() = default;
 
-  // serving() or alarm() has changed.
+  // serving(), alarm() or the topology's access_revision() has changed.
   virtual void OnStateChanged() = 0;
 
   // The stream has ended, and every consumer, local queue and pending callback with it: none of

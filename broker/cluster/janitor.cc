@@ -8,6 +8,9 @@
 namespace quorate::cluster {
 namespace {
 
+// Deleted in one entry.
+constexpr size_t kMaxDoomed = 256;
+
 proto::ShardCommand DeleteCommand(QueueId queue) {
   proto::ShardCommand command;
   command.mutable_delete_queue()->set_queue(queue.value());
@@ -35,8 +38,8 @@ void Janitor::Tick(Group& group) {
   queue::BatchBuilder batch;
   AddTimers(batch);
   AddEndedIncarnations(batch);
-  for (const QueueRef doomed : context_.catalog.topology().DoomedQueues()) {
-    if (doomed.shard == group.id() && shard_.Contains(doomed.id)) {
+  for (const QueueRef doomed : context_.catalog.topology().DoomedQueues(group.id(), kMaxDoomed)) {
+    if (shard_.Contains(doomed.id)) {
       batch.AddCommand(DeleteCommand(doomed.id));
     }
   }

@@ -6,7 +6,6 @@
 
 #include "base/log.h"
 #include "broker/catalog/catalog.h"
-#include "broker/catalog/queue_arguments.h"
 #include "broker/catalog/roster.h"
 #include "broker/cluster/context.h"
 #include "broker/cluster/stored_state.h"
@@ -59,19 +58,7 @@ proto::Roster RosterOfOne(const proto::Roster& old, const proto::Identity& ident
 SharedBytes RecreationOf(const catalog::Topology& topology, const catalog::Queue& queue) {
   proto::ShardCommand command;
   command.mutable_create_queue()->set_queue(queue.ref.id.value());
-  proto::QueueConfig& config = *command.mutable_create_queue()->mutable_config();
-  if (queue.hidden()) {
-    const catalog::Exchange* exchange = topology.FindDelayedExchange(queue.ref);
-    config = catalog::DelayedQueueConfig(queue.vhost, exchange != nullptr ? exchange->name : "");
-  } else {
-    proto::QueueDefinition definition;
-    definition.set_vhost(std::string(queue.vhost));
-    definition.set_name(queue.name);
-    definition.set_durable(queue.durable);
-    definition.set_auto_delete(queue.auto_delete);
-    definition.set_arguments(queue.arguments);
-    config = catalog::ReadQueueSettings(definition).config;
-  }
+  *command.mutable_create_queue()->mutable_config() = topology.ConfigOf(queue);
   return queue::BatchOf(std::move(command));
 }
 

@@ -35,7 +35,9 @@ void StreamGateway::NoticeServing() {
   const bool was_serving = std::exchange(shared_.serving, serving());
   const bool alarm_changed = announced_alarm_ != context_.standing.alarm;
   const bool has_resumed = shared_.serving && std::exchange(lapse_was_seen_, false);
-  if (was_serving == shared_.serving && !has_resumed && !alarm_changed) return;
+  const uint64_t access = topology().access_revision();
+  const bool access_changed = std::exchange(announced_access_, access) != access;
+  if (was_serving == shared_.serving && !has_resumed && !alarm_changed && !access_changed) return;
   announced_alarm_ = context_.standing.alarm;
   TickClients();
   if (observer_ != nullptr) observer_->OnStateChanged();

@@ -88,6 +88,7 @@ class StreamGateway final : public Gateway {
   ShardClient::Shared shared_;
   std::unique_ptr<Session> session_;
   std::string announced_alarm_;
+  uint64_t announced_access_ = 0;
   mutable bool lapse_was_seen_ = false;
   ConsumerId last_consumer_;
   std::vector<QueueRef> sorted_queues_;

@@ -15,16 +15,10 @@
 namespace quorate::cluster {
 namespace {
 
+using catalog::CleanName;
 using catalog::Queue;
 using catalog::Resource;
 using proto::ShardReply;
-
-// RabbitMQ drops line breaks from the names in declarations, deletions and bindings.
-std::string CleanName(std::string_view name) {
-  std::string clean(name);
-  std::erase_if(clean, [](char c) { return c == '\n' || c == '\r'; });
-  return clean;
-}
 
 std::string NewQueueName(Gateway& gateway) {
   std::string random;
@@ -34,7 +28,7 @@ std::string NewQueueName(Gateway& gateway) {
 }
 
 AdminResult ResultOf(const proto::TopologyResult& result) {
-  if (result.code() == 0) return {};
+  if (result.code() == 0) return {.changed = result.changed(), .created = result.created()};
   amqp::Error error(static_cast<amqp::ReplyCode>(result.code()), "");
   error.text = result.text();
   return {std::move(error)};
@@ -128,6 +122,8 @@ void TopologyAdmin::Inspect(std::string vhost, std::string name, uint64_t connec
 
 void TopologyAdmin::Declare(proto::QueueDefinition definition, Callback done) {
   const Queue* queue = gateway_.topology().FindQueue(definition.vhost(), definition.name());
+  catalog::AddDefaultQueueType(gateway_.topology().FindVhost(definition.vhost()), queue,
+                               definition);
   if (queue == nullptr) {
     Create(std::move(definition), std::move(done));
     return;
@@ -161,21 +157,21 @@ void TopologyAdmin::Redeclare(const Queue& queue, catalog::Refusal refusal, Call
 }
 
 void TopologyAdmin::Create(proto::QueueDefinition definition, Callback done) {
-  catalog::QueueSettings settings = catalog::ReadQueueSettings(definition);
-  if (settings.refusal) {
-    Answer({std::move(settings.refusal)}, std::move(done));
+  if (catalog::Refusal refusal = catalog::ReadQueueSettings(definition).refusal) {
+    Answer({std::move(refusal)}, std::move(done));
     return;
   }
   const bool replicated = definition.durable();
   proto::TopologyCommand command;
   *command.mutable_declare_queue() = definition;
-  Install(replicated, std::move(settings.config), std::move(command),
+  proto::QueueConfig config = gateway_.topology().ConfigOf(definition);
+  Install(replicated, std::move(config), std::move(command),
           [this, definition = std::move(definition),
            done = std::move(done)](const proto::TopologyResult& result) mutable {
             if (result.code() != 0) {
               done(ResultOf(result));
             } else if (result.changed()) {
-              done({.queue = definition.name()});
+              done({.queue = definition.name(), .changed = true, .created = true});
             } else {
               // Another declaration won the name, which makes this one a redeclaration.
               Declare(std::move(definition), std::move(done));
@@ -249,7 +245,8 @@ void TopologyAdmin::DeleteQueue(std::string_view vhost, std::string_view name,
                   } else if (reply.status() == ShardReply::NOT_EMPTY) {
                     done({catalog::PreconditionFailed(subject + " not empty")});
                   } else {
-                    FinishRemoval(ref, Later({.messages = reply.messages()}, std::move(done)));
+                    FinishRemoval(ref, Later({.messages = reply.messages(), .changed = true},
+                                             std::move(done)));
                   }
                 });
 }

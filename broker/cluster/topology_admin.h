@@ -26,6 +26,10 @@ struct AdminResult {
   // Ready messages in a declared queue, or those that a purge or a delete removed.
   uint64_t messages = 0;
   uint64_t consumers = 0;
+  // False if all was as requested already: after a deletion, if there was nothing to delete.
+  bool changed = false;
+  // Nothing had that name before.
+  bool created = false;
 };
 
 // Declares, deletes and binds, in as many steps as that takes in the shards and the catalog.
@@ -84,6 +88,11 @@ class TopologyAdmin {
   void Bind(proto::BindingDefinition binding, uint64_t connection, Callback done);
   void Unbind(proto::BindingDefinition binding, uint64_t connection, Callback done);
 
+  // For the commands about virtual hosts, users, rights, limits, policies and parameters. Writes an
+  // entry only if the command changes something. The error is 404 if the command refers to a user
+  // or a virtual host that does not exist, and 406 if it is invalid.
+  void Change(proto::TopologyCommand command, Callback done);
+
  private:
   // A connection's declarations of exclusive queues that have not ended yet.
   struct Declaring {
@@ -110,8 +119,6 @@ class TopologyAdmin {
   void ChangeBinding(proto::BindingDefinition binding, bool bind, uint64_t connection,
                      Callback done);
 
-  // Writes an entry only if the command changes something.
-  void Change(proto::TopologyCommand command, Callback done);
   // Answers once every node has the topology on which the answer rests.
   void Answer(AdminResult result, Callback done);
 

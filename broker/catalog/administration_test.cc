@@ -1,0 +1,160 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <string>
+
+#include "broker/catalog/test_commands.h"
+
+namespace quorate::catalog::test {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+Command FirstAdministrator(const std::string& name) {
+  Command command;
+  command.mutable_set_first_administrator()->mutable_user()->set_name(name);
+  return command;
+}
+
+class AdministrationTest : public TopologyTest {
+ protected:
+  bool MayRead(const std::string& user, const std::string& name) {
+    return topology_.FindUser(user)->FindPermission("/")->Allows(Right::kRead, name);
+  }
+
+  proto::QueueConfig Config(const std::string& queue) {
+    return topology_.ConfigOf(*topology_.FindQueue("/", queue));
+  }
+};
+
+TEST_F(AdministrationTest, NewClusterHasGuestUntilTheFirstAdministratorReplacesIt) {
+  EXPECT_TRUE(auth::Matches("guest", topology_.FindUser("guest")->password));
+  Change(FirstAdministrator("root"));
+  EXPECT_EQ(topology_.FindUser("guest"), nullptr);
+  EXPECT_TRUE(topology_.FindUser("root")->HasTag(kAdministratorTag));
+  EXPECT_TRUE(MayRead("root", "anything"));
+
+  Change(DeleteUser("root"));
+  ASSERT_EQ(topology_.Load(topology_.Records()), absl::OkStatus());
+  EXPECT_EQ(NoChange(FirstAdministrator("root")).code(), 0);
+  EXPECT_THAT(topology_.Users(), IsEmpty());
+}
+
+TEST_F(AdministrationTest, ChangingTagsKeepsPasswordRightsAndSerial) {
+  const User before = *topology_.FindUser("guest");
+  EXPECT_FALSE(topology_.Preview(PutUser("guest")).created());
+  Change(PutUser("guest"));
+  const User& after = *topology_.FindUser("guest");
+  EXPECT_THAT(after.tags, IsEmpty());
+  EXPECT_EQ(after.password, before.password);
+  EXPECT_EQ(after.serial, before.serial);
+  EXPECT_TRUE(MayRead("guest", "q"));
+}
+
+TEST_F(AdministrationTest, RecreatedUserIsAnotherUser) {
+  const uint64_t serial = topology_.FindUser("guest")->serial;
+  const uint64_t revision = topology_.access_revision();
+  Change(DeleteUser("guest"));
+  Change(PutUser("guest"));
+  EXPECT_NE(topology_.FindUser("guest")->serial, serial);
+  EXPECT_EQ(topology_.FindUser("guest")->FindPermission("/"), nullptr);
+  EXPECT_NE(topology_.access_revision(), revision);
+}
+
+TEST_F(AdministrationTest, BadAccessCommandsAreRefusedByName) {
+  Command bad_hash = PutUser("u");
+  bad_hash.mutable_put_user()->set_password_hash("not base64!");
+  EXPECT_EQ(NoChange(bad_hash).code(), 406);
+  EXPECT_EQ(NoChange(PutUser("")).code(), 406);
+  EXPECT_EQ(NoChange(PutVhost(std::string(256, 'v'))).code(), 406);
+  EXPECT_THAT(NoChange(Grant("absent", "")).text(), HasSubstr("no user 'absent'"));
+  EXPECT_THAT(NoChange(Grant("guest", "(")).text(), HasSubstr("'read': invalid regular"));
+  EXPECT_THAT(NoChange(LimitVhost("max-channels", 1)).text(), HasSubstr("unknown limit"));
+}
+
+TEST_F(AdministrationTest, UserNameStaysTextInATopicPattern) {
+  Change(PutUser("a.b"));
+  Change(GrantTopic("a.b", "amq.topic", "^{username}$"));
+  const Permission& keys = topology_.FindUser("a.b")->FindTopicPermission("/", "amq.topic")->keys;
+  EXPECT_TRUE(keys.Allows(Right::kRead, "a.b"));
+  EXPECT_FALSE(keys.Allows(Right::kRead, "axb"));
+  EXPECT_FALSE(keys.Allows(Right::kWrite, "a.b"));
+}
+
+TEST_F(AdministrationTest, DeletingAVhostDoomsItsQueuesAndLeavesNothingToItsSuccessor) {
+  const Owner owner{{Incarnation(1), 0}, 1};
+  Change(Exclusive(DeclareQueue("q", Ref(1)), owner));
+  Change(DeclareDelayed("later", Ref(2)));
+  Change(Bind("amq.fanout", "q"));
+  Change(PutPolicy("cap", "", One("max-length", 1)));
+  Change(DeleteVhost("/"));
+  ASSERT_EQ(topology_.Load(topology_.Records()), absl::OkStatus());
+  EXPECT_THAT(topology_.DoomedQueues(kShard, 10), ElementsAre(Ref(1), Ref(2)));
+  EXPECT_THAT(topology_.QueuesOf(owner), IsEmpty());
+
+  Change(PutVhost("/"));
+  EXPECT_THAT(topology_.Bindings("/"), IsEmpty());
+  EXPECT_THAT(topology_.Policies(PolicyKind::kUser, "/"), IsEmpty());
+  EXPECT_EQ(topology_.FindUser("guest")->FindPermission("/"), nullptr);
+  Change(DeclareQueue("q", Ref(3)));
+  Change(RemoveQueue(Ref(1)));
+  EXPECT_EQ(topology_.FindQueue("/", "q")->ref, Ref(3));
+}
+
+TEST_F(AdministrationTest, QueueLimitRefusesOnlyNewQueues) {
+  Change(LimitVhost("max-queues", 1));
+  Queues({"q"});
+  EXPECT_THAT(NoChange(DeclareQueue("other", Ref(2))).text(), HasSubstr("queue limit"));
+  EXPECT_EQ(NoChange(DeclareQueue("q", Ref(2))).code(), 0);
+  Change(LimitVhost("max-queues", -1));
+  Change(DeclareQueue("other", Ref(2)));
+}
+
+TEST_F(AdministrationTest, HighestPriorityAndThenFirstNameWins) {
+  Queues({"q"});
+  Change(PutPolicy("b", "q", One("max-length", 2)));
+  Change(PutPolicy("c", "q", One("max-length", 3)));
+  EXPECT_EQ(Config("q").max_length(), 2);
+  const Command high = PutPolicy("d", "q", One("message-ttl", 4), 1);
+  Change(high);
+  EXPECT_FALSE(Config("q").has_max_length());
+  Change(Undo(high));
+  EXPECT_EQ(Config("q").max_length(), 2);
+}
+
+TEST_F(AdministrationTest, SmallestLimitWinsAndNegativeMeansNone) {
+  Change(DeclareQueue("q", Ref(1), One("x-delivery-limit", -1)));
+  Change(DeclareQueue("tight", Ref(2), One("x-delivery-limit", 1)));
+  Change(PutPolicy("p", "", One("delivery-limit", 9)));
+  EXPECT_EQ(topology_.FindQueue("/", "q")->delivery_limit, 9);
+  Change(AsOperator(PutPolicy("p", "", One("delivery-limit", 5))));
+  EXPECT_EQ(Config("q").delivery_limit(), 5);
+  EXPECT_EQ(Config("tight").delivery_limit(), 1);
+}
+
+TEST_F(AdministrationTest, PolicyGivesAnAlternateUnlessAnArgumentDoes) {
+  Queues({"by-policy", "by-argument"});
+  Change(Bind("amq.fanout", "by-policy"));
+  Change(Bind("amq.topic", "by-argument", "#"));
+  Change(DeclareExchange("x", "direct", One("alternate-exchange", "amq.topic")));
+  Change(PutPolicy("p", "", One("alternate-exchange", "amq.fanout")));
+  EXPECT_THAT(Route("amq.direct"), ElementsAre("by-policy"));
+  EXPECT_THAT(Route("x"), ElementsAre("by-argument"));
+  EXPECT_THAT(Route(""), IsEmpty());
+}
+
+TEST_F(AdministrationTest, BadPoliciesAreRefusedByKey) {
+  const auto reason = [&](const Command& command) { return NoChange(command).text(); };
+  EXPECT_THAT(reason(PutPolicy("p", "", One("max-lenght", 1))), HasSubstr("'max-lenght'"));
+  EXPECT_THAT(reason(PutPolicy("p", "", One("message-ttl", -1))), HasSubstr("'message-ttl'"));
+  EXPECT_THAT(reason(PutPolicy("p", "", One("max-age", "1D"))), HasSubstr("streams"));
+  EXPECT_THAT(reason(PutPolicy("p", "", {})), HasSubstr("empty"));
+  EXPECT_THAT(reason(AsOperator(PutPolicy("p", "", One("dead-letter-exchange", "x")))),
+              HasSubstr("operator policies"));
+  Change(PutPolicy("p", "", One("ha-mode", "all")));
+}
+
+}  // namespace
+}  // namespace quorate::catalog::test

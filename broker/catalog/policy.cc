@@ -1,0 +1,238 @@
+#include "broker/catalog/policy.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <tuple>
+
+#include "base/log.h"
+#include "broker/amqp/field_table.h"
+#include "broker/catalog/arguments.h"
+#include "broker/catalog/queue_arguments.h"
+
+namespace quorate::catalog {
+namespace {
+
+constexpr size_t kMaxDefinitionSize = 16 << 10;
+
+struct Key {
+  enum Use {
+    // Stands for the queue argument "x-<name>".
+    kSetting,
+    // The same, but of two values the smaller counts. An operator policy may have it.
+    kLimit,
+    kExchangeSetting,
+    kIdle,
+  };
+
+  std::string_view name;
+  Use use = kSetting;
+  std::string_view why_idle;
+};
+
+constexpr std::string_view kReplicated = "every durable queue is replicated";
+constexpr std::string_view kPlaced = "the cluster places and balances queues itself";
+constexpr std::string_view kPaged = "every queue keeps its backlog on disk";
+constexpr std::string_view kNoFederation = "federation is not implemented";
+constexpr std::string_view kNoStreams = "streams are not implemented";
+
+constexpr auto kKeys = std::to_array<Key>({
+    {"message-ttl", Key::kLimit},
+    {"expires", Key::kLimit},
+    {"max-length", Key::kLimit},
+    {"max-length-bytes", Key::kLimit},
+    {"delivery-limit", Key::kLimit},
+    {"overflow"},
+    {"dead-letter-exchange"},
+    {"dead-letter-routing-key"},
+    {"dead-letter-strategy"},
+    {"consumer-timeout"},
+    {"delayed-retry-type"},
+    {"delayed-retry-min"},
+    {"delayed-retry-max"},
+    {"alternate-exchange", Key::kExchangeSetting},
+    {"ha-mode", Key::kIdle, kReplicated},
+    {"ha-params", Key::kIdle, kReplicated},
+    {"ha-sync-mode", Key::kIdle, kReplicated},
+    {"ha-sync-batch-size", Key::kIdle, kReplicated},
+    {"ha-promote-on-shutdown", Key::kIdle, kReplicated},
+    {"ha-promote-on-failure", Key::kIdle, kReplicated},
+    {"target-group-size", Key::kIdle, kPlaced},
+    {"queue-leader-locator", Key::kIdle, kPlaced},
+    {"queue-master-locator", Key::kIdle, kPlaced},
+    {"queue-mode", Key::kIdle, kPaged},
+    {"queue-version", Key::kIdle, kPaged},
+    {"max-in-memory-length", Key::kIdle, kPaged},
+    {"max-in-memory-bytes", Key::kIdle, kPaged},
+});
+
+constexpr auto kUnimplementedKeys = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"federation-upstream", kNoFederation},
+    {"federation-upstream-set", kNoFederation},
+    {"federation-upstream-pattern", kNoFederation},
+    {"max-age", kNoStreams},
+    {"stream-max-segment-size-bytes", kNoStreams},
+    {"stream-filter-size-bytes", kNoStreams},
+    {"initial-cluster-size", kNoStreams},
+    {"consumer-disconnected-timeout", "it is not implemented"},
+});
+
+const Key* FindKey(std::string_view name) {
+  const auto* found = std::ranges::find(kKeys, name, &Key::name);
+  return found == kKeys.end() ? nullptr : found;
+}
+
+bool HasUse(std::string_view name, Key::Use use) {
+  const Key* key = FindKey(name);
+  return key != nullptr && key->use == use;
+}
+
+// A negative limit is none, which makes it the largest.
+bool IsSmaller(amqp::FieldView a, amqp::FieldView b) {
+  return static_cast<uint64_t>(a.AsInteger().value_or(-1)) <
+         static_cast<uint64_t>(b.AsInteger().value_or(-1));
+}
+
+void CheckKey(std::string_view name, PolicyKind kind, ArgumentReader& reader) {
+  const Key* key = FindKey(name);
+  if (key == nullptr) {
+    const std::string_view why = WhyPolicyKeyIsUnimplemented(name);
+    reader.Refuse(name, why.empty() ? "not a recognised policy setting" : why);
+  } else if (kind == PolicyKind::kOperator && key->use != Key::kLimit && key->use != Key::kIdle &&
+             name != "overflow") {
+    reader.Refuse(name, "not a setting of operator policies");
+  } else if (key->use == Key::kExchangeSetting) {
+    reader.Name(name);
+  }
+}
+
+bool Covers(std::string_view apply_to, PolicyTarget::Kind kind) {
+  if (apply_to == "all") return true;
+  if (kind == PolicyTarget::Kind::kExchange) return apply_to == "exchanges";
+  return apply_to == "queues" ||
+         apply_to ==
+             (kind == PolicyTarget::Kind::kQuorumQueue ? "quorum_queues" : "classic_queues");
+}
+
+bool Beats(const Policy& challenger, const Policy* holder, PolicyTarget target) {
+  if (holder != nullptr &&
+      std::tie(challenger.priority, holder->name) <= std::tie(holder->priority, challenger.name)) {
+    return false;
+  }
+  if (target.kind == PolicyTarget::Kind::kExchange && challenger.kind == PolicyKind::kOperator) {
+    return false;
+  }
+  return Covers(challenger.apply_to, target.kind) && challenger.pattern.Matches(target.name);
+}
+
+AppliedPolicies Merge(const Policy* policy, const Policy* ceiling) {
+  AppliedPolicies applied;
+  amqp::Table definition;
+  if (policy != nullptr) {
+    applied.policy = policy->name;
+    definition = amqp::Table(amqp::TableView(policy->definition));
+  }
+  if (ceiling != nullptr) {
+    applied.operator_policy = ceiling->name;
+    for (const auto& [name, value] : amqp::TableView(ceiling->definition)) {
+      const auto own = definition.view().Find(name);
+      if (!own || !HasUse(name, Key::kLimit) || IsSmaller(value, *own)) definition.Set(name, value);
+    }
+  }
+  applied.definition = definition.view().Canonical();
+  return applied;
+}
+
+}  // namespace
+
+Refusal CheckPolicy(const proto::PolicyDefinition& definition) {
+  const Resource resource{definition.is_operator() ? "operator policy" : "policy",
+                          definition.vhost(), definition.name()};
+  const auto invalid = [&](std::string_view reason) {
+    return PreconditionFailed(Text("invalid ", resource.ToText(), ": ", reason));
+  };
+  if (const auto pattern = auth::Pattern::Compile(definition.pattern()); !pattern.ok()) {
+    return invalid(FromAbsl(pattern.status().message()));
+  }
+  constexpr auto kTargets = std::to_array<std::string_view>(
+      {"", "all", "exchanges", "queues", "classic_queues", "quorum_queues", "streams"});
+  if (std::ranges::find(kTargets, definition.apply_to()) == kTargets.end()) {
+    return invalid(Text("apply-to '", definition.apply_to(),
+                        "' is not one of all, exchanges, queues, classic_queues, quorum_queues"));
+  }
+  if (definition.definition().empty()) return invalid("its definition is empty");
+  if (definition.definition().size() > kMaxDefinitionSize) {
+    return invalid(Text("its definition is larger than ", kMaxDefinitionSize, " bytes"));
+  }
+  ArgumentReader reader(resource, definition.definition());
+  for (const amqp::TableEntry& entry : amqp::TableView(definition.definition())) {
+    CheckKey(entry.name, KindOf(definition), reader);
+  }
+  return reader.refusal() ? reader.refusal() : CheckPolicyValues(resource, definition.definition());
+}
+
+std::string_view WhyPolicyKeyIsIdle(std::string_view name) {
+  const Key* key = FindKey(name);
+  return key == nullptr ? "" : key->why_idle;
+}
+
+std::string_view WhyPolicyKeyIsUnimplemented(std::string_view name) {
+  for (const auto& [key, why] : kUnimplementedKeys) {
+    if (key == name) return why;
+  }
+  return "";
+}
+
+const Policy* PolicySet::Find(PolicyKind kind, std::string_view name) const {
+  const auto found = of(kind).find(name);
+  return found == of(kind).end() ? nullptr : &found->second;
+}
+
+const Policy* PolicySet::Choose(PolicyKind kind, PolicyTarget target) const {
+  const Policy* best = nullptr;
+  for (const auto& [name, policy] : of(kind)) {
+    if (Beats(policy, best, target)) best = &policy;
+  }
+  return best;
+}
+
+AppliedPolicies PolicySet::Apply(PolicyTarget target) const {
+  return Merge(Choose(PolicyKind::kUser, target), Choose(PolicyKind::kOperator, target));
+}
+
+AppliedPolicies PolicySet::Reapply(PolicyTarget target, const AppliedPolicies& before,
+                                   PolicyKind kind, std::string_view changed) const {
+  const std::string& holder = kind == PolicyKind::kUser ? before.policy : before.operator_policy;
+  const Policy* best = Find(kind, changed);
+  if (holder == changed) {
+    best = Choose(kind, target);
+  } else if (best == nullptr || !Beats(*best, Find(kind, holder), target)) {
+    return before;
+  }
+  return kind == PolicyKind::kUser
+             ? Merge(best, Find(PolicyKind::kOperator, before.operator_policy))
+             : Merge(Find(PolicyKind::kUser, before.policy), best);
+}
+
+Policy PolicyOf(const proto::PolicyDefinition& definition) {
+  return {.vhost = definition.vhost(),
+          .name = definition.name(),
+          .kind = KindOf(definition),
+          .pattern = auth::Pattern::Compile(definition.pattern()).value_or(auth::Pattern()),
+          .apply_to = definition.apply_to().empty() ? "all" : definition.apply_to(),
+          .priority = definition.priority(),
+          .definition = amqp::TableView(definition.definition()).Canonical()};
+}
+
+std::string EffectiveArguments(std::string_view arguments, std::string_view policy_definition) {
+  amqp::Table effective{amqp::TableView(arguments)};
+  for (const auto& [name, value] : amqp::TableView(policy_definition)) {
+    const bool is_limit = HasUse(name, Key::kLimit);
+    if (!is_limit && !HasUse(name, Key::kSetting)) continue;
+    const std::string argument = Text("x-", name);
+    const auto own = effective.view().Find(argument);
+    if (!own || (is_limit && IsSmaller(value, *own))) effective.Set(argument, value);
+  }
+  return effective.bytes();
+}
+
+}  // namespace quorate::catalog
