@@ -3,17 +3,26 @@
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
+#include <boost/asio/ssl/stream.hpp>
 #include <boost/asio/steady_timer.hpp>
+#include <boost/asio/write.hpp>
+#include <boost/beast/http/empty_body.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
+#include <array>
+#include <functional>
 #include <list>
+#include <sstream>
 #include <optional>
 #include <thread>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "base/log.h"
+#include "broker/management/responses.h"
+#include "broker/tls/server_context.h"
 
 namespace quorate::management {
 namespace {
@@ -24,123 +33,238 @@ using asio::ip::tcp;
 using boost::system::error_code;
 
 constexpr Duration kPauseAfterFailedAccept{100};
+constexpr size_t kReadBytes = 64 << 10;
 
 bool IsLoopback(const asio::ip::address& address) {
   if (!address.is_v6() || !address.to_v6().is_v4_mapped()) return address.is_loopback();
   return asio::ip::make_address_v4(asio::ip::v4_mapped, address.to_v6()).is_loopback();
 }
 
+// A socket, with or without TLS.
+class Stream {
+ public:
+  using executor_type = tcp::socket::executor_type;
+
+  Stream(tcp::socket socket, const tls::ServerContext* tls) : socket_(std::move(socket)) {
+    if (tls != nullptr) secure_.emplace(socket_, tls->NewSession().release());
+  }
+
+  tcp::socket& socket() { return socket_; }
+  executor_type get_executor() { return socket_.get_executor(); }
+
+  template <typename Handler>
+  void Handshake(Handler handler) {
+    if (!secure_) return handler(error_code());
+    secure_->async_handshake(asio::ssl::stream_base::server, std::move(handler));
+  }
+
+  template <typename Buffers, typename Handler>
+  void async_read_some(const Buffers& buffers, Handler&& handler) {
+    if (secure_) return secure_->async_read_some(buffers, std::forward<Handler>(handler));
+    socket_.async_read_some(buffers, std::forward<Handler>(handler));
+  }
+
+  template <typename Buffers, typename Handler>
+  void async_write_some(const Buffers& buffers, Handler&& handler) {
+    if (secure_) return secure_->async_write_some(buffers, std::forward<Handler>(handler));
+    socket_.async_write_some(buffers, std::forward<Handler>(handler));
+  }
+
+ private:
+  tcp::socket socket_;
+  std::optional<asio::ssl::stream<tcp::socket&>> secure_;
+};
+
 class Session;
 
 // What the sessions of one server share.
-struct Service {
+struct Shared {
   HttpLimits limits;
+  const tls::ServerContext* tls = nullptr;
   HttpHandler handler;
   // The open ones, by the time of their last request.
   std::list<Session*> sessions;
+  size_t arriving_bytes = 0;
 };
 
 class Session : public std::enable_shared_from_this<Session> {
  public:
-  Session(tcp::socket socket, Service& service)
-      : socket_(std::move(socket)),
-        timer_(socket_.get_executor()),
-        service_(service),
-        place_(service.sessions.insert(service.sessions.end(), this)) {}
+  Session(tcp::socket socket, Shared& shared)
+      : stream_(std::move(socket), shared.tls),
+        timer_(stream_.get_executor()),
+        shared_(shared),
+        place_(shared.sessions.insert(shared.sessions.end(), this)) {}
 
-  void Read() {
-    parser_.emplace();
-    parser_->body_limit(service_.limits.body_bytes);
+  void Start() {
+    error_code ignored;
+    std::ignore = stream_.socket().set_option(tcp::no_delay(true), ignored);
     SetDeadline();
-    http::async_read(
-        socket_, buffer_, *parser_,
-        [self = shared_from_this()](error_code error, size_t) { self->OnRead(error); });
+    stream_.Handshake(Then(&Session::ReadRequest));
   }
 
   void Close() {
-    if (!socket_.is_open()) return;
+    if (!is_open()) return;
     error_code ignored;
-    std::ignore = socket_.close(ignored);
+    std::ignore = stream_.socket().close(ignored);
     timer_.cancel();
-    service_.sessions.erase(place_);
+    CountArrived(0);
+    shared_.sessions.erase(place_);
   }
 
  private:
+  // The end of an operation on the stream. There is one such type, because each is slow to compile.
+  struct Continuation {
+    void operator()(error_code error, size_t /*bytes*/ = 0) const {
+      if (!session->is_open()) return;
+      error ? session->OnError(error) : std::invoke(step, session);
+    }
+
+    std::shared_ptr<Session> session;
+    void (Session::*step)();
+  };
+
+  Continuation Then(void (Session::*step)()) { return {shared_from_this(), step}; }
+  bool is_open() { return stream_.socket().is_open(); }
+
   void SetDeadline() {
-    timer_.expires_after(service_.limits.timeout);
+    timer_.expires_after(shared_.limits.timeout);
     timer_.async_wait([self = shared_from_this()](error_code cancelled) {
       if (!cancelled) self->Close();
     });
   }
 
-  void OnRead(error_code error) {
-    if (!socket_.is_open()) return;
-    if (error) {
-      RefuseOrClose(error);
-      return;
+  void CountArrived(size_t bytes) {
+    shared_.arriving_bytes += bytes - std::exchange(arrived_bytes_, bytes);
+  }
+
+  void ReadRequest() {
+    output_body_.clear();
+    output_body_.shrink_to_fit();
+    parser_.emplace();
+    parser_->header_limit(shared_.limits.header_bytes);
+    parser_->body_limit(shared_.limits.body_bytes);
+    head_ = false;
+    SetDeadline();
+    http::async_read_some(stream_, buffer_, *parser_, Then(&Session::OnHeader));
+  }
+
+  void OnHeader() {
+    if (parser_->is_done()) return Dispatch();
+    // A read takes only as much as there is room for.
+    buffer_.reserve(kReadBytes);
+    if (!boost::beast::iequals(parser_->get()[http::field::expect], "100-continue")) {
+      return ReadBody();
     }
-    service_.sessions.splice(service_.sessions.end(), service_.sessions, place_);
-    http::request<http::string_body>& parsed = parser_->get();
-    const bool head = parsed.method() == http::verb::head;
-    const tcp::endpoint peer = socket_.remote_endpoint(error);
-    const HttpRequest request{.method = head ? "GET" : std::string(parsed.method_string()),
-                              .target = std::string(parsed.target()),
-                              .authorization = std::string(parsed[http::field::authorization]),
-                              .body = std::move(parsed.body()),
-                              .from_loopback = !error && IsLoopback(peer.address())};
-    service_.handler(request, [self = shared_from_this(), executor = socket_.get_executor(), head,
-                               keep_alive = parsed.keep_alive()](HttpResponse response) mutable {
-      asio::post(executor, [self = std::move(self), response = std::move(response), head,
-                            keep_alive] { self->Write(response, head, keep_alive); });
+    output_header_ = "HTTP/1.1 100 Continue\r\n\r\n";
+    Flush(&Session::ReadBody);
+  }
+
+  void ReadBody() {
+    CountArrived(parser_->get().body().size());
+    if (arrived_bytes_ > kReadBytes && shared_.arriving_bytes > shared_.limits.arriving_bytes) {
+      return Refuse(Unavailable("too many large requests are arriving at once"));
+    }
+    if (parser_->is_done()) return Dispatch();
+    http::async_read_some(stream_, buffer_, *parser_, Then(&Session::ReadBody));
+  }
+
+  void Dispatch() {
+    timer_.cancel();
+    CountArrived(0);
+    shared_.sessions.splice(shared_.sessions.end(), shared_.sessions, place_);
+    http::request<http::string_body> parsed = parser_->release();
+    head_ = parsed.method() == http::verb::head;
+    keep_alive_ = parsed.keep_alive() && parsed.version() > 10;
+    error_code error;
+    const tcp::endpoint peer = stream_.socket().remote_endpoint(error);
+    HttpRequest request{.method = head_ ? "GET" : std::string(parsed.method_string()),
+                        .target = std::string(parsed.target()),
+                        .authorization = std::string(parsed[http::field::authorization]),
+                        .body = std::move(parsed.body()),
+                        .from_loopback = !error && IsLoopback(peer.address())};
+    for (const auto& field : parsed) {
+      request.headers.emplace_back(absl::AsciiStrToLower(std::string(field.name_string())),
+                                   field.value());
+    }
+    shared_.handler(std::move(request), [self = shared_from_this(), executor = stream_.get_executor()](
+                                            HttpResponse response) mutable {
+      asio::post(executor, [self = std::move(self), response = std::move(response)]() mutable {
+        if (self->is_open()) self->Write(std::move(response));
+      });
     });
   }
 
-  void RefuseOrClose(error_code error) {
-    const bool is_bad_request =
-        error.category() == error_code(http::error::bad_method).category() &&
-        error != http::error::end_of_stream;
-    if (!is_bad_request) {
+  void OnError(error_code error) {
+    const HttpLimits& limits = shared_.limits;
+    if (error == http::error::body_limit) {
+      Refuse(ErrorResponse(413, "payload_too_large",
+                           Text("the body is larger than ", limits.body_bytes, " bytes")));
+    } else if (error == http::error::header_limit || error == http::error::buffer_overflow) {
+      Refuse(ErrorResponse(431, "headers_too_large",
+                           Text("the headers are larger than ", limits.header_bytes, " bytes")));
+    } else if (error.category() == error_code(http::error::bad_method).category() &&
+               error != http::error::end_of_stream) {
+      Refuse(BadRequest(Text("not valid HTTP: ", error.message())));
+    } else {
       Close();
-      return;
     }
-    const unsigned status = error == http::error::body_limit     ? 413
-                            : error == http::error::header_limit ? 431
-                                                                 : 400;
-    Write({status, error.message() + "\n", "text/plain"}, /*head=*/false, /*keep_alive=*/false);
   }
 
-  void Write(const HttpResponse& response, bool head, bool keep_alive) {
-    if (!socket_.is_open()) return;
-    response_ = {};
-    response_.result(response.status);
-    response_.set(http::field::content_type, response.content_type);
-    for (const auto& [name, value] : response.headers) response_.set(name, value);
-    response_.keep_alive(keep_alive);
-    response_.content_length(response.body.size());
-    if (!head) response_.body() = response.body;
+  void Refuse(HttpResponse response) {
+    CountArrived(0);
+    parser_.reset();
+    keep_alive_ = false;
+    Write(std::move(response));
+  }
+
+  void Write(HttpResponse response) {
+    http::response<http::empty_body> header;
+    header.result(response.status);
+    if (header.result() != http::status::no_content) header.content_length(response.body.size());
+    if (!response.body.empty()) header.set(http::field::content_type, response.content_type);
+    header.set("X-Content-Type-Options", "nosniff");
+    header.set(http::field::cache_control, "no-store");
+    for (const auto& [name, value] : response.headers) header.set(name, value);
+    header.keep_alive(keep_alive_);
+    output_header_ = (std::ostringstream() << header.base()).str();
+    if (!head_) output_body_ = std::move(response.body);
     SetDeadline();
-    http::async_write(socket_, response_,
-                      [self = shared_from_this(), keep_alive](error_code error, size_t) {
-                        if (!error && keep_alive && self->socket_.is_open()) {
-                          self->Read();
-                        } else {
-                          self->Close();
-                        }
-                      });
+    Flush(keep_alive_ ? &Session::ReadRequest : &Session::HangUp);
   }
 
-  tcp::socket socket_;
+  void Flush(void (Session::*step)()) {
+    const std::array buffers{asio::buffer(output_header_), asio::buffer(output_body_)};
+    asio::async_write(stream_, buffers, Then(step));
+  }
+
+  // Closing with unread input would reset the connection, and the client would miss the answer.
+  void HangUp() {
+    error_code ignored;
+    std::ignore = stream_.socket().shutdown(tcp::socket::shutdown_send, ignored);
+    Discard();
+  }
+
+  void Discard() {
+    buffer_.clear();
+    stream_.socket().async_read_some(buffer_.prepare(kReadBytes), Then(&Session::Discard));
+  }
+
+  Stream stream_;
   asio::steady_timer timer_;
-  Service& service_;
+  Shared& shared_;
   std::list<Session*>::iterator place_;
-  boost::beast::flat_buffer buffer_{64 << 10};
+  boost::beast::flat_buffer buffer_{kReadBytes};
   std::optional<http::request_parser<http::string_body>> parser_;
-  http::response<http::string_body> response_;
+  size_t arrived_bytes_ = 0;
+  bool head_ = false;
+  bool keep_alive_ = false;
+  std::string output_header_;
+  std::string output_body_;
 };
 
 class BeastServer final : public HttpServer {
  public:
-  explicit BeastServer(HttpLimits limits) : service_{limits} {}
+  BeastServer(HttpLimits limits, const tls::ServerContext* tls) : shared_{limits, tls} {}
 
   ~BeastServer() override { context_.stop(); }
 
@@ -151,12 +275,12 @@ class BeastServer final : public HttpServer {
       return absl::OkStatus();
     } catch (const boost::system::system_error& error) {
       return absl::UnavailableError(
-          Text("cannot listen for HTTP on ", host, ":", port, ": ", error.code().message()));
+          Text("cannot listen for HTTP", shared_.tls != nullptr ? "S" : "", " on ", host, ":", port, ": ", error.code().message()));
     }
   }
 
   void Start(HttpHandler handler) override {
-    service_.handler = std::move(handler);
+    shared_.handler = std::move(handler);
     Accept();
     thread_ = std::jthread([this] { context_.run(); });
     pthread_setname_np(thread_.native_handle(), "http");
@@ -173,15 +297,15 @@ class BeastServer final : public HttpServer {
         pause_.async_wait([this](error_code) { Accept(); });
         return;
       }
-      if (service_.sessions.size() >= service_.limits.connections) {
-        service_.sessions.front()->Close();
+      if (shared_.sessions.size() >= shared_.limits.connections) {
+        shared_.sessions.front()->Close();
       }
-      std::make_shared<Session>(std::move(socket), service_)->Read();
+      std::make_shared<Session>(std::move(socket), shared_)->Start();
       Accept();
     });
   }
 
-  Service service_;
+  Shared shared_;
   asio::io_context context_{1};
   tcp::acceptor acceptor_{context_};
   asio::steady_timer pause_{context_};
@@ -191,8 +315,8 @@ class BeastServer final : public HttpServer {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Listen(const std::string& host,
-                                                               uint16_t port, HttpLimits limits) {
-  auto server = std::make_unique<BeastServer>(limits);
+                                                               uint16_t port, HttpLimits limits, const tls::ServerContext* tls) {
+  auto server = std::make_unique<BeastServer>(limits, tls);
   if (absl::Status bound = server->Bind(host, port); !bound.ok()) return bound;
   return server;
 }

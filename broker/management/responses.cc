@@ -1,0 +1,63 @@
+#include "broker/management/responses.h"
+
+#include "base/bytes.h"
+
+namespace quorate::management {
+
+HttpResponse ObjectResponse(absl::FunctionRef<void(JsonWriter&)> write_members, unsigned status) {
+  return {status, WriteJsonObject(write_members)};
+}
+
+HttpResponse ArrayResponse(absl::FunctionRef<void(JsonWriter&)> write_items) {
+  JsonWriter out;
+  out.Array([&] { write_items(out); });
+  return {200, std::move(out).Finish()};
+}
+
+HttpResponse Done(bool created) { return {created ? 201U : 204U}; }
+
+HttpResponse ErrorResponse(unsigned status, std::string_view error, std::string_view reason) {
+  return ObjectResponse(
+      [&](JsonWriter& out) {
+        out.Member("error", error);
+        out.Member("reason", reason);
+      },
+      status);
+}
+
+HttpResponse BadRequest(std::string_view reason) {
+  return ErrorResponse(400, "bad_request", reason);
+}
+
+HttpResponse BadRequest(const absl::Status& status) {
+  return BadRequest(FromAbsl(status.message()));
+}
+
+HttpResponse NoSuchObject() { return ErrorResponse(404, "Object Not Found", "Not Found"); }
+
+HttpResponse NotAuthorised(std::string_view reason) {
+  return ErrorResponse(401, "not_authorised", reason);
+}
+
+HttpResponse Unavailable(std::string_view reason) {
+  return ErrorResponse(503, "unavailable", reason);
+}
+
+HttpResponse Refused(const amqp::Error& error) {
+  // The text starts with the name of the code, which the status replaces.
+  constexpr std::string_view kSeparator = " - ";
+  std::string_view reason = error.text;
+  if (const size_t at = reason.find(kSeparator); at != std::string_view::npos) {
+    reason.remove_prefix(at + kSeparator.size());
+  }
+  switch (error.code) {
+    case amqp::ReplyCode::kNotFound:
+      return ErrorResponse(404, "not_found", reason);
+    case amqp::ReplyCode::kAccessRefused:
+      return NotAuthorised(reason);
+    default:
+      return BadRequest(reason);
+  }
+}
+
+}  // namespace quorate::management
