@@ -1,3 +1,3 @@
 quorate_library(management
-  PUBLIC quorate_base
-  PRIVATE Boost::headers nlohmann_json::nlohmann_json Threads::Threads)
+  PUBLIC quorate_auth quorate_server
+  PRIVATE quorate_tls Boost::url nlohmann_json::nlohmann_json Threads::Threads)

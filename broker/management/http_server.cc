@@ -1,21 +1,21 @@
 #include "broker/management/http_server.h"
 
+#include <array>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/ssl/stream.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/write.hpp>
-#include <boost/beast/http/empty_body.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/empty_body.hpp>
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
-#include <array>
 #include <functional>
 #include <list>
-#include <sstream>
 #include <optional>
+#include <sstream>
 #include <thread>
 #include <utility>
 
@@ -186,12 +186,13 @@ class Session : public std::enable_shared_from_this<Session> {
       request.headers.emplace_back(absl::AsciiStrToLower(std::string(field.name_string())),
                                    field.value());
     }
-    shared_.handler(std::move(request), [self = shared_from_this(), executor = stream_.get_executor()](
-                                            HttpResponse response) mutable {
-      asio::post(executor, [self = std::move(self), response = std::move(response)]() mutable {
-        if (self->is_open()) self->Write(std::move(response));
-      });
-    });
+    shared_.handler(
+        std::move(request), [self = shared_from_this(),
+                             executor = stream_.get_executor()](HttpResponse response) mutable {
+          asio::post(executor, [self = std::move(self), response = std::move(response)]() mutable {
+            if (self->is_open()) self->Write(std::move(response));
+          });
+        });
   }
 
   void OnError(error_code error) {
@@ -274,8 +275,9 @@ class BeastServer final : public HttpServer {
       acceptor_ = tcp::acceptor(context_, found.begin()->endpoint());
       return absl::OkStatus();
     } catch (const boost::system::system_error& error) {
-      return absl::UnavailableError(
-          Text("cannot listen for HTTP", shared_.tls != nullptr ? "S" : "", " on ", host, ":", port, ": ", error.code().message()));
+      return absl::UnavailableError(Text("cannot listen for HTTP",
+                                         shared_.tls != nullptr ? "S" : "", " on ", host, ":", port,
+                                         ": ", error.code().message()));
     }
   }
 
@@ -315,7 +317,8 @@ class BeastServer final : public HttpServer {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Listen(const std::string& host,
-                                                               uint16_t port, HttpLimits limits, const tls::ServerContext* tls) {
+                                                               uint16_t port, HttpLimits limits,
+                                                               const tls::ServerContext* tls) {
   auto server = std::make_unique<BeastServer>(limits, tls);
   if (absl::Status bound = server->Bind(host, port); !bound.ok()) return bound;
   return server;

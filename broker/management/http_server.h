@@ -21,7 +21,8 @@ struct HttpLimits {
   size_t connections = 256;
   // The request line and all headers. Past it comes 431.
   uint32_t header_bytes = 32 << 10;
-  // Room for the largest message in base64, or the definitions of 100,000 queues. Past it comes 413.
+  // Room for the largest message in base64, or the definitions of 100,000 queues. Past it comes
+  // 413.
   size_t body_bytes = 64 << 20;
   // Of all the bodies that are still arriving. Past it comes 503.
   size_t arriving_bytes = 128 << 20;
@@ -35,13 +36,15 @@ class HttpServer {
  public:
   // Binds the port, or says why it cannot. Port 0 picks a free one. With `tls`, which outlives
   // the server, it speaks HTTPS.
-  static absl::StatusOr<std::unique_ptr<HttpServer>> Listen(const std::string& host, uint16_t port,
-                                                            HttpLimits limits = {}, const tls::ServerContext* tls = nullptr);
+  static absl::StatusOr<std::unique_ptr<HttpServer>> Listen(
+      const std::string& host, uint16_t port, HttpLimits limits = {},
+      const tls::ServerContext* tls = nullptr);
 
   // Closes every connection. No Respond may outlive it.
   virtual ~HttpServer() = default;
 
-  // Call it once. `handler` runs on the server's thread, and must answer every request in good time.
+  // Call it once. `handler` runs on the server's thread, and must answer every request in good
+  // time.
   virtual void Start(HttpHandler handler) = 0;
 
   virtual uint16_t port() const = 0;

@@ -78,9 +78,8 @@ std::optional<bool> JsonObject::Bool(std::string_view name) {
 }
 
 std::optional<int64_t> JsonObject::Integer(std::string_view name, int64_t min, int64_t max) {
-  const std::string expected =
-      Text("a whole number", min == INT64_MIN ? "" : Text(" from ", min),
-           max == INT64_MAX ? "" : Text(" up to ", max));
+  const std::string expected = Text("a whole number", min == INT64_MIN ? "" : Text(" from ", min),
+                                    max == INT64_MAX ? "" : Text(" up to ", max));
   return Read(name, expected, [&](FieldView value) {
     int64_t spelt = 0;
     const auto text = value.AsString();

@@ -13,7 +13,8 @@ namespace {
 
 // A listing is mostly such strings, and the library takes long to start on each.
 bool NeedsNoEscape(std::string_view text) {
-  return std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; });
+  return std::ranges::all_of(text,
+                             [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; });
 }
 
 std::string Quoted(std::string_view text) {
@@ -26,8 +27,8 @@ Columns Columns::Parse(std::string_view list) {
   Columns all;
   for (const absl::string_view path : absl::StrSplit(ToAbsl(list), ',', absl::SkipWhitespace())) {
     Columns* level = &all;
-    for (const absl::string_view name :
-         absl::StrSplit(absl::StripAsciiWhitespace(path), absl::MaxSplits('.', amqp::kMaxNesting))) {
+    for (const absl::string_view name : absl::StrSplit(absl::StripAsciiWhitespace(path),
+                                                       absl::MaxSplits('.', amqp::kMaxNesting))) {
       level = &level->members[std::string(name)];
     }
   }
@@ -71,7 +72,9 @@ void JsonWriter::Append(std::string_view token) {
 
 void JsonWriter::Null() { Append("null"); }
 
-void JsonWriter::Bool(bool value) { key_ ? Signed(value ? 1 : 0) : Append(value ? "true" : "false"); }
+void JsonWriter::Bool(bool value) {
+  key_ ? Signed(value ? 1 : 0) : Append(value ? "true" : "false");
+}
 
 void JsonWriter::Signed(int64_t value) {
   key_ ? Real(static_cast<double>(value)) : Append(Text(value));

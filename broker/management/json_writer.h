@@ -28,8 +28,8 @@ struct Columns {
 // Writes JSON text as it goes, so that a long listing needs no tree and a column that is not
 // wanted costs nothing.
 //
-// A value is a boolean, a number, a string, nullptr, an optional, an AMQP field or table, a range of
-// values, or a function that writes the members of an object.
+// A value is a boolean, a number, a string, nullptr, an optional, an AMQP field or table, a range
+// of values, or a function that writes the members of an object.
 class JsonWriter {
  public:
   // Sorts absent values first, then numbers, then strings.
