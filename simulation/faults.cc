@@ -22,29 +22,30 @@ Faults::Faults(World& world, const Scenario& scenario, Fleet& fleet)
       fleet_(fleet),
       seizes_moments_(!scenario.gentle && world.OneIn(3)) {
   const Kind all[] = {
-      {"kill", &Faults::Kill, Reach::kVictim},
-      {"power cut", &Faults::CutPower, Reach::kVictim},
+      {"kill", &Faults::Kill, Reach::kVictim, 250ms},
+      {"power cut", &Faults::CutPower, Reach::kVictim, 2s},
       {"power cut during a write", &Faults::CutPowerInWrite, Reach::kEverybody},
       {"kill of all", &Faults::KillAll, Reach::kEverybody},
       {"power cut of all", &Faults::CutAllPower, Reach::kEverybody},
-      {"clean stop", &Faults::Terminate, Reach::kVictim},
-      {"freeze", &Faults::Freeze, Reach::kVictim},
+      {"clean stop", &Faults::Terminate, Reach::kVictim, 150ms},
+      {"freeze", &Faults::Freeze, Reach::kVictim, 2s},
+      {"frozen loop", &Faults::FreezeOneLoop, Reach::kVictim},
       {"stalled disk", &Faults::StallDisk, Reach::kVictim},
-      {"alarm", &Faults::RaiseAlarm, Reach::kNobody},
-      {"clock step", &Faults::StepClock, Reach::kNobody},
-      {"isolation", &Faults::Isolate, Reach::kVictim},
-      {"one-way isolation", &Faults::IsolateOneWay, Reach::kVictim},
-      {"cut link", &Faults::CutLink, Reach::kNobody},
+      {"alarm", &Faults::RaiseAlarm, Reach::kNobody, 150ms},
+      {"clock step", &Faults::StepClock, Reach::kNobody, 150ms},
+      {"isolation", &Faults::Isolate, Reach::kVictim, 2s},
+      {"one-way isolation", &Faults::IsolateOneWay, Reach::kVictim, 2500ms},
+      {"cut link", &Faults::CutLink, Reach::kNobody, 2500ms},
       {"split", &Faults::Split, Reach::kEverybody},
-      {"broken streams", &Faults::BreakStreams, Reach::kNobody},
+      {"broken streams", &Faults::BreakStreams, Reach::kNobody, 500ms},
       {"packet loss", &Faults::LosePackets, Reach::kEverybody},
       {"packet delay", &Faults::DelayPackets, Reach::kEverybody},
-      {"wipe", &Faults::Wipe, Reach::kVictim},
-      {"growth", &Faults::Grow, Reach::kNobody},
-      {"removal of a live node", &Faults::Drain, Reach::kVictim},
-      {"removal of a dead node", &Faults::Scrap, Reach::kVictim},
-      {"upgrade", &Faults::Upgrade, Reach::kVictim},
-      {"rollback", &Faults::RollBack, Reach::kVictim},
+      {"wipe", &Faults::Wipe, Reach::kVictim, 500ms},
+      {"growth", &Faults::Grow, Reach::kNobody, 500ms},
+      {"removal of a live node", &Faults::Drain, Reach::kVictim, 500ms},
+      {"removal of a dead node", &Faults::Scrap, Reach::kVictim, 2s},
+      {"upgrade", &Faults::Upgrade, Reach::kVictim, 150ms},
+      {"rollback", &Faults::RollBack, Reach::kVictim, 150ms},
   };
   while (kinds_.size() < 3) {
     for (const Kind& kind : all) {
@@ -72,6 +73,9 @@ void Faults::StrikeNext() {
   const Micros duration = world_.OneIn(6) ? world_.Between(5s, 12s) : world_.AnyScale(30ms, 4s);
   if (!(this->*kind.strike)(victim, duration)) return;
   if (kind.reach != Reach::kNobody) victim.spared_since = Micros::max();
+  for (Machine* machine : fleet_.machines()) {
+    machine->tolerable_pause = scenario_.brisk ? kind.pause : kLongestPause;
+  }
   last_fault_ends_at_ = world_.now() + duration;
   has_doubted_ = false;
   world_.Count(Text("fault: ", kind.name));
@@ -167,6 +171,13 @@ bool Faults::Terminate(Machine& victim, Micros duration) {
 bool Faults::Freeze(Machine& victim, Micros duration) {
   if (victim.node() == nullptr) return false;
   victim.SetFrozen(true);
+  Later(duration, [&victim] { victim.SetFrozen(false); });
+  return true;
+}
+
+bool Faults::FreezeOneLoop(Machine& victim, Micros duration) {
+  if (victim.node() == nullptr) return false;
+  victim.FreezeOneLoop();
   Later(duration, [&victim] { victim.SetFrozen(false); });
   return true;
 }
@@ -272,8 +283,7 @@ bool Faults::Grow(Machine& /*victim*/, Micros /*duration*/) {
 
 bool Faults::Drain(Machine& victim, Micros /*duration*/) {
   const auto staying = std::ranges::count_if(fleet_.machines(), [&](const Machine* machine) {
-    return machine != &victim && machine->membership == Machine::Membership::kWanted &&
-           machine->has_been_ready;
+    return machine != &victim && machine->is_wanted() && machine->has_been_ready;
   });
   if (!fleet_.has_formed() || staying < (scenario_.gentle ? 3 : 1)) return false;
   fleet_.Drain(victim);

@@ -20,6 +20,9 @@ class Faults {
   void Stop();
 
  private:
+  // Noticing a stalled disk and then electing a leader takes the longest.
+  static constexpr Micros kLongestPause = 5s;
+
   // Returns false if it cannot be done now.
   using Strike = bool (Faults::*)(Machine& victim, Micros duration);
   enum class Reach : uint8_t {
@@ -31,6 +34,8 @@ class Faults {
     std::string_view name;
     Strike strike;
     Reach reach;
+    // The longest that the other nodes of a brisk cluster may take to confirm.
+    Micros pause = kLongestPause;
   };
 
   void StrikeNext();
@@ -48,6 +53,7 @@ class Faults {
   bool CutAllPower(Machine& victim, Micros duration);
   bool Terminate(Machine& victim, Micros duration);
   bool Freeze(Machine& victim, Micros duration);
+  bool FreezeOneLoop(Machine& victim, Micros duration);
   bool StallDisk(Machine& victim, Micros duration);
   bool RaiseAlarm(Machine& victim, Micros duration);
   bool StepClock(Machine& victim, Micros duration);

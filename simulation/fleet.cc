@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "broker/cluster/recovery.h"
+
 namespace quorate::simulation {
 namespace {
 
@@ -74,6 +76,26 @@ void Fleet::Scrap(Machine& machine) {
   machine.membership = Membership::kGone;
 }
 
+void Fleet::RecoverFrom(Machine& survivor) {
+  for (Machine* machine : machines()) {
+    if (machine != &survivor) Scrap(*machine);
+  }
+  // What it has applied may still be on its way to the disk.
+  const auto let_disk_finish = [&] {
+    while (!survivor.disk().is_idle()) world_.RunFor(10ms);
+  };
+  survivor.down_until = Micros::max();
+  survivor.SetFrozen(true);
+  let_disk_finish();
+  survivor.Kill();
+  auto recovery = cluster::PlanRecovery(survivor.disk().contents(), world_.Random());
+  if (!recovery.ok()) world_.Fail("could not recover: ", recovery.status().ToString());
+  survivor.disk().Write(std::move(recovery->changes), storage::Disk::Sync::kYes, nullptr);
+  let_disk_finish();
+  survivor.down_until = {};
+  Doubt();
+}
+
 void Fleet::Upkeep() {
   const std::vector<Machine*> present = machines();
   for (Machine* machine : present) {
@@ -103,7 +125,7 @@ void Fleet::AskForStatus(Machine& asked) {
         world_.Fail("the cluster is at version ", status.version, ", which ", member.name,
                     " never supported");
       }
-      if (member.leaving || machine.membership == Membership::kWanted) continue;
+      if (member.leaving || machine.is_wanted()) continue;
       asked.node()->RemoveMember(member.name, [name = member.name](const absl::Status& answer) {
         LogInfo("removal of ", name, ": ", answer.ToString());
       });

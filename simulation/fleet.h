@@ -35,6 +35,8 @@ class Fleet {
   // These need IsWhole(): losing a second disk too soon would rightly lose data.
   void Wipe(Machine& machine);
   void Scrap(Machine& machine);
+  // Loses every other machine, and does what `quorate recover` does. It runs the world meanwhile.
+  void RecoverFrom(Machine& survivor);
 
  private:
   Machine& AddMachine();

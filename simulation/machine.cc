@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "simulation/workload/frontend.h"
 
 namespace quorate::simulation {
@@ -60,17 +61,15 @@ void Machine::Start(std::vector<cluster::Peer> peers) {
 
 void Machine::OnExit(const absl::Status& status) {
   LogInfo("process exits: ", status.ToString());
-  if (membership == Membership::kLeaving) {
-    membership = Membership::kGone;
-    world_.Count("removed nodes that left by themselves");
-  } else if (membership == Membership::kWanted) {
-    // The cluster can move past a release only if the node was rolled back, or not yet a member.
-    const bool may_be_too_old = running_version_ < newest_version || !has_been_ready;
-    if (!may_be_too_old || status.message().find("version") == std::string::npos) {
-      world_.Fail("the node gave up: ", status.ToString());
-    }
+  const auto says = [&](const char* word) { return absl::StrContains(status.message(), word); };
+  // The cluster can move past a release only if the node was rolled back, or not yet a member.
+  if (says("upgrade this node") && (running_version_ < newest_version || !has_been_ready)) {
     version = newest_version = std::max(newest_version, running_version_ + 1);
     world_.Count("older releases refused");
+  } else if (is_wanted() || !(status.ok() || says("has been removed"))) {
+    world_.Fail("the node gave up: ", status.ToString());
+  } else if (std::exchange(membership, Membership::kGone) == Membership::kLeaving) {
+    world_.Count("removed nodes that left by themselves");
   }
   WhileRunning(0us, [this, ok = status.ok()] { ok ? Terminate() : Kill(); });
 }
@@ -100,6 +99,12 @@ void Machine::SetFrozen(bool frozen) {
   frozen_ = frozen;
   port_.SetFrozen(frozen);
   for (SimulatedLoop* loop : loops_) loop->SetFrozen(frozen);
+}
+
+void Machine::FreezeOneLoop() {
+  if (node_ == nullptr) return;
+  frozen_ = true;
+  world_.Pick(loops_)->SetFrozen(true);
 }
 
 void Machine::EndProcess(bool powered) {

@@ -32,6 +32,7 @@ class Machine {
   const std::string& name() const { return name_; }
   Port& port() { return port_; }
   SimulatedDisk& disk() { return disk_; }
+  bool is_wanted() const { return membership == Membership::kWanted; }
   // Null while no process runs.
   cluster::Node* node() const { return node_.get(); }
   // Whether a process runs, and is neither frozen nor stopping.
@@ -51,6 +52,8 @@ class Machine {
   // As SIGSTOP and SIGCONT.
   void SetFrozen(bool frozen);
 
+  // As one very long task would. SetFrozen(false) ends it.
+  void FreezeOneLoop();
   void ResetWallClock();
 
   Membership membership = Membership::kWanted;
@@ -63,6 +66,7 @@ class Machine {
   bool has_been_ready = false;
   // From then on, its clients may notice no fault but as a pause.
   Micros spared_since = Micros::max();
+  Micros tolerable_pause = Micros::max();
 
  private:
   void OnExit(const absl::Status& status);

@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "broker/queue/shard.h"
 #include "raft/types.h"
 #include "storage/group_log.h"
 
@@ -22,6 +23,17 @@ void ForEachDigest(const Fleet& fleet, Visit visit) {
   }
 }
 
+template <typename Visit>
+void ForEachShard(const Fleet& fleet, Visit visit) {
+  for (Machine* machine : fleet.machines()) {
+    for (size_t loop = 0; loop < machine->frontends().size(); ++loop) {
+      machine->node()->VisitGroups(loop, [&](const cluster::GroupView& group) {
+        if (group.shard != nullptr) visit(*machine, *group.shard);
+      });
+    }
+  }
+}
+
 }  // namespace
 
 ReplicaChecks::ReplicaChecks(World& world, Fleet& fleet,
@@ -29,6 +41,7 @@ ReplicaChecks::ReplicaChecks(World& world, Fleet& fleet,
     : world_(world), fleet_(fleet), on_delicate_moment_(std::move(on_delicate_moment)) {
   fleet.network().SetTap(std::bind_front(&ReplicaChecks::Inspect, this));
   world.Every(400ms, [this] { CompareHashes(); });
+  world.Every(100ms, [this] { CheckVersions(); });
 }
 
 void ReplicaChecks::Inspect(const Port& from, const Port& to, const raft::Packet& packet) {
@@ -89,6 +102,29 @@ void ReplicaChecks::CompareHashes() {
     }
   });
   world_.Count("state hashes compared", compared);
+}
+
+void ReplicaChecks::CheckVersions() const {
+  ForEachShard(fleet_, [&](const Machine& machine, const queue::Shard& shard) {
+    if (shard.version() > machine.running_version()) {
+      world_.Fail(machine.name(), " runs a shard at version ", shard.version(),
+                  ", which its release does not support");
+    }
+  });
+}
+
+bool ReplicaChecks::IsForwarding() const {
+  bool found = false;
+  ForEachShard(fleet_, [&](const Machine& /*machine*/, const queue::Shard& shard) {
+    found = found || shard.stalled() || !shard.QueuesWithOutbox().empty();
+  });
+  return found;
+}
+
+void ReplicaChecks::ForgetHistory() {
+  leaders_.clear();
+  votes_.clear();
+  hashes_.clear();
 }
 
 std::string ReplicaChecks::FindLaggingReplica() {

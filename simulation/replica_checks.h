@@ -22,11 +22,16 @@ class ReplicaChecks {
   // Once every queue is empty and the cluster idle, these should become empty too.
   std::string FindLaggingReplica();
   std::string FindUnreleasedSpace() const;
+  // Whether a message may be on its way from one queue to another.
+  bool IsForwarding() const;
+  // A recovered cluster is a new one, whose history may differ.
+  void ForgetHistory();
 
  private:
   void Inspect(const Port& from, const Port& to, const raft::Packet& packet);
   void CheckVote(Machine& voter, GroupId group, const proto::RaftMessage& vote);
   void CompareHashes();
+  void CheckVersions() const;
 
   World& world_;
   Fleet& fleet_;

@@ -23,6 +23,31 @@ void Await(World& world, std::string_view goal, absl::FunctionRef<std::string()>
   LogInfo("REACHED ", goal);
 }
 
+// Whether each node has all that the cluster has, which it is given a second to bring about.
+bool ReachCalm(World& world, Fleet& fleet, ReplicaChecks& replicas) {
+  fleet.Doubt();
+  Await(world, "a whole cluster before the disaster", [&] { return fleet.why_not_whole(); });
+  for (int tries = 0; tries < 20 && fleet.machines().size() <= 3; ++tries) {
+    world.RunFor(50ms);
+    if (!replicas.IsForwarding() && replicas.FindLaggingReplica().empty()) return true;
+  }
+  return false;
+}
+
+void StrikeDisaster(World& world, Fleet& fleet, ReplicaChecks& replicas, Workload& workload) {
+  const bool is_lossless = world.OneIn(2) && ReachCalm(world, fleet, replicas);
+  Machine& survivor = *world.Pick(fleet.machines());
+  if (!survivor.is_wanted() || !survivor.has_been_ready) return;
+  LogInfo("FAULT disaster, which only ", survivor.name(), " survives");
+  world.Count(is_lossless ? "recoveries that may lose nothing"
+                          : "recoveries that may lose messages");
+  fleet.RecoverFrom(survivor);
+  replicas.ForgetHistory();
+  if (!is_lossless) workload.WriteOff();
+  if (world.OneIn(2)) fleet.Grow(2);
+  world.RunFor(2s);
+}
+
 }  // namespace
 
 Outcome RunSeed(uint64_t seed) {
@@ -36,6 +61,7 @@ Outcome RunSeed(uint64_t seed) {
 
   world.RunFor(scenario.faults_end_at);
   faults.Stop();
+  if (scenario.has_disaster) StrikeDisaster(world, fleet, replicas, workload);
   workload.CloseClients();
   Await(world, "a whole cluster", [&] { return fleet.why_not_whole(); });
   Await(world, "closed clients", [&] { return workload.FindOpenClient(); });

@@ -4,15 +4,17 @@ namespace quorate::simulation {
 
 Scenario Scenario::Draw(World& world) {
   Scenario scenario;
-  scenario.founders = world.Pick({1, 3, 3, 3, 3, 5});
+  scenario.founders = world.Pick({1, 3, 3, 3, 5});
   scenario.gentle = scenario.founders > 1 && world.OneIn(4);
+  scenario.brisk = scenario.gentle && world.OneIn(2);
+  scenario.has_disaster = !scenario.gentle && world.OneIn(10);
   scenario.first_fault_at = world.OneIn(4) ? world.AnyScale(1ms, 500ms) : world.Between(1s, 2s);
   scenario.faults_end_at = world.Between(5s, 20s);
   scenario.time_between_faults = world.AnyScale(200ms, 2s);
 
-  scenario.network_latency = world.AnyScale(50us, 10ms);
-  scenario.sync_time = world.AnyScale(200us, 20ms);
-  scenario.longest_loop_wait = world.AnyScale(100us, 20ms);
+  scenario.network_latency = world.AnyScale(50us, scenario.brisk ? 500us : 10ms);
+  scenario.sync_time = world.AnyScale(200us, scenario.brisk ? 2ms : 20ms);
+  scenario.longest_loop_wait = world.AnyScale(100us, scenario.brisk ? 1ms : 20ms);
   scenario.wall_skew = world.Pick<Micros>({0ms, 0ms, 20ms, 2s});
   scenario.most_loops = world.Pick({1, 1, 2, 3});
   scenario.has_zones = world.OneIn(3);

@@ -19,6 +19,11 @@ struct Scenario {
   // Faults strike one node at a time, and the cluster recovers in between. The other nodes'
   // clients must then notice nothing but a pause.
   bool gentle = false;
+  // The network, the disks and the processors are as fast as in a data centre, so a gentle fault
+  // may pause clients no longer than the product promises.
+  bool brisk = false;
+  // After the faults, all machines but one are lost, and that one is recovered.
+  bool has_disaster = false;
   Micros first_fault_at{};
   Micros faults_end_at{};
   Micros time_between_faults{};

@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "broker/amqp/field_table.h"
-#include "broker/catalog/topology.h"
 #include "simulation/machine.h"
 
 namespace quorate::simulation {
@@ -55,44 +53,22 @@ void Client::Close() {
 }
 
 bool Client::Prepare(const QueueSpec& spec) {
-  const bool is_delayed = spec.entrance == QueueSpec::Entrance::kDelayed;
-  switch (preparation_++) {
-    case 0:
-      if (spec.dead_letter_queue == nullptr) return Prepare(spec);
-      Declare(*spec.dead_letter_queue);
-      return false;
-    case 1:
-      Declare(spec);
-      return false;
-    case 2: {
-      if (!is_delayed) return Prepare(spec);
-      proto::ExchangeDefinition exchange;
-      exchange.set_vhost(kVhost);
-      exchange.set_name(kDelayedExchange);
-      exchange.set_type(std::string(catalog::kDelayedExchangeType));
-      exchange.set_durable(true);
-      exchange.set_arguments(
-          amqp::Table().Set("x-delayed-type", amqp::FieldValue::String("fanout")).bytes());
-      frontend_.admin().DeclareExchange(
-          std::move(exchange), /*passive=*/false,
-          Request("an exchange", [this](const auto& result) { ExpectSuccess("declare", result); }));
-      return false;
-    }
-    case 3: {
-      if (!is_delayed && spec.entrance != QueueSpec::Entrance::kFanout) return true;
-      proto::BindingDefinition binding;
-      binding.set_vhost(kVhost);
-      binding.set_source(is_delayed ? kDelayedExchange : kFanoutExchange);
-      binding.set_destination(spec.name());
-      frontend_.admin().Bind(std::move(binding), number_,
-                             Request("a binding", [this, &spec](const AdminResult& result) {
-                               if (spec.lasting) ExpectSuccess("bind", result);
-                             }));
-      return false;
-    }
-    default:
-      return true;
+  if (setup_.empty()) setup_ = SetupOf(spec);
+  if (setup_done_ == setup_.size()) return true;
+  const SetupStep& step = setup_[setup_done_++];
+  if (const auto* queue = std::get_if<const QueueSpec*>(&step)) {
+    Declare(**queue);
+    return false;
   }
+  auto done = Request("an exchange or a binding", [this, &spec](const AdminResult& result) {
+    if (spec.lasting) ExpectSuccess("set up its queue", result);
+  });
+  if (const auto* exchange = std::get_if<proto::ExchangeDefinition>(&step)) {
+    frontend_.admin().DeclareExchange(*exchange, /*passive=*/false, std::move(done));
+  } else {
+    frontend_.admin().Bind(std::get<proto::BindingDefinition>(step), number_, std::move(done));
+  }
+  return false;
 }
 
 void Client::Declare(const QueueSpec& spec) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -24,13 +25,21 @@ struct Stage {
   // The gateways of every process that exists.
   std::function<std::vector<Frontend*>()> frontends;
   uint64_t last_number = 0;
+  // The queue to which each key has been hashed.
+  std::map<std::string, std::string> hashed_keys;
 };
 
 // A connection with one channel. It uses its gateway as a real one does: only while that serves,
 // and with at most one request unanswered.
 class Client : public std::enable_shared_from_this<Client> {
  public:
-  enum class Role : uint8_t { kPublisher, kConsumer, kAdministrator };
+  enum class Role : uint8_t {
+    kPublisher,
+    kConsumer,
+    kResident,  // a consumer that stays to the end, if its node does
+    kAdministrator,
+    kReplier,
+  };
 
   Client(Stage& stage, Frontend& frontend, Role role, Micros pace);
   Client(const Client&) = delete;
@@ -88,7 +97,8 @@ class Client : public std::enable_shared_from_this<Client> {
   const Micros pace_;
   std::set<GroupId> used_shards_;
   std::string_view awaited_;
-  int preparation_ = 0;
+  std::vector<SetupStep> setup_;
+  size_t setup_done_ = 0;
   bool connected_ = true;
   bool close_requested_ = false;
 };

@@ -15,17 +15,18 @@ using Settlement = ShardCommand::Settle;
 
 ConsumingClient::ConsumingClient(Stage& stage, Frontend& frontend, const QueueSpec& spec,
                                  Manner manner)
-    : Client(stage, frontend, Role::kConsumer, stage.scenario.time_between_publishes),
+    : Client(stage, frontend, manner == Manner::kResident ? Role::kResident : Role::kConsumer,
+             stage.scenario.time_between_publishes),
       spec_(spec),
       manner_(manner),
-      prefetch_(manner == Manner::kDraining ? 0 : world_.Pick({0, 1, 5, 30})),
+      prefetch_(IsPrompt() ? 0 : world_.Pick({0, 1, 5, 30})),
       reader_{.presence = frontend.presence()} {}
 
 void ConsumingClient::Step() {
   if (manner_ != Manner::kDraining && !Prepare(spec_)) return;
   if (!id_) return Subscribe();
   ReportDrained();
-  if (manner_ == Manner::kDraining) return;
+  if (IsPrompt()) return;
   SettleSome();
   if (manner_ == Manner::kPolling && held_.empty()) {
     Forget();
@@ -36,6 +37,8 @@ void ConsumingClient::Step() {
          Request("a barrier", [this](const ShardReply& /*reply*/) { OnSettlementsApplied(); }));
   } else if (world_.OneIn(40) && !cancelled_ && manner_ != Manner::kPolling) {
     Cancel(/*release=*/false);
+  } else if (world_.OneIn(20) && prefetch_ != 0 && manner_ == Manner::kSubscribing) {
+    RaisePrefetch();
   }
   if (world_.OneIn(cancelled_ ? 3 : 25)) RequestClose();
 }
@@ -49,6 +52,7 @@ void ConsumingClient::Subscribe() {
   reader_.queue = (*queue)->ref;
   id_ = gateway_.AddConsumer(reader_.queue.shard, this);
   last_delivery_ = 0;
+  reader_.subscribed_at = world_.now();
   ShardCommand command;
   if (manner_ == Manner::kPolling) {
     command.mutable_get()->set_queue(reader_.queue.id.value());
@@ -86,7 +90,7 @@ void ConsumingClient::OnDelivery(const cluster::Delivery& delivery) {
   const Held held{delivery.number, stage_.ledger.OnDelivered(reader_, delivery)};
   LogDebug("client ", number_, " gets message ", held.id, delivery.redelivered ? " again" : "");
   if (spec_.single_active && !cancelled_) CheckIsOnlyActive();
-  if (manner_ == Manner::kDraining) return Settle(held, Settlement::ACKNOWLEDGED);
+  if (IsPrompt()) return Settle(held, Settlement::ACKNOWLEDGED);
   held_.push_back(held);
   if (prefetch_ != 0 && held_.size() > prefetch_) {
     world_.Fail("client ", number_, " holds more than its prefetch");
@@ -98,13 +102,21 @@ void ConsumingClient::CheckIsOnlyActive() {
   for (const Frontend* frontend : stage_.frontends()) {
     for (const auto& client : frontend->clients()) {
       const auto* other = dynamic_cast<const ConsumingClient*>(client.get());
-      if (other != nullptr && other != this && &other->spec_ == &spec_ && !other->cancelled_ &&
-          other->last_delivery_ != 0 && !other->reader_.presence->MayBeEvicted()) {
+      if (other != nullptr && other != this && other->reader_.queue == reader_.queue &&
+          !other->cancelled_ && other->id_ && other->last_delivery_ != 0 &&
+          !other->reader_.presence->MayBeEvicted()) {
         world_.Fail("clients ", number_, " and ", other->number_, " are both active consumers");
       }
     }
   }
   if (last_delivery_ == 1) world_.Count("single consumers activated");
+}
+
+void ConsumingClient::RaisePrefetch() {
+  ShardCommand command;
+  command.mutable_set_limits()->set_consumer(id_.value());
+  command.mutable_set_limits()->mutable_limits()->set_prefetch(++prefetch_);
+  Send(reader_.queue.shard, std::move(command), nullptr);
 }
 
 void ConsumingClient::SettleSome() {
@@ -113,8 +125,11 @@ void ConsumingClient::SettleSome() {
   for (const Held& held : std::exchange(held_, {})) {
     if (!in_order && world_.OneIn(2)) {
       held_.push_back(held);
-    } else if (world_.OneIn(5)) {
-      Settle(held, world_.Pick({Settlement::REJECTED, Settlement::RETURNED, Settlement::FAILED}));
+    } else if (world_.OneIn(8)) {
+      Settle(held, world_.Pick({Settlement::RETURNED, Settlement::FAILED}));
+    } else if (world_.OneIn(spec_.has_laps ? 2 : 8) && !spec_.has_cycle) {
+      // In a cycle, a rejected message would rightly go round.
+      Settle(held, Settlement::REJECTED);
     } else {
       Settle(held, Settlement::ACKNOWLEDGED);
     }
@@ -126,7 +141,7 @@ void ConsumingClient::Settle(const Held& held, Ledger::Outcome outcome) {
            Settlement::Outcome_Name(outcome));
   stage_.ledger.OnSettled(reader_, held.id, outcome);
   gateway_.Settle(reader_.queue.shard, id_, held.number, outcome);
-  if (outcome == Settlement::ACKNOWLEDGED || outcome == Settlement::REJECTED) {
+  if (outcome == Settlement::ACKNOWLEDGED || (outcome == Settlement::REJECTED && !spec_.has_laps)) {
     settled_.push_back(held.id);
   }
 }

@@ -14,7 +14,8 @@ class ConsumingClient final : public Client, public cluster::Consumer {
     kSubscribing,
     kBorrowing,  // as under a global prefetch
     kPolling,
-    kDraining,  // acknowledges everything at once, declares nothing, and stays
+    kResident,  // acknowledges everything at once, and otherwise sends nothing
+    kDraining,  // the same, and declares nothing
   };
 
   ConsumingClient(Stage& stage, Frontend& frontend, const QueueSpec& spec, Manner manner);
@@ -39,6 +40,8 @@ class ConsumingClient final : public Client, public cluster::Consumer {
 
   void Subscribe();
   void OnQueueGone();
+  bool IsPrompt() const { return manner_ == Manner::kResident || manner_ == Manner::kDraining; }
+  void RaisePrefetch();
   void SettleSome();
   void Settle(const Held& held, Ledger::Outcome outcome);
   void OnSettlementsApplied();
@@ -49,7 +52,7 @@ class ConsumingClient final : public Client, public cluster::Consumer {
 
   const QueueSpec& spec_;
   const Manner manner_;
-  const uint32_t prefetch_;
+  uint32_t prefetch_;
   Ledger::Reader reader_;
   ConsumerId id_;
   bool cancelled_ = false;

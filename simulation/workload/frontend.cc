@@ -8,8 +8,7 @@
 namespace quorate::simulation {
 
 bool Presence::MayBeEvicted() const {
-  return frontend == nullptr || !frontend->gateway().serving() ||
-         frontend->machine().membership != Machine::Membership::kWanted;
+  return frontend == nullptr || !frontend->gateway().serving() || !frontend->machine().is_wanted();
 }
 
 Frontend::Frontend(World& world, Machine& machine, cluster::Gateway& gateway)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/coding.h"
+#include "broker/amqp/properties.h"
 #include "broker/catalog/topology.h"
 
 namespace quorate::simulation {
@@ -10,6 +11,32 @@ namespace {
 
 using Settlement = proto::ShardCommand::Settle;
 using Entrance = QueueSpec::Entrance;
+
+}  // namespace
+
+namespace {
+
+// What a message's x-death header says of one queue.
+struct Death {
+  std::string_view reason;
+  int64_t count = 0;
+};
+
+Death DeathIn(std::string_view queue, const queue::Record& record) {
+  const auto properties = amqp::Properties::Parse(record.properties);
+  const auto header = properties.ok() ? properties->FindHeader("x-death") : std::nullopt;
+  const amqp::ArrayView deaths =
+      header.value_or(amqp::FieldView()).AsArray().value_or(amqp::ArrayView(""));
+  for (const amqp::FieldView death : deaths) {
+    const auto field = [&](std::string_view name) {
+      return death.AsTable().value_or(amqp::TableView()).Find(name).value_or(amqp::FieldView());
+    };
+    if (field("queue").AsString() == queue) {
+      return {field("reason").AsString().value_or(""), field("count").AsInteger().value_or(0)};
+    }
+  }
+  return {};
+}
 
 }  // namespace
 
@@ -27,7 +54,7 @@ MessageId Ledger::OnPublished(const Publication& publication,
 }
 
 std::optional<MessageId> Ledger::PickForRepeat(QueueRef queue) {
-  for (uint64_t id = world_.Below(messages_.size() + 1); id > 0; --id) {
+  for (uint64_t id = world_.Below(messages_.size() + 1); id > written_off_.value(); --id) {
     Message& candidate = message(MessageId(id));
     if (candidate.copies.front().queue != queue) continue;
     candidate.repeated = true;
@@ -46,6 +73,7 @@ std::string Ledger::BodyOf(MessageId id) const {
 
 void Ledger::OnConfirmed(MessageId id, bool refused) {
   Message& answered = message(id);
+  if (!answered.confirmed) answered.confirmed_at = world_.now();
   (refused ? answered.refused : answered.confirmed) = true;
   world_.Count(refused ? "messages refused" : "messages confirmed");
   const Copy& copy = answered.copies.front();
@@ -58,28 +86,26 @@ MessageId Ledger::OnDelivered(Reader& reader, const cluster::Delivery& delivery)
   if (!id || id.value() > messages_.size() || delivery.record.body != BodyOf(id)) {
     world_.Fail("delivered a body that nobody published");
   }
+  if (id <= written_off_) return id;
   const Message& delivered = message(id);
   Copy& copy = FindCopy(id, reader.queue);
   const QueueSpec& spec = *copy.spec;
+  if (spec.has_laps) FollowLaps(id, copy, delivery.record);
   if (copy.deliveries > 0 && !delivery.redelivered) {
     Fail(id, copy, "was delivered again without being marked as redelivered");
   }
+  if (copy.deliveries > 0 && delivery.delivery_count <= copy.delivery_count) {
+    Fail(id, copy, "was delivered again without a higher delivery count");
+  }
   CheckIsFree(id, copy, "was delivered again");
   if (spec.entrance == Entrance::kDeadLetters) {
-    CheckDeadLetter(id);
+    CheckDeadLetter(id, delivery.record);
   } else if (delivered.refused) {
     Fail(id, copy, "was refused, and then delivered");
   } else if (delivered.dead_letter() != nullptr && delivered.dead_letter()->deliveries > 0) {
     Fail(id, copy, "was delivered after it had been dead-lettered");
   }
-  if (const auto delay = delivered.publication.delay) {
-    if (IsTooSoon(delivered.published_at, *delay)) Fail(id, copy, "came before it was due");
-    if (copy.deliveries == 0) world_.Count("delayed messages delivered");
-  }
-  if (copy.given_back_at && spec.retry_delay > 0ms) {
-    if (IsTooSoon(*copy.given_back_at, spec.retry_delay)) Fail(id, copy, "was retried too soon");
-    world_.Count("delayed retries");
-  }
+  CheckTimes(reader, id, copy, delivery.redelivered);
   if (spec.delivery_limit != 0 && copy.failures > spec.delivery_limit) {
     Fail(id, copy, "was delivered beyond its limit");
   }
@@ -90,6 +116,7 @@ MessageId Ledger::OnDelivered(Reader& reader, const cluster::Delivery& delivery)
     visible_transactions_.insert(delivered.publication.transaction);
   }
   ++copy.deliveries;
+  copy.delivery_count = delivery.delivery_count;
   copy.state = Copy::State::kHeld;
   copy.holder = reader.presence;
   return id;
@@ -104,24 +131,55 @@ void Ledger::CheckIsFree(MessageId id, const Copy& copy, std::string_view event)
   }
 }
 
-void Ledger::CheckDeadLetter(MessageId id) {
+// On each lap the message is a new one to its queue.
+void Ledger::FollowLaps(MessageId id, Copy& copy, const queue::Record& record) {
+  const int64_t lap = DeathIn(copy.spec->name(), record).count;
+  if (lap == copy.lap) return;
+  if (lap != copy.lap + 1 || !copy.was_rejected) {
+    Fail(id, copy, Text("came on lap ", lap, " without being rejected on the one before"));
+  }
+  copy = {.queue = copy.queue, .spec = copy.spec, .lap = lap};
+  world_.Count("laps through two dead-letter exchanges");
+}
+
+void Ledger::CheckDeadLetter(MessageId id, const queue::Record& record) {
   const Message& dead = message(id);
   if (dead.dead_letter()->deliveries > 0) return;
   const Copy& source = dead.copies.front();
   const QueueSpec& spec = *source.spec;
   if (source.state != Copy::State::kRejected) CheckIsFree(id, source, "was dead-lettered");
-  const Duration ttl = std::min(spec.ttl, dead.publication.ttl.value_or(spec.ttl));
-  const bool has_cause = source.was_rejected || spec.drops_head || spec.delivery_limit != 0 ||
-                         (spec.dead_letters_refused && !dead.confirmed) ||
-                         (spec.ttl > 0ms && !IsTooSoon(dead.published_at, ttl));
-  if (!has_cause) Fail(id, source, "was dead-lettered without cause");
+  const auto [reason, count] = DeathIn(spec.name(), record);
+  if (count != 1) Fail(id, source, Text("has died ", count, " times by its header"));
+  const bool has_cause =
+      (reason == "rejected" && source.was_rejected) ||
+      (reason == "expired" && spec.ttl > 0ms && !IsTooSoon(dead.published_at, dead.ttl(spec))) ||
+      (reason == "maxlen" && (spec.drops_head || (spec.dead_letters_refused && !dead.confirmed))) ||
+      (reason == "delivery_limit" && spec.delivery_limit != 0);
+  if (!has_cause) Fail(id, source, Text("was dead-lettered as '", reason, "' without cause"));
   world_.Count(Text("dead letters from ", spec.name()));
+}
+
+void Ledger::CheckTimes(const Reader& reader, MessageId id, const Copy& copy, bool redelivered) {
+  const Message& delivered = message(id);
+  const QueueSpec& spec = *copy.spec;
+  if (const auto delay = delivered.publication.delay) {
+    if (IsTooSoon(delivered.published_at, *delay)) Fail(id, copy, "came before it was due");
+    if (copy.deliveries == 0) world_.Count("delayed messages delivered");
+  }
+  if (copy.given_back_at && spec.retry_delay > 0ms) {
+    if (IsTooSoon(*copy.given_back_at, spec.retry_delay)) Fail(id, copy, "was retried too soon");
+    world_.Count("delayed retries");
+  }
+  if (spec.ttl > 0ms && !redelivered && delivered.confirmed &&
+      reader.subscribed_at > delivered.confirmed_at + delivered.ttl(spec) + ClockError()) {
+    Fail(id, copy, "went to a consumer that came after it had expired");
+  }
 }
 
 // Only one consumer's deliveries have an order that a client can see.
 void Ledger::CheckOrder(Reader& reader, MessageId id, const Copy& copy) {
   const Message& delivered = message(id);
-  if (delivered.repeated || copy.spec->entrance == Entrance::kDeadLetters ||
+  if (delivered.repeated || copy.lap > 0 || copy.spec->entrance == Entrance::kDeadLetters ||
       copy.spec->entrance == Entrance::kDelayed) {
     return;
   }
@@ -135,6 +193,7 @@ void Ledger::CheckOrder(Reader& reader, MessageId id, const Copy& copy) {
 }
 
 void Ledger::OnSettled(const Reader& reader, MessageId id, Outcome outcome) {
+  if (id <= written_off_) return;
   Copy& copy = FindCopy(id, reader.queue);
   // It has been passed on from a stream that does not yet know of its end.
   if (copy.holder != reader.presence) return;
@@ -151,13 +210,14 @@ void Ledger::OnSettled(const Reader& reader, MessageId id, Outcome outcome) {
 }
 
 void Ledger::OnSettlementApplied(const Reader& reader, MessageId id) {
+  if (id <= written_off_) return;
   Copy& copy = FindCopy(id, reader.queue);
   if (copy.holder != reader.presence) Fail(id, copy, "was passed on although it had been settled");
   copy.settlement_applied = true;
 }
 
 std::string Ledger::FindOwedMessage(const catalog::Topology& topology) const {
-  for (size_t i = 0; i < messages_.size(); ++i) {
+  for (size_t i = written_off_.value(); i < messages_.size(); ++i) {
     for (const Copy& copy : messages_[i].copies) {
       if (!IsOwed(messages_[i], copy)) continue;
       if (copy.spec->lasting ||
@@ -172,8 +232,8 @@ std::string Ledger::FindOwedMessage(const catalog::Topology& topology) const {
 }
 
 bool Ledger::IsOwed(const Message& owner, const Copy& copy) const {
-  if (copy.state == Copy::State::kAcknowledged || copy.state == Copy::State::kRejected)
-    return false;
+  if (copy.state == Copy::State::kAcknowledged || copy.spec->is_lossy) return false;
+  if (copy.state == Copy::State::kRejected) return copy.spec->has_laps;
   const Copy* dead_letter = owner.dead_letter();
   if (&copy == dead_letter) {
     const Copy& source = owner.copies.front();
@@ -197,8 +257,10 @@ void Ledger::Fail(MessageId id, const Copy& copy, std::string_view what) const {
 }
 
 // One leader's clock may start the wait, and another's end it.
+Micros Ledger::ClockError() const { return (2 * scenario_.wall_skew) + 1ms; }
+
 bool Ledger::IsTooSoon(Micros since, Duration wait) const {
-  return world_.now() < since + wait - (2 * scenario_.wall_skew) - 1ms;
+  return world_.now() < since + wait - ClockError();
 }
 
 }  // namespace quorate::simulation

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -46,6 +47,7 @@ class Ledger {
   struct Reader {
     QueueRef queue;
     std::shared_ptr<const Presence> presence;
+    Micros subscribed_at{};
     // By publisher and priority, the latest first delivery.
     std::map<std::pair<uint64_t, uint8_t>, MessageId> latest;
   };
@@ -62,6 +64,8 @@ class Ledger {
   // When the consumer sends the outcome, and when it knows that an acknowledgement was applied.
   void OnSettled(const Reader& reader, MessageId id, Outcome outcome);
   void OnSettlementApplied(const Reader& reader, MessageId id);
+  // Nothing is promised any longer of the messages published so far.
+  void WriteOff() { written_off_ = MessageId(messages_.size()); }
   void OnPurging(QueueRef queue) { purged_.insert(queue); }
 
   // Describes a message that has yet to reach a consumer for good; empty if there is none.
@@ -79,18 +83,25 @@ class Ledger {
     bool was_rejected = false;
     uint32_t deliveries = 0;
     uint32_t failures = 0;
+    // In the last delivery.
+    uint32_t delivery_count = 0;
+    int64_t lap = 0;
     std::shared_ptr<const Presence> holder;
     std::optional<Micros> given_back_at;
   };
   struct Message {
     Publication publication;
     Micros published_at{};
+    Micros confirmed_at{};
     bool confirmed = false;
     bool refused = false;
     bool repeated = false;
     // A message for a queue with dead-lettering has two: that queue's and the dead-letter queue's.
     std::vector<Copy> copies;
 
+    Duration ttl(const QueueSpec& spec) const {
+      return std::min(spec.ttl, publication.ttl.value_or(spec.ttl));
+    }
     const Copy* dead_letter() const {
       return copies.front().spec->dead_letter_queue != nullptr ? &copies.back() : nullptr;
     }
@@ -99,15 +110,19 @@ class Ledger {
   Copy& FindCopy(MessageId id, QueueRef queue);
   Message& message(MessageId id) { return messages_[id.value() - 1]; }
   [[noreturn]] void Fail(MessageId id, const Copy& copy, std::string_view what) const;
+  Micros ClockError() const;
   bool IsTooSoon(Micros since, Duration wait) const;
   void CheckIsFree(MessageId id, const Copy& copy, std::string_view event) const;
-  void CheckDeadLetter(MessageId id);
+  void FollowLaps(MessageId id, Copy& copy, const queue::Record& record);
+  void CheckDeadLetter(MessageId id, const queue::Record& record);
+  void CheckTimes(const Reader& reader, MessageId id, const Copy& copy, bool redelivered);
   void CheckOrder(Reader& reader, MessageId id, const Copy& copy);
   bool IsOwed(const Message& owner, const Copy& copy) const;
 
   World& world_;
   const Scenario& scenario_;
   std::vector<Message> messages_;
+  MessageId written_off_;
   std::set<QueueRef> purged_;
   std::set<uint64_t> visible_transactions_;
 };

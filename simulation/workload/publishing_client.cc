@@ -12,8 +12,7 @@ using Entrance = QueueSpec::Entrance;
 
 constexpr size_t kMostUnconfirmed = 40;
 constexpr size_t kHugeBody = size_t{1200} << 10;
-// Noticing a stalled disk and then electing a leader takes the longest.
-constexpr Micros kLongestPause = 5s;
+constexpr uint64_t kHashedKeys = 8;
 // The property flags of a message without properties.
 constexpr std::string_view kNoProperties("\0\0", 2);
 
@@ -33,7 +32,10 @@ void PublishingClient::Step() {
   const auto publish = [&](uint64_t transaction) {
     for (uint64_t i = 0; i < count; ++i) PublishOne(transaction);
   };
-  if (count > 1 && !spec_.refuses && !spec_.deduplicates && world_.OneIn(3)) {
+  // A transaction is atomic only within a shard.
+  const bool may_spread =
+      spec_.entrance == Entrance::kCopied || spec_.entrance == Entrance::kHashed;
+  if (count > 1 && !may_spread && !spec_.refuses && !spec_.deduplicates && world_.OneIn(3)) {
     world_.Count("transactions");
     gateway_.Atomically([&] { publish(++stage_.last_number); });
   } else {
@@ -48,23 +50,17 @@ void PublishingClient::PublishOne(uint64_t transaction) {
                                   .body_size = world_.Below(stage_.scenario.largest_body)};
   if (stage_.scenario.has_huge_bodies && world_.OneIn(25))
     publication.body_size = world_.Below(kHugeBody);
-  std::string_view exchange;
   if (spec_.entrance == Entrance::kDelayed) {
-    exchange = kDelayedExchange;
     publication.delay = std::chrono::ceil<Duration>(world_.AnyScale(1ms, 3s));
-  } else if (spec_.entrance == Entrance::kFanout && transaction == 0 && world_.OneIn(3)) {
-    // A transaction is atomic only within a shard.
-    exchange = kFanoutExchange;
   }
   if (spec_.ttl > 0ms && world_.OneIn(3)) publication.ttl = Duration(world_.Below(500));
 
-  const catalog::Topology& topology = gateway_.topology();
-  const catalog::Exchange* found = topology.FindExchange(kVhost, exchange);
-  if (found == nullptr) world_.Fail("the exchange ", exchange, " has vanished");
-  const std::span<const QueueRef> routed = topology.Route(
-      *found,
-      {.routing_key = spec_.name(), .properties = kNoProperties, .delayed = !!publication.delay},
-      scratch_);
+  const bool is_direct =
+      spec_.entrance == Entrance::kFanout && (transaction != 0 || !world_.OneIn(3));
+  const std::string exchange = is_direct ? "" : spec_.exchange();
+  const std::string key =
+      spec_.entrance == Entrance::kHashed ? Text(world_.Below(kHashedKeys)) : spec_.name();
+  const std::span<const QueueRef> routed = Route(exchange, key);
   if (routed.empty()) {
     if (spec_.lasting) world_.Fail("nothing is routed to ", spec_.name(), " after its declaration");
     RequestClose();
@@ -72,12 +68,14 @@ void PublishingClient::PublishOne(uint64_t transaction) {
   }
 
   std::optional<MessageId> id;
-  if (spec_.deduplicates && world_.OneIn(3)) id = stage_.ledger.PickForRepeat(routed.front());
+  if (spec_.deduplicates && !spec_.is_forgetful && world_.OneIn(3)) {
+    id = stage_.ledger.PickForRepeat(routed.front());
+  }
   if (!id) id = stage_.ledger.OnPublished(publication, DestinationsOf(routed));
   const std::string body = stage_.ledger.BodyOf(*id);
   const std::string name = Text(*id);
   const queue::Record record{.exchange = exchange,
-                             .routing_key = spec_.name(),
+                             .routing_key = key,
                              .properties = kNoProperties,
                              .body = body,
                              .priority = publication.priority,
@@ -95,7 +93,28 @@ void PublishingClient::PublishOne(uint64_t transaction) {
       .id = *id,
       .shards = receipt.shards,
       .sent_at = world_.now(),
+      .tolerable_pause = frontend_.machine().tolerable_pause,
       .is_replicated = std::ranges::none_of(routed, IsLocalShard, &QueueRef::shard)};
+}
+
+std::span<const QueueRef> PublishingClient::Route(const std::string& exchange,
+                                                  const std::string& key) {
+  const catalog::Topology& topology = gateway_.topology();
+  const catalog::Exchange* found = topology.FindExchange(kVhost, exchange);
+  if (found == nullptr) world_.Fail("the exchange ", exchange, " has vanished");
+  std::vector<std::string_view> copies;
+  if (spec_.entrance == Entrance::kCopied) copies.push_back(spec_.partner->name());
+  const std::span<const QueueRef> routed = topology.Route(
+      *found, {key, copies, kNoProperties, /*delayed=*/spec_.entrance == Entrance::kDelayed},
+      scratch_);
+  if (!copies.empty() && routed.size() != 2) world_.Fail("a blind copy was not routed");
+  if (spec_.entrance == Entrance::kHashed && !routed.empty()) {
+    const std::string& queue = topology.FindQueue(routed.front())->name;
+    if (routed.size() > 1 || stage_.hashed_keys.try_emplace(key, queue).first->second != queue) {
+      world_.Fail("the key ", key, " was hashed to two queues");
+    }
+  }
+  return routed;
 }
 
 std::vector<Ledger::Destination> PublishingClient::DestinationsOf(
@@ -127,7 +146,8 @@ void PublishingClient::OnApplied(uint64_t first_tag, uint32_t count, size_t /*by
     message.refused |= refused;
     if (--message.shards > 0) continue;
     if (message.is_replicated && frontend_.machine().spared_since <= message.sent_at &&
-        world_.now() - message.sent_at > kLongestPause) {
+        world_.now() - message.sent_at >
+            std::max(message.tolerable_pause, frontend_.machine().tolerable_pause)) {
       world_.Fail("a healthy node took ", (world_.now() - message.sent_at) / 1ms,
                   " ms to confirm message ", message.id);
     }

@@ -4,6 +4,8 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "broker/catalog/topology.h"
@@ -25,12 +27,14 @@ class PublishingClient final : public Client, public cluster::Publisher {
     uint32_t shards = 0;
     bool refused = false;
     Micros sent_at{};
+    Micros tolerable_pause{};
     bool is_replicated = false;
   };
 
   void Step() override;
   bool AwaitsConfirms() const override { return !unconfirmed_.empty(); }
   void PublishOne(uint64_t transaction);
+  std::span<const QueueRef> Route(const std::string& exchange, const std::string& key);
   std::vector<Ledger::Destination> DestinationsOf(std::span<const QueueRef> routed) const;
 
   const QueueSpec& spec_;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "base/time.h"
@@ -11,26 +12,40 @@
 namespace quorate::simulation {
 
 inline constexpr const char* kVhost = "/";
-inline constexpr const char* kFanoutExchange = "amq.fanout";
-inline constexpr const char* kDelayedExchange = "later";
 
 // A queue that clients declare, and what its arguments allow it to do with a message.
 struct QueueSpec {
   enum class Entrance : uint8_t {
     kByName,
-    kFanout,   // also bound to kFanoutExchange
-    kDelayed,  // reached through kDelayedExchange
+    kFanout,     // by name, or through an exchange that it shares with others
+    kCopied,     // by name, with a blind copy to its partner
+    kAlternate,  // through an exchange that routes nothing but has an alternate
+    kHashed,     // through an exchange that divides the keys between it and its partner
+    kDelayed,
     kDeadLetters,
+    kBehindPartner,  // nobody publishes to it directly
   };
 
   const std::string& name() const { return declaration.name; }
+  bool has_publishers() const {
+    return entrance != Entrance::kDeadLetters && entrance != Entrance::kBehindPartner;
+  }
+  // Where its publishers send, other than the default exchange.
+  std::string exchange() const;
 
   cluster::TopologyAdmin::QueueDeclaration declaration;
   Entrance entrance = Entrance::kByName;
   // Nobody deletes or purges it, and it never goes by itself.
   bool lasting = true;
+  bool has_consumers = true;
+  const QueueSpec* partner = nullptr;
   const QueueSpec* dead_letter_queue = nullptr;
-
+  // Its dead letters are routed to itself as well, which only cycle detection prevents.
+  bool has_cycle = false;
+  // What is rejected waits in its partner, expires there, and returns for another lap.
+  bool has_laps = false;
+  // It expires and drops messages without dead-lettering them.
+  bool is_lossy = false;
   // Its messages expire, some of them sooner than this.
   Duration ttl{};
   bool drops_head = false;
@@ -41,10 +56,17 @@ struct QueueSpec {
   uint8_t max_priority = 0;
   bool single_active = false;
   bool deduplicates = false;
+  // It forgets ids so soon that nobody repeats one.
+  bool is_forgetful = false;
 };
 
 // The plain queues, and some of those with each feature. The first is a plain one. The pointers
 // between them survive a move of the vector.
 std::vector<QueueSpec> DrawQueues(World& world);
+
+// What a client declares, in order, before it uses a queue.
+using SetupStep =
+    std::variant<const QueueSpec*, proto::ExchangeDefinition, proto::BindingDefinition>;
+std::vector<SetupStep> SetupOf(const QueueSpec& spec);
 
 }  // namespace quorate::simulation

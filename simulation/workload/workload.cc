@@ -5,6 +5,7 @@
 #include "simulation/workload/administering_client.h"
 #include "simulation/workload/consuming_client.h"
 #include "simulation/workload/publishing_client.h"
+#include "simulation/workload/replying_client.h"
 
 namespace quorate::simulation {
 
@@ -16,7 +17,11 @@ Workload::Workload(World& world, const Scenario& scenario, Fleet& fleet)
       fleet_(fleet),
       stage_{world, scenario, DrawQueues(world), Ledger(world, scenario),
              [this] { return Frontends(); }},
-      wanted_{2 + world.Below(4), 1 + world.Below(6), 1 + world.Below(2)} {
+      wanted_{{Role::kPublisher, 2 + world.Below(4)},
+              {Role::kConsumer, 1 + world.Below(6)},
+              {Role::kResident, world.Pick({0, 0, 1, 3})},
+              {Role::kAdministrator, 1 + world.Below(2)},
+              {Role::kReplier, world.Pick({0, 0, 0, 2})}} {
   world.Every(100ms, [this] { AddClients(); });
 }
 
@@ -33,42 +38,52 @@ void Workload::AddClients() {
   std::vector<Frontend*> open = Frontends();
   std::erase_if(open, [](const Frontend* frontend) { return !frontend->accepts_clients(); });
   if (open.empty()) return;
-  for (const Role role : {Role::kPublisher, Role::kConsumer, Role::kAdministrator}) {
+  for (const auto& [role, wanted] : wanted_) {
     size_t count = 0;
     for (const Frontend* frontend : open) {
       count += std::ranges::count(frontend->clients(), role, &Client::role);
     }
-    if (count >= wanted_[static_cast<size_t>(role)]) continue;
+    if (count >= wanted) continue;
     Frontend& frontend = *world_.Pick(open);
     frontend.Add(NewClient(role, frontend));
   }
 }
 
-const QueueSpec& Workload::PickQueue() { return stage_.queues[world_.Below(stage_.queues.size())]; }
+const QueueSpec& Workload::PickQueue(Role role) {
+  for (;;) {
+    const QueueSpec& spec = stage_.queues[world_.Below(stage_.queues.size())];
+    const bool fits = role == Role::kPublisher ? spec.has_publishers() : spec.has_consumers;
+    if (fits && (spec.lasting || role != Role::kResident)) return spec;
+  }
+}
 
 std::shared_ptr<Client> Workload::NewClient(Role role, Frontend& frontend) {
   if (role == Role::kAdministrator) return std::make_shared<AdministeringClient>(stage_, frontend);
-  const QueueSpec* spec = &PickQueue();
-  if (role == Role::kConsumer) {
-    const Manner manner = world_.OneIn(5)                           ? Manner::kBorrowing
-                          : world_.OneIn(6) && !spec->single_active ? Manner::kPolling
-                                                                    : Manner::kSubscribing;
-    return std::make_shared<ConsumingClient>(stage_, frontend, *spec, manner);
+  if (role == Role::kReplier) return std::make_shared<ReplyingClient>(stage_, frontend);
+  const QueueSpec& spec = PickQueue(role);
+  if (role == Role::kPublisher) {
+    return std::make_shared<PublishingClient>(stage_, frontend, spec, 1 + world_.Below(40));
   }
-  while (spec->entrance == QueueSpec::Entrance::kDeadLetters) spec = &PickQueue();
-  return std::make_shared<PublishingClient>(stage_, frontend, *spec, 1 + world_.Below(40));
+  Manner manner = world_.OneIn(5) ? Manner::kBorrowing : Manner::kSubscribing;
+  if (world_.OneIn(7) && !spec.single_active) manner = Manner::kPolling;
+  if (role == Role::kResident) manner = Manner::kResident;
+  return std::make_shared<ConsumingClient>(stage_, frontend, spec, manner);
 }
 
 void Workload::CloseClients() {
   wanted_.clear();
   for (const Frontend* frontend : Frontends()) {
-    for (const auto& client : frontend->clients()) client->RequestClose();
+    for (const auto& client : frontend->clients()) {
+      if (client->role() != Role::kResident) client->RequestClose();
+    }
   }
 }
 
 std::string Workload::FindOpenClient() const {
   for (const Frontend* frontend : Frontends()) {
-    if (!frontend->clients().empty()) return frontend->clients().front()->ToText();
+    for (const auto& client : frontend->clients()) {
+      if (client->role() != Role::kResident) return client->ToText();
+    }
   }
   return "";
 }
@@ -76,6 +91,12 @@ std::string Workload::FindOpenClient() const {
 void Workload::StartDraining() {
   for (Frontend* frontend : Frontends()) {
     frontend->Add(std::make_shared<PublishingClient>(stage_, *frontend, stage_.queues.front(), 1));
+  }
+  // This shows whether the residents, which may have been idle through every fault, still listen.
+  for (const QueueSpec& spec : stage_.queues) {
+    if (!spec.lasting || !spec.has_publishers()) continue;
+    Frontend& frontend = *world_.Pick(Frontends());
+    frontend.Add(std::make_shared<PublishingClient>(stage_, frontend, spec, 1));
   }
 }
 
@@ -96,7 +117,7 @@ std::string Workload::FindUnfinishedWork() {
   if (frontends.empty()) return "no node runs";
   const catalog::Topology& topology = frontends.front()->gateway().topology();
   for (const QueueSpec& spec : stage_.queues) {
-    if (topology.FindQueue(kVhost, spec.name()) == nullptr) continue;
+    if (!spec.has_consumers || topology.FindQueue(kVhost, spec.name()) == nullptr) continue;
     if (spec.declaration.exclusive) return "an exclusive queue has outlived its connection";
     if (std::ranges::count(drained, &spec) > 0) continue;
     Frontend& frontend = *world_.Pick(frontends);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -16,6 +17,9 @@ class Workload {
  public:
   Workload(World& world, const Scenario& scenario, Fleet& fleet);
 
+  // Expects nothing further of the messages published so far.
+  void WriteOff() { stage_.ledger.WriteOff(); }
+  // All but the residents.
   void CloseClients();
   // Describes one; empty if there is none.
   std::string FindOpenClient() const;
@@ -29,13 +33,13 @@ class Workload {
   std::vector<Frontend*> Frontends() const;
   void AddClients();
   std::shared_ptr<Client> NewClient(Client::Role role, Frontend& frontend);
-  const QueueSpec& PickQueue();
+  const QueueSpec& PickQueue(Client::Role role);
 
   World& world_;
   Fleet& fleet_;
   Stage stage_;
   // How many clients to keep, by role.
-  std::vector<size_t> wanted_;
+  std::map<Client::Role, size_t> wanted_;
 };
 
 }  // namespace quorate::simulation

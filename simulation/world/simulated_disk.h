@@ -26,6 +26,8 @@ class SimulatedDisk final : public storage::Disk {
   // What a power cut would leave for certain.
   const storage::MemoryImage& synced() const { return survivors_.front(); }
 
+  bool is_idle() const { return pending_.empty(); }
+
   void Stall(Micros duration) { stalled_until_ = world_.now() + duration; }
   // Runs `event` once, from the world, while some later write is in progress.
   void DuringNextWrite(Task event) { interruption_ = std::move(event); }
