@@ -6,20 +6,30 @@
 #include <atomic>
 #include <cstdlib>
 #include <memory>
+#include <nlohmann/json.hpp>
 
 #include "absl/strings/escaping.h"
+#include "base/log_format.h"
 
 namespace quorate {
 namespace {
 
 std::atomic<LogLevel> lowest_logged = LogLevel::kInfo;
+std::atomic<LogFormat> log_format = LogFormat::kText;
+
+void SetPattern(spdlog::logger& logger, LogFormat format) {
+  logger.set_pattern(format == LogFormat::kJson
+                         ? R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l","message":%v})"
+                         : "%Y-%m-%dT%H:%M:%S.%eZ %l %v",
+                     spdlog::pattern_time_type::utc);
+}
 
 spdlog::logger& Logger() {
   // Never destroyed, because threads may log while the process exits.
   static auto* const logger = [] {
     auto* made = new spdlog::logger("", std::make_shared<spdlog::sinks::stderr_sink_mt>());
     made->set_level(spdlog::level::debug);
-    made->set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc);
+    SetPattern(*made, LogFormat::kText);
     return made;
   }();
   return *logger;
@@ -38,13 +48,7 @@ spdlog::level::level_enum ToSpdlog(LogLevel level) {
   }
 }
 
-}  // namespace
-
-void SetLogLevel(LogLevel level) { lowest_logged = level; }
-
-bool IsLogged(LogLevel level) { return level >= lowest_logged; }
-
-void WriteLog(LogLevel level, std::string_view text) {
+std::string AsPlainText(std::string_view text) {
   std::string line;
   for (const char& byte : text) {
     const bool is_control = static_cast<unsigned char>(byte) < 0x20 || byte == 0x7f;
@@ -54,6 +58,27 @@ void WriteLog(LogLevel level, std::string_view text) {
       line += byte;
     }
   }
+  return line;
+}
+
+std::string AsJsonString(std::string_view text) {
+  return nlohmann::json(text).dump(-1, ' ', /*ensure_ascii=*/false,
+                                   nlohmann::json::error_handler_t::replace);
+}
+
+}  // namespace
+
+void SetLogLevel(LogLevel level) { lowest_logged = level; }
+
+void SetLogFormat(LogFormat format) {
+  log_format = format;
+  SetPattern(Logger(), format);
+}
+
+bool IsLogged(LogLevel level) { return level >= lowest_logged; }
+
+void WriteLog(LogLevel level, std::string_view text) {
+  const std::string line = log_format == LogFormat::kJson ? AsJsonString(text) : AsPlainText(text);
   Logger().log(ToSpdlog(level), spdlog::string_view_t(line));
 }
 

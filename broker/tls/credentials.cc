@@ -3,6 +3,7 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 
 #include <algorithm>
 #include <ctime>
@@ -123,6 +124,28 @@ absl::StatusOr<Context> MakeContext(const Credentials& credentials) {
   if (status.ok() && !credentials.files.authorities.empty()) status = Trust(credentials, handle);
   if (!status.ok()) return status;
   return context;
+}
+
+absl::Status CheckFitForPeers(const Context& context, const std::string& host) {
+  SSL_CTX* handle = context.handle.get();
+  X509* certificate = SSL_CTX_get0_certificate(handle);
+  STACK_OF(X509)* intermediates = nullptr;
+  SSL_CTX_get0_chain_certs(handle, &intermediates);
+  for (const int purpose : {X509_PURPOSE_SSL_SERVER, X509_PURPOSE_SSL_CLIENT}) {
+    const std::unique_ptr<X509_STORE_CTX, decltype(&X509_STORE_CTX_free)> check(
+        X509_STORE_CTX_new(), &X509_STORE_CTX_free);
+    X509_STORE_CTX_init(check.get(), SSL_CTX_get_cert_store(handle), certificate, intermediates);
+    X509_STORE_CTX_set_purpose(check.get(), purpose);
+    if (X509_verify_cert(check.get()) == 1) continue;
+    const int error = X509_STORE_CTX_get_error(check.get());
+    return Unfit(error == X509_V_ERR_INVALID_PURPOSE ? "it must allow both serverAuth and clientAuth"
+                                                     : X509_verify_cert_error_string(error));
+  }
+  if (X509_check_ip_asc(certificate, host.c_str(), 0) != 1 &&
+      X509_check_host(certificate, host.data(), host.size(), 0, nullptr) != 1) {
+    return Unfit("it does not name ", host);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace quorate::tls

@@ -25,10 +25,6 @@ struct Credentials {
   std::string certificate;
   std::string key;
   std::string authorities;
-
-  bool SameAs(const Credentials& other) const {
-    return certificate == other.certificate && key == other.key && authorities == other.authorities;
-  }
 };
 
 absl::StatusOr<Credentials> ReadCredentials(const Files& files);
@@ -42,5 +38,9 @@ struct Context {
 // Makes a context for TLS 1.2 and later that shows the certificate and trusts only the authorities.
 // An error names the file that does not parse, or the key that does not fit.
 absl::StatusOr<Context> MakeContext(const Credentials& credentials);
+
+// Says why a node with the same authorities would refuse this one, dialled or dialling, when it is
+// known to the others as `host`.
+absl::Status CheckFitForPeers(const Context& context, const std::string& host);
 
 }  // namespace quorate::tls

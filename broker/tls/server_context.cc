@@ -6,7 +6,7 @@
 
 namespace quorate::tls {
 
-absl::Status ServerContext::Use(const Credentials& credentials) {
+absl::StatusOr<WallTime> ServerContext::Use(const Credentials& credentials) {
   const absl::StatusOr<Context> context = MakeContext(credentials);
   if (!context.ok()) return context.status();
   int mode = client_certificate_ == ClientCertificate::kNone ? SSL_VERIFY_NONE : SSL_VERIFY_PEER;
@@ -14,7 +14,7 @@ absl::Status ServerContext::Use(const Credentials& credentials) {
   SSL_CTX_set_verify(context->handle.get(), mode, nullptr);
   const std::lock_guard lock(mutex_);
   handle_ = context->handle;
-  return absl::OkStatus();
+  return context->expires;
 }
 
 Session ServerContext::NewSession() const {

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "broker/tls/credentials.h"
 #include "broker/tls/session.h"
 
@@ -17,8 +17,9 @@ class ServerContext {
   explicit ServerContext(ClientCertificate client_certificate = ClientCertificate::kNone)
       : client_certificate_(client_certificate) {}
 
-  // Takes effect for later sessions. After an error the earlier credentials stay in use.
-  absl::Status Use(const Credentials& credentials);
+  // Takes effect for later sessions, and returns when the certificate expires. After an error the
+  // earlier credentials stay in use.
+  absl::StatusOr<WallTime> Use(const Credentials& credentials);
 
   // Returns a session that is ready to accept. Use() must have succeeded. It allows partial writes,
   // retried from a buffer that has moved, and holds no buffers while idle.

@@ -12,11 +12,31 @@
 #include <utility>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/log.h"
 
 namespace quorate::raft {
 namespace {
+
+std::string DigestOf(std::string_view secret) {
+  const std::string input = Text("quorate cluster secret\n", secret);
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(reinterpret_cast<const unsigned char*>(input.data()), input.size(),
+         reinterpret_cast<unsigned char*>(digest.data()));
+  return digest;
+}
+
+bool ShareOne(std::string_view presented, const std::vector<std::string>& known) {
+  // Otherwise one stream could try hundreds of guesses.
+  if (presented.size() > kMostSecrets * SHA256_DIGEST_LENGTH) return false;
+  for (; presented.size() >= SHA256_DIGEST_LENGTH; presented.remove_prefix(SHA256_DIGEST_LENGTH)) {
+    for (const std::string& digest : known) {
+      if (CRYPTO_memcmp(presented.data(), digest.data(), digest.size()) == 0) return true;
+    }
+  }
+  return false;
+}
 
 // Returns zero or an errno.
 int TryBind(const addrinfo& address) {
@@ -32,19 +52,27 @@ int TryBind(const addrinfo& address) {
 }  // namespace
 
 Admission::Admission(const GrpcNetworkOptions& options)
-    : secret_digest_(SHA256_DIGEST_LENGTH, '\0'),
-      oldest_protocol_(options.oldest_protocol),
-      newest_protocol_(options.newest_protocol) {
-  const std::string input = Text("quorate cluster secret\n", options.secret);
-  SHA256(reinterpret_cast<const unsigned char*>(input.data()), input.size(),
-         reinterpret_cast<unsigned char*>(secret_digest_.data()));
+    : oldest_protocol_(options.oldest_protocol), newest_protocol_(options.newest_protocol) {
+  SetSecrets(options.secrets);
+}
+
+void Admission::SetSecrets(const std::vector<std::string>& secrets) {
+  const std::lock_guard lock(mutex_);
+  digests_.clear();
+  for (const std::string& secret : secrets) digests_.push_back(DigestOf(secret));
+  if (secrets.empty()) digests_.push_back(DigestOf(""));
+  ++revision_;
+}
+
+std::string Admission::secret_digests() const {
+  const std::lock_guard lock(mutex_);
+  return absl::StrJoin(digests_, "");
 }
 
 std::string Admission::protocols() const { return Text(oldest_protocol_, "-", newest_protocol_); }
 
-absl::Status Admission::Check(std::string_view secret_digest, std::string_view protocols) const {
-  if (secret_digest.size() != secret_digest_.size() ||
-      CRYPTO_memcmp(secret_digest.data(), secret_digest_.data(), secret_digest_.size()) != 0) {
+absl::Status Admission::Check(std::string_view secret_digests, std::string_view protocols) const {
+  if (const std::lock_guard lock(mutex_); !ShareOne(secret_digests, digests_)) {
     return absl::UnauthenticatedError("it has another cluster secret");
   }
   const std::pair<absl::string_view, absl::string_view> range =

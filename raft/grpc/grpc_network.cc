@@ -22,13 +22,15 @@
 #include <utility>
 
 #include "absl/functional/any_invocable.h"
+#include "absl/strings/match.h"
 #include "absl/synchronization/mutex.h"
 #include "base/fifo.h"
 #include "base/log.h"
 #include "raft/grpc/admission.h"
 #include "raft/grpc/framing.h"
+#include "raft/grpc/mutual_tls.h"
 
-// The dialling end of a stream presents its secret and versions as metadata. The other end either
+// The dialling end of a stream presents its secrets and versions as metadata. The other end either
 // finishes the stream with a refusal, or accepts it with one empty message and then only reads.
 
 namespace quorate::raft {
@@ -53,10 +55,34 @@ constexpr Clock::duration kDialTimeout = 2s;
 constexpr Clock::duration kRedialAfterUse = 2s;
 constexpr Clock::duration kForgetAfter = 60s;
 constexpr Clock::duration kStopGrace = 250ms;
-constexpr Clock::duration kRefusalLogPeriod = 10s;
+constexpr Clock::duration kWarningPeriod = 10s;
 
 // What the completion queue's tags point to.
 using Completion = absl::AnyInvocable<void(bool ok)>;
+
+// For a warning that every dial would repeat. Thread-safe.
+class Throttle {
+ public:
+  bool IsDue() {
+    const Clock::time_point now = Clock::now();
+    Clock::time_point due = due_;
+    return now >= due && due_.compare_exchange_strong(due, now + kWarningPeriod);
+  }
+
+ private:
+  std::atomic<Clock::time_point> due_;
+};
+
+// Whatever matters in gRPC's own log also arrives as a status or an event, except this.
+void OnGrpcLog(gpr_log_func_args* line) {
+  static Throttle throttle;
+  if (absl::StartsWith(line->message, "Handshake failed with fatal error") && throttle.IsDue()) {
+    LogWarning("TLS failed on a cluster connection; check --cluster-tls-* on both nodes: ",
+               line->message);
+  } else {
+    LogDebug("gRPC: ", line->message);
+  }
+}
 
 grpc::ByteBuffer ToBuffer(std::vector<SharedBytes> pieces) {
   std::vector<grpc::Slice> slices;
@@ -81,7 +107,7 @@ absl::StatusOr<std::vector<Packet>> FromBuffer(const grpc::ByteBuffer& buffer) {
   return DecodeFrame(pieces);
 }
 
-std::shared_ptr<grpc::Channel> NewChannel(const std::string& address) {
+std::shared_ptr<grpc::Channel> NewChannel(const std::string& address, MutualTls* tls) {
   grpc::ChannelArguments arguments;
   // Otherwise all channels to a peer would share one connection, and one backoff.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
@@ -91,7 +117,7 @@ std::shared_ptr<grpc::Channel> NewChannel(const std::string& address) {
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 1000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 2000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  return grpc::CreateCustomChannel("dns:///" + address, grpc::InsecureChannelCredentials(),
+  return grpc::CreateCustomChannel("dns:///" + address, tls != nullptr ? tls->ForDialling() : grpc::InsecureChannelCredentials(),
                                    arguments);
 }
 
@@ -126,7 +152,9 @@ class StreamCount {
 
 // What all the streams of one network share.
 struct Hub {
-  const Admission admission;
+  Admission admission;
+  // Null for connections in the clear.
+  const std::unique_ptr<MutualTls> tls;
   grpc::AsyncGenericService service;
   std::unique_ptr<grpc::ServerCompletionQueue> queue;
   StreamCount outbound;
@@ -136,7 +164,7 @@ struct Hub {
   // Only the network's thread uses these.
   NetworkListener* listener = nullptr;
   Clock::time_point next_upkeep;
-  Clock::time_point next_refusal_log;
+  Throttle refusal_warnings;
 };
 
 // The packets waiting for one address and kind of traffic, and the successive streams that carry
@@ -220,9 +248,9 @@ class Link {
     hub_.outbound.Add(1);
     stream_ = std::make_unique<Stream>();
     // A new channel has no backoff, and resolves the name again.
-    stream_->channel = NewChannel(address_);
+    stream_->channel = NewChannel(address_, hub_.tls.get());
     stream_->dial_deadline = Clock::now() + kDialTimeout;
-    stream_->context.AddMetadata(kSecretKey, hub_.admission.secret_digest());
+    stream_->context.AddMetadata(kSecretKey, hub_.admission.secret_digests());
     stream_->context.AddMetadata(kProtocolsKey, hub_.admission.protocols());
     stream_->call = grpc::GenericStub(stream_->channel)
                         .PrepareCall(&stream_->context, kMethod, hub_.queue.get());
@@ -287,7 +315,7 @@ class Link {
     std::optional<LinkEvent> event;
     if (!stream_->unwanted) {
       event = stream_->accepted ? LinkEvent::kBroken : EventFor(stream_->status);
-      LogDebug("the stream to ", address_, " ended: ", stream_->status.error_message());
+      LogEnd(stream_->status.error_message());
       // Even with nothing to send, the next dial tells whether the peer's process is gone.
       if (stream_->accepted) used_at_ = now;
     }
@@ -300,6 +328,16 @@ class Link {
     stream_.reset();
     hub_.outbound.Add(-1);
     return event;
+  }
+
+  void LogEnd(const std::string& why) {
+    const bool is_about_tls = absl::StrContains(why, "Ssl handshake failed") ||
+                              absl::StrContains(why, "is not in peer certificate");
+    if (is_about_tls && traffic_ == Traffic::kControl && tls_warnings_.IsDue()) {
+      LogWarning("no TLS connection to the node at ", address_, ": ", why);
+    } else {
+      LogDebug("the stream to ", address_, " ended: ", why);
+    }
   }
 
   Hub& hub_;
@@ -317,6 +355,7 @@ class Link {
   Clock::time_point used_at_ = Clock::now();
   Clock::time_point redial_at_;
   Clock::duration redial_delay_ = kFirstRedialDelay;
+  Throttle tls_warnings_;
 };
 
 // A stream that a peer dialled. It has one operation outstanding at a time, and owns itself.
@@ -345,14 +384,18 @@ class Inbound {
     return {found->second.data(), found->second.size()};
   }
 
+  // Checks the stream anew whenever this node's secrets have changed.
+  absl::Status Admit() {
+    const uint64_t revision = hub_.admission.revision();
+    if (std::exchange(admitted_at_, revision) == revision) return absl::OkStatus();
+    if (context_.method() != kMethod) return absl::UnimplementedError("it is not a Quorate node");
+    return hub_.admission.Check(Metadata(kSecretKey), Metadata(kProtocolsKey));
+  }
+
   void OnArrived(bool ok) {
     if (!ok) return OnFinished(ok);
     AwaitNext(hub_);
-    const absl::Status status =
-        context_.method() == kMethod
-            ? hub_.admission.Check(Metadata(kSecretKey), Metadata(kProtocolsKey))
-            : absl::UnimplementedError("it is not a Quorate node");
-    if (!status.ok()) return Refuse(status);
+    if (const absl::Status status = Admit(); !status.ok()) return Refuse(status);
     const grpc::Slice nothing;
     call_.Write(grpc::ByteBuffer(&nothing, 1), Then(&Inbound::ReadNext));
   }
@@ -367,6 +410,8 @@ class Inbound {
 
   void OnFrame(bool ok) {
     if (ok) {
+      // No warning: in a rotation, the peer dials again with the secret that it has now.
+      if (const absl::Status status = Admit(); !status.ok()) return End(status);
       absl::StatusOr<std::vector<Packet>> packets = FromBuffer(frame_);
       frame_.Clear();
       if (!packets.ok()) return Refuse(packets.status());
@@ -376,10 +421,13 @@ class Inbound {
   }
 
   void Refuse(const absl::Status& why) {
-    if (const Clock::time_point now = Clock::now(); now >= hub_.next_refusal_log) {
-      hub_.next_refusal_log = now + kRefusalLogPeriod;
+    if (hub_.refusal_warnings.IsDue()) {
       LogWarning("refused a cluster connection from ", context_.peer(), ": ", why.message());
     }
+    End(why);
+  }
+
+  void End(const absl::Status& why) {
     // The two libraries number their codes alike.
     call_.Finish({static_cast<grpc::StatusCode>(why.code()), std::string(why.message())},
                  Then(&Inbound::OnFinished));
@@ -395,18 +443,19 @@ class Inbound {
   grpc::GenericServerContext context_;
   grpc::GenericServerAsyncReaderWriter call_{&context_};
   grpc::ByteBuffer frame_;
+  uint64_t admitted_at_ = 0;
   Step step_ = nullptr;
   Completion completion_ = [this](bool ok) { (this->*step_)(ok); };
 };
 
 class Transport final : public GrpcNetwork {
  public:
-  explicit Transport(const GrpcNetworkOptions& options) : hub_{.admission = Admission(options)} {}
+  explicit Transport(const GrpcNetworkOptions& options) : hub_{.admission = Admission(options), .tls = options.tls ? std::make_unique<MutualTls>(*options.tls) : nullptr} {}
   ~Transport() override { Stop(); }
 
   bool Bind(const std::string& address) {
     grpc::ServerBuilder builder;
-    builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port_);
+    builder.AddListeningPort(address, hub_.tls ? hub_.tls->ForListening() : grpc::InsecureServerCredentials(), &port_);
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 500);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
@@ -443,6 +492,15 @@ class Transport final : public GrpcNetwork {
     hub_.queue->Shutdown();
     thread_.join();
     server_.reset();
+  }
+
+  void SetSecrets(const std::vector<std::string>& secrets) override {
+    hub_.admission.SetSecrets(secrets);
+  }
+
+  void SetCertificates(PeerCertificates certificates) override {
+    CHECK(hub_.tls != nullptr);
+    hub_.tls->Replace(std::move(certificates));
   }
 
   uint16_t port() const override { return static_cast<uint16_t>(port_); }
@@ -514,8 +572,7 @@ absl::StatusOr<std::unique_ptr<GrpcNetwork>> GrpcNetwork::Listen(
   std::call_once(once, [] {
     // Debian leaves detection on, which costs 15% on small messages.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-    // Whatever matters in gRPC's own log also arrives as a status or an event.
-    gpr_set_log_function([](gpr_log_func_args* line) { LogDebug("gRPC: ", line->message); });
+    gpr_set_log_function(OnGrpcLog);
   });
   if (absl::Status status = CheckCanListen(options.listen_address); !status.ok()) return status;
   auto transport = std::make_unique<Transport>(options);

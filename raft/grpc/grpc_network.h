@@ -1,18 +1,35 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "raft/network.h"
 
 namespace quorate::raft {
 
+// The one in use, and its successor during a rotation.
+inline constexpr size_t kMostSecrets = 2;
+
+// In PEM.
+struct PeerCertificates {
+  // It must name the host that peers dial, and serve for both ends of a connection.
+  std::string certificate;
+  std::string key;
+  std::string authorities;
+};
+
 struct GrpcNetworkOptions {
   // HOST:PORT. Port 0 picks a free one.
   std::string listen_address;
-  std::string secret;
+  // A stream is accepted if its two ends have one of these in common, or both have none.
+  std::vector<std::string> secrets;
+  // Absent for connections in the clear.
+  std::optional<PeerCertificates> tls;
   // A stream is accepted if the two ends' ranges of versions overlap.
   uint32_t oldest_protocol = 1;
   uint32_t newest_protocol = 1;
@@ -32,6 +49,11 @@ class GrpcNetwork : public Network {
   // Gives waiting packets a moment to leave, then closes every stream and the port. Afterwards the
   // listener is not called and Send() does nothing. The destructor calls it too.
   virtual void Stop() = 0;
+
+  // A stream whose ends no longer share a secret ends before it delivers more.
+  virtual void SetSecrets(const std::vector<std::string>& secrets) = 0;
+  // For later connections of a network that was given `tls`.
+  virtual void SetCertificates(PeerCertificates certificates) = 0;
 
   virtual uint16_t port() const = 0;
 };

@@ -166,14 +166,32 @@ TEST(GrpcNetworkTest, StoppedPeerIsBrokenThenRefusedThenUpAgain) {
 }
 
 TEST(GrpcNetworkTest, NothingIsDeliveredFromAPeerWithAnotherSecret) {
-  Endpoint stranger({.secret = "wrong"});
-  Endpoint member({.secret = "right"});
-  Endpoint receiver({.secret = "right"});
+  Endpoint stranger({.secrets = {"wrong"}});
+  Endpoint member({.secrets = {"right"}});
+  Endpoint receiver({.secrets = {"right"}});
   stranger.Send(receiver.address(), PacketOf("stranger"));
   ASSERT_TRUE(stranger.AwaitEvent(LinkEvent::kWrongSecret, 2));
 
   member.Send(receiver.address(), PacketOf("member"));
   EXPECT_EQ(receiver.AwaitPackets(1).at(0).header.view(), "member");
+}
+
+TEST(GrpcNetworkTest, OneSharedSecretIsEnoughUntilItIsWithdrawn) {
+  Endpoint behind({.secrets = {"old"}});
+  Endpoint ahead({.secrets = {"new"}});
+  Endpoint between({.secrets = {"old", "new"}});
+  for (Endpoint* other : {&behind, &ahead}) {
+    other->Send(between.address(), PacketOf("in"));
+    between.Send(other->address(), PacketOf("out"));
+    ASSERT_EQ(other->AwaitPackets(1).size(), 1);
+  }
+  ASSERT_EQ(between.AwaitPackets(2).size(), 2);
+
+  between.network().SetSecrets({"new"});
+  behind.Send(between.address(), PacketOf("refused"));
+  ASSERT_TRUE(behind.AwaitEvent(LinkEvent::kWrongSecret));
+  ahead.Send(between.address(), PacketOf("accepted"));
+  EXPECT_EQ(between.AwaitPackets(3).at(2).header.view(), "accepted");
 }
 
 TEST(GrpcNetworkTest, PeersMustShareAProtocolVersion) {

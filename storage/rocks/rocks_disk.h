@@ -1,6 +1,8 @@
 #pragma once
 
+#include <chrono>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string_view>
 
@@ -18,6 +20,8 @@ struct RocksDiskOptions {
   Duration stall_limit = std::chrono::seconds(30);
   // The shortest time between two attempts to give back the space of deleted data.
   Duration reclaim_interval = std::chrono::seconds(5);
+  // If set, told how long each synced write took, on the writer's thread.
+  std::function<void(std::chrono::nanoseconds)> on_sync;
 };
 
 // Opens and locks a node's data directory, creating it if need be. An error's message is one line
