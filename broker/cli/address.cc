@@ -1,5 +1,7 @@
 #include "broker/cli/address.h"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
@@ -8,11 +10,17 @@
 
 namespace quorate::cli {
 
+bool Address::IsLoopback() const {
+  in_addr v4{};
+  if (inet_pton(AF_INET, host.c_str(), &v4) == 1) return ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET;
+  return host == "::1" || host == "localhost";
+}
+
 std::string Address::ToString() const {
   return host.find(':') == std::string::npos ? Text(host, ":", port) : Text("[", host, "]:", port);
 }
 
-absl::StatusOr<Address> ParseAddress(std::string_view flag, std::string_view text) {
+absl::StatusOr<Address> ParseAddress(std::string_view text) {
   const size_t colon = text.rfind(':');
   std::string_view host = text.substr(0, colon);
   const bool bracketed = host.starts_with('[') && host.ends_with(']');
@@ -23,12 +31,12 @@ absl::StatusOr<Address> ParseAddress(std::string_view flag, std::string_view tex
   });
   if (colon == std::string_view::npos || !is_host) {
     return absl::InvalidArgumentError(
-        Text(flag, ": '", text, "' is not HOST:PORT, such as 127.0.0.1:5672 or [::1]:5672"));
+        Text("'", text, "' is not HOST:PORT, such as 127.0.0.1:5672 or [::1]:5672"));
   }
   uint32_t port = 0;
   if (!absl::SimpleAtoi(ToAbsl(text.substr(colon + 1)), &port) || port == 0 || port > UINT16_MAX) {
     return absl::InvalidArgumentError(
-        Text(flag, ": the port in '", text, "' is not a number from 1 to 65535"));
+        Text("the port in '", text, "' is not a number from 1 to 65535"));
   }
   return Address{std::string(host), static_cast<uint16_t>(port)};
 }

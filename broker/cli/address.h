@@ -15,10 +15,14 @@ struct Address {
 
   // Whether it stands for every interface, and so cannot be dialled.
   bool IsWildcard() const { return host == "0.0.0.0" || host == "::"; }
+  // The only name that counts is localhost.
+  bool IsLoopback() const;
   std::string ToString() const;
+
+  bool operator==(const Address&) const = default;
 };
 
-// Parses HOST:PORT or [IPV6]:PORT. An error names `flag`.
-absl::StatusOr<Address> ParseAddress(std::string_view flag, std::string_view text);
+// Parses HOST:PORT or [IPV6]:PORT.
+absl::StatusOr<Address> ParseAddress(std::string_view text);
 
 }  // namespace quorate::cli

@@ -8,7 +8,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "base/log.h"
-#include "broker/cli/configuration.h"
+#include "broker/cli/address.h"
+#include "broker/cli/table.h"
+#include "broker/cli/values.h"
 #include "broker/management/api.h"
 #include "broker/management/http_client.h"
 
@@ -17,23 +19,6 @@ namespace {
 
 constexpr Duration kTimeout = std::chrono::seconds(15);
 constexpr Duration kPollInterval{200};
-
-using Row = std::vector<std::string>;
-
-std::string FormatTable(const std::vector<Row>& rows) {
-  std::vector<size_t> widths(rows.front().size());
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string table;
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) {
-      const std::string cell = row[i].empty() ? "-" : row[i];
-      table += cell + (i + 1 < row.size() ? std::string(widths[i] + 2 - cell.size(), ' ') : "\n");
-    }
-  }
-  return table;
-}
 
 std::string StateOf(const cluster::MemberStatus& member) {
   std::string state = !member.reachable ? "unreachable" : member.ready ? "ready" : "not ready";
@@ -57,7 +42,7 @@ std::string ReplicasOf(const cluster::GroupStatus& group) {
 // Returns the body of a successful response. Unavailable means that none came.
 absl::StatusOr<std::string> Ask(const std::string& http, std::string method, std::string path) {
   const auto address =
-      ParseAddress("--http", FromAbsl(absl::StripSuffix(absl::StripPrefix(http, "http://"), "/")));
+      ParseAddress(FromAbsl(absl::StripSuffix(absl::StripPrefix(http, "http://"), "/")));
   if (!address.ok()) return address.status();
   auto response = management::Fetch(
       address->host, address->port,
@@ -115,7 +100,7 @@ absl::Status ShowClusterStatus(const std::string& http, bool as_json, std::ostre
 
 absl::Status RemoveMember(const std::string& http, const std::string& name, bool wait,
                           std::ostream& out) {
-  if (absl::Status plain = CheckNodeName("NAME", name); !plain.ok()) return plain;
+  if (const auto plain = ParseNodeName(name); !plain.ok()) return plain.status();
   auto report = AskForReport(http);
   if (!report.ok()) return report.status();
   const bool asking_the_leaver = report->node == name;

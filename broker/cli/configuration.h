@@ -1,56 +1,64 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "absl/status/status.h"
-#include "absl/status/statusor.h"
+#include "base/log.h"
+#include "base/log_format.h"
+#include "broker/auth/password.h"
 #include "broker/cli/address.h"
 #include "broker/cluster/options.h"
+#include "broker/server/options.h"
+#include "broker/tls/server_context.h"
 
 namespace quorate::cli {
 
 inline constexpr char kDefaultDataDirectory[] = "quorate-data";
-inline constexpr char kDefaultHttpAddress[] = "127.0.0.1:15672";
 
-// The flags of `quorate serve`, as typed. Empty or absent means not given.
-struct ServeFlags {
+// Who takes guest's place when a cluster first starts. All is empty if nobody does.
+struct Administrator {
+  std::string user;
+  std::string password;
+  std::string password_file;
+  std::string vhost;
+};
+
+// All that `quorate serve` can be told, with the defaults. settings.cc names the fields.
+struct Configuration {
   std::string data_directory = kDefaultDataDirectory;
-  std::string node_name;
-  std::string amqp_listen = "127.0.0.1:5672";
-  std::string http_listen = kDefaultHttpAddress;
-  std::string cluster_listen;
-  std::string cluster_advertise;
+
+  // An absent listener is off.
+  std::optional<Address> amqp_listen = Address{"127.0.0.1", 5672};
+  std::optional<Address> amqps_listen;
+  std::optional<Address> http_listen = Address{"127.0.0.1", 15672};
+  std::optional<Address> https_listen;
+  std::optional<Address> metrics_listen = Address{"127.0.0.1", 15692};
+  std::optional<Address> cluster_listen;
+
+  cluster::NodeOptions node;
   std::string cluster_secret_file;
-  std::string peers;
-  std::string zone;
+  tls::Files cluster_tls;
+
+  tls::Files client_tls;
+  std::optional<tls::ClientCertificate> client_certificate;
+  server::Options amqp;
+
+  Administrator administrator;
+  auth::Hashing password_hashing = auth::Hashing::kArgon2id;
+  std::string definitions_file;
+
   std::optional<uint32_t> loops;
   std::optional<uint64_t> memory_limit;
   std::optional<uint64_t> disk_free_limit;
-  uint64_t retained_log = cluster::NodeOptions().retained_log_bytes;
+
+  LogLevel log_level = LogLevel::kInfo;
+  LogFormat log_format = LogFormat::kText;
 };
 
-// What the flags mean, checked and with the defaults filled in.
-struct Configuration {
-  std::filesystem::path data_directory;
-  Address amqp_listen;
-  Address http_listen;
-  // Absent for a node that stands alone.
-  std::optional<Address> cluster_listen;
-  std::string cluster_secret;
-  cluster::NodeOptions node;
-  uint32_t loops = 1;
-  std::optional<uint64_t> memory_limit;
-  std::optional<uint64_t> disk_free_limit;
-};
-
-// Reads the secret file. An error's message names the flag at fault.
-absl::StatusOr<Configuration> Configure(const ServeFlags& flags);
-
-// Names appear in URLs and in --peers, so they are kept plain.
-absl::Status CheckNodeName(std::string_view source, std::string_view name);
+// Checks the settings against each other, reads the password file, and fills in what follows from
+// the rest: the node's name and addresses, `loops`, `client_certificate` and the administrator.
+absl::Status Complete(Configuration& configuration);
 
 }  // namespace quorate::cli

@@ -1,10 +1,15 @@
 #include "broker/cli/resource_monitor.h"
 
+#include <malloc.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
 #include <system_error>
+#include <utility>
+
+#include "base/log.h"
 
 namespace quorate::cli {
 namespace {
@@ -12,6 +17,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr uint64_t kLargestDefaultDiskLimit = uint64_t{1} << 30;
+// Counting files costs more the more there are, so each adds to the wait for the next count.
+constexpr std::chrono::microseconds kPausePerFile{500};
 
 uint64_t PagesToBytes(uint64_t pages) { return pages * sysconf(_SC_PAGESIZE); }
 
@@ -68,6 +75,60 @@ std::optional<std::string> ResourceAlarm::Update(ResourceUsage usage) {
   if (memory && disk) return "low on disk & memory";
   if (memory) return "low on memory";
   return disk ? "low on disk" : "";
+}
+
+uint32_t AllowedCores() {
+  cpu_set_t cores;
+  // It fails on a machine with more cores than the set can hold.
+  if (sched_getaffinity(0, sizeof cores, &cores) != 0) return CPU_SETSIZE;
+  return CPU_COUNT(&cores);
+}
+
+ResourceMonitor::ResourceMonitor(fs::path data_directory, std::optional<uint64_t> memory_limit,
+                                 std::optional<uint64_t> disk_free_limit)
+    : data_directory_(std::move(data_directory)),
+      limits_{memory_limit.value_or(DefaultLimits(data_directory_).memory),
+              disk_free_limit.value_or(DefaultLimits(data_directory_).disk_free)},
+      alarm_(limits_) {}
+
+std::optional<std::string> ResourceMonitor::Check() {
+  // What has been freed still counts until the allocator gives it back.
+  if (alarm_.low_on_memory()) malloc_trim(0);
+  const ResourceUsage usage = MeasureUsage(data_directory_);
+  std::optional<std::string> reason = alarm_.Update(usage);
+  if (reason) {
+    Log(reason->empty() ? LogLevel::kInfo : LogLevel::kWarning,
+        reason->empty() ? "the alarm is over" : *reason + ", so publishers are blocked", ": ",
+        usage.memory >> 20, " MiB of memory in use (--memory-limit is ", limits_.memory >> 20,
+        " MiB), ", usage.disk_free >> 20, " MiB of disk free (--disk-free-limit is ",
+        limits_.disk_free >> 20, " MiB)");
+  }
+  const uint64_t open_files = CountFiles();
+  const std::lock_guard lock(mutex_);
+  latest_ = {.memory_used = usage.memory,
+             .memory_limit = limits_.memory,
+             .disk_free = usage.disk_free,
+             .disk_free_limit = limits_.disk_free,
+             .memory_alarm = alarm_.low_on_memory(),
+             .disk_alarm = alarm_.low_on_disk(),
+             .open_files = open_files,
+             .max_files = static_cast<uint64_t>(sysconf(_SC_OPEN_MAX))};
+  return reason;
+}
+
+management::Resources ResourceMonitor::Latest() const {
+  const std::lock_guard lock(mutex_);
+  return latest_;
+}
+
+uint64_t ResourceMonitor::CountFiles() {
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_file_count_) return Latest().open_files;
+  std::error_code error;
+  const int64_t count = std::distance(fs::directory_iterator("/proc/self/fd", error), {});
+  if (error == std::errc::too_many_files_open) return sysconf(_SC_OPEN_MAX);
+  next_file_count_ = now + std::chrono::seconds(1) + count * kPausePerFile;
+  return count;
 }
 
 }  // namespace quorate::cli

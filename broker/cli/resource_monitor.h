@@ -1,9 +1,13 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <mutex>
 #include <optional>
 #include <string>
+
+#include "broker/management/resources.h"
 
 namespace quorate::cli {
 
@@ -32,11 +36,39 @@ class ResourceAlarm {
   std::optional<std::string> Update(ResourceUsage usage);
 
   bool low_on_memory() const { return low_on_memory_; }
+  bool low_on_disk() const { return low_on_disk_; }
 
  private:
   ResourceLimits limits_;
   bool low_on_memory_ = false;
   bool low_on_disk_ = false;
+};
+
+// The cores that the process may use.
+uint32_t AllowedCores();
+
+// Measures the process and its disk, and raises and ends alarms.
+class ResourceMonitor {
+ public:
+  // The directory must exist. An absent limit is the default.
+  ResourceMonitor(std::filesystem::path data_directory, std::optional<uint64_t> memory_limit,
+                  std::optional<uint64_t> disk_free_limit);
+
+  // Returns the alarm's reason if it has changed, as ResourceAlarm does, and logs the change.
+  std::optional<std::string> Check();
+
+  // As of the last check. Thread-safe.
+  management::Resources Latest() const;
+
+ private:
+  uint64_t CountFiles();
+
+  const std::filesystem::path data_directory_;
+  ResourceLimits limits_;
+  ResourceAlarm alarm_;
+  std::chrono::steady_clock::time_point next_file_count_;
+  mutable std::mutex mutex_;
+  management::Resources latest_;
 };
 
 }  // namespace quorate::cli

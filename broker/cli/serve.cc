@@ -1,6 +1,5 @@
 #include "broker/cli/serve.h"
 
-#include <malloc.h>
 #include <sys/resource.h>
 
 #include <atomic>
@@ -11,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_join.h"
 #include "base/log.h"
 #include "broker/cli/asio_loop.h"
 #include "broker/cli/random_seed.h"
@@ -48,6 +48,19 @@ void RaiseFileLimit() {
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+std::string DescribeListeners(const Configuration& configuration) {
+  std::vector<std::string> listeners;
+  for (const auto& [what, address] : {std::pair("AMQP", configuration.amqp_listen),
+                                      std::pair("AMQPS", configuration.amqps_listen),
+                                      std::pair("HTTP", configuration.http_listen),
+                                      std::pair("HTTPS", configuration.https_listen),
+                                      std::pair("scrapes", configuration.metrics_listen),
+                                      std::pair("peers", configuration.cluster_listen)}) {
+    if (address) listeners.push_back(Text(what, " on ", address->ToString()));
+  }
+  return absl::StrJoin(listeners, ", ");
 }
 
 // Calls `step` on `target`, and returns what becomes ready when the step says that it is done.
@@ -99,21 +112,22 @@ class NodeBackend final : public management::Backend {
 // The parts of a running node. It is never destroyed.
 class Process {
  public:
-  explicit Process(const Configuration& configuration)
+  Process(const Configuration& configuration, Keyring& keyring)
       : configuration_(configuration),
-        loops_(configuration.loops),
+        keyring_(keyring),
+        loops_(configuration.loops.value()),
         backend_(configuration.node.name) {}
 
   // It comes first, so that a port in use leaves no new data directory behind.
   void BindPorts() {
-    const Address& amqp = configuration_.amqp_listen;
+    const Address& amqp = configuration_.amqp_listen.value();
     listener_ = OrFail(server::Listener::Bind(loops_.front().context(), amqp.host, amqp.port));
-    const Address& http = configuration_.http_listen;
+    const Address& http = configuration_.http_listen.value();
     http_ = OrFail(management::HttpServer::Listen(http.host, http.port));
     if (configuration_.cluster_listen) {
-      network_ = OrFail(raft::GrpcNetwork::Listen(
-          {configuration_.cluster_listen->ToString(), configuration_.cluster_secret}));
+      network_ = OrFail(raft::GrpcNetwork::Listen(keyring_.network_options()));
     }
+    keyring_.StartReloading(network_.get());
     http_->Start([this](const management::HttpRequest& request, management::Respond respond) {
       management::HandleRequest(backend_, request, std::move(respond));
     });
@@ -121,6 +135,8 @@ class Process {
 
   void OpenNode() {
     disk_ = OrFail(storage::OpenRocksDisk({.directory = configuration_.data_directory}));
+    monitor_.emplace(configuration_.data_directory, configuration_.memory_limit,
+                     configuration_.disk_free_limit);
     cluster::NodeOptions options = configuration_.node;
     options.seed = RandomSeed();
     std::vector<Loop*> loops;
@@ -135,10 +151,7 @@ class Process {
 
   void Start() {
     LogInfo("Quorate ", QUORATE_VERSION, ", node ", configuration_.node.name, ", data in ",
-            configuration_.data_directory.string(), ": accepting AMQP on ",
-            configuration_.amqp_listen.ToString(), ", HTTP on ",
-            configuration_.http_listen.ToString(),
-            network_ ? ", peers on " + configuration_.cluster_listen->ToString() : "");
+            configuration_.data_directory, ": accepting ", DescribeListeners(configuration_));
     std::vector<server::Listener::Worker> workers;
     workers.reserve(loops_.size());
     for (size_t i = 0; i < loops_.size(); ++i) {
@@ -152,22 +165,9 @@ class Process {
   }
 
   void WatchResourcesUntilStopped() {
-    ResourceLimits limits = DefaultLimits(configuration_.data_directory);
-    limits.memory = configuration_.memory_limit.value_or(limits.memory);
-    limits.disk_free = configuration_.disk_free_limit.value_or(limits.disk_free);
-    ResourceAlarm alarm(limits);
     do {
-      // What has been freed still counts until the allocator gives it back.
-      if (alarm.low_on_memory()) malloc_trim(0);
-      const ResourceUsage usage = MeasureUsage(configuration_.data_directory);
-      if (std::optional<std::string> reason = alarm.Update(usage)) {
-        Log(reason->empty() ? LogLevel::kInfo : LogLevel::kWarning,
-            reason->empty() ? "the alarm is over" : *reason + ", so publishers are blocked", ": ",
-            usage.memory >> 20, " MiB of memory in use (--memory-limit is ", limits.memory >> 20,
-            " MiB), ", usage.disk_free >> 20, " MiB of disk free (--disk-free-limit is ",
-            limits.disk_free >> 20, " MiB)");
+      if (std::optional<std::string> reason = monitor_->Check())
         node_->SetAlarm(*std::move(reason));
-      }
     } while (!WaitForStop(kResourceCheckPeriod));
   }
 
@@ -183,6 +183,8 @@ class Process {
 
  private:
   const Configuration& configuration_;
+  Keyring& keyring_;
+  std::optional<ResourceMonitor> monitor_;
   std::vector<AsioLoop> loops_;
   NodeBackend backend_;
   std::unique_ptr<server::Listener> listener_;
@@ -194,13 +196,18 @@ class Process {
 
 }  // namespace
 
-void Serve(const Configuration& configuration) {
+void Serve(const Configuration& configuration, Keyring& keyring) {
   ExitOnStopSignal();
   // Whatever reads the log may go away.
   std::signal(SIGPIPE, SIG_IGN);
+  // Tools that renew certificates send it, expecting the reload that happens anyway.
+  if (!configuration.client_tls.certificate.empty() ||
+      !configuration.cluster_tls.certificate.empty()) {
+    std::signal(SIGHUP, SIG_IGN);
+  }
   RaiseFileLimit();
 
-  Process process(configuration);
+  Process process(configuration, keyring);
   process.BindPorts();
   process.OpenNode();
   DeferStopSignal();

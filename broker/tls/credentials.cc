@@ -138,8 +138,9 @@ absl::Status CheckFitForPeers(const Context& context, const std::string& host) {
     X509_STORE_CTX_set_purpose(check.get(), purpose);
     if (X509_verify_cert(check.get()) == 1) continue;
     const int error = X509_STORE_CTX_get_error(check.get());
-    return Unfit(error == X509_V_ERR_INVALID_PURPOSE ? "it must allow both serverAuth and clientAuth"
-                                                     : X509_verify_cert_error_string(error));
+    return Unfit(error == X509_V_ERR_INVALID_PURPOSE
+                     ? "it must allow both serverAuth and clientAuth"
+                     : X509_verify_cert_error_string(error));
   }
   if (X509_check_ip_asc(certificate, host.c_str(), 0) != 1 &&
       X509_check_host(certificate, host.data(), host.size(), 0, nullptr) != 1) {

@@ -117,8 +117,9 @@ std::shared_ptr<grpc::Channel> NewChannel(const std::string& address, MutualTls*
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 1000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 2000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  return grpc::CreateCustomChannel("dns:///" + address, tls != nullptr ? tls->ForDialling() : grpc::InsecureChannelCredentials(),
-                                   arguments);
+  return grpc::CreateCustomChannel(
+      "dns:///" + address, tls != nullptr ? tls->ForDialling() : grpc::InsecureChannelCredentials(),
+      arguments);
 }
 
 LinkEvent EventFor(const grpc::Status& status) {
@@ -450,12 +451,15 @@ class Inbound {
 
 class Transport final : public GrpcNetwork {
  public:
-  explicit Transport(const GrpcNetworkOptions& options) : hub_{.admission = Admission(options), .tls = options.tls ? std::make_unique<MutualTls>(*options.tls) : nullptr} {}
+  explicit Transport(const GrpcNetworkOptions& options)
+      : hub_{.admission = Admission(options),
+             .tls = options.tls ? std::make_unique<MutualTls>(*options.tls) : nullptr} {}
   ~Transport() override { Stop(); }
 
   bool Bind(const std::string& address) {
     grpc::ServerBuilder builder;
-    builder.AddListeningPort(address, hub_.tls ? hub_.tls->ForListening() : grpc::InsecureServerCredentials(), &port_);
+    builder.AddListeningPort(
+        address, hub_.tls ? hub_.tls->ForListening() : grpc::InsecureServerCredentials(), &port_);
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 500);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
