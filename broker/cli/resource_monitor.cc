@@ -17,6 +17,12 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr uint64_t kLargestDefaultDiskLimit = uint64_t{1} << 30;
+// Room for the writes that are under way when the alarm starts, and for those that end it.
+constexpr uint64_t kUsualLeastDiskLimit = uint64_t{256} << 20;
+constexpr Duration kShortestPause{10};
+constexpr Duration kLongestPause{100};
+// Faster than publishers can fill a disk.
+constexpr uint64_t kBytesFilledPerMillisecond = uint64_t{2} << 20;
 // Counting files costs more the more there are, so each adds to the wait for the next count.
 constexpr std::chrono::microseconds kPausePerFile{500};
 
@@ -51,8 +57,9 @@ fs::space_info DiskSpace(const fs::path& path) {
 }  // namespace
 
 ResourceLimits DefaultLimits(const fs::path& data_directory) {
-  return {AllowedMemory() / 10 * 6,
-          std::min<uint64_t>(DiskSpace(data_directory).capacity / 10, kLargestDefaultDiskLimit)};
+  const uint64_t disk = DiskSpace(data_directory).capacity;
+  return {AllowedMemory() / 10 * 6, std::clamp(disk / 10, std::min(disk / 3, kUsualLeastDiskLimit),
+                                               kLargestDefaultDiskLimit)};
 }
 
 ResourceUsage MeasureUsage(const fs::path& data_directory) {
@@ -114,6 +121,12 @@ std::optional<std::string> ResourceMonitor::Check() {
              .open_files = open_files,
              .max_files = static_cast<uint64_t>(sysconf(_SC_OPEN_MAX))};
   return reason;
+}
+
+Duration ResourceMonitor::Pause() const {
+  if (alarm_.low_on_disk()) return kLongestPause;
+  const uint64_t room = Latest().disk_free - limits_.disk_free;
+  return std::clamp(Duration(room / kBytesFilledPerMillisecond), kShortestPause, kLongestPause);
 }
 
 management::Resources ResourceMonitor::Latest() const {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "base/time.h"
 #include "broker/management/resources.h"
 
 namespace quorate::cli {
@@ -21,7 +22,8 @@ struct ResourceUsage {
   uint64_t disk_free = 0;
 };
 
-// 60% of the memory that the process may have, and a tenth of the disk but at most 1 GiB.
+// 60% of the memory that the process may have, and a tenth of the disk, from 256 MiB (or a third of
+// a small disk) to 1 GiB.
 ResourceLimits DefaultLimits(const std::filesystem::path& data_directory);
 
 ResourceUsage MeasureUsage(const std::filesystem::path& data_directory);
@@ -56,6 +58,8 @@ class ResourceMonitor {
 
   // Returns the alarm's reason if it has changed, as ResourceAlarm does, and logs the change.
   std::optional<std::string> Check();
+  // Until the next check, which comes sooner near the disk's limit.
+  Duration Pause() const;
 
   // As of the last check. Thread-safe.
   management::Resources Latest() const;

@@ -26,7 +26,6 @@
 namespace quorate::cli {
 namespace {
 
-constexpr Duration kResourceCheckPeriod{100};
 // For each step of a clean stop. A node that is cut off from the others can finish none of them.
 constexpr Duration kStopStepLimit = std::chrono::seconds(3);
 
@@ -168,7 +167,7 @@ class Process {
     do {
       if (std::optional<std::string> reason = monitor_->Check())
         node_->SetAlarm(*std::move(reason));
-    } while (!WaitForStop(kResourceCheckPeriod));
+    } while (!WaitForStop(monitor_->Pause()));
   }
 
   void Stop() {

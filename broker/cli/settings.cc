@@ -101,7 +101,7 @@ std::vector<Setting> NodeSettings(Configuration& to) {
       Size("memory-limit", to.memory_limit, 0, UINT64_MAX,
            "Block publishers above this, such as 2GiB (default: 60% of memory)"),
       Size("disk-free-limit", to.disk_free_limit, 0, UINT64_MAX,
-           "Block publishers below this (default: 10% of the disk, at most 1GiB)"),
+           "Block publishers below this (default: 10% of the disk, 256MiB to 1GiB)"),
       Count("loops", to.loops, 1, kMaxLoops,
             "Threads for clients and queues (default: one per core, at most 8)"),
       OneOf<LogLevel>("log-level", to.log_level,

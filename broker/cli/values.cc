@@ -21,6 +21,15 @@ namespace {
 constexpr size_t kLongestName = 253;
 constexpr absl::Duration kLongestDuration = absl::Hours(365 * 24);
 
+// Turns "2KiB" into "2048".
+bool ApplyUnit(std::string& size) {
+  try {
+    return CLI::AsSizeValue(/*kb_is_1000=*/true)(size).empty();
+  } catch (const CLI::ValidationError&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 absl::Status From(std::string_view origin, const absl::Status& status) {
@@ -39,8 +48,7 @@ absl::StatusOr<uint64_t> ParseSize(std::string_view text, uint64_t least, uint64
                           !(text[0] == '0' && text.size() > 1 && absl::ascii_isdigit(text[1]));
   std::string digits(text);
   uint64_t bytes = 0;
-  if (!is_decimal || !CLI::AsSizeValue(/*kb_is_1000=*/true)(digits).empty() ||
-      !absl::SimpleAtoi(digits, &bytes)) {
+  if (!is_decimal || !ApplyUnit(digits) || !absl::SimpleAtoi(digits, &bytes)) {
     return Invalid("'", text, "' is not a size: a whole number and a unit, such as 500MB or 2GiB");
   }
   if (bytes >= least && bytes <= most) return bytes;
