@@ -1,0 +1,220 @@
+#include <array>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/log.h"
+#include "broker/catalog/refusal.h"
+#include "broker/catalog/topology.h"
+#include "broker/management/definitions.h"
+#include "broker/management/definitions_format.h"
+#include "broker/management/entity_json.h"
+#include "broker/management/json_writer.h"
+
+namespace quorate::management {
+namespace {
+
+using catalog::PolicyKind;
+using catalog::Resource;
+
+// The release of RabbitMQ whose format this is.
+constexpr std::string_view kFormatVersion = "4.2.0";
+
+// Arguments that RabbitMQ has for one type of queue only.
+constexpr auto kClassicOnly = std::to_array<std::string_view>({"x-max-priority", "x-queue-mode"});
+constexpr auto kQuorumOnly =
+    std::to_array<std::string_view>({"x-delivery-limit", "x-dead-letter-strategy"});
+
+class Exporter {
+ public:
+  Exporter(const catalog::Topology& topology, std::optional<std::string_view> vhost,
+           JsonWriter& out)
+      : topology_(topology),
+        out_(out),
+        is_whole_(!vhost),
+        vhosts_(vhost ? std::vector{topology.FindVhost(*vhost)} : topology.Vhosts()) {}
+
+  void Write(std::string_view cluster_name) {
+    out_.Member("rabbit_version", kFormatVersion);
+    out_.Member("rabbitmq_version", kFormatVersion);
+    out_.Member("product_name", "Quorate");
+    out_.Member("rabbitmq_definition_format", is_whole_ ? "cluster" : "single_virtual_host");
+    if (is_whole_) {
+      out_.Member("original_cluster_name", cluster_name);
+      out_.ArrayMember("users", [&] { WriteUsers(); });
+      out_.ArrayMember("permissions", [&] { WritePermissions(); });
+      out_.ArrayMember("topic_permissions", [&] { WriteTopicPermissions(); });
+      out_.ArrayMember("global_parameters", [&] { WriteGlobalParameters(); });
+      Section("vhosts", &Exporter::WriteVhostItself);
+    } else {
+      out_.Member("original_vhost_name", vhosts_.front()->name);
+    }
+    Section("parameters", &Exporter::WriteParameters);
+    Section("policies", &Exporter::WritePolicies);
+    Section("exchanges", &Exporter::WriteExchanges);
+    Section("queues", &Exporter::WriteQueues);
+    Section("bindings", &Exporter::WriteBindings);
+    out_.Member("warnings", warnings_);
+  }
+
+ private:
+  void Section(std::string_view name, void (Exporter::*write)(const catalog::Vhost&)) {
+    out_.ArrayMember(name, [&] {
+      for (const catalog::Vhost* vhost : vhosts_) (this->*write)(*vhost);
+    });
+  }
+
+  void Entry(const catalog::Vhost& vhost, absl::FunctionRef<void()> write_members) {
+    out_.Value([&] {
+      if (is_whole_) out_.Member("vhost", vhost.name);
+      write_members();
+    });
+  }
+
+  void Warn(const Resource& resource, std::string_view text) {
+    warnings_.push_back(Text(resource.ToText(), ": ", text));
+  }
+
+  void WriteUsers() {
+    for (const catalog::User* user : topology_.Users()) {
+      out_.Value([&] { WriteUser(out_, *user); });
+      if (!auth::RabbitMqCanCheck(user->password)) {
+        warnings_.push_back(Text("user '", user->name,
+                                 "': RabbitMQ cannot check a password that is ", "hashed with ",
+                                 user->password.algorithm));
+      }
+    }
+  }
+
+  void WritePermissions() {
+    for (const catalog::User* user : topology_.Users()) {
+      for (const auto& entry : user->permissions) {
+        out_.Value([&] { WritePermission(out_, user->name, entry.first, entry.second); });
+      }
+    }
+  }
+
+  void WriteTopicPermissions() {
+    for (const catalog::User* user : topology_.Users()) {
+      for (const auto& vhost : user->topic_permissions) {
+        for (const auto& entry : vhost.second) {
+          out_.Value([&] {
+            WriteTopicPermission(out_, user->name, vhost.first, entry.first, entry.second);
+          });
+        }
+      }
+    }
+  }
+
+  void WriteGlobalParameters() {
+    for (const catalog::GlobalParameter& parameter : topology_.GlobalParameters()) {
+      out_.Value([&] { WriteGlobalParameter(out_, parameter); });
+    }
+  }
+
+  void WriteVhostItself(const catalog::Vhost& vhost) {
+    out_.Value([&] { WriteVhost(out_, vhost); });
+  }
+
+  void WriteParameters(const catalog::Vhost& vhost) {
+    if (!vhost.limits.table.empty()) {
+      Entry(vhost, [&] {
+        out_.Member("component", kVhostLimitsComponent);
+        out_.Member("name", "limits");
+        out_.Member("value", amqp::TableView(vhost.limits.table));
+      });
+    }
+    for (const catalog::Policy* policy : topology_.Policies(PolicyKind::kOperator, vhost.name)) {
+      Entry(vhost, [&] {
+        out_.Member("component", kOperatorPolicyComponent);
+        out_.Member("name", policy->name);
+        out_.Member("value", [&] { WriteWithoutMirroring(*policy); });
+      });
+    }
+  }
+
+  void WritePolicies(const catalog::Vhost& vhost) {
+    for (const catalog::Policy* policy : topology_.Policies(PolicyKind::kUser, vhost.name)) {
+      Entry(vhost, [&] {
+        out_.Member("name", policy->name);
+        WriteWithoutMirroring(*policy);
+      });
+    }
+  }
+
+  void WriteWithoutMirroring(catalog::Policy policy) {
+    policy.definition = WithoutPolicyKeys(policy.definition, [&](std::string_view key) {
+      const Resource resource{"policy", policy.vhost, policy.name};
+      if (key.starts_with("delayed-retry-")) Warn(resource, Text("'", key, "' needs RabbitMQ 4.3"));
+      if (!key.starts_with("ha-")) return false;
+      Warn(resource, Text("'", key, "' is left out, because RabbitMQ 4 refuses it"));
+      return true;
+    });
+    WritePolicy(out_, policy);
+  }
+
+  void WriteExchanges(const catalog::Vhost& vhost) {
+    for (const catalog::Exchange* exchange : topology_.Exchanges(vhost.name)) {
+      if (exchange->name.empty() || catalog::IsReserved(exchange->name)) continue;
+      Entry(vhost, [&] { WriteExchange(out_, *exchange); });
+      if (exchange->type.starts_with("x-")) {
+        Warn(Resource::OfExchange(vhost.name, exchange->name),
+             Text("RabbitMQ needs a plugin for the type '", exchange->type, "'"));
+      }
+    }
+  }
+
+  // Server-named queues cannot be declared again by name.
+  static bool IsExported(const catalog::Queue& queue) {
+    return !queue.owner && !catalog::IsReserved(queue.name);
+  }
+
+  void WriteQueues(const catalog::Vhost& vhost) {
+    for (const catalog::Queue* stored : topology_.Queues(vhost.name)) {
+      if (!IsExported(*stored)) continue;
+      // Or it would get the default type of the virtual host that it is imported into.
+      catalog::Queue queue = *stored;
+      queue.arguments = WithQueueType(queue.arguments, queue.quorum ? "quorum" : "classic");
+      Entry(vhost, [&] { WriteQueue(out_, queue); });
+      WarnOfArguments(queue);
+    }
+  }
+
+  void WarnOfArguments(const catalog::Queue& queue) {
+    const Resource resource = Resource::OfQueue(queue.vhost, queue.name);
+    const amqp::TableView arguments(queue.arguments);
+    using Names = std::span<const std::string_view>;
+    for (const std::string_view name : queue.quorum ? Names(kClassicOnly) : Names(kQuorumOnly)) {
+      if (arguments.Find(name)) Warn(resource, Text("RabbitMQ lacks '", name, "' for its type"));
+    }
+    if (arguments.Find("x-message-deduplication")) {
+      Warn(resource, "RabbitMQ needs a plugin to deduplicate");
+    }
+  }
+
+  void WriteBindings(const catalog::Vhost& vhost) {
+    for (const catalog::Binding& binding : topology_.Bindings(vhost.name)) {
+      if (binding.to_exchange ||
+          IsExported(*topology_.FindQueue(vhost.name, binding.destination))) {
+        Entry(vhost, [&] { WriteBinding(out_, binding); });
+      }
+    }
+  }
+
+  const catalog::Topology& topology_;
+  JsonWriter& out_;
+  const bool is_whole_;
+  const std::vector<const catalog::Vhost*> vhosts_;
+  std::vector<std::string> warnings_;
+};
+
+}  // namespace
+
+std::string ExportDefinitions(const catalog::Topology& topology,
+                              std::optional<std::string_view> vhost,
+                              std::string_view cluster_name) {
+  return WriteJsonObject(
+      [&](JsonWriter& out) { Exporter(topology, vhost, out).Write(cluster_name); });
+}
+
+}  // namespace quorate::management

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "absl/functional/function_ref.h"
+#include "broker/amqp/field_table.h"
+
+// What the import and the export of definitions share.
+
+namespace quorate::management {
+
+// Limits and operator policies travel as `parameters` of these components.
+inline constexpr std::string_view kVhostLimitsComponent = "vhost-limits";
+inline constexpr std::string_view kOperatorPolicyComponent = "operator_policy";
+
+// A policy that loses every key must still outrank others, so it gets one that changes nothing.
+inline std::string WithoutPolicyKeys(std::string_view definition,
+                                     absl::FunctionRef<bool(std::string_view key)> drops) {
+  amqp::Table kept;
+  for (const auto& [key, value] : amqp::TableView(definition)) {
+    if (!drops(key)) kept.Set(key, value);
+  }
+  if (kept.view().empty() && !definition.empty()) {
+    kept.Set("queue-version", amqp::FieldValue::Integer(2));
+  }
+  return kept.bytes();
+}
+
+// Leaves arguments that name a type as they are.
+inline std::string WithQueueType(std::string_view arguments, std::string_view type) {
+  amqp::Table table{amqp::TableView(arguments)};
+  if (!table.view().Find("x-queue-type")) table.Set("x-queue-type", amqp::FieldValue::String(type));
+  return table.bytes();
+}
+
+}  // namespace quorate::management

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "broker/catalog/topology.h"
+#include "broker/management/definitions.h"
+#include "proto/topology.pb.h"
+
+namespace quorate::management {
+
+struct ImportStep {
+  // Its place in the file: "queues[3]".
+  std::string place;
+  proto::TopologyCommand command;
+  // For a user whose password has yet to be hashed.
+  std::optional<std::string> password;
+  // For a limit on queues that is set now only if that raises it.
+  bool only_makes_room = false;
+};
+
+// Each step refers only to what earlier ones make, or the cluster has.
+struct ImportPlan {
+  std::vector<ImportStep> steps;
+  ImportReport report;
+};
+
+// The error names the place of the first fault.
+absl::StatusOr<ImportPlan> ReadDefinitions(std::string_view text, const ImportOptions& options);
+
+// An AMQP reply text without the name of its code.
+std::string_view DetailOf(std::string_view reply_text);
+
+// Tries the steps of an import on a copy of the topology.
+class Rehearsal {
+ public:
+  explicit Rehearsal(const catalog::Topology& topology);
+
+  // Adds the step to the plan if it is needed, and to the report if it is skipped. Fails if the
+  // cluster would refuse it.
+  absl::Status Try(ImportStep step, ImportPlan& plan);
+
+ private:
+  // Each gives the reason to skip the step, if there is one.
+  std::optional<std::string> Prepare(proto::QueueDefinition& queue);
+  std::optional<std::string> Prepare(proto::ExchangeDefinition& exchange);
+  std::optional<std::string> Prepare(const proto::BindingDefinition& binding) const;
+  bool RaisesQueueLimit(const proto::TopologyCommand::SetLimit& limit) const;
+  proto::QueueAddress NewAddress();
+
+  catalog::Topology copy_;
+  uint64_t addresses_ = 0;
+  // The skipped queues and exchanges that do not exist: whether an exchange, virtual host and name.
+  std::set<std::tuple<bool, std::string, std::string>> missing_;
+};
+
+}  // namespace quorate::management

@@ -1,0 +1,250 @@
+#include <algorithm>
+#include <array>
+#include <span>
+#include <utility>
+
+#include "base/log.h"
+#include "broker/catalog/policy.h"
+#include "broker/management/definitions_format.h"
+#include "broker/management/definitions_plan.h"
+#include "broker/management/entity_json.h"
+#include "broker/management/json_input.h"
+
+namespace quorate::management {
+namespace {
+
+using catalog::CleanName;
+using Command = proto::TopologyCommand;
+
+// Turns the sections of a file into steps. A fault in an entry is left in its object.
+class Reader {
+ public:
+  explicit Reader(const ImportOptions& options) : options_(options) {}
+
+  absl::StatusOr<ImportPlan> Read(amqp::TableView members) && {
+    JsonObject file(members);
+    for (const Section& section : Sections()) {
+      if (absl::Status read = ReadSection(file, section); !read.ok()) return read;
+    }
+    for (const auto& [name, value] : members) {
+      const auto entries = value.AsArray();
+      const bool is_known = std::ranges::count(Sections(), name, &Section::name) > 0;
+      if (entries && !entries->empty() && !is_known && name != "warnings") {
+        Skip("section '", name, "': it is not known");
+      }
+    }
+    OrderPolicies();
+    std::ranges::move(last_steps_, std::back_inserter(plan_.steps));
+    return std::move(plan_);
+  }
+
+ private:
+  struct Section {
+    std::string_view name;
+    void (Reader::*read_entry)(JsonObject&);
+    bool is_global = false;
+  };
+
+  // In the order in which they depend on each other.
+  static std::span<const Section> Sections() {
+    static constexpr auto kSections = std::to_array<Section>({
+        {"vhosts", &Reader::AddVhost, true},
+        {"users", &Reader::AddUser, true},
+        {"permissions", &Reader::AddPermission, true},
+        {"topic_permissions", &Reader::AddTopicPermission, true},
+        {"global_parameters", &Reader::AddGlobalParameter, true},
+        {"parameters", &Reader::AddParameter},
+        {"policies", &Reader::AddUserPolicy},
+        {"exchanges", &Reader::AddExchange},
+        {"queues", &Reader::AddQueue},
+        {"bindings", &Reader::AddBinding},
+    });
+    return kSections;
+  }
+
+  absl::Status ReadSection(JsonObject& file, const Section& section) {
+    const std::optional<amqp::ArrayView> entries = file.Array(section.name);
+    if (!entries || entries->empty()) return file.status();
+    if (section.is_global && options_.vhost) {
+      Skip("section '", section.name, "': it does not belong to one vhost");
+      return absl::OkStatus();
+    }
+    size_t index = 0;
+    for (const amqp::FieldView entry : *entries) {
+      place_ = Text(section.name, "[", index++, "]");
+      const std::optional<amqp::TableView> members = entry.AsTable();
+      if (!members) return absl::InvalidArgumentError(Text(place_, ": expected an object"));
+      JsonObject object(*members);
+      (this->*section.read_entry)(object);
+      if (!object.status().ok()) {
+        return absl::InvalidArgumentError(Text(place_, ": ", object.status().message()));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // Policies take effect one by one. The strongest go first, so that an outranked one never gets
+  // to trim a queue.
+  void OrderPolicies() {
+    const auto is_policy = [](const ImportStep& step) { return step.command.has_put_policy(); };
+    const auto first = std::ranges::find_if(plan_.steps, is_policy);
+    const auto others = std::ranges::stable_partition(first, plan_.steps.end(), is_policy);
+    std::ranges::stable_sort(first, others.begin(), [](const ImportStep& a, const ImportStep& b) {
+      const proto::PolicyDefinition& left = a.command.put_policy();
+      const proto::PolicyDefinition& right = b.command.put_policy();
+      return left.priority() != right.priority() ? left.priority() > right.priority()
+                                                 : left.name() < right.name();
+    });
+  }
+
+  Command& AddStep() { return plan_.steps.emplace_back(ImportStep{place_}).command; }
+
+  template <typename... Pieces>
+  void Skip(const Pieces&... pieces) {
+    plan_.report.skipped.push_back(Text(pieces...));
+  }
+
+  std::string VhostOf(JsonObject& object) const {
+    if (options_.vhost) return *options_.vhost;
+    if (!object.Find("vhost")) {
+      object.Refuse("vhost", "is missing; the export of one vhost must be imported into a vhost");
+    }
+    return std::string(object.Name("vhost").value_or(""));
+  }
+
+  void AddVhost(JsonObject& object) {
+    object.Require({"name"});
+    *AddStep().mutable_put_vhost() = ReadVhost(object);
+  }
+
+  void AddUser(JsonObject& object) {
+    object.Require({"name"});
+    UserSettings user = ReadUser(object);
+    *AddStep().mutable_put_user() = user.definition;
+    plan_.steps.back().password = std::move(user.password);
+    Command::SetLimit limit;
+    limit.set_user(user.definition.name());
+    AddLimits(object, "limits", std::move(limit));
+  }
+
+  void AddLimits(JsonObject& object, std::string_view member, Command::SetLimit limit) {
+    for (const auto& [name, value] : object.Table(member).value_or(amqp::TableView())) {
+      const std::optional<int64_t> number = value.AsInteger();
+      if (!number) object.Refuse(name, "must be a whole number");
+      limit.set_name(std::string(name));
+      limit.set_value(number.value_or(0));
+      *last_steps_.emplace_back(ImportStep{place_}).command.mutable_set_limit() = limit;
+      if (name == "max-queues") {
+        *AddStep().mutable_set_limit() = limit;
+        plan_.steps.back().only_makes_room = true;
+      }
+    }
+  }
+
+  void AddPermission(JsonObject& object) {
+    object.Require({"user", "vhost"});
+    *AddStep().mutable_put_permission() = ReadPermission(object);
+  }
+
+  void AddTopicPermission(JsonObject& object) {
+    object.Require({"user", "vhost"});
+    *AddStep().mutable_put_topic_permission() = ReadTopicPermission(object);
+  }
+
+  void AddGlobalParameter(JsonObject& object) {
+    object.Require({"name"});
+    const std::optional<std::string_view> name = object.Name("name");
+    // RabbitMQ's notes to itself, which it does not import either.
+    if (name == "internal_cluster_id" || name == "imported_definition_hash_value") return;
+    *AddStep().mutable_put_global_parameter() = ReadGlobalParameter(object);
+  }
+
+  void AddParameter(JsonObject& object) {
+    object.Require({"component", "name", "value"});
+    const std::string_view component = object.Name("component").value_or("");
+    const std::string name(object.Name("name").value_or(""));
+    const std::string vhost = VhostOf(object);
+    if (component == kVhostLimitsComponent) {
+      Command::SetLimit limit;
+      limit.set_vhost(vhost);
+      AddLimits(object, "value", std::move(limit));
+    } else if (component == kOperatorPolicyComponent) {
+      JsonObject value(object.Table("value").value_or(amqp::TableView()));
+      proto::PolicyDefinition policy = ReadPolicy(value);
+      if (!value.status().ok())
+        object.Refuse("value", Text("is invalid: ", value.status().message()));
+      policy.set_name(name);
+      policy.set_is_operator(true);
+      AddPolicy(vhost, std::move(policy));
+    } else {
+      Skip(component, " '", name, "' in vhost '", vhost, "': it is not implemented");
+    }
+  }
+
+  void AddUserPolicy(JsonObject& object) {
+    object.Require({"name"});
+    AddPolicy(VhostOf(object), ReadPolicy(object));
+  }
+
+  void AddPolicy(const std::string& vhost, proto::PolicyDefinition policy) {
+    policy.set_vhost(vhost);
+    const std::string subject = Text("policy '", policy.name(), "' in vhost '", vhost, "'");
+    policy.set_definition(WithoutPolicyKeys(policy.definition(), [&](std::string_view key) {
+      if (const std::string_view why = catalog::WhyPolicyKeyIsIdle(key); !why.empty()) {
+        plan_.report.warnings.push_back(Text("'", key, "' of ", subject, " is unnecessary: ", why));
+      }
+      const std::string_view why = catalog::WhyPolicyKeyIsUnimplemented(key);
+      if (!why.empty()) Skip("'", key, "' of ", subject, ": ", why);
+      return !why.empty();
+    }));
+    *AddStep().mutable_put_policy() = std::move(policy);
+  }
+
+  void AddExchange(JsonObject& object) {
+    object.Require({"name"});
+    proto::ExchangeDefinition exchange = ReadExchange(object);
+    exchange.set_vhost(VhostOf(object));
+    exchange.set_name(CleanName(exchange.name()));
+    exchange.set_durable(object.Bool("durable").value_or(true));
+    if (!exchange.name().empty()) *AddStep().mutable_declare_exchange() = std::move(exchange);
+  }
+
+  void AddQueue(JsonObject& object) {
+    object.Require({"name"});
+    proto::QueueDefinition queue = ReadQueue(object);
+    queue.set_vhost(VhostOf(object));
+    queue.set_name(CleanName(queue.name()));
+    queue.set_durable(object.Bool("durable").value_or(true));
+    if (const auto type = object.String("type")) {
+      queue.set_arguments(WithQueueType(queue.arguments(), *type));
+    }
+    *AddStep().mutable_declare_queue() = std::move(queue);
+  }
+
+  void AddBinding(JsonObject& object) {
+    object.Require({"source", "destination", "destination_type"});
+    proto::BindingDefinition binding = ReadBinding(object);
+    binding.set_vhost(VhostOf(object));
+    binding.set_source(CleanName(binding.source()));
+    binding.set_destination(CleanName(binding.destination()));
+    // Every queue has this one already.
+    if (binding.source().empty() && binding.routing_key() == binding.destination()) return;
+    *AddStep().mutable_bind() = std::move(binding);
+  }
+
+  const ImportOptions& options_;
+  std::string place_;
+  ImportPlan plan_;
+  // Limits, since a virtual host may have more queues than its limit allows.
+  std::vector<ImportStep> last_steps_;
+};
+
+}  // namespace
+
+absl::StatusOr<ImportPlan> ReadDefinitions(std::string_view text, const ImportOptions& options) {
+  const absl::StatusOr<amqp::Table> file = ParseJsonObject(text);
+  if (!file.ok()) return file.status();
+  return Reader(options).Read(file->view());
+}
+
+}  // namespace quorate::management
