@@ -73,8 +73,15 @@ rocksdb::DBOptions CommonOptions() {
   return options;
 }
 
+// An entry that is deleted before its memtable fills is never written a second time. But a flush
+// needs that much room before it frees any, which on a small disk the alarm's reserve must cover.
+size_t MemtableSize(const fs::path& store) {
+  std::error_code ignored;
+  return std::clamp<uintmax_t>(fs::space(store, ignored).capacity / 48, kMebibyte, 32 * kMebibyte);
+}
+
 // In the order of Space.
-std::vector<rocksdb::ColumnFamilyDescriptor> Families() {
+std::vector<rocksdb::ColumnFamilyDescriptor> Families(const fs::path& store) {
   rocksdb::BlockBasedTableOptions table;
   table.block_cache = rocksdb::NewLRUCache(8 * kMebibyte, /*num_shard_bits=*/2);
   table.block_size = 16 << 10;
@@ -82,8 +89,7 @@ std::vector<rocksdb::ColumnFamilyDescriptor> Families() {
   rocksdb::ColumnFamilyOptions plain;
   plain.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
   plain.compression = rocksdb::kNoCompression;
-  // An entry that is deleted before its memtable fills is never written a second time.
-  plain.write_buffer_size = 32 * kMebibyte;
+  plain.write_buffer_size = MemtableSize(store);
   plain.max_write_buffer_number = 3;
   plain.level_compaction_dynamic_level_bytes = true;
   plain.max_compaction_bytes = 256 * kMebibyte;
@@ -109,8 +115,8 @@ absl::Status OpenInstance(const rocksdb::DBOptions& options, const fs::path& sto
   const std::string path = DatabasePath(store);
   const rocksdb::Status opened =
       access == Access::kReadOnly
-          ? rocksdb::DB::OpenForReadOnly(options, path, Families(), &handles, &db)
-          : rocksdb::DB::Open(options, path, Families(), &handles, &db);
+          ? rocksdb::DB::OpenForReadOnly(options, path, Families(store), &handles, &db)
+          : rocksdb::DB::Open(options, path, Families(store), &handles, &db);
   if (!opened.ok()) return FromRocks(opened);
   instance.db.reset(db);
   for (rocksdb::ColumnFamilyHandle* handle : handles) instance.families.emplace_back(handle);
