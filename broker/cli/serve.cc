@@ -12,6 +12,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/log.h"
+#include "broker/auth/authenticator.h"
 #include "broker/cli/asio_loop.h"
 #include "broker/cli/random_seed.h"
 #include "broker/cli/resource_monitor.h"
@@ -19,6 +20,7 @@
 #include "broker/cluster/node.h"
 #include "broker/management/api.h"
 #include "broker/management/http_server.h"
+#include "broker/server/clients.h"
 #include "broker/server/listener.h"
 #include "raft/grpc/grpc_network.h"
 #include "storage/rocks/rocks_disk.h"
@@ -119,8 +121,12 @@ class Process {
 
   // It comes first, so that a port in use leaves no new data directory behind.
   void BindPorts() {
-    const Address& amqp = configuration_.amqp_listen.value();
-    listener_ = OrFail(server::Listener::Bind(loops_.front().context(), amqp.host, amqp.port));
+    std::vector<server::Listener::Port> ports;
+    if (const auto& amqp = configuration_.amqp_listen) ports.push_back({amqp->host, amqp->port});
+    if (const auto& amqps = configuration_.amqps_listen) {
+      ports.push_back({amqps->host, amqps->port, &keyring_.amqps()});
+    }
+    listener_ = OrFail(server::Listener::Bind(loops_.front().context(), ports));
     const Address& http = configuration_.http_listen.value();
     http_ = OrFail(management::HttpServer::Listen(http.host, http.port));
     if (configuration_.cluster_listen) {
@@ -151,12 +157,12 @@ class Process {
   void Start() {
     LogInfo("Quorate ", QUORATE_VERSION, ", node ", configuration_.node.name, ", data in ",
             configuration_.data_directory, ": accepting ", DescribeListeners(configuration_));
-    std::vector<server::Listener::Worker> workers;
-    workers.reserve(loops_.size());
-    for (size_t i = 0; i < loops_.size(); ++i) {
-      workers.push_back({&loops_[i].context(), &node_->gateway(i)});
-    }
-    listener_->Start(std::move(workers));
+    clients_ = std::make_unique<server::Clients>(*node_, loops_.size(), authenticator_,
+                                                 configuration_.amqp);
+    std::vector<boost::asio::io_context*> contexts;
+    contexts.reserve(loops_.size());
+    for (AsioLoop& loop : loops_) contexts.push_back(&loop.context());
+    listener_->Start(*clients_, std::move(contexts));
     node_->Start(network_.get());
     if (network_) network_->Start(*node_);
     for (size_t i = 0; i < loops_.size(); ++i) loops_[i].Start(Text("loop-", i));
@@ -191,6 +197,8 @@ class Process {
   std::unique_ptr<raft::GrpcNetwork> network_;
   std::unique_ptr<storage::Disk> disk_;
   std::unique_ptr<cluster::Node> node_;
+  auth::Authenticator authenticator_{configuration_.password_hashing};
+  std::unique_ptr<server::Clients> clients_;
 };
 
 }  // namespace

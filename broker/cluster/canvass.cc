@@ -51,9 +51,12 @@ void Canvass::Tick() {
 }
 
 void Canvass::Answer(const Message& question) {
-  if (!context_.site.responder) return;
-  context_.site.responder(
-      question.payloads.front(),
+  const SharedBytes& bytes = question.payloads.front();
+  if (bytes.empty()) return;
+  const auto responder = context_.site.responders.find(static_cast<Subject>(bytes.view().front()));
+  if (responder == context_.site.responders.end()) return;
+  responder->second(
+      bytes.Share(bytes.view().substr(1)),
       [this, asker = question.from(), request = question.envelope.question()](std::string answer) {
         Message message{.payloads = {SharedBytes(std::move(answer))}};
         message.envelope.set_answer(request);

@@ -11,7 +11,7 @@
 
 namespace quorate::cluster {
 
-// Puts a question to every member and gathers the answers. It looks inside neither.
+// Puts a question to every member and gathers the answers. A question's first byte is its Subject.
 class Canvass {
  public:
   using Callback = absl::AnyInvocable<void(std::vector<MemberAnswer>)>;

@@ -110,7 +110,8 @@ void Node::RemoveMember(std::string name, absl::AnyInvocable<void(absl::Status)>
 }
 
 void Node::Ask(std::string question, Duration limit,
-               absl::AnyInvocable<void(std::vector<MemberAnswer>)> done) {
+               absl::AnyInvocable<void(std::vector<MemberAnswer>)> done, Subject subject) {
+  question.insert(question.begin(), static_cast<char>(subject));
   site_->loops.front()->Post(
       [this, bytes = SharedBytes(std::move(question)), limit, done = std::move(done)]() mutable {
         if (Membership* membership = coordinator_->membership()) {
@@ -121,7 +122,9 @@ void Node::Ask(std::string question, Duration limit,
       });
 }
 
-void Node::SetResponder(Responder responder) { site_->responder = std::move(responder); }
+void Node::SetResponder(Responder responder, Subject subject) {
+  site_->responders[subject] = std::move(responder);
+}
 
 void Node::VisitGroups(size_t loop, absl::FunctionRef<void(const GroupView&)> visit) const {
   Worker& worker = *workers_[loop];

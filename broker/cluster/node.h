@@ -67,9 +67,10 @@ class Node final : public raft::NetworkListener {
   // Puts a question to the responder of every member, this one included, and lists all members in
   // the roster's order. It waits up to `limit`, and not at all for one that is known to be down.
   void Ask(std::string question, Duration limit,
-           absl::AnyInvocable<void(std::vector<MemberAnswer>)> done);
+           absl::AnyInvocable<void(std::vector<MemberAnswer>)> done,
+           Subject subject = Subject::kManagement);
   // Call it before the loops run.
-  void SetResponder(Responder responder);
+  void SetResponder(Responder responder, Subject subject = Subject::kManagement);
 
   // Shows the groups of one loop, which for the first include the catalog. Use it only from that
   // loop, and keep no pointer.

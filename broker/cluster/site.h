@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -24,7 +25,7 @@ class Site {
   std::vector<Loop*> loops;
   storage::Disk* disk = nullptr;
   std::function<void(const absl::Status&)> on_exit;
-  Responder responder;
+  std::map<Subject, Responder> responders;
   // Runs on the loop that it is given.
   std::function<void(uint32_t loop, Message&)> handle;
 

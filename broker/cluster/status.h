@@ -89,6 +89,9 @@ struct MemberAnswer {
   std::optional<SharedBytes> answer;
 };
 
+// Which responder a question is for. The numbers cross the wire.
+enum class Subject : char { kManagement = 1, kCensus = 2 };
+
 // Runs on the first loop. It may call `answer` later, from any thread, with up to 64 MiB.
 using Responder =
     std::function<void(SharedBytes question, absl::AnyInvocable<void(std::string)> answer)>;

@@ -14,8 +14,7 @@ inline constexpr size_t kMaxUnappliedBytes = 8 * kMebibyte;
 inline constexpr size_t kMaxDeferredBytes = 1 * kMebibyte;
 inline constexpr size_t kMaxUnwindowedOutput = 8 * kMebibyte;
 
-// Past these the channel is closed with 406.
-inline constexpr size_t kMaxBodySize = 16 * kMebibyte;
+// Past this the channel is closed with 406.
 inline constexpr size_t kMaxTransactionSize = 64 * kMebibyte;
 
 // Of the unfinished messages and open transactions on all its channels. Pausing would keep those
@@ -25,9 +24,22 @@ inline constexpr size_t kMaxUnfinishedBytes = 256 * kMebibyte;
 // Past this much unwritten output, direct replies are dropped.
 inline constexpr size_t kMaxOutputForReplies = 64 * kMebibyte;
 
-// A connection's totals, in bytes.
+// With more unwritten output than this, a client that stops reading is soon dropped.
+inline constexpr size_t kMaxStalledOutput = 64 * kMebibyte;
+
+// Past this the connection is closed with 530.
+inline constexpr size_t kMaxConsumers = 100'000;
+
+// The process's limit on file descriptors, less a reserve for its storage and its peers. Sockets
+// past this are closed at once.
+size_t MaxSockets();
+// Leaves some of those for clients that are being told that there is no room.
+inline size_t MaxConnections() { return MaxSockets() / 16 * 15; }
+
+// A connection's totals.
 struct Usage {
-  // Published, and not yet applied or confirmed.
+  size_t consumers = 0;
+  // The rest are bytes. Published, and not yet applied or confirmed.
   size_t unapplied = 0;
   // Frames of channels that are waiting.
   size_t deferred = 0;
@@ -37,23 +49,23 @@ struct Usage {
 // One holder's part of a total, which is taken out again when the holder goes.
 class Share {
  public:
-  explicit Share(size_t& total) : total_(total) {}
+  explicit Share(size_t& total, size_t amount = 0) : total_(total) { Set(amount); }
   Share(const Share&) = delete;
   Share& operator=(const Share&) = delete;
   ~Share() { Set(0); }
 
-  size_t bytes() const { return bytes_; }
+  size_t amount() const { return amount_; }
 
-  void Set(size_t bytes) {
-    total_ = total_ - bytes_ + bytes;
-    bytes_ = bytes;
+  void Set(size_t amount) {
+    total_ = total_ - amount_ + amount;
+    amount_ = amount;
   }
-  void Add(size_t bytes) { Set(bytes_ + bytes); }
-  void Remove(size_t bytes) { Set(bytes_ - bytes); }
+  void Add(size_t amount) { Set(amount_ + amount); }
+  void Remove(size_t amount) { Set(amount_ - amount); }
 
  private:
   size_t& total_;
-  size_t bytes_ = 0;
+  size_t amount_ = 0;
 };
 
 }  // namespace quorate::server

@@ -73,7 +73,7 @@ void Channel::HandleWhileClosed(const amqp::Frame& frame) {
   } else if (id == amqp::ChannelOpen::kId) {
     open_ = std::make_unique<OpenChannel>(host_, number_);
     state_ = State::kOpen;
-    host_.Send(number_, amqp::ChannelOpenOk{});
+    open_->Admit();
   } else if (id == amqp::ChannelClose::kId) {
     // A client that answers the broker's close before it has sent its own.
     host_.Send(number_, amqp::ChannelCloseOk{});
@@ -94,7 +94,7 @@ void Channel::FinishClosing() {
     deferred_.Clear();
     deferred_bytes_.Set(0);
   } else {
-    LogInfo("connection from ", host_.client().peer.address, ": closing channel ", number_, ": ",
+    LogInfo("connection ", host_.client().name, ": closing channel ", number_, ": ",
             failure->error.text);
     host_.Send(number_, failure->As<amqp::ChannelClose>());
     state_ = State::kAwaitingCloseOk;
@@ -103,7 +103,16 @@ void Channel::FinishClosing() {
 }
 
 void Channel::CheckDeadlines(Instant now) {
-  if (state_ == State::kOpen) open_->CheckDeadlines(now);
+  if (open()) open_->CheckDeadlines(now);
+}
+
+void Channel::CheckRights() {
+  if (open()) open_->CheckRights();
+}
+
+void Channel::Describe(proto::ChannelReport& report) const {
+  report.set_number(number_);
+  open_->Describe(report);
 }
 
 void Channel::Shrink() {

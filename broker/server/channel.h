@@ -35,8 +35,14 @@ class Channel {
   bool finished() const { return state_ == State::kClosed && deferred_.empty(); }
 
   void CheckDeadlines(Instant now);
+  // Rights have changed.
+  void CheckRights();
   // Frees the memory that it is not using.
   void Shrink();
+
+  bool open() const { return state_ == State::kOpen; }
+  // Only while it is open.
+  void Describe(proto::ChannelReport& report) const;
 
   // For the connection, to list it only once for a turn.
   bool woken = false;

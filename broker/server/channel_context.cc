@@ -26,6 +26,17 @@ void ChannelContext::Fail(amqp::Error error) {
   Wake();
 }
 
+void ChannelContext::FailUnprompted(amqp::Error error) {
+  method_ = 0;
+  Fail(std::move(error));
+}
+
+bool ChannelContext::Permits(std::optional<amqp::Error> refusal) {
+  if (!refusal) return true;
+  Fail(*std::move(refusal));
+  return false;
+}
+
 bool ChannelContext::CheckUnfinishedBytes() {
   if (host_.usage().unfinished <= kMaxUnfinishedBytes) return true;
   Fail({amqp::ReplyCode::kResourceError,

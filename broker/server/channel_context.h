@@ -23,6 +23,15 @@ class ChannelContext {
   const Client& client() const { return host_.client(); }
   cluster::Gateway& gateway() { return host_.services().gateway; }
   cluster::TopologyAdmin& admin() { return host_.services().admin; }
+  const Options& options() { return host_.services().options; }
+  Access& access() { return host_.tenancy().access; }
+  VhostTally& vhost_tally() { return *host_.tenancy().tally; }
+
+  void Count(MessageTally::Counter counter, uint64_t count = 1) {
+    tally_.*counter += count;
+    vhost_tally().messages.*counter += count;
+  }
+  const MessageTally& tally() const { return tally_; }
 
   template <typename Method>
   void Send(const Method& method) {
@@ -63,6 +72,10 @@ class ChannelContext {
   void set_method(amqp::MethodId method) { method_ = method; }
   // Closes the channel, or the connection if the code says so. Only the first error counts.
   void Fail(amqp::Error error);
+  // The same for an error that no method caused.
+  void FailUnprompted(amqp::Error error);
+  // Fails, and returns false, if there is a refusal.
+  bool Permits(std::optional<amqp::Error> refusal);
   const std::optional<Failure>& failure() const { return failure_; }
 
   // Fails, and returns false, if the connection holds too much in unfinished messages and open
@@ -88,6 +101,7 @@ class ChannelContext {
   std::optional<Failure> failure_;
   uint64_t last_delivery_tag_ = 0;
   std::string last_declared_queue_;
+  MessageTally tally_;
 };
 
 }  // namespace quorate::server

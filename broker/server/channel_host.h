@@ -1,26 +1,54 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <utility>
 
 #include "broker/amqp/method_codec.h"
 #include "broker/cluster/gateway.h"
 #include "broker/cluster/topology_admin.h"
+#include "broker/server/access.h"
 #include "broker/server/bounds.h"
+#include "broker/server/census.h"
 #include "broker/server/client.h"
 #include "broker/server/message_router.h"
+#include "broker/server/options.h"
 #include "broker/server/output.h"
 #include "broker/server/protocol_errors.h"
+#include "broker/server/tallies.h"
+
+namespace quorate::auth {
+class Authenticator;
+}  // namespace quorate::auth
 
 namespace quorate::server {
 
 // What the connections of one loop share.
 struct Services {
-  explicit Services(cluster::Gateway& loop_gateway) : gateway(loop_gateway), admin(loop_gateway) {}
-
   cluster::Gateway& gateway;
-  cluster::TopologyAdmin admin;
+  auth::Authenticator& authenticator;
+  Census& census;
+  const Options& options;
+
+  cluster::TopologyAdmin admin{gateway};
   MessageRouter router;
+  Tallies tallies;
+  // Rises about twice a second while there are connections.
+  uint64_t ticks = 0;
+};
+
+// A connection's place in its virtual host, from its connection.open-ok.
+struct Tenancy {
+  Tenancy(Services& services, const Client& client)
+      : access(services.gateway, client.user, client.vhost),
+        tally(services.tallies.ForVhost(client.vhost)),
+        counted(tally->connections, 1) {
+    ++tally->connections_opened;
+  }
+
+  Access access;
+  const std::shared_ptr<VhostTally> tally;
+  Share counted;
 };
 
 // A connection, as its channels see it.
@@ -37,6 +65,8 @@ class ChannelHost {
   const Client& client() const { return client_; }
   Output& output() { return output_; }
   Usage& usage() { return usage_; }
+  // Only while the connection may have channels.
+  Tenancy& tenancy() { return *tenancy_; }
 
   template <typename Method>
   void Send(uint16_t channel, const Method& method) {
@@ -54,12 +84,15 @@ class ChannelHost {
 
  protected:
   Client& mutable_client() { return client_; }
+  void BeginTenancy() { tenancy_ = std::make_unique<Tenancy>(services_, client_); }
+  void EndTenancy() { tenancy_.reset(); }
 
  private:
   Services& services_;
   Client client_;
   Output output_;
   Usage usage_;
+  std::unique_ptr<Tenancy> tenancy_;
 };
 
 }  // namespace quorate::server

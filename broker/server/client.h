@@ -1,10 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
+#include "base/time.h"
 #include "broker/amqp/frame.h"
 #include "broker/server/socket.h"
+
+namespace quorate::proto {
+class ConnectionReport;
+}  // namespace quorate::proto
 
 namespace quorate::server {
 
@@ -12,7 +18,15 @@ namespace quorate::server {
 struct Client {
   // No other connection of the loop has had it.
   uint64_t number = 0;
-  Peer peer;
+  Link link;
+  // "127.0.0.1:40312 -> 127.0.0.1:5672"
+  std::string name;
+  WallTime connected_at;
+  std::optional<tls::SessionInfo> tls;
+
+  std::string mechanism;
+  // The fields of a valid AMQP table.
+  std::string properties;
   std::string user;
   std::string vhost;
 
@@ -27,5 +41,7 @@ struct Client {
   // Kombu expects this of any broker that does not call itself RabbitMQ.
   bool qos_reaches_running_consumers = false;
 };
+
+void Describe(const Client& client, proto::ConnectionReport& report);
 
 }  // namespace quorate::server

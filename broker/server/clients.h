@@ -44,13 +44,12 @@ class Clients {
   // have a deadline. Call it once.
   void Shutdown(Task done);
 
-  const Options& options() const { return options_; }
   // Use it only from that loop.
   ConnectionSet& on_loop(size_t loop) { return *sets_[loop]; }
 
  private:
   const Options options_;
-  const std::shared_ptr<Census> census_;
+  const std::unique_ptr<Census> census_;
   std::vector<std::unique_ptr<ConnectionSet>> sets_;
 };
 

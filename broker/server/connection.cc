@@ -14,10 +14,9 @@ using amqp::FrameType;
 using amqp::ReplyCode;
 using FrameStatus = amqp::ParsedFrame::Status;
 
-constexpr Duration kHandshakeTimeout = std::chrono::seconds(10);
 // How long a closing client has to hang up after our last byte.
 constexpr Duration kLingerTimeout = std::chrono::seconds(1);
-// How long a closing client may go without taking any of what is left to write.
+// How long a client may go without reading, when it is closing or has much to read.
 constexpr Duration kDrainTimeout = std::chrono::seconds(30);
 
 }  // namespace
@@ -27,7 +26,7 @@ Connection::Connection(Services& services, Scheduler& scheduler, Client client,
     : ChannelHost(services, std::move(client)),
       scheduler_(scheduler),
       socket_(std::move(socket)),
-      handshake_(mutable_client(), output().buffer()) {}
+      handshake_(*this, mutable_client(), [this] { Open(); }) {}
 
 Connection::~Connection() = default;
 
@@ -35,6 +34,41 @@ void Connection::Enter(State state) {
   state_ = state;
   time_in_state_ = Duration(0);
   RequestTurn();
+}
+
+void Connection::Open() {
+  LogDebug("connection ", client().name, " opened by user '", client().user, "' in vhost '",
+           client().vhost, "'");
+  BeginTenancy();
+  access_revision_ = services().gateway.topology().access_revision();
+  Enter(State::kOpen);
+}
+
+void Connection::NoticeChangedRights() {
+  const uint64_t revision = services().gateway.topology().access_revision();
+  if (!open() || std::exchange(access_revision_, revision) == revision) return;
+  if (const auto deletion = tenancy().access.DescribeDeletion()) return Expel(*deletion);
+  for (const auto& [number, channel] : channels_) channel->CheckRights();
+}
+
+void Connection::Describe(proto::ConnectionReport& report, bool with_channels) {
+  server::Describe(client(), report);
+  const cluster::Gateway& gateway = services().gateway;
+  report.set_incarnation(gateway.stream().incarnation.value());
+  report.set_loop(gateway.stream().loop);
+  if (!gateway.alarm().empty()) {
+    report.set_state(blocked_ ? proto::ConnectionReport::BLOCKED
+                              : proto::ConnectionReport::BLOCKING);
+  } else if (!MayRead()) {
+    report.set_state(proto::ConnectionReport::FLOW);
+  }
+  report.set_bytes_received(bytes_received_);
+  report.set_bytes_sent(output().written());
+  for (const auto& [number, channel] : channels_) {
+    if (!channel->open()) continue;
+    report.set_channel_count(report.channel_count() + 1);
+    if (with_channels) channel->Describe(*report.add_channels());
+  }
 }
 
 // Turns.
@@ -50,6 +84,7 @@ void Connection::Wake(uint16_t number) {
 
 void Connection::TakeTurn() {
   if (finished()) return;
+  NoticeChangedRights();
   UnblockIfClear();
   AdvanceChannels();
   if (input_held_back_ && MayRead()) ParseBuffered();
@@ -111,12 +146,15 @@ bool Connection::MayHandleFrames() {
 }
 
 bool Connection::MayRead() {
-  return closing() || (!blocked_ && usage().deferred < kMaxDeferredBytes && MayHandleFrames());
+  return closing() || (!blocked_ && !handshake_.waiting() && usage().deferred < kMaxDeferredBytes &&
+                       MayHandleFrames());
 }
 
 void Connection::OnRead(std::string_view bytes) {
   time_since_read_ = Duration(0);
+  bytes_received_ += bytes.size();
   RequestTurn();
+  NoticeChangedRights();
   input_held_back_ = input_held_back_ || !MayRead();
   // Only a frame that straddles two reads is copied.
   while (!input_.empty() && !bytes.empty() && !input_held_back_) {
@@ -149,6 +187,10 @@ size_t Connection::Parse(std::string_view bytes) {
     const amqp::ParsedFrame parsed =
         amqp::ParseFrame(bytes.substr(used), client().frame_max + amqp::kFrameOverhead);
     if (parsed.status == FrameStatus::kIncomplete) return used;
+    if (handshake_.waiting()) {
+      input_held_back_ = true;
+      return used;
+    }
     if (parsed.status != FrameStatus::kOk) {
       RefuseFrame(parsed);
     } else if (alarm && BlocksOn(parsed.frame)) {
@@ -164,10 +206,11 @@ size_t Connection::Parse(std::string_view bytes) {
 size_t Connection::ParseProtocolHeader(std::string_view bytes) {
   if (bytes.size() < amqp::kProtocolHeader.size()) return 0;
   if (bytes.starts_with(amqp::kProtocolHeader) || bytes.starts_with(amqp::kOlderProtocolHeader)) {
+    if (socket_) mutable_client().tls = socket_->DescribeTls();
     handshake_.Start();
     state_ = State::kHandshake;
   } else {
-    LogInfo("connection from ", client().peer.address, " does not speak AMQP 0-9-1");
+    LogInfo("connection ", client().name, " does not speak AMQP 0-9-1");
     output().buffer().append(amqp::kProtocolHeader);
     input_garbled_ = true;
     hang_up_ = true;
@@ -219,12 +262,7 @@ void Connection::HandleConnectionMethod(std::string_view payload) {
   } else if (amqp::ClassOf(id) != amqp::ClassOf(amqp::ConnectionClose::kId)) {
     Refuse({{ReplyCode::kChannelError, Text(DescribeMethod(id), " cannot use channel 0")}, id});
   } else if (state_ == State::kHandshake) {
-    if (auto error = handshake_.Handle(payload, services().gateway.topology())) {
-      Refuse({*std::move(error), id});
-    } else if (handshake_.done()) {
-      LogDebug("connection from ", client().peer.address, " opened by user '", client().user, "'");
-      Enter(State::kOpen);
-    }
+    handshake_.Handle(payload);
   } else if (id == amqp::ConnectionUpdateSecret::kId) {
     // Passwords do not expire, so there is nothing to renew.
     Send(0, amqp::ConnectionUpdateSecretOk{});
@@ -261,7 +299,7 @@ void Connection::Refuse(Failure failure) {
 // Even while closing, since a frame that was deferred before the client's close may fail.
 void Connection::Fail(Failure failure) {
   if (failure_) return;
-  LogWarning("connection from ", client().peer.address, ": closing: ", failure.error.text);
+  LogWarning("connection ", client().name, ": closing: ", failure.error.text);
   failure_ = std::move(failure);
   BeginClosing();
 }
@@ -273,9 +311,14 @@ void Connection::Shutdown() {
   BeginClosing();
 }
 
+void Connection::Expel(std::string_view reason) {
+  Refuse({{ReplyCode::kConnectionForced, reason}});
+}
+
 void Connection::Abort(std::string_view reason) {
   if (state_ >= State::kLingering) return;
   channels_.clear();
+  handshake_.End();
   if (state_ == State::kAwaitingHeader) return Drop(reason);
   // A close-ok would claim that everything before it was applied.
   close_requested_ = false;
@@ -285,14 +328,14 @@ void Connection::Abort(std::string_view reason) {
 
 void Connection::OnDisconnected() {
   if (state_ == State::kOpen) {
-    LogInfo("connection from ", client().peer.address, " ended without connection.close");
+    LogInfo("connection ", client().name, " ended without connection.close");
   }
   socket_.reset();
   RequestTurn();
 }
 
 void Connection::Drop(std::string_view reason) {
-  LogWarning("connection from ", client().peer.address, ": dropped: ", reason);
+  LogWarning("connection ", client().name, ": dropped: ", reason);
   socket_.reset();
   BeginClosing();
   RequestTurn();
@@ -300,6 +343,7 @@ void Connection::Drop(std::string_view reason) {
 
 void Connection::BeginClosing() {
   if (closing()) return;
+  handshake_.End();
   if (state_ == State::kAwaitingHeader) socket_.reset();
   if (state_ != State::kOpen) return SayLastWords();
   Enter(State::kClosingChannels);
@@ -318,6 +362,7 @@ void Connection::AdvanceClosing() {
 
 void Connection::SayLastWords() {
   Enter(State::kLingering);
+  EndTenancy();
   if (failure_ && failure_->error.code == ReplyCode::kAccessRefused &&
       !client().understands_login_refusal) {
     hang_up_ = true;
@@ -331,6 +376,7 @@ void Connection::SayLastWords() {
 
 void Connection::Tick() {
   if (!socket_ || !reading_ || !stalled_.empty()) RequestTurn();
+  NoticeChangedRights();
   if (!socket_) return;
   time_in_state_ += kTick;
   time_since_write_ += kTick;
@@ -348,8 +394,12 @@ void Connection::Tick() {
 
   if (state_ == State::kLingering) {
     CheckLingering();
-  } else if (state_ < State::kOpen && time_in_state_ > kHandshakeTimeout) {
-    Drop("the handshake took too long");
+  } else if (state_ < State::kOpen && time_in_state_ > services().options.handshake_timeout) {
+    Drop(Text("the handshake took longer than ", services().options.handshake_timeout.count(),
+              " ms"));
+  } else if (output().size() > kMaxStalledOutput && time_since_write_ > kDrainTimeout) {
+    Drop(Text("the client has stopped reading, with more than ", kMaxStalledOutput,
+              " bytes to come"));
   } else if ((blocked_ || (socket_full_ && (!reading_ || closing()))) && socket_->IsPeerGone()) {
     // Other pauses end by themselves, and then the rest of the input is read.
     OnDisconnected();

@@ -46,8 +46,13 @@ class Connection final : public ChannelHost,
   // Whether it may be destroyed. That changes only in a turn.
   bool finished() const { return state_ == State::kFinished; }
 
+  bool open() const { return state_ == State::kOpen; }
+  void Describe(proto::ConnectionReport& report, bool with_channels);
+
   // The node is stopping: closes with 320, and waits only briefly for the client.
   void Shutdown();
+  // Closes with 320 an open connection that an operator has removed.
+  void Expel(std::string_view reason);
   // The stream has ended: closes with 320, and makes no further call to the gateway.
   void Abort(std::string_view reason);
 
@@ -74,6 +79,9 @@ class Connection final : public ChannelHost,
 
   bool closing() const { return state_ > State::kOpen; }
   void Enter(State state);
+
+  void Open();
+  void NoticeChangedRights();
 
   bool MayHandleFrames();
   bool MayRead();
@@ -103,6 +111,8 @@ class Connection final : public ChannelHost,
   Handshake handshake_;
   State state_ = State::kAwaitingHeader;
   bool turn_requested_ = false;
+  uint64_t access_revision_ = 0;
+  uint64_t bytes_received_ = 0;
 
   ByteQueue input_;
   // Whether input_ may hold more than the start of one frame.

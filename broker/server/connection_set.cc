@@ -5,16 +5,30 @@
 #include "base/log.h"
 
 namespace quorate::server {
+namespace {
 
-ConnectionSet::ConnectionSet(cluster::Gateway& gateway) : services_(gateway) {
+bool Selects(const proto::ConnectionFilter& filter, const Connection& connection) {
+  const Client& client = connection.client();
+  return connection.open() && (!filter.has_name() || filter.name() == client.name) &&
+         (!filter.has_user() || filter.user() == client.user) &&
+         (!filter.has_vhost() || filter.vhost() == client.vhost);
+}
+
+}  // namespace
+
+ConnectionSet::ConnectionSet(cluster::Gateway& gateway, auth::Authenticator& authenticator,
+                             Census& census, const Options& options)
+    : services_{gateway, authenticator, census, options} {
   gateway.SetObserver(this);
 }
 
 ConnectionSet::~ConnectionSet() = default;
 
-void ConnectionSet::Accept(std::unique_ptr<Socket> socket, Peer peer) {
+void ConnectionSet::Accept(std::unique_ptr<Socket> socket, Link link) {
   if (shutting_down_) return;
-  Client client{.number = ++last_number_, .peer = std::move(peer)};
+  Client client{.number = ++last_number_, .link = std::move(link)};
+  client.name = Text(client.link.peer.ToText(), " -> ", client.link.local.ToText());
+  client.connected_at = loop().WallNow();
   Scheduler& scheduler = *this;
   const auto connection =
       std::make_shared<Connection>(services_, scheduler, std::move(client), std::move(socket));
@@ -23,11 +37,36 @@ void ConnectionSet::Accept(std::unique_ptr<Socket> socket, Peer peer) {
   StartTicking();
 }
 
+const Tallies& ConnectionSet::tallies() {
+  services_.tallies.RetireDeleted(services_.gateway.topology());
+  return services_.tallies;
+}
+
+void ConnectionSet::DescribeConnections(const proto::ClientsQuery& query,
+                                        proto::ClientsReport& report) {
+  if (query.detail() == proto::ClientsQuery::TOTALS) return;
+  for (const auto& [number, connection] : connections_) {
+    if (!Selects(query.filter(), *connection)) continue;
+    connection->Describe(*report.add_connections(),
+                         query.detail() == proto::ClientsQuery::CHANNELS);
+  }
+}
+
+size_t ConnectionSet::Close(const proto::ConnectionFilter& filter, std::string_view reason) {
+  size_t count = 0;
+  for (const auto& [number, connection] : connections_) {
+    if (!Selects(filter, *connection)) continue;
+    connection->Expel(reason);
+    ++count;
+  }
+  return count;
+}
+
 void ConnectionSet::Shutdown(Task done) {
   shutting_down_ = true;
   on_shut_down_ = std::move(done);
   for (const auto& [number, connection] : connections_) connection->Shutdown();
-  services_.gateway.loop().Post(Guarded(&ConnectionSet::RunTurns));
+  PostTurns();
 }
 
 void ConnectionSet::OnStateChanged() {
@@ -39,14 +78,12 @@ void ConnectionSet::OnStreamEnded(std::string_view reason) {
   for (const auto& [number, connection] : connections_) connection->Abort(reason);
 }
 
-Task ConnectionSet::Guarded(void (ConnectionSet::*method)()) {
-  return [weak = std::weak_ptr(self_), method] {
-    if (const auto self = weak.lock()) ((*self)->*method)();
-  };
+void ConnectionSet::PostTurns() {
+  loop().Post(lifetime_.Guard([this] { RunTurns(); }));
 }
 
 void ConnectionSet::Schedule(std::shared_ptr<Connection> connection) {
-  if (scheduled_.empty()) services_.gateway.loop().Post(Guarded(&ConnectionSet::RunTurns));
+  if (scheduled_.empty()) PostTurns();
   scheduled_.push_back(std::move(connection));
 }
 
@@ -60,11 +97,13 @@ void ConnectionSet::RunTurns() {
 
 void ConnectionSet::StartTicking() {
   if (connections_.empty() || std::exchange(ticking_, true)) return;
-  services_.gateway.loop().PostAfter(Connection::kTick, Guarded(&ConnectionSet::Tick));
+  loop().PostAfter(Connection::kTick, lifetime_.Guard([this] { Tick(); }));
 }
 
 void ConnectionSet::Tick() {
   ticking_ = false;
+  ++services_.ticks;
+  services_.tallies.RetireDeleted(services_.gateway.topology());
   for (const auto& [number, connection] : connections_) connection->Tick();
   StartTicking();
 }

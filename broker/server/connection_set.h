@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/container/btree_map.h"
+#include "base/lifetime.h"
 #include "base/loop.h"
 #include "broker/cluster/gateway.h"
 #include "broker/server/channel_host.h"
@@ -19,11 +20,19 @@ namespace quorate::server {
 class ConnectionSet final : public cluster::GatewayObserver, private Connection::Scheduler {
  public:
   // Becomes the gateway's observer.
-  explicit ConnectionSet(cluster::Gateway& gateway);
+  ConnectionSet(cluster::Gateway& gateway, auth::Authenticator& authenticator, Census& census,
+                const Options& options);
   // Closes the sockets and tells the gateway nothing, so that must have stopped or be going too.
   ~ConnectionSet() override;
 
-  void Accept(std::unique_ptr<Socket> socket, Peer peer);
+  void Accept(std::unique_ptr<Socket> socket, Link link);
+
+  // Thread-safe.
+  Loop& loop() { return services_.gateway.loop(); }
+  const Tallies& tallies();
+  void DescribeConnections(const proto::ClientsQuery& query, proto::ClientsReport& report);
+  // Returns how many it has begun to close.
+  size_t Close(const proto::ConnectionFilter& filter, std::string_view reason);
 
   // Closes every connection with 320, once its earlier publishes and acknowledgements are applied,
   // and accepts no more. `done` runs when all have gone.
@@ -36,20 +45,19 @@ class ConnectionSet final : public cluster::GatewayObserver, private Connection:
 
  private:
   void Schedule(std::shared_ptr<Connection> connection) override;
-  // A task that calls `method`, unless the set has gone by then.
-  Task Guarded(void (ConnectionSet::*method)());
+  void PostTurns();
   void RunTurns();
   void StartTicking();
   void Tick();
 
   Services services_;
-  const std::shared_ptr<ConnectionSet*> self_ = std::make_shared<ConnectionSet*>(this);
   uint64_t last_number_ = 0;
   absl::btree_map<uint64_t, std::shared_ptr<Connection>> connections_;
   std::vector<std::shared_ptr<Connection>> scheduled_;
   bool ticking_ = false;
   bool shutting_down_ = false;
   Task on_shut_down_;
+  Lifetime lifetime_;
 };
 
 }  // namespace quorate::server

@@ -8,133 +8,16 @@
 #include "base/log.h"
 #include "broker/amqp/method_codec.h"
 #include "broker/amqp/properties.h"
-#include "broker/server/connection_set.h"
-#include "broker/server/test_doubles.h"
+#include "broker/server/test_rig.h"
 
-namespace quorate::server {
+namespace quorate::server::testing {
 namespace {
 
-using namespace amqp;  // NOLINT(google-build-using-namespace)
 using std::chrono::seconds;
-using Ids = std::vector<MethodId>;
 using Settlement = proto::ShardCommand::Settle;
-using Settlements = std::vector<testing::ScriptedGateway::Settled>;
-
-constexpr std::string_view kNoProperties("\0\0", 2);
-constexpr uint32_t kFrameMax = 131072;
-
-template <typename... Methods>
-std::string Frames(uint16_t channel, const Methods&... methods) {
-  std::string bytes;
-  (AppendMethod(bytes, channel, methods), ...);
-  return bytes;
-}
-
-std::string PublishFrames(std::string_view queue, std::string_view body = "body",
-                          const Properties& properties = {}) {
-  std::string bytes = Frames(1, BasicPublish{.routing_key = queue});
-  AppendContent(bytes, 1, properties.Encode(), body, kFrameMax);
-  return bytes;
-}
-
-std::string Greeting(uint16_t heartbeat) {
-  Table capabilities;
-  for (const char* name :
-       {"authentication_failure_close", "consumer_cancel_notify", "connection.blocked"}) {
-    capabilities.Set(name, FieldValue::Bool(true));
-  }
-  Table properties;
-  properties.Set("capabilities", FieldValue::Nested(capabilities.view()));
-  const ConnectionStartOk login{properties.view(), "PLAIN", {{"\0guest\0guest", 12}}, "en_US"};
-  return Text(kProtocolHeader,
-              Frames(0, login, ConnectionTuneOk{100, kFrameMax, heartbeat}, ConnectionOpen{"/"}),
-              Frames(1, ChannelOpen{}), Frames(2, ChannelOpen{}));
-}
-
-// One client of a broker that has the queues "a" and "b".
-class Rig {
- public:
-  Rig() {
-    SetLogLevel(LogLevel::kOff);
-    uint64_t shard = 2;
-    for (const char* name : {"a", "b"}) {
-      proto::TopologyCommand command;
-      proto::QueueDefinition& queue = *command.mutable_declare_queue();
-      queue.set_vhost("/");
-      queue.set_name(name);
-      queue.set_durable(true);
-      *queue.mutable_address() = catalog::ToProto(QueueRef{GroupId(shard++), QueueId(1)});
-      CHECK(gateway.catalog.Apply(command).changed());
-    }
-  }
-
-  void Connect(bool loopback = true) {
-    connections.Accept(std::make_unique<testing::FakeSocket>(wire), {"client", loopback});
-  }
-  // With channels 1 and 2.
-  void Open(uint16_t heartbeat = 0) {
-    Connect();
-    Write(Greeting(heartbeat));
-    CHECK(Received().back() == ChannelOpenOk::kId);
-  }
-  void Write(std::string_view bytes) {
-    CHECK(wire.observer != nullptr && wire.reading);
-    wire.observer->OnRead(bytes);
-    Elapse();
-  }
-  void Elapse(Duration span = Duration(0)) { gateway.manual_loop.RunFor(span); }
-  void AnswerCalls() {
-    gateway.AnswerCalls();
-    Elapse();
-  }
-
-  void Subscribe(BasicConsume method = {}) {
-    method.queue = "a";
-    Write(Frames(1, method));
-    AnswerCalls();
-    CHECK(Received() == Ids{BasicConsumeOk::kId});
-  }
-  void Deliver(uint64_t number, uint64_t cost = 1) {
-    gateway.consumers.begin()->second->OnDelivery(
-        {.number = number, .cost = cost, .record = {.properties = kNoProperties, .body = "job"}});
-    Elapse();
-  }
-
-  // The methods that have come since the last call.
-  Ids Received() {
-    Elapse();
-    Ids ids;
-    for (ParsedFrame parsed;
-         (parsed = ParseFrame(wire.written, SIZE_MAX)).status == ParsedFrame::Status::kOk;
-         wire.written.erase(0, parsed.size)) {
-      if (parsed.frame.type != FrameType::kMethod) continue;
-      ids.push_back(IdOf(parsed.frame.payload));
-      latest_[ids.back()] = parsed.frame.payload;
-    }
-    return ids;
-  }
-  template <typename Method>
-  Method Latest() {
-    return ParseMethod<Method>(latest_[Method::kId]).value_or(Method());
-  }
-  bool closed() const { return wire.observer == nullptr; }
-
-  testing::Wire wire;
-  testing::ScriptedGateway gateway;
-  ConnectionSet connections{gateway};
-
- private:
-  std::map<MethodId, std::string> latest_;
-};
+using Settlements = std::vector<ScriptedGateway::Settled>;
 
 class ConnectionTest : public ::testing::Test, public Rig {};
-
-TEST_F(ConnectionTest, GuestIsRefusedFromAnotherMachine) {
-  Connect(/*loopback=*/false);
-  Write(Greeting(0));
-  EXPECT_EQ(Received(), (Ids{ConnectionStart::kId, ConnectionClose::kId}));
-  EXPECT_EQ(Latest<ConnectionClose>().reply_code, 403);
-}
 
 TEST_F(ConnectionTest, SlowHandshakeIsCutOff) {
   Connect();
@@ -293,6 +176,21 @@ TEST_F(ConnectionTest, ClientThatDoesNotReadItsReturnsIsNotRead) {
   EXPECT_TRUE(wire.reading);
 }
 
+TEST_F(ConnectionTest, ClientThatStopsReadingIsDroppedOnlyIfMuchIsWaiting) {
+  Open();
+  Subscribe();
+  wire.room = 0;
+  Deliver(1);
+  Elapse(seconds(60));
+  EXPECT_FALSE(closed());
+  const std::string body(kMaxStalledOutput, 0);
+  gateway.consumers.begin()->second->OnDelivery(
+      {.number = 2, .record = {.properties = kNoProperties, .body = body}});
+  Elapse(seconds(1));
+  EXPECT_TRUE(closed());
+  EXPECT_TRUE(gateway.commands.back().cancel().release());
+}
+
 TEST_F(ConnectionTest, NothingIsRoutedWithoutALease) {
   Open();
   gateway.has_lease = false;
@@ -394,9 +292,10 @@ TEST_F(ConnectionTest, UnfinishedMessagesAreBounded) {
   Open();
   std::string header;
   PutFixed<uint32_t>(header, Id(kBasicClass, 0));
-  PutFixed<uint64_t>(header, kMaxBodySize);
+  PutFixed<uint64_t>(header, options.max_message_size);
   header.append(kNoProperties);
-  for (uint16_t channel = 3; channel <= 3 + (kMaxUnfinishedBytes / kMaxBodySize); ++channel) {
+  for (uint16_t channel = 3; channel <= 3 + (kMaxUnfinishedBytes / options.max_message_size);
+       ++channel) {
     std::string bytes = Frames(channel, ChannelOpen{}, BasicPublish{});
     AppendFrame(bytes, {FrameType::kHeader, channel, header});
     Write(bytes);
@@ -449,6 +348,8 @@ void Play(Rig& rig, std::string_view bytes, std::mt19937_64& random) {
     rig.wire.observer->OnRead(piece);
     if (random() % 8 == 0) answer();
   }
+  // A socket reports its end only while it is being read, which it is not during a login.
+  rig.Elapse();
   if (!rig.closed()) rig.wire.observer->OnDisconnected();
   for (int round = 0; round < 10; ++round) answer();
 }
@@ -482,4 +383,4 @@ TEST(RandomInputTest, DamagedConversationLeavesNothingBehind) {
 }
 
 }  // namespace
-}  // namespace quorate::server
+}  // namespace quorate::server::testing

@@ -1,6 +1,5 @@
 #include "broker/server/consuming.h"
 
-#include <chrono>
 #include <utility>
 #include <variant>
 
@@ -16,19 +15,9 @@ using amqp::ReplyCode;
 using catalog::PreconditionFailed;
 using catalog::Resource;
 
-// As in RabbitMQ, only queues declared as `quorum` have a timeout that nobody asked for.
-constexpr Duration kQuorumConsumerTimeout = std::chrono::minutes(30);
-
 std::string NewConsumerTag(cluster::Gateway& gateway) {
   const uint64_t high = gateway.Random();
   return absl::StrFormat("amq.ctag-%016x%016x", high, gateway.Random());
-}
-
-// Consumers of a classic queue do not expect the header, unless the queue acts on the count.
-bool ShowsDeliveryCount(const catalog::Queue& queue) {
-  const amqp::TableView arguments(queue.arguments);
-  return queue.quorum || arguments.Find("x-delivery-limit") ||
-         arguments.Find("x-delayed-retry-type");
 }
 
 }  // namespace
@@ -63,10 +52,17 @@ void Consuming::Consume(const amqp::BasicConsume& method) {
   }
   if (method.queue == kReplyQueue) return replies_.Consume(method, std::move(tag));
 
+  if (context_.host().usage().consumers >= kMaxConsumers) {
+    return context_.Fail({ReplyCode::kNotAllowed, Text("reached maximum (", kMaxConsumers,
+                                                       ") of consumers per connection")});
+  }
+
   std::optional<Subscription::Terms> terms = TermsFor(method.queue, method.no_ack);
   if (!terms) return;
   terms->tag = std::move(tag);
   terms->prefetch = prefetch_;
+  terms->exclusive = method.exclusive;
+  terms->arguments = method.arguments.bytes();
   int64_t priority = 0;
   for (const auto& [name, value] : method.arguments) {
     const std::optional<int64_t> number = value.AsInteger();
@@ -75,17 +71,18 @@ void Consuming::Consume(const amqp::BasicConsume& method) {
       priority = number.value_or(0);
       if (!number) fault = "expected an integer";
     } else if (name == "x-consumer-timeout") {
-      terms->timeout = Duration(number.value_or(0));
+      terms->own_timeout = Duration(number.value_or(0));
       if (number.value_or(0) <= 0) fault = "expected a positive number of milliseconds";
     } else if (name == "x-stream-offset") {
       fault = "streams are not implemented";
     }
     if (!fault.empty()) {
-      return context_.Fail(PreconditionFailed(
-          Text("invalid arg '", name, "' for ", terms->queue_text, ": ", fault)));
+      return context_.Fail(PreconditionFailed(Text(
+          "invalid arg '", name, "' for ",
+          Resource::OfQueue(context_.client().vhost, terms->queue_name).ToText(), ": ", fault)));
     }
   }
-  AddSubscription(*std::move(terms)).Consume(method.exclusive, priority, method.no_wait);
+  AddSubscription(*std::move(terms)).Consume(priority, method.no_wait);
 }
 
 void Consuming::Get(const amqp::BasicGet& method) {
@@ -96,19 +93,16 @@ std::optional<Subscription::Terms> Consuming::TermsFor(std::string_view queue_na
   const std::optional<std::string_view> name = context_.ResolveQueueName(queue_name);
   if (!name) return std::nullopt;
   const Client& client = context_.client();
+  if (!context_.Permits(context_.access().CheckRead(Resource::OfQueue(client.vhost, *name)))) {
+    return std::nullopt;
+  }
   const auto found = context_.admin().FindQueue(client.vhost, *name, client.number);
   if (const auto* error = std::get_if<amqp::Error>(&found)) {
     context_.Fail(*error);
     return std::nullopt;
   }
   const catalog::Queue& queue = *std::get<const catalog::Queue*>(found);
-  Subscription::Terms terms{.queue = queue.ref,
-                            .queue_text = Resource::OfQueue(client.vhost, queue.name).ToText(),
-                            .no_ack = no_ack,
-                            .shows_delivery_count = ShowsDeliveryCount(queue),
-                            .timeout = queue.consumer_timeout};
-  if (queue.quorum && !terms.timeout) terms.timeout = kQuorumConsumerTimeout;
-  return terms;
+  return Subscription::Terms{.queue = queue.ref, .queue_name = queue.name, .no_ack = no_ack};
 }
 
 Subscription& Consuming::AddSubscription(Subscription::Terms terms) {
@@ -132,7 +126,11 @@ void Consuming::Take(uint64_t tag, bool multiple, UnackedTags::Visitor taken) {
 }
 
 void Consuming::Settle(const TagRun& run, Outcome outcome) {
-  if (run.subscription != nullptr) run.subscription->Settle(run, outcome);
+  if (run.subscription == nullptr) return;
+  if (outcome == proto::ShardCommand::Settle::ACKNOWLEDGED) {
+    context_.Count(&MessageTally::acknowledged, run.count);
+  }
+  run.subscription->Settle(run, outcome);
 }
 
 void Consuming::AwaitShard(GroupId shard) {
@@ -145,6 +143,24 @@ void Consuming::CheckDeadlines(Instant now) {
   if (now < ledger_.unacked.earliest_deadline()) return;
   timeout_due_ = true;
   context_.Wake();
+}
+
+void Consuming::CheckRights() {
+  for (const auto& [id, subscription] : subscriptions_) {
+    if (!subscription->consuming()) continue;
+    if (auto refusal = context_.access().CheckRead(subscription->resource())) {
+      return context_.FailUnprompted(*std::move(refusal));
+    }
+  }
+}
+
+void Consuming::Describe(proto::ChannelReport& report) const {
+  report.set_prefetch(prefetch_);
+  report.set_global_prefetch(ledger_.global_prefetch.limit());
+  report.set_unacknowledged(ledger_.unacked.CountTags());
+  for (const auto& [tag, subscription] : ledger_.running) {
+    subscription->Describe(*report.add_consumers());
+  }
 }
 
 void Consuming::Advance() {
@@ -172,17 +188,14 @@ void Consuming::TimeOut() {
     Subscription& subscription = *run.subscription;
     // First, or the messages would come straight back.
     if (subscription.running()) {
-      const Subscription::Terms& terms = subscription.terms();
       const std::string reason =
-          Text("consumer '", terms.tag, "' of ", terms.queue_text,
+          Text("consumer '", subscription.terms().tag, "' of ", subscription.resource().ToText(),
                " timed out waiting for a delivery acknowledgement. Timeout used: ",
-               terms.timeout.value_or(Duration()).count(), " ms");
-      LogWarning("connection from ", context_.client().peer.address, ": ", reason);
+               subscription.timeout().value_or(Duration()).count(), " ms");
+      LogWarning("connection ", context_.client().name, ": ", reason);
       subscription.Evict();
-      if (!context_.client().understands_cancel) {
-        context_.set_method(0);
-        context_.Fail(PreconditionFailed(reason));
-      }
+      if (!context_.client().understands_cancel)
+        context_.FailUnprompted(PreconditionFailed(reason));
     }
     subscription.Settle(run, proto::ShardCommand::Settle::RETURNED);
   });

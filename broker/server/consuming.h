@@ -30,7 +30,7 @@ class Consuming {
   // Gives `taken` the deliveries that an ack, nack or reject names, or fails the channel. Each run
   // must go on to Settle() or Restore(), unless the channel closes first.
   void Take(uint64_t tag, bool multiple, UnackedTags::Visitor taken);
-  static void Settle(const TagRun& run, Outcome outcome);
+  void Settle(const TagRun& run, Outcome outcome);
   void Restore(const TagRun& run) { ledger_.unacked.Add(run); }
 
   // Makes the channel wait until the shard has applied all that was sent to it.
@@ -38,6 +38,9 @@ class Consuming {
 
   // Wakes the channel if a delivery may have timed out.
   void CheckDeadlines(Instant now);
+  // Fails the channel if it consumes from a queue that its user may no longer read.
+  void CheckRights();
+  void Describe(proto::ChannelReport& report) const;
   // Does what events have left to do: loans, timeouts, and destroying finished subscriptions.
   void Advance();
   // Stops every consumer and requeues what is unsettled. The channel waits for that, and for all

@@ -21,6 +21,7 @@ class GlobalPrefetch {
 
   // Zero means no limit.
   void set_limit(uint32_t limit) { limit_ = limit; }
+  uint32_t limit() const { return limit_; }
   bool limited() const { return limit_ != 0; }
 
   // Deliveries count even while there is no limit, since one may be set later.

@@ -2,17 +2,23 @@
 
 #include <poll.h>
 
+#include <atomic>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <chrono>
+#include <deque>
 #include <span>
 #include <utility>
 
 #include "base/log.h"
+#include "broker/server/bounds.h"
+#include "broker/server/clients.h"
 #include "broker/server/connection_set.h"
 #include "broker/server/socket.h"
+#include "broker/server/transport.h"
+#include "broker/tls/server_context.h"
 
 namespace quorate::server {
 namespace {
@@ -25,12 +31,16 @@ using Stream = asio::basic_stream_socket<tcp, asio::io_context::executor_type>;
 
 constexpr size_t kReadBufferSize = 256 << 10;
 constexpr std::chrono::milliseconds kAcceptRetryDelay{100};
+constexpr std::chrono::seconds kComplaintPeriod{10};
 
 // Waits until a socket is ready before it reads, so that all the sockets of a loop can share one
 // buffer and an idle one holds none.
 class Pump : public std::enable_shared_from_this<Pump> {
  public:
-  Pump(Stream stream, std::span<char> buffer) : stream_(std::move(stream)), buffer_(buffer) {}
+  Pump(Stream stream, std::unique_ptr<Transport> transport, std::span<char> buffer)
+      : stream_(std::move(stream)), transport_(std::move(transport)), buffer_(buffer) {}
+
+  const Transport& transport() const { return *transport_; }
 
   void Start(SocketObserver& observer) {
     observer_ = &observer;
@@ -39,15 +49,15 @@ class Pump : public std::enable_shared_from_this<Pump> {
 
   void Close() {
     observer_ = nullptr;
+    transport_.reset();
     error_code ignored;
     stream_.close(ignored);  // NOLINT(bugprone-unused-return-value): it repeats `ignored`.
   }
 
   size_t Write(std::string_view bytes) {
-    error_code error;
-    const size_t written = stream_.write_some(asio::buffer(bytes), error);
-    // Any other error shows when the socket is read, or in IsPeerGone().
-    if (written < bytes.size() && (!error || error == asio::error::would_block)) {
+    const auto [written, next] = transport_->Write(bytes);
+    // An end shows when the socket is read, or in IsPeerGone().
+    if (written < bytes.size() && next != Transport::Next::kEnded) {
       stream_.async_wait(Stream::wait_write, [self = shared_from_this()](error_code /*error*/) {
         if (self->observer_ != nullptr) self->observer_->OnWritable();
       });
@@ -62,31 +72,38 @@ class Pump : public std::enable_shared_from_this<Pump> {
 
   bool IsPeerGone() {
     pollfd request{.fd = stream_.native_handle(), .events = POLLRDHUP};
-    return poll(&request, 1, 0) > 0;
+    return read_needs_ == Transport::Next::kEnded || poll(&request, 1, 0) > 0;
   }
 
  private:
   void AwaitInput() {
     if (observer_ == nullptr || !reading_ || std::exchange(awaiting_input_, true)) return;
-    stream_.async_wait(Stream::wait_read,
-                       [self = shared_from_this()](error_code /*error*/) { self->Read(); });
+    if (read_needs_ == Transport::Next::kEnded) {
+      asio::post(stream_.get_executor(), [self = shared_from_this()] { self->Read(); });
+      return;
+    }
+    stream_.async_wait(
+        read_needs_ == Transport::Next::kReadable ? Stream::wait_read : Stream::wait_write,
+        [self = shared_from_this()](error_code /*error*/) { self->Read(); });
   }
 
-  // One read at a time, so that a busy client cannot keep the loop from the others.
+  // One buffer at a time, so that a busy client cannot keep the loop from the others.
   void Read() {
     awaiting_input_ = false;
     if (observer_ == nullptr || !reading_) return;
-    error_code error;
-    const size_t size = stream_.read_some(asio::buffer(buffer_.data(), buffer_.size()), error);
-    if (error && error != asio::error::would_block) return observer_->OnDisconnected();
+    if (read_needs_ == Transport::Next::kEnded) return observer_->OnDisconnected();
+    const auto [size, next] = transport_->Read(buffer_);
+    read_needs_ = next;
     if (size > 0) observer_->OnRead({buffer_.data(), size});
     AwaitInput();
   }
 
   Stream stream_;
+  std::unique_ptr<Transport> transport_;
   const std::span<char> buffer_;
   // Null once it is closed.
   SocketObserver* observer_ = nullptr;
+  Transport::Next read_needs_ = Transport::Next::kReadable;
   bool reading_ = false;
   bool awaiting_input_ = false;
 };
@@ -94,150 +111,176 @@ class Pump : public std::enable_shared_from_this<Pump> {
 // The connection's hold on a pump, which its pending operations may outlive.
 class TcpSocket final : public Socket {
  public:
-  TcpSocket(Stream stream, std::span<char> buffer)
-      : pump_(std::make_shared<Pump>(std::move(stream), buffer)) {}
-  ~TcpSocket() override { pump_->Close(); }
+  // It has been counted in `sockets`.
+  TcpSocket(std::shared_ptr<Pump> pump, std::atomic<size_t>& sockets)
+      : pump_(std::move(pump)), sockets_(sockets) {}
+  ~TcpSocket() override {
+    pump_->Close();
+    --sockets_;
+  }
 
   void Start(SocketObserver& observer) override { pump_->Start(observer); }
   size_t Write(std::string_view bytes) override { return pump_->Write(bytes); }
   void SetReading(bool reading) override { pump_->SetReading(reading); }
   bool IsPeerGone() override { return pump_->IsPeerGone(); }
+  std::optional<tls::SessionInfo> DescribeTls() const override {
+    return pump_->transport().DescribeTls();
+  }
 
  private:
   const std::shared_ptr<Pump> pump_;
+  std::atomic<size_t>& sockets_;
 };
 
-Peer PeerAt(const tcp::endpoint& endpoint) {
+asio::ip::address AddressOf(const tcp::endpoint& endpoint) {
   asio::ip::address address = endpoint.address();
-  if (address.is_v6() && address.to_v6().is_v4_mapped()) {
-    address = asio::ip::make_address_v4(asio::ip::v4_mapped, address.to_v6());
-  }
-  const std::string host = address.to_string();
-  return {.address = Text(address.is_v6() ? Text("[", host, "]") : host, ":", endpoint.port()),
-          .loopback = address.is_loopback()};
+  if (!address.is_v6() || !address.to_v6().is_v4_mapped()) return address;
+  return asio::ip::make_address_v4(asio::ip::v4_mapped, address.to_v6());
+}
+
+// Sets the socket's options. Gives nothing if the client has gone already.
+std::optional<Link> Prepare(Stream& stream) {
+  error_code error;
+  const tcp::endpoint peer = stream.remote_endpoint(error);
+  const tcp::endpoint local = error ? peer : stream.local_endpoint(error);
+  // NOLINTBEGIN(bugprone-unused-return-value): each result repeats `error`.
+  if (!error) stream.non_blocking(true, error);
+  if (!error) stream.set_option(tcp::no_delay(true), error);
+  if (!error) stream.set_option(Stream::keep_alive(true), error);
+  // NOLINTEND(bugprone-unused-return-value)
+  if (error) return std::nullopt;
+  return Link{.peer = {AddressOf(peer).to_string(), peer.port()},
+              .local = {AddressOf(local).to_string(), local.port()},
+              .loopback = AddressOf(peer).is_loopback()};
 }
 
 // One loop's part. Only that loop touches `connections` and `read_buffer`.
 struct Lane {
-  void Adopt(Stream stream) {
+  asio::io_context& context;
+  ConnectionSet& connections;
+  std::vector<char> read_buffer = std::vector<char>(kReadBufferSize);
+};
+
+// One listening port.
+struct Door {
+  Door(asio::io_context& context, const tls::ServerContext* tls_context)
+      : acceptor(context), retry_timer(context), tls(tls_context) {}
+
+  error_code Open(const std::string& host, uint16_t port) {
     error_code error;
-    const tcp::endpoint endpoint = stream.remote_endpoint(error);
+    const auto found = tcp::resolver(acceptor.get_executor())
+                           .resolve(host, Text(port), tcp::resolver::passive, error);
+    if (error) return error;
+    const tcp::endpoint endpoint = *found.begin();
     // NOLINTBEGIN(bugprone-unused-return-value): each result repeats `error`.
-    if (!error) stream.non_blocking(true, error);
-    if (!error) stream.set_option(tcp::no_delay(true), error);
-    if (!error) stream.set_option(Stream::keep_alive(true), error);
+    acceptor.open(endpoint.protocol(), error);
+    if (!error) acceptor.set_option(tcp::acceptor::reuse_address(true), error);
+    if (!error) acceptor.bind(endpoint, error);
+    if (!error) acceptor.listen(tcp::acceptor::max_listen_connections, error);
     // NOLINTEND(bugprone-unused-return-value)
-    if (error) return;  // The client has gone already.
-    connections->Accept(std::make_unique<TcpSocket>(std::move(stream), read_buffer),
-                        PeerAt(endpoint));
+    return error;
   }
 
-  asio::io_context* context = nullptr;
-  std::vector<char> read_buffer;
-  std::unique_ptr<ConnectionSet> connections;
+  tcp::acceptor acceptor;
+  asio::steady_timer retry_timer;
+  const tls::ServerContext* const tls;
 };
 
 class TcpListener final : public Listener {
  public:
-  explicit TcpListener(asio::io_context& context)
-      : context_(context), acceptor_(context), retry_timer_(context) {}
+  explicit TcpListener(asio::io_context& context) : context_(context) {}
 
-  error_code Open(const std::string& host, uint16_t port) {
-    error_code error;
-    const auto found =
-        tcp::resolver(context_).resolve(host, Text(port), tcp::resolver::passive, error);
-    if (error) return error;
-    const tcp::endpoint endpoint = *found.begin();
-    // NOLINTBEGIN(bugprone-unused-return-value): each result repeats `error`.
-    acceptor_.open(endpoint.protocol(), error);
-    if (!error) acceptor_.set_option(tcp::acceptor::reuse_address(true), error);
-    if (!error) acceptor_.bind(endpoint, error);
-    if (!error) acceptor_.listen(tcp::acceptor::max_listen_connections, error);
-    // NOLINTEND(bugprone-unused-return-value)
-    if (!error) port_ = acceptor_.local_endpoint(error).port();
-    return error;
+  error_code Open(const Port& port) {
+    return doors_.emplace_back(context_, port.tls).Open(port.host, port.port);
   }
 
-  uint16_t port() const override { return port_; }
-
-  void Start(std::vector<Worker> workers) override {
-    CHECK(!workers.empty());
-    lanes_.resize(workers.size());
-    for (size_t position = 0; position < workers.size(); ++position) {
-      Lane& lane = lanes_[position];
-      lane.context = workers[position].context;
-      asio::post(*lane.context, [&lane, gateway = workers[position].gateway] {
-        lane.read_buffer.resize(kReadBufferSize);
-        lane.connections = std::make_unique<ConnectionSet>(*gateway);
-      });
+  void Start(Clients& clients, std::vector<asio::io_context*> contexts) override {
+    CHECK(!contexts.empty());
+    clients_ = &clients;
+    for (asio::io_context* context : contexts) {
+      lanes_.push_back({*context, clients.on_loop(lanes_.size())});
     }
-    asio::post(context_, [this] { Accept(); });
+    for (Door& door : doors_) asio::post(context_, [this, &door] { Accept(door); });
   }
 
   void Shutdown(Task done) override {
     asio::post(context_, [this, done = std::move(done)]() mutable {
       error_code ignored;
-      acceptor_.close(ignored);  // NOLINT(bugprone-unused-return-value): it repeats `ignored`.
-      on_shut_down_ = std::move(done);
-      if (lanes_.empty()) return on_shut_down_();
-      for (Lane& lane : lanes_) {
-        asio::post(*lane.context, [this, &lane] {
-          lane.connections->Shutdown(
-              [this] { asio::post(context_, [this] { OnLaneShutDown(); }); });
-        });
-      }
+      // NOLINTNEXTLINE(bugprone-unused-return-value): it repeats `ignored`.
+      for (Door& door : doors_) door.acceptor.close(ignored);
+      clients_->Shutdown(std::move(done));
     });
   }
 
  private:
-  void Accept() {
-    if (!acceptor_.is_open()) return;
-    Lane& lane = lanes_[accepted_ % lanes_.size()];
-    acceptor_.async_accept(*lane.context, [this, &lane](error_code error, Stream stream) {
-      if (!acceptor_.is_open()) return;
-      if (error) return RetryLater(error);
-      if (std::exchange(failing_, false)) LogInfo("accepting AMQP connections again");
-      ++accepted_;
-      asio::post(*lane.context,
-                 [&lane, stream = std::move(stream)]() mutable { lane.Adopt(std::move(stream)); });
-      Accept();
+  void Accept(Door& door) {
+    if (!door.acceptor.is_open()) return;
+    Lane& lane = lanes_[turn_++ % lanes_.size()];
+    door.acceptor.async_accept(lane.context, [this, &door, &lane](error_code error, Stream stream) {
+      if (!door.acceptor.is_open()) return;
+      if (error) return RetryLater(door, error);
+      if (sockets_ < MaxSockets()) {
+        ++sockets_;
+        asio::post(lane.context, [this, &door, &lane, accepted = std::move(stream)]() mutable {
+          Adopt(lane, door.tls, std::move(accepted));
+        });
+      } else {
+        Complain(Text(MaxSockets(), " are open, which is all that the limit on open files allows"));
+      }
+      Accept(door);
     });
   }
 
-  // Most likely the process is out of file descriptors. Clients wait in the kernel's backlog.
-  void RetryLater(error_code error) {
-    if (!std::exchange(failing_, true)) {
-      LogError("cannot accept AMQP connections, and will keep trying: ", error.message());
+  void Adopt(Lane& lane, const tls::ServerContext* tls, Stream stream) {
+    std::optional<Link> link = Prepare(stream);
+    if (!link) {
+      --sockets_;
+      return;
     }
-    retry_timer_.expires_after(kAcceptRetryDelay);
-    retry_timer_.async_wait([this](error_code cancelled) {
-      if (!cancelled) Accept();
+    const int descriptor = stream.native_handle();
+    auto transport = tls != nullptr
+                         ? Transport::Secure(descriptor, tls->NewSession(), link->peer.ToText())
+                         : Transport::Plain(descriptor);
+    auto pump = std::make_shared<Pump>(std::move(stream), std::move(transport), lane.read_buffer);
+    lane.connections.Accept(std::make_unique<TcpSocket>(std::move(pump), sockets_),
+                            *std::move(link));
+  }
+
+  // Most likely something else has used up the file descriptors. Clients wait in the backlog.
+  void RetryLater(Door& door, error_code error) {
+    Complain(error.message());
+    door.retry_timer.expires_after(kAcceptRetryDelay);
+    door.retry_timer.async_wait([this, &door](error_code cancelled) {
+      if (!cancelled) Accept(door);
     });
   }
 
-  void OnLaneShutDown() {
-    if (++lanes_shut_down_ == lanes_.size()) on_shut_down_();
+  void Complain(std::string_view reason) {
+    const auto now = std::chrono::steady_clock::now();
+    if (now < quiet_until_) return;
+    quiet_until_ = now + kComplaintPeriod;
+    LogError("cannot accept AMQP connections: ", reason);
   }
 
   asio::io_context& context_;
-  tcp::acceptor acceptor_;
-  asio::steady_timer retry_timer_;
-  uint16_t port_ = 0;
-  std::vector<Lane> lanes_;
-  size_t accepted_ = 0;
-  bool failing_ = false;
-  size_t lanes_shut_down_ = 0;
-  Task on_shut_down_;
+  std::deque<Door> doors_;
+  Clients* clients_ = nullptr;
+  std::deque<Lane> lanes_;
+  size_t turn_ = 0;
+  std::atomic<size_t> sockets_ = 0;
+  std::chrono::steady_clock::time_point quiet_until_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Bind(asio::io_context& context,
-                                                         const std::string& host, uint16_t port) {
+                                                         const std::vector<Port>& ports) {
   auto listener = std::make_unique<TcpListener>(context);
-  if (const error_code error = listener->Open(host, port)) {
-    return absl::UnavailableError(
-        Text("cannot listen for AMQP on ", host, ":", port, ": ", error.message()));
+  for (const Port& port : ports) {
+    if (const error_code error = listener->Open(port)) {
+      return absl::UnavailableError(
+          Text("cannot listen for AMQP on ", port.host, ":", port.port, ": ", error.message()));
+    }
   }
   return std::unique_ptr<Listener>(std::move(listener));
 }

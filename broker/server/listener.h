@@ -12,39 +12,38 @@ namespace boost::asio {
 class io_context;
 }  // namespace boost::asio
 
-namespace quorate::cluster {
-class Gateway;
-}  // namespace quorate::cluster
+namespace quorate::tls {
+class ServerContext;
+}  // namespace quorate::tls
 
 namespace quorate::server {
 
-// Accepts AMQP connections, deals them to the loops in turn, and runs them there.
+class Clients;
+
+// Accepts AMQP connections, and deals them to the loops in turn.
 //
-// Its methods may be called from any thread. Destroy it after the loops have stopped, and before
-// their io_contexts go.
+// Its methods may be called from any thread. Destroy it after the loops have stopped and the
+// clients have gone, and before the io_contexts go.
 class Listener {
  public:
-  // One loop: the context that a single thread runs, and the gateway that belongs to it.
-  struct Worker {
-    boost::asio::io_context* context = nullptr;
-    cluster::Gateway* gateway = nullptr;
+  struct Port {
+    std::string host;
+    uint16_t port = 0;
+    // Null for plain AMQP. It outlives the listener.
+    const tls::ServerContext* tls = nullptr;
   };
 
-  // Takes the port, so that one in use is found before anything else starts. `context` is where
-  // accepting will run. Port 0 lets the system choose.
+  // Takes the ports, so that one in use is found before anything else starts. `context` is where
+  // accepting will run.
   static absl::StatusOr<std::unique_ptr<Listener>> Bind(boost::asio::io_context& context,
-                                                        const std::string& host, uint16_t port);
+                                                        const std::vector<Port>& ports);
 
   virtual ~Listener() = default;
 
-  virtual uint16_t port() const = 0;
+  // Starts accepting. `contexts` has the one that each of the clients' loops runs. Call it once.
+  virtual void Start(Clients& clients, std::vector<boost::asio::io_context*> contexts) = 0;
 
-  // Becomes each gateway's observer, and starts accepting. Call it once.
-  virtual void Start(std::vector<Worker> workers) = 0;
-
-  // Stops accepting, and closes every connection with 320 once its earlier publishes and
-  // acknowledgements are applied. Then `done` runs on the accepting context. That needs the
-  // cluster to answer or the streams to end, so the caller should have a deadline. Call it once.
+  // Stops accepting, and then shuts down the clients. Call it once, after Start().
   virtual void Shutdown(Task done) = 0;
 };
 

@@ -1,6 +1,7 @@
 #include "broker/server/login.h"
 
 #include "broker/amqp/field_table.h"
+#include "broker/auth/authenticator.h"
 
 namespace quorate::server {
 namespace {
@@ -22,16 +23,33 @@ std::optional<Credentials> ReadAmqplain(amqp::TableView table) {
   return Credentials{*user, *password};
 }
 
-}  // namespace
-
-std::optional<Credentials> ReadCredentials(std::string_view mechanism, std::string_view response) {
-  if (mechanism == "PLAIN") return ReadPlain(response);
-  if (mechanism == "AMQPLAIN") return ReadAmqplain(amqp::TableView(response));
-  return std::nullopt;
+bool HasCertificate(const Client& client) {
+  return client.tls && !client.tls->peer_subject.empty();
 }
 
-bool MayLogIn(const Credentials& credentials, const Peer& peer) {
-  return credentials.user == "guest" && credentials.password == "guest" && peer.loopback;
+// The response, an identity to act as, is ignored.
+std::optional<Credentials> ReadCertificate(const Client& client, CertificateLogin login) {
+  if (!client.tls) return std::nullopt;
+  const std::string& name = login == CertificateLogin::kCommonName ? client.tls->peer_common_name
+                                                                   : client.tls->peer_subject;
+  if (name.empty()) return std::nullopt;
+  return Credentials{.user = name};
+}
+
+}  // namespace
+
+std::string_view MechanismsFor(const Client& client) {
+  return HasCertificate(client) ? "PLAIN AMQPLAIN ANONYMOUS EXTERNAL" : "PLAIN AMQPLAIN ANONYMOUS";
+}
+
+std::optional<Credentials> ReadCredentials(std::string_view mechanism, std::string_view response,
+                                           const Client& client, const Options& options) {
+  if (mechanism == "PLAIN") return ReadPlain(response);
+  if (mechanism == "AMQPLAIN") return ReadAmqplain(amqp::TableView(response));
+  // As in RabbitMQ, it is only a short way to say guest and guest.
+  if (mechanism == "ANONYMOUS") return Credentials{auth::kGuest, auth::kGuest};
+  if (mechanism == "EXTERNAL") return ReadCertificate(client, options.certificate_login);
+  return std::nullopt;
 }
 
 }  // namespace quorate::server

@@ -3,22 +3,25 @@
 #include <optional>
 #include <string_view>
 
-#include "broker/server/socket.h"
+#include "broker/server/client.h"
+#include "broker/server/options.h"
+
+// The SASL mechanisms.
 
 namespace quorate::server {
 
-inline constexpr std::string_view kLoginMechanisms = "PLAIN AMQPLAIN";
+// Those that the client can use, separated by spaces.
+std::string_view MechanismsFor(const Client& client);
 
 struct Credentials {
   std::string_view user;
-  std::string_view password;
+  // Absent if a verified certificate names the user.
+  std::optional<std::string_view> password;
 };
 
-// Nothing if the mechanism is not one of kLoginMechanisms, or its response is malformed. The result
-// views `response`.
-std::optional<Credentials> ReadCredentials(std::string_view mechanism, std::string_view response);
-
-// Only guest may, with the password guest, and only from this machine.
-bool MayLogIn(const Credentials& credentials, const Peer& peer);
+// Nothing if the client cannot use the mechanism, or its response is malformed. The result views
+// `response` or `client`.
+std::optional<Credentials> ReadCredentials(std::string_view mechanism, std::string_view response,
+                                           const Client& client, const Options& options);
 
 }  // namespace quorate::server

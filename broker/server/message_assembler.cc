@@ -33,9 +33,9 @@ bool MessageAssembler::AddHeader(std::string_view payload) {
     context_.Fail({ReplyCode::kUnexpectedFrame, "expected a content header for class 60"});
     return false;
   }
-  if (header->body_size > kMaxBodySize) {
-    context_.Fail(catalog::PreconditionFailed(Text(
-        "message size ", header->body_size, " is larger than configured max size ", kMaxBodySize)));
+  if (const size_t limit = context_.options().max_message_size; header->body_size > limit) {
+    context_.Fail(catalog::PreconditionFailed(
+        Text("message size ", header->body_size, " is larger than configured max size ", limit)));
     return false;
   }
   head_.append(header->properties);

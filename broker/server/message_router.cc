@@ -44,11 +44,13 @@ std::optional<Duration> ReadDelay(amqp::FieldView header) {
 
 }  // namespace
 
-std::optional<Error> MessageRouter::Route(const catalog::Topology& topology, const Client& client,
-                                          std::string_view reply_to, Message& message) {
+std::optional<Error> MessageRouter::Route(Access& access, std::string_view reply_to,
+                                          Message& message) {
   queue::Record& record = message.record;
-  const auto resource = catalog::Resource::OfExchange(client.vhost, record.exchange);
-  const catalog::Exchange* exchange = topology.FindExchange(client.vhost, record.exchange);
+  if (auto refusal = access.CheckPublish(record.exchange)) return refusal;
+  const catalog::Topology& topology = access.topology();
+  const auto resource = catalog::Resource::OfExchange(access.vhost(), record.exchange);
+  const catalog::Exchange* exchange = topology.FindExchange(access.vhost(), record.exchange);
   if (exchange == nullptr) return catalog::NotFound(resource);
   if (exchange->internal) {
     return Error(ReplyCode::kAccessRefused, Text("cannot publish to internal ", resource.ToText()));
@@ -56,7 +58,11 @@ std::optional<Error> MessageRouter::Route(const catalog::Topology& topology, con
 
   extra_keys_.clear();
   if (record.properties != kNoProperties) {
-    if (auto error = ReadProperties(client, reply_to, record)) return error;
+    if (auto error = ReadProperties(access, reply_to, record)) return error;
+  }
+  if (auto refusal = access.CheckRoutingKey(*exchange, record.routing_key)) return refusal;
+  for (const std::string_view key : extra_keys_) {
+    if (auto refusal = access.CheckRoutingKey(*exchange, key)) return refusal;
   }
   const routing::Envelope envelope{.routing_key = record.routing_key,
                                    .extra_keys = extra_keys_,
@@ -66,7 +72,7 @@ std::optional<Error> MessageRouter::Route(const catalog::Topology& topology, con
   return std::nullopt;
 }
 
-std::optional<Error> MessageRouter::ReadProperties(const Client& client, std::string_view reply_to,
+std::optional<Error> MessageRouter::ReadProperties(const Access& access, std::string_view reply_to,
                                                    queue::Record& record) {
   absl::StatusOr<amqp::Properties> parsed = amqp::Properties::Parse(record.properties);
   if (!parsed.ok()) {
@@ -75,9 +81,9 @@ std::optional<Error> MessageRouter::ReadProperties(const Client& client, std::st
   }
   amqp::Properties& properties = *parsed;
 
-  if (properties.user_id && *properties.user_id != client.user) {
+  if (properties.user_id && *properties.user_id != access.user() && !access.MayImpersonate()) {
     return PreconditionFailed(Text("user_id property set to '", *properties.user_id,
-                                   "' but authenticated user was '", client.user, "'"));
+                                   "' but authenticated user was '", access.user(), "'"));
   }
   if (properties.expiration) {
     const int64_t ttl = ParseInteger(*properties.expiration).value_or(-1);

@@ -11,7 +11,7 @@
 #include "broker/amqp/properties.h"
 #include "broker/catalog/topology.h"
 #include "broker/queue/record.h"
-#include "broker/server/client.h"
+#include "broker/server/access.h"
 
 namespace quorate::server {
 
@@ -22,17 +22,17 @@ struct Message {
   std::span<const QueueRef> queues;
 };
 
-// Checks published messages and finds their queues. One serves a whole loop.
+// Checks published messages, and the right to publish them, and finds their queues. One serves a
+// whole loop.
 class MessageRouter {
  public:
   // Takes a message as the client sent it: the exchange, routing key, properties and body. Fills in
   // the rest, with views that last until the next call. `reply_to` is what the channel's direct
   // replies are addressed to, or empty if it consumes none.
-  std::optional<amqp::Error> Route(const catalog::Topology& topology, const Client& client,
-                                   std::string_view reply_to, Message& message);
+  std::optional<amqp::Error> Route(Access& access, std::string_view reply_to, Message& message);
 
  private:
-  std::optional<amqp::Error> ReadProperties(const Client& client, std::string_view reply_to,
+  std::optional<amqp::Error> ReadProperties(const Access& access, std::string_view reply_to,
                                             queue::Record& record);
   std::optional<amqp::Error> ReadHeaders(amqp::TableView headers, queue::Record& record);
   std::optional<amqp::Error> ReadExtraKeys(const amqp::TableEntry& header, queue::Record& record);

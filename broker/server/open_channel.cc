@@ -16,7 +16,7 @@ using amqp::ReplyCode;
 using catalog::PreconditionFailed;
 using Settlement = proto::ShardCommand::Settle;
 
-std::string_view Describe(FrameType type) {
+std::string_view KindOf(FrameType type) {
   if (type == FrameType::kMethod) return "a method";
   return type == FrameType::kHeader ? "a content header" : "a content body";
 }
@@ -40,11 +40,39 @@ std::optional<Method> Parse(ChannelContext& context, std::string_view payload) {
 
 }  // namespace
 
+OpenChannel::OpenChannel(ChannelHost& host, uint16_t number)
+    : context_(host, number),
+      seat_(host.services().census, Census::Seat::Kind::kChannel, host.client().user,
+            host.client().vhost),
+      counted_(context_.vhost_tally().channels, 1) {
+  ++context_.vhost_tally().channels_opened;
+}
+
+void OpenChannel::Admit() {
+  const catalog::User* user = context_.gateway().topology().FindUser(context_.client().user);
+  if (user == nullptr || !user->limits.max_channels) return context_.Send(amqp::ChannelOpenOk{});
+  context_.set_method(amqp::ChannelOpen::kId);
+  const auto judge = [this, limit = *user->limits.max_channels](const proto::CensusAnswer& counts) {
+    if (counts.user_channels() <= limit) return context_.Send(amqp::ChannelOpenOk{});
+    context_.Fail({ReplyCode::kNotAllowed,
+                   Text("number of channels opened for user '", context_.client().user,
+                        "' has reached the maximum allowed user limit of (", limit, ")")});
+  };
+  seat_.CountCluster(context_.gateway().loop(), context_.Await(judge));
+}
+
+void OpenChannel::Describe(proto::ChannelReport& report) const {
+  context_.tally().Describe(*report.mutable_messages());
+  publishing_.Describe(report);
+  consuming_.Describe(report);
+  if (transaction_) transaction_->Describe(report);
+}
+
 void OpenChannel::Handle(const amqp::Frame& frame) {
   if (frame.type != assembler_.expected()) {
     return context_.Fail(
         {ReplyCode::kUnexpectedFrame,
-         Text("expected ", Describe(assembler_.expected()), ", got ", Describe(frame.type))});
+         Text("expected ", KindOf(assembler_.expected()), ", got ", KindOf(frame.type))});
   }
   if (frame.type == FrameType::kMethod) return HandleMethod(frame.payload);
   if (!assembler_.Add(frame.payload)) return;
@@ -160,8 +188,7 @@ void OpenChannel::RequestAccess(const amqp::AccessRequest& /*method*/) {
 
 void OpenChannel::Publish(Message message) {
   MessageRouter& router = context_.host().services().router;
-  if (auto error = router.Route(context_.gateway().topology(), context_.client(),
-                                consuming_.reply_to(), message)) {
+  if (auto error = router.Route(context_.access(), consuming_.reply_to(), message)) {
     return context_.Fail(*std::move(error));
   }
   transaction_ ? transaction_->Add(message) : publishing_.Publish(message);
@@ -192,7 +219,7 @@ void OpenChannel::Reject(const amqp::BasicReject& method) {
 
 void OpenChannel::Settle(uint64_t tag, bool multiple, Outcome outcome) {
   consuming_.Take(tag, multiple, [&](const TagRun& run) {
-    transaction_ ? transaction_->Add(run, outcome) : Consuming::Settle(run, outcome);
+    transaction_ ? transaction_->Add(run, outcome) : consuming_.Settle(run, outcome);
   });
 }
 
@@ -200,7 +227,7 @@ template <typename Method>
 void OpenChannel::Recover(const Method& method) {
   if (!method.requeue) return context_.Fail({ReplyCode::kNotImplemented, "requeue=false"});
   consuming_.Take(/*tag=*/0, /*multiple=*/true,
-                  [](const TagRun& run) { Consuming::Settle(run, Settlement::RETURNED); });
+                  [this](const TagRun& run) { consuming_.Settle(run, Settlement::RETURNED); });
   context_.Reply(std::is_same_v<Method, amqp::BasicRecoverAsync>, amqp::BasicRecoverOk{});
 }
 

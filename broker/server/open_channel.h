@@ -18,7 +18,10 @@ namespace quorate::server {
 // to the part whose job that is.
 class OpenChannel {
  public:
-  OpenChannel(ChannelHost& host, uint16_t number) : context_(host, number) {}
+  OpenChannel(ChannelHost& host, uint16_t number);
+
+  // Answers the channel.open, which may take a count of the user's channels on the other nodes.
+  void Admit();
 
   bool waiting() const { return context_.waiting(); }
   const std::optional<Failure>& failure() const { return context_.failure(); }
@@ -30,6 +33,8 @@ class OpenChannel {
   // Does what events have left to do.
   void Advance();
   void CheckDeadlines(Instant now) { consuming_.CheckDeadlines(now); }
+  void CheckRights() { consuming_.CheckRights(); }
+  void Describe(proto::ChannelReport& report) const;
   // Frees the memory that it is not using.
   void Shrink() { publishing_.Shrink(); }
 
@@ -64,6 +69,8 @@ class OpenChannel {
   void EndTransaction(const Method& method);
 
   ChannelContext context_;
+  const Census::Seat seat_;
+  const Share counted_;
   MessageAssembler assembler_{context_};
   Publishing publishing_{context_};
   Consuming consuming_{context_};

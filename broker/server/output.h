@@ -34,6 +34,7 @@ class Output {
   // Only for appending.
   std::string& buffer() { return bytes_.back(); }
   size_t size() const { return bytes_.size(); }
+  uint64_t written() const { return written_; }
   // Roughly, the part of size() that nothing else bounds.
   size_t unwindowed_size() const { return size() - std::min(size(), windowed_bytes_); }
 

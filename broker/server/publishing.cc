@@ -24,7 +24,8 @@ class Publishing::Receiver final : public cluster::Publisher {
 Publishing::Publishing(ChannelContext& context)
     : context_(context),
       receiver_(std::make_shared<Receiver>(*this)),
-      unapplied_bytes_(context.host().usage().unapplied) {}
+      unapplied_bytes_(context.host().usage().unapplied),
+      publisher_(context.vhost_tally().publishers) {}
 
 Publishing::~Publishing() { static_cast<Receiver&>(*receiver_).Detach(); }
 
@@ -40,6 +41,7 @@ void Publishing::Publish(const Message& message) {
   if (const auto address = ReplyAddressIn(record.routing_key); address && record.exchange.empty()) {
     routed = context_.gateway().SendReply(*address, record) || routed;
   }
+  Count(message, routed);
   if (!routed && message.mandatory) {
     constexpr auto kCode = amqp::ReplyCode::kNoRoute;
     context_.Send(amqp::BasicReturn{static_cast<uint16_t>(kCode), NameOf(kCode), record.exchange,
@@ -52,6 +54,20 @@ void Publishing::Publish(const Message& message) {
   // This bounds the list while one shard is stuck and the others are not.
   unapplied_bytes_.Add(sizeof(Unconfirmed));
   if (receipt.shards == 0) context_.Wake();
+}
+
+void Publishing::Count(const Message& message, bool routed) {
+  publisher_.Set(1);
+  context_.host().services().tallies.CountBody(message.record.body.size());
+  context_.Count(&MessageTally::received);
+  if (confirming_) context_.Count(&MessageTally::received_confirm);
+  if (routed) {
+    // A direct reply has no queue.
+    context_.Count(&MessageTally::routed, std::max<size_t>(message.queues.size(), 1));
+  } else {
+    context_.Count(message.mandatory ? &MessageTally::unroutable_returned
+                                     : &MessageTally::unroutable_dropped);
+  }
 }
 
 void Publishing::OnApplied(uint64_t first_tag, uint32_t count, size_t bytes, bool refused) {
@@ -81,6 +97,7 @@ void Publishing::SendConfirms() {
     if (refused) {
       context_.Send(amqp::BasicNack{.delivery_tag = last_confirmed_number_, .multiple = count > 1});
     } else {
+      context_.Count(&MessageTally::confirmed, count);
       context_.Send(amqp::BasicAck{.delivery_tag = last_confirmed_number_, .multiple = count > 1});
     }
   }
@@ -88,6 +105,11 @@ void Publishing::SendConfirms() {
 
 void Publishing::AwaitApplied() {
   if (unapplied_count_ > 0) on_all_applied_ = context_.Await();
+}
+
+void Publishing::Describe(proto::ChannelReport& report) const {
+  report.set_confirm(confirming_);
+  report.set_unconfirmed(unconfirmed_.size());
 }
 
 void Publishing::Shrink() {

@@ -33,6 +33,7 @@ class Publishing {
   // Whether a queue has refused a message since the last call.
   bool TakeRefusal() { return std::exchange(refused_, false); }
 
+  void Describe(proto::ChannelReport& report) const;
   // Frees the memory that it is not using.
   void Shrink();
 
@@ -45,6 +46,7 @@ class Publishing {
     bool refused = false;
   };
 
+  void Count(const Message& message, bool routed);
   void OnApplied(uint64_t first_tag, uint32_t count, size_t bytes, bool refused);
 
   ChannelContext& context_;
@@ -54,6 +56,8 @@ class Publishing {
   // Each message counts once for each of its shards.
   uint64_t unapplied_count_ = 0;
   Share unapplied_bytes_;
+  // One, once the channel has published.
+  Share publisher_;
   bool refused_ = false;
   Task on_all_applied_;
 

@@ -1,8 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include "broker/tls/session.h"
 
 namespace quorate::server {
 
@@ -18,9 +22,21 @@ class SocketObserver {
   virtual void OnDisconnected() = 0;
 };
 
-struct Peer {
-  // "127.0.0.1:40312"
-  std::string address;
+struct Endpoint {
+  // "127.0.0.1:40312", "[::1]:5672"
+  std::string ToText() const {
+    return (host.find(':') == std::string::npos ? host : "[" + host + "]") + ":" +
+           std::to_string(port);
+  }
+
+  std::string host;
+  uint16_t port = 0;
+};
+
+// The two ends of a socket.
+struct Link {
+  Endpoint peer;
+  Endpoint local;
   bool loopback = false;
 };
 
@@ -42,6 +58,9 @@ class Socket {
 
   // Whether the peer has closed or the socket has broken, even if there is more to read.
   virtual bool IsPeerGone() = 0;
+
+  // Nothing for a plain socket. Ask only after something has been read.
+  virtual std::optional<tls::SessionInfo> DescribeTls() const = 0;
 };
 
 }  // namespace quorate::server

@@ -33,15 +33,44 @@ Subscription::Subscription(ChannelContext& context, DeliveryLedger& ledger, Term
     : context_(context),
       ledger_(ledger),
       terms_(std::move(terms)),
-      id_(context.gateway().AddConsumer(terms_.queue.shard, this)) {}
+      id_(context.gateway().AddConsumer(terms_.queue.shard, this)),
+      of_connection_(context.host().usage().consumers),
+      of_vhost_(context.vhost_tally().consumers) {
+  ReadQueueSettings();
+}
 
-void Subscription::Consume(bool exclusive, int64_t priority, bool no_wait) {
+void Subscription::ReadQueueSettings() {
+  settings_read_at_tick_ = context_.host().services().ticks;
+  const catalog::Queue* queue = context_.gateway().topology().FindQueue(terms_.queue);
+  if (queue == nullptr) return;
+  // Consumers of a classic queue do not expect the header, unless the queue acts on the count.
+  shows_delivery_count_ = queue->quorum || queue->delivery_limit || queue->delays_retries;
+  timeout_ = terms_.own_timeout ? terms_.own_timeout : queue->consumer_timeout;
+  // As in RabbitMQ, only queues declared as `quorum` have a timeout that nobody asked for.
+  const Duration usual = context_.options().consumer_timeout;
+  if (!timeout_ && queue->quorum && usual > Duration(0)) timeout_ = usual;
+}
+
+void Subscription::Describe(proto::ConsumerReport& report) const {
+  report.set_tag(terms_.tag);
+  report.set_queue(terms_.queue_name);
+  report.set_shard(terms_.queue.shard.value());
+  report.set_queue_id(terms_.queue.id.value());
+  report.set_id(id_.value());
+  report.set_ack_required(!terms_.no_ack);
+  report.set_exclusive(terms_.exclusive);
+  report.set_prefetch(terms_.prefetch);
+  report.set_arguments(terms_.arguments);
+  report.set_timeout_ms(timeout_.value_or(Duration(0)).count());
+}
+
+void Subscription::Consume(int64_t priority, bool no_wait) {
   no_wait_ = no_wait;
   ShardCommand command;
   ShardCommand::Consume& consume = *command.mutable_consume();
   consume.set_queue(terms_.queue.id.value());
   consume.set_consumer(id_.value());
-  consume.set_exclusive(exclusive);
+  consume.set_exclusive(terms_.exclusive);
   consume.set_priority(priority);
   FillLimits(*consume.mutable_limits());
   context_.gateway().Call(terms_.queue.shard, std::move(command),
@@ -60,6 +89,8 @@ void Subscription::Announce() {
   if (state_ != State::kStarting || is_get()) return;
   state_ = State::kRunning;
   ledger_.running.emplace(terms_.tag, this);
+  of_connection_.Set(1);
+  of_vhost_.Set(1);
   context_.Reply(no_wait_, amqp::BasicConsumeOk{terms_.tag});
 }
 
@@ -67,10 +98,11 @@ void Subscription::Refuse(const ShardReply& reply) {
   gone_ = true;
   Stop();
   if (reply.status() == ShardReply::EXCLUSIVE_USE) {
-    return context_.Fail({ReplyCode::kAccessRefused, Text(terms_.queue_text, " in exclusive use")});
+    return context_.Fail(
+        {ReplyCode::kAccessRefused, Text(resource().ToText(), " in exclusive use")});
   }
   context_.admin().FinishRemoval(terms_.queue, context_.Await());
-  context_.Fail({ReplyCode::kNotFound, Text("no ", terms_.queue_text)});
+  context_.Fail(catalog::NotFound(resource()));
 }
 
 void Subscription::Get() {
@@ -89,6 +121,7 @@ void Subscription::OnGetReply(const ShardReply& reply) {
     Deliver(found->delivery, amqp::BasicGetOk{.messages = left});
   } else if (reply.status() == ShardReply::EMPTY) {
     gone_ = true;
+    context_.Count(&MessageTally::get_empty);
     context_.Send(amqp::BasicGetEmpty{});
   } else {
     // Even with OK: the queue was deleted before the message could be read.
@@ -165,6 +198,8 @@ void Subscription::OnDelivery(const cluster::Delivery& delivery) {
 
 template <typename Method>
 void Subscription::Deliver(const cluster::Delivery& delivery, Method method) {
+  if (settings_read_at_tick_ != context_.host().services().ticks) ReadQueueSettings();
+  Count(delivery);
   const queue::Record& record = delivery.record;
   method.delivery_tag = context_.NextDeliveryTag();
   method.redelivered = delivery.redelivered;
@@ -173,7 +208,7 @@ void Subscription::Deliver(const cluster::Delivery& delivery, Method method) {
 
   Output& output = context_.host().output();
   const size_t size_before = output.size();
-  if (terms_.shows_delivery_count && delivery.delivery_count > 0) {
+  if (shows_delivery_count_ && delivery.delivery_count > 0) {
     context_.Send(method, WithDeliveryCount(record.properties, delivery.delivery_count),
                   record.body);
   } else {
@@ -194,10 +229,21 @@ void Subscription::Deliver(const cluster::Delivery& delivery, Method method) {
                        .deadline = Deadline()});
 }
 
+void Subscription::Count(const cluster::Delivery& delivery) {
+  if (is_get()) {
+    context_.Count(terms_.no_ack ? &MessageTally::delivered_get_auto_ack
+                                 : &MessageTally::delivered_get_manual_ack);
+  } else {
+    context_.Count(terms_.no_ack ? &MessageTally::delivered_consume_auto_ack
+                                 : &MessageTally::delivered_consume_manual_ack);
+  }
+  if (delivery.redelivered) context_.Count(&MessageTally::redelivered);
+}
+
 Instant Subscription::Deadline() {
-  if (!terms_.timeout) return Instant::max();
+  if (!timeout_) return Instant::max();
   return std::chrono::ceil<DeadlineStep>(context_.gateway().loop().Now() +
-                                         std::min(*terms_.timeout, kLongestTimeout));
+                                         std::min(*timeout_, kLongestTimeout));
 }
 
 void Subscription::OnWritten(const Output::Deliveries& deliveries) {
@@ -251,6 +297,8 @@ void Subscription::Stop() {
   if (state_ == State::kStopped) return;
   if (state_ != State::kStarting) ledger_.running.erase(terms_.tag);
   state_ = State::kStopped;
+  of_connection_.Set(0);
+  of_vhost_.Set(0);
   context_.gateway().RemoveConsumer(id_);
   ledger_.global_prefetch.Forget(id_);
   context_.Wake();

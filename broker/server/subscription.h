@@ -33,15 +33,16 @@ class Subscription final : public cluster::Consumer, public Output::Observer {
  public:
   struct Terms {
     QueueRef queue;
-    // Names the queue in errors.
-    std::string queue_text;
+    std::string queue_name;
     // Empty for a basic.get.
     std::string tag;
     bool no_ack = false;
-    bool shows_delivery_count = false;
+    bool exclusive = false;
     // Zero means no limit.
     uint32_t prefetch = 0;
-    std::optional<Duration> timeout;
+    // The fields of a valid AMQP table, and the timeout among them.
+    std::string arguments;
+    std::optional<Duration> own_timeout;
   };
 
   // Call Consume() or Get() next.
@@ -50,11 +51,17 @@ class Subscription final : public cluster::Consumer, public Output::Observer {
   ConsumerId id() const { return id_; }
   const Terms& terms() const { return terms_; }
   bool running() const { return state_ == State::kRunning; }
+  bool consuming() const { return !is_get() && state_ <= State::kRunning; }
+  catalog::Resource resource() const {
+    return catalog::Resource::OfQueue(context_.client().vhost, terms_.queue_name);
+  }
+  std::optional<Duration> timeout() const { return timeout_; }
+  void Describe(proto::ConsumerReport& report) const;
   // Whether the shard has forgotten it, or is about to.
   bool gone() const { return gone_; }
 
   // These answer the client, and the channel waits until they have.
-  void Consume(bool exclusive, int64_t priority, bool no_wait);
+  void Consume(int64_t priority, bool no_wait);
   void Get();
   void Cancel(bool no_wait);
 
@@ -105,6 +112,9 @@ class Subscription final : public cluster::Consumer, public Output::Observer {
   // Sends `method` with the message, and keeps track of the delivery.
   template <typename Method>
   void Deliver(const cluster::Delivery& delivery, Method method);
+  void Count(const cluster::Delivery& delivery);
+  // Takes up what the queue's arguments and policies say now.
+  void ReadQueueSettings();
   Instant Deadline();
   void SettleNumbers(uint64_t first, uint64_t count, Outcome outcome);
   void Stop();
@@ -121,6 +131,14 @@ class Subscription final : public cluster::Consumer, public Output::Observer {
   // The cost of the deliveries written since the last Drained.
   uint64_t drained_ = 0;
   std::unique_ptr<Found> found_;
+
+  uint64_t settings_read_at_tick_ = 0;
+  std::optional<Duration> timeout_;
+  bool shows_delivery_count_ = false;
+
+  // Each is one while it is running.
+  Share of_connection_;
+  Share of_vhost_;
 };
 
 }  // namespace quorate::server

@@ -49,6 +49,7 @@ struct Wire {
   size_t room = SIZE_MAX;
   std::string written;
   int writes = 0;
+  std::optional<tls::SessionInfo> tls;
 };
 
 class FakeSocket final : public Socket {
@@ -66,6 +67,7 @@ class FakeSocket final : public Socket {
   }
   void SetReading(bool reading) override { wire_.reading = reading; }
   bool IsPeerGone() override { return wire_.peer_gone; }
+  std::optional<tls::SessionInfo> DescribeTls() const override { return wire_.tls; }
 
  private:
   Wire& wire_;

@@ -11,6 +11,8 @@
 namespace quorate::server {
 namespace {
 
+using catalog::Resource;
+
 uint32_t Saturate(uint64_t count) {
   return static_cast<uint32_t>(std::min<uint64_t>(count, UINT32_MAX));
 }
@@ -62,9 +64,46 @@ std::optional<proto::BindingDefinition> QueueBinding(ChannelContext& context,
                  method.arguments);
 }
 
+template <typename Ok>
+void ChangeBinding(ChannelContext& context, std::optional<proto::BindingDefinition> binding,
+                   decltype(&cluster::TopologyAdmin::Bind) change, bool no_wait) {
+  if (!binding || !context.Permits(context.access().CheckBinding(*binding))) return;
+  (context.admin().*change)(*std::move(binding), context.client().number,
+                            Answer<Ok>(context, no_wait));
+}
+
+// RabbitMQ asks for the rights to a dead-letter or an alternate exchange only of the user who
+// creates the queue or exchange. For anyone else the declaration becomes passive, so that it can
+// create nothing even if a deletion overtakes it.
+//
+// Returns whether it is passive, or fails the channel and returns nothing.
+std::optional<bool> PermitDeclaration(ChannelContext& context, const Resource& resource,
+                                      catalog::Refusal refusal, bool exists) {
+  if (!refusal) return false;
+  if (exists && !context.access().CheckConfigure(resource)) return true;
+  context.Fail(*std::move(refusal));
+  return std::nullopt;
+}
+
+// A passive declaration needs no right to its subject, only one to the virtual host.
+std::optional<bool> PermitPassive(ChannelContext& context, const Resource& resource) {
+  const Access& access = context.access();
+  if (access.MayEnter() || context.Permits(access.CheckConfigure(resource))) return true;
+  return std::nullopt;
+}
+
 }  // namespace
 
 void DeclareExchange(ChannelContext& context, const amqp::ExchangeDeclare& method) {
+  const Access& access = context.access();
+  const Resource exchange = Resource::OfExchange(access.vhost(), method.exchange);
+  const std::optional<bool> passive =
+      method.passive
+          ? PermitPassive(context, exchange)
+          : PermitDeclaration(
+                context, exchange, access.CheckDeclareExchange(method.exchange, method.arguments),
+                access.topology().FindExchange(access.vhost(), method.exchange) != nullptr);
+  if (!passive) return;
   proto::ExchangeDefinition definition;
   definition.set_vhost(context.client().vhost);
   definition.set_name(std::string(method.exchange));
@@ -73,30 +112,41 @@ void DeclareExchange(ChannelContext& context, const amqp::ExchangeDeclare& metho
   definition.set_auto_delete(method.auto_delete);
   definition.set_internal(method.internal);
   definition.set_arguments(std::string(method.arguments.bytes()));
-  context.admin().DeclareExchange(std::move(definition), method.passive,
+  context.admin().DeclareExchange(std::move(definition), *passive,
                                   Answer<amqp::ExchangeDeclareOk>(context, method.no_wait));
 }
 
 void DeleteExchange(ChannelContext& context, const amqp::ExchangeDelete& method) {
+  const Resource exchange = Resource::OfExchange(context.client().vhost, method.exchange);
+  if (!context.Permits(context.access().CheckConfigure(exchange))) return;
   context.admin().DeleteExchange(context.client().vhost, method.exchange, method.if_unused,
                                  Answer<amqp::ExchangeDeleteOk>(context, method.no_wait));
 }
 
 void BindExchange(ChannelContext& context, const amqp::ExchangeBind& method) {
-  context.admin().Bind(ExchangeBinding(context, method), context.client().number,
-                       Answer<amqp::ExchangeBindOk>(context, method.no_wait));
+  ChangeBinding<amqp::ExchangeBindOk>(context, ExchangeBinding(context, method),
+                                      &cluster::TopologyAdmin::Bind, method.no_wait);
 }
 
 void UnbindExchange(ChannelContext& context, const amqp::ExchangeUnbind& method) {
-  context.admin().Unbind(ExchangeBinding(context, method), context.client().number,
-                         Answer<amqp::ExchangeUnbindOk>(context, method.no_wait));
+  ChangeBinding<amqp::ExchangeUnbindOk>(context, ExchangeBinding(context, method),
+                                        &cluster::TopologyAdmin::Unbind, method.no_wait);
 }
 
 void DeclareQueue(ChannelContext& context, const amqp::QueueDeclare& method) {
   if (DeclareReplyQueue(context, method)) return;
+  const Access& access = context.access();
+  const Resource queue = Resource::OfQueue(access.vhost(), method.queue);
+  const std::optional<bool> passive =
+      method.passive ? PermitPassive(context, queue)
+                     : PermitDeclaration(
+                           context, queue, access.CheckDeclareQueue(method.queue, method.arguments),
+                           access.topology().FindQueue(access.vhost(), method.queue) != nullptr);
+  if (!passive) return;
+  if (!method.passive) ++context.vhost_tally().queues_declared;
   context.admin().DeclareQueue({.vhost = context.client().vhost,
                                 .name = std::string(method.queue),
-                                .passive = method.passive,
+                                .passive = *passive,
                                 .durable = method.durable,
                                 .exclusive = method.exclusive,
                                 .auto_delete = method.auto_delete,
@@ -108,6 +158,8 @@ void DeclareQueue(ChannelContext& context, const amqp::QueueDeclare& method) {
 void PurgeQueue(ChannelContext& context, const amqp::QueuePurge& method) {
   const std::optional<std::string_view> queue = context.ResolveQueueName(method.queue);
   if (!queue) return;
+  const Resource resource = Resource::OfQueue(context.client().vhost, *queue);
+  if (!context.Permits(context.access().CheckRead(resource))) return;
   context.admin().PurgeQueue(context.client().vhost, *queue, context.client().number,
                              Answer<amqp::QueuePurgeOk>(context, method.no_wait));
 }
@@ -115,23 +167,21 @@ void PurgeQueue(ChannelContext& context, const amqp::QueuePurge& method) {
 void DeleteQueue(ChannelContext& context, const amqp::QueueDelete& method) {
   const std::optional<std::string_view> queue = context.ResolveQueueName(method.queue);
   if (!queue) return;
+  const Resource resource = Resource::OfQueue(context.client().vhost, *queue);
+  if (!context.Permits(context.access().CheckConfigure(resource))) return;
   context.admin().DeleteQueue(
       context.client().vhost, *queue, {.if_unused = method.if_unused, .if_empty = method.if_empty},
       context.client().number, Answer<amqp::QueueDeleteOk>(context, method.no_wait));
 }
 
 void BindQueue(ChannelContext& context, const amqp::QueueBind& method) {
-  std::optional<proto::BindingDefinition> binding = QueueBinding(context, method);
-  if (!binding) return;
-  context.admin().Bind(*std::move(binding), context.client().number,
-                       Answer<amqp::QueueBindOk>(context, method.no_wait));
+  ChangeBinding<amqp::QueueBindOk>(context, QueueBinding(context, method),
+                                   &cluster::TopologyAdmin::Bind, method.no_wait);
 }
 
 void UnbindQueue(ChannelContext& context, const amqp::QueueUnbind& method) {
-  std::optional<proto::BindingDefinition> binding = QueueBinding(context, method);
-  if (!binding) return;
-  context.admin().Unbind(*std::move(binding), context.client().number,
-                         Answer<amqp::QueueUnbindOk>(context, /*no_wait=*/false));
+  ChangeBinding<amqp::QueueUnbindOk>(context, QueueBinding(context, method),
+                                     &cluster::TopologyAdmin::Unbind, /*no_wait=*/false);
 }
 
 }  // namespace quorate::server

@@ -15,11 +15,19 @@ void Transaction::Add(const Message& message) {
   messages_.routings.push_back({message.queues.size(), message.mandatory});
   size_.Set(messages_.records.size() + std::span(messages_.queues).size_bytes() +
             std::span(messages_.routings).size_bytes());
-  if (size_.bytes() > kMaxTransactionSize) {
+  if (size_.amount() > kMaxTransactionSize) {
     return context_.Fail(catalog::PreconditionFailed(
         Text("the transaction is larger than ", kMaxTransactionSize, " bytes")));
   }
   context_.CheckUnfinishedBytes();
+}
+
+void Transaction::Describe(proto::ChannelReport& report) const {
+  report.set_transactional(true);
+  report.set_uncommitted_messages(messages_.routings.size());
+  for (const auto& [run, outcome] : settlements_) {
+    report.set_uncommitted_acks(report.uncommitted_acks() + run.count);
+  }
 }
 
 Transaction::Messages Transaction::TakeMessages() {
@@ -49,7 +57,7 @@ void Transaction::CommitSettlements() {
   context_.gateway().Atomically([&] {
     for (const auto& [run, outcome] : std::exchange(settlements_, {})) {
       if (run.subscription != nullptr) shards.insert(run.subscription->terms().queue.shard);
-      Consuming::Settle(run, outcome);
+      consuming_.Settle(run, outcome);
     }
   });
   for (const GroupId shard : shards) consuming_.AwaitShard(shard);

@@ -26,6 +26,8 @@ class Transaction {
   void Add(const Message& message);
   void Add(const TagRun& run, Outcome outcome) { settlements_.push_back({run, outcome}); }
 
+  void Describe(proto::ChannelReport& report) const;
+
   // These answer the client.
   void Commit();
   void Rollback();

@@ -68,6 +68,12 @@ bool UnackedTags::Take(uint64_t tag, bool multiple, Visitor taken) {
   return true;
 }
 
+uint64_t UnackedTags::CountTags() const {
+  uint64_t count = 0;
+  for (const auto& [key, run] : runs_) count += run.count;
+  return count;
+}
+
 void UnackedTags::Expire(Instant now, Visitor expired) {
   absl::flat_hash_set<const Subscription*> late;
   for (const auto& [key, run] : runs_) {

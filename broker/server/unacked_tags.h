@@ -42,6 +42,7 @@ class UnackedTags {
   // keeps only their tags.
   void Expire(Instant now, Visitor expired);
 
+  uint64_t CountTags() const;
   size_t run_count() const { return runs_.size(); }
 
  private:
