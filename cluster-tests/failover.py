@@ -37,7 +37,7 @@ BROKERS = ("quorate", "rabbitmq")
 RATE = 300
 PATIENCE = 180
 # Lets a fault's late effects, such as leaders moving back, count towards its row.
-SETTLE_SECONDS = 2
+SETTLE_SECONDS = 1
 # Longer than Quorate takes to give up on a node, and than RabbitMQ takes to suspect one.
 LINK_CUT_SECONDS = 15
 

@@ -24,16 +24,16 @@ EXT4_GOING_FLAGS_NOLOGFLUSH = 2
 class Disk:
     """ext4 on a loop device, mounted at `path`."""
 
-    def __init__(self, path: Path) -> None:
-        sandbox.require("a disk that fails")
+    def __init__(self, path: Path, size: int = SIZE) -> None:
         self._path = path
         self._image = path.with_suffix(".ext4")
         self._ballast = path / "ballast"
         path.mkdir()
         with self._image.open("wb") as image:
-            image.truncate(SIZE)
-        sandbox.run("mkfs.ext4", "-q", "-m", "0", "-b", "4096", "-E", "lazy_journal_init=1", self._image)
-        self._mount()
+            image.truncate(size)
+        with sandbox.first_use("a disk on a loop device"):
+            sandbox.run("mkfs.ext4", "-q", "-m", "0", "-b", "4096", "-E", "lazy_journal_init=1", self._image)
+            self._mount()
 
     def remove(self) -> None:
         sandbox.run("umount", self._path)

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import shutil
 import signal
 import subprocess
 from collections.abc import Sequence
-from typing import Any
 
 from cluster import Cluster, Node, quorate_binary
 
-from .disk import Disk
+from .disk import SIZE, Disk
 from .firewall import Firewall
 from .waiting import PATIENCE, wait_for_none
 
@@ -35,12 +33,14 @@ class Testbed(Cluster):
         flags: Sequence[str] = (),
         with_firewall: bool = False,
         with_disks: bool = False,
+        disk_size: int = SIZE,
     ) -> None:
         super().__init__(kind, size, base_port)
         self.disks: dict[str, Disk] = {}
         self._flags = list(flags)
         self._with_firewall = with_firewall
         self._with_disks = with_disks
+        self._disk_size = disk_size
 
     def __exit__(self, *_: object) -> None:
         self.kill(*self.nodes)
@@ -55,7 +55,7 @@ class Testbed(Cluster):
         for node in self.nodes:
             node.argv += self._flags
             if self._with_disks:
-                self.disks[node.name] = Disk(node.data)
+                self.disks[node.name] = Disk(node.data, self._disk_size)
 
     def others(self, node: Node) -> list[Node]:
         return [other for other in self.nodes if other is not node and other.process]
@@ -105,11 +105,6 @@ class Testbed(Cluster):
         except OSError:
             return False
         return True
-
-    def status(self, node: Node) -> dict[str, Any]:
-        """What a Quorate node knows of its cluster."""
-        status: dict[str, Any] = json.loads(node.get("/api/cluster"))
-        return status
 
     def catalog_leader(self) -> Node:
         leaders: list[str] = []

@@ -2,21 +2,27 @@
 
 import contextlib
 import os
+import signal
 
 import pika
 import pytest
 
 from faultkit import sandbox
 from faultkit.clients import parameters
+from faultkit.flood import Flood
 from faultkit.testbed import Testbed
 from faultkit.workload import Workload
 
-BASE_PORT = int(os.environ.get("BASE_PORT", 7100))
+WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+BASE_PORT = int(os.environ.get("BASE_PORT", 7100)) + 100 * WORKER
 LOG_LINES_SHOWN = 60
 
 
 def pytest_sessionstart():
     sandbox.enter()
+    # Nodes run in sessions of their own, so only the fixtures can stop them.
+    for number in signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, signal.default_int_handler)
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -64,6 +70,11 @@ def workload(cleanup):
         return load
 
     return make
+
+
+@pytest.fixture
+def flood(cleanup):
+    return lambda nodes: cleanup.enter_context(contextlib.closing(Flood(nodes)))
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Processes that are killed, frozen or stopped, while clients work on every node."""
 
 import signal
+import socket
 
 from faultkit.waiting import wait_until
 
@@ -121,3 +122,33 @@ def test_sigterm_of_all_at_once(cluster, workload):
         assert [bed.await_exit(node) for node in bed.nodes] == [0, 0, 0]
         bed.start(*bed.nodes)
     assert load.finish() == {}
+
+
+def test_a_node_that_wakes_without_a_majority_is_not_ready_even_for_a_moment(cluster, connect):
+    bed = cluster()
+    victim, *others = bed.nodes
+    victim.signal(signal.SIGSTOP)
+    # This is answered once the victim's lease has lapsed.
+    connect(others[0]).exchange_declare("changed", durable=True)
+    bed.kill(*others)
+    with socket.create_connection(("127.0.0.1", victim.http_port)) as probe:
+        probe.sendall(b"GET /readyz HTTP/1.1\r\nHost: node\r\n\r\n")
+        victim.signal(signal.SIGCONT)
+        assert probe.makefile().readline().split()[1] == "503"
+
+
+def test_a_node_is_killed_wiped_and_stopped_while_the_others_work_flat_out(cluster, flood):
+    bed = cluster(3, "--retained-log", "64KiB")
+    victim, *others = bed.nodes
+    load = flood(others)
+    load.await_round()
+    wait_until(lambda: any(group["queues"] for group in bed.status(victim)["groups"]), "the next round")
+    victim.kill()
+    load.await_round()
+    bed.start(victim)
+    assert "installed a snapshot" in victim.log
+    victim.kill()
+    bed.wipe(victim)
+    bed.start(victim)
+    assert bed.terminate(victim) == 0
+    assert load.finish() == []

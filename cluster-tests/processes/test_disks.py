@@ -3,6 +3,7 @@
 import pytest
 from pika.exceptions import AMQPConnectionError
 
+from faultkit.flood import amqpload, complaints_of
 from faultkit.waiting import wait_until
 
 MIB = 1 << 20
@@ -18,6 +19,22 @@ def test_each_disk_is_wiped_in_turn_so_that_no_first_copy_is_left(cluster, workl
             load.await_progress()
             bed.start(victim)
     bed.await_members(bed.nodes)
+    assert load.finish() == {}
+
+
+def test_a_wiped_founder_waits_for_the_others_instead_of_founding_again(cluster, workload):
+    bed = cluster()
+    load = workload(bed)
+    founder, *others = bed.nodes
+    with load.exposing(*bed.nodes):
+        bed.kill(*bed.nodes)
+        bed.wipe(founder)
+        founder.start()
+        others[0].start()
+        wait_until(lambda: "to admit this node" in founder.log, "the founder to wait for a majority")
+        assert not bed.is_ready(founder) and not bed.is_ready(others[0])
+        bed.start(others[1])
+        bed.await_members(bed.nodes)
     assert load.finish() == {}
 
 
@@ -90,6 +107,39 @@ def test_full_disks_lose_nothing_and_recover_once_there_is_room(cluster, workloa
         for node in victims:
             bed.wait_ready(node)
     assert load.finish() == {}
+
+
+def test_a_node_started_on_a_full_disk_waits_for_room(cluster, workload):
+    bed = cluster(with_disks=True)
+    load = workload(bed)
+    victim = bed.nodes[0]
+    with load.exposing(victim):
+        victim.kill()
+        bed.disks[victim.name].fill()
+        victim.start()
+        wait_until(lambda: "disk is full" in victim.log, "the log to say why it waits")
+        load.await_progress()
+        bed.disks[victim.name].make_room()
+        bed.wait_ready(victim)
+    assert load.finish() == {}
+
+
+def test_publishers_cannot_fill_small_disks_so_far_that_consumers_cannot_empty_them(cluster, cleanup):
+    bed = cluster(with_disks=True, disk_size=128 * MIB)
+    node = bed.nodes[0]
+    arguments = "--count 150000 --in-flight 150000 --ack-every 100"
+    publisher = cleanup.enter_context(amqpload([node], f"--mode publish {arguments}"))
+    cleanup.callback(publisher.kill)
+
+    def alarms():
+        return [member["alarm"] for member in bed.status(node)["members"]]
+
+    wait_until(lambda: "low on disk" in alarms(), "the alarm")
+    consumer = cleanup.enter_context(amqpload([node], f"--mode consume {arguments}"))
+    cleanup.callback(consumer.kill)
+    assert complaints_of(publisher) == complaints_of(consumer) == []
+    wait_until(lambda: not any(alarms()), "the alarm to end")
+    assert [each.name for each in bed.nodes if "disk is full" in each.log] == []
 
 
 def test_a_memory_alarm_blocks_publishers_everywhere_and_ends_with_its_node(cluster, workload):

@@ -85,6 +85,39 @@ def test_a_dead_node_is_replaced_by_one_of_another_name(cluster, workload):
     assert load.finish() == {}
 
 
+def test_nodes_move_to_other_addresses_one_by_one(cluster, workload):
+    bed = cluster()
+    load = workload(bed)
+    for mover in bed.nodes:
+        with load.exposing(mover):
+            mover.kill()
+            mover.cluster_port += len(bed.nodes)
+            mover.argv = bed.quorate_command(mover, bed.nodes)
+            bed.start(mover)
+    assert load.finish() == {}
+
+
+def test_after_two_disks_are_lost_the_third_is_recovered_and_the_cluster_grows_back(cluster, connect):
+    bed = cluster()
+    *lost, survivor = bed.nodes
+    channel = connect(survivor)
+    channel.queue_declare("kept", durable=True)
+    # With one node down, whatever is confirmed has reached the survivor.
+    lost[0].kill()
+    channel.basic_publish("", "kept", b"before")
+    lost[1].kill()
+    for node in lost:
+        bed.wipe(node)
+        node.start()
+    wait_until(lambda: all("to admit this node" in node.log for node in lost), "the wiped nodes to wait")
+    assert bed.terminate(survivor) == 0
+    assert quorate("recover", "--data-dir", survivor.data, "--yes").returncode == 0
+    bed.start(survivor)
+    bed.await_members([survivor, *lost])
+    survivor.kill()
+    assert drain(connect(lost[0]), "kept") == [b"before"]
+
+
 def test_replicas_are_spread_over_zones(cluster):
     bed = cluster(started=False)
     zones = {"n1": "east", "n2": "east", "n3": "west", "n4": "north"}

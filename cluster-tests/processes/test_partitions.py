@@ -1,9 +1,10 @@
-"""Links that silently drop every packet, while clients work on every node."""
+"""Links that drop or refuse every packet, while clients work on every node."""
 
 import time
 
 import pytest
 
+from faultkit.firewall import DROP, RESET
 from faultkit.waiting import wait_until
 
 CONNECTION_FORCED = 320
@@ -45,4 +46,38 @@ def test_one_cut_link_evicts_nobody(cluster, workload):
         assert bed.firewall.dropped() > 0
         bed.firewall.heal()
         load.await_progress()
+    assert load.finish() == {}
+
+
+def test_a_link_that_works_one_way_or_looks_like_a_closed_port_evicts_nobody(cluster, workload):
+    bed = cluster(with_firewall=True)
+    load = workload(bed)
+    leader = bed.catalog_leader()
+    follower = bed.others(leader)[0]
+    outward, inward = (leader, follower), (follower, leader)
+    for pairs, verdict in ([outward], DROP), ([inward], DROP), ([outward, inward], RESET):
+        bed.firewall.block(pairs, verdict)
+        load.await_progress()
+        assert bed.firewall.dropped() > 0
+        bed.firewall.heal()
+        load.await_progress()
+    assert load.finish() == {}
+
+
+def test_five_nodes_split_into_two_and_three(cluster, workload):
+    bed = cluster(5, with_firewall=True)
+    load = workload(bed, rate=100)
+    minority, majority = bed.nodes[:2], bed.nodes[2:]
+    with load.exposing(*minority):
+        for node in minority:
+            bed.firewall.cut(node, majority)
+        wait_until(lambda: not any(map(bed.is_ready, minority)), "the minority to fail /readyz")
+        # A queue with two replicas in the minority waits, and that costs the majority's clients no error.
+        for node in minority:
+            verdict = f"taking {node.name} for dead"
+            wait_until(lambda: any(verdict in each.log for each in majority), f"the majority to give up on {node.name}")
+        bed.firewall.heal()
+        for node in minority:
+            wait_until(lambda: "closing all connections" in node.log, f"{node.name} to learn of it")
+            bed.wait_ready(node)
     assert load.finish() == {}
