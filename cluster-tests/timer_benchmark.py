@@ -28,8 +28,8 @@ BODY = bytes(100)
 HOUR_MS = 3_600_000
 CHUNK = 5_000
 """Messages that are published before waiting for their confirms."""
-QUEUES_PER_NODE = 8
-"""A new queue goes to the shard with the fewest, so this many in a row cover every shard."""
+QUEUES_PER_NODE = 16
+"""New queues go to the emptiest shard, four at a time, so this many in a row cover every shard."""
 IDLE_QUEUES = 1_000
 SETTLE_SECONDS = 3
 WATCH_SECONDS = 5

@@ -108,9 +108,18 @@ void StreamGateway::AwaitTopology(Task done) {
 // usually goes on to use it.
 GroupId StreamGateway::ChooseShard(bool replicated) {
   if (!replicated) return LocalShardOf(stream());
+  // Queues that are declared together are often bound together, and a body that goes to several
+  // queues of one shard is replicated once. So a shard takes a few in a row.
+  constexpr size_t kQueuesInARow = 4;
+  absl::btree_map<uint64_t, size_t> queues_led;
+  for (const proto::Placement& placement : context_.roster().placements()) {
+    queues_led[placement.targets(0)] += topology().CountQueues(GroupId(placement.group()));
+  }
   const auto burden = [&](const proto::Placement& placement) {
     const GroupId group(placement.group());
-    return std::tuple(group == kCatalogGroup, topology().CountQueues(group),
+    const size_t queues = topology().CountQueues(group);
+    return std::tuple(group == kCatalogGroup, queues / kQueuesInARow, queues % kQueuesInARow == 0,
+                      queues_led[placement.targets(0)],
                       MemberId(placement.targets(0)) != context_.site.self,
                       context_.site.LoopOf(group) != context_.loop_index);
   };
