@@ -73,8 +73,9 @@ class Context {
   Standing standing;
   // The groups hosted on this loop. Each enters and removes itself.
   absl::btree_map<GroupId, Group*> groups;
-  // What they have applied since they were last told to checkpoint.
-  uint64_t unsaved_bytes = 0;
+  // What they have applied since the CheckpointPacer last heard of them.
+  uint64_t unreported_bytes = 0;
+  uint64_t checkpoint_round = 0;
   // The next snapshot chunk may be asked for then.
   Instant snapshot_allowed_at;
 };

@@ -14,6 +14,7 @@ namespace {
 
 // Applying waits for the disk once this many checkpoints' worth is held only in memory.
 constexpr uint64_t kMostUnsavedCheckpoints = 8;
+constexpr uint64_t kReportsPerCheckpoint = 8;
 
 std::vector<LiveIds> EverythingBelow(std::vector<LiveIds> tails) {
   for (LiveIds& lane : tails) lane.ranges = {{0, lane.tail}};
@@ -92,11 +93,11 @@ void Group::FinishEntry() {
   const raft::Entry& entry = committed_.front();
   applied_ = entry.position();
   unsaved_bytes_ += entry.data.size() + kEntryOverhead;
-  context_.unsaved_bytes += entry.data.size() + kEntryOverhead;
+  context_.unreported_bytes += entry.data.size() + kEntryOverhead;
   NoteUnsaved();
   OnEntryApplied(entry);
   committed_.pop_front();
-  if (context_.unsaved_bytes >= context_.site.options.checkpoint_bytes) SpreadCheckpoints();
+  PaceCheckpoints();
   TryCheckpoint();
 }
 
@@ -110,14 +111,28 @@ void Group::NoteUnsaved() {
   if (!unsaved_since_) unsaved_since_ = context_.loop.Now();
 }
 
-// The groups share one memtable, and an entry that is deleted before it is flushed is written only
-// once. So what counts is the log of all of them together.
-void Group::SpreadCheckpoints() {
-  context_.unsaved_bytes = 0;
-  for (const auto& [id, group] : context_.groups) {
-    // A group with a large state waits until saving it is worth the cost.
-    if (group->unsaved_bytes_ > group->last_record_bytes_) group->Checkpoint(nullptr);
+void Group::PaceCheckpoints() {
+  CheckpointPacer& pacer = context_.site.checkpoints;
+  const uint64_t usual_bytes = context_.site.options.checkpoint_bytes;
+  if (context_.unreported_bytes >= usual_bytes / kReportsPerCheckpoint &&
+      context_.checkpoint_round == pacer.round()) {
+    context_.unreported_bytes = 0;
+    Unsaved unsaved;
+    for (const auto& [id, group] : context_.groups) {
+      if (group->IsWorthSaving()) unsaved += {group->unsaved_bytes_, group->machine_.Unstored()};
+    }
+    pacer.Report(context_.loop_index, unsaved, usual_bytes);
   }
+  const uint64_t round = pacer.round();
+  if (std::exchange(context_.checkpoint_round, round) == round) return;
+  for (const auto& [id, group] : context_.groups) {
+    if (group->IsWorthSaving()) group->Checkpoint(nullptr);
+  }
+}
+
+// A group with a large state waits until saving it is worth the cost.
+bool Group::IsWorthSaving() const {
+  return !checkpoint_wanted_ && unsaved_bytes_ > last_record_bytes_;
 }
 
 void Group::Checkpoint(Task done) {

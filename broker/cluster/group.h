@@ -75,7 +75,8 @@ class Group {
 
   void Admit(const Message& message);
   void FinishEntry();
-  void SpreadCheckpoints();
+  void PaceCheckpoints();
+  bool IsWorthSaving() const;
   void TryCheckpoint();
   void OnCheckpointWritten(std::vector<Task> waiters);
 

@@ -26,7 +26,8 @@ struct NodeOptions {
   uint32_t supported_version = kSupportedVersion;
 
   uint32_t shards_per_member = 4;
-  // A loop checkpoints its groups whenever they have applied this much between them.
+  // The groups checkpoint once they have applied this much between them, or later while consumers
+  // are catching up.
   uint64_t checkpoint_bytes = 8 << 20;
   // How much of a group's log is kept for an absent replica.
   uint64_t retained_log_bytes = 256 << 20;

@@ -42,6 +42,7 @@ class ShardHost final : private StateMachine {
   void OnApplied() override;
   void OnLeadershipChanged() override;
   void Handle(Message& message) override;
+  queue::UnstoredBytes Unstored() const override { return shard_.Unstored(); }
   Changes TakeChanges() override;
   void OnCheckpointWritten() override;
   std::vector<LiveIds> StoredTails() const override { return shard_.StoredTails(); }

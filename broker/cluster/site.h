@@ -9,6 +9,7 @@
 #include "absl/status/status.h"
 #include "base/ids.h"
 #include "base/loop.h"
+#include "broker/cluster/checkpoint_pacer.h"
 #include "broker/cluster/message.h"
 #include "broker/cluster/options.h"
 #include "broker/cluster/status.h"
@@ -17,7 +18,8 @@
 
 namespace quorate::cluster {
 
-// What all the loops of a node share. Apart from the atomics, it is constant once they run.
+// What all the loops of a node share. Apart from the thread-safe parts, it is constant once they
+// run.
 class Site {
  public:
   NodeOptions options;
@@ -33,6 +35,7 @@ class Site {
   std::atomic<raft::Network*> network = nullptr;
   // Zero until the node belongs to a cluster.
   std::atomic<uint64_t> cluster = 0;
+  mutable CheckpointPacer checkpoints;
 
   proto::Profile Profile() const;
   uint32_t LoopOf(GroupId group) const;

@@ -8,6 +8,7 @@
 #include "base/segment.h"
 #include "base/state_record.h"
 #include "broker/cluster/message.h"
+#include "broker/queue/shard_types.h"
 #include "raft/ready.h"
 #include "raft/types.h"
 
@@ -32,6 +33,7 @@ class StateMachine {
   // Gets the group's messages that are not for its log.
   virtual void Handle(Message& /*message*/) {}
 
+  virtual queue::UnstoredBytes Unstored() const { return {}; }
   // What changed since the last call.
   virtual Changes TakeChanges() = 0;
   virtual void OnCheckpointWritten() {}

@@ -14,7 +14,8 @@ constexpr size_t kIndexKept = 32768;
 
 void LaneCache::Release(IdRange ids) {
   for (uint64_t id = std::max(ids.begin, recent_begin_); id < ids.end; ++id) {
-    recent_[id - recent_begin_].record = SharedBytes();
+    const size_t size = std::exchange(recent_[id - recent_begin_].record, {}).size();
+    if (id >= stored_ && size > 0) unstored_bytes_ -= size + sizeof(StoredMessage);
   }
   size_t dead = 0;
   while (dead < recent_.size() && recent_[dead].record.empty()) ++dead;
@@ -50,6 +51,7 @@ std::vector<StoredMessage> LaneCache::TakeUnstored() {
     if (!message.record.empty()) messages.push_back(message);
   }
   stored_ = tail;
+  unstored_bytes_ = 0;
   return messages;
 }
 

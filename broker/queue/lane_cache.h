@@ -20,6 +20,7 @@ class LaneCache {
 
   // Ids are consecutive.
   void Append(const MessageMeta& meta, SharedBytes record) {
+    unstored_bytes_ += record.size() + sizeof(StoredMessage);
     recent_.push_back({meta, std::move(record)});
   }
   // Null if it is only on disk.
@@ -46,6 +47,7 @@ class LaneCache {
 
   // No id from here on has been given to a checkpoint.
   uint64_t stored_tail() const { return stored_; }
+  uint64_t unstored_bytes() const { return unstored_bytes_; }
   std::vector<StoredMessage> TakeUnstored();
   void OnCheckpointWritten(uint64_t head, bool has_consumers);
   void Trim(uint64_t head, bool has_consumers);
@@ -62,6 +64,7 @@ class LaneCache {
   // The tail at the last checkpoint that was taken, and at the last that was written.
   uint64_t stored_;
   uint64_t written_;
+  uint64_t unstored_bytes_ = 0;
   bool index_requested_ = false;
   // Since the last checkpoint was written.
   bool head_moved_ = false;

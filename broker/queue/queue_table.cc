@@ -129,6 +129,17 @@ void QueueTable::OnCheckpointWritten() { Evict(&LaneCache::OnCheckpointWritten);
 
 void QueueTable::TrimCache() { Evict(&LaneCache::Trim); }
 
+UnstoredBytes QueueTable::Unstored() const {
+  UnstoredBytes unstored;
+  for (const QueueId id : warm_) {
+    const Queue* queue = FindEvenIfDeleted(id);
+    if (queue == nullptr) continue;
+    uint64_t& bytes = queue->has_subscribers() ? unstored.awaited : unstored.backlog;
+    for (const Lane& lane : queue->lanes()) bytes += lane.cache().unstored_bytes();
+  }
+  return unstored;
+}
+
 void QueueTable::Evict(void (LaneCache::*evict)(uint64_t head, bool has_consumers)) {
   for (const QueueId id : std::exchange(warm_, {})) {
     const auto found = slots_.find(id);

@@ -53,6 +53,7 @@ class QueueTable {
   SegmentChanges TakeSegmentChanges();
   void OnCheckpointWritten();
   void TrimCache();
+  UnstoredBytes Unstored() const;
 
  private:
   struct Slot {

@@ -128,6 +128,8 @@ void Shard::OnCheckpointWritten() { parts_->state.queues.OnCheckpointWritten(); 
 
 void Shard::TrimCache() { parts_->state.queues.TrimCache(); }
 
+UnstoredBytes Shard::Unstored() const { return parts_->state.queues.Unstored(); }
+
 std::vector<LiveIds> Shard::AllLiveIds() const {
   std::vector<LiveIds> all;
   for (const Queue* queue : parts_->state.queues.All()) {

@@ -79,6 +79,7 @@ class Shard {
   void OnCheckpointWritten();
   // Lets go of every body that is on disk, and of the indexes of queues without consumers.
   void TrimCache();
+  UnstoredBytes Unstored() const;
 
   // Every lane that has ever had a message, in order.
   std::vector<LiveIds> AllLiveIds() const;

@@ -55,6 +55,13 @@ struct ShardCheckpoint {
   SegmentChanges segments;
 };
 
+// The memory of the live messages that no checkpoint has stored.
+struct UnstoredBytes {
+  // In queues that have consumers.
+  uint64_t awaited = 0;
+  uint64_t backlog = 0;
+};
+
 struct Verification {
   // The last Verify entry, and the hash taken there.
   Index index;

@@ -12,6 +12,7 @@
 
 #include "absl/strings/ascii.h"
 #include "base/log.h"
+#include "storage/rocks/flush_pacer.h"
 
 namespace quorate::storage {
 namespace {
@@ -73,11 +74,12 @@ rocksdb::DBOptions CommonOptions() {
   return options;
 }
 
-// An entry that is deleted before its memtable fills is never written a second time. But a flush
-// needs that much room before it frees any, which on a small disk the alarm's reserve must cover.
+// On most disks the FlushPacer acts before a memtable is full. But a flush needs that much room
+// before it frees any, which on a small disk the alarm's reserve must cover.
 size_t MemtableSize(const fs::path& store) {
   std::error_code ignored;
-  return std::clamp<uintmax_t>(fs::space(store, ignored).capacity / 48, kMebibyte, 32 * kMebibyte);
+  return std::clamp<uintmax_t>(fs::space(store, ignored).capacity / 48, kMebibyte,
+                               2 * FlushPacer::kMostBytes);
 }
 
 // In the order of Space.
@@ -262,6 +264,11 @@ absl::Status Database::Recover() {
   const absl::Status opened = OpenInstance(options, store, Access::kReadWrite, instance_);
   // Opening has moved what it replayed into synced tables, and the node will now rely on it.
   return opened.ok() ? mark_->Raise(*recoverable) : opened;
+}
+
+void Database::Flush(const rocksdb::FlushOptions& options) const {
+  Require(
+      db().Flush(options, {family(Space::kLog), family(Space::kState), family(Space::kSegments)}));
 }
 
 void Database::Require(const rocksdb::Status& status) const {

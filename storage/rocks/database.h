@@ -34,6 +34,9 @@ class Database {
   SyncMark& mark() const { return *mark_; }
   bool IsWaitingForRoom() const { return file_system_->IsWaitingForRoom(); }
 
+  // Flushes the memtables of all spaces together.
+  void Flush(const rocksdb::FlushOptions& options) const;
+
   // Unless `status` is OK, logs what happened and what to do, and ends the process.
   void Require(const rocksdb::Status& status) const;
   void Require(const absl::Status& status) const;

@@ -76,9 +76,7 @@ void FlushIfLarge(const Database& database) {
   database.db().GetAggregatedIntProperty(rocksdb::DB::Properties::kCurSizeActiveMemTable, &bytes);
   // Each memtable that is in use takes a mebibyte at once.
   if (bytes <= (kSpaceCount + 1) * kWorthReclaimingWhenIdle) return;
-  database.Require(
-      database.db().Flush({}, {database.family(Space::kLog), database.family(Space::kState),
-                               database.family(Space::kSegments)}));
+  database.Flush({});
 }
 
 }  // namespace

@@ -14,6 +14,7 @@
 
 #include "base/log.h"
 #include "storage/rocks/database.h"
+#include "storage/rocks/flush_pacer.h"
 #include "storage/rocks/reclaim.h"
 
 namespace quorate::storage {
@@ -201,10 +202,23 @@ class RocksDisk final : public Disk {
     }
     if (commit_.GetDataSize() >= kCommitBytes) commit_ = rocksdb::WriteBatch();
     commit_.Clear();
+    if (flushes_.IsDue()) StartFlush();
     return count;
   }
 
+  void StartFlush() {
+    rocksdb::FlushOptions options;
+    options.wait = false;
+    // Otherwise the call itself would wait for earlier flushes.
+    options.allow_write_stall = true;
+    writing_since_ = Clock::now();
+    database_->Flush(options);
+    writing_since_ = kIdle;
+    flushes_.OnFlushed();
+  }
+
   void Add(const DiskBatch::Change& change) {
+    flushes_.OnChange(change);
     rocksdb::ColumnFamilyHandle* family = database_->family(change.space);
     const rocksdb::Slice key(change.key);
     if (!change.value) {
@@ -262,6 +276,7 @@ class RocksDisk final : public Disk {
 
   // The writer's own.
   rocksdb::WriteBatch commit_;
+  FlushPacer flushes_;
   std::vector<rocksdb::Slice> parts_;
   bool has_unsynced_ = false;
 

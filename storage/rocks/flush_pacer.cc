@@ -1,0 +1,31 @@
+#include "storage/rocks/flush_pacer.h"
+
+namespace quorate::storage {
+namespace {
+
+// What a memtable spends on a change, beside its key and value.
+constexpr uint64_t kChangeOverhead = 32;
+// A smaller entry costs more to track than to write again.
+constexpr uint64_t kSmallestTracked = 4096;
+
+}  // namespace
+
+void FlushPacer::OnChange(const DiskBatch::Change& change) {
+  uint64_t size = change.key.size() + kChangeOverhead;
+  if (change.value) {
+    for (const SharedBytes& part : *change.value) size += part.size();
+  }
+  held_bytes_ += size;
+  if (change.space != Space::kLog) return;
+  if (const auto replaced = live_entries_.extract(change.key)) live_log_bytes_ -= replaced.mapped();
+  if (size < kSmallestTracked) return;
+  live_entries_[change.key] = size;
+  live_log_bytes_ += size;
+}
+
+bool FlushPacer::IsDue() const {
+  return held_bytes_ >= kMostBytes ||
+         (held_bytes_ >= kLeastBytes && 4 * live_log_bytes_ <= held_bytes_);
+}
+
+}  // namespace quorate::storage

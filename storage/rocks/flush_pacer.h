@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "storage/disk.h"
+
+namespace quorate::storage {
+
+// Chooses when to flush the memtables. A flush drops the log entries that have been deleted and
+// writes the others a second time, so the best moment is just after a checkpoint.
+class FlushPacer {
+ public:
+  static constexpr uint64_t kLeastBytes = 32 << 20;
+  static constexpr uint64_t kMostBytes = 96 << 20;
+
+  void OnChange(const DiskBatch::Change& change);
+  bool IsDue() const;
+  void OnFlushed() { *this = {}; }
+
+ private:
+  // All of these count only since the last flush.
+  uint64_t held_bytes_ = 0;
+  uint64_t live_log_bytes_ = 0;
+  absl::flat_hash_map<std::string, uint64_t> live_entries_;
+};
+
+}  // namespace quorate::storage
