@@ -28,6 +28,7 @@ foreach(folder
     broker/management
     broker/cli
     simulation
+    benchmarks
     cluster-tests)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})

@@ -1,0 +1,6 @@
+if(BUILD_TESTING)
+  find_package(benchmark CONFIG REQUIRED)
+  add_executable(microbenchmarks codec.cc routing.cc shard.cc)
+  target_link_libraries(microbenchmarks PRIVATE
+    quorate_amqp quorate_queue quorate_routing quorate_warnings benchmark::benchmark_main)
+endif()
