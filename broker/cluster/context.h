@@ -11,6 +11,7 @@
 #include "broker/catalog/catalog.h"
 #include "broker/cluster/courier.h"
 #include "broker/cluster/site.h"
+#include "broker/queue/shard_types.h"
 #include "storage/disk.h"
 
 namespace quorate::cluster {
@@ -76,6 +77,8 @@ class Context {
   // What they have applied since the CheckpointPacer last heard of them.
   uint64_t unreported_bytes = 0;
   uint64_t checkpoint_round = 0;
+  // Of its shards, while they led.
+  queue::ShardActivity activity;
   // The next snapshot chunk may be asked for then.
   Instant snapshot_allowed_at;
 };

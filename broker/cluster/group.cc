@@ -42,6 +42,7 @@ void Group::Handle(Message& message) {
 // tells the sender of a gap, which would make all that follows useless.
 void Group::Admit(const Message& message) {
   if (!leading()) return;
+  machine_.BeforeAdmission();
   const proto::Submit& submit = message.envelope.submit();
   Admission& admission = admissions_[StreamOf(submit)];
   admission.next = std::max(admission.next, submit.first_unanswered());

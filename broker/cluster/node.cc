@@ -135,6 +135,10 @@ void Node::VisitGroups(size_t loop, absl::FunctionRef<void(const GroupView&)> vi
   }
 }
 
+queue::ShardActivity Node::Activity(size_t loop) const {
+  return workers_[loop]->context().activity;
+}
+
 std::vector<ReplicaDigest> Node::Digests(size_t loop) const {
   std::vector<ReplicaDigest> digests = workers_[loop]->shards().Digests();
   const Context& context = workers_[loop]->context();

@@ -13,6 +13,7 @@
 #include "base/loop.h"
 #include "broker/cluster/options.h"
 #include "broker/cluster/status.h"
+#include "broker/queue/shard_types.h"
 #include "raft/network.h"
 #include "storage/disk.h"
 
@@ -75,6 +76,9 @@ class Node final : public raft::NetworkListener {
   // Shows the groups of one loop, which for the first include the catalog. Use it only from that
   // loop, and keep no pointer.
   void VisitGroups(size_t loop, absl::FunctionRef<void(const GroupView&)> visit) const;
+
+  // What that loop's shards have done while they led. It only grows. Use it only from that loop.
+  queue::ShardActivity Activity(size_t loop) const;
 
   // Hashes the replicas of one loop, and its copy of the catalog. Use it only from that loop.
   std::vector<ReplicaDigest> Digests(size_t loop) const;

@@ -42,11 +42,13 @@ ShardHost::ShardHost(Context& context, StreamGateway& gateway, GroupId id, queue
       bodies_(context, id),
       feeder_(context, id, shard_, bodies_),
       janitor_(context, gateway, shard_),
+      configurer_(context, gateway, shard_),
       forwarder_(context, gateway, id, shard_) {}
 
 void ShardHost::Tick() {
   group_->Tick();
   janitor_.Tick(*group_);
+  configurer_.Tick(*group_);
   forwarder_.Tick();
   feeder_.Tick();
   bodies_.Tick();
@@ -102,11 +104,15 @@ void ShardHost::OnApplied() {
     LoadIndex(want, /*is_awaited=*/false);
   }
   janitor_.OnApplied(*group_);
+  configurer_.OnApplied(*group_);
   forwarder_.OnApplied();
+  const queue::ShardActivity activity = shard_.TakeActivity();
+  if (group_->leading()) context_.activity += activity;
 }
 
 void ShardHost::OnLeadershipChanged() {
   janitor_.OnLeadershipChanged();
+  configurer_.OnLeadershipChanged();
   forwarder_.Restart(group_->leading());
 }
 

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "broker/cluster/body_cache.h"
+#include "broker/cluster/configurer.h"
 #include "broker/cluster/context.h"
 #include "broker/cluster/feeder.h"
 #include "broker/cluster/forwarder.h"
@@ -41,6 +42,7 @@ class ShardHost final : private StateMachine {
   bool Apply(const raft::Entry& entry) override;
   void OnApplied() override;
   void OnLeadershipChanged() override;
+  void BeforeAdmission() override { configurer_.FollowPolicies(*group_); }
   void Handle(Message& message) override;
   queue::UnstoredBytes Unstored() const override { return shard_.Unstored(); }
   Changes TakeChanges() override;
@@ -58,6 +60,7 @@ class ShardHost final : private StateMachine {
   BodyCache bodies_;
   Feeder feeder_;
   Janitor janitor_;
+  Configurer configurer_;
   Forwarder forwarder_;
   std::unique_ptr<Group> group_;
   // When to let go of cached bodies, unless another checkpoint comes first.

@@ -29,6 +29,8 @@ class StateMachine {
   // Follows each run of entries.
   virtual void OnApplied() = 0;
   virtual void OnLeadershipChanged() = 0;
+  // On a leader, precedes each batch that is taken from a stream.
+  virtual void BeforeAdmission() {}
   virtual void OnReadConfirmed(const raft::ConfirmedRead& /*read*/) {}
   // Gets the group's messages that are not for its log.
   virtual void Handle(Message& /*message*/) {}

@@ -66,6 +66,11 @@ Consumer* ConsumerSet::Active() {
   return active_ == first ? first : nullptr;
 }
 
+const Consumer* ConsumerSet::ActiveOrNext() const {
+  if (!single_active_ || subscribers_.empty()) return nullptr;
+  return active_ == nullptr || active_->held.empty() ? *subscribers_.begin() : active_;
+}
+
 std::vector<Consumer*> ConsumerSet::TakeHungry() {
   std::vector<Consumer*> hungry;
   if (borrowers_.empty()) return hungry;

@@ -33,6 +33,8 @@ class ConsumerSet {
     Consumer* active = Active();
     return active != nullptr && active->HasCredit() ? active : nullptr;
   }
+  // With `single_active`, the consumer that has the queue or will have it next. Otherwise null.
+  const Consumer* ActiveOrNext() const;
   // Next() has been given a message.
   void EndTurn(Consumer& consumer);
 

@@ -9,11 +9,16 @@
 namespace quorate::queue {
 
 Deduplicator::Deduplicator(QueueId queue, Ledger& ledger, const proto::QueueConfig& config)
-    : queue_(queue),
-      ledger_(ledger),
-      capacity_(config.deduplication_size() == 0 ? kDefaultSize : config.deduplication_size()),
-      ttl_ms_(config.has_deduplication_ttl_ms() ? config.deduplication_ttl_ms()
-                                                : kLongestMilliseconds) {}
+    : queue_(queue), ledger_(ledger) {
+  SetLimits(config);
+}
+
+void Deduplicator::SetLimits(const proto::QueueConfig& config) {
+  capacity_ = config.deduplication_size() == 0 ? kDefaultSize : config.deduplication_size();
+  ttl_ms_ =
+      config.has_deduplication_ttl_ms() ? config.deduplication_ttl_ms() : kLongestMilliseconds;
+  while (entries_.size() > capacity_) ForgetOldest();
+}
 
 bool Deduplicator::HasSeen(std::string_view id, WallTime now) const {
   const auto found = positions_.find(DigestOf(id));

@@ -21,6 +21,9 @@ class Deduplicator {
 
   Deduplicator(QueueId queue, Ledger& ledger, const proto::QueueConfig& config);
 
+  // The oldest ids go if there are now too many.
+  void SetLimits(const proto::QueueConfig& config);
+
   bool HasSeen(std::string_view id, WallTime now) const;
   void Remember(std::string_view id, WallTime now);
 
@@ -43,8 +46,8 @@ class Deduplicator {
 
   QueueId queue_;
   Ledger& ledger_;
-  uint64_t capacity_;
-  uint64_t ttl_ms_;
+  uint64_t capacity_ = 0;
+  uint64_t ttl_ms_ = 0;
   // The position of the oldest entry among all ids ever remembered.
   uint64_t first_ = 0;
   Fifo<Entry> entries_;

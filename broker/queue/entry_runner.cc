@@ -62,6 +62,9 @@ bool EntryRunner::Execute(const Command& command) {
     case Command::kCreateQueue:
       CreateQueue(command);
       return true;
+    case Command::kConfigureQueue:
+      ConfigureQueue(command);
+      return true;
     case Command::kInspectQueue:
       InspectQueue(command);
       return true;

@@ -39,6 +39,7 @@ class EntryRunner {
   // In queue_commands.cc.
   Queue* FindQueueOrRefuse(const Command& command, uint64_t id);
   void CreateQueue(const Command& command);
+  void ConfigureQueue(const Command& command);
   void InspectQueue(const Command& command);
   void PurgeQueue(const Command& command);
   void DeleteQueue(const Command& command);

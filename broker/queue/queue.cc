@@ -24,6 +24,10 @@ void Increment(uint32_t& count) {
   if (count < std::numeric_limits<uint32_t>::max()) ++count;
 }
 
+void CountDeath(QueueContext& context, OutboxReason reason) {
+  ++context.activity.dead_lettered[static_cast<size_t>(reason)];
+}
+
 template <typename Lanes>
 auto LanePosition(Lanes& lanes, uint32_t number) {
   return std::partition_point(lanes.begin(), lanes.end(),
@@ -38,6 +42,16 @@ auto* LaneIn(Lanes& lanes, uint32_t number) {
 
 }  // namespace
 
+proto::QueueConfig Reconfigured(const proto::QueueConfig& current, proto::QueueConfig wanted) {
+  if (current.holds_delayed()) return current;
+  wanted.set_auto_delete(current.auto_delete());
+  wanted.set_single_active_consumer(current.single_active_consumer());
+  wanted.set_holds_delayed(false);
+  // What is in the outbox still needs somewhere to go.
+  if (!wanted.dead_letters() && current.has_route()) *wanted.mutable_route() = current.route();
+  return wanted;
+}
+
 Queue::Queue(QueueId id, proto::QueueConfig config, Incarnation creator, QueueContext& context)
     : id_(id),
       creator_(creator),
@@ -50,10 +64,38 @@ Queue::Queue(QueueId id, proto::QueueConfig config, Incarnation creator, QueueCo
   }
 }
 
+void Queue::Configure(const proto::QueueConfig& wanted) {
+  // Idle time counts only from when the queue has this limit on it.
+  if (wanted.expires_ms() != config_.expires_ms()) MarkUsed();
+  config_ = Reconfigured(config_, wanted);
+  if (!ExceedsLimit(config_, ready_)) overdue_ = 0;
+  if (!config_.deduplicate()) {
+    ForgetDeduplicationIds();
+  } else if (deduplicator_ == nullptr) {
+    deduplicator_ = std::make_unique<Deduplicator>(id_, context_.ledger, config_);
+  } else {
+    deduplicator_->SetLimits(config_);
+  }
+}
+
+void Queue::ForgetDeduplicationIds() {
+  deduplicator_.reset();
+  context_.ledger.TouchAll(RecordKind::kDeduplication, id_.value());
+}
+
+QueueStats Queue::Stats() const {
+  QueueStats stats{.id = id_, .counts = Counts(), .counters = counters_};
+  if (const Consumer* active = consumers_.ActiveOrNext()) {
+    stats.active_consumer = ConsumerRef{active->stream->id(), active->id};
+  }
+  return stats;
+}
+
 QueueCounts Queue::Counts() const {
   return {.ready = ready_.messages - overdue_,
           .ready_body_bytes = ready_.body_bytes,
-          .unacknowledged = held_,
+          .unacknowledged = held_.messages,
+          .unacknowledged_body_bytes = held_.body_bytes,
           .delayed = overdue_ + (retries_ ? retries_->size() : 0) + (delays_ ? delays_->size() : 0),
           .outbox = outbox_size(),
           .consumers = consumers_.subscriber_count()};
@@ -67,6 +109,7 @@ Queue::Admission Queue::Enqueue(const Record& record, SharedBytes encoded, Sende
   }
   if (MustRefuse(config_, ready_, record.body.size())) {
     if (config_.overflow() == proto::QueueConfig::REJECT_PUBLISH_DLX && config_.dead_letters()) {
+      CountDeath(context_, OutboxReason::kMaxLength);
       AddToOutbox(kRefusedLane, Park(kRefusedLane, record, std::move(encoded)),
                   OutboxReason::kMaxLength);
       return Admission::kRefusedAndDeadLettered;
@@ -79,6 +122,7 @@ Queue::Admission Queue::Enqueue(const Record& record, SharedBytes encoded, Sende
     }
   }
   if (deduplicated) deduplicator_->Remember(*record.deduplication_id, now);
+  ++counters_.published;
 
   if (config_.holds_delayed()) {
     delays().Add(Park(0, record, std::move(encoded)),
@@ -172,7 +216,10 @@ void Queue::Deliver(Lane& lane, Consumer& consumer) {
   consumer.window_used += DeliveryCost(message.meta.record_size);
   if (consumer.loan > 0) --consumer.loan;
   if (consumer.unannounced++ == 0) context_.delivered_to.push_back(&consumer);
-  ++held_;
+  ++held_.messages;
+  held_.body_bytes += message.meta.body_size;
+  ++(consumer.subscribed ? counters_.delivered : counters_.fetched);
+  if (message.redelivered) ++counters_.redelivered;
 }
 
 void Queue::Settle(Consumer& consumer, IdRange numbers, Outcome outcome) {
@@ -188,11 +235,13 @@ void Queue::Settle(Consumer& consumer, IdRange numbers, Outcome outcome) {
       consumer.stream->Touch(consumer, {number, number + 1});
       page_end = PageRange(number / kPageSize).end;
     }
-    --held_;
+    --held_.messages;
+    held_.body_bytes -= message.meta.body_size;
+    if (outcome == Settlement::ACKNOWLEDGED) ++counters_.acknowledged;
     if (outcome == Settlement::REJECTED) {
       Kill(message, OutboxReason::kRejected);
     } else if (outcome != Settlement::ACKNOWLEDGED) {
-      GiveBack(message, outcome == Settlement::FAILED);
+      GiveBack(message, outcome);
     } else if (message.lane == run_lane && message.meta.id == run.end) {
       ++run.end;
     } else {
@@ -205,7 +254,13 @@ void Queue::Settle(Consumer& consumer, IdRange numbers, Outcome outcome) {
   consumer.held.Remove(numbers);
 }
 
-void Queue::GiveBack(TakenMessage message, bool failed) {
+void Queue::GiveBack(TakenMessage message, Outcome outcome) {
+  message.redelivered = true;
+  if (outcome == Settlement::PEEKED) {
+    MakeReady(message);
+    return;
+  }
+  const bool failed = outcome == Settlement::FAILED;
   Increment(message.returns);
   if (failed) Increment(message.failures);
   if (config_.has_delivery_limit() && message.failures > config_.delivery_limit()) {
@@ -231,8 +286,7 @@ uint64_t Queue::Purge() {
 void Queue::MarkDeleted() {
   deleted_ = true;
   Purge();
-  deduplicator_.reset();
-  context_.ledger.TouchAll(RecordKind::kDeduplication, id_.value());
+  ForgetDeduplicationIds();
 }
 
 std::vector<OutboxMessage> Queue::ReadOutbox(uint64_t from, size_t limit) const {
@@ -300,6 +354,7 @@ void Queue::MakeReady(const TakenMessage& message) {
 }
 
 void Queue::Kill(const TakenMessage& message, OutboxReason reason) {
+  CountDeath(context_, reason);
   if (config_.dead_letters()) {
     AddToOutbox(message.lane, message.meta.id, reason);
   } else {

@@ -36,7 +36,11 @@ struct QueueContext {
   // The consumers with unannounced deliveries.
   std::vector<Consumer*> delivered_to;
   absl::btree_set<QueueId> grown_outboxes;
+  ShardActivity activity;
 };
+
+// What `current` becomes when it is changed to `wanted`, as far as a living queue can change.
+proto::QueueConfig Reconfigured(const proto::QueueConfig& current, proto::QueueConfig wanted);
 
 // Moves one queue's messages between its lanes, its consumers, its schedules and its outbox.
 //
@@ -53,7 +57,9 @@ class Queue {
   QueueId id() const { return id_; }
   Incarnation creator() const { return creator_; }
   const proto::QueueConfig& config() const { return config_; }
+  void Configure(const proto::QueueConfig& wanted);
   QueueCounts Counts() const;
+  QueueStats Stats() const;
   ConsumerSet& consumers() { return consumers_; }
   bool has_subscribers() const { return consumers_.subscriber_count() > 0; }
   bool has_ready() const { return ready_.messages > 0; }
@@ -105,12 +111,13 @@ class Queue {
   uint64_t Park(uint32_t lane, const Record& record, SharedBytes encoded);
   TakenMessage Take(Lane& lane);
   void Deliver(Lane& lane, Consumer& consumer);
-  void GiveBack(TakenMessage message, bool failed);
+  void GiveBack(TakenMessage message, Outcome outcome);
   void MakeReady(const TakenMessage& message);
   // Dead-letters or drops it.
   void Kill(const TakenMessage& message, OutboxReason reason);
   void AddToOutbox(uint32_t lane, uint64_t id, OutboxReason reason);
 
+  void ForgetDeduplicationIds();
   void ReleaseDue();
   bool Dispatch();
   // Sets `next` to the earliest deadline that is left.
@@ -129,7 +136,8 @@ class Queue {
   // How many of `ready_` came from a delayed exchange when there was no room. Refusing them would
   // hold up the exchange's other queues, so they stand in line here and still count as delayed.
   uint64_t overdue_ = 0;
-  uint64_t held_ = 0;
+  QueueLength held_;
+  QueueCounters counters_;
   std::vector<Lane> lanes_;
   ConsumerSet consumers_;
   // Each is made when it is first needed, so that a plain queue stays small.

@@ -49,6 +49,11 @@ std::string QueueCodec::EncodeQueue(const Queue& queue) {
   saved.set_wakeup(ToMilliseconds(queue.wakeup_));
   saved.set_ready_body_bytes(queue.ready_.body_bytes);
   saved.set_overdue(queue.overdue_);
+  saved.set_published(queue.counters_.published);
+  saved.set_delivered(queue.counters_.delivered);
+  saved.set_fetched(queue.counters_.fetched);
+  saved.set_redelivered(queue.counters_.redelivered);
+  saved.set_acknowledged(queue.counters_.acknowledged);
   for (const Lane& lane : queue.lanes_) lane.Save(*saved.add_lanes());
   if (queue.outbox_) saved.set_next_outbox_number(queue.outbox_->next_number());
   queue.consumers_.Save(saved);
@@ -66,6 +71,11 @@ std::unique_ptr<Queue> QueueCodec::Decode(QueueId id, std::string_view value,
   queue->wakeup_ = FromMilliseconds(saved.wakeup());
   queue->ready_.body_bytes = saved.ready_body_bytes();
   queue->overdue_ = saved.overdue();
+  queue->counters_ = {.published = saved.published(),
+                      .delivered = saved.delivered(),
+                      .fetched = saved.fetched(),
+                      .redelivered = saved.redelivered(),
+                      .acknowledged = saved.acknowledged()};
   for (const proto::SavedLane& saved_lane : saved.lanes()) {
     if (queue->FindLane(saved_lane.number()) != nullptr) return nullptr;
     Lane& lane = queue->FindOrAddLane(saved_lane.number());
@@ -119,7 +129,8 @@ bool QueueCodec::Restore(Queue& queue, const RecordKey& key, std::string_view va
 }
 
 bool QueueCodec::RestoreHeld(Queue& queue, const TakenMessage& message) {
-  ++queue.held_;
+  ++queue.held_.messages;
+  queue.held_.body_bytes += message.meta.body_size;
   return Revive(queue, message.lane, message.ids());
 }
 

@@ -28,7 +28,17 @@ void EntryRunner::CreateQueue(const Command& command) {
   const Incarnation creator(batch_.header.origin().incarnation());
   state_.queues.MarkChanged(state_.queues.Add(
       std::make_unique<Queue>(id, command.create_queue().config(), creator, context_)));
+  state_.configured_queues.push_back(id);
+  if (!command.create_queue().config().holds_delayed()) ++context_.activity.queues_created;
   Reply(command).set_queue(id.value());
+}
+
+void EntryRunner::ConfigureQueue(const Command& command) {
+  Queue* queue = FindQueueOrRefuse(command, command.configure_queue().queue());
+  if (queue == nullptr) return;
+  queue->Configure(command.configure_queue().config());
+  state_.configured_queues.push_back(queue->id());
+  Reply(command);
 }
 
 void EntryRunner::InspectQueue(const Command& command) {
@@ -74,6 +84,7 @@ void EntryRunner::Delete(Queue& queue) {
     stream.RemoveConsumer(*consumer);
   }
   const QueueId id = queue.id();
+  if (!queue.config().holds_delayed()) ++context_.activity.queues_deleted;
   state_.forward_marks.ForgetTarget(id);
   state_.queues.Delete(queue);
   if (state_.queues.FindEvenIfDeleted(id) == nullptr) context_.grown_outboxes.erase(id);

@@ -31,6 +31,10 @@ std::vector<const Queue*> QueueTable::All() const {
   return queues;
 }
 
+void QueueTable::Visit(absl::FunctionRef<void(const Queue&)> visit) const {
+  for (const auto& [id, slot] : slots_) visit(*slot.queue);
+}
+
 Queue& QueueTable::Add(std::unique_ptr<Queue> queue) {
   Slot& slot = slots_[queue->id()];
   slot.queue = std::move(queue);

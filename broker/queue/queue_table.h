@@ -8,6 +8,7 @@
 
 #include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "base/fifo.h"
 #include "base/ids.h"
 #include "base/segment.h"
@@ -27,6 +28,8 @@ class QueueTable {
   Queue* FindEvenIfDeleted(QueueId id) const;
   // By rising id, with the deleted.
   std::vector<const Queue*> All() const;
+  // The same, in an order that differs between replicas.
+  void Visit(absl::FunctionRef<void(const Queue&)> visit) const;
 
   Queue& Add(std::unique_ptr<Queue> queue);
   // It must have no consumers. It stays, hidden, while it has dead letters to forward.

@@ -350,6 +350,81 @@ TEST_F(QueueTest, DueMessagesWaitInLineAtAFullQueue) {
   EXPECT_EQ(Counts(target).delayed, 0);
 }
 
+TEST_F(QueueTest, PeekingNeitherDelaysNorCountsNorDrops) {
+  config_.set_delivery_limit(0);
+  config_.set_delayed_retry(proto::QueueConfig::RETRY_ALL);
+  config_.set_delayed_retry_min_ms(100);
+  const QueueId queue = Create();
+  Publish(queue, "ab");
+  for (int i = 0; i < 3; ++i) Settle(Get(queue), {1}, Command::Settle::PEEKED);
+  CheckpointAndRestart();
+  EXPECT_EQ(Contents(queue), "a?b");
+}
+
+TEST_F(QueueTest, NewLengthLimitCutsTheBacklogAndNewTtlSparesIt) {
+  const QueueId queue = Create();
+  Publish(queue, "abcd");
+  CheckpointAndRestart();
+  config_.set_max_length(3);
+  config_.set_message_ttl_ms(10);
+  EXPECT_TRUE(shard().WouldReconfigure(queue, config_));
+  Configure(queue);
+  EXPECT_FALSE(shard().WouldReconfigure(queue, config_));
+  EXPECT_EQ(shard().TakeConfiguredQueues(), std::vector{queue});
+  Publish(queue, "e");
+  Wait(20);
+  EXPECT_EQ(Contents(queue), "cd");
+  EXPECT_EQ(OutboxOf(queue), "aMbMeE");
+}
+
+TEST_F(QueueTest, DeadLettersKeepTheirRouteWhenDeadLetteringEnds) {
+  config_.mutable_route()->set_exchange("graveyard");
+  const QueueId queue = Create();
+  Publish(queue, "ab");
+  Settle(Get(queue), {1}, kRejected);
+  config_.Clear();
+  Configure(queue);
+  Settle(Get(queue), {1}, kRejected);
+  EXPECT_EQ(OutboxOf(queue), "aR");
+  EXPECT_EQ(shard().Config(queue)->route().exchange(), "graveyard");
+  EXPECT_FALSE(shard().WouldReconfigure(queue, config_));
+}
+
+TEST_F(QueueTest, NewExpiryCountsFromWhenItIsSet) {
+  const QueueId queue = Create();
+  Wait(1000);
+  config_.set_expires_ms(100);
+  Configure(queue);
+  Wait(99);
+  EXPECT_TRUE(shard().Contains(queue));
+  Wait(1);
+  EXPECT_FALSE(shard().Contains(queue));
+}
+
+TEST_F(QueueTest, CountersSurviveARestartAndActivityIsTakenOnce) {
+  config_.set_single_active_consumer(true);
+  const QueueId queue = Create();
+  Publish(queue, "abcd");
+  Settle(Get(queue), {1}, kReturned);
+  const ConsumerId active = Consume(queue, 3);
+  Consume(queue);
+  Settle(active, {1}, kAcknowledged);
+  Settle(active, {2}, kRejected);
+  const ShardActivity activity = shard().TakeActivity();
+  EXPECT_EQ(activity.queues_created, 1);
+  EXPECT_EQ(activity.dead_lettered[static_cast<size_t>(OutboxReason::kRejected)], 1);
+  EXPECT_EQ(shard().TakeActivity().queues_created, 0);
+
+  CheckpointAndRestart();
+  const QueueStats stats = shard().Stats(queue).value_or(QueueStats{});
+  EXPECT_EQ(
+      stats.counters,
+      (QueueCounters{
+          .published = 4, .delivered = 4, .fetched = 1, .redelivered = 1, .acknowledged = 1}));
+  EXPECT_EQ(stats.counts.unacknowledged_body_bytes, 2);
+  EXPECT_EQ(stats.active_consumer, (ConsumerRef{stream_, active}));
+}
+
 TEST_F(QueueTest, MarksOfSourcesThatCameAndWentAreForgotten) {
   const QueueId target = Create();
   const auto forward_from_new_sources = [&](size_t count) {

@@ -106,7 +106,7 @@ void Shard::FindDeliveries(StreamId stream, ConsumerId consumer, uint64_t first,
                      .lane = lane->id(),
                      .id = message.meta.id,
                      .record_size = message.meta.record_size,
-                     .redelivered = message.returns > 0,
+                     .redelivered = message.redelivered,
                      .delivery_count = message.returns,
                      .record = lane->cache().Record(message.meta.id)});
   });
@@ -181,6 +181,30 @@ std::optional<QueueCounts> Shard::Counts(QueueId queue) const {
 }
 
 std::vector<QueueId> Shard::TakeDeletedQueues() { return parts_->state.queues.TakeDeleted(); }
+
+std::vector<QueueId> Shard::TakeConfiguredQueues() {
+  return std::exchange(parts_->state.configured_queues, {});
+}
+
+bool Shard::WouldReconfigure(QueueId queue, const proto::QueueConfig& config) const {
+  const Queue* found = parts_->state.queues.Find(queue);
+  return found != nullptr && Reconfigured(found->config(), config).SerializeAsString() !=
+                                 found->config().SerializeAsString();
+}
+
+std::optional<QueueStats> Shard::Stats(QueueId queue) const {
+  const Queue* found = parts_->state.queues.Find(queue);
+  if (found == nullptr) return std::nullopt;
+  return found->Stats();
+}
+
+void Shard::VisitQueues(absl::FunctionRef<void(const QueueStats&)> visit) const {
+  parts_->state.queues.Visit([visit](const Queue& queue) {
+    if (!queue.deleted()) visit(queue.Stats());
+  });
+}
+
+ShardActivity Shard::TakeActivity() { return std::exchange(parts_->state.context.activity, {}); }
 
 std::vector<QueueId> Shard::QueuesWithOutbox() const {
   std::vector<QueueId> ids;

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "base/bytes.h"
@@ -103,6 +104,18 @@ class Shard {
   std::optional<QueueCounts> Counts(QueueId queue) const;
   // Those deleted since the last call, for any reason.
   std::vector<QueueId> TakeDeletedQueues();
+  // Those made or configured since the last call.
+  std::vector<QueueId> TakeConfiguredQueues();
+  // Whether a ConfigureQueue command with `config` would change anything.
+  bool WouldReconfigure(QueueId queue, const proto::QueueConfig& config) const;
+
+  // --- Statistics.
+
+  std::optional<QueueStats> Stats(QueueId queue) const;
+  // In no particular order, and with the hidden queues of delayed exchanges.
+  void VisitQueues(absl::FunctionRef<void(const QueueStats&)> visit) const;
+  // Since the last call. Hidden queues do not count.
+  ShardActivity TakeActivity();
 
   // --- Outboxes: dead letters and due messages, which the leader forwards.
 

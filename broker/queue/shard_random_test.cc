@@ -167,7 +167,7 @@ class RandomRun {
     } else {
       Command::Settle& settle = *command.mutable_settle();
       settle.set_consumer(holder.consumer);
-      settle.set_outcome(static_cast<Command::Settle::Outcome>(OneIn(2) ? 0 : Below(4)));
+      settle.set_outcome(static_cast<Command::Settle::Outcome>(OneIn(2) ? 0 : Below(5)));
       settle.add_ranges(OneIn(3) ? 0 : Below(holder.next_number));
       settle.add_ranges(OneIn(2) ? UINT64_MAX : Below(10));
     }
@@ -182,6 +182,9 @@ class RandomRun {
     } else if (OneIn(12)) {
       command.mutable_delete_queue()->set_queue(queue);
       command.mutable_delete_queue()->set_if_unused(OneIn(3));
+    } else if (OneIn(6)) {
+      command.mutable_configure_queue()->set_queue(queue);
+      *command.mutable_configure_queue()->mutable_config() = MakeConfig();
     } else if (OneIn(10)) {
       command.mutable_purge_queue()->set_queue(queue);
     } else if (const auto outbox = reference().ReadOutbox(QueueId(queue), 0, 1); !outbox.empty()) {
@@ -269,7 +272,7 @@ class RandomRun {
                                    event.deliveries().first(), event.deliveries().count(), found);
     for (const HeldDelivery& each : found) {
       text += Text(" ", each.number, ":", replica.Body(each.lane, each.id, each.record), "x",
-                   each.delivery_count);
+                   each.delivery_count, each.redelivered ? "r" : "");
     }
     return text;
   }
@@ -280,7 +283,8 @@ class RandomRun {
     for (const QueueOrigin& queue : shard.Queues()) {
       const QueueCounts counts = shard.Counts(queue.id).value_or(QueueCounts{});
       text += Text(queue.id, ":", counts.ready, ",", counts.ready_body_bytes, ",",
-                   counts.unacknowledged, ",", counts.delayed, ",", counts.consumers, " ");
+                   counts.unacknowledged, ",", counts.unacknowledged_body_bytes, ",",
+                   counts.delayed, ",", counts.consumers, " ");
     }
     for (const QueueId queue : shard.QueuesWithOutbox()) {
       for (const OutboxMessage& each : shard.ReadOutbox(queue, 0, 3)) {

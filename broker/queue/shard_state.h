@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "base/state_record.h"
@@ -36,6 +37,7 @@ struct ShardState {
   uint32_t version = 0;
   // Not replicated.
   Verification verification;
+  std::vector<QueueId> configured_queues;
 };
 
 }  // namespace quorate::queue

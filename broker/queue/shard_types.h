@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -82,12 +84,42 @@ struct QueueCounts {
   uint64_t ready = 0;
   uint64_t ready_body_bytes = 0;
   uint64_t unacknowledged = 0;
+  uint64_t unacknowledged_body_bytes = 0;
   // Waiting until they are due, or for a retry.
   uint64_t delayed = 0;
   uint64_t outbox = 0;
   uint64_t consumers = 0;
 
   bool operator==(const QueueCounts&) const = default;
+};
+
+// Since the queue was made. They are replicated, so every replica has the same.
+struct QueueCounters {
+  // Accepted from publishers and from other queues.
+  uint64_t published = 0;
+  // To consumers, and by Get.
+  uint64_t delivered = 0;
+  uint64_t fetched = 0;
+  // Among both of those.
+  uint64_t redelivered = 0;
+  uint64_t acknowledged = 0;
+
+  bool operator==(const QueueCounters&) const = default;
+};
+
+struct ConsumerRef {
+  StreamId stream;
+  ConsumerId id;
+
+  bool operator==(const ConsumerRef&) const = default;
+};
+
+struct QueueStats {
+  QueueId id;
+  QueueCounts counts;
+  QueueCounters counters;
+  // Only for a queue with a single active consumer, while it has one.
+  std::optional<ConsumerRef> active_consumer;
 };
 
 // Why a message is in an outbox. The numbers are saved.
@@ -97,6 +129,21 @@ enum class OutboxReason : uint8_t {
   kMaxLength = 2,
   kDeliveryLimit = 3,
   kDue = 4,
+};
+
+// What has happened on one replica over some time.
+struct ShardActivity {
+  uint64_t queues_created = 0;
+  uint64_t queues_deleted = 0;
+  // By OutboxReason, with those dropped for want of a dead-letter exchange.
+  std::array<uint64_t, static_cast<size_t>(OutboxReason::kDue)> dead_lettered{};
+
+  ShardActivity& operator+=(const ShardActivity& more) {
+    queues_created += more.queues_created;
+    queues_deleted += more.queues_deleted;
+    for (size_t i = 0; i < dead_lettered.size(); ++i) dead_lettered[i] += more.dead_lettered[i];
+    return *this;
+  }
 };
 
 struct OutboxMessage {

@@ -13,13 +13,14 @@ void SaveMessage(uint64_t tag, const TakenMessage& message, proto::SavedMessages
   page.add_deadline(ToMilliseconds(message.meta.deadline));
   page.add_returns(message.returns);
   page.add_failures(message.failures);
+  page.add_redelivered(message.redelivered);
 }
 
 bool RestoreMessages(const proto::SavedMessages& page,
                      absl::FunctionRef<bool(uint64_t tag, const TakenMessage&)> restore) {
   for (const int size :
        {page.lane_size(), page.id_size(), page.body_size_size(), page.record_size_size(),
-        page.deadline_size(), page.returns_size(), page.failures_size()}) {
+        page.deadline_size(), page.returns_size(), page.failures_size(), page.redelivered_size()}) {
     if (size != page.tag_size()) return false;
   }
   for (int i = 0; i < page.tag_size(); ++i) {
@@ -27,7 +28,8 @@ bool RestoreMessages(const proto::SavedMessages& page,
                                         FromMilliseconds(page.deadline(i))},
                                .lane = page.lane(i),
                                .returns = page.returns(i),
-                               .failures = page.failures(i)};
+                               .failures = page.failures(i),
+                               .redelivered = page.redelivered(i)};
     if (!restore(page.tag(i), message)) return false;
   }
   return true;

@@ -16,6 +16,8 @@ struct TakenMessage {
   // How often it was given back, and how many of those count toward the delivery limit.
   uint32_t returns = 0;
   uint32_t failures = 0;
+  // Someone may have seen it before.
+  bool redelivered = false;
 
   IdRange ids() const { return {meta.id, meta.id + 1}; }
 };

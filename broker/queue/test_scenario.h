@@ -78,6 +78,12 @@ class Scenario : public testing::Test {
     *command.mutable_create_queue()->mutable_config() = config_;
     return QueueId(Call(command).queue());
   }
+  Reply Configure(QueueId queue) {
+    Command command;
+    command.mutable_configure_queue()->set_queue(queue.value());
+    *command.mutable_configure_queue()->mutable_config() = config_;
+    return Call(command);
+  }
   Reply Delete(QueueId queue, bool if_unused = false, bool if_empty = false) {
     Command command;
     command.mutable_delete_queue()->set_queue(queue.value());
@@ -143,7 +149,8 @@ class Scenario : public testing::Test {
     Send();
   }
 
-  // What it has been given since the last call, with a ' for each time that it was given back.
+  // What it has been given since the last call, with a ' for each time that it was given back,
+  // or a ? if it was only peeked at.
   std::string Received(ConsumerId consumer) { return std::exchange(received_[consumer], {}); }
   // What a new consumer would be given.
   std::string Contents(QueueId queue) { return Received(Consume(queue)); }
@@ -177,9 +184,10 @@ class Scenario : public testing::Test {
     shard().FindDeliveries(stream, consumer, event.deliveries().first(), event.deliveries().count(),
                            found);
     for (const HeldDelivery& each : found) {
-      EXPECT_EQ(each.redelivered, each.delivery_count > 0);
+      EXPECT_TRUE(each.redelivered || each.delivery_count == 0);
       received_[consumer] += replica_.Body(each.lane, each.id, each.record);
       received_[consumer].append(each.delivery_count, '\'');
+      if (each.redelivered && each.delivery_count == 0) received_[consumer] += '?';
     }
   }
 
