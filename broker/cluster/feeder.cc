@@ -1,5 +1,6 @@
 #include "broker/cluster/feeder.h"
 
+#include <string>
 #include <utility>
 
 #include "base/log.h"
@@ -9,6 +10,9 @@ namespace quorate::cluster {
 namespace {
 
 constexpr size_t kFeedBytes = size_t{1} << 20;
+// A record keeps its whole segment in memory. An event that needs more reads than this has its
+// messages scattered over a backlog, so they are copied instead.
+constexpr size_t kMostSharedLoads = 8;
 constexpr Duration kSubscriptionLimit{5000};
 
 }  // namespace
@@ -67,6 +71,7 @@ void Feeder::Pump(StreamId stream, Subscription& subscription) {
       bytes += feed.payloads.emplace_back(EncodeDeliveries(subscription.deliveries)).size();
       subscription.deliveries.clear();
       subscription.complete = 0;
+      subscription.loads = 0;
     }
     *feed.envelope.mutable_feed()->add_events() = event;
     ++subscription.next_event;
@@ -85,7 +90,13 @@ bool Feeder::FindBodies(StreamId stream, ConsumerId consumer, Subscription& subs
   for (; subscription.complete < deliveries.size(); ++subscription.complete) {
     queue::HeldDelivery& held = deliveries[subscription.complete];
     if (held.record.empty()) held.record = bodies_.Find(held.lane, held.id);
-    if (!held.record.empty()) continue;
+    if (!held.record.empty()) {
+      if (subscription.loads > kMostSharedLoads) {
+        held.record = SharedBytes(std::string(held.record.view()));
+      }
+      continue;
+    }
+    ++subscription.loads;
     subscription.load = ++last_load_;
     bodies_.Load(
         held.lane, held.id, (deliveries.size() - subscription.complete) * held.record_size,

@@ -42,6 +42,8 @@ class Feeder {
     // have one.
     std::vector<queue::HeldDelivery> deliveries;
     size_t complete = 0;
+    // How many reads they have taken so far.
+    size_t loads = 0;
     // Names the read that it waits for, if any.
     uint64_t load = 0;
   };

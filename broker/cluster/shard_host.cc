@@ -8,11 +8,6 @@
 #include "storage/segments.h"
 
 namespace quorate::cluster {
-namespace {
-
-constexpr size_t kIndexEntriesPerRead = 4096;
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<ShardHost>> ShardHost::Replicated(Context& context,
                                                                  StreamGateway& gateway, GroupId id,
@@ -82,7 +77,7 @@ void ShardHost::LoadIndex(const queue::IndexWant& want, bool is_awaited) {
   context_.Read(
       lifetime_,
       [id = id_, want](const storage::DiskView& view) {
-        return storage::ReadIndex(view, id, want.lane, want.from, kIndexEntriesPerRead);
+        return storage::ReadIndex(view, id, want.lane, want.from, want.count);
       },
       [this, want, is_awaited](absl::StatusOr<std::vector<MessageMeta>> index) {
         if (is_awaited && index.ok() && (index->empty() || index->front().id != want.from)) {

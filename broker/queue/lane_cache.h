@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -34,12 +35,15 @@ class LaneCache {
   }
 
   void OnHeadAdvanced() {
-    head_moved_ = true;
+    ++taken_;
     if (!index_.empty()) index_.pop_front();
   }
   void OnPurged() { index_.clear(); }
   void Release(IdRange ids);
 
+  // How much of the index is worth its memory. That follows the pace at which messages are taken,
+  // so a long backlog behind a slow consumer costs no more than a short one.
+  size_t reach() const;
   // Returns whether it learned anything.
   bool ProvideIndex(uint64_t head, const std::vector<MessageMeta>& index);
   // The id from which the index should be read ahead, if that has not been asked already.
@@ -55,6 +59,7 @@ class LaneCache {
 
  private:
   void Evict(uint64_t end, uint64_t head, bool keep_index);
+  void ExtendIndex(const MessageMeta& meta);
 
   // Up to the lane's tail. A dead message has no record.
   Fifo<StoredMessage> recent_;
@@ -65,9 +70,12 @@ class LaneCache {
   uint64_t stored_;
   uint64_t written_;
   uint64_t unstored_bytes_ = 0;
+  // Since the last checkpoint was written, and between the two before.
+  uint64_t taken_ = 0;
+  uint64_t taken_before_ = 0;
+  // The most that `index_` has held since its memory was last freed.
+  uint32_t index_peak_ = 0;
   bool index_requested_ = false;
-  // Since the last checkpoint was written.
-  bool head_moved_ = false;
 };
 
 }  // namespace quorate::queue

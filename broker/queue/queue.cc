@@ -368,7 +368,7 @@ void Queue::AddToOutbox(uint32_t lane, uint64_t id, OutboxReason reason) {
 }
 
 bool Queue::Stall(const Lane& lane) {
-  context_.needs = IndexWant{lane.id(), lane.head()};
+  context_.needs = IndexWant{lane.id(), lane.head(), lane.cache().reach()};
   return false;
 }
 

@@ -171,7 +171,7 @@ void QueueTable::SetTimer(Slot& slot, WallTime time) {
 void QueueTable::NoteIndexWants(Queue& queue) {
   for (Lane& lane : queue.lanes()) {
     if (const auto from = lane.cache().TakeIndexWant(lane.head(), queue.has_subscribers())) {
-      index_wants_.push_back({lane.id(), *from});
+      index_wants_.push_back({lane.id(), *from, lane.cache().reach() / 2});
     }
   }
 }

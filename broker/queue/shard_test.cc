@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "broker/queue/lane_cache.h"
 #include "broker/queue/test_scenario.h"
 
 namespace quorate::queue {
@@ -315,9 +316,35 @@ TEST_F(CheckpointTest, BacklogOnDiskNeedsItsIndexOnlyToBeConsumed) {
   for (auto wants = shard().TakeIndexWants(); !wants.empty(); wants = shard().TakeIndexWants()) {
     replica_.Provide(wants[0]);
   }
-  Cancel(consumer);
-  EXPECT_EQ(Contents(queue), std::string(199, 'a') + "b");
+  for (uint64_t number = 1; number <= 200; ++number) {
+    Settle(consumer, {number}, kAcknowledged);
+    for (const IndexWant& want : shard().TakeIndexWants()) replica_.Provide(want);
+  }
+  EXPECT_EQ(Received(consumer), std::string(200, 'a') + "b");
   EXPECT_EQ(replica_.stalls(), 1);
+}
+
+TEST(LaneCacheTest, IndexInMemoryFollowsThePaceOfConsumption) {
+  constexpr uint64_t kBacklog = 100'000;
+  LaneCache cache(kBacklog + 1);
+  std::vector<MessageMeta> index;
+  for (uint64_t id = 1; id <= kBacklog; ++id) index.push_back({.id = id});
+  uint64_t head = 1;
+  const auto take_what_is_cached = [&] {
+    const uint64_t start = head;
+    for (; cache.HeadMeta(head) != nullptr; ++head) cache.OnHeadAdvanced();
+    return head - start;
+  };
+  cache.ProvideIndex(head, index);
+  const uint64_t at_rest = take_what_is_cached();
+  EXPECT_LT(at_rest, 100);
+  for (int i = 0; i < 5; ++i) {
+    cache.ProvideIndex(head, index);
+    EXPECT_GT(take_what_is_cached(), at_rest << i);
+  }
+  cache.ProvideIndex(head, index);
+  for (int i = 0; i < 3; ++i) cache.OnCheckpointWritten(head, /*has_consumers=*/true);
+  EXPECT_EQ(take_what_is_cached(), at_rest);
 }
 
 TEST_F(CheckpointTest, OneUnacknowledgedMessageKeepsOneSegment) {

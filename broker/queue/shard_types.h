@@ -21,6 +21,8 @@ namespace quorate::queue {
 struct IndexWant {
   LaneId lane;
   uint64_t from = 0;
+  // About how many entries are worth reading.
+  size_t count = 0;
 
   bool operator==(const IndexWant&) const = default;
 };

@@ -5,6 +5,7 @@ import itertools
 import pika
 import pytest
 
+from faultkit.testbed import quorate
 from faultkit.waiting import PATIENCE, wait_until
 
 HOUR = 3_600_000
@@ -129,6 +130,41 @@ def test_standby_takes_over_in_order_when_the_active_consumers_node_dies(cluster
     bed.nodes[0].kill()
     wait_until(lambda: standby.connection.process_data_events() or len(received) >= 10, "the handover")
     assert received == [(str(number), number < 3) for number in range(10)]
+
+
+def test_queue_that_recovery_made_anew_is_not_taken_for_its_old_self_by_dead_letter_queues(cluster, connect):
+    """A node of four lacks some shards, whose queues then number their dead letters from the start again."""
+    bed = cluster(4)
+    survivor = bed.nodes[0]
+    bed.await_members(bed.nodes)
+    shards = len(bed.status(survivor)["groups"]) - 1
+    sources, targets = ([f"{prefix}-{number}" for number in range(shards)] for prefix in ("source", "target"))
+    channel = connect(survivor)
+    for name in sources:
+        declare(channel, name, {"x-dead-letter-exchange": "amq.fanout", "x-message-ttl": 0})
+    for name in targets:
+        declare(channel, name)
+        channel.queue_bind(name, "amq.fanout")
+    for name in sources:
+        publish(channel, name, "before")
+    wait_until(lambda: all(ready(channel, name) == shards for name in targets), "the first dead letters")
+    bed.kill(*bed.nodes)
+
+    recovery = quorate("recover", "--data-dir", survivor.data, "--yes")
+    assert recovery.returncode == 0 and "source-" in recovery.stdout
+    survivor.argv = bed.quorate_command(survivor, [survivor])
+    bed.start(survivor)
+    channel = connect(survivor)
+    for name in sources:
+        publish(channel, name, "after")
+    arrived = {name: [] for name in targets}
+
+    def all_arrived():
+        for name in targets:
+            arrived[name] += drain(channel, name)
+        return all(bodies.count("after") == shards for bodies in arrived.values())
+
+    wait_until(all_arrived, "the dead letters that follow the recovery")
 
 
 def kill_each(bed):
