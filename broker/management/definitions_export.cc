@@ -1,5 +1,3 @@
-#include <array>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -19,11 +17,6 @@ using catalog::Resource;
 
 // The release of RabbitMQ whose format this is.
 constexpr std::string_view kFormatVersion = "4.2.0";
-
-// Arguments that RabbitMQ has for one type of queue only.
-constexpr auto kClassicOnly = std::to_array<std::string_view>({"x-max-priority", "x-queue-mode"});
-constexpr auto kQuorumOnly =
-    std::to_array<std::string_view>({"x-delivery-limit", "x-dead-letter-strategy"});
 
 class Exporter {
  public:
@@ -183,10 +176,16 @@ class Exporter {
   void WarnOfArguments(const catalog::Queue& queue) {
     const Resource resource = Resource::OfQueue(queue.vhost, queue.name);
     const amqp::TableView arguments(queue.arguments);
-    using Names = std::span<const std::string_view>;
-    for (const std::string_view name : queue.quorum ? Names(kClassicOnly) : Names(kQuorumOnly)) {
-      if (arguments.Find(name)) Warn(resource, Text("RabbitMQ lacks '", name, "' for its type"));
+    for (const auto& [name, value] : arguments) {
+      if (name.starts_with("x-") && RabbitMqLacks(name.substr(2), queue.quorum)) {
+        Warn(resource, Text("RabbitMQ lacks '", name, "' for its type"));
+      }
     }
+    if (queue.quorum && arguments.Find("x-queue-version")) {
+      Warn(resource, "RabbitMQ lacks 'x-queue-version' for its type");
+    }
+    if (queue.quorum && queue.auto_delete)
+      Warn(resource, "RabbitMQ lacks auto-delete for its type");
     if (arguments.Find("x-message-deduplication")) {
       Warn(resource, "RabbitMQ needs a plugin to deduplicate");
     }

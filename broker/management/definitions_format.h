@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <string>
 #include <string_view>
 
@@ -13,6 +15,18 @@ namespace quorate::management {
 // Limits and operator policies travel as `parameters` of these components.
 inline constexpr std::string_view kVhostLimitsComponent = "vhost-limits";
 inline constexpr std::string_view kOperatorPolicyComponent = "operator_policy";
+
+// Whether a policy key, or an argument without its "x-", is only for RabbitMQ's other type of
+// queue.
+inline bool RabbitMqLacks(std::string_view setting, bool quorum) {
+  constexpr auto kClassicOnly = std::to_array<std::string_view>(
+      {"max-priority", "queue-mode", "queue-master-locator", "ha-mode"});
+  constexpr auto kQuorumOnly = std::to_array<std::string_view>(
+      {"delivery-limit", "dead-letter-strategy", "quorum-initial-group-size", "target-group-size",
+       "max-in-memory-length", "max-in-memory-bytes"});
+  return (quorum ? std::ranges::count(kClassicOnly, setting)
+                 : std::ranges::count(kQuorumOnly, setting)) > 0;
+}
 
 // A policy that loses every key must still outrank others, so it gets one that changes nothing.
 inline std::string WithoutPolicyKeys(std::string_view definition,

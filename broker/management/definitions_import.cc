@@ -51,6 +51,7 @@ class Import : public std::enable_shared_from_this<Import> {
       gateway_.loop().Post([self = shared_from_this(), end] { self->Rehearse(end); });
       return;
     }
+    rehearsal_->Review(plan_.report);
     rehearsal_.reset();
     HashPasswords(0);
   }

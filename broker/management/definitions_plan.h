@@ -46,6 +46,8 @@ class Rehearsal {
   // Adds the step to the plan if it is needed, and to the report if it is skipped. Fails if the
   // cluster would refuse it.
   absl::Status Try(ImportStep step, ImportPlan& plan);
+  // After the last step, warns of policies that reach more queues here than in RabbitMQ.
+  void Review(ImportReport& report) const;
 
  private:
   // Each gives the reason to skip the step, if there is one.
@@ -59,6 +61,8 @@ class Rehearsal {
   uint64_t addresses_ = 0;
   // The skipped queues and exchanges that do not exist: whether an exchange, virtual host and name.
   std::set<std::tuple<bool, std::string, std::string>> missing_;
+  // Those that the file has policies for.
+  std::set<std::string> policy_vhosts_;
 };
 
 }  // namespace quorate::management

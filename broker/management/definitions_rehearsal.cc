@@ -6,6 +6,7 @@
 #include "broker/catalog/exchange_arguments.h"
 #include "broker/catalog/queue_arguments.h"
 #include "broker/catalog/refusal.h"
+#include "broker/management/definitions_format.h"
 #include "broker/management/definitions_plan.h"
 
 namespace quorate::management {
@@ -50,6 +51,7 @@ absl::Status Rehearsal::Try(ImportStep step, ImportPlan& plan) {
   if (command.has_declare_queue()) skipped = Prepare(*command.mutable_declare_queue());
   if (command.has_declare_exchange()) skipped = Prepare(*command.mutable_declare_exchange());
   if (command.has_bind()) skipped = Prepare(command.bind());
+  if (command.has_put_policy()) policy_vhosts_.insert(command.put_policy().vhost());
   if (skipped) {
     plan.report.skipped.push_back(*std::move(skipped));
     return absl::OkStatus();
@@ -60,6 +62,29 @@ absl::Status Rehearsal::Try(ImportStep step, ImportPlan& plan) {
   }
   if (result.changed() || step.password) plan.steps.push_back(std::move(step));
   return absl::OkStatus();
+}
+
+void Rehearsal::Review(ImportReport& report) const {
+  for (const std::string& vhost : policy_vhosts_) {
+    // One for each policy.
+    std::set<const catalog::Policy*> warned;
+    for (const catalog::Queue* queue : copy_.Queues(vhost)) {
+      for (const catalog::Policy* policy :
+           {copy_.FindPolicy(catalog::PolicyKind::kUser, vhost, queue->policies.policy),
+            copy_.FindPolicy(catalog::PolicyKind::kOperator, vhost,
+                             queue->policies.operator_policy)}) {
+        if (policy == nullptr) continue;
+        for (const auto& [key, value] : amqp::TableView(policy->definition)) {
+          if (!RabbitMqLacks(key, queue->quorum) || !warned.insert(policy).second) continue;
+          report.warnings.push_back(Because(
+              {"policy", vhost, policy->name},
+              Text("it applies to ", queue->quorum ? "quorum" : "classic", " queues such as '",
+                   queue->name, "', which RabbitMQ spares because of '", key,
+                   "'; narrow its apply-to if that is not wanted")));
+        }
+      }
+    }
+  }
 }
 
 std::optional<std::string> Rehearsal::Prepare(proto::QueueDefinition& queue) {
