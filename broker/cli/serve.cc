@@ -5,6 +5,7 @@
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
+#include <functional>
 #include <future>
 #include <memory>
 #include <utility>
@@ -18,8 +19,8 @@
 #include "broker/cli/resource_monitor.h"
 #include "broker/cli/stop_signal.h"
 #include "broker/cluster/node.h"
-#include "broker/management/api.h"
 #include "broker/management/http_server.h"
+#include "broker/management/service.h"
 #include "broker/server/clients.h"
 #include "broker/server/listener.h"
 #include "raft/grpc/grpc_network.h"
@@ -51,6 +52,20 @@ void RaiseFileLimit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+management::Identity IdentityOf(const Configuration& configuration) {
+  management::Identity identity{configuration.node.name, QUORATE_VERSION};
+  for (const auto& [protocol, address] :
+       {std::pair("amqp", configuration.amqp_listen),
+        std::pair("amqp/ssl", configuration.amqps_listen),
+        std::pair("http", configuration.http_listen),
+        std::pair("https", configuration.https_listen),
+        std::pair("http/prometheus", configuration.metrics_listen),
+        std::pair("clustering", configuration.cluster_listen)}) {
+    if (address) identity.listeners.push_back({protocol, address->host, address->port});
+  }
+  return identity;
+}
+
 std::string DescribeListeners(const Configuration& configuration) {
   std::vector<std::string> listeners;
   for (const auto& [what, address] : {std::pair("AMQP", configuration.amqp_listen),
@@ -79,37 +94,6 @@ void Await(const std::future<void>& step, std::string_view name) {
   }
 }
 
-// Answers for the node, also while its data is still being read.
-class NodeBackend final : public management::Backend {
- public:
-  explicit NodeBackend(std::string name) : name_(std::move(name)) {}
-
-  void Attach(cluster::Node& node) { node_ = &node; }
-
-  bool IsReady() const override {
-    const cluster::Node* node = node_;
-    return node != nullptr && node->ready();
-  }
-
-  void Describe(absl::AnyInvocable<void(const management::ClusterReport&)> done) override {
-    cluster::Node* node = node_;
-    if (node == nullptr) return done({name_});
-    node->Describe([this, done = std::move(done)](cluster::ClusterStatus status) mutable {
-      done({name_, std::move(status)});
-    });
-  }
-
-  void RemoveMember(std::string name, absl::AnyInvocable<void(absl::Status)> done) override {
-    cluster::Node* node = node_;
-    if (node == nullptr) return done(absl::UnavailableError(Text(name_, " is still starting")));
-    node->RemoveMember(std::move(name), std::move(done));
-  }
-
- private:
-  const std::string name_;
-  std::atomic<cluster::Node*> node_ = nullptr;
-};
-
 // The parts of a running node. It is never destroyed.
 class Process {
  public:
@@ -117,7 +101,7 @@ class Process {
       : configuration_(configuration),
         keyring_(keyring),
         loops_(configuration.loops.value()),
-        backend_(configuration.node.name) {}
+        api_(IdentityOf(configuration), api_loop_) {}
 
   // It comes first, so that a port in use leaves no new data directory behind.
   void BindPorts() {
@@ -127,15 +111,20 @@ class Process {
       ports.push_back({amqps->host, amqps->port, &keyring_.amqps()});
     }
     listener_ = OrFail(server::Listener::Bind(loops_.front().context(), ports));
-    const Address& http = configuration_.http_listen.value();
-    http_ = OrFail(management::HttpServer::Listen(http.host, http.port));
+    if (const auto& http = configuration_.http_listen) {
+      http_.push_back(OrFail(management::HttpServer::Listen(http->host, http->port)));
+    }
+    if (const auto& https = configuration_.https_listen) {
+      http_.push_back(
+          OrFail(management::HttpServer::Listen(https->host, https->port, {}, &keyring_.https())));
+    }
     if (configuration_.cluster_listen) {
       network_ = OrFail(raft::GrpcNetwork::Listen(keyring_.network_options()));
     }
     keyring_.StartReloading(network_.get());
-    http_->Start([this](const management::HttpRequest& request, management::Respond respond) {
-      management::HandleRequest(backend_, request, std::move(respond));
-    });
+    api_loop_.Start("api");
+    for (const auto& server : http_)
+      server->Start(std::bind_front(&management::Service::Handle, &api_));
   }
 
   void OpenNode() {
@@ -163,10 +152,12 @@ class Process {
     contexts.reserve(loops_.size());
     for (AsioLoop& loop : loops_) contexts.push_back(&loop.context());
     listener_->Start(*clients_, std::move(contexts));
+    api_.Attach(*node_, loops_.size(), *clients_, configuration_.amqp, authenticator_,
+                [this] { return monitor_->Latest(); });
     node_->Start(network_.get());
     if (network_) network_->Start(*node_);
     for (size_t i = 0; i < loops_.size(); ++i) loops_[i].Start(Text("loop-", i));
-    backend_.Attach(*node_);
+    api_.OnAccepting();
   }
 
   void WatchResourcesUntilStopped() {
@@ -191,9 +182,10 @@ class Process {
   Keyring& keyring_;
   std::optional<ResourceMonitor> monitor_;
   std::vector<AsioLoop> loops_;
-  NodeBackend backend_;
+  AsioLoop api_loop_;
+  management::Service api_;
   std::unique_ptr<server::Listener> listener_;
-  std::unique_ptr<management::HttpServer> http_;
+  std::vector<std::unique_ptr<management::HttpServer>> http_;
   std::unique_ptr<raft::GrpcNetwork> network_;
   std::unique_ptr<storage::Disk> disk_;
   std::unique_ptr<cluster::Node> node_;

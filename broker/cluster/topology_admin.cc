@@ -55,7 +55,8 @@ proto::ShardCommand DeleteCommand(QueueRef queue, TopologyAdmin::DeleteCondition
 }  // namespace
 
 bool TopologyAdmin::IsLockedFor(const Queue* queue, uint64_t connection) const {
-  return queue != nullptr && queue->owner && *queue->owner != OwnerFor(connection);
+  return queue != nullptr && queue->owner && connection != kOperator &&
+         *queue->owner != OwnerFor(connection);
 }
 
 std::variant<const Queue*, amqp::Error> TopologyAdmin::FindQueue(std::string_view vhost,

@@ -61,6 +61,9 @@ class TopologyAdmin {
     bool if_empty = false;
   };
 
+  // A `connection` for which no exclusive queue is locked.
+  static constexpr uint64_t kOperator = UINT64_MAX;
+
   explicit TopologyAdmin(Gateway& gateway) : gateway_(gateway) {}
 
   // For a consume or a get. The error is 404 or 405. The pointer lasts until the loop's current

@@ -27,6 +27,8 @@ struct HttpRequest {
   std::string authorization;
   std::string body;
   bool from_loopback = false;
+  // The client's address, without its port.
+  std::string peer_host;
   // Names are in lower case.
   HttpHeaders headers;
 };

@@ -84,7 +84,7 @@ struct Shared {
   HttpHandler handler;
   // The open ones, by the time of their last request.
   std::list<Session*> sessions;
-  size_t arriving_bytes = 0;
+  size_t held_bytes = 0;
 };
 
 class Session : public std::enable_shared_from_this<Session> {
@@ -107,7 +107,7 @@ class Session : public std::enable_shared_from_this<Session> {
     error_code ignored;
     std::ignore = stream_.socket().close(ignored);
     timer_.cancel();
-    CountArrived(0);
+    Hold(0);
     shared_.sessions.erase(place_);
   }
 
@@ -133,11 +133,14 @@ class Session : public std::enable_shared_from_this<Session> {
     });
   }
 
-  void CountArrived(size_t bytes) {
-    shared_.arriving_bytes += bytes - std::exchange(arrived_bytes_, bytes);
+  void Hold(size_t bytes) { shared_.held_bytes += bytes - std::exchange(held_bytes_, bytes); }
+
+  bool HoldsTooMuch() const {
+    return held_bytes_ > kReadBytes && shared_.held_bytes - held_bytes_ > shared_.limits.held_bytes;
   }
 
   void ReadRequest() {
+    Hold(0);
     output_body_.clear();
     output_body_.shrink_to_fit();
     parser_.emplace();
@@ -160,20 +163,19 @@ class Session : public std::enable_shared_from_this<Session> {
   }
 
   void ReadBody() {
-    CountArrived(parser_->get().body().size());
-    if (arrived_bytes_ > kReadBytes && shared_.arriving_bytes > shared_.limits.arriving_bytes) {
-      return Refuse(Unavailable("too many large requests are arriving at once"));
-    }
+    Hold(parser_->get().body().size());
+    if (HoldsTooMuch()) return Refuse(Unavailable("too many large requests are arriving at once"));
     if (parser_->is_done()) return Dispatch();
     http::async_read_some(stream_, buffer_, *parser_, Then(&Session::ReadBody));
   }
 
   void Dispatch() {
     timer_.cancel();
-    CountArrived(0);
+    Hold(0);
     shared_.sessions.splice(shared_.sessions.end(), shared_.sessions, place_);
     http::request<http::string_body> parsed = parser_->release();
     head_ = parsed.method() == http::verb::head;
+    reads_only_ = head_ || parsed.method() == http::verb::get;
     keep_alive_ = parsed.keep_alive() && parsed.version() > 10;
     error_code error;
     const tcp::endpoint peer = stream_.socket().remote_endpoint(error);
@@ -181,7 +183,8 @@ class Session : public std::enable_shared_from_this<Session> {
                         .target = std::string(parsed.target()),
                         .authorization = std::string(parsed[http::field::authorization]),
                         .body = std::move(parsed.body()),
-                        .from_loopback = !error && IsLoopback(peer.address())};
+                        .from_loopback = !error && IsLoopback(peer.address()),
+                        .peer_host = peer.address().to_string()};
     for (const auto& field : parsed) {
       request.headers.emplace_back(absl::AsciiStrToLower(std::string(field.name_string())),
                                    field.value());
@@ -212,13 +215,19 @@ class Session : public std::enable_shared_from_this<Session> {
   }
 
   void Refuse(HttpResponse response) {
-    CountArrived(0);
+    Hold(0);
     parser_.reset();
     keep_alive_ = false;
     Write(std::move(response));
   }
 
   void Write(HttpResponse response) {
+    Hold(response.body.size());
+    // Any other response may tell of a change, or carry messages that have left their queue.
+    if (reads_only_ && HoldsTooMuch()) {
+      response = Unavailable("too many large responses are waiting to be read");
+      Hold(0);
+    }
     http::response<http::empty_body> header;
     header.result(response.status);
     if (header.result() != http::status::no_content) header.content_length(response.body.size());
@@ -256,8 +265,9 @@ class Session : public std::enable_shared_from_this<Session> {
   std::list<Session*>::iterator place_;
   boost::beast::flat_buffer buffer_{kReadBytes};
   std::optional<http::request_parser<http::string_body>> parser_;
-  size_t arrived_bytes_ = 0;
+  size_t held_bytes_ = 0;
   bool head_ = false;
+  bool reads_only_ = false;
   bool keep_alive_ = false;
   std::string output_header_;
   std::string output_body_;

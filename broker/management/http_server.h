@@ -24,8 +24,8 @@ struct HttpLimits {
   // Room for the largest message in base64, or the definitions of 100,000 queues. Past it comes
   // 413.
   size_t body_bytes = 64 << 20;
-  // Of all the bodies that are still arriving. Past it comes 503.
-  size_t arriving_bytes = 128 << 20;
+  // While other bodies of this size in all are arriving or leaving, a large one gets 503.
+  size_t held_bytes = 128 << 20;
   // For a TLS handshake, for reading a request, idle time before it included, and for writing a
   // response.
   Duration timeout = std::chrono::seconds(30);

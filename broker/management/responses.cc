@@ -1,6 +1,6 @@
 #include "broker/management/responses.h"
 
-#include "base/bytes.h"
+#include "base/log.h"
 
 namespace quorate::management {
 
@@ -37,6 +37,16 @@ HttpResponse NoSuchObject() { return ErrorResponse(404, "Object Not Found", "Not
 
 HttpResponse NotAuthorised(std::string_view reason) {
   return ErrorResponse(401, "not_authorised", reason);
+}
+
+HttpResponse WrongMethod(const std::vector<std::string_view>& allowed) {
+  std::string list;
+  for (const std::string_view method : allowed) {
+    list += Text(list.empty() ? "" : ", ", method, method == "GET" ? ", HEAD" : "");
+  }
+  HttpResponse response = ErrorResponse(405, "method_not_allowed", Text("this path takes ", list));
+  response.headers.emplace_back("Allow", list);
+  return response;
 }
 
 HttpResponse Unavailable(std::string_view reason) {

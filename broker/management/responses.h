@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
@@ -25,6 +26,7 @@ HttpResponse BadRequest(const absl::Status& status);
 HttpResponse NoSuchObject();
 // For a user who is known and lacks a right. It is 401 all the same.
 HttpResponse NotAuthorised(std::string_view reason);
+HttpResponse WrongMethod(const std::vector<std::string_view>& allowed);
 HttpResponse Unavailable(std::string_view reason);
 HttpResponse Refused(const amqp::Error& error);
 

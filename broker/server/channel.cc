@@ -110,6 +110,8 @@ void Channel::CheckRights() {
   if (open()) open_->CheckRights();
 }
 
+bool Channel::ConsumesFrom(QueueRef queue) const { return open() && open_->ConsumesFrom(queue); }
+
 void Channel::Describe(proto::ChannelReport& report) const {
   report.set_number(number_);
   open_->Describe(report);

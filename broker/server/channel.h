@@ -41,6 +41,7 @@ class Channel {
   void Shrink();
 
   bool open() const { return state_ == State::kOpen; }
+  bool ConsumesFrom(QueueRef queue) const;
   // Only while it is open.
   void Describe(proto::ChannelReport& report) const;
 

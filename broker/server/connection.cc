@@ -51,6 +51,11 @@ void Connection::NoticeChangedRights() {
   for (const auto& [number, channel] : channels_) channel->CheckRights();
 }
 
+bool Connection::ConsumesFrom(QueueRef queue) const {
+  return std::ranges::any_of(channels_,
+                             [&](const auto& entry) { return entry.second->ConsumesFrom(queue); });
+}
+
 void Connection::Describe(proto::ConnectionReport& report, bool with_channels) {
   server::Describe(client(), report);
   const cluster::Gateway& gateway = services().gateway;

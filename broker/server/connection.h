@@ -47,6 +47,7 @@ class Connection final : public ChannelHost,
   bool finished() const { return state_ == State::kFinished; }
 
   bool open() const { return state_ == State::kOpen; }
+  bool ConsumesFrom(QueueRef queue) const;
   void Describe(proto::ConnectionReport& report, bool with_channels);
 
   // The node is stopping: closes with 320, and waits only briefly for the client.

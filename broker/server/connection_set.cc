@@ -37,7 +37,7 @@ void ConnectionSet::Accept(std::unique_ptr<Socket> socket, Link link) {
   StartTicking();
 }
 
-const Tallies& ConnectionSet::tallies() {
+Tallies& ConnectionSet::tallies() {
   services_.tallies.RetireDeleted(services_.gateway.topology());
   return services_.tallies;
 }
@@ -45,8 +45,10 @@ const Tallies& ConnectionSet::tallies() {
 void ConnectionSet::DescribeConnections(const proto::ClientsQuery& query,
                                         proto::ClientsReport& report) {
   if (query.detail() == proto::ClientsQuery::TOTALS) return;
+  const QueueRef queue{GroupId(query.queue_shard()), QueueId(query.queue_id())};
   for (const auto& [number, connection] : connections_) {
     if (!Selects(query.filter(), *connection)) continue;
+    if (queue.id && !connection->ConsumesFrom(queue)) continue;
     connection->Describe(*report.add_connections(),
                          query.detail() == proto::ClientsQuery::CHANNELS);
   }

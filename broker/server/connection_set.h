@@ -29,7 +29,7 @@ class ConnectionSet final : public cluster::GatewayObserver, private Connection:
 
   // Thread-safe.
   Loop& loop() { return services_.gateway.loop(); }
-  const Tallies& tallies();
+  Tallies& tallies();
   void DescribeConnections(const proto::ClientsQuery& query, proto::ClientsReport& report);
   // Returns how many it has begun to close.
   size_t Close(const proto::ConnectionFilter& filter, std::string_view reason);

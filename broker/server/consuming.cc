@@ -1,5 +1,6 @@
 #include "broker/server/consuming.h"
 
+#include <algorithm>
 #include <utility>
 #include <variant>
 
@@ -152,6 +153,11 @@ void Consuming::CheckRights() {
       return context_.FailUnprompted(*std::move(refusal));
     }
   }
+}
+
+bool Consuming::ConsumesFrom(QueueRef queue) const {
+  return std::ranges::any_of(
+      ledger_.running, [&](const auto& entry) { return entry.second->terms().queue == queue; });
 }
 
 void Consuming::Describe(proto::ChannelReport& report) const {

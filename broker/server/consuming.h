@@ -40,6 +40,7 @@ class Consuming {
   void CheckDeadlines(Instant now);
   // Fails the channel if it consumes from a queue that its user may no longer read.
   void CheckRights();
+  bool ConsumesFrom(QueueRef queue) const;
   void Describe(proto::ChannelReport& report) const;
   // Does what events have left to do: loans, timeouts, and destroying finished subscriptions.
   void Advance();

@@ -34,6 +34,7 @@ class OpenChannel {
   void Advance();
   void CheckDeadlines(Instant now) { consuming_.CheckDeadlines(now); }
   void CheckRights() { consuming_.CheckRights(); }
+  bool ConsumesFrom(QueueRef queue) const { return consuming_.ConsumesFrom(queue); }
   void Describe(proto::ChannelReport& report) const;
   // Frees the memory that it is not using.
   void Shrink() { publishing_.Shrink(); }

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/log.h"
-#include "broker/amqp/properties.h"
+#include "broker/server/delivery_count.h"
 
 namespace quorate::server {
 namespace {
@@ -18,14 +18,6 @@ using proto::ShardReply;
 using DeadlineStep = std::chrono::duration<int64_t, std::deci>;
 // As good as for ever, and safe to add to the time.
 constexpr Duration kLongestTimeout = std::chrono::years(1000);
-
-std::string WithDeliveryCount(std::string_view encoded, uint32_t count) {
-  absl::StatusOr<amqp::Properties> properties = amqp::Properties::Parse(encoded);
-  if (!properties.ok()) return std::string(encoded);
-  amqp::Table headers(properties->headers.value_or(amqp::TableView()));
-  properties->headers = headers.Set("x-delivery-count", amqp::FieldValue::Integer(count)).view();
-  return properties->Encode();
-}
 
 }  // namespace
 
@@ -43,8 +35,7 @@ void Subscription::ReadQueueSettings() {
   settings_read_at_tick_ = context_.host().services().ticks;
   const catalog::Queue* queue = context_.gateway().topology().FindQueue(terms_.queue);
   if (queue == nullptr) return;
-  // Consumers of a classic queue do not expect the header, unless the queue acts on the count.
-  shows_delivery_count_ = queue->quorum || queue->delivery_limit || queue->delays_retries;
+  shows_delivery_count_ = ShowsDeliveryCount(*queue);
   timeout_ = terms_.own_timeout ? terms_.own_timeout : queue->consumer_timeout;
   // As in RabbitMQ, only queues declared as `quorum` have a timeout that nobody asked for.
   const Duration usual = context_.options().consumer_timeout;

@@ -1,3 +1,5 @@
+#include "broker/management/http_server.h"
+
 #include <arpa/inet.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -5,9 +7,7 @@
 
 #include <array>
 
-#include "broker/management/api.h"
 #include "broker/management/http_client.h"
-#include "broker/management/http_server.h"
 
 namespace quorate::management {
 namespace {
@@ -16,68 +16,6 @@ using ::testing::EndsWith;
 using ::testing::HasSubstr;
 using ::testing::StartsWith;
 
-class FakeBackend final : public Backend {
- public:
-  bool IsReady() const override { return ready; }
-  void Describe(absl::AnyInvocable<void(const ClusterReport&)> done) override { done(report); }
-  void RemoveMember(std::string name, absl::AnyInvocable<void(absl::Status)> done) override {
-    done(name == "n2" ? absl::OkStatus() : absl::FailedPreconditionError("needs " + name));
-  }
-
-  bool ready = false;
-  ClusterReport report;
-};
-
-class ApiTest : public ::testing::Test {
- protected:
-  HttpResponse Ask(const HttpRequest& request) {
-    HttpResponse answer{.status = 0};
-    HandleRequest(backend_, request, [&](HttpResponse response) { answer = std::move(response); });
-    return answer;
-  }
-
-  HttpResponse AskAsGuest(const std::string& method, const std::string& target) {
-    return Ask({method, target, BasicAuthorization("guest", "guest"), "", /*from_loopback=*/true});
-  }
-
-  FakeBackend backend_;
-};
-
-TEST_F(ApiTest, ProbesNeedNoCredentials) {
-  EXPECT_EQ(Ask({"GET", "/livez"}).status, 200);
-  EXPECT_EQ(Ask({"GET", "/readyz"}).status, 503);
-  backend_.ready = true;
-  EXPECT_EQ(Ask({"GET", "/readyz?verbose"}).status, 200);
-}
-
-TEST_F(ApiTest, EverythingElseNeedsGuestFromLoopback) {
-  for (const std::string& wrong :
-       {std::string(), std::string("Basic !"), BasicAuthorization("guest", "other")}) {
-    EXPECT_EQ(Ask({"GET", "/api/cluster", wrong, "", /*from_loopback=*/true}).status, 401);
-  }
-  const HttpResponse remote = Ask({"GET", "/api/cluster", BasicAuthorization("guest", "guest")});
-  EXPECT_EQ(remote.status, 401);
-  EXPECT_THAT(ReasonOf(remote.body), HasSubstr("loopback"));
-}
-
-TEST_F(ApiTest, ReportSurvivesTheTripAsJson) {
-  backend_.report = {"n1",
-                     {1, {{"n2", "host:1", "zone"}}, {{GroupId(2), "n2", Term(3), Index(4)}}}};
-  const std::string json = AskAsGuest("GET", "/api/cluster").body;
-  EXPECT_THAT(json, HasSubstr(R"("commit":4)"));
-  EXPECT_EQ(ToJson(ParseClusterReport(json).value()), json);
-  EXPECT_FALSE(ParseClusterReport("<html>").ok());
-}
-
-TEST_F(ApiTest, RemovalIsAcceptedOrExplained) {
-  EXPECT_EQ(AskAsGuest("DELETE", "/api/cluster/members/n2").status, 202);
-  const HttpResponse refused = AskAsGuest("DELETE", "/api/cluster/members/n1");
-  EXPECT_EQ(refused.status, 409);
-  EXPECT_EQ(ReasonOf(refused.body), "needs n1");
-  EXPECT_EQ(AskAsGuest("GET", "/api/cluster/members/n2").status, 405);
-  EXPECT_EQ(AskAsGuest("GET", "/api/other").status, 404);
-}
-
 class RawClient {
  public:
   explicit RawClient(uint16_t port) {
@@ -85,6 +23,12 @@ class RawClient {
     EXPECT_EQ(connect(socket_, reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
   }
   ~RawClient() { close(socket_); }
+
+  void AskAndReadOneByte(std::string_view bytes) const {
+    EXPECT_EQ(write(socket_, bytes.data(), bytes.size()), bytes.size());
+    char first = 0;
+    EXPECT_EQ(read(socket_, &first, 1), 1);
+  }
 
   // Returns all that the server says before it closes the connection.
   std::string Converse(std::string_view bytes) const {
@@ -136,6 +80,30 @@ TEST(HttpServerTest, RefusesMalformedAndOversizedRequests) {
   EXPECT_THAT(RawClient(server->port()).Converse("AMQP\x01\r\n\r\n"), StartsWith("HTTP/1.1 400"));
   EXPECT_THAT(RawClient(server->port()).Converse("PUT / HTTP/1.1\r\nContent-Length: 11\r\n\r\n"),
               StartsWith("HTTP/1.1 413"));
+}
+
+TEST(HttpServerTest, InvitesABodyThatTheClientHoldsBack) {
+  const auto server = StartEcho();
+  const std::string heard = RawClient(server->port())
+                                .Converse(
+                                    "PUT / HTTP/1.1\r\nExpect: 100-continue\r\nTransfer-Encoding: "
+                                    "chunked\r\nConnection: close\r\n\r\n"
+                                    "2\r\nab\r\n0\r\n\r\n");
+  EXPECT_THAT(heard, StartsWith("HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200"));
+  EXPECT_THAT(heard, EndsWith("PUT/ab"));
+}
+
+TEST(HttpServerTest, HoldsNoSecondLargeResponseForClientsThatDoNotRead) {
+  const auto server = HttpServer::Listen("127.0.0.1", 0, {.held_bytes = 1 << 20}).value();
+  server->Start([](const HttpRequest& request, Respond respond) {
+    respond({200, std::string(request.target == "/large" ? 32 << 20 : 1, 'x')});
+  });
+  const RawClient slow(server->port());
+  slow.AskAndReadOneByte("GET /large HTTP/1.1\r\n\r\n");
+  EXPECT_THAT(RawClient(server->port()).Converse("GET /large HTTP/1.0\r\n\r\n").substr(0, 12),
+              EndsWith("503"));
+  EXPECT_THAT(RawClient(server->port()).Converse("GET /small HTTP/1.0\r\n\r\n"),
+              StartsWith("HTTP/1.1 200"));
 }
 
 TEST(HttpServerTest, DropsAClientThatNeverFinishesItsRequest) {

@@ -1,0 +1,174 @@
+#include <xxhash.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "absl/strings/str_replace.h"
+#include "base/log.h"
+#include "broker/management/entity_json.h"
+#include "broker/management/routes.h"
+
+namespace quorate::management {
+namespace {
+
+using catalog::Binding;
+
+// Tells the bindings between two ends apart. Without arguments it is the same as RabbitMQ's.
+std::string PropertiesKey(std::string_view routing_key, std::string_view canonical_arguments) {
+  const std::string key = absl::StrReplaceAll(PercentEncode(routing_key), {{"~", "%7E"}});
+  if (canonical_arguments.empty()) return key.empty() ? "~" : key;
+  const uint64_t hash = XXH3_64bits(canonical_arguments.data(), canonical_arguments.size());
+  return Text(key, "~", absl::Hex(hash, absl::kZeroPad16));
+}
+
+proto::BindingDefinition Copy(const Binding& binding) {
+  proto::BindingDefinition copy;
+  copy.set_vhost(std::string(binding.vhost));
+  copy.set_source(std::string(binding.source));
+  copy.set_destination(std::string(binding.destination));
+  copy.set_to_exchange(binding.to_exchange);
+  copy.set_routing_key(std::string(binding.routing_key));
+  copy.set_arguments(std::string(binding.arguments));
+  return copy;
+}
+
+Row RowOf(const Binding& binding) {
+  return {std::string(binding.destination), [copy = Copy(binding)](JsonWriter& out) {
+            out.Member("vhost", copy.vhost());
+            WriteBinding(out, {copy.vhost(), copy.source(), copy.destination(), copy.to_exchange(),
+                               copy.routing_key(), copy.arguments()});
+            out.Member("properties_key", PropertiesKey(copy.routing_key(), copy.arguments()));
+          }};
+}
+
+// The one from the default exchange, which the catalog does not keep.
+Binding ImplicitBinding(const catalog::Queue& queue) {
+  return {.vhost = queue.vhost, .destination = queue.name, .routing_key = queue.name};
+}
+
+// Each of these gives nothing if the path names what does not exist.
+using Found = std::optional<std::vector<Binding>>;
+
+Found FindInScope(const Call& call) {
+  std::vector<Binding> found;
+  for (const catalog::Vhost* vhost : call.Scope()) {
+    for (const auto* queue : call.topology().Queues(vhost->name))
+      found.push_back(ImplicitBinding(*queue));
+    std::ranges::copy(call.topology().Bindings(vhost->name), std::back_inserter(found));
+  }
+  return found;
+}
+
+Found FindFromSource(const Call& call) {
+  const auto* source = call.topology().FindExchange(call.vhost(), ExchangeName(call["source"]));
+  if (source == nullptr) return std::nullopt;
+  std::vector<Binding> found = call.topology().BindingsFrom(*source);
+  if (!source->name.empty()) return found;
+  for (const auto* queue : call.topology().Queues(call.vhost()))
+    found.push_back(ImplicitBinding(*queue));
+  return found;
+}
+
+// To the {queue} or the {exchange}, and from the {source} if the path has one.
+Found FindToDestination(const Call& call) {
+  const catalog::Topology& topology = call.topology();
+  std::vector<Binding> found;
+  if (const std::string* name = call.Find("queue")) {
+    const catalog::Queue* queue = topology.FindQueue(call.vhost(), *name);
+    if (queue == nullptr) return std::nullopt;
+    found = topology.BindingsTo(*queue);
+    found.insert(found.begin(), ImplicitBinding(*queue));
+  } else {
+    const auto* exchange = topology.FindExchange(call.vhost(), ExchangeName(call["exchange"]));
+    if (exchange == nullptr) return std::nullopt;
+    found = topology.BindingsTo(*exchange);
+  }
+  if (const std::string* segment = call.Find("source")) {
+    const std::string source = ExchangeName(*segment);
+    if (topology.FindExchange(call.vhost(), source) == nullptr) return std::nullopt;
+    std::erase_if(found, [&](const Binding& binding) { return binding.source != source; });
+  }
+  return found;
+}
+
+std::optional<Binding> FindByKey(const Call& call) {
+  for (const Binding& binding : FindToDestination(call).value_or(std::vector<Binding>())) {
+    if (PropertiesKey(binding.routing_key, binding.arguments) == call["key"]) return binding;
+  }
+  return std::nullopt;
+}
+
+template <Found (*kFind)(const Call&)>
+Outcome ListBindings(Call& call) {
+  const Found found = kFind(call);
+  if (!found) return NoSuchObject();
+  std::vector<Row> rows;
+  rows.reserve(found->size());
+  for (const Binding& binding : *found) rows.push_back(RowOf(binding));
+  return call.List(std::move(rows));
+}
+
+Outcome ShowBinding(Call& call) {
+  const std::optional<Binding> binding = FindByKey(call);
+  if (!binding) return NoSuchObject();
+  return call.Show(RowOf(*binding).write_members);
+}
+
+Outcome Bind(Call& call) {
+  proto::BindingDefinition binding = ReadBinding(call.body());
+  if (!call.body().status().ok()) return BadRequest(call.body().status());
+  const std::string* queue = call.Find("queue");
+  binding.set_vhost(call.vhost());
+  binding.set_source(ExchangeName(call["source"]));
+  binding.set_destination(queue != nullptr ? *queue : ExchangeName(call["exchange"]));
+  binding.set_to_exchange(queue == nullptr);
+  if (const auto refusal = call.Rights().CheckBinding(binding)) return Refused(*refusal);
+
+  const std::string key =
+      PropertiesKey(binding.routing_key(), amqp::TableView(binding.arguments()).Canonical());
+  HttpResponse created = Done(/*created=*/true);
+  created.headers.emplace_back("Location",
+                               Text(PercentEncode(binding.destination()), "/", PercentEncode(key)));
+  call.broker().admin.Bind(std::move(binding), /*connection=*/0,
+                           [held = call.shared_from_this(),
+                            created = std::move(created)](const cluster::AdminResult& result) {
+                             held->Answer(result.error ? Refused(*result.error) : created);
+                           });
+  return kLater;
+}
+
+Outcome Unbind(Call& call) {
+  const std::optional<Binding> found = FindByKey(call);
+  if (!found) return NoSuchObject();
+  proto::BindingDefinition binding = Copy(*found);
+  if (const auto refusal = call.Rights().CheckBinding(binding)) return Refused(*refusal);
+  call.broker().admin.Unbind(std::move(binding), /*connection=*/0,
+                             call.AnswerWhenDone(Call::Change::kOther));
+  return kLater;
+}
+
+constexpr Role kAny = Role::kManagement;
+
+constexpr auto kRoutes = std::to_array<Route>({
+    {"GET", "bindings", kAny, ListBindings<FindInScope>},
+    {"GET", "bindings/{vhost}", kAny, ListBindings<FindInScope>},
+    {"GET", "exchanges/{vhost}/{source}/bindings/source", kAny, ListBindings<FindFromSource>},
+    {"GET", "exchanges/{vhost}/{exchange}/bindings/destination", kAny,
+     ListBindings<FindToDestination>},
+    {"GET", "queues/{vhost}/{queue}/bindings", kAny, ListBindings<FindToDestination>},
+    {"GET", "bindings/{vhost}/e/{source}/q/{queue}", kAny, ListBindings<FindToDestination>},
+    {"POST", "bindings/{vhost}/e/{source}/q/{queue}", kAny, Bind},
+    {"GET", "bindings/{vhost}/e/{source}/q/{queue}/{key}", kAny, ShowBinding},
+    {"DELETE", "bindings/{vhost}/e/{source}/q/{queue}/{key}", kAny, Unbind},
+    {"GET", "bindings/{vhost}/e/{source}/e/{exchange}", kAny, ListBindings<FindToDestination>},
+    {"POST", "bindings/{vhost}/e/{source}/e/{exchange}", kAny, Bind},
+    {"GET", "bindings/{vhost}/e/{source}/e/{exchange}/{key}", kAny, ShowBinding},
+    {"DELETE", "bindings/{vhost}/e/{source}/e/{exchange}/{key}", kAny, Unbind},
+});
+
+}  // namespace
+
+std::span<const Route> BindingRoutes() { return kRoutes; }
+
+}  // namespace quorate::management

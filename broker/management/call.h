@@ -1,0 +1,148 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/functional/function_ref.h"
+#include "broker/catalog/topology.h"
+#include "broker/cluster/topology_admin.h"
+#include "broker/management/caller.h"
+#include "broker/management/cluster_view.h"
+#include "broker/management/http.h"
+#include "broker/management/identity.h"
+#include "broker/management/json_input.h"
+#include "broker/management/listing.h"
+#include "broker/management/responses.h"
+#include "broker/management/target.h"
+#include "broker/server/access.h"
+#include "broker/server/options.h"
+
+namespace quorate::auth {
+class Authenticator;
+}  // namespace quorate::auth
+
+namespace quorate::server {
+class ConnectionSet;
+}  // namespace quorate::server
+
+namespace quorate::management {
+
+// What routes work with. They run on the gateway's loop, which also carries messages, and so leave
+// long work to `background`.
+struct Broker {
+  // Thread-safe.
+  bool ready() const { return accepting && node.ready(); }
+  // Whether the topology is current, and has what the node was to put there at its start.
+  bool serving() const { return accepting && gateway.serving(); }
+
+  const Identity& identity;
+  const server::Options& amqp;
+  const std::atomic<bool>& accepting;
+  cluster::Node& node;
+  cluster::Gateway& gateway;
+  server::ConnectionSet& connections;
+  auth::Authenticator& authenticator;
+  Loop& background;
+  cluster::TopologyAdmin admin{gateway};
+};
+
+// The response to a request, or kLater if something else now holds the call and will answer it.
+using Outcome = std::optional<HttpResponse>;
+inline constexpr std::nullopt_t kLater = std::nullopt;
+
+// One object of a list. It owns what it shows.
+struct Row {
+  // What the filter sees.
+  std::string name;
+  absl::AnyInvocable<void(JsonWriter&) const> write_members;
+};
+
+// A request on its way to its answer. It is used by one thread at a time, except for Answer().
+class Call : public std::enable_shared_from_this<Call> {
+ public:
+  // The names of a route's variable segments, with their values.
+  using Path = std::vector<std::pair<std::string_view, std::string>>;
+  // How the result of a change becomes a status.
+  enum class Change { kPut, kDelete, kOther };
+
+  Call(Broker& broker, HttpRequest request, Target target, Respond respond);
+  // Answers 503 if nothing has: the gateway drops its callbacks when its stream ends.
+  ~Call();
+
+  // --- Set in turn, before the route runs.
+
+  void set_path(Path path) { path_ = std::move(path); }
+  void set_caller(Caller caller) { caller_ = std::move(caller); }
+  // The faults are left in body().
+  void ParseBody();
+  absl::Status ParseListing();
+  // The node's copy of the catalog may be behind, so that nothing can be said not to exist.
+  void MarkStale() { stale_ = true; }
+
+  // --- The request.
+
+  Broker& broker() const { return broker_; }
+  const catalog::Topology& topology() const { return broker_.gateway.topology(); }
+  const HttpRequest& request() const { return request_; }
+  const Target& target() const { return target_; }
+  const Listing& listing() const { return listing_; }
+  const Caller& caller() const { return caller_; }
+  JsonObject& body() { return body_; }
+  const absl::Status& syntax() const { return syntax_; }
+
+  const Path& path() const { return path_; }
+  // Null if the route has no such segment.
+  const std::string* Find(std::string_view segment) const;
+  const std::string& operator[](std::string_view segment) const;
+  const std::string& vhost() const { return (*this)["vhost"]; }
+  // The virtual host in the path, or else all that the caller may see.
+  std::vector<const catalog::Vhost*> Scope() const;
+  // The caller's permissions in the virtual host in the path.
+  server::Access Rights() const { return {broker_.gateway, caller_.name(), vhost()}; }
+
+  // --- Answers.
+
+  // Only the first counts.
+  void Answer(HttpResponse response);
+  // Answers 503 unless something else has answered by then.
+  void GiveUpAfter(Duration limit);
+  // Calls that off, or returns false if it is too late.
+  bool CancelGivingUp();
+
+  Outcome Show(absl::FunctionRef<void(JsonWriter&)> write_members) const {
+    return listing_.RenderOne(write_members);
+  }
+  Outcome List(std::vector<Row> rows);
+  HttpResponse Render(const std::vector<Row>& rows) const;
+  // `render` runs in the background, where it must not touch the topology.
+  Outcome Survey(const proto::SurveyQuestion& question,
+                 absl::AnyInvocable<HttpResponse(const ClusterView&)> render);
+  // Refuses it if body() has a fault.
+  Outcome Apply(proto::TopologyCommand command, Change change);
+  cluster::TopologyAdmin::Callback AnswerWhenDone(Change change);
+
+ private:
+  Broker& broker_;
+  const HttpRequest request_;
+  const Target target_;
+  Respond respond_;
+  std::atomic<bool> answered_ = false;
+  bool stale_ = false;
+  bool may_give_up_ = true;
+
+  Path path_;
+  Caller caller_;
+  Listing listing_;
+  absl::Status syntax_;
+  amqp::Table members_;
+  JsonObject body_{amqp::TableView()};
+};
+
+}  // namespace quorate::management

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <string_view>
+
+#include "broker/management/json_writer.h"
+#include "proto/survey.pb.h"
+
+// Counts and rates: sums of them, and their names in RabbitMQ's API.
+
+namespace quorate::management {
+
+using proto::Figures;
+
+uint64_t CountOf(const Figures& figures, Figures::Kind kind);
+double RateOf(const Figures& figures, Figures::Kind kind);
+void Add(Figures& sum, Figures::Kind kind, uint64_t count, double rate = 0);
+void Add(Figures& sum, const Figures& more);
+
+Figures FiguresOf(const proto::MessageCounts& messages);
+Figures FiguresOf(const proto::VhostTotals& totals);
+
+enum class Rates { kKnown, kUnknown };
+
+// Writes the sum of `kinds` as the member `name`, and its rate as `<name>_details`.
+void WriteWithRate(JsonWriter& out, std::string_view name, const Figures& figures,
+                   std::initializer_list<Figures::Kind> kinds, Rates rates = Rates::kKnown);
+// `messages`, `messages_ready` and so on.
+void WriteDepth(JsonWriter& out, const Figures& figures);
+// The member `message_stats`.
+void WriteQueueTraffic(JsonWriter& out, const Figures& figures);
+void WriteClientTraffic(JsonWriter& out, const Figures& figures, Rates rates = Rates::kKnown);
+
+}  // namespace quorate::management

@@ -1,0 +1,125 @@
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "base/log.h"
+#include "broker/catalog/roster.h"
+#include "broker/management/routes.h"
+
+namespace quorate::management {
+namespace {
+
+using cluster::ClusterStatus;
+using cluster::MemberStatus;
+
+// `fault` is empty if the check passes.
+HttpResponse Verdict(std::string_view fault) {
+  return ObjectResponse(
+      [&](JsonWriter& out) {
+        out.Member("status", fault.empty() ? "ok" : "failed");
+        if (!fault.empty()) out.Member("reason", fault);
+      },
+      fault.empty() ? 200 : 503);
+}
+
+// Judges the cluster by `FindFault`, which is given this node's name.
+template <std::string (*FindFault)(const ClusterStatus&, const std::string&)>
+Outcome CheckCluster(Call& call) {
+  call.broker().node.Describe([held = call.shared_from_this()](const ClusterStatus& status) {
+    held->Answer(Verdict(FindFault(status, held->broker().identity.name)));
+  });
+  return kLater;
+}
+
+template <bool kOnlyHere>
+std::string FindAlarms(const ClusterStatus& status, const std::string& self) {
+  std::vector<std::string> alarms;
+  for (const MemberStatus& member : status.members) {
+    if (member.alarm.empty() || (kOnlyHere && member.name != self)) continue;
+    alarms.push_back(Text(member.name, " is ", member.alarm));
+  }
+  return absl::StrJoin(alarms, "; ");
+}
+
+std::string FindGroupsAtRisk(const ClusterStatus& status, const std::string& self) {
+  const auto is_other_and_ready = [&](const cluster::ReplicaStatus& replica) {
+    return replica.voter && replica.member != self &&
+           std::ranges::any_of(status.members, [&](const MemberStatus& member) {
+             return member.name == replica.member && member.reachable && member.ready;
+           });
+  };
+  // As in RabbitMQ, a node that stands alone passes: waiting would not make it safer to stop.
+  if (status.members.size() == 1) return "";
+  std::vector<std::string> at_risk;
+  for (const cluster::GroupStatus& group : status.groups) {
+    const auto& replicas = group.replicas;
+    const auto here = std::ranges::find(replicas, self, &cluster::ReplicaStatus::member);
+    if (here == replicas.end() || !here->voter) continue;
+    const auto voters = std::ranges::count(replicas, true, &cluster::ReplicaStatus::voter);
+    if (std::ranges::count_if(replicas, is_other_and_ready) <= voters / 2) {
+      at_risk.push_back(catalog::NameOf(group.id));
+    }
+  }
+  if (at_risk.empty()) return "";
+  return Text("without ", self, " there would be no majority for ", absl::StrJoin(at_risk, ", "));
+}
+
+Outcome CheckServing(Call& call) {
+  return Verdict(call.broker().serving() ? "" : "this node is out of touch with the cluster");
+}
+
+Outcome CheckReady(Call& call) {
+  return Verdict(call.broker().ready() ? "" : "this node is not ready");
+}
+
+Outcome CheckPort(Call& call) {
+  const bool listens = std::ranges::any_of(
+      call.broker().identity.listeners,
+      [&](const ListenerInfo& listener) { return Text(listener.port) == call["port"]; });
+  return Verdict(listens ? "" : Text("No active listener on port ", call["port"]));
+}
+
+std::string_view CanonicalProtocol(std::string_view name) {
+  if (name == "amqp091" || name == "amqp0-9-1" || name == "amqp0.9.1") return "amqp";
+  if (name == "amqps") return "amqp/ssl";
+  if (name == "management") return "http";
+  if (name == "prometheus") return "http/prometheus";
+  return name;
+}
+
+Outcome CheckProtocols(Call& call) {
+  const std::string protocols = absl::AsciiStrToLower(call["protocols"]);
+  for (const absl::string_view protocol : absl::StrSplit(protocols, ',')) {
+    if (std::ranges::count(call.broker().identity.listeners, CanonicalProtocol(FromAbsl(protocol)),
+                           &ListenerInfo::protocol) == 0) {
+      return Verdict(Text("No active listener for ", protocol));
+    }
+  }
+  return Verdict("");
+}
+
+constexpr Route Check(std::string_view path, Outcome (*handler)(Call&)) {
+  return AboutNode({"GET", path, Role::kManagement, handler});
+}
+
+constexpr auto kRoutes = std::to_array<Route>({
+    Check("health/checks/alarms", CheckCluster<FindAlarms<false>>),
+    Check("health/checks/local-alarms", CheckCluster<FindAlarms<true>>),
+    Check("health/checks/node-is-quorum-critical", CheckCluster<FindGroupsAtRisk>),
+    Check("health/checks/virtual-hosts", CheckServing),
+    Check("health/checks/metadata-store/initialized", CheckServing),
+    Check("health/checks/is-in-service", CheckReady),
+    Check("health/checks/ready-to-serve-clients", CheckReady),
+    Check("health/checks/port-listener/{port}", CheckPort),
+    Check("health/checks/protocol-listener/{protocols}", CheckProtocols),
+    Check("healthchecks/node", CheckServing),
+    {"GET", "aliveness-test/{vhost}", Role::kManagement, CheckServing},
+});
+
+}  // namespace
+
+std::span<const Route> HealthRoutes() { return kRoutes; }
+
+}  // namespace quorate::management

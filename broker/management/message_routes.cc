@@ -1,0 +1,123 @@
+#include <array>
+#include <memory>
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "base/log.h"
+#include "broker/management/fetcher.h"
+#include "broker/management/message_json.h"
+#include "broker/management/routes.h"
+#include "broker/server/connection_set.h"
+#include "broker/server/message_router.h"
+#include "broker/server/reply_names.h"
+
+namespace quorate::management {
+namespace {
+
+// Answers once every shard has applied the message.
+class Publication final : public cluster::Publisher {
+ public:
+  explicit Publication(std::shared_ptr<Call> call) : call_(std::move(call)) {}
+
+  void Expect(uint32_t shards) { shards_ = shards; }
+
+  void OnApplied(uint64_t /*first_tag*/, uint32_t /*count*/, size_t /*bytes*/,
+                 bool refused) override {
+    refused_ = refused_ || refused;
+    if (--shards_ > 0) return;
+    std::exchange(call_, nullptr)
+        ->Answer(refused_ ? BadRequest("Unable to publish message. Check queue limits.")
+                          : Routed(true));
+  }
+
+  static HttpResponse Routed(bool routed) {
+    return ObjectResponse([&](JsonWriter& out) { out.Member("routed", routed); });
+  }
+
+ private:
+  std::shared_ptr<Call> call_;
+  uint32_t shards_ = 0;
+  bool refused_ = false;
+};
+
+std::string ReadPayload(JsonObject& body, size_t max_size) {
+  const std::string_view text = body.String("payload").value_or("");
+  std::string payload;
+  if (body.Choice("payload_encoding", {"string", "base64"}) != 1) {
+    payload = text;
+  } else if (!absl::Base64Unescape(ToAbsl(text), &payload)) {
+    body.Refuse("payload", "is not valid base64");
+  }
+  if (payload.size() > max_size)
+    body.Refuse("payload", Text("is larger than ", max_size, " bytes"));
+  return payload;
+}
+
+Outcome Publish(Call& call) {
+  Broker& broker = call.broker();
+  JsonObject& body = call.body();
+  body.Require({"routing_key", "payload", "payload_encoding"});
+  const std::string exchange = ExchangeName(call["name"]);
+  const std::string payload = ReadPayload(body, broker.amqp.max_message_size);
+  const std::string properties = ReadProperties(body, broker.amqp.frame_max);
+  server::Message message{
+      .record = {exchange, body.Name("routing_key").value_or(""), properties, payload}};
+  if (!body.status().ok()) return BadRequest(body.status());
+
+  server::Access rights = call.Rights();
+  server::MessageRouter router;
+  if (const auto error = router.Route(rights, /*reply_to=*/"", message)) return Refused(*error);
+  if (const std::string_view alarm = broker.gateway.alarm(); !alarm.empty()) {
+    return Unavailable(Text("publishers are blocked: ", alarm));
+  }
+  server::MessageTally& tally = broker.connections.tallies().ForVhost(call.vhost())->messages;
+  ++tally.received;
+  tally.routed += message.queues.size();
+  broker.connections.tallies().CountBody(payload.size());
+  const auto caller =
+      exchange.empty() ? server::ReplyAddressIn(message.record.routing_key) : std::nullopt;
+  const bool replied = caller && broker.gateway.SendReply(*caller, message.record);
+  if (message.queues.empty()) {
+    if (!replied) ++tally.unroutable_returned;
+    return Publication::Routed(replied);
+  }
+  const auto publication = std::make_shared<Publication>(call.shared_from_this());
+  publication->Expect(
+      broker.gateway.Publish(message.queues, message.record, publication, 1).shards);
+  return kLater;
+}
+
+Outcome Get(Call& call) {
+  using Settle = proto::ShardCommand::Settle;
+  constexpr std::array kOutcomes = {Settle::PEEKED, Settle::PEEKED, Settle::ACKNOWLEDGED,
+                                    Settle::REJECTED};
+  JsonObject& body = call.body();
+  body.Require({"count", "ackmode", "encoding"});
+  const std::optional<int> mode = body.Choice(
+      "ackmode",
+      {"ack_requeue_true", "reject_requeue_true", "ack_requeue_false", "reject_requeue_false"});
+  const FetchTerms terms{
+      .count = static_cast<size_t>(body.Integer("count", 0).value_or(0)),
+      .outcome = kOutcomes[mode.value_or(0)],
+      .truncate = static_cast<size_t>(body.Integer("truncate", 0).value_or(INT64_MAX)),
+      .always_base64 = body.Choice("encoding", {"auto", "base64"}) == 1};
+  if (!body.status().ok()) return BadRequest(body.status());
+
+  const auto resource = catalog::Resource::OfQueue(call.vhost(), call["name"]);
+  const auto found = call.broker().admin.FindQueue(call.vhost(), call["name"], /*connection=*/0);
+  if (const auto* error = std::get_if<amqp::Error>(&found)) return Refused(*error);
+  if (const auto refusal = call.Rights().CheckRead(resource)) return Refused(*refusal);
+  FetchMessages(call.shared_from_this(), *std::get<const catalog::Queue*>(found), terms);
+  return kLater;
+}
+
+constexpr auto kRoutes = std::to_array<Route>({
+    {"POST", "exchanges/{vhost}/{name}/publish", Role::kManagement, Publish},
+    {"POST", "queues/{vhost}/{name}/get", Role::kManagement, Get},
+});
+
+}  // namespace
+
+std::span<const Route> MessageRoutes() { return kRoutes; }
+
+}  // namespace quorate::management

@@ -1,0 +1,131 @@
+#include <array>
+#include <utility>
+
+#include "base/log.h"
+#include "broker/management/entity_json.h"
+#include "broker/management/routes.h"
+
+namespace quorate::management {
+namespace {
+
+using catalog::Policy;
+using catalog::PolicyKind;
+using proto::TopologyCommand;
+
+Row RowOf(const Policy& policy) {
+  return {policy.name, [vhost = std::string(policy.vhost), policy](JsonWriter& out) {
+            out.Member("vhost", vhost);
+            out.Member("name", policy.name);
+            WritePolicy(out, policy);
+          }};
+}
+
+template <PolicyKind kKind>
+Outcome ListPolicies(Call& call) {
+  std::vector<Row> rows;
+  for (const catalog::Vhost* vhost : call.Scope()) {
+    for (const Policy* policy : call.topology().Policies(kKind, vhost->name))
+      rows.push_back(RowOf(*policy));
+  }
+  return call.List(std::move(rows));
+}
+
+template <PolicyKind kKind>
+Outcome ShowPolicy(Call& call) {
+  const Policy* policy = call.topology().FindPolicy(kKind, call.vhost(), call["name"]);
+  if (policy == nullptr) return NoSuchObject();
+  return call.Show(RowOf(*policy).write_members);
+}
+
+void Address(const Call& call, PolicyKind kind, proto::PolicyDefinition& policy) {
+  policy.set_vhost(call.vhost());
+  policy.set_name(call["name"]);
+  policy.set_is_operator(kind == PolicyKind::kOperator);
+}
+
+template <PolicyKind kKind>
+Outcome PutPolicy(Call& call) {
+  TopologyCommand command;
+  Address(call, kKind, *command.mutable_put_policy() = ReadPolicy(call.body()));
+  return call.Apply(std::move(command), Call::Change::kPut);
+}
+
+template <PolicyKind kKind>
+Outcome DeletePolicy(Call& call) {
+  TopologyCommand command;
+  Address(call, kKind, *command.mutable_delete_policy());
+  return call.Apply(std::move(command), Call::Change::kDelete);
+}
+
+// Shovels and federation upstreams are what scripts look for here.
+Outcome ListParameters(Call& call) { return call.Render({}); }
+Outcome FindParameter(Call& /*call*/) { return NoSuchObject(); }
+
+Outcome PutParameter(Call& call) {
+  return BadRequest(Text("Quorate has no component '", call["component"],
+                         "': shovels and federation are not implemented, and limits and operator "
+                         "policies are at /api/vhost-limits and /api/operator-policies"));
+}
+
+Outcome ListGlobalParameters(Call& call) {
+  std::vector<Row> rows;
+  for (const catalog::GlobalParameter& parameter : call.topology().GlobalParameters()) {
+    rows.push_back(
+        {std::string(parameter.name), [name = std::string(parameter.name),
+                                       value = std::string(parameter.value)](JsonWriter& out) {
+           WriteGlobalParameter(out, {name, value});
+         }});
+  }
+  return call.List(std::move(rows));
+}
+
+Outcome ShowGlobalParameter(Call& call) {
+  const auto parameter = call.topology().FindGlobalParameter(call["name"]);
+  if (!parameter) return NoSuchObject();
+  return call.Show([&](JsonWriter& out) { WriteGlobalParameter(out, *parameter); });
+}
+
+Outcome PutGlobalParameter(Call& call) {
+  TopologyCommand command;
+  *command.mutable_put_global_parameter() = ReadGlobalParameter(call.body());
+  command.mutable_put_global_parameter()->set_name(call["name"]);
+  return call.Apply(std::move(command), Call::Change::kPut);
+}
+
+Outcome DeleteGlobalParameter(Call& call) {
+  TopologyCommand command;
+  command.set_delete_global_parameter(call["name"]);
+  return call.Apply(std::move(command), Call::Change::kDelete);
+}
+
+constexpr PolicyKind kUser = PolicyKind::kUser;
+constexpr PolicyKind kOperator = PolicyKind::kOperator;
+
+constexpr auto kRoutes = std::to_array<Route>({
+    {"GET", "policies", Role::kManagement, ListPolicies<kUser>},
+    {"GET", "policies/{vhost}", Role::kManagement, ListPolicies<kUser>},
+    {"GET", "policies/{vhost}/{name}", Role::kManagement, ShowPolicy<kUser>},
+    {"PUT", "policies/{vhost}/{name}", Role::kPolicyMaker, PutPolicy<kUser>},
+    {"DELETE", "policies/{vhost}/{name}", Role::kPolicyMaker, DeletePolicy<kUser>},
+    {"GET", "operator-policies", Role::kManagement, ListPolicies<kOperator>},
+    {"GET", "operator-policies/{vhost}", Role::kManagement, ListPolicies<kOperator>},
+    {"GET", "operator-policies/{vhost}/{name}", Role::kManagement, ShowPolicy<kOperator>},
+    {"PUT", "operator-policies/{vhost}/{name}", Role::kAdministrator, PutPolicy<kOperator>},
+    {"DELETE", "operator-policies/{vhost}/{name}", Role::kAdministrator, DeletePolicy<kOperator>},
+    {"GET", "parameters", Role::kPolicyMaker, ListParameters},
+    {"GET", "parameters/{component}", Role::kPolicyMaker, ListParameters},
+    {"GET", "parameters/{component}/{vhost}", Role::kPolicyMaker, ListParameters},
+    {"GET", "parameters/{component}/{vhost}/{name}", Role::kPolicyMaker, FindParameter},
+    {"PUT", "parameters/{component}/{vhost}/{name}", Role::kPolicyMaker, PutParameter},
+    {"DELETE", "parameters/{component}/{vhost}/{name}", Role::kPolicyMaker, FindParameter},
+    {"GET", "global-parameters", Role::kPolicyMaker, ListGlobalParameters},
+    {"GET", "global-parameters/{name}", Role::kPolicyMaker, ShowGlobalParameter},
+    {"PUT", "global-parameters/{name}", Role::kAdministrator, PutGlobalParameter},
+    {"DELETE", "global-parameters/{name}", Role::kAdministrator, DeleteGlobalParameter},
+});
+
+}  // namespace
+
+std::span<const Route> PolicyRoutes() { return kRoutes; }
+
+}  // namespace quorate::management

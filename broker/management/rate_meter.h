@@ -1,0 +1,58 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "base/time.h"
+#include "broker/management/figures.h"
+
+namespace quorate::management {
+
+inline constexpr Duration kSamplePeriod = std::chrono::seconds(5);
+
+// Gives rates to the first `kKinds` counts of many things, from a sample that is one to two periods
+// old. So a rate is steady however often it is read.
+template <typename Key, size_t kKinds>
+class RateMeter {
+ public:
+  // Call it every kSamplePeriod, and then Record() for each thing.
+  void BeginSample(Instant now) { older_ = std::exchange(newer_, Sample{now}); }
+
+  void Record(const Key& key, const Figures& figures) {
+    const size_t size = std::min<size_t>(kKinds, figures.counts_size());
+    if (size > 0) std::copy_n(figures.counts().begin(), size, newer_->counts[key].begin());
+  }
+
+  // A thing that is in no sample began at zero. Before the first sample there are no rates.
+  void AddRates(const Key& key, Instant now, Figures& figures) const {
+    const std::optional<Sample>& sample = older_ ? older_ : newer_;
+    if (!sample) return;
+    const auto found = sample->counts.find(key);
+    const double seconds = std::max(1.0, std::chrono::duration<double>(now - sample->time).count());
+    for (size_t i = 0; i < kKinds; ++i) {
+      const auto kind = static_cast<Figures::Kind>(i);
+      const uint64_t count = CountOf(figures, kind);
+      uint64_t before = found == sample->counts.end() ? 0 : found->second[i];
+      // A total that fell belongs to a new thing of the same name.
+      if (count < before && kind != Figures::READY && kind != Figures::UNACKNOWLEDGED) before = 0;
+      Add(figures, kind, 0, static_cast<double>(static_cast<int64_t>(count - before)) / seconds);
+    }
+  }
+
+ private:
+  struct Sample {
+    Instant time;
+    absl::flat_hash_map<Key, std::array<uint64_t, kKinds>> counts;
+  };
+
+  std::optional<Sample> older_;
+  std::optional<Sample> newer_;
+};
+
+}  // namespace quorate::management

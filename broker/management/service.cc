@@ -1,0 +1,68 @@
+#include "broker/management/service.h"
+
+#include <utility>
+
+#include "base/log.h"
+#include "broker/management/admission.h"
+#include "broker/management/call.h"
+#include "broker/management/reporter.h"
+
+namespace quorate::management {
+namespace {
+
+HttpResponse Probe(bool passes, std::string_view state) {
+  return {passes ? 200U : 503U, Text(passes ? "" : "not ", state, "\n"), "text/plain"};
+}
+
+// A browser adds the credentials that it remembers to a request from any page.
+bool ComesFromAnotherSite(const HttpRequest& request) {
+  const std::string_view site = request.Header("sec-fetch-site");
+  if (!site.empty()) return site != "same-origin" && site != "none";
+  const std::string_view origin = request.Header("origin");
+  return !origin.empty() && !origin.ends_with(Text("://", request.Header("host")));
+}
+
+}  // namespace
+
+struct Service::Parts {
+  Reporter reporter;
+  Broker broker;
+  Admission admission{broker};
+};
+
+Service::Service(Identity identity, Loop& background)
+    : identity_(std::move(identity)), background_(background) {}
+
+Service::~Service() = default;
+
+void Service::Attach(cluster::Node& node, size_t loops, server::Clients& clients,
+                     const server::Options& amqp, auth::Authenticator& authenticator,
+                     ResourceSource resources) {
+  // The first loop has the catalog and the lease to look after.
+  const size_t loop = loops - 1;
+  parts_.reset(new Parts{// NOLINT(modernize-make-unique): the parts cannot be moved.
+                         {identity_, std::move(resources), node, loops, clients},
+                         {identity_, amqp, accepting_, node, node.gateway(loop),
+                          clients.on_loop(loop), authenticator, background_}});
+  node.gateway(loop).loop().Post([this] { open_ = true; });
+}
+
+void Service::Handle(HttpRequest request, Respond respond) {
+  absl::StatusOr<Target> target = Target::Parse(request.target);
+  if (!target.ok()) return respond(BadRequest(target.status()));
+  const std::string first = target->segments.front();
+  const bool reads = request.method == "GET";
+  if (target->segments.size() == 1 && (first == "livez" || first == "readyz")) {
+    if (!reads) return respond(WrongMethod({"GET"}));
+    return respond(first == "livez" ? Probe(true, "alive")
+                                    : Probe(open_ && parts_->broker.ready(), "ready"));
+  }
+  if (first != "api") return respond(NoSuchObject());
+  if (!reads && ComesFromAnotherSite(request)) {
+    return respond(ErrorResponse(403, "forbidden", "a page of another site may change nothing"));
+  }
+  if (!open_) return respond(Unavailable(Text(identity_.name, " is still starting")));
+  parts_->admission.Admit(std::move(request), *std::move(target), std::move(respond));
+}
+
+}  // namespace quorate::management

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+
+#include "base/loop.h"
+#include "broker/management/http.h"
+#include "broker/management/identity.h"
+#include "broker/management/resources.h"
+
+namespace quorate::auth {
+class Authenticator;
+}  // namespace quorate::auth
+
+namespace quorate::cluster {
+class Node;
+}  // namespace quorate::cluster
+
+namespace quorate::server {
+class Clients;
+struct Options;
+}  // namespace quorate::server
+
+namespace quorate::management {
+
+// The HTTP API of one node: /livez, /readyz and all under /api/.
+//
+// Destroy it after the loops, `background` and the HTTP servers have stopped.
+class Service {
+ public:
+  // `background` is a loop that carries no messages, for parsing and writing large documents.
+  Service(Identity identity, Loop& background);
+  ~Service();
+
+  // Call it once, before the node's loops run. Until they do, the API answers 503.
+  void Attach(cluster::Node& node, size_t loops, server::Clients& clients,
+              const server::Options& amqp, auth::Authenticator& authenticator,
+              ResourceSource resources);
+
+  // The node has begun to accept AMQP. Until then it is not ready, and changes wait.
+  void OnAccepting() { accepting_ = true; }
+
+  // Thread-safe, and does not block.
+  void Handle(HttpRequest request, Respond respond);
+
+ private:
+  struct Parts;
+
+  const Identity identity_;
+  Loop& background_;
+  std::unique_ptr<Parts> parts_;
+  // Set once `parts_` may be used.
+  std::atomic<bool> open_ = false;
+  std::atomic<bool> accepting_ = false;
+};
+
+}  // namespace quorate::management

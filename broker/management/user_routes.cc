@@ -1,0 +1,212 @@
+#include <array>
+#include <memory>
+#include <utility>
+
+#include "base/log.h"
+#include "broker/auth/authenticator.h"
+#include "broker/management/entity_json.h"
+#include "broker/management/routes.h"
+
+namespace quorate::management {
+namespace {
+
+using catalog::User;
+using proto::TopologyCommand;
+
+Outcome ShowCaller(Call& call) {
+  return call.Show([&](JsonWriter& out) {
+    out.Member("name", call.caller().name());
+    out.Member("tags", call.caller().tags());
+  });
+}
+
+template <bool kOnlyWithoutPermissions>
+Outcome ListUsers(Call& call) {
+  std::vector<Row> rows;
+  for (const User* user : call.topology().Users()) {
+    if (kOnlyWithoutPermissions && !user->permissions.empty()) continue;
+    User shown{user->name, user->serial, user->password, user->tags, user->limits};
+    rows.push_back(
+        {user->name, [shown = std::move(shown)](JsonWriter& out) { WriteUser(out, shown); }});
+  }
+  return call.List(std::move(rows));
+}
+
+Outcome ShowUser(Call& call) {
+  const User* user = call.topology().FindUser(call["user"]);
+  if (user == nullptr) return NoSuchObject();
+  return call.Show([&](JsonWriter& out) { WriteUser(out, *user); });
+}
+
+void HashAndApply(Call& call, std::string password, TopologyCommand command) {
+  Loop& loop = call.broker().gateway.loop();
+  call.broker().authenticator.Hash(
+      std::move(password), [&loop, held = call.shared_from_this(), command = std::move(command)](
+                               const std::optional<auth::PasswordHash>& hash) mutable {
+        if (!hash) return held->Answer(Unavailable(auth::Explain(auth::Verdict::kBusy)));
+        command.mutable_put_user()->set_password_hash(hash->text);
+        command.mutable_put_user()->set_hashing_algorithm(hash->algorithm);
+        loop.Post([held, command = std::move(command)]() mutable {
+          held->broker().admin.Change(std::move(command), held->AnswerWhenDone(Call::Change::kPut));
+        });
+      });
+}
+
+Outcome PutUser(Call& call) {
+  UserSettings settings = ReadUser(call.body());
+  proto::UserDefinition& user = settings.definition;
+  user.set_name(call["user"]);
+  const User* current = call.topology().FindUser(user.name());
+  if (current == nullptr && !settings.password && !user.has_password_hash()) {
+    call.body().Refuse("password", "or 'password_hash' is needed for a new user");
+  }
+  if (!call.body().status().ok()) return BadRequest(call.body().status());
+  if (current != nullptr && !call.body().Find("tags")) {
+    user.mutable_tags()->Assign(current->tags.begin(), current->tags.end());
+  }
+  TopologyCommand command;
+  *command.mutable_put_user() = std::move(user);
+  if (!settings.password) return call.Apply(std::move(command), Call::Change::kPut);
+  HashAndApply(call, *std::move(settings.password), std::move(command));
+  return kLater;
+}
+
+Outcome DeleteUser(Call& call) {
+  TopologyCommand command;
+  command.set_delete_user(call["user"]);
+  return call.Apply(std::move(command), Call::Change::kDelete);
+}
+
+Outcome DeleteUsers(Call& call) {
+  call.body().Require({"users"});
+  auto names = call.body().Words("users").value_or(std::vector<std::string>());
+  if (!call.body().status().ok()) return BadRequest(call.body().status());
+  std::erase_if(names, [&](const auto& name) { return call.topology().FindUser(name) == nullptr; });
+  if (names.empty()) return Done();
+  const auto left = std::make_shared<size_t>(names.size());
+  for (std::string& name : names) {
+    TopologyCommand command;
+    command.set_delete_user(std::move(name));
+    call.broker().admin.Change(std::move(command),
+                               [left, held = call.shared_from_this()](const cluster::AdminResult&) {
+                                 if (--*left == 0) held->Answer(Done());
+                               });
+  }
+  return kLater;
+}
+
+// Adds the rows of one user, for the virtual host in the path or for all.
+using AddRows = void (*)(std::vector<Row>& rows, const User& user, const std::string* only_vhost);
+
+void AddPermissions(std::vector<Row>& rows, const User& user, const std::string* only_vhost) {
+  for (const auto& entry : user.permissions) {
+    if (only_vhost != nullptr && *only_vhost != entry.first) continue;
+    rows.push_back({user.name, [name = user.name, entry](JsonWriter& out) {
+                      WritePermission(out, name, entry.first, entry.second);
+                    }});
+  }
+}
+
+void AddTopicPermissions(std::vector<Row>& rows, const User& user, const std::string* only_vhost) {
+  for (const auto& within : user.topic_permissions) {
+    if (only_vhost != nullptr && *only_vhost != within.first) continue;
+    for (const auto& entry : within.second) {
+      rows.push_back({user.name, [name = user.name, vhost = within.first, entry](JsonWriter& out) {
+                        WriteTopicPermission(out, name, vhost, entry.first, entry.second);
+                      }});
+    }
+  }
+}
+
+template <AddRows kAdd>
+Outcome ListGrants(Call& call) {
+  const std::string* vhost = call.Find("vhost");
+  std::vector<Row> rows;
+  if (const std::string* name = call.Find("user")) {
+    const User* user = call.topology().FindUser(*name);
+    if (user != nullptr) kAdd(rows, *user, vhost);
+    if (user == nullptr || (vhost != nullptr && rows.empty())) return NoSuchObject();
+  } else {
+    for (const User* user : call.topology().Users()) kAdd(rows, *user, vhost);
+  }
+  return call.List(std::move(rows));
+}
+
+Outcome ShowPermission(Call& call) {
+  const User* user = call.topology().FindUser(call["user"]);
+  const catalog::Permission* permission =
+      user != nullptr ? user->FindPermission(call.vhost()) : nullptr;
+  if (permission == nullptr) return NoSuchObject();
+  return call.Show(
+      [&](JsonWriter& out) { WritePermission(out, user->name, call.vhost(), *permission); });
+}
+
+// Unlike other routes, a grant answers 400 for a name that is unknown.
+template <typename Grant>
+void Address(Call& call, Grant& grant) {
+  grant.set_user(call["user"]);
+  grant.set_vhost(call["in"]);
+  if (call.topology().FindUser(grant.user()) == nullptr)
+    call.body().Refuse(grant.user(), "is not a user");
+  if (!call.topology().HasVhost(grant.vhost()))
+    call.body().Refuse(grant.vhost(), "is not a virtual host");
+}
+
+Outcome PutPermission(Call& call) {
+  TopologyCommand command;
+  Address(call, *command.mutable_put_permission() = ReadPermission(call.body()));
+  return call.Apply(std::move(command), Call::Change::kPut);
+}
+
+Outcome PutTopicPermission(Call& call) {
+  TopologyCommand command;
+  Address(call, *command.mutable_put_topic_permission() = ReadTopicPermission(call.body()));
+  return call.Apply(std::move(command), Call::Change::kPut);
+}
+
+Outcome DeletePermission(Call& call) {
+  TopologyCommand command;
+  command.mutable_delete_permission()->set_user(call["user"]);
+  command.mutable_delete_permission()->set_vhost(call.vhost());
+  return call.Apply(std::move(command), Call::Change::kDelete);
+}
+
+Outcome DeleteTopicPermission(Call& call) {
+  TopologyCommand command;
+  proto::TopicPermissionDefinition& permission = *command.mutable_delete_topic_permission();
+  permission.set_user(call["user"]);
+  permission.set_vhost(call.vhost());
+  if (const std::string* exchange = call.Find("exchange")) permission.set_exchange(*exchange);
+  return call.Apply(std::move(command), Call::Change::kDelete);
+}
+
+constexpr Role kAdmin = Role::kAdministrator;
+
+constexpr auto kRoutes = std::to_array<Route>({
+    {"GET", "whoami", Role::kManagement, ShowCaller},
+    {"GET", "users", kAdmin, ListUsers<false>},
+    {"GET", "users/without-permissions", kAdmin, ListUsers<true>},
+    {"POST", "users/bulk-delete", kAdmin, DeleteUsers},
+    {"GET", "users/{user}", kAdmin, ShowUser},
+    {"PUT", "users/{user}", kAdmin, PutUser},
+    {"DELETE", "users/{user}", kAdmin, DeleteUser},
+    {"GET", "permissions", kAdmin, ListGrants<AddPermissions>},
+    {"GET", "users/{user}/permissions", kAdmin, ListGrants<AddPermissions>},
+    {"GET", "vhosts/{vhost}/permissions", kAdmin, ListGrants<AddPermissions>},
+    {"GET", "permissions/{vhost}/{user}", kAdmin, ShowPermission},
+    {"PUT", "permissions/{in}/{user}", kAdmin, PutPermission},
+    {"DELETE", "permissions/{vhost}/{user}", kAdmin, DeletePermission},
+    {"GET", "topic-permissions", kAdmin, ListGrants<AddTopicPermissions>},
+    {"GET", "users/{user}/topic-permissions", kAdmin, ListGrants<AddTopicPermissions>},
+    {"GET", "vhosts/{vhost}/topic-permissions", kAdmin, ListGrants<AddTopicPermissions>},
+    {"GET", "topic-permissions/{vhost}/{user}", kAdmin, ListGrants<AddTopicPermissions>},
+    {"PUT", "topic-permissions/{in}/{user}", kAdmin, PutTopicPermission},
+    {"DELETE", "topic-permissions/{vhost}/{user}", kAdmin, DeleteTopicPermission},
+    {"DELETE", "topic-permissions/{vhost}/{user}/{exchange}", kAdmin, DeleteTopicPermission},
+});
+
+}  // namespace
+
+std::span<const Route> UserRoutes() { return kRoutes; }
+
+}  // namespace quorate::management

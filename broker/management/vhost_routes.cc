@@ -1,0 +1,146 @@
+#include <array>
+#include <utility>
+
+#include "base/log.h"
+#include "broker/management/entity_json.h"
+#include "broker/management/figures.h"
+#include "broker/management/routes.h"
+
+namespace quorate::management {
+namespace {
+
+using proto::TopologyCommand;
+
+void WriteVhostWithTotals(JsonWriter& out, const catalog::Vhost& vhost, const ClusterView& view) {
+  WriteVhost(out, vhost);
+  out.Member("tracing", false);
+  out.Member("cluster_state", [&] {
+    for (const ClusterView::Member& member : view.members()) {
+      out.Member(member.name, member.answer ? "running" : "nodedown");
+    }
+  });
+  WriteDepth(out, view.TotalsOf(vhost.name));
+  WriteClientTraffic(out, view.TotalsOf(vhost.name));
+}
+
+// All of them, or the one in the path.
+Outcome ShowVhosts(Call& call) {
+  std::vector<catalog::Vhost> vhosts;
+  for (const catalog::Vhost* vhost : call.Scope()) vhosts.push_back(*vhost);
+  proto::SurveyQuestion question;
+  question.set_queues(proto::SurveyQuestion::TOTALS);
+  return call.Survey(question, [&call, vhosts = std::move(vhosts)](const ClusterView& view) {
+    const auto write = [&](JsonWriter& out, size_t row) {
+      WriteVhostWithTotals(out, vhosts[row], view);
+    };
+    if (call.Find("vhost") != nullptr) {
+      return call.listing().RenderOne([&](JsonWriter& out) { write(out, 0); });
+    }
+    return call.listing().Render(
+        vhosts.size(), [&](size_t row) -> std::string_view { return vhosts[row].name; }, write);
+  });
+}
+
+// Whoever creates a virtual host is granted all of it.
+void GrantToCreator(Call& call) {
+  TopologyCommand command;
+  proto::PermissionDefinition& permission = *command.mutable_put_permission();
+  permission.set_user(call.caller().name());
+  permission.set_vhost(call["name"]);
+  permission.set_configure(".*");
+  permission.set_write(".*");
+  permission.set_read(".*");
+  call.broker().admin.Change(
+      std::move(command), [held = call.shared_from_this()](const cluster::AdminResult& result) {
+        held->Answer(result.error ? Refused(*result.error) : Done(/*created=*/true));
+      });
+}
+
+Outcome PutVhost(Call& call) {
+  TopologyCommand command;
+  proto::VhostDefinition& vhost = *command.mutable_put_vhost() = ReadVhost(call.body());
+  if (!call.body().status().ok()) return BadRequest(call.body().status());
+  vhost.set_name(call["name"]);
+  const catalog::Vhost* current = call.topology().FindVhost(vhost.name());
+  // Scripts repeat a bare PUT to make sure that it exists.
+  if (current != nullptr && vhost.default_queue_type().empty()) {
+    vhost.set_default_queue_type(current->default_queue_type);
+  }
+  call.broker().admin.Change(std::move(command),
+                             [held = call.shared_from_this()](const cluster::AdminResult& result) {
+                               if (result.created) return GrantToCreator(*held);
+                               held->Answer(result.error ? Refused(*result.error) : Done());
+                             });
+  return kLater;
+}
+
+Outcome DeleteVhost(Call& call) {
+  TopologyCommand command;
+  command.set_delete_vhost(call.vhost());
+  return call.Apply(std::move(command), Call::Change::kDelete);
+}
+
+// `kind` is "vhost" or "user".
+void AddLimits(std::vector<Row>& rows, std::string_view kind, const std::string& name,
+               const catalog::Limits& limits) {
+  if (limits.table.empty()) return;
+  rows.push_back({name, [kind, name, table = limits.table](JsonWriter& out) {
+                    out.Member(kind, name);
+                    out.Member("value", amqp::TableView(table));
+                  }});
+}
+
+Outcome ListVhostLimits(Call& call) {
+  std::vector<Row> rows;
+  for (const catalog::Vhost* vhost : call.Scope())
+    AddLimits(rows, "vhost", vhost->name, vhost->limits);
+  return call.List(std::move(rows));
+}
+
+Outcome ListUserLimits(Call& call) {
+  const std::string* only = call.Find("user");
+  if (only != nullptr && call.topology().FindUser(*only) == nullptr) return NoSuchObject();
+  std::vector<Row> rows;
+  for (const catalog::User* user : call.topology().Users()) {
+    if (only == nullptr || *only == user->name) AddLimits(rows, "user", user->name, user->limits);
+  }
+  return call.List(std::move(rows));
+}
+
+// Sets or removes a limit of a user or of a virtual host.
+Outcome ChangeLimit(Call& call) {
+  TopologyCommand command;
+  TopologyCommand::SetLimit& limit = *command.mutable_set_limit();
+  if (const std::string* user = call.Find("user")) {
+    limit.set_user(*user);
+  } else {
+    limit.set_vhost(call.vhost());
+  }
+  limit.set_name(call["name"]);
+  if (call.request().method == "PUT") {
+    call.body().Require({"value"});
+    limit.set_value(call.body().Integer("value").value_or(0));
+  }
+  return call.Apply(std::move(command), Call::Change::kOther);
+}
+
+constexpr auto kRoutes = std::to_array<Route>({
+    {"GET", "vhosts", Role::kManagement, ShowVhosts},
+    {"GET", "vhosts/{vhost}", Role::kManagement, ShowVhosts},
+    {"PUT", "vhosts/{name}", Role::kAdministrator, PutVhost},
+    {"DELETE", "vhosts/{vhost}", Role::kAdministrator, DeleteVhost},
+    {"GET", "vhost-limits", Role::kManagement, ListVhostLimits},
+    {"GET", "vhost-limits/{vhost}", Role::kManagement, ListVhostLimits},
+    {"PUT", "vhost-limits/{vhost}/{name}", Role::kAdministrator, ChangeLimit},
+    {"DELETE", "vhost-limits/{vhost}/{name}", Role::kAdministrator, ChangeLimit},
+    {"GET", "user-limits", Role::kAdministrator, ListUserLimits},
+    {"GET", "user-limits/{user}", Role::kAdministrator, ListUserLimits},
+    {"PUT", "user-limits/{user}/{name}", Role::kAdministrator, ChangeLimit},
+    {"DELETE", "user-limits/{user}/{name}", Role::kAdministrator, ChangeLimit},
+});
+
+}  // namespace
+
+std::span<const Route> VhostRoutes() { return kRoutes; }
+
+}  // namespace quorate::management
