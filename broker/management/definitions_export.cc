@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "broker/catalog/refusal.h"
 #include "broker/catalog/topology.h"
+#include "broker/management/compatibility.h"
 #include "broker/management/definitions.h"
 #include "broker/management/definitions_format.h"
 #include "broker/management/entity_json.h"
@@ -15,9 +16,6 @@ namespace {
 using catalog::PolicyKind;
 using catalog::Resource;
 
-// The release of RabbitMQ whose format this is.
-constexpr std::string_view kFormatVersion = "4.2.0";
-
 class Exporter {
  public:
   Exporter(const catalog::Topology& topology, std::optional<std::string_view> vhost,
@@ -28,8 +26,8 @@ class Exporter {
         vhosts_(vhost ? std::vector{topology.FindVhost(*vhost)} : topology.Vhosts()) {}
 
   void Write(std::string_view cluster_name) {
-    out_.Member("rabbit_version", kFormatVersion);
-    out_.Member("rabbitmq_version", kFormatVersion);
+    out_.Member("rabbit_version", kRabbitMqVersion);
+    out_.Member("rabbitmq_version", kRabbitMqVersion);
     out_.Member("product_name", "Quorate");
     out_.Member("rabbitmq_definition_format", is_whole_ ? "cluster" : "single_virtual_host");
     if (is_whole_) {
