@@ -5,9 +5,8 @@
 
 #include "base/log.h"
 #include "broker/catalog/roster.h"
+#include "broker/cluster/checkpoint_writer.h"
 #include "broker/cluster/timing.h"
-#include "storage/checkpoint.h"
-#include "storage/segments.h"
 
 namespace quorate::cluster {
 namespace {
@@ -76,7 +75,8 @@ void Group::Tick() {
 
 void Group::ApplyCommitted() {
   const uint64_t most_unsaved = kMostUnsavedCheckpoints * context_.site.options.checkpoint_bytes;
-  while (!stalled_ && !committed_.empty() && !(saving_ && unsaved_bytes_ > most_unsaved)) {
+  while (!stalled_ && !committed_.empty() &&
+         !(saving_ && unsaved_bytes_ + unsaved_copies_ > most_unsaved)) {
     const raft::Entry& entry = committed_.front();
     stalled_ = entry.kind == raft::EntryKind::kCommand && !machine_.Apply(entry);
     if (!stalled_) FinishEntry();
@@ -88,6 +88,11 @@ void Group::FinishStalledEntry() {
   stalled_ = false;
   FinishEntry();
   ApplyCommitted();
+}
+
+void Group::NoteCopies(uint64_t bytes) {
+  unsaved_copies_ += bytes;
+  context_.unreported_bytes += bytes;
 }
 
 void Group::FinishEntry() {
@@ -133,7 +138,7 @@ void Group::PaceCheckpoints() {
 
 // A group with a large state waits until saving it is worth the cost.
 bool Group::IsWorthSaving() const {
-  return !checkpoint_wanted_ && unsaved_bytes_ > last_record_bytes_;
+  return !checkpoint_wanted_ && unsaved_bytes_ + unsaved_copies_ > last_record_bytes_;
 }
 
 void Group::Checkpoint(Task done) {
@@ -154,6 +159,7 @@ void Group::TryCheckpoint() {
   checkpoint_wanted_ = false;
   saving_ = true;
   unsaved_bytes_ = 0;
+  unsaved_copies_ = 0;
   unsaved_since_.reset();
 
   std::optional<std::vector<LiveIds>> kept;
@@ -166,30 +172,11 @@ void Group::TryCheckpoint() {
     if (record.value) last_record_bytes_ += record.value->size();
   }
 
-  context_.Read(
-      lifetime_,
-      [id = id_, kept = std::move(kept), batch = std::move(batch), changes = std::move(changes)](
-          const storage::DiskView& view) mutable -> absl::StatusOr<storage::DiskBatch> {
-        if (kept) {
-          const absl::Status swept = storage::SweepSegments(view, id, *kept, batch);
-          if (!swept.ok()) return swept;
-        }
-        storage::ApplySegmentChanges(view, id, changes.segments, batch);
-        storage::PutRecords(id, std::move(changes.records), batch);
-        return std::move(batch);
-      },
-      [this, waiters = std::exchange(checkpoint_waiters_, {})](
-          absl::StatusOr<storage::DiskBatch> prepared) mutable {
-        if (!prepared.ok()) {
-          context_.FailStorage(id_, prepared.status());
-          return;
-        }
-        // Unsynced: if a power cut takes it, it takes the deletion of the log too.
-        context_.Write(*std::move(prepared), storage::Disk::Sync::kNo, lifetime_,
-                       [this, waiting = std::move(waiters)]() mutable {
-                         OnCheckpointWritten(std::move(waiting));
-                       });
-      });
+  WriteCheckpoint(context_, lifetime_,
+                  {id_, std::move(kept), std::move(changes), std::move(batch),
+                   [this, waiters = std::exchange(checkpoint_waiters_, {})]() mutable {
+                     OnCheckpointWritten(std::move(waiters));
+                   }});
 }
 
 void Group::OnCheckpointWritten(std::vector<Task> waiters) {

@@ -38,6 +38,8 @@ class Group {
   virtual void Tick();
 
   void FinishStalledEntry();
+  // The entry being applied may add this much more than its own size to a checkpoint.
+  void NoteCopies(uint64_t bytes);
 
   // Checkpoints as soon as it can, and then runs `done`, before any further checkpoint begins.
   void Checkpoint(Task done);
@@ -88,11 +90,12 @@ class Group {
   bool stalled_ = false;
 
   uint64_t unsaved_bytes_ = 0;
+  uint64_t unsaved_copies_ = 0;
   std::optional<Instant> unsaved_since_;
   uint64_t last_record_bytes_ = 0;
   bool checkpoint_wanted_ = false;
   bool saving_ = false;
-  // A snapshot that was never installed may have left segments above the stored tails.
+  // An unfinished snapshot or checkpoint may have left segments above the stored tails.
   bool may_have_strays_;
   std::vector<Task> checkpoint_waiters_;
 };

@@ -62,7 +62,9 @@ std::optional<ReplicaDigest> ShardHost::Digest() const {
 }
 
 bool ShardHost::Apply(const raft::Entry& entry) {
-  return Proceed(shard_.Apply(entry.index, entry.stamp, entry.data));
+  const queue::ApplyResult result = shard_.Apply(entry.index, entry.stamp, entry.data);
+  group_->NoteCopies(shard_.TakeCopiedBytes());
+  return Proceed(result);
 }
 
 bool ShardHost::Proceed(const queue::ApplyResult& result) {

@@ -10,6 +10,13 @@ namespace {
 // waits long keeps few of its neighbours on disk.
 constexpr size_t kDelayedSegmentBytes = size_t{8} << 10;
 
+void AddStoredTails(const Queue& queue, std::vector<LiveIds>& tails) {
+  for (const Lane& lane : queue.lanes()) {
+    const uint64_t tail = lane.cache().stored_tail();
+    if (tail > 1) tails.push_back({.lane = lane.id(), .tail = tail});
+  }
+}
+
 }  // namespace
 
 Queue* QueueTable::Find(QueueId id) const {
@@ -58,10 +65,7 @@ void QueueTable::RemoveIfDrained(Queue& queue) {
   for (const RecordKind kind : {RecordKind::kQueue, RecordKind::kDelays, RecordKind::kOutbox}) {
     ledger_.TouchAll(kind, id.value());
   }
-  if (std::any_of(queue.lanes().begin(), queue.lanes().end(),
-                  [](const Lane& lane) { return lane.cache().stored_tail() > 1; })) {
-    removed_.push_back(id);
-  }
+  AddStoredTails(queue, removed_);
   SetTimer(slots_[id], kNever);
   slots_.erase(id);
   --lingering_;
@@ -116,6 +120,12 @@ void QueueTable::ProvideIndex(LaneId lane_id, const std::vector<MessageMeta>& in
   NoteIndexWants(*queue);
 }
 
+std::vector<LiveIds> QueueTable::StoredTails() const {
+  std::vector<LiveIds> tails = removed_;
+  Visit([&](const Queue& queue) { AddStoredTails(queue, tails); });
+  return tails;
+}
+
 SegmentChanges QueueTable::TakeSegmentChanges() {
   SegmentChanges changes;
   std::sort(warm_.begin(), warm_.end());
@@ -125,7 +135,9 @@ SegmentChanges QueueTable::TakeSegmentChanges() {
     const size_t piece_bytes = queue->config().holds_delayed() ? kDelayedSegmentBytes : SIZE_MAX;
     for (Lane& lane : queue->lanes()) lane.TakeSegmentChanges(piece_bytes, changes);
   }
-  changes.deleted_queues = std::exchange(removed_, {});
+  std::vector<QueueId>& deleted = changes.deleted_queues;
+  for (const LiveIds& lane : std::exchange(removed_, {})) deleted.push_back(lane.lane.queue);
+  deleted.erase(std::unique(deleted.begin(), deleted.end()), deleted.end());
   return changes;
 }
 

@@ -53,6 +53,7 @@ class QueueTable {
 
   void ProvideIndex(LaneId lane, const std::vector<MessageMeta>& index);
   std::vector<IndexWant> TakeIndexWants() { return std::exchange(index_wants_, {}); }
+  std::vector<LiveIds> StoredTails() const;
   SegmentChanges TakeSegmentChanges();
   void OnCheckpointWritten();
   void TrimCache();
@@ -83,8 +84,8 @@ class QueueTable {
   std::vector<QueueId> warm_;
 
   std::vector<QueueId> deleted_;
-  // Since the last checkpoint.
-  std::vector<QueueId> removed_;
+  // The stored lanes of the queues that have gone since the last checkpoint.
+  std::vector<LiveIds> removed_;
   std::vector<IndexWant> index_wants_;
 };
 

@@ -9,11 +9,26 @@
 #include "broker/queue/shard_state.h"
 
 namespace quorate::queue {
+namespace {
+
+uint64_t CopiedBytes(const DecodedBatch& batch) {
+  uint64_t bytes = 0;
+  uint32_t targets_begin = 0;
+  for (const DecodedBatch::Message& message : batch.messages) {
+    const uint32_t targets =
+        message.targets_end - std::exchange(targets_begin, message.targets_end);
+    if (targets > 1) bytes += (targets - 1) * (message.record.size() + sizeof(StoredMessage));
+  }
+  return bytes;
+}
+
+}  // namespace
 
 struct Shard::Parts {
   ShardState state;
   // Set while an entry is partly applied.
   std::optional<EntryRunner> runner;
+  uint64_t copied_bytes = 0;
 };
 
 Shard::Shard() : parts_(std::make_unique<Parts>()) {}
@@ -41,6 +56,7 @@ ApplyResult Shard::Apply(Index index, WallTime stamp, SharedBytes batch) {
     stream->BeginBatch(origin.seen());
   }
   state.context.now = std::max(state.context.now, stamp);
+  parts_->copied_bytes += CopiedBytes(*decoded);
   parts_->runner.emplace(state, index, std::move(batch), *std::move(decoded), stream);
   return Resume();
 }
@@ -130,6 +146,8 @@ void Shard::TrimCache() { parts_->state.queues.TrimCache(); }
 
 UnstoredBytes Shard::Unstored() const { return parts_->state.queues.Unstored(); }
 
+uint64_t Shard::TakeCopiedBytes() { return std::exchange(parts_->copied_bytes, 0); }
+
 std::vector<LiveIds> Shard::AllLiveIds() const {
   std::vector<LiveIds> all;
   for (const Queue* queue : parts_->state.queues.All()) {
@@ -140,16 +158,7 @@ std::vector<LiveIds> Shard::AllLiveIds() const {
   return all;
 }
 
-std::vector<LiveIds> Shard::StoredTails() const {
-  std::vector<LiveIds> all;
-  for (const Queue* queue : parts_->state.queues.All()) {
-    for (auto lane = queue->lanes().rbegin(); lane != queue->lanes().rend(); ++lane) {
-      const uint64_t tail = lane->cache().stored_tail();
-      if (tail > 1) all.push_back({.lane = lane->id(), .tail = tail});
-    }
-  }
-  return all;
-}
+std::vector<LiveIds> Shard::StoredTails() const { return parts_->state.queues.StoredTails(); }
 
 uint64_t Shard::Hash() const {
   CHECK(!stalled());

@@ -81,10 +81,13 @@ class Shard {
   // Lets go of every body that is on disk, and of the indexes of queues without consumers.
   void TrimCache();
   UnstoredBytes Unstored() const;
+  // How much more than their own size the entries since the last call may add to a checkpoint,
+  // because each queue stores its own copy of a message.
+  uint64_t TakeCopiedBytes();
 
   // Every lane that has ever had a message, in order.
   std::vector<LiveIds> AllLiveIds() const;
-  // The same lanes as of the last Checkpoint() or Load(), with `tail` only.
+  // The lanes as of the last Checkpoint() or Load(), in no order, with `tail` only.
   std::vector<LiveIds> StoredTails() const;
 
   // Of all replicated state, at a cost in proportion to what changed since the last Hash() or

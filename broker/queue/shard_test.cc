@@ -378,6 +378,18 @@ TEST_F(CheckpointTest, LongDelayKeepsNoLargeNeighbourOnDisk) {
   EXPECT_EQ(replica_.segment_count(), 1);
 }
 
+TEST_F(CheckpointTest, DeletedQueueStaysStoredUntilTheNextCheckpoint) {
+  const QueueId queue = Create();
+  Publish(queue, "ab");
+  replica_.Checkpoint();
+  Delete(queue);
+  ASSERT_EQ(shard().StoredTails().size(), 1);
+  EXPECT_EQ(shard().StoredTails()[0].tail, 3);
+  replica_.Checkpoint();
+  EXPECT_TRUE(shard().StoredTails().empty());
+  EXPECT_EQ(replica_.segment_count(), 0);
+}
+
 TEST_F(CheckpointTest, OnlyWhatChangedIsWritten) {
   for (int i = 0; i < 50; ++i) Publish(Create(), "a");
   replica_.Checkpoint();

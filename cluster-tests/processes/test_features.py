@@ -137,17 +137,17 @@ def test_queue_that_recovery_made_anew_is_not_taken_for_its_old_self_by_dead_let
     bed = cluster(4)
     survivor = bed.nodes[0]
     bed.await_members(bed.nodes)
-    shards = len(bed.status(survivor)["groups"]) - 1
-    sources, targets = ([f"{prefix}-{number}" for number in range(shards)] for prefix in ("source", "target"))
+    # A shard takes four new queues in a row.
+    count = 2 * (len(bed.status(survivor)["groups"]) - 1)
+    sources, targets = ([f"{prefix}-{number}" for number in range(count)] for prefix in ("source", "target"))
     channel = connect(survivor)
-    for name in sources:
-        declare(channel, name, {"x-dead-letter-exchange": "amq.fanout", "x-message-ttl": 0})
-    for name in targets:
-        declare(channel, name)
-        channel.queue_bind(name, "amq.fanout")
+    for source, target in zip(sources, targets):
+        declare(channel, source, {"x-dead-letter-exchange": "amq.fanout", "x-message-ttl": 0})
+        declare(channel, target)
+        channel.queue_bind(target, "amq.fanout")
     for name in sources:
         publish(channel, name, "before")
-    wait_until(lambda: all(ready(channel, name) == shards for name in targets), "the first dead letters")
+    wait_until(lambda: all(ready(channel, name) == count for name in targets), "the first dead letters")
     bed.kill(*bed.nodes)
 
     recovery = quorate("recover", "--data-dir", survivor.data, "--yes")
@@ -162,7 +162,7 @@ def test_queue_that_recovery_made_anew_is_not_taken_for_its_old_self_by_dead_let
     def all_arrived():
         for name in targets:
             arrived[name] += drain(channel, name)
-        return all(bodies.count("after") == shards for bodies in arrived.values())
+        return all(bodies.count("after") == count for bodies in arrived.values())
 
     wait_until(all_arrived, "the dead letters that follow the recovery")
 
