@@ -30,6 +30,8 @@ CHUNK = 5_000
 """Messages that are published before waiting for their confirms."""
 QUEUES_PER_NODE = 16
 """New queues go to the emptiest shard, four at a time, so this many in a row cover every shard."""
+SLOWEST_RATE = 25_000
+"""Messages per second that publishing is expected to exceed."""
 IDLE_QUEUES = 1_000
 SETTLE_SECONDS = 3
 WATCH_SECONDS = 5
@@ -209,6 +211,17 @@ def expire(cluster: Cluster, client: Client, messages: int, dead_letters: bool =
     return pauses(cluster, release)
 
 
+def due(cluster: Cluster, client: Client, messages: int) -> Figures:
+    """Delayed messages all fall due within one second, in random order."""
+    client.declare_delayed("later")
+    client.declare("arrived", exchange="later")
+    delays = random.Random(1)
+    first_due = time.monotonic() + 3 * SETTLE_SECONDS + messages / SLOWEST_RATE
+    client.delay("later", messages, lambda: max(1, int((first_due + delays.random() - time.monotonic()) * 1000)))
+    time.sleep(max(0, first_due - time.monotonic() - 3 * SETTLE_SECONDS))
+    return pauses(cluster, lambda: client.wait_for("arrived", messages))
+
+
 SCENARIOS: dict[str, Callable[[Cluster, Client, int], Figures]] = {
     "delayed": delayed,
     "backlog": backlog,
@@ -216,6 +229,7 @@ SCENARIOS: dict[str, Callable[[Cluster, Client, int], Figures]] = {
     "purge": purge,
     "expire": expire,
     "dead-letter": lambda cluster, client, messages: expire(cluster, client, messages, dead_letters=True),
+    "due": due,
 }
 
 

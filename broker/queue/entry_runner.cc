@@ -16,7 +16,7 @@ constexpr uint64_t kWakeupCost = 16;
 // Queues are not advanced within a run of these. So the consumers of a closing channel are not
 // handed each other's messages, and many acknowledgements make one event.
 bool OnlyGivesBack(const ShardCommand& command) {
-  return command.has_settle() || command.has_drained() || command.has_cancel();
+  return command.has_settle() || command.has_drained() || command.cancel().release();
 }
 
 }  // namespace

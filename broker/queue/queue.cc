@@ -14,6 +14,10 @@ using Settlement = proto::ShardCommand::Settle;
 // Lanes up to 255 are priorities. This one stores what reject-publish-dlx turns away.
 constexpr uint32_t kRefusedLane = 256;
 
+// A due message costs more memory in the outbox than in the schedule, so it stays there until the
+// forwarder is nearly ready for it. The trim that makes room advances the queue.
+constexpr uint64_t kMostDueInOutbox = 16384;
+
 WallTime DeadlineOf(const Record& record, const proto::QueueConfig& config, WallTime now) {
   WallTime deadline = config.has_message_ttl_ms() ? After(now, config.message_ttl_ms()) : kNever;
   if (record.ttl) deadline = std::min(deadline, After(now, record.ttl->count()));
@@ -141,7 +145,7 @@ bool Queue::Advance() {
   WallTime next = AbandonedAt();
   if (!Dispatch() || !Expire(next)) return false;
   if (retries_) next = std::min(next, retries_->NextDue());
-  if (delays_) next = std::min(next, delays_->NextDue());
+  if (delays_ && outbox_size() < kMostDueInOutbox) next = std::min(next, delays_->NextDue());
   if (has_ready() && (consumers_.Next() != nullptr || MustDropHead(config_, ready_))) {
     next = context_.now;
   }
@@ -155,7 +159,9 @@ void Queue::ReleaseDue() {
   for (; retries_ && budget > 0 && retries_->NextDue() <= context_.now; --budget) {
     MakeReady(retries_->TakeNext());
   }
-  for (; delays_ && budget > 0 && delays_->NextDue() <= context_.now; --budget) {
+  for (; delays_ && budget > 0 && delays_->NextDue() <= context_.now &&
+         outbox_size() < kMostDueInOutbox;
+       --budget) {
     AddToOutbox(0, delays_->TakeNext(), OutboxReason::kDue);
   }
 }

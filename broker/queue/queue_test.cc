@@ -265,6 +265,19 @@ TEST_F(QueueTest, DelayedMessagesReachTheOutboxByDueTime) {
   EXPECT_EQ(replica_.stalls(), 0);
 }
 
+TEST_F(QueueTest, DueMessagesEnterTheOutboxOnlyAsItEmpties) {
+  constexpr uint64_t kCount = 20'000;
+  config_.set_holds_delayed(true);
+  const QueueId queue = Create();
+  Publish(queue, std::string(kCount, 'a'), {.delay = Duration(10)});
+  Wait(10);
+  const uint64_t first = Counts(queue).outbox;
+  EXPECT_LT(first, kCount);
+  EXPECT_FALSE(shard().NextWakeup());
+  Trim(queue, first);
+  EXPECT_EQ(Counts(queue), QueueCounts{.outbox = kCount - first});
+}
+
 TEST_F(QueueTest, OutboxOutlivesItsQueueUntilItIsTrimmed) {
   const QueueId queue = Create();
   Publish(queue, "abc");

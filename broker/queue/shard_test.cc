@@ -176,6 +176,15 @@ TEST_F(ConsumerTest, ConsumersOfAClosingChannelDoNotGetEachOthersMessages) {
   EXPECT_EQ(Contents(queue), "a'b'");
 }
 
+TEST_F(ConsumerTest, AcknowledgementBeforeACancelStillMakesRoom) {
+  const QueueId queue = Create();
+  Publish(queue, "abc");
+  const ConsumerId consumer = Consume(queue, 1);
+  batch_.AddSettle(consumer, 1, kAcknowledged);
+  Cancel(consumer);
+  EXPECT_EQ(Received(consumer), "ab");
+}
+
 TEST_F(ConsumerTest, WindowAdmitsOneHugeMessageAndReopensWhenDrained) {
   const QueueId queue = Create();
   const ConsumerId consumer = Consume(queue);
