@@ -3,8 +3,10 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "base/coding.h"
 #include "base/log.h"
 #include "broker/catalog/roster.h"
 #include "broker/cluster/timing.h"
@@ -12,10 +14,11 @@
 namespace quorate::cluster {
 
 std::string ReplyExchange::Add(ReplyConsumer* consumer) {
-  const uint64_t high = context_.random();
-  const uint64_t low = context_.random();
-  std::string address = Text(context_.standing.incarnation, ".", context_.loop_index, ".",
-                             absl::Hex(high, absl::kZeroPad16), absl::Hex(low, absl::kZeroPad16));
+  std::string key;
+  PutFixed<uint64_t>(key, context_.random());
+  PutFixed<uint64_t>(key, context_.random());
+  std::string address =
+      Text(context_.standing.incarnation, ".", context_.loop_index, ".", absl::Base64Escape(key));
   consumers_[address] = consumer;
   return address;
 }

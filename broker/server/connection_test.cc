@@ -74,6 +74,14 @@ TEST_F(ConnectionTest, ConfirmWaitsForEveryShardAndCoversAllThatIsDue) {
   EXPECT_FALSE(Latest<BasicNack>().multiple);
 }
 
+TEST_F(ConnectionTest, UnroutableMessagesAreConfirmedOneByOneAmongTheirReturns) {
+  Open();
+  std::string mandatory = Frames(1, BasicPublish{.routing_key = "nowhere", .mandatory = true});
+  AppendContent(mandatory, 1, kNoProperties, "", kFrameMax);
+  Write(Frames(1, ConfirmSelect{.no_wait = true}) + PublishFrames("nowhere") + mandatory);
+  EXPECT_EQ(Received(), (Ids{BasicAck::kId, BasicReturn::kId, BasicAck::kId}));
+}
+
 TEST_F(ConnectionTest, WaitingChannelDefersItsFramesWhileOthersGoOn) {
   Open();
   Write(Frames(1, QueuePurge{.queue = "a", .no_wait = true}) + PublishFrames("a") +

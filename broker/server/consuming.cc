@@ -4,7 +4,8 @@
 #include <utility>
 #include <variant>
 
-#include "absl/strings/str_format.h"
+#include "absl/strings/escaping.h"
+#include "base/coding.h"
 #include "base/log.h"
 #include "broker/catalog/refusal.h"
 #include "broker/server/reply_names.h"
@@ -17,8 +18,10 @@ using catalog::PreconditionFailed;
 using catalog::Resource;
 
 std::string NewConsumerTag(cluster::Gateway& gateway) {
-  const uint64_t high = gateway.Random();
-  return absl::StrFormat("amq.ctag-%016x%016x", high, gateway.Random());
+  std::string random;
+  PutFixed(random, gateway.Random());
+  PutFixed(random, gateway.Random());
+  return "amq.ctag-" + absl::WebSafeBase64Escape(random);
 }
 
 }  // namespace

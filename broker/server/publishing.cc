@@ -53,7 +53,8 @@ void Publishing::Publish(const Message& message) {
   unconfirmed_.push_back({.shards = receipt.shards});
   // This bounds the list while one shard is stuck and the others are not.
   unapplied_bytes_.Add(sizeof(Unconfirmed));
-  if (receipt.shards == 0) context_.Wake();
+  // Like RabbitMQ, it answers each unroutable message in turn, right after its return.
+  if (receipt.shards == 0) SendConfirms();
 }
 
 void Publishing::Count(const Message& message, bool routed) {
