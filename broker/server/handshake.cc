@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "broker/amqp/method_codec.h"
+#include "broker/catalog/cluster_name.h"
 #include "broker/catalog/topology.h"
 #include "broker/server/login.h"
 #include "broker/server/protocol_errors.h"
@@ -19,12 +20,6 @@ using amqp::ReplyCode;
 // The library under Kombu's AMQP transport.
 constexpr std::string_view kKombuProduct = "py-amqp";
 
-std::string_view ClusterName(const catalog::Topology& topology) {
-  const auto parameter = topology.FindGlobalParameter("cluster_name");
-  ByteReader reader(parameter ? parameter->value : "");
-  return FieldView::Read(reader).AsString().value_or("quorate");
-}
-
 amqp::Table ServerProperties(const catalog::Topology& topology) {
   amqp::Table capabilities;
   for (const char* name : {"publisher_confirms", "exchange_exchange_bindings", "basic.nack",
@@ -37,7 +32,7 @@ amqp::Table ServerProperties(const catalog::Topology& topology) {
       .Set("product", FieldValue::String("Quorate"))
       .Set("version", FieldValue::String(QUORATE_VERSION))
       .Set("platform", FieldValue::String("C++"))
-      .Set("cluster_name", FieldValue::String(ClusterName(topology)))
+      .Set("cluster_name", FieldValue::String(catalog::ClusterName(topology)))
       .Set("copyright", FieldValue::String("Copyright the Quorate authors"))
       .Set("information", FieldValue::String("Licensed under the Apache License, Version 2.0"));
   return properties;

@@ -40,8 +40,15 @@ void Transaction::Commit() {
   context_.gateway().Atomically([&] {
     ByteReader records(messages.records);
     std::span<const QueueRef> queues = messages.queues;
+    const catalog::Topology& topology = context_.gateway().topology();
+    std::vector<QueueRef> remaining;
     for (const auto& [queue_count, mandatory] : messages.routings) {
-      publishing_.Publish({queue::ReadRecord(records), mandatory, queues.first(queue_count)});
+      // A mandatory message is returned if its queues have been deleted since it was routed.
+      remaining.clear();
+      for (const QueueRef queue : queues.first(queue_count)) {
+        if (topology.FindQueue(queue) != nullptr) remaining.push_back(queue);
+      }
+      publishing_.Publish({queue::ReadRecord(records), mandatory, remaining});
       queues = queues.subspan(queue_count);
     }
   });
