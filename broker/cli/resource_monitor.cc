@@ -25,6 +25,8 @@ constexpr Duration kLongestPause{100};
 constexpr uint64_t kBytesFilledPerMillisecond = uint64_t{2} << 20;
 // Counting files costs more the more there are, so each adds to the wait for the next count.
 constexpr std::chrono::microseconds kPausePerFile{500};
+constexpr double kRoomForFullBuffers = 768 << 20;
+constexpr double kLeastBufferScale = 1.0 / 32;
 
 uint64_t PagesToBytes(uint64_t pages) { return pages * sysconf(_SC_PAGESIZE); }
 
@@ -60,6 +62,17 @@ ResourceLimits DefaultLimits(const fs::path& data_directory) {
   const uint64_t disk = DiskSpace(data_directory).capacity;
   return {AllowedMemory() / 10 * 6, std::clamp(disk / 10, std::min(disk / 3, kUsualLeastDiskLimit),
                                                kLargestDefaultDiskLimit)};
+}
+
+double BufferScale(const fs::path& data_directory, std::optional<uint64_t> memory_limit) {
+  std::error_code error;
+  fs::path existing = fs::absolute(data_directory, error);
+  while (existing.has_relative_path() && !fs::exists(existing, error)) {
+    existing = existing.parent_path();
+  }
+  const ResourceLimits defaults = DefaultLimits(existing);
+  const uint64_t room = std::min(memory_limit.value_or(defaults.memory), defaults.disk_free);
+  return std::clamp(static_cast<double>(room) / kRoomForFullBuffers, kLeastBufferScale, 1.0);
 }
 
 ResourceUsage MeasureUsage(const fs::path& data_directory) {

@@ -26,6 +26,11 @@ struct ResourceUsage {
 // a small disk) to 1 GiB.
 ResourceLimits DefaultLimits(const std::filesystem::path& data_directory);
 
+// The share of their usual size that buffers may have, so that what they hold when an alarm begins
+// still fits in a small memory or disk. The directory need not exist yet.
+double BufferScale(const std::filesystem::path& data_directory,
+                   std::optional<uint64_t> memory_limit);
+
 ResourceUsage MeasureUsage(const std::filesystem::path& data_directory);
 
 // Decides when publishers must wait. An alarm ends only a tenth away from its limit, so that a node

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include <atomic>
+#include <cmath>
 #include <csignal>
 #include <cstdlib>
 #include <functional>
@@ -128,11 +129,15 @@ class Process {
   }
 
   void OpenNode() {
-    disk_ = OrFail(storage::OpenRocksDisk({.directory = configuration_.data_directory}));
+    const double scale = BufferScale(configuration_.data_directory, configuration_.memory_limit);
+    storage::RocksDiskOptions disk{.directory = configuration_.data_directory};
+    disk.buffer_bytes = std::llround(scale * static_cast<double>(disk.buffer_bytes));
+    disk_ = OrFail(storage::OpenRocksDisk(disk));
     monitor_.emplace(configuration_.data_directory, configuration_.memory_limit,
                      configuration_.disk_free_limit);
     cluster::NodeOptions options = configuration_.node;
     options.seed = RandomSeed();
+    options.checkpoint_bytes = std::llround(scale * static_cast<double>(options.checkpoint_bytes));
     std::vector<Loop*> loops;
     loops.reserve(loops_.size());
     for (AsioLoop& loop : loops_) loops.push_back(&loop);

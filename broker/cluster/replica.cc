@@ -11,8 +11,11 @@
 namespace quorate::cluster {
 namespace {
 
-// A leader keeps applied entries in memory for a slower follower, up to this.
-constexpr size_t kCachedLogBytes = size_t{32} << 20;
+// How much may be on its way to a follower. A leader keeps twice that in memory for a slower one.
+// It shrinks with the checkpoints, on a node with little memory.
+size_t WindowBytes(const Context& context) {
+  return std::max<size_t>(2 * context.site.options.checkpoint_bytes, 1 << 20);
+}
 
 // A replica that is answering is worth a longer log than an absent one: cutting it off would only
 // start another snapshot.
@@ -27,7 +30,8 @@ absl::StatusOr<std::unique_ptr<Replica>> Replica::Create(Context& context, Group
       {stored.applied_term, stored.raft.applied}, stored.raft.configuration, stored.raft.base};
   const raft::Position vote_floor = stored.raft.vote_floor;
   absl::StatusOr<raft::Raft> raft = raft::Raft::Create(
-      {.self = context.site.self, .seed = context.random()}, std::move(stored.raft));
+      {.self = context.site.self, .seed = context.random(), .window_bytes = WindowBytes(context)},
+      std::move(stored.raft));
   if (!raft.ok()) return raft.status();
 
   std::unique_ptr<Replica> replica(new Replica(context, id, machine, *std::move(raft)));
@@ -245,7 +249,7 @@ void Replica::NoticeLeadership() {
 }
 
 void Replica::ReleaseEntries() {
-  const bool keeps_for_peers = leading() && raft_.cached_bytes() < kCachedLogBytes;
+  const bool keeps_for_peers = leading() && raft_.cached_bytes() < 2 * WindowBytes(context_);
   raft_.ReleaseEntries(keeps_for_peers ? std::min(applied(), NeededByActivePeers() - 1)
                                        : applied());
 }

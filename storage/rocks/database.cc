@@ -12,7 +12,6 @@
 
 #include "absl/strings/ascii.h"
 #include "base/log.h"
-#include "storage/rocks/flush_pacer.h"
 
 namespace quorate::storage {
 namespace {
@@ -74,16 +73,8 @@ rocksdb::DBOptions CommonOptions() {
   return options;
 }
 
-// On most disks the FlushPacer acts before a memtable is full. But a flush needs that much room
-// before it frees any, which on a small disk the alarm's reserve must cover.
-size_t MemtableSize(const fs::path& store) {
-  std::error_code ignored;
-  return std::clamp<uintmax_t>(fs::space(store, ignored).capacity / 48, kMebibyte,
-                               2 * FlushPacer::kMostBytes);
-}
-
 // In the order of Space.
-std::vector<rocksdb::ColumnFamilyDescriptor> Families(const fs::path& store) {
+std::vector<rocksdb::ColumnFamilyDescriptor> Families() {
   rocksdb::BlockBasedTableOptions table;
   table.block_cache = rocksdb::NewLRUCache(8 * kMebibyte, /*num_shard_bits=*/2);
   table.block_size = 16 << 10;
@@ -91,7 +82,8 @@ std::vector<rocksdb::ColumnFamilyDescriptor> Families(const fs::path& store) {
   rocksdb::ColumnFamilyOptions plain;
   plain.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
   plain.compression = rocksdb::kNoCompression;
-  plain.write_buffer_size = MemtableSize(store);
+  // The FlushPacer acts first.
+  plain.write_buffer_size = 192 * kMebibyte;
   plain.max_write_buffer_number = 3;
   plain.level_compaction_dynamic_level_bytes = true;
   plain.max_compaction_bytes = 256 * kMebibyte;
@@ -117,8 +109,8 @@ absl::Status OpenInstance(const rocksdb::DBOptions& options, const fs::path& sto
   const std::string path = DatabasePath(store);
   const rocksdb::Status opened =
       access == Access::kReadOnly
-          ? rocksdb::DB::OpenForReadOnly(options, path, Families(store), &handles, &db)
-          : rocksdb::DB::Open(options, path, Families(store), &handles, &db);
+          ? rocksdb::DB::OpenForReadOnly(options, path, Families(), &handles, &db)
+          : rocksdb::DB::Open(options, path, Families(), &handles, &db);
   if (!opened.ok()) return FromRocks(opened);
   instance.db.reset(db);
   for (rocksdb::ColumnFamilyHandle* handle : handles) instance.families.emplace_back(handle);

@@ -12,14 +12,14 @@ namespace quorate::storage {
 // writes the others a second time, so the best moment is just after a checkpoint.
 class FlushPacer {
  public:
-  static constexpr uint64_t kLeastBytes = 32 << 20;
-  static constexpr uint64_t kMostBytes = 96 << 20;
+  explicit FlushPacer(uint64_t most_bytes) : most_bytes_(most_bytes) {}
 
   void OnChange(const DiskBatch::Change& change);
   bool IsDue() const;
-  void OnFlushed() { *this = {}; }
+  void OnFlushed() { *this = FlushPacer(most_bytes_); }
 
  private:
+  uint64_t most_bytes_;
   // All of these count only since the last flush.
   uint64_t held_bytes_ = 0;
   uint64_t live_log_bytes_ = 0;

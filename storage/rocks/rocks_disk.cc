@@ -276,7 +276,7 @@ class RocksDisk final : public Disk {
 
   // The writer's own.
   rocksdb::WriteBatch commit_;
-  FlushPacer flushes_;
+  FlushPacer flushes_{options_.buffer_bytes};
   std::vector<rocksdb::Slice> parts_;
   bool has_unsynced_ = false;
 

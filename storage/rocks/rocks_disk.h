@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -16,6 +17,9 @@ struct RocksDiskOptions {
   std::filesystem::path directory;
   // If false, a missing or empty directory is NotFound.
   bool create = true;
+  // The most that is written between two flushes. Until its flush ends it takes that much memory,
+  // and twice that much disk.
+  uint64_t buffer_bytes = 96 << 20;
   // The process exits when a write has taken this long, unless it is waiting for room.
   Duration stall_limit = std::chrono::seconds(30);
   // The shortest time between two attempts to give back the space of deleted data.
