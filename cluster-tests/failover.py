@@ -21,6 +21,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import os
 import signal
 import sys
 import time
@@ -139,6 +140,8 @@ FAULTS = {
 def loaded_cluster(broker: str, fault: Fault, base_port: int) -> Iterator[tuple[Testbed, Workload]]:
     with Testbed(broker, 3, base_port, with_firewall=fault.with_firewall, with_disks=fault.with_disks) as bed:
         with contextlib.closing(Workload(bed.nodes, RATE, with_new_queues=False, patience=PATIENCE)) as load:
+            if fault.with_disks:
+                os.sync()  # RabbitMQ cannot start again if it loses power just after its first start
             yield bed, load
 
 
@@ -204,7 +207,8 @@ def main() -> int:
                 print_row(name, broker, f"skipped: {reason}")
                 continue
             except RuntimeError as error:
-                print_row(name, broker, f"failed: {error}")
+                print_row(name, broker, "failed")
+                print(error, file=sys.stderr)
                 kept = False
             failed |= broker == "quorate" and not kept
     return int(failed)
