@@ -3,28 +3,39 @@
 #include <array>
 #include <cerrno>
 #include <fstream>
+#include <iostream>
 
 #include "absl/strings/strip.h"
 #include "base/log.h"
 
 namespace quorate {
+namespace {
 
-absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, size_t limit) {
-  std::ifstream file(path, std::ios::binary);
+absl::StatusOr<std::string> ReadAll(std::istream& in, const std::string& name, size_t limit) {
+  const bool is_open = in.good();
   std::string contents;
   std::array<char, 16 << 10> chunk{};
   // Asking for the size would not do for a pipe.
-  while (file && contents.size() <= limit) {
-    file.read(chunk.data(), chunk.size());
-    contents.append(chunk.data(), file.gcount());
+  while (in && contents.size() <= limit) {
+    in.read(chunk.data(), chunk.size());
+    contents.append(chunk.data(), in.gcount());
   }
-  if (!file.is_open() || file.bad()) {
-    return absl::ErrnoToStatus(errno, Text("cannot read ", path.string()));
-  }
+  if (!is_open || in.bad()) return absl::ErrnoToStatus(errno, Text("cannot read ", name));
   if (contents.size() > limit) {
-    return absl::InvalidArgumentError(Text(path.string(), " is longer than ", limit, " bytes"));
+    return absl::InvalidArgumentError(Text(name, " is longer than ", limit, " bytes"));
   }
   return contents;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, size_t limit) {
+  std::ifstream file(path, std::ios::binary);
+  return ReadAll(file, path.string(), limit);
+}
+
+absl::StatusOr<std::string> ReadStandardInput(size_t limit) {
+  return ReadAll(std::cin, "standard input", limit);
 }
 
 absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path, size_t limit) {

@@ -13,6 +13,8 @@ namespace quorate {
 // Refuses a file of more than `limit` bytes.
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, size_t limit);
 
+absl::StatusOr<std::string> ReadStandardInput(size_t limit);
+
 // Also drops a UTF-8 byte-order mark, and refuses UTF-16.
 absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path, size_t limit);
 

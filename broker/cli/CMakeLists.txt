@@ -1,7 +1,7 @@
 quorate_library(cli
   PUBLIC quorate_base quorate_tls
   PRIVATE quorate_cluster quorate_management quorate_raft_grpc quorate_server quorate_storage_rocks
-          absl::time Boost::headers CLI11::CLI11 Threads::Threads tomlplusplus::tomlplusplus)
+          absl::time Boost::url CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads tomlplusplus::tomlplusplus)
 
 add_executable(quorate main.cc)
 set_source_files_properties(main.cc serve.cc PROPERTIES

@@ -4,20 +4,16 @@
 #include <thread>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
 #include "base/log.h"
-#include "broker/cli/address.h"
 #include "broker/cli/table.h"
 #include "broker/cli/values.h"
 #include "broker/management/api.h"
-#include "broker/management/http_client.h"
+#include "broker/management/json.h"
 
 namespace quorate::cli {
 namespace {
 
-constexpr Duration kTimeout = std::chrono::seconds(15);
 constexpr Duration kPollInterval{200};
 
 std::string StateOf(const cluster::MemberStatus& member) {
@@ -39,31 +35,11 @@ std::string ReplicasOf(const cluster::GroupStatus& group) {
   return absl::StrJoin(replicas, ", ");
 }
 
-// Returns the body of a successful response. Unavailable means that none came.
-absl::StatusOr<std::string> Ask(const std::string& http, std::string method, std::string path) {
-  const auto address =
-      ParseAddress(FromAbsl(absl::StripSuffix(absl::StripPrefix(http, "http://"), "/")));
-  if (!address.ok()) return address.status();
-  auto response = management::Fetch(
-      address->host, address->port,
-      {std::move(method), std::move(path), management::BasicAuthorization("guest", "guest")},
-      kTimeout);
-  if (!response.ok()) {
-    return absl::UnavailableError(Text("no answer from ", http, " (", response.status().message(),
-                                       "). Give --http the HTTP address of a running node"));
-  }
-  if (response->status / 100 == 2) return std::move(response->body);
-  const std::string reason = management::ReasonOf(response->body);
-  return absl::FailedPreconditionError(
-      reason.empty() ? Text(http, " answered with HTTP status ", response->status) : reason);
-}
-
-absl::StatusOr<management::ClusterReport> AskForReport(const std::string& http) {
-  const auto body = Ask(http, "GET", std::string(management::kClusterPath));
+absl::StatusOr<management::ClusterReport> AskForReport(const ApiClient& api) {
+  const auto body = api.Ask("GET", management::kClusterPath);
   if (!body.ok()) return body.status();
   auto report = management::ParseClusterReport(*body);
-  if (report.ok()) return report;
-  return absl::FailedPreconditionError(Text(http, " does not answer as a Quorate node does"));
+  return report.ok() ? std::move(report) : api.Unintelligible();
 }
 
 }  // namespace
@@ -87,8 +63,8 @@ std::string FormatStatus(const cluster::ClusterStatus& status) {
               FormatTable(groups));
 }
 
-absl::Status ShowClusterStatus(const std::string& http, bool as_json, std::ostream& out) {
-  const auto report = AskForReport(http);
+absl::Status ShowClusterStatus(const ApiClient& api, bool as_json, std::ostream& out) {
+  const auto report = AskForReport(api);
   if (!report.ok()) return report.status();
   if (report->cluster.members.empty()) {
     return absl::FailedPreconditionError(
@@ -98,13 +74,13 @@ absl::Status ShowClusterStatus(const std::string& http, bool as_json, std::ostre
   return absl::OkStatus();
 }
 
-absl::Status RemoveMember(const std::string& http, const std::string& name, bool wait,
+absl::Status RemoveMember(const ApiClient& api, const std::string& name, bool wait,
                           std::ostream& out) {
   if (const auto plain = ParseNodeName(name); !plain.ok()) return plain.status();
-  auto report = AskForReport(http);
+  auto report = AskForReport(api);
   if (!report.ok()) return report.status();
   const bool asking_the_leaver = report->node == name;
-  const auto accepted = Ask(http, "DELETE", Text(management::kMembersPath, name));
+  const auto accepted = api.Ask("DELETE", Text(management::kMembersPath, name));
   if (!accepted.ok()) return accepted.status();
   out << name << " is leaving; its replicas are moving to other members.\n" << std::flush;
   if (!wait) return absl::OkStatus();
@@ -112,7 +88,7 @@ absl::Status RemoveMember(const std::string& http, const std::string& name, bool
   while (report.ok() &&
          std::ranges::count(report->cluster.members, name, &cluster::MemberStatus::name) > 0) {
     std::this_thread::sleep_for(kPollInterval);
-    report = AskForReport(http);
+    report = AskForReport(api);
   }
   if (report.ok()) {
     out << name << " has been removed.\n";

@@ -4,16 +4,17 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "broker/cli/api_client.h"
 #include "broker/cluster/status.h"
 
 // `quorate cluster ...`, which asks a running node through its HTTP port.
 
 namespace quorate::cli {
 
-absl::Status ShowClusterStatus(const std::string& http, bool as_json, std::ostream& out);
+absl::Status ShowClusterStatus(const ApiClient& api, bool as_json, std::ostream& out);
 
 // With `wait`, returns only once the member's replicas have moved and it is gone.
-absl::Status RemoveMember(const std::string& http, const std::string& name, bool wait,
+absl::Status RemoveMember(const ApiClient& api, const std::string& name, bool wait,
                           std::ostream& out);
 
 // A table of the members, and one of the groups.

@@ -6,11 +6,13 @@
 #include <string>
 
 #include "base/log.h"
+#include "broker/cli/client_commands.h"
 #include "broker/cli/cluster_commands.h"
 #include "broker/cli/configuration.h"
 #include "broker/cli/recover.h"
 #include "broker/cli/serve_command.h"
 #include "broker/cli/table.h"
+#include "broker/cli/values.h"
 
 namespace quorate::cli {
 namespace {
@@ -31,8 +33,8 @@ int Fail(std::string_view message, int status) {
 }
 
 int Finish(const absl::Status& status) {
-  if (status.ok()) return EXIT_SUCCESS;
-  return Fail(FromAbsl(status.message()), EXIT_FAILURE);
+  if (!status.ok()) return Fail(FromAbsl(status.message()), EXIT_FAILURE);
+  return std::cout.flush() ? EXIT_SUCCESS : Fail("cannot write to standard output", EXIT_FAILURE);
 }
 
 void AddServe(CLI::App& app, ServeCommand& command, Action& action) {
@@ -65,6 +67,161 @@ void AddServe(CLI::App& app, ServeCommand& command, Action& action) {
       return Fail(FromAbsl(status.message()), kUsageError);
     LogError(status.message());
     return kUsageError;
+  });
+}
+
+// A command that asks a node, with the options that all of those share.
+class ClientCommand {
+ public:
+  ClientCommand(CLI::App& parent, const std::string& name, const std::string& help)
+      : command_(*parent.add_subcommand(name, help)) {
+    ApiOptions& api = given_->api;
+    const auto add = [&](const char* flags, std::string& value, const char* type,
+                         const char* what) {
+      return command_.add_option(flags, value, what)->type_name(type)->group("Connection");
+    };
+    add("--url,--http", api.url, "URL", "Any node's HTTP API")
+        ->envname("QUORATE_URL")
+        ->capture_default_str();
+    add("-u,--user", api.user, "NAME", "(default: guest)")->envname("QUORATE_USER");
+    add("-p,--password", api.password, "TEXT", "As a flag, it shows in ps")
+        ->envname("QUORATE_PASSWORD");
+    add("--password-file", api.password_file, "FILE", "Holds the password")
+        ->envname("QUORATE_PASSWORD_FILE");
+    add("--ca-file", api.ca_file, "FILE", "Whom to trust for HTTPS (default: as the system does)")
+        ->envname("QUORATE_CA_FILE");
+    add("--timeout", api.timeout, "TIME", "For each request")->capture_default_str();
+  }
+
+  ClientCommand& WithJson() {
+    command_.add_flag("--json", given_->as_json, "Print JSON");
+    return *this;
+  }
+
+  ClientCommand& WithVhost(const std::string& fallback) {
+    command_
+        .add_option_function<std::string>(
+            "--vhost", [given = given_](const std::string& name) { given->vhost = name; },
+            "The virtual host (default: " + fallback + ")")
+        ->type_name("NAME");
+    return *this;
+  }
+
+  // Adds a positional argument or an option, and returns where its value will be.
+  std::shared_ptr<std::string> Add(const std::string& name, const std::string& help,
+                                   std::string fallback = "") {
+    auto value = std::make_shared<std::string>(std::move(fallback));
+    command_.add_option(name, *value, help)->type_name("");
+    return value;
+  }
+
+  std::shared_ptr<std::string> Require(const std::string& name, const std::string& help) {
+    auto value = Add(name, help);
+    command_.get_option(name)->required();
+    return value;
+  }
+
+  CLI::App* operator->() { return &command_; }
+
+  void Does(Action& action, std::function<absl::Status(const Invocation&)> run) {
+    OnCommand(command_, action, [given = given_, run = std::move(run)] {
+      const absl::StatusOr<ApiClient> api = ApiClient::Make(given->api);
+      if (!api.ok()) return Fail(FromAbsl(api.status().message()), kUsageError);
+      // An empty segment would make the path that of all of them.
+      if (given->vhost == "") return Fail("--vhost is empty", kUsageError);
+      return Finish(run({*api, given->vhost, given->as_json}));
+    });
+  }
+
+ private:
+  struct Given {
+    ApiOptions api;
+    std::optional<std::string> vhost;
+    bool as_json = false;
+  };
+
+  CLI::App& command_;
+  const std::shared_ptr<Given> given_ = std::make_shared<Given>();
+};
+
+void AddPublish(CLI::App& app, Action& action) {
+  ClientCommand publish(app, "publish", "Publish one message, and wait until it is confirmed");
+  const auto message = std::make_shared<Publication>();
+  publish->add_option("KEY", message->routing_key, "The routing key; with no --exchange, a queue")
+      ->type_name("")
+      ->required();
+  const CLI::Option* body_given =
+      publish->add_option("BODY")->description("(default: standard input)");
+  publish->add_option("-e,--exchange", message->exchange, "(default: the default exchange)")
+      ->type_name("NAME");
+  const CLI::Option* headers = publish->add_option("-H,--header")
+                                   ->description("A header with a text value; may be repeated")
+                                   ->type_name("NAME=VALUE")
+                                   ->take_all();
+  publish->add_option("--properties", message->properties, R"(Such as {"priority": 3})")
+      ->type_name("JSON");
+  publish.WithVhost("/").WithJson().Does(action, [=](const Invocation& call) {
+    if (!body_given->empty()) message->body = body_given->results().front();
+    message->headers = headers->results();
+    return Publish(call, *message);
+  });
+}
+
+void AddDailyCommands(CLI::App& app, Action& action) {
+  ClientCommand(app, "status", "Show totals, rates and each node's resources")
+      .WithJson()
+      .Does(action, ShowStatus);
+
+  ClientCommand queues(app, "queues", "List queues, with their counts and rates");
+  const auto pattern = queues.Add("PATTERN", "Only names that this regular expression is found in");
+  queues.WithVhost("all").WithJson().Does(
+      action, [=](const Invocation& call) { return ListQueues(call, *pattern); });
+
+  AddPublish(app, action);
+
+  ClientCommand peek(app, "peek", "Show the first messages of a queue, and leave them there");
+  const auto queue = peek.Require("QUEUE", "Its name");
+  const auto count = peek.Add("-n,--count", "How many", "10");
+  peek->get_option("--count")->type_name("N")->capture_default_str();
+  peek.WithVhost("/").WithJson().Does(action, [=](const Invocation& call) {
+    const absl::StatusOr<uint64_t> number = ParseNumber(*count, 1, UINT16_MAX);
+    return number.ok() ? Peek(call, *queue, *number) : From("--count", number.status());
+  });
+}
+
+void AddDefinitions(CLI::App& app, Action& action) {
+  CLI::App& definitions =
+      *app.add_subcommand("definitions", "Save or load users, policies and topology, as JSON");
+  definitions.require_subcommand(1);
+
+  ClientCommand save(definitions, "export", "Write them in RabbitMQ's format");
+  const auto to = save.Add("FILE", "(default: standard output)", "-");
+  save.WithVhost("all").Does(action,
+                             [=](const Invocation& call) { return ExportDefinitions(call, *to); });
+
+  ClientCommand load(definitions, "import", "Add those of a file, once all have been checked");
+  const auto from = load.Require("FILE", "An export of Quorate or RabbitMQ; - is standard input");
+  load.WithVhost("as the file says").WithJson().Does(action, [=](const Invocation& call) {
+    return ImportDefinitions(call, *from);
+  });
+}
+
+void AddCluster(CLI::App& app, Action& action) {
+  CLI::App& cluster = *app.add_subcommand("cluster", "Inspect or change a running cluster");
+  cluster.require_subcommand(1);
+
+  ClientCommand(cluster, "status", "Show members, groups, leaders and lag")
+      .WithJson()
+      .Does(action, [](const Invocation& call) {
+        return ShowClusterStatus(call.api, call.as_json, std::cout);
+      });
+
+  ClientCommand remove(cluster, "remove", "Drain a live member or replace a dead one");
+  const auto member = remove.Require("NAME", "The member's --node-name");
+  const CLI::Option* no_wait =
+      remove->add_flag("--no-wait")->description("Return before its replicas move");
+  remove.Does(action, [=](const Invocation& call) {
+    return RemoveMember(call.api, *member, no_wait->empty(), std::cout);
   });
 }
 
@@ -109,23 +266,9 @@ int Main(int argument_count, char** arguments) {
   Action action;
   ServeCommand serve;
   AddServe(app, serve, action);
-
-  CLI::App& cluster = *app.add_subcommand("cluster", "Inspect or change a running cluster");
-  cluster.require_subcommand(1);
-  CLI::App& status = *cluster.add_subcommand("status", "Show members, groups, leaders and lag");
-  CLI::App& remove = *cluster.add_subcommand("remove", "Drain a live member or replace a dead one");
-  std::string http = "127.0.0.1:15672";
-  for (CLI::App* command : {&status, &remove}) {
-    command->add_option("--http", http, "The HTTP address of a node on this machine")
-        ->type_name("HOST:PORT")
-        ->capture_default_str();
-  }
-  const CLI::Option& json = *status.add_flag("--json")->description("Print JSON instead of tables");
-  std::string member;
-  remove.add_option("NAME", member, "The member's --node-name")->type_name("")->required();
-  const CLI::Option& no_wait =
-      *remove.add_flag("--no-wait")->description("Return before its replicas move");
-
+  AddDailyCommands(app, action);
+  AddDefinitions(app, action);
+  AddCluster(app, action);
   AddRecover(app, action);
 
   try {
@@ -139,8 +282,6 @@ int Main(int argument_count, char** arguments) {
   }
 
   if (action) return action();
-  if (status) return Finish(ShowClusterStatus(http, !json.empty(), std::cout));
-  if (remove) return Finish(RemoveMember(http, member, no_wait.empty(), std::cout));
   std::cerr << app.help();
   return kUsageError;
 }

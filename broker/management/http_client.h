@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -9,8 +10,15 @@
 
 namespace quorate::management {
 
-// Sends one request and blocks until the response, whatever its status, or returns Unavailable.
+struct ClientTls {
+  // The authorities to trust, in PEM. Empty means the system's.
+  std::string ca_file;
+};
+
+// Sends one request and blocks until the response, whatever its status. Unavailable means that none
+// came. With `tls`, the server's certificate must name `host`.
 absl::StatusOr<HttpResponse> Fetch(const std::string& host, uint16_t port,
-                                   const HttpRequest& request, Duration timeout);
+                                   const HttpRequest& request, Duration timeout,
+                                   const std::optional<ClientTls>& tls = std::nullopt);
 
 }  // namespace quorate::management
