@@ -1,0 +1,248 @@
+"""/metrics, as Prometheus and promtool see it."""
+
+import calendar
+import contextlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import urllib.error
+import urllib.parse
+from pathlib import Path
+
+import pika
+import pytest
+from pika.exceptions import UnroutableError
+
+from cluster import DIRECT
+from faultkit.certificates import authority, issue
+from faultkit.waiting import PATIENCE, wait_for_none, wait_until
+
+ROOT = Path(__file__).parents[2]
+RULES = ROOT / "deploy/prometheus/alerts.yml"
+ODD_NAME = 'żółw "a\\b" {x="1"} #/'
+
+# What RabbitMQ's overview dashboard for Grafana reads.
+DASHBOARD = """
+    identity_info build_info erlang_uptime_seconds queue_messages_ready queue_messages_unacked queues connections
+    channels global_publishers global_consumers process_resident_memory_bytes resident_memory_limit_bytes
+    disk_space_available_bytes disk_space_available_limit_bytes process_open_fds process_max_fds
+    connections_opened_total connections_closed_total channels_opened_total channels_closed_total
+    queues_declared_total queues_created_total queues_deleted_total message_size_bytes_sum message_size_bytes_count
+""".split() + [
+    f"global_messages_{name}_total"
+    for name in """
+    received received_confirm confirmed routed unroutable_dropped unroutable_returned delivered redelivered
+    delivered_consume_auto_ack delivered_consume_manual_ack delivered_get_auto_ack delivered_get_manual_ack
+    acknowledged get_empty
+    """.split()
+]
+DASHBOARD_JOIN = (
+    "* on(instance, job) group_left(rabbitmq_cluster, rabbitmq_node) "
+    'rabbitmq_identity_info{rabbitmq_cluster!="", rabbitmq_endpoint="aggregated"}'
+)
+
+
+def tool(name):
+    path = shutil.which(name, path=f"{ROOT}/build/tools/usr/bin:{os.environ['PATH']}")
+    assert path, f"{name} is missing; ./dev faults fetches it"
+    return path
+
+
+def promtool(*arguments, stdin=""):
+    done = subprocess.run([tool("promtool"), *map(str, arguments)], input=stdin, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def address(node):
+    return f"127.0.0.1:{node.amqp_port + 30}"
+
+
+def scrape(node, path="/metrics"):
+    with DIRECT.open(f"http://{address(node)}{path}", timeout=PATIENCE) as reply:
+        return reply.read().decode()
+
+
+def figures(node, path="/metrics"):
+    pairs = (line.rsplit(" ", 1) for line in scrape(node, path).splitlines() if not line.startswith("#"))
+    return {series: float(value) for series, value in pairs}
+
+
+@pytest.fixture
+def watched(cluster):
+    def make(size, *flags):
+        bed = cluster(size, *flags, started=False)
+        for node in bed.nodes:
+            node.argv += ["--metrics-listen", address(node)]
+        bed.start(*bed.nodes)
+        return bed
+
+    return make
+
+
+class Prometheus:
+    def __init__(self, bed, cleanup):
+        self.address = f"127.0.0.1:{bed.nodes[0].amqp_port + 39}"
+        targets = [{"targets": [address(node) for node in bed.nodes]}]
+        settings = {
+            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "rule_files": [str(RULES)],
+            "scrape_configs": [
+                {"job_name": "quorate", "static_configs": targets},
+                {"job_name": "queues", "static_configs": targets, "metrics_path": "/metrics/detailed"},
+            ],
+        }
+        (bed.root / "prometheus.yml").write_text(json.dumps(settings))
+        command = [
+            tool("prometheus"),
+            f"--config.file={bed.root}/prometheus.yml",
+            f"--storage.tsdb.path={bed.root}/prometheus",
+            f"--web.listen-address={self.address}",
+            "--log.level=warn",
+        ]
+        process = cleanup.enter_context(subprocess.Popen(command))
+        cleanup.callback(process.kill)
+
+    def ask(self, path, **query):
+        url = f"http://{self.address}/api/v1/{path}?{urllib.parse.urlencode(query)}"
+        with DIRECT.open(url, timeout=PATIENCE) as reply:
+            return json.load(reply)["data"]
+
+    def await_values(self, expected):
+        def missing():
+            with contextlib.suppress(OSError):
+                for query, value in expected.items():
+                    found = [float(series["value"][1]) for series in self.ask("query", query=query)["result"]]
+                    if found != [value]:
+                        return [f"{query} to be {value}, not {found}"]
+                return []
+            return ["Prometheus to start"]
+
+        wait_for_none(missing)
+
+
+def test_prometheus_scrapes_three_nodes_and_the_sums_are_what_clients_did(watched, connect, cleanup):
+    bed = watched(3)
+    prometheus = Prometheus(bed, cleanup)
+    channels = [connect(node) for node in bed.nodes]
+    first, second, third = channels
+    queues = ["jobs", ODD_NAME, "transient"]
+    for channel, queue in zip(channels, queues):
+        channel.queue_declare(queue, durable=queue != "transient")
+        channel.queue_bind(queue, "amq.fanout")
+    first.queue_declare("brief", durable=True)
+    first.queue_delete("brief")
+    for channel, count, size in zip(channels, [5, 7, 11], [10, 2000, 200_000]):
+        for _ in range(count):
+            channel.basic_publish("amq.fanout", "", bytes(size))
+    first.basic_publish("", "nowhere", b"")
+    with pytest.raises(UnroutableError):
+        second.basic_publish("", "nowhere", b"", mandatory=True)
+
+    third.basic_get("jobs", auto_ack=True)
+    third.basic_reject(third.basic_get("jobs")[0].delivery_tag, requeue=True)
+    third.basic_reject(third.basic_get("jobs")[0].delivery_tag, requeue=False)
+    first.basic_qos(prefetch_count=4)
+    deliveries = first.consume(ODD_NAME)
+    tags = [next(deliveries)[0].delivery_tag for _ in range(4)]
+    first.basic_ack(tags[1], multiple=True)
+    connect(bed.nodes[1]).connection.close()
+
+    sums = {
+        "global_messages_received_total": 25,
+        "global_messages_confirmed_total": 25,
+        "global_messages_routed_total": 69,
+        "global_messages_unroutable_dropped_total": 1,
+        "global_messages_unroutable_returned_total": 1,
+        "global_messages_delivered_total": 9,
+        "global_messages_delivered_get_auto_ack_total": 1,
+        "global_messages_delivered_get_manual_ack_total": 2,
+        "global_messages_delivered_consume_manual_ack_total": 6,
+        "global_messages_redelivered_total": 1,
+        "global_messages_acknowledged_total": 2,
+        "global_messages_dead_lettered_rejected_total": 1,
+        "queue_messages_ready": 21 + 17 + 23,
+        "queue_messages_unacked": 4,
+        "queues": 3,
+        "queues_created_total": 4,
+        "queues_deleted_total": 1,
+        "connections": 3,
+        "connections_opened_total": 4,
+        "channels_closed_total": 1,
+        "global_publishers": 3,
+        "global_consumers": 1,
+        "message_size_bytes_sum": 50 + 14_000 + 2_200_000,
+        'message_size_bytes_bucket{le="100"}': 7,
+        'message_size_bytes_bucket{le="100000"}': 14,
+        'message_size_bytes_bucket{le="100000000"}': 25,
+    }
+    groups = len(bed.status(bed.nodes[0])["groups"])
+    prometheus.await_values(
+        {f"sum(rabbitmq_{name} {DASHBOARD_JOIN})": value for name, value in sums.items()}
+        | {f"count(rabbitmq_{name} {DASHBOARD_JOIN})": 3 for name in DASHBOARD if name != "identity_info"}
+        | {
+            "count(count by (rabbitmq_cluster) (rabbitmq_identity_info))": 1,
+            f"rabbitmq_detailed_queue_messages_ready{{queue={json.dumps(ODD_NAME)}}}": 17,
+            "sum(quorate_raft_is_leader)": groups,
+            "sum(quorate_raft_lag_entries)": 0,
+            "min(quorate_fsync_duration_seconds_count) > bool 0": 1,
+            "sum(quorate_raft_commit_duration_seconds_count) > bool 0": 1,
+            'count(ALERTS{alertname!~"QuorateMessagesDropped|QuorateSlowDisk|QuorateDiskFillingUp"}) or vector(0)': 0,
+        }
+    )
+    for path in "/metrics", "/metrics/per-object", "/metrics/detailed":
+        promtool("check", "metrics", stdin=scrape(bed.nodes[0], path))
+
+    # The other nodes take over the durable queues, and count them.
+    bed.kill(bed.nodes[2])
+    prometheus.await_values(
+        {
+            "sum(rabbitmq_queue_messages_ready)": 21 + 17,
+            "sum(quorate_raft_is_leader)": groups,
+            'count(ALERTS{alertname="QuorateNodeDown"})': 1,
+        }
+    )
+    bed.kill(bed.nodes[1])
+    prometheus.await_values({'count(ALERTS{alertname="QuorateGroupWithoutLeader"})': groups, "sum(quorate_ready)": 0})
+
+
+def test_each_queue_is_shown_on_request_whatever_its_name(watched, connect):
+    (node,) = watched(1).nodes
+    channel = connect(node)
+    channel.queue_declare(ODD_NAME, durable=True)
+    channel.basic_publish("", ODD_NAME, b"four")
+    channel.exchange_declare("later", "x-delayed-message", durable=True, arguments={"x-delayed-type": "fanout"})
+    channel.basic_publish("later", "", b"", pika.BasicProperties(headers={"x-delay": 3_600_000}))
+
+    labels = r'{vhost="/",queue="żółw \"a\\b\" {x=\"1\"} #/"}'
+    whole, each = figures(node), figures(node, "/metrics/per-object")
+    assert (whole["rabbitmq_queues"], whole["quorate_queue_messages_delayed"]) == (1, 1)
+    assert [series for series in whole if "queue=" in series] == []
+    assert (each["rabbitmq_queue_messages" + labels], each["rabbitmq_queue_messages_bytes" + labels]) == (1, 4)
+    assert "rabbitmq_queue_messages" not in each
+    for query, shown in ("", True), ("?vhost=other&vhost=%2F", True), ("?vhost=other", False):
+        assert ("rabbitmq_detailed_queue_messages" + labels in figures(node, "/metrics/detailed" + query)) == shown
+    for path, status in ("/api/overview", 404), ("/metrics?%zz", 400):
+        with pytest.raises(urllib.error.HTTPError) as refusal:
+            scrape(node, path)
+        assert refusal.value.code == status
+
+
+def test_the_rules_and_the_manual_name_the_series_that_exist(watched, tmp_path):
+    identity = issue(authority("ca"), "server", days=3)
+    certificate, key = identity.save(tmp_path, "server")
+    tls = [f"--amqps-listen=127.0.0.1:{int(os.environ.get('BASE_PORT', 7100)) + 40}"]
+    (node,) = watched(1, *tls, f"--tls-cert-file={certificate}", f"--tls-key-file={key}", "--memory-limit=1").nodes
+    wait_until(lambda: figures(node)["rabbitmq_alarms_memory_used_watermark"] == 1, "the alarm")
+    shown = figures(node)
+    assert shown['quorate_tls_certificate_expiry_timestamp_seconds{use="clients"}'] == pytest.approx(
+        calendar.timegm(identity.certificate.not_valid_after.timetuple()), abs=1
+    )
+
+    promtool("check", "rules", RULES)
+    names = {series.partition("{")[0] for series in shown}
+    assert set(re.findall(r"\b(?:quorate|rabbitmq)_\w+", RULES.read_text())) - names == set()
+    manual = (ROOT / "docs/monitoring.md").read_text()
+    families = re.findall(r"^# TYPE (quorate_\w+)", scrape(node), re.MULTILINE)
+    assert [name for name in families if name not in manual] == []
