@@ -14,6 +14,7 @@
 #include "absl/strings/str_join.h"
 #include "base/files.h"
 #include "broker/auth/pattern.h"
+#include "broker/cli/configuration.h"
 #include "broker/cli/table.h"
 #include "broker/cli/values.h"
 #include "broker/management/target.h"
@@ -25,7 +26,6 @@ namespace {
 using Json = nlohmann::ordered_json;
 using management::PercentEncode;
 
-constexpr size_t kLargestDefinitions = size_t{64} << 20;
 constexpr size_t kShownBodyBytes = 80;
 
 // `collection`, narrowed to the virtual host if there is one.

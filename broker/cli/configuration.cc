@@ -3,15 +3,17 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/files.h"
+#include "broker/auth/authenticator.h"
 #include "broker/cli/resource_monitor.h"
 #include "broker/cli/secrets.h"
 #include "broker/cli/values.h"
+#include "broker/management/definitions.h"
 
 namespace quorate::cli {
 namespace {
 
 constexpr char kLoneNodeName[] = "quorate";
-constexpr char kGuest[] = "guest";
 constexpr uint32_t kMostDefaultLoops = 8;
 
 // The address that other nodes dial, when --cluster-advertise does not say.
@@ -102,11 +104,20 @@ absl::Status CompleteAdministrator(Administrator& administrator) {
   }
   // As in RabbitMQ, a virtual host alone is made for guest.
   if (administrator.user.empty() && !administrator.vhost.empty()) {
-    administrator.user = kGuest;
-    administrator.password = kGuest;
+    administrator.user = auth::kGuest;
+    administrator.password = auth::kGuest;
   }
   if (!administrator.user.empty() && administrator.vhost.empty()) administrator.vhost = "/";
   return absl::OkStatus();
+}
+
+absl::Status ReadDefinitions(Configuration& configuration) {
+  const std::string& file = configuration.definitions_file;
+  if (file.empty()) return absl::OkStatus();
+  absl::StatusOr<std::string> text = ReadTextFile(file, kLargestDefinitions);
+  if (!text.ok()) return From("--definitions", text.status());
+  configuration.definitions = *std::move(text);
+  return From(file, management::CheckDefinitions(configuration.definitions));
 }
 
 }  // namespace
@@ -119,6 +130,7 @@ absl::Status Complete(Configuration& configuration) {
   absl::Status status = CompleteNode(configuration);
   status.Update(CompleteTls(configuration));
   status.Update(CompleteAdministrator(configuration.administrator));
+  status.Update(ReadDefinitions(configuration));
   return status;
 }
 

@@ -16,6 +16,7 @@
 namespace quorate::cli {
 
 inline constexpr char kDefaultDataDirectory[] = "quorate-data";
+inline constexpr size_t kLargestDefinitions = size_t{64} << 20;
 
 // Who takes guest's place when a cluster first starts. All is empty if nobody does.
 struct Administrator {
@@ -48,6 +49,8 @@ struct Configuration {
   Administrator administrator;
   auth::Hashing password_hashing = auth::Hashing::kArgon2id;
   std::string definitions_file;
+  // What that file holds.
+  std::string definitions;
 
   std::optional<uint32_t> loops;
   std::optional<uint64_t> memory_limit;
@@ -57,8 +60,9 @@ struct Configuration {
   LogFormat log_format = LogFormat::kText;
 };
 
-// Checks the settings against each other, reads the password file, and fills in what follows from
-// the rest: the node's name and addresses, `loops`, `client_certificate` and the administrator.
+// Checks the settings against each other, reads the password and the definitions, and fills in what
+// follows from the rest: the node's name and addresses, `loops`, `client_certificate` and the
+// administrator.
 absl::Status Complete(Configuration& configuration);
 
 }  // namespace quorate::cli

@@ -16,11 +16,13 @@
 #include "base/log.h"
 #include "broker/auth/authenticator.h"
 #include "broker/cli/asio_loop.h"
+#include "broker/cli/provisioner.h"
 #include "broker/cli/random_seed.h"
 #include "broker/cli/resource_monitor.h"
 #include "broker/cli/stop_signal.h"
 #include "broker/cluster/node.h"
 #include "broker/management/http_server.h"
+#include "broker/management/metrics.h"
 #include "broker/management/service.h"
 #include "broker/server/clients.h"
 #include "broker/server/listener.h"
@@ -32,6 +34,10 @@ namespace {
 
 // For each step of a clean stop. A node that is cut off from the others can finish none of them.
 constexpr Duration kStopStepLimit = std::chrono::seconds(3);
+
+constexpr Duration kProvisionCheckPeriod{5};
+// A scrape has no body.
+constexpr management::HttpLimits kMetricsLimits{.connections = 32, .body_bytes = 1 << 10};
 
 // No destructor runs, because other threads are still at work. The disk is made to survive that.
 [[noreturn]] void Fail(const absl::Status& status) {
@@ -119,6 +125,10 @@ class Process {
       http_.push_back(
           OrFail(management::HttpServer::Listen(https->host, https->port, {}, &keyring_.https())));
     }
+    if (const auto& metrics = configuration_.metrics_listen) {
+      metrics_ =
+          OrFail(management::HttpServer::Listen(metrics->host, metrics->port, kMetricsLimits));
+    }
     if (configuration_.cluster_listen) {
       network_ = OrFail(raft::GrpcNetwork::Listen(keyring_.network_options()));
     }
@@ -132,20 +142,18 @@ class Process {
     const double scale = BufferScale(configuration_.data_directory, configuration_.memory_limit);
     storage::RocksDiskOptions disk{.directory = configuration_.data_directory};
     disk.buffer_bytes = std::llround(scale * static_cast<double>(disk.buffer_bytes));
+    disk.on_sync = [this](std::chrono::nanoseconds time) { syncs_.Add(time); };
     disk_ = OrFail(storage::OpenRocksDisk(disk));
     monitor_.emplace(configuration_.data_directory, configuration_.memory_limit,
                      configuration_.disk_free_limit);
     cluster::NodeOptions options = configuration_.node;
     options.seed = RandomSeed();
     options.checkpoint_bytes = std::llround(scale * static_cast<double>(options.checkpoint_bytes));
-    std::vector<Loop*> loops;
-    loops.reserve(loops_.size());
-    for (AsioLoop& loop : loops_) loops.push_back(&loop);
-    node_ = OrFail(cluster::Node::Open(std::move(options), std::move(loops), *disk_,
-                                       [](const absl::Status& status) {
-                                         if (!status.ok()) Fail(status);
-                                         RequestStop();
-                                       }));
+    node_ = OrFail(
+        cluster::Node::Open(std::move(options), Loops(), *disk_, [](const absl::Status& status) {
+          if (!status.ok()) Fail(status);
+          RequestStop();
+        }));
   }
 
   void Start() {
@@ -153,29 +161,35 @@ class Process {
             configuration_.data_directory, ": accepting ", DescribeListeners(configuration_));
     clients_ = std::make_unique<server::Clients>(*node_, loops_.size(), authenticator_,
                                                  configuration_.amqp);
-    std::vector<boost::asio::io_context*> contexts;
-    contexts.reserve(loops_.size());
-    for (AsioLoop& loop : loops_) contexts.push_back(&loop.context());
-    listener_->Start(*clients_, std::move(contexts));
     api_.Attach(*node_, loops_.size(), *clients_, configuration_.amqp, authenticator_,
                 [this] { return monitor_->Latest(); });
+    admin_.emplace(node_->gateway(0));
     node_->Start(network_.get());
     if (network_) network_->Start(*node_);
     for (size_t i = 0; i < loops_.size(); ++i) loops_[i].Start(Text("loop-", i));
-    api_.OnAccepting();
+    provisioning_ = std::async(std::launch::async, [this] {
+      return Provision(configuration_, loops_.front(), node_->gateway(0), *admin_, authenticator_);
+    });
+    CheckResources();
+    if (metrics_) ServeMetrics();
   }
 
-  void WatchResourcesUntilStopped() {
-    do {
-      if (std::optional<std::string> reason = monitor_->Check())
-        node_->SetAlarm(*std::move(reason));
-    } while (!WaitForStop(monitor_->Pause()));
+  void RunUntilStopped() {
+    while (!WaitForStop(accepting_ ? monitor_->Pause() : kProvisionCheckPeriod)) {
+      CheckResources();
+      if (!accepting_ && provisioning_.wait_for(Duration(0)) == std::future_status::ready) {
+        if (const absl::Status status = provisioning_.get(); !status.ok()) Fail(status);
+        AcceptClients();
+      }
+    }
   }
 
   void Stop() {
     LogInfo("stopping");
     const std::future<void> handed_over = Begin(*node_, &cluster::Node::HandOver);
-    Await(Begin(*listener_, &server::Listener::Shutdown), "closing connections in order");
+    if (accepting_) {
+      Await(Begin(*listener_, &server::Listener::Shutdown), "closing connections in order");
+    }
     Await(handed_over, "handing over leadership");
     Await(Begin(*node_, &cluster::Node::Stop), "the last checkpoint");
     if (network_) network_->Stop();
@@ -183,19 +197,64 @@ class Process {
   }
 
  private:
+  std::vector<Loop*> Loops() {
+    std::vector<Loop*> loops;
+    loops.reserve(loops_.size());
+    for (AsioLoop& loop : loops_) loops.push_back(&loop);
+    return loops;
+  }
+
+  void CheckResources() {
+    if (std::optional<std::string> reason = monitor_->Check()) node_->SetAlarm(*std::move(reason));
+  }
+
+  // Those that came earlier have waited in the kernel's backlog.
+  void AcceptClients() {
+    std::vector<boost::asio::io_context*> contexts;
+    contexts.reserve(loops_.size());
+    for (AsioLoop& loop : loops_) contexts.push_back(&loop.context());
+    listener_->Start(*clients_, std::move(contexts));
+    accepting_ = true;
+    api_.OnAccepting();
+  }
+
+  void ServeMetrics() {
+    management::MetricsSources sources{.node_name = configuration_.node.name,
+                                       .version = QUORATE_VERSION,
+                                       .node = node_.get(),
+                                       .loops = Loops(),
+                                       .clients = clients_.get(),
+                                       .syncs = &syncs_};
+    sources.process = [this] {
+      return management::ProcessFacts{
+          accepting_ && node_->ready(), loops_.front().Now() - started_at_, monitor_->Latest(),
+          keyring_.client_certificate_expiry(), keyring_.cluster_certificate_expiry()};
+    };
+    metrics_->Start([sources = std::move(sources)](const management::HttpRequest& request,
+                                                   management::Respond respond) {
+      respond(management::AnswerScrape(sources, request));
+    });
+  }
+
   const Configuration& configuration_;
   Keyring& keyring_;
   std::optional<ResourceMonitor> monitor_;
   std::vector<AsioLoop> loops_;
+  const Instant started_at_ = loops_.front().Now();
+  management::SyncTimes syncs_;
   AsioLoop api_loop_;
   management::Service api_;
   std::unique_ptr<server::Listener> listener_;
   std::vector<std::unique_ptr<management::HttpServer>> http_;
+  std::unique_ptr<management::HttpServer> metrics_;
   std::unique_ptr<raft::GrpcNetwork> network_;
   std::unique_ptr<storage::Disk> disk_;
   std::unique_ptr<cluster::Node> node_;
   auth::Authenticator authenticator_{configuration_.password_hashing};
   std::unique_ptr<server::Clients> clients_;
+  std::optional<cluster::TopologyAdmin> admin_;
+  std::future<absl::Status> provisioning_;
+  std::atomic<bool> accepting_ = false;
 };
 
 }  // namespace
@@ -216,7 +275,7 @@ void Serve(const Configuration& configuration, Keyring& keyring) {
   process.OpenNode();
   DeferStopSignal();
   process.Start();
-  process.WatchResourcesUntilStopped();
+  process.RunUntilStopped();
   process.Stop();
   std::_Exit(EXIT_SUCCESS);
 }

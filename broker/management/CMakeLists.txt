@@ -1,3 +1,3 @@
 quorate_library(management
-  PUBLIC quorate_auth quorate_server
+  PUBLIC quorate_auth quorate_server prometheus-cpp::core
   PRIVATE ${XXHASH_LIBRARY} quorate_tls Boost::url nlohmann_json::nlohmann_json Threads::Threads)

@@ -38,8 +38,8 @@ absl::StatusOr<Target> Target::Parse(std::string_view encoded) {
 }
 
 std::optional<std::string_view> Target::Parameter(std::string_view name) const {
-  const auto found = parameters.find(name);
-  if (found == parameters.end()) return std::nullopt;
+  const auto [found, end] = parameters.equal_range(name);
+  if (found == end) return std::nullopt;
   return found->second;
 }
 

@@ -15,12 +15,13 @@ namespace quorate::management {
 struct Target {
   static absl::StatusOr<Target> Parse(std::string_view encoded);
 
+  // The first of that name.
   std::optional<std::string_view> Parameter(std::string_view name) const;
   bool Flag(std::string_view name) const { return Parameter(name) == "true"; }
 
   // A slash at the end adds none.
   std::vector<std::string> segments;
-  std::map<std::string, std::string, std::less<>> parameters;
+  std::multimap<std::string, std::string, std::less<>> parameters;
 };
 
 // Makes any bytes one segment of a path, or one value in a query.

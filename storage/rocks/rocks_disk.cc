@@ -192,6 +192,7 @@ class RocksDisk final : public Disk {
       database_->Require(database_->db().Write(options, &commit_));
       if (options.sync) {
         database_->Require(database_->mark().Raise(database_->db().GetLatestSequenceNumber()));
+        if (options_.on_sync) options_.on_sync(Clock::now() - writing_since_.load());
       }
       has_unsynced_ = !options.sync;
       bytes_since_reclaim_ += commit_.GetDataSize();
