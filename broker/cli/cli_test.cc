@@ -161,6 +161,7 @@ TEST_F(ConfigurationTest, FileGivesTheSameHoweverItWasSaved) {
       "memory-limit = '2 GiB'\nconsumer-timeout = '1h30m'\n";
   for (const std::string& text :
        {clean, "\xef\xbb\xbf" + clean, absl::StrReplaceAll(clean, {{"\n", "\r\n"}}),
+        absl::StrReplaceAll(clean, {{"\n", "\r"}}),
         absl::StrReplaceAll(clean, {{"\n", " \t\n\n\t"}, {" = ", "\t=\t"}})}) {
     sources_.file = Write("q.toml", text);
     const Configuration configuration = Configure().value();

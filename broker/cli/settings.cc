@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "broker/amqp/strings.h"
 #include "broker/cli/values.h"
 
 namespace quorate::cli {
@@ -15,7 +16,6 @@ using Kind = Setting::Kind;
 
 constexpr uint64_t kSmallestFrameMax = 4096;
 constexpr uint64_t kLargestFrameMax = 1 << 20;
-constexpr size_t kLongestShortString = 255;
 
 template <typename Field, typename Parse>
 Setting Parsed(std::string_view name, std::string value_name, Field& field, Parse parse,
@@ -35,8 +35,8 @@ std::string WithDefault(std::string_view help, std::string_view value) {
 absl::StatusOr<std::string> AnyText(std::string_view text) { return std::string(text); }
 
 absl::StatusOr<std::string> ShortString(std::string_view text) {
-  if (text.size() <= kLongestShortString) return std::string(text);
-  return Invalid("it is longer than ", kLongestShortString, " bytes");
+  if (text.size() <= amqp::kMaxShortString && amqp::IsUtf8(text)) return std::string(text);
+  return Invalid("it must be UTF-8, and at most ", amqp::kMaxShortString, " bytes");
 }
 
 Setting File(std::string_view name, std::string& field, std::string help) {

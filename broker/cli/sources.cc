@@ -88,13 +88,14 @@ absl::Status UnknownKey(std::string_view key, const toml::node& node,
 }
 
 absl::StatusOr<Choices> ReadToml(const std::string& path, std::span<const Setting> settings) {
-  const absl::StatusOr<std::string> text = ReadTextFile(path, kLongestFile);
-  if (!text.ok()) return From("--config", text.status());
+  const absl::StatusOr<std::string> saved = ReadTextFile(path, kLongestFile);
+  if (!saved.ok()) return From("--config", saved.status());
+  const std::string text = absl::StrReplaceAll(*saved, {{"\r\n", "\n"}, {"\r", "\n"}});
   toml::table table;
   try {
-    table = toml::parse(*text);
+    table = toml::parse(text);
   } catch (const toml::parse_error& error) {
-    return SyntaxError(path, *text, error);
+    return SyntaxError(path, text, error);
   }
 
   Choices choices;

@@ -229,11 +229,13 @@ def test_each_queue_is_shown_on_request_whatever_its_name(watched, connect):
         assert refusal.value.code == status
 
 
-def test_the_rules_and_the_manual_name_the_series_that_exist(watched, tmp_path):
+def test_the_rules_and_the_manual_name_the_series_that_exist(cluster, tmp_path):
     identity = issue(authority("ca"), "server", days=3)
     certificate, key = identity.save(tmp_path, "server")
-    tls = [f"--amqps-listen=127.0.0.1:{int(os.environ.get('BASE_PORT', 7100)) + 40}"]
-    (node,) = watched(1, *tls, f"--tls-cert-file={certificate}", f"--tls-key-file={key}", "--memory-limit=1").nodes
+    bed = cluster(1, f"--tls-cert-file={certificate}", f"--tls-key-file={key}", "--memory-limit=1", started=False)
+    (node,) = bed.nodes
+    node.argv += ["--metrics-listen", address(node), "--amqps-listen", f"127.0.0.1:{node.amqp_port + 40}"]
+    bed.start(node)
     wait_until(lambda: figures(node)["rabbitmq_alarms_memory_used_watermark"] == 1, "the alarm")
     shown = figures(node)
     assert shown['quorate_tls_certificate_expiry_timestamp_seconds{use="clients"}'] == pytest.approx(
