@@ -4,11 +4,11 @@
 #include <boost/url/url_view.hpp>
 #include <utility>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "broker/cli/secrets.h"
 #include "broker/cli/values.h"
+#include "broker/management/api.h"
 #include "broker/management/json.h"
 
 namespace quorate::cli {
@@ -58,7 +58,7 @@ absl::StatusOr<std::string> ApiClient::Ask(std::string method, std::string_view 
   const management::HttpRequest request{
       .method = std::move(method),
       .target = Text(prefix_, path),
-      .authorization = "Basic " + absl::Base64Escape(Text(user_, ":", password_)),
+      .authorization = management::BasicAuthorization(user_, password_),
       .body = std::move(body),
       .headers = {{"content-type", "application/json"}}};
   auto response = management::Fetch(address_.host, address_.port, request, timeout_, tls_);

@@ -134,6 +134,7 @@ absl::StatusOr<std::vector<Choice>> Apply(const Sources& sources,
       sources.file.empty() ? Choices() : ReadToml(sources.file, settings);
   if (!in_file.ok()) return in_file.status();
   std::vector<Choice> choices;
+  absl::Status first_error;
   for (const Setting& setting : settings) {
     std::optional<Choice> choice = FromEnvironment(sources.environment, setting);
     if (const auto flag = sources.flags.find(setting.name); flag != sources.flags.end()) {
@@ -144,9 +145,11 @@ absl::StatusOr<std::vector<Choice>> Apply(const Sources& sources,
     // An empty path would quietly turn off what it was meant to turn on.
     const bool is_missing = choice->value.empty() && setting.kind == Kind::kPath;
     const absl::Status status = is_missing ? Invalid("it is empty") : setting.set(choice->value);
-    if (!status.ok()) return From(choice->origin, status);
+    // It goes on, so that --log-format applies to the error too.
+    first_error.Update(From(choice->origin, status));
     choices.push_back(*std::move(choice));
   }
+  if (!first_error.ok()) return first_error;
   return choices;
 }
 

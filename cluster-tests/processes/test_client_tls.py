@@ -137,7 +137,7 @@ def test_a_client_needs_a_good_certificate_of_its_own(secured):
     server = secured(client_ca=True)
     for identity, cause in [
         (None, "did not return a certificate"),
-        (issue(CA, "stranger"), "unable to get local issuer certificate"),
+        (issue(authority("another"), "stranger"), "unable to get local issuer certificate"),
         (issue(CLIENT_CA, "expired", days=-1), "certificate has expired"),
     ]:
         with pytest.raises((ssl.SSLError, AMQPConnectionError)):
