@@ -39,7 +39,7 @@ constexpr IdRange PageRange(uint64_t page) { return {page * kPageSize, (page + 1
 
 // Saved as a byte of kind and three varints.
 struct RecordKey {
-  RecordKind kind{};
+  RecordKind kind{};  // NOLINT(bugprone-invalid-enum-default-initialization): no record has it.
   uint64_t owner = 0;
   uint64_t part = 0;
   uint64_t page = 0;
