@@ -124,6 +124,19 @@ TEST_F(AdministrationTest, HighestPriorityAndThenFirstNameWins) {
   EXPECT_EQ(Config("q").max_length(), 2);
 }
 
+TEST_F(AdministrationTest, PolicyAppliesExactlyWhereItsPatternMatches) {
+  const Names names = {"a", "ab", "a.b", "axb", "b", "ba", "AB"};
+  Queues(names);
+  for (const char* text : {"^ab$", "^ab", "^ab?", "^ab*$", "^ab{0}", "^ab|b", "^a\\.b", "^a\\.?b",
+                           "^a.b", "^ab(?#)?", "^ab\\E?", "^(?i)ab", "^", "b"}) {
+    Change(PutPolicy("p", text, One("max-length", 1)));
+    for (const std::string& name : names) {
+      EXPECT_EQ(Config(name).has_max_length(), auth::Pattern::Compile(text)->Matches(name))
+          << text << " on " << name;
+    }
+  }
+}
+
 TEST_F(AdministrationTest, SmallestLimitWinsAndNegativeMeansNone) {
   Change(DeclareQueue("q", Ref(1), One("x-delivery-limit", -1)));
   Change(DeclareQueue("tight", Ref(2), One("x-delivery-limit", 1)));

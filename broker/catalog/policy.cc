@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstdint>
 #include <tuple>
+#include <utility>
 
+#include "absl/strings/ascii.h"
 #include "base/log.h"
 #include "broker/amqp/field_table.h"
 #include "broker/catalog/arguments.h"
@@ -113,7 +115,25 @@ bool Covers(std::string_view apply_to, PolicyTarget::Kind kind) {
              (kind == PolicyTarget::Kind::kQuorumQueue ? "quorum_queues" : "classic_queues");
 }
 
-bool Beats(const Policy& challenger, const Policy* holder, PolicyTarget target) {
+// May be shorter than it could be.
+std::string LiteralPrefixOf(std::string_view pattern) {
+  if (!pattern.starts_with('^') || pattern.find('|') != std::string_view::npos) return "";
+  std::string prefix;
+  for (pattern.remove_prefix(1); !pattern.empty(); pattern.remove_prefix(1)) {
+    if (pattern.starts_with("\\.")) {
+      pattern.remove_prefix(1);
+    } else if (!absl::ascii_isalnum(pattern[0]) && pattern[0] != '-' && pattern[0] != '_') {
+      break;
+    }
+    prefix.push_back(pattern[0]);
+  }
+  // What follows may make the last character optional.
+  if (!prefix.empty() && !pattern.empty() && pattern != "$") prefix.pop_back();
+  return prefix;
+}
+
+bool Beats(const PolicyNode& challenger, const Policy* holder, PolicyTarget target) {
+  if (!target.name.starts_with(challenger.prefix)) return false;
   if (holder != nullptr &&
       std::tie(challenger.priority, holder->name) <= std::tie(holder->priority, challenger.name)) {
     return false;
@@ -182,13 +202,13 @@ std::string_view WhyPolicyKeyIsUnimplemented(std::string_view name) {
   return "";
 }
 
-const Policy* PolicySet::Find(PolicyKind kind, std::string_view name) const {
+const PolicyNode* PolicySet::Find(PolicyKind kind, std::string_view name) const {
   const auto found = of(kind).find(name);
   return found == of(kind).end() ? nullptr : &found->second;
 }
 
-const Policy* PolicySet::Choose(PolicyKind kind, PolicyTarget target) const {
-  const Policy* best = nullptr;
+const PolicyNode* PolicySet::Choose(PolicyKind kind, PolicyTarget target) const {
+  const PolicyNode* best = nullptr;
   for (const auto& [name, policy] : of(kind)) {
     if (Beats(policy, best, target)) best = &policy;
   }
@@ -202,7 +222,7 @@ AppliedPolicies PolicySet::Apply(PolicyTarget target) const {
 AppliedPolicies PolicySet::Reapply(PolicyTarget target, const AppliedPolicies& before,
                                    PolicyKind kind, std::string_view changed) const {
   const std::string& holder = kind == PolicyKind::kUser ? before.policy : before.operator_policy;
-  const Policy* best = Find(kind, changed);
+  const PolicyNode* best = Find(kind, changed);
   if (holder == changed) {
     best = Choose(kind, target);
   } else if (best == nullptr || !Beats(*best, Find(kind, holder), target)) {
@@ -213,14 +233,15 @@ AppliedPolicies PolicySet::Reapply(PolicyTarget target, const AppliedPolicies& b
              : Merge(Find(PolicyKind::kUser, before.policy), best);
 }
 
-Policy PolicyOf(const proto::PolicyDefinition& definition) {
-  return {.vhost = definition.vhost(),
-          .name = definition.name(),
-          .kind = KindOf(definition),
-          .pattern = auth::Pattern::Compile(definition.pattern()).value_or(auth::Pattern()),
-          .apply_to = definition.apply_to().empty() ? "all" : definition.apply_to(),
-          .priority = definition.priority(),
-          .definition = amqp::TableView(definition.definition()).Canonical()};
+PolicyNode PolicyOf(const proto::PolicyDefinition& definition) {
+  Policy policy{.vhost = definition.vhost(),
+                .name = definition.name(),
+                .kind = KindOf(definition),
+                .pattern = auth::Pattern::Compile(definition.pattern()).value_or(auth::Pattern()),
+                .apply_to = definition.apply_to().empty() ? "all" : definition.apply_to(),
+                .priority = definition.priority(),
+                .definition = amqp::TableView(definition.definition()).Canonical()};
+  return {std::move(policy), LiteralPrefixOf(definition.pattern())};
 }
 
 std::string EffectiveArguments(std::string_view arguments, std::string_view policy_definition) {

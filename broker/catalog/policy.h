@@ -32,17 +32,23 @@ struct PolicyTarget {
   std::string_view name;
 };
 
+struct PolicyNode : Policy {
+  // Every name that matches starts so. Some frameworks make a policy for each queue, and this rules
+  // out nearly all of those faster than their patterns would.
+  std::string prefix;
+};
+
 // The policies and operator policies of one virtual host.
 //
 // Of each kind, one applies to a target: of those that match, the one with the highest priority,
 // and then with the first name.
 class PolicySet {
  public:
-  using ByName = std::map<std::string, Policy, std::less<>>;
+  using ByName = std::map<std::string, PolicyNode, std::less<>>;
 
   const ByName& of(PolicyKind kind) const { return kinds_[static_cast<size_t>(kind)]; }
   ByName& of(PolicyKind kind) { return kinds_[static_cast<size_t>(kind)]; }
-  const Policy* Find(PolicyKind kind, std::string_view name) const;
+  const PolicyNode* Find(PolicyKind kind, std::string_view name) const;
 
   AppliedPolicies Apply(PolicyTarget target) const;
   // The same, given what applied before one policy was put or removed. It tries fewer patterns.
@@ -50,7 +56,7 @@ class PolicySet {
                           std::string_view changed) const;
 
  private:
-  const Policy* Choose(PolicyKind kind, PolicyTarget target) const;
+  const PolicyNode* Choose(PolicyKind kind, PolicyTarget target) const;
 
   std::array<ByName, 2> kinds_;
 };
@@ -60,7 +66,7 @@ inline PolicyKind KindOf(const proto::PolicyDefinition& definition) {
 }
 
 // Views the definition's `vhost`. With an invalid pattern, it matches nothing.
-Policy PolicyOf(const proto::PolicyDefinition& definition);
+PolicyNode PolicyOf(const proto::PolicyDefinition& definition);
 
 // A queue's arguments as its policies amend them. Of two limits the smaller counts; otherwise an
 // argument beats a policy.

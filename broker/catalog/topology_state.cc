@@ -131,7 +131,7 @@ void TopologyState::SetParameter(const std::string& name, std::optional<std::str
 
 void TopologyState::AddPolicy(const proto::PolicyDefinition& definition) {
   VhostNode& host = vhosts_.at(definition.vhost());
-  Policy& policy = host.policies.of(KindOf(definition))[definition.name()];
+  PolicyNode& policy = host.policies.of(KindOf(definition))[definition.name()];
   policy = PolicyOf(definition);
   policy.vhost = host.name;
   ledger_.Add(RecordOf(policy));
