@@ -68,12 +68,18 @@ class Exporter {
 
   void WriteUsers() {
     for (const catalog::User* user : topology_.Users()) {
-      out_.Value([&] { WriteUser(out_, *user); });
-      if (!auth::RabbitMqCanCheck(user->password)) {
-        warnings_.push_back(Text("user '", user->name,
-                                 "': RabbitMQ cannot check a password that is ", "hashed with ",
-                                 user->password.algorithm));
+      if (auth::RabbitMqCanCheck(user->password)) {
+        out_.Value([&] { WriteUser(out_, *user); });
+        continue;
       }
+      catalog::User passwordless = *user;
+      passwordless.password = {std::string(auth::kRabbitMqSha256), ""};
+      out_.Value([&] {
+        WriteUser(out_, passwordless);
+        out_.Member(kArgon2idMember, user->password.text);
+      });
+      warnings_.push_back(Text("user '", user->name, "' will have no password in RabbitMQ, ",
+                               "which cannot check a hash made with Argon2id"));
     }
   }
 

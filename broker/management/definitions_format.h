@@ -16,6 +16,9 @@ namespace quorate::management {
 inline constexpr std::string_view kVhostLimitsComponent = "vhost-limits";
 inline constexpr std::string_view kOperatorPolicyComponent = "operator_policy";
 
+// RabbitMQ refuses a whole file for an Argon2id hash in `password_hash`, and ignores this member.
+inline constexpr std::string_view kArgon2idMember = "argon2id_hash";
+
 // Whether a policy key, or an argument without its "x-", is only for RabbitMQ's other type of
 // queue.
 inline bool RabbitMqLacks(std::string_view setting, bool quorum) {

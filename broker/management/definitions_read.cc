@@ -16,6 +16,8 @@ namespace {
 using catalog::CleanName;
 using Command = proto::TopologyCommand;
 
+constexpr int kMaxLimits = 16;
+
 // Turns the sections of a file into steps. A fault in an entry is left in its object.
 class Reader {
  public:
@@ -120,6 +122,11 @@ class Reader {
   void AddUser(JsonObject& object) {
     object.Require({"name"});
     UserSettings user = ReadUser(object);
+    if (const auto hash = object.String(kArgon2idMember);
+        hash && user.definition.password_hash().empty()) {
+      user.definition.set_password_hash(std::string(*hash));
+      user.definition.set_hashing_algorithm(std::string(auth::kArgon2idAlgorithm));
+    }
     *AddStep().mutable_put_user() = user.definition;
     plan_.steps.back().password = std::move(user.password);
     Command::SetLimit limit;
@@ -128,9 +135,13 @@ class Reader {
   }
 
   void AddLimits(JsonObject& object, std::string_view member, Command::SetLimit limit) {
-    for (const auto& [name, value] : object.Table(member).value_or(amqp::TableView())) {
-      const std::optional<int64_t> number = value.AsInteger();
+    const amqp::TableView limits = object.Table(member).value_or(amqp::TableView());
+    int count = 0;
+    for (const auto& [name, value] : limits) {
+      const std::optional<int64_t> number = JsonObject(limits).Integer(name);
       if (!number) object.Refuse(name, "must be a whole number");
+      // No subject has so many, and each read searches them all.
+      if (++count > kMaxLimits) return object.Refuse(member, "has too many limits");
       limit.set_name(std::string(name));
       limit.set_value(number.value_or(0));
       *last_steps_.emplace_back(ImportStep{place_}).command.mutable_set_limit() = limit;

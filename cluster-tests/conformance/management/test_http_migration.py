@@ -125,7 +125,7 @@ def test_queue_limit_below_the_number_of_queues_can_be_restored_and_raised(api, 
     assert names(api.get(f"queues/{vhost}")) == ["a", "b", "c"]
 
 
-def test_plain_password_is_hashed_and_the_export_warns_of_the_hash(api, vhost, remove_later):
+def test_plain_password_is_hashed_and_exported_where_rabbitmq_does_not_look(api, vhost, remove_later):
     name = f"user-{vhost.name}"
     remove_later(f"users/{name}")
     api.post("definitions", {"users": [{"name": name, "password": PASSWORD, "tags": "management"}]})
@@ -133,6 +133,12 @@ def test_plain_password_is_hashed_and_the_export_warns_of_the_hash(api, vhost, r
     exported = api.get("definitions")
     assert PASSWORD not in json.dumps(exported)
     assert len(mentioning(name, exported["warnings"])) == 1
+
+    [user] = (each for each in exported["users"] if each["name"] == name)
+    assert (user["password_hash"], user["hashing_algorithm"]) == ("", "rabbit_password_hashing_sha256")
+    api.delete(f"users/{name}")
+    api.post("definitions", {"users": [user]})
+    assert api.login(name).get("whoami")["name"] == name
 
 
 def test_many_queues_with_awkward_names_survive_a_round_trip(api, new_vhost):
