@@ -16,8 +16,8 @@ import statistics
 import threading
 from collections.abc import Iterator, Sequence
 
+from bench import PIPELINED, Bench, Monitor, build_amqpload
 from cluster import DIRECT, Cluster, Node
-from compare import PIPELINED, Bench, Monitor, build_amqpload
 
 
 def metrics_address(node: Node) -> str:
@@ -86,8 +86,8 @@ def main() -> None:
     amqpload = build_amqpload()
     with ScrapedCluster("quorate", 3, options.base_port) as cluster:
         urls = [f"http://{metrics_address(node)}{options.path}" for node in cluster.nodes]
-        with Monitor([node.process.pid for node in cluster.nodes if node.process]) as monitor:
-            measure(Bench(options, amqpload, [node.amqp_url for node in cluster.nodes], monitor, 0), urls, options)
+        with Monitor(cluster.nodes) as monitor:
+            measure(Bench(options, amqpload, cluster, monitor, 0), urls, options)
 
 
 if __name__ == "__main__":

@@ -97,6 +97,13 @@ def test_publish_delivers_bytes_and_properties_or_says_why_not(node, connect):
     assert channel.queue_declare(ODD_NAME, passive=True).method.message_count == 0
 
 
+def test_a_name_or_a_body_may_look_like_a_command_or_a_flag(node, connect):
+    connect(node).queue_declare("status", durable=True)
+    output("publish", "status", "serve")
+    output("publish", "--", "status", "--json")
+    assert [message["payload"] for message in json.loads(output("peek", "status", "--json"))] == ["serve", "--json"]
+
+
 def test_peek_leaves_messages_in_place_even_past_the_delivery_limit(node, connect):
     channel = connect(node)
     channel.queue_declare("jobs", durable=True, arguments={"x-queue-type": "quorum", "x-delivery-limit": 1})

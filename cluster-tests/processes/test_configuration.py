@@ -9,6 +9,7 @@ import pytest
 from pika.exceptions import AMQPConnectionError, ChannelClosedByBroker
 
 from faultkit.testbed import quorate
+from faultkit.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
 SAMPLE = ROOT / "cluster-tests/samples/definitions-rabbitmq-4.2.json"
@@ -125,6 +126,14 @@ def test_the_first_administrator_replaces_guest_once(cluster):
     bed.start(node)
     assert "change nothing" in node.log
     assert login(node, "ada", PASSWORD, "shop").is_open
+
+
+def test_a_node_that_still_waits_to_make_its_administrator_stops_cleanly(cluster):
+    bed = cluster(3, "--admin-user=ada", f"--admin-password={PASSWORD}", started=False)
+    node = bed.nodes[0]
+    node.start()
+    wait_until(lambda: "accepting" in node.log, "the node to start")
+    assert bed.terminate(node) == 0
 
 
 def test_definitions_are_in_place_when_a_node_is_ready(cluster, tmp_path):

@@ -248,3 +248,50 @@ def test_the_rules_and_the_manual_name_the_series_that_exist(cluster, tmp_path):
     manual = (ROOT / "docs/monitoring.md").read_text()
     families = re.findall(r"^# TYPE (quorate_\w+)", scrape(node), re.MULTILINE)
     assert [name for name in families if name not in manual] == []
+
+
+# For each alert, a series as it is when all is well, and when it is not. promtool gives each a value a minute.
+TROUBLES = {
+    "NodeDown": ("up", "1x60", "0x60"),
+    "NodeNotReady": ("quorate_ready", "1x60", "0x60"),
+    "GroupWithoutLeader": ("quorate_raft_has_leader", "1x60", "0x60"),
+    "FrequentElections": ("quorate_raft_elections_won_total", "3x60", "0+1x60"),
+    "ReplicaLagging": ("quorate_raft_lag_entries", "5x60", "20000x60"),
+    "SlowDisk": ('quorate_fsync_duration_seconds_bucket{le="0.25"}', "0+100x60", "0+90x60"),
+    "MemoryAlarm": ("rabbitmq_alarms_memory_used_watermark", "0x60", "1x60"),
+    "DiskAlarm": ("rabbitmq_alarms_free_disk_space_watermark", "0x60", "1x60"),
+    "DiskFillingUp": ("rabbitmq_disk_space_available_bytes", "1000x60", "1000-4x60"),
+    "FileDescriptorsLow": ("rabbitmq_process_open_fds", "50x60", "90x60"),
+    "MessagesDropped": ("rabbitmq_global_messages_unroutable_dropped_total", "7x60", "0+1x60"),
+    "CertificateExpiring": ("quorate_tls_certificate_expiry_timestamp_seconds", "9000000x60", "90000x60"),
+}
+BACKGROUND = {
+    'quorate_fsync_duration_seconds_bucket{le="0.5"}': "0+100x60",
+    'quorate_fsync_duration_seconds_bucket{le="+Inf"}': "0+100x60",
+    "rabbitmq_disk_space_available_limit_bytes": "100x60",
+    "rabbitmq_process_max_fds": "100x60",
+}
+
+
+def test_each_alert_fires_for_its_own_trouble_alone(tmp_path):
+    def labelled(series):
+        name, _, labels = series.rstrip("}").partition("{")
+        return f'{name}{{job="quorate",instance="a",{labels}}}'
+
+    def case(alert):
+        values = BACKGROUND | {series: bad if name == alert else good for name, (series, good, bad) in TROUBLES.items()}
+        return {
+            "interval": "1m",
+            "input_series": [{"series": labelled(series), "values": value} for series, value in values.items()],
+            "promql_expr_test": [
+                {
+                    "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
+                    "eval_time": "1h",
+                    "exp_samples": [{"labels": f'{{alertname="Quorate{alert}"}}', "value": 1}],
+                }
+            ],
+        }
+
+    assert re.findall(r"alert: Quorate(\w+)", RULES.read_text()) == list(TROUBLES)
+    (tmp_path / "cases.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": list(map(case, TROUBLES))}))
+    promtool("test", "rules", tmp_path / "cases.yml")
