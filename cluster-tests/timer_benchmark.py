@@ -34,6 +34,8 @@ SLOWEST_RATE = 25_000
 """Messages per second that publishing is expected to exceed."""
 IDLE_QUEUES = 1_000
 SETTLE_SECONDS = 3
+RELEASE_SECONDS = 20
+"""By then an idle node has given back the buffers that it wrote through."""
 WATCH_SECONDS = 5
 PATIENCE_SECONDS = 300
 
@@ -95,10 +97,14 @@ def process_folders(cluster: Cluster) -> list[Path]:
     return [Path(f"/proc/{node.process.pid}") for node in cluster.nodes if node.process]
 
 
-def settled_memory_mib(cluster: Cluster) -> float:
-    time.sleep(SETTLE_SECONDS)
+def memory_mib(cluster: Cluster) -> float:
     statuses = "".join((folder / "status").read_text() for folder in process_folders(cluster))
     return max(int(kib) for kib in re.findall(r"VmRSS:\s*(\d+)", statuses)) / 1024
+
+
+def settled_memory_mib(cluster: Cluster) -> float:
+    time.sleep(RELEASE_SECONDS)
+    return memory_mib(cluster)
 
 
 def idle_cpu_percent(cluster: Cluster) -> float:
@@ -152,9 +158,10 @@ def pauses(cluster: Cluster, work: Callable[[], object]) -> Figures:
 def delayed(cluster: Cluster, client: Client, messages: int) -> Figures:
     """Messages wait for one to two hours, in random order."""
     client.declare_delayed("later")
-    empty = settled_memory_mib(cluster)
+    empty = memory_mib(cluster)
     delays = random.Random(1)
     client.delay("later", messages, lambda: HOUR_MS + int(delays.random() * HOUR_MS))
+    busy = memory_mib(cluster)
     loaded = settled_memory_mib(cluster)
     for node in cluster.nodes:
         node.kill()
@@ -163,7 +170,8 @@ def delayed(cluster: Cluster, client: Client, messages: int) -> Figures:
         cluster.wait_ready(node)
     return {
         "memory when empty, MiB": empty,
-        "added by publishing, MiB": loaded - empty,
+        "added while publishing, MiB": busy - empty,
+        "added once idle, MiB": loaded - empty,
         "added after a restart, MiB": settled_memory_mib(cluster) - empty,
     }
 
@@ -171,9 +179,12 @@ def delayed(cluster: Cluster, client: Client, messages: int) -> Figures:
 def backlog(cluster: Cluster, client: Client, messages: int) -> Figures:
     """The same messages in a plain queue, to tell the cost of a delay from that of storage's buffers."""
     client.declare("plain")
-    empty = settled_memory_mib(cluster)
+    empty = memory_mib(cluster)
     client.fill("plain", messages)
-    return {"added by publishing, MiB": settled_memory_mib(cluster) - empty}
+    return {
+        "added while publishing, MiB": memory_mib(cluster) - empty,
+        "added once idle, MiB": settled_memory_mib(cluster) - empty,
+    }
 
 
 def idle(cluster: Cluster, client: Client, messages: int) -> Figures:

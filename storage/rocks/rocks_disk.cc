@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
@@ -240,11 +242,20 @@ class RocksDisk final : public Disk {
 
   void Tidy(const std::stop_token& stop) {
     Clock::time_point next_reclaim = Clock::now() + options_.reclaim_interval;
+    int trims_left = 1;
     while (Pause(stop, std::min(kTick, options_.reclaim_interval))) {
       database_->Require(database_->mark().Sync());
       const Clock::time_point start = Clock::now();
       if (start < next_reclaim) continue;
-      ReclaimSpace(*database_, /*idle=*/bytes_since_reclaim_.exchange(0) < kIdleBytes);
+      const bool idle = bytes_since_reclaim_.exchange(0) < kIdleBytes;
+      ReclaimSpace(*database_, idle);
+      // The allocator would keep the buffers of a burst, some of which outlast it by a few seconds.
+      if (!idle) {
+        trims_left = 2;
+      } else if (trims_left > 0) {
+        --trims_left;
+        malloc_trim(0);
+      }
       // Compacting gets at most a tenth of the time.
       next_reclaim = start + options_.reclaim_interval + 10 * (Clock::now() - start);
     }
