@@ -13,13 +13,10 @@ namespace {
 
 constexpr int kMostMembers = 64;
 
-const proto::Placement* FindWithoutQuorum(const proto::Roster& roster, Liveness is_live) {
-  for (const proto::Placement& placement : roster.placements()) {
-    const auto live = std::ranges::count_if(
-        placement.targets(), [&](uint64_t target) { return is_live(MemberId(target)); });
-    if (2 * live <= placement.targets_size()) return &placement;
-  }
-  return nullptr;
+bool HasQuorum(const MemberList& members, Liveness is_live) {
+  const auto live =
+      std::ranges::count_if(members, [&](uint64_t id) { return is_live(MemberId(id)); });
+  return 2 * live > members.size();
 }
 
 }  // namespace
@@ -81,17 +78,21 @@ absl::Status Remove(proto::Roster& roster, std::string_view name, Liveness is_li
   if (std::ranges::count(roster.members(), false, &proto::Member::leaving) == 1) {
     return absl::FailedPreconditionError(Text(name, " is the last member"));
   }
-  if (const proto::Placement* stuck = FindWithoutQuorum(roster, is_live)) {
+  for (const proto::Placement& placement : roster.placements()) {
+    // A group keeps a leaving voter for as long as it needs it for a quorum.
+    if (HasQuorum(placement.targets(), is_live) || HasQuorum(placement.holders(), is_live))
+      continue;
     return absl::FailedPreconditionError(
-        Text(NameOf(GroupId(stuck->group())),
+        Text(NameOf(GroupId(placement.group())),
              " has no quorum, so its replicas cannot move; bring a stopped member back first"));
   }
   proto::Roster next = roster;
   FindMember(next, IdOf(*member))->set_leaving(true);
   Rebalance(next, shards_per_member);
-  if (const proto::Placement* stuck = FindWithoutQuorum(next, is_live)) {
+  for (const proto::Placement& placement : next.placements()) {
+    if (HasQuorum(placement.targets(), is_live)) continue;
     return absl::FailedPreconditionError(
-        Text("without ", name, ", ", NameOf(GroupId(stuck->group())),
+        Text("without ", name, ", ", NameOf(GroupId(placement.group())),
              " would lose its quorum; first bring back or remove the members that are down"));
   }
   roster = std::move(next);

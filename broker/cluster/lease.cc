@@ -17,7 +17,8 @@ Lease::Lease(const Crew& crew, CatalogHost& catalog, uint32_t starts)
 
 void Lease::Tick() {
   const Instant now = context_.loop.Now();
-  if (standing_.incarnation &&
+  // A sole member can only have been frozen, and nobody has taken its place.
+  if (standing_.incarnation && context_.roster().members_size() > 1 &&
       now - std::max(standing_.lease_until, incarnated_at_) > kIsolationLimit) {
     ++registration_;
     EndIncarnation("this node has lost contact with a majority of the cluster");
@@ -77,6 +78,12 @@ bool Lease::HasResigned() const {
 
 void Lease::FollowRoster() {
   const proto::Member* member = catalog::FindMember(context_.roster(), context_.site.self);
+  if (member != nullptr && member->registration() > registration_) {
+    // It would never be registered, and may have forgotten votes and entries.
+    context_.site.on_exit(absl::FailedPreconditionError(
+        "the data directory is older than the cluster remembers this node, as after restoring a "
+        "backup; empty it and restart, and the node will rejoin"));
+  }
   if (resigning_ || member == nullptr || member->registration() != registration_) return;
   if (member->incarnation() == 0) {
     ++registration_;

@@ -20,6 +20,12 @@ size_t WindowBytes(const Context& context) {
 // A replica that is answering is worth a longer log than an absent one: cutting it off would only
 // start another snapshot.
 constexpr uint64_t kActivePeerAllowance = 16;
+// Followers can commit without their leader, so its own disk may fall behind. It then takes no more
+// entries, and the streams offer them again.
+constexpr size_t kMostCachedBytes = size_t{128} << 20;
+// A checkpoint deletes this many entries at most, beyond twice those that it covers. All of a log
+// that was kept for an absent replica would hold up the loop and the disk.
+constexpr uint64_t kTruncationStep = 8192;
 
 }  // namespace
 
@@ -57,6 +63,7 @@ Replica::Replica(Context& context, GroupId id, StateMachine& machine, raft::Raft
       receiver_(context, id, machine, *this) {}
 
 std::optional<Index> Replica::Propose(SharedBytes data) {
+  if (raft_.cached_bytes() > kMostCachedBytes) return std::nullopt;
   const absl::StatusOr<Index> index = raft_.Propose(std::move(data), context_.loop.WallNow());
   if (!index.ok()) return std::nullopt;
   if (!timed_) {
@@ -96,7 +103,10 @@ void Replica::Tick() {
                               : raft_.IsCaughtUp() && applied() >= raft_.commit();
     sampled_commit_ = raft_.leader_commit();
   }
-  if (leading()) steering_.Tick();
+  if (leading()) {
+    steering_.Tick();
+    if (announcing_.Beats(now)) context_.courier.Broadcast(LeaderNotice());
+  }
   sender_.Tick(raft_);
   receiver_.Tick(raft_);
   // A log that was kept for a replica goes once that has caught up, even if nothing is published.
@@ -118,6 +128,7 @@ void Replica::OnPeerLost(MemberId member) {
 
 void Replica::OnPeerBack(MemberId member) {
   raft_.OnPeerBack(member);
+  if (leading()) context_.courier.Send(member, LeaderNotice());
   flush_.Schedule();
 }
 
@@ -240,12 +251,16 @@ void Replica::NoticeLeadership() {
   if (leading()) {
     ++counters_.elections_won;
     LogInfo("leading ", catalog::NameOf(id()), " in term ", term());
-    Message message = Message::ForEveryLoop();
-    message.envelope.mutable_leader_notice()->set_group(id().value());
-    message.envelope.mutable_leader_notice()->set_term(term().value());
-    context_.courier.Broadcast(message);
+    context_.courier.Broadcast(LeaderNotice());
   }
   OnLeadershipChanged();
+}
+
+Message Replica::LeaderNotice() const {
+  Message message = Message::ForEveryLoop();
+  message.envelope.mutable_leader_notice()->set_group(id().value());
+  message.envelope.mutable_leader_notice()->set_term(term().value());
+  return message;
 }
 
 void Replica::ReleaseEntries() {
@@ -274,8 +289,11 @@ void Replica::AddToCheckpoint(raft::Position applied, storage::DiskBatch& batch)
   const uint64_t cap = context_.site.options.retained_log_bytes;
   const Index needed_now = NeededByActivePeers();
   const Index old_base = raft_.base().index;
+  const Index limit =
+      old_base + kTruncationStep + (2 * (applied.index - checkpoint_.applied.index));
   Index base = old_base;
-  while (!retained_.empty() && (base + 1 < raft_.retain_from() || retained_bytes_ > cap) &&
+  while (!retained_.empty() && base < limit &&
+         (base + 1 < raft_.retain_from() || retained_bytes_ > cap) &&
          (base + 1 < needed_now || retained_bytes_ > cap * kActivePeerAllowance)) {
     ++base;
     retained_bytes_ -= retained_.front();

@@ -58,6 +58,7 @@ class Replica final : public Group, private SnapshotReceiver::Host {
   void Persist(const raft::LogWrite& write);
   void ReadLog(const raft::LogRead& read);
   void NoticeLeadership();
+  Message LeaderNotice() const;
   void ReleaseEntries();
   Index NeededByActivePeers() const;
 
@@ -81,6 +82,7 @@ class Replica final : public Group, private SnapshotReceiver::Host {
   uint64_t retained_bytes_ = 0;
 
   Term led_term_;
+  Metronome announcing_{kAnnouncePeriod};
   ReplicaCounters counters_;
   // The proposal that is being timed, if any.
   Index timed_;

@@ -55,6 +55,12 @@ void ShardHost::Tick() {
   if (diverged_at && !std::exchange(reported_divergence_, true)) LogDivergence(id_, diverged_at);
 }
 
+absl::Status ShardHost::CheckVersion() const {
+  const uint32_t supported = context_.site.options.supported_version;
+  if (shard_.version() <= supported) return absl::OkStatus();
+  return absl::FailedPreconditionError(catalog::TooOldText(shard_.version(), supported));
+}
+
 std::optional<ReplicaDigest> ShardHost::Digest() const {
   if (shard_.stalled()) return std::nullopt;
   return ReplicaDigest{id_, group_->applied(), shard_.Hash(), group_->leading(),
@@ -71,6 +77,7 @@ bool ShardHost::Proceed(const queue::ApplyResult& result) {
   if (!result.status.ok()) {
     LogError("skipping an entry of ", catalog::NameOf(id_), ": ", result.status.message());
   }
+  if (const absl::Status fit = CheckVersion(); !fit.ok()) context_.site.on_exit(fit);
   if (result.needs) LoadIndex(*result.needs, /*is_awaited=*/true);
   return !result.needs;
 }
@@ -140,6 +147,7 @@ void ShardHost::Install(std::vector<StateRecord> records) {
   bodies_.Clear();
   feeder_.Clear();
   shard_ = *queue::Shard::Load(records);
+  if (const absl::Status fit = CheckVersion(); !fit.ok()) context_.site.on_exit(fit);
   forwarder_.Restart(group_->leading());
 }
 

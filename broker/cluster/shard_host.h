@@ -33,6 +33,9 @@ class ShardHost final : private StateMachine {
   Group& group() { return *group_; }
   const queue::Shard& shard() const { return shard_; }
   void Tick();
+  // Fails if the shard has moved on to a version that this release lacks. The catalog says so too,
+  // but this node's copy of it may be behind.
+  absl::Status CheckVersion() const;
   // Absent while an entry is half applied.
   std::optional<ReplicaDigest> Digest() const;
 

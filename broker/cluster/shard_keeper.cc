@@ -18,6 +18,7 @@ absl::Status ShardKeeper::Open(const storage::DiskView& view) {
     if (id == kCatalogGroup || context_.site.LoopOf(id) != context_.loop_index) continue;
     const absl::Status hosted = Host(id, storage::LoadGroup(view, id));
     if (!hosted.ok()) return DamageStatus(id, hosted);
+    if (absl::Status fit = shards_.at(id)->CheckVersion(); !fit.ok()) return fit;
   }
   return absl::OkStatus();
 }

@@ -26,7 +26,7 @@ void Steering::Tick() {
     const raft::Configuration next = NextConfiguration(*placement);
     const MemberId preferred(placement->targets(0));
     if (next != raft_.configuration()) {
-      raft_.ProposeConfiguration(next, context_.loop.WallNow()).IgnoreError();
+      proposed_ = raft_.ProposeConfiguration(next, context_.loop.WallNow()).value_or(proposed_);
     } else {
       ReportPlaced(*placement);
       if (now >= next_transfer_ && CanLead(preferred)) {
@@ -71,16 +71,24 @@ raft::Configuration Steering::NextConfiguration(const proto::Placement& placemen
   return next;
 }
 
-// A voter goes only once its replacement votes, and only if those that answer remain a majority.
+// A voter goes only once its replacement votes, and only if a majority of the rest have answered
+// since the placement changed. One that had just died would otherwise leave the group without a
+// quorum, and with no way to take the removal back.
 std::optional<MemberId> Steering::VoterToRemove(const proto::Placement& placement) const {
   const std::vector<MemberId>& voters = raft_.configuration().voters;
-  if (std::cmp_less_equal(voters.size(), placement.targets_size())) return std::nullopt;
+  if (std::cmp_less_equal(voters.size(), placement.targets_size()) ||
+      raft_.configuration().version != placement.version()) {
+    return std::nullopt;
+  }
   std::optional<MemberId> extra;
   for (const MemberId voter : voters) {
     if (!catalog::Lists(placement.targets(), voter) && (!extra || !IsActive(voter))) extra = voter;
   }
-  const auto active = std::ranges::count_if(
-      voters, [&](MemberId voter) { return voter != extra && IsActive(voter); });
+  // A proposal of an earlier term may have been lost.
+  const Index recent = std::min(proposed_, raft_.commit());
+  const auto active = std::ranges::count_if(voters, [&](MemberId voter) {
+    return voter != extra && (voter == context_.site.self || Has(voter, recent));
+  });
   return std::cmp_greater(2 * active, voters.size() - 1) ? extra : std::nullopt;
 }
 
@@ -103,10 +111,9 @@ bool Steering::IsActive(MemberId member) const {
          });
 }
 
-bool Steering::IsCaughtUp(MemberId member) const {
+bool Steering::Has(MemberId member, Index index) const {
   return std::ranges::any_of(raft_.Progress(), [&](const raft::PeerProgress& peer) {
-    return peer.member == member && peer.recently_active && peer.match &&
-           peer.match >= recent_commit_;
+    return peer.member == member && peer.recently_active && peer.match && peer.match >= index;
   });
 }
 

@@ -25,7 +25,9 @@ class Steering {
   std::optional<MemberId> VoterToRemove(const proto::Placement& placement) const;
   void ReportPlaced(const proto::Placement& placement);
   bool IsActive(MemberId member) const;
-  bool IsCaughtUp(MemberId member) const;
+  // Whether it is active and has the log up to `index`.
+  bool Has(MemberId member, Index index) const;
+  bool IsCaughtUp(MemberId member) const { return Has(member, recent_commit_); }
   bool CanLead(MemberId member) const;
 
   Context& context_;
@@ -34,6 +36,8 @@ class Steering {
   Metronome steps_{kPingPeriod};
   // The commit index one step ago. A replica that has that much is keeping up.
   Index recent_commit_;
+  // The last change that this replica proposed.
+  Index proposed_;
   Instant next_transfer_;
 };
 

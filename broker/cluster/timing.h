@@ -14,6 +14,8 @@ inline constexpr Duration kPingPeriod{100};
 inline constexpr Duration kSilence{600};
 // How long a request goes unanswered before its sender asks what became of it.
 inline constexpr Duration kRetryPeriod{200};
+// A leader repeats that it leads, since a stream that only listens would never ask.
+inline constexpr Duration kAnnouncePeriod{1000};
 
 inline constexpr Duration kLease{2000};
 // The leader waits this much longer for a lease to lapse, in case its clock runs fast.
