@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "broker/amqp/field_table.h"
 #include "simulation/machine.h"
 
 namespace quorate::simulation {
@@ -19,6 +20,7 @@ void AdministeringClient::Step() {
   CheckEveryNode();
   const QueueSpec& other = stage_.queues[world_.Below(stage_.queues.size())];
   if (!other.lasting && world_.OneIn(2)) return Disturb(other);
+  if (other.is_lossy) return ChangePolicy(other);
   if (state_ == State::kAbsent) {
     world_.OneIn(3) ? RequestClose() : ChangeTo(State::kDeclared);
   } else if (world_.OneIn(4)) {
@@ -68,6 +70,22 @@ void AdministeringClient::Disturb(const QueueSpec& spec) {
     frontend_.admin().DeleteQueue(kVhost, spec.name(), {.if_unused = world_.OneIn(3)}, number_,
                                   std::move(done));
   }
+}
+
+void AdministeringClient::ChangePolicy(const QueueSpec& spec) {
+  proto::TopologyCommand command;
+  proto::PolicyDefinition& policy = *command.mutable_put_policy();
+  policy.set_vhost(kVhost);
+  policy.set_name("limit");
+  policy.set_pattern(spec.name());
+  const auto limit = amqp::FieldValue::Integer(world_.Pick({1, 10, 1000}));
+  policy.set_definition(
+      amqp::Table().Set(world_.Pick({"max-length", "max-length-bytes"}), limit).bytes());
+  frontend_.admin().Change(std::move(command),
+                           Request("a policy", [this](const AdminResult& result) {
+                             ExpectSuccess("set a policy", result);
+                             world_.Count("policies set");
+                           }));
 }
 
 // A frozen node counts too: it would route the moment it woke.

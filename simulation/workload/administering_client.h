@@ -10,7 +10,7 @@ namespace quorate::simulation {
 
 // Declares, binds, unbinds and deletes a queue that nobody else touches, and after each answer
 // looks whether every serving node routes accordingly. It also purges and deletes passing queues
-// from under the other clients.
+// from under the other clients, and changes the policy of the lossy one.
 class AdministeringClient final : public Client {
  public:
   AdministeringClient(Stage& stage, Frontend& frontend);
@@ -21,6 +21,7 @@ class AdministeringClient final : public Client {
   void Step() override;
   void ChangeTo(State next);
   void Disturb(const QueueSpec& spec);
+  void ChangePolicy(const QueueSpec& spec);
   void CheckEveryNode();
 
   const std::string name_;
