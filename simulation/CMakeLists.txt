@@ -4,6 +4,6 @@ add_executable(simulate ${sources})
 target_link_libraries(simulate PRIVATE quorate_cluster CLI11::CLI11 quorate_warnings)
 
 if(BUILD_TESTING)
-  add_test(NAME simulation COMMAND simulate --seed 1 --count 300)
+  add_test(NAME simulation COMMAND simulate --seed 1 --count 1000)
   add_test(NAME simulation_replays COMMAND simulate --seed 1001 --count 20 --twice)
 endif()

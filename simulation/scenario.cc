@@ -9,7 +9,8 @@ Scenario Scenario::Draw(World& world) {
   scenario.brisk = scenario.gentle && world.OneIn(2);
   scenario.has_disaster = !scenario.gentle && world.OneIn(10);
   scenario.first_fault_at = world.OneIn(4) ? world.AnyScale(1ms, 500ms) : world.Between(1s, 2s);
-  scenario.faults_end_at = world.Between(5s, 20s);
+  // Many short runs find more than a few long ones, but some must outlast the longest timeouts.
+  scenario.faults_end_at = world.OneIn(6) ? world.Between(8s, 20s) : world.Between(3s, 8s);
   scenario.time_between_faults = world.AnyScale(200ms, 2s);
 
   scenario.network_latency = world.AnyScale(50us, scenario.brisk ? 500us : 10ms);
@@ -28,7 +29,7 @@ Scenario Scenario::Draw(World& world) {
 
   scenario.time_between_publishes = world.AnyScale(60ms, 400ms);
   scenario.largest_body = world.Pick({20, 200, 3000});
-  scenario.has_huge_bodies = world.OneIn(12);
+  scenario.has_huge_bodies = world.OneIn(40);
   return scenario;
 }
 
