@@ -50,8 +50,7 @@ std::optional<HttpResponse> CheckVhost(const Call& call, const std::string& vhos
     if (method == "GET" || method == "DELETE") return NoSuchObject();
     return ErrorResponse(404, "not_found", Text("no virtual host '", vhost, "'"));
   }
-  if (method == "GET" ? call.caller().MaySee(vhost) : call.caller().MayEnter(vhost))
-    return std::nullopt;
+  if (call.caller().MayEnter(vhost)) return std::nullopt;
   return NotAuthorised("User not authorised to access virtual host");
 }
 

@@ -212,7 +212,7 @@ class Reader {
   }
 
   void AddExchange(JsonObject& object) {
-    object.Require({"name"});
+    object.Require({"name", "type"});
     proto::ExchangeDefinition exchange = ReadExchange(object);
     exchange.set_vhost(VhostOf(object));
     exchange.set_name(CleanName(exchange.name()));

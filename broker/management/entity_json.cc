@@ -115,11 +115,10 @@ proto::QueueDefinition ReadQueue(JsonObject& object) {
 }
 
 proto::ExchangeDefinition ReadExchange(JsonObject& object) {
-  object.Require({"type"});
   proto::ExchangeDefinition exchange;
   exchange.set_vhost(NameIn(object, "vhost"));
   exchange.set_name(NameIn(object, "name"));
-  exchange.set_type(NameIn(object, "type"));
+  exchange.set_type(std::string(object.Name("type").value_or("direct")));
   exchange.set_durable(object.Bool("durable").value_or(false));
   exchange.set_auto_delete(object.Bool("auto_delete").value_or(false));
   exchange.set_internal(object.Bool("internal").value_or(false));

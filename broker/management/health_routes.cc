@@ -2,6 +2,7 @@
 #include <array>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/log.h"
@@ -75,10 +76,12 @@ Outcome CheckReady(Call& call) {
 }
 
 Outcome CheckPort(Call& call) {
+  uint32_t port = 0;
+  if (!absl::SimpleAtoi(call["port"], &port)) return BadRequest("the port must be a number");
   const bool listens = std::ranges::any_of(
       call.broker().identity.listeners,
-      [&](const ListenerInfo& listener) { return Text(listener.port) == call["port"]; });
-  return Verdict(listens ? "" : Text("No active listener on port ", call["port"]));
+      [&](const ListenerInfo& listener) { return listener.port == port; });
+  return Verdict(listens ? "" : Text("No active listener on port ", port));
 }
 
 std::string_view CanonicalProtocol(std::string_view name) {

@@ -55,9 +55,12 @@ std::string ReadPayload(JsonObject& body, size_t max_size) {
 
 Outcome Publish(Call& call) {
   Broker& broker = call.broker();
+  const std::string exchange = ExchangeName(call["name"]);
+  if (call.topology().FindExchange(call.vhost(), exchange) == nullptr) {
+    return Refused(catalog::NotFound(catalog::Resource::OfExchange(call.vhost(), exchange)));
+  }
   JsonObject& body = call.body();
   body.Require({"routing_key", "payload", "payload_encoding"});
-  const std::string exchange = ExchangeName(call["name"]);
   const std::string payload = ReadPayload(body, broker.amqp.max_message_size);
   const std::string properties = ReadProperties(body, broker.amqp.frame_max);
   server::Message message{
@@ -91,6 +94,11 @@ Outcome Get(Call& call) {
   using Settle = proto::ShardCommand::Settle;
   constexpr std::array kOutcomes = {Settle::PEEKED, Settle::PEEKED, Settle::ACKNOWLEDGED,
                                     Settle::REJECTED};
+  const auto resource = catalog::Resource::OfQueue(call.vhost(), call["name"]);
+  const auto found = call.broker().admin.FindQueue(call.vhost(), call["name"], /*connection=*/0);
+  if (const auto* error = std::get_if<amqp::Error>(&found)) return Refused(*error);
+  if (const auto refusal = call.Rights().CheckRead(resource)) return Refused(*refusal);
+
   JsonObject& body = call.body();
   body.Require({"count", "ackmode", "encoding"});
   const std::optional<int> mode = body.Choice(
@@ -102,11 +110,6 @@ Outcome Get(Call& call) {
       .truncate = static_cast<size_t>(body.Integer("truncate", 0).value_or(INT64_MAX)),
       .always_base64 = body.Choice("encoding", {"auto", "base64"}) == 1};
   if (!body.status().ok()) return BadRequest(body.status());
-
-  const auto resource = catalog::Resource::OfQueue(call.vhost(), call["name"]);
-  const auto found = call.broker().admin.FindQueue(call.vhost(), call["name"], /*connection=*/0);
-  if (const auto* error = std::get_if<amqp::Error>(&found)) return Refused(*error);
-  if (const auto refusal = call.Rights().CheckRead(resource)) return Refused(*refusal);
   FetchMessages(call.shared_from_this(), *std::get<const catalog::Queue*>(found), terms);
   return kLater;
 }

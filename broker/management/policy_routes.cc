@@ -104,12 +104,12 @@ constexpr PolicyKind kOperator = PolicyKind::kOperator;
 constexpr auto kRoutes = std::to_array<Route>({
     {"GET", "policies", Role::kManagement, ListPolicies<kUser>},
     {"GET", "policies/{vhost}", Role::kManagement, ListPolicies<kUser>},
-    {"GET", "policies/{vhost}/{name}", Role::kManagement, ShowPolicy<kUser>},
+    {"GET", "policies/{vhost}/{name}", Role::kPolicyMaker, ShowPolicy<kUser>},
     {"PUT", "policies/{vhost}/{name}", Role::kPolicyMaker, PutPolicy<kUser>},
     {"DELETE", "policies/{vhost}/{name}", Role::kPolicyMaker, DeletePolicy<kUser>},
     {"GET", "operator-policies", Role::kManagement, ListPolicies<kOperator>},
     {"GET", "operator-policies/{vhost}", Role::kManagement, ListPolicies<kOperator>},
-    {"GET", "operator-policies/{vhost}/{name}", Role::kManagement, ShowPolicy<kOperator>},
+    {"GET", "operator-policies/{vhost}/{name}", Role::kAdministrator, ShowPolicy<kOperator>},
     {"PUT", "operator-policies/{vhost}/{name}", Role::kAdministrator, PutPolicy<kOperator>},
     {"DELETE", "operator-policies/{vhost}/{name}", Role::kAdministrator, DeletePolicy<kOperator>},
     {"GET", "parameters", Role::kPolicyMaker, ListParameters},
@@ -120,8 +120,8 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"DELETE", "parameters/{component}/{vhost}/{name}", Role::kPolicyMaker, FindParameter},
     {"GET", "global-parameters", Role::kPolicyMaker, ListGlobalParameters},
     {"GET", "global-parameters/{name}", Role::kPolicyMaker, ShowGlobalParameter},
-    {"PUT", "global-parameters/{name}", Role::kAdministrator, PutGlobalParameter},
-    {"DELETE", "global-parameters/{name}", Role::kAdministrator, DeleteGlobalParameter},
+    {"PUT", "global-parameters/{name}", Role::kPolicyMaker, PutGlobalParameter},
+    {"DELETE", "global-parameters/{name}", Role::kPolicyMaker, DeleteGlobalParameter},
 });
 
 }  // namespace

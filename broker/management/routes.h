@@ -14,7 +14,7 @@ namespace quorate::management {
 struct Route {
   std::string_view method;
   // After "/api/". A segment in braces stands for any one. `{vhost}` must be a virtual host that
-  // exists, and that the caller may see to read and may enter to change.
+  // exists, and that the caller may enter.
   std::string_view path;
   Role role;
   Outcome (*handler)(Call& call);

@@ -99,6 +99,13 @@ Outcome ListVhostLimits(Call& call) {
 
 Outcome ListUserLimits(Call& call) {
   const std::string* only = call.Find("user");
+  const Caller& caller = call.caller();
+  if (!caller.Is(Role::kAdministrator)) {
+    if (only != nullptr && *only != caller.name()) {
+      return NotAuthorised(Caller::DescribeLack(Role::kAdministrator));
+    }
+    only = &caller.name();
+  }
   if (only != nullptr && call.topology().FindUser(*only) == nullptr) return NoSuchObject();
   std::vector<Row> rows;
   for (const catalog::User* user : call.topology().Users()) {
@@ -126,15 +133,15 @@ Outcome ChangeLimit(Call& call) {
 
 constexpr auto kRoutes = std::to_array<Route>({
     {"GET", "vhosts", Role::kManagement, ShowVhosts},
-    {"GET", "vhosts/{vhost}", Role::kManagement, ShowVhosts},
+    {"GET", "vhosts/{vhost}", Role::kAdministrator, ShowVhosts},
     {"PUT", "vhosts/{name}", Role::kAdministrator, PutVhost},
     {"DELETE", "vhosts/{vhost}", Role::kAdministrator, DeleteVhost},
     {"GET", "vhost-limits", Role::kManagement, ListVhostLimits},
     {"GET", "vhost-limits/{vhost}", Role::kManagement, ListVhostLimits},
     {"PUT", "vhost-limits/{vhost}/{name}", Role::kAdministrator, ChangeLimit},
     {"DELETE", "vhost-limits/{vhost}/{name}", Role::kAdministrator, ChangeLimit},
-    {"GET", "user-limits", Role::kAdministrator, ListUserLimits},
-    {"GET", "user-limits/{user}", Role::kAdministrator, ListUserLimits},
+    {"GET", "user-limits", Role::kManagement, ListUserLimits},
+    {"GET", "user-limits/{user}", Role::kManagement, ListUserLimits},
     {"PUT", "user-limits/{user}/{name}", Role::kAdministrator, ChangeLimit},
     {"DELETE", "user-limits/{user}/{name}", Role::kAdministrator, ChangeLimit},
 });

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 import pytest
+from pika import BlockingConnection
 
 from conformance.management.management_support import PASSWORD, Api, Vhost, eventually, quote
 from faultkit.clients import parameters
-from pika import BlockingConnection
 
 ROOT = Path(__file__).resolve().parents[2]
 TAGS_WITH_ROLE = {
@@ -79,7 +79,7 @@ def test_each_route_admits_its_tag(api):
     for method, template, role in documented_routes():
         for tag in TAGS_WITH_ROLE[role]:
             vhost = "absent" if (method, template) == ("DELETE", "vhosts/{vhost}") else "own"
-            user = tag if template.startswith("connections") else "absent"
+            user = tag if method == "GET" or template.startswith("connections") else "absent"
             status = api.login(tag).status(method, fill_in(template, vhost=vhost, user=user), {})
             assert status not in (401, 405), (method, template, tag)
 
@@ -87,8 +87,7 @@ def test_each_route_admits_its_tag(api):
 def test_each_route_of_a_virtual_host_refuses_outsiders(api):
     before = api.get("definitions")
     for method, template, _ in documented_routes():
-        outsiders = ["management", "policymaker"] + ([] if method == "GET" else ["monitoring"])
-        for tag in outsiders if "{vhost}" in template else []:
+        for tag in ["management", "policymaker", "monitoring"] if "{vhost}" in template else []:
             assert api.login(tag).status(method, fill_in(template, vhost="/"), {}) == 401, (method, template, tag)
     assert api.get("definitions") == before
 
@@ -107,6 +106,13 @@ def test_lists_show_nothing_of_other_virtual_hosts(api, bed):
         for kind in [*kinds.split(), "connections", "channels", "consumers"]:
             assert '"/"' in api.login("monitoring").request("GET", kind).text, kind
             assert '"/"' not in api.login("policymaker").request("GET", kind).text, kind
+
+
+def test_limits_of_other_users_are_hidden(api):
+    for user in "management", "monitoring":
+        api.put(f"user-limits/{user}/max-channels", {"value": 1})
+    assert [each["user"] for each in api.login("monitoring").get("user-limits")] == ["monitoring"]
+    assert api.login("monitoring").status("GET", "user-limits/management") == 401
 
 
 def test_connections_belong_to_their_user(api, bed):
