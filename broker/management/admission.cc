@@ -137,6 +137,8 @@ Outcome Admission::FindHandler(std::unique_ptr<Applicant>& applicant) {
     case auth::Verdict::kAccepted:
       break;
     case auth::Verdict::kRefused:
+      LogWarning("HTTP login refused for user '", amqp::FitShortString(applicant->credentials.user),
+                 "' from ", applicant->call->request().peer_host);
       if (has_served_ || broker_.serving()) return LoginFailed();
       return Unavailable(Text(broker_.identity.name,
                               " has not reached its cluster yet, and may not know this user"));

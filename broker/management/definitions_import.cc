@@ -11,6 +11,7 @@
 #include "broker/management/definitions.h"
 #include "broker/management/definitions_plan.h"
 #include "broker/management/json_writer.h"
+#include "broker/management/responses.h"
 
 namespace quorate::management {
 namespace {

@@ -35,9 +35,6 @@ struct ImportPlan {
 // The error names the place of the first fault.
 absl::StatusOr<ImportPlan> ReadDefinitions(std::string_view text, const ImportOptions& options);
 
-// An AMQP reply text without the name of its code.
-std::string_view DetailOf(std::string_view reply_text);
-
 // Tries the steps of an import on a copy of the topology.
 class Rehearsal {
  public:

@@ -8,6 +8,7 @@
 #include "broker/catalog/refusal.h"
 #include "broker/management/definitions_format.h"
 #include "broker/management/definitions_plan.h"
+#include "broker/management/responses.h"
 
 namespace quorate::management {
 namespace {
@@ -32,12 +33,6 @@ bool IsStream(const proto::QueueDefinition& queue) {
 }
 
 }  // namespace
-
-std::string_view DetailOf(std::string_view reply_text) {
-  constexpr std::string_view kSeparator = " - ";
-  const size_t end = reply_text.find(kSeparator);
-  return end == std::string_view::npos ? reply_text : reply_text.substr(end + kSeparator.size());
-}
 
 Rehearsal::Rehearsal(const catalog::Topology& topology) {
   copy_.StopTrackingChanges();

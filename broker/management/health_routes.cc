@@ -78,9 +78,9 @@ Outcome CheckReady(Call& call) {
 Outcome CheckPort(Call& call) {
   uint32_t port = 0;
   if (!absl::SimpleAtoi(call["port"], &port)) return BadRequest("the port must be a number");
-  const bool listens = std::ranges::any_of(
-      call.broker().identity.listeners,
-      [&](const ListenerInfo& listener) { return listener.port == port; });
+  const bool listens =
+      std::ranges::any_of(call.broker().identity.listeners,
+                          [&](const ListenerInfo& listener) { return listener.port == port; });
   return Verdict(listens ? "" : Text("No active listener on port ", port));
 }
 

@@ -11,6 +11,7 @@ namespace quorate::management {
 namespace {
 
 using proto::SurveyQuestion;
+using Selection = Listing::Selection;
 
 // A queue that outlives the topology from which it was copied.
 struct QueueCopy {
@@ -66,26 +67,15 @@ void WriteState(JsonWriter& out, QueueRef ref, const ClusterView& view) {
   WriteQueueTraffic(out, figures);
 }
 
-bool SortsByFigures(const Listing& listing) {
-  return !listing.sort().empty() && listing.sort() != "name" && listing.sort() != "vhost";
-}
-
-// Runs in the background. Where the names decide the page, only its queues are asked about.
-Outcome SurveyQueues(Call& call, std::vector<QueueCopy> queues) {
-  std::optional<Listing::Selection> page;
+// Where the page is known already, only its queues are asked about.
+Outcome SurveyQueues(Call& call, std::vector<QueueCopy> queues, std::optional<Selection> page) {
   SurveyQuestion question;
   question.set_queues(SurveyQuestion::ALL);
-  if (!SortsByFigures(call.listing())) {
-    absl::StatusOr<Listing::Selection> selection = call.listing().Select(
-        queues.size(), [&](size_t row) -> std::string_view { return queues[row].queue.name; },
-        [&](JsonWriter& out, size_t row) { WriteSettings(out, queues[row]); });
-    if (!selection.ok()) return BadRequest(selection.status());
-    page = *std::move(selection);
-  }
   if (page && page->rows.size() <= Listing::kMaxPageSize) {
     question.set_queues(SurveyQuestion::LISTED);
-    for (const size_t row : page->rows)
+    for (const size_t row : page->rows) {
       *question.add_listed() = catalog::ToProto(queues[row].queue.ref);
+    }
   }
   return call.Survey(question, [&call, queues = std::move(queues),
                                 page = std::move(page)](const ClusterView& view) {
@@ -100,19 +90,42 @@ Outcome SurveyQueues(Call& call, std::vector<QueueCopy> queues) {
   });
 }
 
+// Runs in the background.
+Outcome SelectAndSurvey(Call& call, std::vector<QueueCopy> queues) {
+  absl::StatusOr<Selection> page = call.listing().Select(
+      queues.size(), [&](size_t row) -> std::string_view { return queues[row].queue.name; },
+      [&](JsonWriter& out, size_t row) { WriteSettings(out, queues[row]); });
+  if (!page.ok()) return BadRequest(page.status());
+  return SurveyQueues(call, std::move(queues), *std::move(page));
+}
+
 Outcome ListQueues(Call& call) {
   std::vector<const catalog::Queue*> originals;
   for (const catalog::Vhost* vhost : call.Scope()) {
     const std::vector<const catalog::Queue*> more = call.topology().Queues(vhost->name);
     originals.insert(originals.end(), more.begin(), more.end());
   }
+  const Listing& listing = call.listing();
   std::vector<QueueCopy> queues;
+  // Copying holds up the loop's messages, so a page that is cheap to choose is chosen first.
+  if (!listing.filters() && listing.sort().empty()) {
+    absl::StatusOr<Selection> page = listing.Select(
+        originals.size(), [](size_t) { return std::string_view(); }, [](JsonWriter&, size_t) {});
+    if (!page.ok()) return BadRequest(page.status());
+    queues.reserve(page->rows.size());
+    for (size_t& row : page->rows)
+      queues.emplace_back(*originals[std::exchange(row, queues.size())]);
+    return SurveyQueues(call, std::move(queues), *std::move(page));
+  }
   queues.reserve(originals.size());
   for (const catalog::Queue* queue : originals) queues.emplace_back(*queue);
+  if (!listing.sort().empty() && listing.sort() != "name" && listing.sort() != "vhost") {
+    return SurveyQueues(call, std::move(queues), std::nullopt);
+  }
   call.broker().background.Post(
       [held = call.shared_from_this(), queues = std::move(queues)]() mutable {
-        if (Outcome outcome = SurveyQueues(*held, std::move(queues)))
-          held->Answer(*std::move(outcome));
+        Outcome outcome = SelectAndSurvey(*held, std::move(queues));
+        if (outcome) held->Answer(*std::move(outcome));
       });
   return kLater;
 }

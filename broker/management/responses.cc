@@ -53,13 +53,14 @@ HttpResponse Unavailable(std::string_view reason) {
   return ErrorResponse(503, "unavailable", reason);
 }
 
-HttpResponse Refused(const amqp::Error& error) {
-  // The text starts with the name of the code, which the status replaces.
+std::string_view DetailOf(std::string_view reply_text) {
   constexpr std::string_view kSeparator = " - ";
-  std::string_view reason = error.text;
-  if (const size_t at = reason.find(kSeparator); at != std::string_view::npos) {
-    reason.remove_prefix(at + kSeparator.size());
-  }
+  const size_t end = reply_text.find(kSeparator);
+  return end == std::string_view::npos ? reply_text : reply_text.substr(end + kSeparator.size());
+}
+
+HttpResponse Refused(const amqp::Error& error) {
+  const std::string_view reason = DetailOf(error.text);
   switch (error.code) {
     case amqp::ReplyCode::kNotFound:
       return ErrorResponse(404, "not_found", reason);

@@ -30,4 +30,7 @@ HttpResponse WrongMethod(const std::vector<std::string_view>& allowed);
 HttpResponse Unavailable(std::string_view reason);
 HttpResponse Refused(const amqp::Error& error);
 
+// An AMQP reply text without the name of its code.
+std::string_view DetailOf(std::string_view reply_text);
+
 }  // namespace quorate::management
