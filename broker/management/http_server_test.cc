@@ -71,8 +71,8 @@ TEST(HttpServerTest, KeepsAConnectionOpenAndSendsNoBodyForHead) {
   const std::string heard =
       RawClient(server->port())
           .Converse("GET /1 HTTP/1.1\r\n\r\nHEAD /2 HTTP/1.1\r\nConnection: close\r\n\r\n");
-  EXPECT_THAT(heard, HasSubstr("GET/1HTTP/1.1 200"));
-  EXPECT_THAT(heard, EndsWith("Content-Length: 5\r\n\r\n"));
+  EXPECT_THAT(heard, HasSubstr("GET/1HTTP/1.1 200 OK\r\nContent-Length: 5\r\n"));
+  EXPECT_THAT(heard, EndsWith("\r\n\r\n"));
 }
 
 TEST(HttpServerTest, RefusesMalformedAndOversizedRequests) {

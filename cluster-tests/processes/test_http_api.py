@@ -157,7 +157,7 @@ def test_no_value_in_any_member_upsets_the_node(api, vhost):
         ("PUT", "permissions/%2F/ann", {"configure": "", "write": "", "read": ""}),
         ("PUT", "topic-permissions/%2F/ann", {"exchange": "amq.topic", "write": "", "read": ""}),
         ("PUT", "user-limits/ann/max-channels", {"value": 1}),
-        ("PUT", "policies/%2F/new", {"pattern": "x", "definition": {"expires": 1}, "priority": 0, "apply-to": "all"}),
+        ("PUT", "policies/%2F/new", {"pattern": "x", "definition": {"max-length": 9}, "priority": 0, "apply-to": ""}),
         ("PUT", "global-parameters/cluster_name", {"value": "name"}),
         ("PUT", "queues/%2F/new", {"durable": True, "auto_delete": False, "arguments": {}}),
         ("PUT", "exchanges/%2F/new", {"type": "direct", "internal": False, "arguments": {}}),
