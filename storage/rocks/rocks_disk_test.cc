@@ -294,11 +294,16 @@ TEST_F(RocksDiskTest, RefusesAMissingOrShortFileUntilItIsPutBack) {
 
 TEST_F(RocksDiskTest, RefusesALostLogThatWasBegunDuringAFlush) {
   options_.reclaim_interval = std::chrono::hours(1);
+  options_.buffer_bytes = 32 * kMebibyte;
   ASSERT_EQ(Reopen(), absl::OkStatus());
   const fs::path old_log = Newest(".log");
   Fill(Space::kLog, 0, 35, kMebibyte);
   // The old log goes once the flush has finished.
-  while (fs::exists(old_log)) std::this_thread::sleep_for(Duration(10));
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+  while (fs::exists(old_log) && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(Duration(10));
+  }
+  ASSERT_FALSE(fs::exists(old_log));
   disk_.reset();
   fs::remove(Newest(".log"));
   EXPECT_THAT(Refusal(), SaysDamaged());
