@@ -121,7 +121,10 @@ std::string Workload::FindUnfinishedWork() {
     if (spec.declaration.exclusive) return "an exclusive queue has outlived its connection";
     if (std::ranges::count(drained, &spec) > 0) continue;
     Frontend& frontend = *world_.Pick(frontends);
-    frontend.Add(std::make_shared<ConsumingClient>(stage_, frontend, spec, Manner::kDraining));
+    // A queue whose declaration is not yet answered need not be known everywhere.
+    if (frontend.gateway().topology().FindQueue(kVhost, spec.name()) != nullptr) {
+      frontend.Add(std::make_shared<ConsumingClient>(stage_, frontend, spec, Manner::kDraining));
+    }
     unfinished = "nobody drains " + spec.name();
   }
   return unfinished.empty() ? stage_.ledger.FindOwedMessage(topology) : unfinished;
