@@ -102,6 +102,7 @@ void Fleet::Upkeep() {
     if (machine->node() != nullptr && machine->node()->ready()) machine->has_been_ready = true;
     if (machine->node() != nullptr || world_.now() < machine->down_until) continue;
     std::vector<cluster::Peer> peers;
+    peers.reserve(present.size());
     for (Machine* peer : present) peers.push_back({peer->name(), peer->port().address()});
     // A node that its --peers does not name joins through them.
     if (machine != present.front() && has_formed() && present.size() > 3 && world_.OneIn(3)) {

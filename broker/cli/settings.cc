@@ -21,7 +21,7 @@ template <typename Field, typename Parse>
 Setting Parsed(std::string_view name, std::string value_name, Field& field, Parse parse,
                std::string help, Kind kind = Kind::kText) {
   return {name, std::move(value_name), std::move(help), kind,
-          [&field, parse](std::string_view text) {
+          [&field, parse = std::move(parse)](std::string_view text) {
             const auto value = parse(text);
             if (value.ok()) field = static_cast<Field>(*value);
             return value.status();

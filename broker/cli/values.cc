@@ -70,7 +70,10 @@ std::string FormatSize(uint64_t bytes) {
   constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   auto amount = static_cast<double>(bytes);
   size_t unit = 0;
-  for (; amount >= 1024; amount /= 1024) ++unit;
+  while (amount >= 1024) {
+    amount /= 1024;
+    ++unit;
+  }
   return Text(absl::StripSuffix(absl::StrFormat("%.*f", amount < 100 ? 1 : 0, amount), ".0"),
               kUnits.at(unit));
 }

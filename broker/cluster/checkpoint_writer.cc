@@ -37,7 +37,7 @@ absl::StatusOr<Step> Prepare(const storage::DiskView& view, uint64_t limit,
   StateMachine::Changes& changes = checkpoint->changes;
   Step step;
   if (const auto kept = std::exchange(checkpoint->kept, std::nullopt)) {
-    const absl::Status swept = storage::SweepSegments(view, group, *kept, step.batch);
+    absl::Status swept = storage::SweepSegments(view, group, *kept, step.batch);
     if (!swept.ok()) return swept;
   }
   if (!step.batch.changes.empty() ||

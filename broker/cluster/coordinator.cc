@@ -79,11 +79,9 @@ void Coordinator::Handle(Message& message) {
   if (membership_ == nullptr) {
     if (envelope.has_hello()) bootstrap_->HandleHello(message);
     if (envelope.has_hello_reply()) bootstrap_->HandleReply(message);
-  } else if (envelope.has_hello()) {
-    membership_->Handle(message);
-  } else if (envelope.cluster() != identity_.cluster()) {
+  } else if (!envelope.has_hello() && envelope.cluster() != identity_.cluster()) {
     HandleStranger(message);
-  } else if (MemberId(envelope.to()) == site_.self) {
+  } else if (envelope.has_hello() || MemberId(envelope.to()) == site_.self) {
     membership_->Handle(message);
   } else {
     context_.courier.Relay(std::move(message));

@@ -159,7 +159,7 @@ void SnapshotReceiver::Install(Transfer& transfer) {
         storage::DiskBatch batch;
         storage::EraseRecords(view, group, batch);
         storage::PutRecords(group, std::move(records), batch);
-        const absl::Status swept = storage::SweepSegments(view, group, live, batch);
+        absl::Status swept = storage::SweepSegments(view, group, live, batch);
         if (!swept.ok()) return swept;
         return batch;
       },

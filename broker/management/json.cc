@@ -48,10 +48,6 @@ absl::StatusOr<ClusterReport> ParseClusterReport(std::string_view json) {
   }
 }
 
-std::string ErrorJson(std::string_view error, std::string_view reason) {
-  return Dump({{"error", error}, {"reason", reason}});
-}
-
 std::string ReasonOf(std::string_view json) {
   const auto parsed = nlohmann::json::parse(json, nullptr, /*allow_exceptions=*/false);
   const auto reason = parsed.find("reason");

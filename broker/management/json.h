@@ -19,9 +19,6 @@ struct ClusterReport {
 std::string ToJson(const ClusterReport& report);
 absl::StatusOr<ClusterReport> ParseClusterReport(std::string_view json);
 
-// An error in the form that RabbitMQ's API gives.
-std::string ErrorJson(std::string_view error, std::string_view reason);
-
 // Empty if `json` is no such error.
 std::string ReasonOf(std::string_view json);
 

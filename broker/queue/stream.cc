@@ -24,8 +24,7 @@ void Stream::BeginBatch(uint64_t seen) {
 }
 
 std::span<const proto::ShardEvent> Stream::Events(uint64_t from) const {
-  return {events_.begin() + (std::clamp(from, first_event_, next_event()) - first_event_),
-          events_.end()};
+  return std::span(events_).subspan(std::clamp(from, first_event_, next_event()) - first_event_);
 }
 
 proto::ShardEvent& Stream::NewEvent() {

@@ -27,7 +27,9 @@ Census::Seat::~Seat() {
 
 void Census::Seat::Count(int change) {
   const auto add = [change](Counts& counts, const std::string& name) {
-    if ((counts[name] += change) == 0) counts.erase(name);
+    auto& count = counts[name];
+    count += change;
+    if (count == 0) counts.erase(name);
   };
   if (kind_ == Kind::kChannel) return add(census_.user_channels_, user_);
   add(census_.user_connections_, user_);

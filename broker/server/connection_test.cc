@@ -302,8 +302,8 @@ TEST_F(ConnectionTest, UnfinishedMessagesAreBounded) {
   PutFixed<uint32_t>(header, Id(kBasicClass, 0));
   PutFixed<uint64_t>(header, options.max_message_size);
   header.append(kNoProperties);
-  for (uint16_t channel = 3; channel <= 3 + (kMaxUnfinishedBytes / options.max_message_size);
-       ++channel) {
+  const auto last = static_cast<uint16_t>(3 + (kMaxUnfinishedBytes / options.max_message_size));
+  for (uint16_t channel = 3; channel <= last; ++channel) {
     std::string bytes = Frames(channel, ChannelOpen{}, BasicPublish{});
     AppendFrame(bytes, {FrameType::kHeader, channel, header});
     Write(bytes);

@@ -20,7 +20,7 @@ std::optional<Credentials> ReadAmqplain(amqp::TableView table) {
   const auto user = table.Find("LOGIN").value_or(amqp::FieldView()).AsString();
   const auto password = table.Find("PASSWORD").value_or(amqp::FieldView()).AsString();
   if (!user || !password) return std::nullopt;
-  return Credentials{*user, *password};
+  return Credentials{*user, password};
 }
 
 bool HasCertificate(const Client& client) {

@@ -32,8 +32,9 @@ void UnackedTags::Add(const TagRun& run) {
     runs_.rbegin()->second.count += run.count;
     return;
   }
-  if (auto place = runs_.upper_bound(run.first_tag);
-      place != runs_.begin() && (--place)->second.first_tag > run.first_tag) {
+  if (const auto next = runs_.upper_bound(run.first_tag);
+      next != runs_.begin() && std::prev(next)->second.first_tag > run.first_tag) {
+    const auto place = std::prev(next);
     // `run` was taken from the front of this one, whose key is now in the way.
     const TagRun later = place->second;
     runs_.erase(place);

@@ -130,7 +130,7 @@ absl::Status CheckFitForPeers(const Context& context, const std::string& host) {
   SSL_CTX* handle = context.handle.get();
   X509* certificate = SSL_CTX_get0_certificate(handle);
   STACK_OF(X509)* intermediates = nullptr;
-  SSL_CTX_get0_chain_certs(handle, &intermediates);
+  SSL_CTX_get0_chain_certs(handle, static_cast<void*>(&intermediates));
   for (const int purpose : {X509_PURPOSE_SSL_SERVER, X509_PURPOSE_SSL_CLIENT}) {
     const std::unique_ptr<X509_STORE_CTX, decltype(&X509_STORE_CTX_free)> check(
         X509_STORE_CTX_new(), &X509_STORE_CTX_free);
