@@ -34,3 +34,5 @@ foreach(folder
     add_subdirectory(${folder})
   endif()
 endforeach()
+
+include(cmake/packaging.cmake)

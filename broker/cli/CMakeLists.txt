@@ -7,4 +7,3 @@ add_executable(quorate main.cc)
 set_source_files_properties(main.cc serve.cc PROPERTIES
   COMPILE_DEFINITIONS QUORATE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(quorate PRIVATE quorate_cli CLI11::CLI11 quorate_warnings)
-install(TARGETS quorate)
