@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "broker/management/admission.h"
 #include "broker/management/call.h"
+#include "broker/management/console_site.h"
 #include "broker/management/reporter.h"
 
 namespace quorate::management {
@@ -57,7 +58,7 @@ void Service::Handle(HttpRequest request, Respond respond) {
     return respond(first == "livez" ? Probe(true, "alive")
                                     : Probe(open_ && parts_->broker.ready(), "ready"));
   }
-  if (first != "api") return respond(NoSuchObject());
+  if (first != "api") return respond(ServeConsole(request.method, target->segments));
   if (!reads && ComesFromAnotherSite(request)) {
     return respond(ErrorResponse(403, "forbidden", "a page of another site may change nothing"));
   }

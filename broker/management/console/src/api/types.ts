@@ -1,0 +1,272 @@
+// The members of the HTTP API's answers that the console reads. See docs/http-api.md.
+
+export type Table = Record<string, unknown>;
+
+export interface Page<Item> {
+  items: Item[];
+  page: number;
+  page_count: number;
+  page_size: number;
+  filtered_count: number;
+  total_count: number;
+}
+
+export interface Sample {
+  sample: number;
+  timestamp: number;
+}
+
+export interface Details {
+  rate: number;
+  /** Newest first. */
+  samples?: Sample[];
+}
+
+type Measured<Name extends string> = Partial<Record<Name, number> & Record<`${Name}_details`, Details>>;
+
+export type Depths = Measured<"messages" | "messages_ready" | "messages_unacknowledged" | "messages_delayed">;
+
+export type Traffic = Measured<
+  "publish" | "deliver_get" | "ack" | "redeliver" | "drop_unroutable" | "return_unroutable"
+>;
+
+export interface Overview {
+  cluster_name: string;
+  product_version: string;
+  object_totals: Record<"connections" | "channels" | "consumers" | "exchanges" | "queues", number>;
+  queue_totals: Depths;
+  message_stats: Traffic;
+}
+
+export interface Named {
+  name: string;
+}
+
+export interface Resource extends Named {
+  vhost: string;
+}
+
+export interface Queue extends Resource, Depths {
+  type: string;
+  durable: boolean;
+  auto_delete: boolean;
+  exclusive: boolean;
+  arguments: Table;
+  policy: string | null;
+  operator_policy: string | null;
+  effective_policy_definition: Table;
+  state: "running" | "minority" | "down";
+  node: string | null;
+  shard?: number;
+  leader?: string | null;
+  members?: string[];
+  online?: string[];
+  consumers?: number;
+  message_bytes?: number;
+  messages_dlx?: number;
+  message_stats?: Traffic;
+  consumer_details?: Consumer[];
+}
+
+export interface Exchange extends Resource {
+  type: string;
+  durable: boolean;
+  auto_delete: boolean;
+  internal: boolean;
+  arguments: Table;
+  policy?: string | null;
+}
+
+export interface Edge {
+  source: string;
+  destination: string;
+  destination_type: "queue" | "exchange";
+  routing_key: string;
+  arguments: Table;
+}
+
+export interface Binding extends Edge {
+  vhost: string;
+  properties_key: string;
+}
+
+export interface Connection extends Resource {
+  user_provided_name?: unknown;
+  user: string;
+  node: string;
+  state: "running" | "flow" | "blocking" | "blocked";
+  ssl: boolean;
+  ssl_protocol?: string;
+  auth_mechanism: string;
+  connected_at: number;
+  timeout: number;
+  channels: number;
+  recv_oct: number;
+  send_oct: number;
+  client_properties: Table;
+}
+
+export interface Channel extends Named {
+  number: number;
+  confirm: boolean;
+  transactional: boolean;
+  prefetch_count: number;
+  consumer_count: number;
+  messages_unacknowledged: number;
+  messages_unconfirmed: number;
+  message_stats: Traffic;
+}
+
+export interface Consumer {
+  consumer_tag: string;
+  queue: Resource;
+  channel_details: { name: string; number: number; connection_name: string; user: string };
+  ack_required: boolean;
+  exclusive: boolean;
+  activity_status: "up" | "single_active" | "waiting";
+  prefetch_count: number;
+}
+
+export interface User extends Named {
+  tags: string[];
+}
+
+export interface Account extends User {
+  password_hash: string;
+  limits: Table;
+}
+
+export interface Permission {
+  user: string;
+  vhost: string;
+  write: string;
+  read: string;
+  /** Absent from a topic permission. */
+  configure?: string;
+  /** Only in a topic permission. */
+  exchange?: string;
+}
+
+export interface Vhost extends Named, Depths {
+  description: string;
+  tags: string[];
+  default_queue_type: string;
+  message_stats: Traffic;
+}
+
+export interface Policy extends Resource {
+  pattern: string;
+  "apply-to": string;
+  priority: number;
+  definition: Table;
+}
+
+export interface ImportReport {
+  skipped: string[];
+  warnings: string[];
+}
+
+export type MessageState = "ready" | "delayed" | "unacknowledged";
+
+export interface Message {
+  id: string;
+  position: number;
+  exchange: string;
+  routing_key: string;
+  redelivered: boolean;
+  delivery_count: number;
+  properties: Table & { headers?: Table };
+  payload: string;
+  payload_encoding: "string" | "base64";
+  payload_bytes: number;
+  truncated: boolean;
+  expires_at?: number;
+  due_at?: number;
+}
+
+export interface MessagePage {
+  state: MessageState;
+  offset: number;
+  total: number;
+  counts: Record<MessageState, number>;
+  items: Message[];
+}
+
+export interface ReplayStep {
+  replayed: number;
+  skipped: number;
+  remaining: number;
+  cursor: string | null;
+  targets: { queue: string; replayed: number }[];
+  problems: { reason: string; count: number }[];
+}
+
+export interface ExplainedExchange extends Named {
+  type?: string;
+  reached: boolean;
+  note?: string;
+  delay_ms?: number;
+  missing?: boolean;
+}
+
+export interface ExplainedBinding extends Edge {
+  kind: "binding" | "alternate" | "default";
+  matched: boolean;
+}
+
+export interface Explanation {
+  outcome: "routed" | "delayed" | "dropped" | "refused";
+  reason: string;
+  queues: string[];
+  /** The first is the one published to. */
+  exchanges: ExplainedExchange[];
+  bindings: ExplainedBinding[];
+  bindings_omitted: number;
+}
+
+export interface NodeHealth extends Named {
+  zone: string;
+  running: boolean;
+  ready: boolean;
+  alarm: string;
+  leads: number;
+  replicas: number;
+  safe_to_stop: boolean;
+  safe_to_stop_reason: string;
+}
+
+export interface GroupHealth extends Named {
+  leader: string | null;
+  status: "ok" | "degraded" | "unavailable";
+  lag: number;
+  replicas: { node: string; voter: boolean; running: boolean; lag: number }[];
+}
+
+export interface ClusterHealth {
+  status: "ok" | "warning" | "critical";
+  node: string;
+  problems: { severity: "warning" | "critical"; text: string }[];
+  nodes: NodeHealth[];
+  groups: GroupHealth[];
+}
+
+export interface NodeResources extends Named {
+  product_version?: string;
+  uptime?: number;
+  mem_used?: number;
+  mem_limit?: number;
+  disk_free?: number;
+  disk_free_limit?: number;
+  fd_used?: number;
+  fd_total?: number;
+}
+
+export interface TroubledQueue extends Resource {
+  problem: "growing_without_consumers" | "stuck_unacknowledged" | "dead_letters_blocked";
+  reason: string;
+}
+
+export interface QueueHealth {
+  total: number;
+  items: TroubledQueue[];
+}

@@ -1,0 +1,49 @@
+import type { VNode } from "preact";
+import { queuePath, withQuery } from "../api/paths";
+import type { QueueHealth, TroubledQueue } from "../api/types";
+import { count } from "../format";
+import { href, useQuery } from "../state/location";
+import { type Reading, useReading } from "../state/reading";
+import { Badge, Card } from "../ui/layout";
+import { QueueLink } from "../ui/links";
+import { type Column, Table, VHOST_COLUMN } from "../ui/Table";
+
+const PROBLEMS = {
+  growing_without_consumers: { label: "No consumer", look: "Browse", state: "ready" },
+  stuck_unacknowledged: { label: "Stuck", look: "See what is held", state: "unacknowledged" },
+  dead_letters_blocked: { label: "Dead letters blocked", look: "Browse", state: "ready" },
+};
+
+const COLUMNS: Column<TroubledQueue>[] = [
+  { title: "Queue", kind: "name", cell: (queue) => <QueueLink {...queue} /> },
+  VHOST_COLUMN,
+  { title: "Problem", cell: ({ problem }) => <Badge tone="warning">{PROBLEMS[problem].label}</Badge> },
+  { title: "Why", minor: true, cell: ({ reason }) => reason },
+  {
+    title: "Messages",
+    kind: "actions",
+    minor: true,
+    cell: (queue) => {
+      const { look, state } = PROBLEMS[queue.problem];
+      return <a href={href(`${queuePath(queue)}/messages`, { state })}>{look}</a>;
+    },
+  },
+];
+
+/** The worst `limit` queues. The view's parameter `age` says after how many seconds a delivery is stuck. */
+export function useQueueHealth(limit: number): Reading<QueueHealth> {
+  return useReading(withQuery("health/queues", { count: limit, unacknowledged_age: useQuery().age }));
+}
+
+export function TroubledQueues({ health: { items, total } }: { health: QueueHealth }): VNode {
+  const partial = items.length < total && (
+    <a href={href("health")}>
+      The worst {items.length} of {count(total)}
+    </a>
+  );
+  return (
+    <Card title="Queues that need attention" actions={partial}>
+      <Table label="Queues that need attention" columns={COLUMNS} rows={items} identify={(q) => [q.vhost, q.name]} />
+    </Card>
+  );
+}

@@ -1,0 +1,154 @@
+import type { VNode } from "preact";
+import { path } from "../api/paths";
+import type { Channel, Connection } from "../api/types";
+import { bytes, count, dateTime, duration, fieldText } from "../format";
+import { go, useScope } from "../state/location";
+import { useReading } from "../state/reading";
+import { hasRole, signedInUser } from "../state/session";
+import { confirmRemoval } from "../ui/dialogs";
+import { Badge, Badges, Card, Facts, Fields, Heading, Loaded } from "../ui/layout";
+import { ConnectionLink } from "../ui/links";
+import { PagedList } from "../ui/PagedList";
+import { actionsColumn, type Column, numberColumn, VHOST_COLUMN } from "../ui/Table";
+
+const STATE_TONES = { running: "good", flow: "warning", blocking: "warning", blocked: "bad" } as const;
+
+export function mayClose(owner: string): boolean {
+  return hasRole("administrator") || owner === signedInUser.get()?.name;
+}
+
+export function confirmClosing(name: string, onDone?: () => void): void {
+  confirmRemoval({
+    verb: "Close",
+    what: `connection ${name}`,
+    consequence: "Its consumers end, its unacknowledged messages are requeued, and its exclusive queues are deleted.",
+    target: path`connections/${name}`,
+    onDone,
+  });
+}
+
+function titleOf({ name, user_provided_name: given }: Connection): string {
+  return given ? fieldText(given) : name;
+}
+
+function State({ connection: { state } }: { connection: Connection }): VNode {
+  return <Badge tone={STATE_TONES[state]}>{state}</Badge>;
+}
+
+const COLUMNS: Column<Connection>[] = [
+  {
+    title: "Name",
+    sort: "user_provided_name",
+    kind: "name",
+    cell: (connection) => (
+      <>
+        <ConnectionLink name={connection.name} label={titleOf(connection)} />
+        {titleOf(connection) !== connection.name && <small>{connection.name}</small>}
+      </>
+    ),
+  },
+  VHOST_COLUMN,
+  { title: "User", sort: "user", cell: ({ user }) => user },
+  { title: "Node", sort: "node", minor: true, cell: ({ node }) => node },
+  { title: "State", sort: "state", cell: (connection) => <State connection={connection} /> },
+  numberColumn("Channels", "channels", (row) => row.channels, { minor: true }),
+  numberColumn("Received", "recv_oct", (row) => row.recv_oct, { minor: true, format: bytes }),
+  numberColumn("Sent", "send_oct", (row) => row.send_oct, { minor: true, format: bytes }),
+  {
+    title: "Age",
+    sort: "connected_at",
+    kind: "number",
+    minor: true,
+    cell: (row) => duration(Date.now() - row.connected_at),
+  },
+  actionsColumn(({ name, user }) => ({ Close: mayClose(user) && (() => confirmClosing(name)) })),
+];
+
+export function ConnectionsPage(): VNode {
+  const vhost = useScope();
+  return (
+    <>
+      <Heading title="Connections" about={hasRole("monitoring") ? "The clients of every node" : "Your own clients"} />
+      <PagedList
+        noun="connections"
+        icon="connection"
+        searches="address"
+        target={vhost ? path`vhosts/${vhost}/connections` : "connections"}
+        scoped
+        columns={COLUMNS}
+        identify={({ name, node }) => [name, node]}
+        advice="Point any AMQP 0-9-1 client at any node, by default on port 5672, and it will appear here."
+      />
+    </>
+  );
+}
+
+const CHANNEL_COLUMNS: Column<Channel>[] = [
+  { title: "Channel", sort: "number", kind: "name", cell: ({ number }) => number },
+  {
+    title: "Mode",
+    minor: true,
+    cell: (row) => <Badges labels={[row.confirm && "confirms", row.transactional && "transactions"]} />,
+  },
+  numberColumn("Consumers", "consumer_count", (row) => row.consumer_count),
+  numberColumn("Prefetch", "prefetch_count", (row) => row.prefetch_count, { minor: true }),
+  numberColumn("Unacked", "messages_unacknowledged", (row) => row.messages_unacknowledged),
+  numberColumn("Unconfirmed", "messages_unconfirmed", (row) => row.messages_unconfirmed, { minor: true }),
+  numberColumn("Published", "message_stats.publish", (row) => row.message_stats.publish, { minor: true }),
+  numberColumn("Delivered", "message_stats.deliver_get", (row) => row.message_stats.deliver_get, { minor: true }),
+];
+
+function Details({ connection }: { connection: Connection }): VNode {
+  const { capabilities, ...properties } = connection.client_properties;
+  const able = Object.entries(capabilities ?? {}).map(([name, has]) => has === true && name);
+  return (
+    <>
+      <div class="halves">
+        <Card title="Connection">
+          <Facts
+            of={{
+              State: <State connection={connection} />,
+              User: `${connection.user}, by ${connection.auth_mechanism}`,
+              "Virtual host": connection.vhost,
+              Node: connection.node,
+              TLS: connection.ssl_protocol ?? "No",
+              Opened: dateTime(connection.connected_at),
+              Heartbeat: connection.timeout ? `${count(connection.timeout)} s` : "Off",
+              Traffic: `${bytes(connection.recv_oct)} received, ${bytes(connection.send_oct)} sent`,
+            }}
+          />
+        </Card>
+        <Card title="Client">
+          <Facts of={{ Properties: <Fields of={properties} none="None" />, Capabilities: <Badges labels={able} /> }} />
+        </Card>
+      </div>
+      <h2>Channels</h2>
+      <PagedList
+        noun="channels"
+        icon="connection"
+        target={path`connections/${connection.name}/channels`}
+        columns={CHANNEL_COLUMNS}
+        identify={({ number }) => number}
+        advice="The client must open one before it can publish or consume."
+      />
+    </>
+  );
+}
+
+export function ConnectionPage({ name }: { name: string }): VNode {
+  const reading = useReading<Connection>(path`connections/${name}`);
+  const connection = reading.data;
+  const title = connection ? titleOf(connection) : name;
+  return (
+    <>
+      <Heading title={title} within={{ title: "Connections", path: "connections" }} about={title !== name && name}>
+        {connection && mayClose(connection.user) && (
+          <button class="dangerous" onClick={() => confirmClosing(name, () => go("connections"))}>
+            Close
+          </button>
+        )}
+      </Heading>
+      <Loaded reading={reading}>{(data) => <Details connection={data} />}</Loaded>
+    </>
+  );
+}

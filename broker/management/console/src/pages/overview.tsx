@@ -1,0 +1,67 @@
+import type { VNode } from "preact";
+import { withQuery } from "../api/paths";
+import type { ClusterHealth, Overview } from "../api/types";
+import { count, rate } from "../format";
+import { href } from "../state/location";
+import { useReading } from "../state/reading";
+import { hasRole } from "../state/session";
+import { HISTORY_QUERY, HistoryCharts } from "../ui/FlowCharts";
+import { Heading, Loaded, Notice, Stat } from "../ui/layout";
+import { TroubledQueues, useQueueHealth } from "./attention";
+import { ClusterVerdict, Nodes } from "./health";
+
+function Totals({ overview }: { overview: Overview }): VNode {
+  const { object_totals: objects, queue_totals: depths, message_stats: traffic } = overview;
+  const unroutable = (traffic.drop_unroutable_details?.rate ?? 0) + (traffic.return_unroutable_details?.rate ?? 0);
+  const link = (path: string, query = {}): string => href(path, { ...query, vhost: undefined });
+  return (
+    <>
+      {objects.queues === 0 && (
+        <Notice tone="neutral">
+          There are no queues yet. Connect an AMQP client, <a href={href("queues")}>add a queue</a>
+          {hasRole("administrator") && (
+            <>
+              , or <a href={href("definitions")}>import definitions</a> from RabbitMQ
+            </>
+          )}
+          .
+        </Notice>
+      )}
+      {unroutable > 0 && (
+        <Notice tone="warning">
+          <strong>Messages are reaching no queue, at {rate(unroutable)}.</strong>{" "}
+          <a href={href("explain")}>Explain a route</a> to see why.
+        </Notice>
+      )}
+      <div class="stats">
+        <Stat
+          label="Messages"
+          value={count(depths.messages)}
+          link={link("queues", { sort: "messages", reverse: true })}
+        />
+        <Stat label="Delayed" value={count(depths.messages_delayed)} />
+        <Stat label="Queues" value={count(objects.queues)} link={link("queues")} />
+        <Stat label="Exchanges" value={count(objects.exchanges)} link={link("exchanges")} />
+        <Stat label="Connections" value={count(objects.connections)} link={link("connections")} />
+        <Stat label="Consumers" value={count(objects.consumers)} link={link("consumers")} />
+      </div>
+      <HistoryCharts depths={depths} traffic={traffic} />
+    </>
+  );
+}
+
+export function OverviewPage(): VNode {
+  const overview = useReading<Overview>(withQuery("overview", HISTORY_QUERY));
+  const cluster = useReading<ClusterHealth>(hasRole("monitoring") ? "health/cluster" : null).data;
+  const troubled = useQueueHealth(5).data;
+  const version = overview.data ? ` · Quorate ${overview.data.product_version}` : "";
+  return (
+    <>
+      <Heading title="Overview" about={`The last ten minutes${version}`} />
+      {cluster && cluster.status !== "ok" && <ClusterVerdict health={cluster} />}
+      {troubled && troubled.total > 0 && <TroubledQueues health={troubled} />}
+      <Loaded reading={overview}>{(data) => <Totals overview={data} />}</Loaded>
+      {cluster && <Nodes health={cluster} />}
+    </>
+  );
+}

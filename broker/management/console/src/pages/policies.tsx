@@ -1,0 +1,132 @@
+import type { VNode } from "preact";
+import { change, create } from "../api/client";
+import { listPath, path } from "../api/paths";
+import type { Policy } from "../api/types";
+import { useScope } from "../state/location";
+import { hasRole } from "../state/session";
+import { confirmRemoval, FormDialog, openDialog } from "../ui/dialogs";
+import { type Entries, SelectField, TextField } from "../ui/forms";
+import { AddButton, Fields, Heading, Tabs } from "../ui/layout";
+import { PagedList } from "../ui/PagedList";
+import { useVhostChoice } from "../ui/pickers";
+import { actionsColumn, type Column, VHOST_COLUMN } from "../ui/Table";
+import { readTable, TableField } from "../ui/TableField";
+import { OPERATOR_POLICY_KEYS, POLICY_KEYS } from "./presets";
+
+const QUEUE_KINDS = ["queues", "classic_queues", "quorum_queues"];
+
+const ORDINARY = {
+  list: "policies",
+  noun: "policy",
+  role: "policymaker",
+  presets: POLICY_KEYS,
+  appliesTo: [...QUEUE_KINDS, "exchanges", "all"],
+  advice: "A policy sets a TTL, a length limit or a dead-letter exchange on running queues. A policymaker can add one.",
+} as const;
+
+const OPERATOR = {
+  list: "operator-policies",
+  noun: "operator policy",
+  role: "administrator",
+  presets: OPERATOR_POLICY_KEYS,
+  appliesTo: QUEUE_KINDS,
+  advice: "An operator policy is a ceiling that arguments and policies cannot raise. An administrator can add one.",
+} as const;
+
+type Kind = typeof ORDINARY | typeof OPERATOR;
+
+function PolicyForm({ kind, old }: { kind: Kind; old?: Policy }): VNode {
+  const { vhost, field } = useVhostChoice(old?.vhost);
+  const save = async (entries: Entries): Promise<string> => {
+    const name = old?.name ?? entries.text("name");
+    const target = path`${kind.list}/${vhost}/${name}`;
+    const body = {
+      pattern: entries.text("pattern"),
+      "apply-to": entries.text("apply-to"),
+      priority: entries.text("priority"),
+      definition: readTable(entries, "definition"),
+    };
+    await (old ? change("PUT", target, body) : create(target, body));
+    return `Saved ${kind.noun} ${name}.`;
+  };
+  const appliesTo = [...new Set([...kind.appliesTo, old?.["apply-to"] ?? "queues"])];
+  return (
+    <FormDialog title={old ? `Edit ${kind.noun} ${old.name}` : `New ${kind.noun}`} action="Save" onSubmit={save}>
+      {!old && (
+        <div class="side-by-side">
+          <TextField label="Name" name="name" required />
+          {field}
+        </div>
+      )}
+      <TextField
+        label="Pattern"
+        name="pattern"
+        initial={old?.pattern}
+        placeholder="^orders\."
+        hint="A regular expression for names. A lower limit drops messages from matching queues at once."
+      />
+      <div class="side-by-side">
+        <SelectField label="Applies to" name="apply-to" options={appliesTo} initial={old?.["apply-to"]} />
+        <TextField label="Priority" name="priority" type="number" initial={String(old?.priority ?? 0)} required />
+      </div>
+      <TableField
+        label="Definition"
+        noun="setting"
+        name="definition"
+        initial={old?.definition}
+        presets={kind.presets}
+      />
+    </FormDialog>
+  );
+}
+
+function columnsOf(kind: Kind): Column<Policy>[] {
+  const confirmDeletion = ({ vhost, name }: Policy): void =>
+    confirmRemoval({
+      what: `${kind.noun} ${name}`,
+      consequence: `What it matches in ${vhost} loses these settings at once, and takes those of the next that matches.`,
+      target: path`${kind.list}/${vhost}/${name}`,
+    });
+  return [
+    { title: "Name", sort: "name", kind: "name", cell: ({ name }) => name },
+    VHOST_COLUMN,
+    { title: "Pattern", sort: "pattern", cell: ({ pattern }) => (pattern ? <code>{pattern}</code> : "every name") },
+    { title: "Applies to", sort: "apply-to", minor: true, cell: (policy) => policy["apply-to"] },
+    { title: "Definition", minor: true, cell: ({ definition }) => <Fields of={definition} /> },
+    { title: "Priority", sort: "priority", kind: "number", minor: true, cell: ({ priority }) => priority },
+    actionsColumn((policy) => ({
+      Edit: hasRole(kind.role) && (() => openDialog(<PolicyForm kind={kind} old={policy} />)),
+      Delete: hasRole(kind.role) && (() => confirmDeletion(policy)),
+    })),
+  ];
+}
+
+export function PoliciesPage({ operator }: { operator: boolean }): VNode {
+  const kind = operator ? OPERATOR : ORDINARY;
+  return (
+    <>
+      <Heading
+        title="Policies"
+        about="Settings by name. Of those that match, the one with the highest priority applies."
+      >
+        {hasRole(kind.role) && (
+          <AddButton onClick={() => openDialog(<PolicyForm kind={kind} />)}>Add {kind.noun}</AddButton>
+        )}
+      </Heading>
+      <Tabs
+        base="policies"
+        current={operator ? "operator" : ""}
+        tabs={{ "": "Policies", operator: "Operator policies" }}
+      />
+      <PagedList
+        noun={kind.list.replace("-", " ")}
+        icon="policy"
+        target={listPath(kind.list, useScope())}
+        scoped
+        columns={columnsOf(kind)}
+        identify={({ vhost, name }) => [vhost, name]}
+        advice={kind.advice}
+      />
+    </>
+  );
+}

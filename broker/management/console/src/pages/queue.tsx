@@ -1,0 +1,132 @@
+import type { VNode } from "preact";
+import { queuePath } from "../api/paths";
+import type { Queue, Resource } from "../api/types";
+import { bytes, count, plural } from "../format";
+import { Browser } from "../messages/Browser";
+import { PublishForm } from "../messages/PublishForm";
+import { go, href } from "../state/location";
+import { useReading } from "../state/reading";
+import { confirmRemoval } from "../ui/dialogs";
+import { WatchedCharts } from "../ui/FlowCharts";
+import { Badge, Card, Facts, Fields, Heading, Loaded, Notice, Stat, Tabs } from "../ui/layout";
+import { AddBindingButton, BindingList } from "./bindings";
+import { QueueConsumers } from "./consumers";
+import { confirmQueueDeletion, QueueState } from "./queues";
+
+const TABS = { "": "Summary", messages: "Messages", bindings: "Bindings", publish: "Publish" };
+
+function confirmPurge(queue: Queue): void {
+  const ready = queue.messages_ready === undefined ? "ready messages" : plural(queue.messages_ready, "ready message");
+  confirmRemoval({
+    verb: "Purge",
+    what: `queue ${queue.name}`,
+    consequence: `This discards its ${ready} and any delayed ones, without dead-lettering. Those that consumers hold stay. It cannot be undone.`,
+    target: `${queuePath(queue)}/contents`,
+  });
+}
+
+function Replicas({ queue: { members, online = [], leader, node } }: { queue: Queue }): VNode {
+  if (!members) return <>Only on {node ?? "a node that is down"}</>;
+  return (
+    <span class="badges">
+      {members.map((member) => (
+        <Badge key={member} tone={online.includes(member) ? "neutral" : "bad"}>
+          {member}
+          {member === leader && " · leader"}
+          {!online.includes(member) && " · down"}
+        </Badge>
+      ))}
+    </span>
+  );
+}
+
+function Summary({ queue }: { queue: Queue }): VNode {
+  const browse = (state: string): string => href(`${queuePath(queue)}/messages`, { state });
+  const policyLink = (list: string, name: string | null): VNode | null =>
+    name ? <a href={href(list, { vhost: queue.vhost, search: name })}>{name}</a> : null;
+  const effective = queue.effective_policy_definition;
+  return (
+    <>
+      {!!queue.messages_dlx && (
+        <Notice tone="warning">{plural(queue.messages_dlx, "dead letter")} not yet taken by the target.</Notice>
+      )}
+      <div class="stats">
+        <Stat label="Ready" value={count(queue.messages_ready)} link={browse("ready")} />
+        <Stat label="Unacknowledged" value={count(queue.messages_unacknowledged)} link={browse("unacknowledged")} />
+        <Stat label="Delayed" value={count(queue.messages_delayed)} link={browse("delayed")} />
+        <Stat label="Size" value={bytes(queue.message_bytes)} />
+        <Stat label="Consumers" value={count(queue.consumers)} />
+      </div>
+      <WatchedCharts depths={queue} traffic={queue.message_stats} />
+      <Card title="Settings">
+        <Facts
+          of={{
+            Type: [
+              queue.type,
+              queue.durable ? "durable" : "transient",
+              queue.exclusive && "exclusive",
+              queue.auto_delete && "auto-delete",
+            ]
+              .filter(Boolean)
+              .join(", "),
+            Shard: queue.shard,
+            Replicas: <Replicas queue={queue} />,
+            Arguments: <Fields of={queue.arguments} none="None" />,
+            Policy: policyLink("policies", queue.policy),
+            "Operator policy": policyLink("policies/operator", queue.operator_policy),
+            "From policies": Object.keys(effective).length > 0 && <Fields of={effective} />,
+          }}
+        />
+      </Card>
+      <QueueConsumers consumers={queue.consumer_details ?? []} />
+    </>
+  );
+}
+
+function Tab({ queue, tab }: { queue: Queue; tab: string }): VNode {
+  switch (tab) {
+    case "messages":
+      return <Browser holder={queue} kind="queue" />;
+    case "bindings":
+      return (
+        <BindingList
+          target={`${queuePath(queue)}/bindings`}
+          advice="Add a binding to have an exchange route messages here."
+        />
+      );
+    case "publish":
+      return <PublishForm exchange={{ vhost: queue.vhost, name: "" }} fixedKey={queue.name} />;
+    default:
+      return <Summary queue={queue} />;
+  }
+}
+
+export function QueuePage({ vhost, name, tab }: Resource & { tab: string }): VNode {
+  const base = queuePath({ vhost, name });
+  const reading = useReading<Queue>(base, { intervalMs: 2000 });
+  const queue = reading.data;
+  const about = (
+    <>
+      Queue in {vhost} {queue && <QueueState queue={queue} />}
+    </>
+  );
+  return (
+    <>
+      <Heading title={name} within={{ title: "Queues", path: "queues" }} about={about}>
+        {queue && (
+          <>
+            {tab === "bindings" && <AddBindingButton vhost={vhost} queue={name} />}
+            <button class="dangerous" onClick={() => confirmPurge(queue)}>
+              Purge
+            </button>
+            <button class="dangerous" onClick={() => confirmQueueDeletion(queue, () => go("queues"))}>
+              Delete
+            </button>
+          </>
+        )}
+      </Heading>
+      <Tabs base={base} current={tab} tabs={TABS} />
+      <Loaded reading={reading}>{(data) => <Tab queue={data} tab={tab} />}</Loaded>
+    </>
+  );
+}

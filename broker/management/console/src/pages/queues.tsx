@@ -1,0 +1,110 @@
+import type { VNode } from "preact";
+import { create } from "../api/client";
+import { listPath, queuePath } from "../api/paths";
+import type { Queue } from "../api/types";
+import { plural } from "../format";
+import { go, useScope } from "../state/location";
+import { confirmRemoval, FormDialog, openDialog } from "../ui/dialogs";
+import { CheckField, type Entries, TextField } from "../ui/forms";
+import { AddButton, Badge, Badges, Heading } from "../ui/layout";
+import { QueueLink } from "../ui/links";
+import { PagedList } from "../ui/PagedList";
+import { useVhostChoice } from "../ui/pickers";
+import { actionsColumn, type Column, numberColumn, RATE_COLUMNS, VHOST_COLUMN } from "../ui/Table";
+import { readTable, TableField } from "../ui/TableField";
+import { QUEUE_ARGUMENTS } from "./presets";
+
+function AddQueue(): VNode {
+  const { vhost, field } = useVhostChoice();
+  const add = async (entries: Entries): Promise<string> => {
+    const name = entries.text("name");
+    await create(queuePath({ vhost, name }), {
+      durable: entries.checked("durable"),
+      auto_delete: entries.checked("auto_delete"),
+      arguments: readTable(entries, "arguments"),
+    });
+    go(queuePath({ vhost, name }));
+    return `Added queue ${name}.`;
+  };
+  return (
+    <FormDialog title="Add a queue" action="Add queue" onSubmit={add}>
+      <TextField label="Name" name="name" required />
+      {field}
+      <CheckField label="Durable" name="durable" hint="Replicated, and kept through restarts" initial />
+      <CheckField label="Auto-delete" name="auto_delete" hint="Deleted when its last consumer leaves" />
+      <TableField label="Arguments" noun="argument" name="arguments" presets={QUEUE_ARGUMENTS} />
+    </FormDialog>
+  );
+}
+
+export function confirmQueueDeletion(queue: Queue, onDone?: () => void): void {
+  const { messages, messages_delayed: delayed = 0 } = queue;
+  const contents = messages === undefined ? "messages" : plural(messages + delayed, "message");
+  confirmRemoval({
+    what: `queue ${queue.name}`,
+    consequence: `It goes from ${queue.vhost} with its ${contents} and its bindings, and its consumers are cancelled. This cannot be undone.`,
+    target: queuePath(queue),
+    onDone,
+  });
+}
+
+export function QueueState({ queue: { state } }: { queue: Queue }): VNode {
+  return <Badge tone={state === "running" ? "good" : "bad"}>{state === "minority" ? "no leader" : state}</Badge>;
+}
+
+function Features({ queue }: { queue: Queue }): VNode {
+  const has = (key: string): boolean => `x-${key}` in queue.arguments || key in queue.effective_policy_definition;
+  return (
+    <Badges
+      labels={[
+        !queue.durable && "transient",
+        queue.exclusive && "exclusive",
+        queue.auto_delete && "auto-delete",
+        has("dead-letter-exchange") && "DLX",
+        has("message-ttl") && "TTL",
+        (has("max-length") || has("max-length-bytes")) && "limit",
+        has("max-priority") && "priority",
+      ]}
+    />
+  );
+}
+
+const COLUMNS: Column<Queue>[] = [
+  {
+    title: "Name",
+    sort: "name",
+    kind: "name",
+    cell: (queue) => (
+      <>
+        <QueueLink {...queue} /> {queue.state !== "running" && <QueueState queue={queue} />}
+      </>
+    ),
+  },
+  VHOST_COLUMN,
+  { title: "Features", minor: true, cell: (queue) => <Features queue={queue} /> },
+  numberColumn("Ready", "messages_ready", (queue) => queue.messages_ready),
+  numberColumn("Unacked", "messages_unacknowledged", (queue) => queue.messages_unacknowledged),
+  numberColumn("Delayed", "messages_delayed", (queue) => queue.messages_delayed, { minor: true }),
+  numberColumn("Consumers", "consumers", (queue) => queue.consumers, { minor: true }),
+  ...RATE_COLUMNS,
+  { ...actionsColumn((queue: Queue) => ({ Delete: () => confirmQueueDeletion(queue) })), minor: true },
+];
+
+export function QueuesPage(): VNode {
+  return (
+    <>
+      <Heading title="Queues" about="Where messages wait for consumers">
+        <AddButton onClick={() => openDialog(<AddQueue />)}>Add queue</AddButton>
+      </Heading>
+      <PagedList
+        noun="queues"
+        icon="queue"
+        target={listPath("queues", useScope())}
+        scoped
+        columns={COLUMNS}
+        identify={(queue) => [queue.vhost, queue.name]}
+        advice="Applications usually declare their own. To try things out, choose “Add queue”, then publish a message to it."
+      />
+    </>
+  );
+}

@@ -1,0 +1,106 @@
+import type { VNode } from "preact";
+import { useEffect, useState } from "preact/hooks";
+import type { Depths, Details, Traffic } from "../api/types";
+import { count, rate } from "../format";
+import { Chart, type Series } from "./Chart";
+
+const HISTORY_SECONDS = 600;
+const STEP_SECONDS = 5;
+
+/** Asks the API for past samples. */
+export const HISTORY_QUERY = {
+  lengths_age: HISTORY_SECONDS,
+  lengths_incr: STEP_SECONDS,
+  msg_rates_age: HISTORY_SECONDS,
+  msg_rates_incr: STEP_SECONDS,
+};
+
+const DEPTHS = [
+  { label: "Ready", color: "blue", member: "messages_ready" },
+  { label: "Unacknowledged", color: "amber", member: "messages_unacknowledged" },
+] as const;
+
+const RATES = [
+  { label: "Published", color: "teal", member: "publish_details" },
+  { label: "Delivered", color: "violet", member: "deliver_get_details" },
+  { label: "Acknowledged", color: "blue", member: "ack_details" },
+  { label: "Redelivered", color: "rose", member: "redeliver_details" },
+] as const;
+
+interface Flow {
+  depths: Depths;
+  traffic: Traffic | undefined;
+}
+
+type Points = Series["points"];
+
+interface ChartsProps extends Flow {
+  spanMs: number;
+  depthPoints: (member: (typeof DEPTHS)[number]["member"]) => Points;
+  ratePoints: (member: (typeof RATES)[number]["member"]) => Points;
+}
+
+function Charts({ depths, traffic, spanMs, depthPoints, ratePoints }: ChartsProps): VNode {
+  const rates = RATES.map((line) => ({
+    ...line,
+    points: ratePoints(line.member),
+    latest: traffic?.[line.member]?.rate,
+  }));
+  const queued = DEPTHS.map((line) => ({ ...line, points: depthPoints(line.member), latest: depths[line.member] }));
+  return (
+    <div class="halves">
+      <Chart title="Message rates" series={rates} spanMs={spanMs} format={rate} />
+      <Chart title="Queued messages" series={queued} spanMs={spanMs} format={count} />
+    </div>
+  );
+}
+
+function levelsOf(details: Details | undefined): Points {
+  return new Map(details?.samples?.map(({ timestamp, sample }) => [timestamp, sample]));
+}
+
+function slopesOf(details: Details | undefined): Points {
+  const points: Points = new Map();
+  details?.samples?.forEach(({ timestamp, sample }, position, samples) => {
+    const earlier = samples[position + 1];
+    if (earlier) points.set(timestamp, ((sample - earlier.sample) * 1000) / (timestamp - earlier.timestamp));
+  });
+  return points;
+}
+
+/** Charts the samples of an answer to HISTORY_QUERY. */
+export function HistoryCharts(flow: Flow): VNode {
+  return (
+    <Charts
+      {...flow}
+      spanMs={HISTORY_SECONDS * 1000}
+      depthPoints={(member) => levelsOf(flow.depths[`${member}_details`])}
+      ratePoints={(member) => slopesOf(flow.traffic?.[member])}
+    />
+  );
+}
+
+/** Charts what the page has seen since it opened, where the broker keeps no history. */
+export function WatchedCharts({ depths, traffic }: Flow): VNode {
+  const [seen, setSeen] = useState<(Flow & { at: number })[]>([]);
+  useEffect(() => {
+    const at = Date.now();
+    setSeen((old) => [...old.filter((flow) => flow.at > at - HISTORY_SECONDS * 1000), { at, depths, traffic }]);
+  }, [depths, traffic]);
+  const pointsOf = (pick: (flow: Flow) => number | undefined): Points =>
+    new Map(
+      seen.flatMap((flow) => {
+        const value = pick(flow);
+        return value === undefined ? [] : [[flow.at, value]];
+      }),
+    );
+  return (
+    <Charts
+      depths={depths}
+      traffic={traffic}
+      spanMs={60_000}
+      depthPoints={(member) => pointsOf((flow) => flow.depths[member])}
+      ratePoints={(member) => pointsOf((flow) => flow.traffic?.[member]?.rate)}
+    />
+  );
+}
