@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "broker/cli/control_group.h"
 
 namespace quorate::cli {
 namespace {
@@ -32,22 +33,8 @@ uint64_t PagesToBytes(uint64_t pages) { return pages * sysconf(_SC_PAGESIZE); }
 
 // The machine's memory, or less if a control group says so.
 uint64_t AllowedMemory() {
-  uint64_t allowed = PagesToBytes(sysconf(_SC_PHYS_PAGES));
-  const auto lower_to = [&](const fs::path& file) {
-    if (uint64_t limit = 0; std::ifstream(file) >> limit) allowed = std::min(allowed, limit);
-  };
-  fs::path group = "/sys/fs/cgroup";
-  lower_to(group / "memory/memory.limit_in_bytes");
-  lower_to(group / "memory.max");
-  std::ifstream memberships("/proc/self/cgroup");
-  for (std::string line; std::getline(memberships, line);) {
-    if (!line.starts_with("0::/")) continue;
-    for (const fs::path& level : fs::path(line.substr(4))) {
-      group /= level;
-      lower_to(group / "memory.max");
-    }
-  }
-  return allowed;
+  return std::min(PagesToBytes(sysconf(_SC_PHYS_PAGES)),
+                  ReadControlGroupLimits().memory.value_or(UINT64_MAX));
 }
 
 // On an error every figure is the largest number, which raises no alarm.
@@ -100,8 +87,9 @@ std::optional<std::string> ResourceAlarm::Update(ResourceUsage usage) {
 uint32_t AllowedCores() {
   cpu_set_t cores;
   // It fails on a machine with more cores than the set can hold.
-  if (sched_getaffinity(0, sizeof cores, &cores) != 0) return CPU_SETSIZE;
-  return CPU_COUNT(&cores);
+  const uint64_t count =
+      sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : CPU_SETSIZE;
+  return std::min(count, ReadControlGroupLimits().cores.value_or(count));
 }
 
 ResourceMonitor::ResourceMonitor(fs::path data_directory, std::optional<uint64_t> memory_limit,

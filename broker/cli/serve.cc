@@ -171,6 +171,8 @@ class Process {
       return Provision(configuration_, loops_.front(), node_->gateway(0), *admin_, authenticator_);
     });
     CheckResources();
+    LogInfo("running with --loops ", loops_.size(), " and --memory-limit ",
+            monitor_->Latest().memory_limit >> 20, "MiB");
     if (metrics_) ServeMetrics();
   }
 
