@@ -29,6 +29,7 @@ absl::Status Keyring::Load() {
   }
   if (!configuration_.cluster_listen) return status;
   network_options_.listen_address = configuration_.cluster_listen->ToString();
+  network_options_.advertised_address = configuration_.node.address;
   if (!configuration_.cluster_secret_file.empty()) {
     status.Update(watcher_.Add("the cluster secret", {configuration_.cluster_secret_file},
                                [this] { return LoadClusterSecrets(); }));

@@ -52,11 +52,18 @@ def issue(
     usages: Sequence[x509.ObjectIdentifier] = BOTH_ENDS,
 ) -> Identity:
     """With negative `days`, it has expired."""
-    names = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(host))])
+    names = x509.SubjectAlternativeName([_alternative_name(host)])
     identity = _make(name, signer, days, [names, x509.ExtendedKeyUsage(usages)])
     if signer.certificate.issuer != signer.certificate.subject:
         identity.intermediates = signer.pem
     return identity
+
+
+def _alternative_name(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)
 
 
 def _make(name: str, signer: Identity | None, days: int, extensions: list[x509.ExtensionType]) -> Identity:

@@ -27,11 +27,14 @@
 #include "base/fifo.h"
 #include "base/log.h"
 #include "raft/grpc/admission.h"
+#include "raft/grpc/callers.h"
 #include "raft/grpc/framing.h"
 #include "raft/grpc/mutual_tls.h"
+#include "raft/grpc/name_lookup.h"
 
 // The dialling end of a stream presents its secrets and versions as metadata. The other end either
 // finishes the stream with a refusal, or accepts it with one empty message and then only reads.
+// Both ends give their advertised addresses as metadata.
 
 namespace quorate::raft {
 namespace {
@@ -42,6 +45,9 @@ using Clock = std::chrono::steady_clock;
 constexpr const char* kMethod = "/quorate.Cluster/Stream";
 constexpr const char* kSecretKey = "quorate-secret-bin";
 constexpr const char* kProtocolsKey = "quorate-protocols";
+constexpr const char* kAddressKey = "quorate-address";
+// A dial to this target fails at once, and is reported like any other.
+constexpr const char* kNowhere = "ipv4:";
 
 // Packets beyond this are dropped.
 constexpr size_t kMaxWaitingBytes = size_t{128} << 20;
@@ -52,6 +58,7 @@ constexpr Clock::duration kFirstRedialDelay = 5ms;
 constexpr Clock::duration kRedialPeriod = 100ms;
 // TCP repeats a SYN after 1 s and next after 3 s, so this keeps the attempts 1 s apart.
 constexpr Clock::duration kDialTimeout = 2s;
+constexpr Clock::duration kLookupPollPeriod = 5ms;
 constexpr Clock::duration kRedialAfterUse = 2s;
 constexpr Clock::duration kForgetAfter = 60s;
 constexpr Clock::duration kStopGrace = 250ms;
@@ -107,8 +114,18 @@ absl::StatusOr<std::vector<Packet>> FromBuffer(const grpc::ByteBuffer& buffer) {
   return DecodeFrame(pieces);
 }
 
-std::shared_ptr<grpc::Channel> NewChannel(const std::string& address, MutualTls* tls) {
+std::string_view ValueOf(const std::multimap<grpc::string_ref, grpc::string_ref>& metadata,
+                         const char* key) {
+  const auto found = metadata.find(key);
+  if (found == metadata.end()) return {};
+  return {found->second.data(), found->second.size()};
+}
+
+std::shared_ptr<grpc::Channel> NewChannel(const std::string& address, const std::string& target,
+                                          MutualTls* tls) {
   grpc::ChannelArguments arguments;
+  // What the peer's certificate must name.
+  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, address);
   // Otherwise all channels to a peer would share one connection, and one backoff.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -118,8 +135,7 @@ std::shared_ptr<grpc::Channel> NewChannel(const std::string& address, MutualTls*
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 2000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   return grpc::CreateCustomChannel(
-      "dns:///" + address, tls != nullptr ? tls->ForDialling() : grpc::InsecureChannelCredentials(),
-      arguments);
+      target, tls != nullptr ? tls->ForDialling() : grpc::InsecureChannelCredentials(), arguments);
 }
 
 LinkEvent EventFor(const grpc::Status& status) {
@@ -156,6 +172,8 @@ struct Hub {
   Admission admission;
   // Null for connections in the clear.
   const std::unique_ptr<MutualTls> tls;
+  const std::string advertised_address;
+  Callers callers;
   grpc::AsyncGenericService service;
   std::unique_ptr<grpc::ServerCompletionQueue> queue;
   StreamCount outbound;
@@ -194,16 +212,16 @@ class Link {
     const bool forgotten = now - used_at_ > kForgetAfter;
     if (stream_ != nullptr) {
       if (forgotten) stream_->unwanted = true;
-      if (forgotten || (!stream_->accepted && now >= stream_->dial_deadline)) {
+      if (forgotten || (!stream_->found_peer && now >= stream_->dial_deadline)) {
         stream_->context.TryCancel();
       }
       return true;
     }
     if (now - used_at_ > kRedialAfterUse) return !forgotten;
-    if (now >= redial_at_) {
-      Dial();
-    } else {
-      hub_.next_upkeep = std::min(hub_.next_upkeep, redial_at_);
+    if (now >= redial_at_) Dial();
+    if (stream_ == nullptr) {
+      hub_.next_upkeep =
+          std::min(hub_.next_upkeep, now < redial_at_ ? redial_at_ : now + kLookupPollPeriod);
     }
     return true;
   }
@@ -227,7 +245,12 @@ class Link {
     grpc::ByteBuffer acceptance;
     grpc::Status status;
     Clock::time_point dial_deadline;
+    // Dialled where the peer's own streams come from, and not where its name leads.
+    bool is_call_back = false;
     bool accepted = false;
+    // Otherwise the address is an alias, or now belongs to another node. The stream then lasts only
+    // until the dial's deadline, which is enough to learn the address behind an alias.
+    bool found_peer = false;
     bool writable = false;
     bool writing = false;
     bool finished = false;
@@ -245,14 +268,35 @@ class Link {
     };
   }
 
+  // Nothing while the name is being looked up.
+  std::optional<std::string> TargetByName() {
+    if (!HasHostName(address_)) return "dns:///" + address_;
+    if (!lookup_.valid()) lookup_ = LookUp(address_);
+    if (lookup_.wait_for(0s) != std::future_status::ready) return std::nullopt;
+    absl::StatusOr<std::string> target = lookup_.get();
+    if (target.ok()) return *std::move(target);
+    if (traffic_ == Traffic::kControl && name_warnings_.IsDue()) {
+      LogWarning("cannot resolve ", address_, " yet: ", target.status().message());
+    }
+    return kNowhere;
+  }
+
+  // It may have to be called again before there is a stream.
   void Dial() {
+    const std::optional<std::string> caller =
+        name_failed_ ? hub_.callers.Find(address_) : std::nullopt;
+    const std::optional<std::string> target = caller ? caller : TargetByName();
+    if (!target) return;
+    lookup_ = {};
     hub_.outbound.Add(1);
     stream_ = std::make_unique<Stream>();
-    // A new channel has no backoff, and resolves the name again.
-    stream_->channel = NewChannel(address_, hub_.tls.get());
+    stream_->is_call_back = caller.has_value();
+    // A new channel has no backoff.
+    stream_->channel = NewChannel(address_, *target, hub_.tls.get());
     stream_->dial_deadline = Clock::now() + kDialTimeout;
     stream_->context.AddMetadata(kSecretKey, hub_.admission.secret_digests());
     stream_->context.AddMetadata(kProtocolsKey, hub_.admission.protocols());
+    stream_->context.AddMetadata(kAddressKey, hub_.advertised_address);
     stream_->call = grpc::GenericStub(stream_->channel)
                         .PrepareCall(&stream_->context, kMethod, hub_.queue.get());
     stream_->call->StartCall(&on_started_);
@@ -293,6 +337,9 @@ class Link {
     // This read ends only with the stream, which is how a break is noticed at once.
     stream_->call->Read(&stream_->acceptance, &on_read_);
     if (std::exchange(stream_->accepted, true)) return std::nullopt;
+    const std::string_view peer = ValueOf(stream_->context.GetServerInitialMetadata(), kAddressKey);
+    stream_->found_peer = peer.empty() || peer == address_;
+    if (!stream_->found_peer) LogDebug(address_, " leads to the node at ", peer);
     stream_->writable = true;
     WriteNext();
     return traffic_ == Traffic::kControl ? std::optional(LinkEvent::kUp) : std::nullopt;
@@ -315,11 +362,14 @@ class Link {
     const Clock::time_point now = Clock::now();
     std::optional<LinkEvent> event;
     if (!stream_->unwanted) {
-      event = stream_->accepted ? LinkEvent::kBroken : EventFor(stream_->status);
+      // Behind NAT a call back reaches some other machine, whose refusal says nothing of the peer.
+      event = stream_->accepted || stream_->is_call_back ? LinkEvent::kBroken
+                                                         : EventFor(stream_->status);
       LogEnd(stream_->status.error_message());
       // Even with nothing to send, the next dial tells whether the peer's process is gone.
-      if (stream_->accepted) used_at_ = now;
+      if (stream_->found_peer) used_at_ = now;
     }
+    name_failed_ = !stream_->found_peer && !stream_->is_call_back;
     redial_delay_ =
         stream_->accepted ? kFirstRedialDelay : std::min(2 * redial_delay_, kRedialPeriod);
     redial_at_ = now + redial_delay_;
@@ -356,6 +406,10 @@ class Link {
   Clock::time_point used_at_ = Clock::now();
   Clock::time_point redial_at_;
   Clock::duration redial_delay_ = kFirstRedialDelay;
+  // Of the last dial. So the name and a call back take turns until one of them works.
+  bool name_failed_ = false;
+  std::future<absl::StatusOr<std::string>> lookup_;
+  Throttle name_warnings_;
   Throttle tls_warnings_;
 };
 
@@ -380,9 +434,7 @@ class Inbound {
   }
 
   std::string_view Metadata(const char* key) const {
-    const auto found = context_.client_metadata().find(key);
-    if (found == context_.client_metadata().end()) return {};
-    return {found->second.data(), found->second.size()};
+    return ValueOf(context_.client_metadata(), key);
   }
 
   // Checks the stream anew whenever this node's secrets have changed.
@@ -397,6 +449,8 @@ class Inbound {
     if (!ok) return OnFinished(ok);
     AwaitNext(hub_);
     if (const absl::Status status = Admit(); !status.ok()) return Refuse(status);
+    hub_.callers.Add(this, Metadata(kAddressKey), context_.peer());
+    context_.AddInitialMetadata(kAddressKey, hub_.advertised_address);
     const grpc::Slice nothing;
     call_.Write(grpc::ByteBuffer(&nothing, 1), Then(&Inbound::ReadNext));
   }
@@ -436,6 +490,7 @@ class Inbound {
 
   void OnFinished(bool /*ok*/) {
     Hub& hub = hub_;
+    hub.callers.Remove(this);
     delete this;
     hub.inbound.Add(-1);
   }
@@ -453,7 +508,8 @@ class Transport final : public GrpcNetwork {
  public:
   explicit Transport(const GrpcNetworkOptions& options)
       : hub_{.admission = Admission(options),
-             .tls = options.tls ? std::make_unique<MutualTls>(*options.tls) : nullptr} {}
+             .tls = options.tls ? std::make_unique<MutualTls>(*options.tls) : nullptr,
+             .advertised_address = options.advertised_address} {}
   ~Transport() override { Stop(); }
 
   bool Bind(const std::string& address) {

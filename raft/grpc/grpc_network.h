@@ -26,6 +26,8 @@ struct PeerCertificates {
 struct GrpcNetworkOptions {
   // HOST:PORT. Port 0 picks a free one.
   std::string listen_address;
+  // The HOST:PORT that peers dial. With it, they can tell when a name has led them to another node.
+  std::string advertised_address;
   // A stream is accepted if its two ends have one of these in common, or both have none.
   std::vector<std::string> secrets;
   // Absent for connections in the clear.

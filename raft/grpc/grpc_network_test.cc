@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "base/log.h"
+#include "raft/grpc/callers.h"
 #include "raft/grpc/framing.h"
 
 namespace quorate::raft {
@@ -210,6 +211,44 @@ TEST(GrpcNetworkTest, AddressThatCannotBeResolvedIsRetried) {
   // Without a host, resolution fails before any name server is asked.
   sender.Send(":1", PacketOf("lost"));
   EXPECT_TRUE(sender.AwaitEvent(LinkEvent::kBroken, 3));
+}
+
+TEST(GrpcNetworkTest, FirstPacketWaitsForTheNameToResolve) {
+  Endpoint sender;
+  Endpoint receiver;
+  sender.Send(Text("localhost:", receiver.network().port()), PacketOf("first"));
+  EXPECT_EQ(receiver.AwaitPackets(1).at(0).header.view(), "first");
+}
+
+TEST(GrpcNetworkTest, StreamThatReachesAnotherNodeIsEnded) {
+  Endpoint sender;
+  const Endpoint other({.advertised_address = "other:1"});
+  sender.Send(other.address(), PacketOf("astray"));
+  ASSERT_TRUE(sender.AwaitEvent(LinkEvent::kBroken));
+  EXPECT_THAT(sender.events(), ElementsAre(LinkEvent::kUp, LinkEvent::kBroken));
+}
+
+TEST(CallersTest, NameLeadsToTheSourceOfItsNewestOpenStream) {
+  Callers callers;
+  const int before = 0;
+  const int after = 0;
+  callers.Add(&before, "a:25672", "ipv4:10.0.0.1:40000");
+  callers.Add(&after, "a:25672", "ipv6:%5Bfd00::2%5D:40001");
+  EXPECT_EQ(callers.Find("a:25672"), "ipv6:%5Bfd00::2%5D:25672");
+  EXPECT_EQ(callers.Find("b:25672"), std::nullopt);
+
+  callers.Remove(&after);
+  EXPECT_EQ(callers.Find("a:25672"), "ipv4:10.0.0.1:25672");
+  callers.Remove(&before);
+  EXPECT_EQ(callers.Find("a:25672"), std::nullopt);
+}
+
+TEST(CallersTest, IpAddressIsNeverReplaced) {
+  Callers callers;
+  for (const char* advertised : {"10.0.0.9:25672", "[fd00::9]:25672", ""}) {
+    callers.Add(advertised, advertised, "ipv4:10.0.0.1:40000");
+    EXPECT_EQ(callers.Find(advertised), std::nullopt);
+  }
 }
 
 TEST(GrpcNetworkTest, DialThatGetsNoAnswerIsGivenUpAndRepeated) {
