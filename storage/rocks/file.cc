@@ -23,8 +23,14 @@ absl::StatusOr<File> File::Open(const std::filesystem::path& path, int flags) {
 absl::Status File::Create(const std::filesystem::path& path, std::string_view contents) {
   const auto file = Open(path, O_WRONLY | O_CREAT | O_TRUNC);
   if (!file.ok()) return file.status();
-  const absl::Status written = file->WriteAtStart(contents);
+  const absl::Status written = file->WriteAt(0, contents);
   return written.ok() ? file->Sync() : written;
+}
+
+absl::StatusOr<File> File::CreateDirect(const std::filesystem::path& path) {
+  absl::StatusOr<File> file = Open(path, O_WRONLY | O_CREAT | O_TRUNC);
+  if (file.ok()) ::fcntl(file->descriptor_, F_SETFL, O_DIRECT);
+  return file;
 }
 
 absl::StatusOr<std::string> File::Read(const std::filesystem::path& path, size_t limit) {
@@ -46,10 +52,20 @@ File::~File() {
   if (descriptor_ >= 0) ::close(descriptor_);
 }
 
-absl::Status File::WriteAtStart(std::string_view bytes) const {
-  const ssize_t written = ::pwrite(descriptor_, bytes.data(), bytes.size(), 0);
-  if (written == std::ssize(bytes)) return absl::OkStatus();
-  return FileError("write", path_, written < 0 ? errno : ENOSPC);
+absl::Status File::WriteAt(uint64_t offset, std::string_view bytes) const {
+  // After a short write, the next one tells the cause.
+  while (!bytes.empty()) {
+    const ssize_t written =
+        ::pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (written <= 0) return FileError("write", path_, written < 0 ? errno : ENOSPC);
+    bytes.remove_prefix(written);
+    offset += written;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status File::SyncData() const {
+  return ::fdatasync(descriptor_) == 0 ? absl::OkStatus() : FileError("sync", path_, errno);
 }
 
 absl::Status File::Sync() const {

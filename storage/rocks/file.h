@@ -14,11 +14,17 @@ namespace quorate::storage {
 // An open file or directory. An error's message names the action, the path and the cause.
 class File {
  public:
+  static constexpr size_t kDirectAlignment = 4096;
+
   // `flags` are those of open(2). A missing file is NotFound.
   static absl::StatusOr<File> Open(const std::filesystem::path& path, int flags);
 
   // Makes a file that holds `contents`, and syncs it.
   static absl::Status Create(const std::filesystem::path& path, std::string_view contents);
+
+  // Makes an empty file whose writes bypass the page cache, if its file system can do that. Their
+  // offsets, sizes and addresses must be multiples of kDirectAlignment.
+  static absl::StatusOr<File> CreateDirect(const std::filesystem::path& path);
 
   // Returns at most the first `limit` bytes of a file.
   static absl::StatusOr<std::string> Read(const std::filesystem::path& path, size_t limit);
@@ -30,8 +36,10 @@ class File {
   File& operator=(File&&) = delete;
   ~File();
 
-  absl::Status WriteAtStart(std::string_view bytes) const;
+  // Returns ResourceExhausted if the disk is full, and may then be repeated.
+  absl::Status WriteAt(uint64_t offset, std::string_view bytes) const;
   absl::Status Sync() const;
+  absl::Status SyncData() const;
 
   // Holds the lock until the file is closed. Returns Unavailable if another holds it.
   absl::Status TryLock() const;

@@ -25,7 +25,7 @@ void FlushPacer::OnChange(const DiskBatch::Change& change) {
 
 bool FlushPacer::IsDue() const {
   return held_bytes_ >= most_bytes_ ||
-         (held_bytes_ >= most_bytes_ / 3 && 4 * live_log_bytes_ <= held_bytes_);
+         (held_bytes_ >= most_bytes_ / 5 && 4 * live_log_bytes_ <= held_bytes_);
 }
 
 }  // namespace quorate::storage

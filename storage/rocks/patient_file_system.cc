@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "storage/rocks/write_ahead_file.h"
 
 namespace quorate::storage {
 namespace {
@@ -65,11 +66,20 @@ IOStatus PatientFileSystem::NewWritableFile(const std::string& name,
                                             const rocksdb::FileOptions& options,
                                             std::unique_ptr<rocksdb::FSWritableFile>* result,
                                             IODebugContext* debug) {
+  if (name.ends_with(".log")) return CreateWriteAheadFile(name, *this, *result);
   std::unique_ptr<rocksdb::FSWritableFile> file;
   IOStatus status =
       WithRoom(name, [&] { return target()->NewWritableFile(name, options, &file, debug); });
   if (status.ok()) *result = std::make_unique<PatientFile>(std::move(file), name, *this);
   return status;
+}
+
+rocksdb::FileOptions PatientFileSystem::OptimizeForLogWrite(
+    const rocksdb::FileOptions& options, const rocksdb::DBOptions& database) const {
+  rocksdb::FileOptions optimized = target()->OptimizeForLogWrite(options, database);
+  // The file has a buffer of its own, and RocksDB's would mean a second copy.
+  optimized.writable_file_max_buffer_size = 4096;
+  return optimized;
 }
 
 IOStatus PatientFileSystem::WithRoom(const std::string& name,

@@ -22,6 +22,9 @@ class PatientFileSystem final : public rocksdb::FileSystemWrapper {
                                     std::unique_ptr<rocksdb::FSWritableFile>* result,
                                     rocksdb::IODebugContext* debug) override;
 
+  rocksdb::FileOptions OptimizeForLogWrite(const rocksdb::FileOptions& options,
+                                           const rocksdb::DBOptions& database) const override;
+
   // Repeats `attempt` for as long as it fails for lack of space.
   rocksdb::IOStatus WithRoom(const std::string& name,
                              absl::FunctionRef<rocksdb::IOStatus()> attempt);

@@ -1,8 +1,7 @@
 #include "storage/rocks/rocks_disk.h"
 
-#include <pthread.h>
-
 #include <malloc.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <atomic>

@@ -19,7 +19,7 @@ struct RocksDiskOptions {
   bool create = true;
   // The most that is written between two flushes. Until its flush ends it takes that much memory,
   // and twice that much disk.
-  uint64_t buffer_bytes = 96 << 20;
+  uint64_t buffer_bytes = 160 << 20;
   // The process exits when a write has taken this long, unless it is waiting for room.
   Duration stall_limit = std::chrono::seconds(30);
   // The shortest time between two attempts to give back the space of deleted data.

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "base/log.h"
+#include "storage/rocks/file.h"
 
 namespace quorate::storage {
 namespace {
@@ -35,6 +36,11 @@ void Overwrite(const fs::path& file, size_t offset, std::string_view bytes) {
   std::fstream stream(file, std::ios::in | std::ios::out | std::ios::binary);
   stream.seekp(static_cast<std::streamoff>(offset));
   stream << bytes;
+}
+
+// A write-ahead log ends in zeros.
+size_t EndOfRecords(const fs::path& log) {
+  return File::Read(log, fs::file_size(log))->find_last_not_of('\0') + 1;
 }
 
 class RocksDiskTest : public ::testing::Test {
@@ -92,6 +98,14 @@ class RocksDiskTest : public ::testing::Test {
     disk_.reset();
     fs::remove_all(options_.directory);
     fs::rename(root_ / "crashed", options_.directory);
+  }
+
+  // Leaves the keys [first, end) in the log, as if the power had gone before their sync returned.
+  void CrashWhileFilling(int first, int end) {
+    fs::copy(Store() / "SYNCED", root_ / "mark");
+    Fill(Space::kLog, first, end, 1000);
+    Crash();
+    fs::rename(root_ / "mark", Store() / "SYNCED");
   }
 
   fs::path Store() const { return options_.directory / "quorate-store"; }
@@ -225,9 +239,8 @@ TEST_F(RocksDiskTest, DropsATornLastWriteWhateverItsShape) {
   for (const auto& tear : tears) {
     Fill(Space::kLog, synced, synced + 10, 1000);
     synced += 10;
-    Fill(Space::kLog, synced, synced + 1, 1000, Disk::Sync::kNo);
-    Crash();
-    tear(Newest(".log"), fs::file_size(Newest(".log")));
+    CrashWhileFilling(synced, synced + 1);
+    tear(Newest(".log"), EndOfRecords(Newest(".log")));
     ASSERT_EQ(Reopen(), absl::OkStatus());
     EXPECT_EQ(Count(Space::kLog), synced);
   }
@@ -236,9 +249,8 @@ TEST_F(RocksDiskTest, DropsATornLastWriteWhateverItsShape) {
 TEST_F(RocksDiskTest, DropsUnsyncedWritesThatFollowAHole) {
   ASSERT_EQ(Reopen(), absl::OkStatus());
   Fill(Space::kLog, 0, 10, 1000);
-  const size_t synced_size = fs::file_size(Newest(".log"));
-  Fill(Space::kLog, 10, 200, 1000, Disk::Sync::kNo);
-  Crash();
+  const size_t synced_size = EndOfRecords(Newest(".log"));
+  CrashWhileFilling(10, 200);
   // Zeros from the start of a record look like unused space, which RocksDB skips without a word.
   Overwrite(Newest(".log"), synced_size, std::string(4096, '\0'));
   ASSERT_EQ(Reopen(), absl::OkStatus());
@@ -247,6 +259,50 @@ TEST_F(RocksDiskTest, DropsUnsyncedWritesThatFollowAHole) {
   Crash();
   ASSERT_EQ(Reopen(), absl::OkStatus());
   EXPECT_EQ(Count(Space::kLog), 20);
+}
+
+TEST_F(RocksDiskTest, ASyncAlsoKeepsEarlierWritesOfAnySize) {
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  const std::vector<size_t> sizes = {1, 4096, kMebibyte - 5000, 5000, 3 * kMebibyte, 1, 32 << 10};
+  int count = 0;
+  for (const size_t size : sizes) {
+    Fill(Space::kLog, count, count + 2, size, Disk::Sync::kNo);
+    Fill(Space::kLog, count + 2, count + 3, size);
+    count += 3;
+  }
+  Crash();
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  EXPECT_EQ(Count(Space::kLog), count);
+}
+
+TEST_F(RocksDiskTest, ReadsOnFromOneLogToTheNextWhereverTheFirstEnds) {
+  options_.buffer_bytes = 4000;
+  for (size_t size = 4040; size < 4080; size += 3) {
+    SCOPED_TRACE(size);
+    disk_.reset();
+    fs::remove_all(options_.directory);
+    ASSERT_EQ(Reopen(), absl::OkStatus());
+    // This copy gets both logs, and nothing of the flush that the first write starts.
+    const fs::path unflushed = root_ / "unflushed";
+    fs::copy(Store(), unflushed, fs::copy_options::recursive);
+    const auto share = [&](const fs::path& file) {
+      const fs::path link = unflushed / file.lexically_relative(Store());
+      fs::remove(link);
+      fs::create_hard_link(file, link);
+    };
+    const fs::path first_log = Newest(".log");
+    share(first_log);
+    Fill(Space::kLog, 0, 1, size);
+    Fill(Space::kLog, 1, 2, 1);
+    ASSERT_NE(Newest(".log"), first_log);
+    share(Newest(".log"));
+    share(Store() / "SYNCED");
+    disk_.reset();
+    fs::remove_all(Store());
+    fs::rename(unflushed, Store());
+    ASSERT_EQ(Reopen(), absl::OkStatus());
+    EXPECT_EQ(Count(Space::kLog), 2);
+  }
 }
 
 TEST_F(RocksDiskTest, DropsATornLastRecordOfTheManifest) {
@@ -264,7 +320,7 @@ TEST_F(RocksDiskTest, DropsATornLastRecordOfTheManifest) {
 TEST_F(RocksDiskTest, RefusesDamageAnywhereInSyncedWrites) {
   MakeFilesOfEveryKind();
   const fs::path log = Newest(".log");
-  const size_t size = fs::file_size(log);
+  const size_t size = EndOfRecords(log);
   fs::copy(log, root_ / "intact");
   for (const size_t offset : {size_t{4}, size / 2, size - 2000, size - 8}) {
     for (const char fill : {'\0', '\x7f'}) {

@@ -41,7 +41,7 @@ absl::StatusOr<std::unique_ptr<SyncMark>> SyncMark::Open(const std::filesystem::
 
 absl::Status SyncMark::Raise(uint64_t sequence) {
   sequence_ = sequence;
-  const absl::Status written = file_.WriteAtStart(Encode(sequence));
+  const absl::Status written = file_.WriteAt(0, Encode(sequence));
   changed_ = true;
   // A copy-on-write file system may have no room even for this, and the old value is still true.
   return absl::IsResourceExhausted(written) ? absl::OkStatus() : written;
