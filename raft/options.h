@@ -13,7 +13,9 @@ struct Options {
   // Varies the election timeouts. It is mixed with `self`.
   uint64_t seed = 0;
 
-  Duration heartbeat_period{100};
+  // No more than this counts between two ticks, so a process that was starved blames nobody.
+  Duration longest_tick{100};
+  Duration heartbeat_period{200};
   // A follower campaigns after `election_timeout` of silence, plus up to `election_jitter`.
   Duration election_timeout{1000};
   Duration election_jitter{300};

@@ -77,7 +77,7 @@ std::vector<PeerProgress> Raft::Progress() const {
 void Raft::Tick(Instant now) {
   const Duration period = options_.heartbeat_period;
   const Instant previous = std::exchange(last_tick_, now).value_or(now);
-  clock_ += std::clamp(now - previous, Duration::zero(), period);
+  clock_ += std::clamp(now - previous, Duration::zero(), options_.longest_tick);
 
   auto* leading = std::get_if<Leader>(&role_);
   if (leading == nullptr) {

@@ -40,7 +40,7 @@ class Raft {
   // persisted.
   static absl::StatusOr<Raft> Create(const Options& options, StoredState stored);
 
-  // Call it about every 25 ms. A long gap counts as one heartbeat period, so that a host that was
+  // Call it about every 25 ms. A long gap counts only as `longest_tick`, so that a host that was
   // frozen reads its messages before it suspects anyone.
   void Tick(Instant now);
 

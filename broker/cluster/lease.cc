@@ -30,10 +30,9 @@ void Lease::Tick() {
   while (!grants_.empty() && Instant(Duration(grants_.front().asked_at_ms())) + kLease < now) {
     grants_.pop_front();
   }
-  const Duration period = was_answered_ ? kRenewalPeriod : 2 * kTickPeriod;
-  if (catalog_.replica().raft().leader() != asked_ || now - asked_at_ >= period) {
-    Send(/*asks_for_lease=*/true);
-  }
+  const bool is_due =
+      renewals_.Beats(now) || (!was_answered_ && now - asked_at_ >= 2 * kTickPeriod);
+  if (is_due || catalog_.replica().raft().leader() != asked_) Send(/*asks_for_lease=*/true);
 }
 
 void Lease::OnCatalogProgress() {

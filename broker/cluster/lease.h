@@ -5,6 +5,7 @@
 
 #include "base/fifo.h"
 #include "broker/cluster/catalog_host.h"
+#include "broker/cluster/timing.h"
 #include "broker/cluster/worker.h"
 
 namespace quorate::cluster {
@@ -53,6 +54,7 @@ class Lease {
 
   MemberId asked_;
   Instant asked_at_;
+  Metronome renewals_{kRenewalPeriod};
   bool was_answered_ = false;
   Index reported_;
   bool is_paused_ = false;
