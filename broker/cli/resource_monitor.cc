@@ -26,7 +26,7 @@ constexpr Duration kLongestPause{100};
 constexpr uint64_t kBytesFilledPerMillisecond = uint64_t{2} << 20;
 // Counting files costs more the more there are, so each adds to the wait for the next count.
 constexpr std::chrono::microseconds kPausePerFile{500};
-constexpr double kRoomForFullBuffers = 768 << 20;
+constexpr double kRoomForFullBuffers = 1024 << 20;
 constexpr double kLeastBufferScale = 1.0 / 32;
 
 uint64_t PagesToBytes(uint64_t pages) { return pages * sysconf(_SC_PAGESIZE); }

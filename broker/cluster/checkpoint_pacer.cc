@@ -4,7 +4,7 @@ namespace quorate::cluster {
 namespace {
 
 // These two are multiples of the usual interval. They bound a restart's replay, and memory.
-constexpr uint64_t kLongestLog = 8;
+constexpr uint64_t kLongestLog = 16;
 constexpr uint64_t kMostAwaited = 4;
 // A checkpoint is cheap if it adds at most this fraction to what the log has written.
 constexpr uint64_t kCheapShare = 8;

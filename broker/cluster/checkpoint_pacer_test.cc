@@ -28,7 +28,8 @@ TEST(CheckpointPacer, WaitsForConsumersWithinBounds) {
   EXPECT_FALSE(StartsARound({3000, {.awaited = 500}}));
   EXPECT_TRUE(StartsARound({4000, {.awaited = 500}}));
   EXPECT_TRUE(StartsARound({4000, {.awaited = 4000}}));
-  EXPECT_TRUE(StartsARound({8000, {.awaited = 3000}}));
+  EXPECT_FALSE(StartsARound({15'000, {.awaited = 3000}}));
+  EXPECT_TRUE(StartsARound({16'000, {.awaited = 3000}}));
 }
 
 TEST(CheckpointPacer, DoesNotHoldABacklogInMemory) {

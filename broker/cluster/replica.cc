@@ -26,6 +26,7 @@ constexpr size_t kMostCachedBytes = size_t{128} << 20;
 // A checkpoint deletes this many entries at most, beyond twice those that it covers. All of a log
 // that was kept for an absent replica would hold up the loop and the disk.
 constexpr uint64_t kTruncationStep = 8192;
+constexpr uint64_t kLeastHeartbeatBytes = 64 << 10;
 
 }  // namespace
 
@@ -280,6 +281,10 @@ Index Replica::NeededByActivePeers() const {
 void Replica::OnEntryApplied(const raft::Entry& entry) {
   retained_.push_back(entry.data.size() + kEntryOverhead);
   retained_bytes_ += retained_.back();
+  // Heartbeats tell followers how far they may truncate. Under load the periodic ones are too far
+  // apart, and what is not truncated by the next flush is written twice.
+  const uint64_t step = std::max(context_.site.options.checkpoint_bytes / 4, kLeastHeartbeatBytes);
+  if (leading() && retained_bytes_ % step < retained_.back()) ConfirmLeadership(/*token=*/0);
   if (entry.kind == raft::EntryKind::kConfiguration) {
     configuration_ = *raft::DecodeConfiguration(entry.data.view());
   }

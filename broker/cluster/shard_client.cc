@@ -9,7 +9,10 @@
 namespace quorate::cluster {
 namespace {
 
-// With this many batches unanswered, the next one waits and grows.
+// Behind unanswered batches, publishes wait until they have this much for each of them, because a
+// commit costs more than a few messages do. Acknowledgements alone go at once: consumers wait.
+constexpr size_t kWorthPipeliningBytes = size_t{8} << 10;
+// Behind this many, it waits until it is full.
 constexpr size_t kPipelineDepth = 4;
 constexpr size_t kFullBatchBytes = size_t{512} << 10;
 // Even a transaction is split here, since no larger entry could be replicated.
@@ -64,7 +67,9 @@ void ShardClient::Flush() {
     AnswerForEndedShard();
     return;
   }
-  if (!open_.empty() && stream_.unanswered() < kPipelineDepth) Seal();
+  const size_t ahead = stream_.unanswered();
+  const bool is_worth_it = open_runs_.empty() || open_.size() >= ahead * kWorthPipeliningBytes;
+  if (!open_.empty() && ahead < kPipelineDepth && is_worth_it) Seal();
   FollowBestSource();
 }
 
