@@ -145,6 +145,6 @@ def build_amqpload() -> Path:
     if not binary.exists():
         cache.mkdir(parents=True, exist_ok=True)
         partial = binary.with_suffix(f".{os.getpid()}")
-        subprocess.run(["c++", "-std=c++20", "-O3", "-o", partial, source], check=True)
+        subprocess.run(["c++", "-std=c++20", "-O3", "-o", partial, source, "-lssl", "-lcrypto"], check=True)
         partial.replace(binary)
     return binary

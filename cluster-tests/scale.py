@@ -12,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from bench import MIB, PIPELINED, Bench, Figures, RunFailed, Scenario
 from cluster import Node
 from conformance.amqp.amqpkit.wire import Wire, method_frame, publish_frames
+from faultkit import certificates
 from pika import spec
 
 QUORUM = {"x-queue-type": "quorum"}
@@ -208,22 +209,47 @@ def quiet_queue(bench: Bench) -> Figures:
     quiet = "--name quiet --rate 200 --warmup 0"
     bench.load(f"{quiet} --count 1")
 
-    def p99_beside(busy: str) -> float:
-        """The worst of as many one-second runs as fit into the busy one."""
-        worst = 0.0
+    def p99_beside(busy: str, seconds: float) -> float:
         with ThreadPoolExecutor() as pool:
             load = pool.submit(bench.load, f"{busy} {PIPELINED}")
-            while not load.done():
-                worst = max(worst, bench.load(f"{quiet} --seconds 1")["end_to_end_ms"]["p99"])
+            p99 = bench.load(f"{quiet} --seconds {seconds}")["end_to_end_ms"]["p99"]
+            if load.done():
+                raise RunFailed("the busy queue finished first: raise --scale or lower --seconds")
             load.result()
-        return worst
+        return float(p99)
 
-    count = scaled(bench, 1_000_000)
+    count = scaled(bench, 1_500_000)
+    seconds = bench.options.seconds
     return {
-        "p99 ms beside a flood": p99_beside(""),
-        "p99 ms beside a fill": p99_beside(f"--mode publish --count {count}"),
-        "p99 ms beside a drain": p99_beside(f"--mode consume --count {count}"),
+        "p99 ms beside a flood": p99_beside("", seconds),
+        "p99 ms beside a fill": p99_beside(f"--mode publish --count {count}", seconds),
+        "p99 ms beside a drain": p99_beside(f"--mode consume --count {count}", seconds / 3),
     }
+
+
+def tls(bench: Bench) -> Figures:
+    if bench.cluster.kind != "quorate":
+        raise RunFailed("this scenario sets up only Quorate")
+
+    def measure(name: str, urls: list[str]) -> Figures:
+        report = bench.load(f"--publish-urls {urls[0]} --consume-urls {urls[1]} {PIPELINED}")
+        return {f"{name} msg/s": report["rate"], f"{name} CPU us per msg": bench.costs(report)["CPU us per msg"]}
+
+    plain = measure("plain", bench.urls)
+    authority = certificates.authority("bench")
+    trusted, _ = authority.save(bench.cluster.root, "authority")
+    certificate, key = certificates.issue(authority, "node").save(bench.cluster.root, "node")
+    for node in bench.cluster.nodes:
+        node.kill()
+        node.argv[node.argv.index("--amqp-listen")] = "--amqps-listen"
+        node.argv += ["--amqp-listen=off", f"--cluster-tls-ca-file={trusted}"]
+        for prefix in ("--tls", "--cluster-tls"):
+            node.argv += [f"{prefix}-cert-file={certificate}", f"{prefix}-key-file={key}"]
+    for node in bench.cluster.nodes:
+        node.start()
+    for node in bench.cluster.nodes:
+        bench.cluster.wait_ready(node)
+    return plain | measure("TLS", [url.replace("amqp:", "amqps:") for url in bench.urls])
 
 
 SCENARIOS = {
@@ -234,4 +260,5 @@ SCENARIOS = {
     "connections": Scenario(3, "10,000 connections to one node, each with a consumer", connections),
     "rpc": Scenario(3, "six clients connect, declare an exclusive queue, call once and leave", rpc),
     "quiet-queue": Scenario(3, "200 msg/s beside a queue that is flooded, filled or drained", quiet_queue),
+    "tls": Scenario(3, "replicated-1k, and then with TLS for clients and between nodes", tls),
 }
