@@ -149,6 +149,7 @@ class Process {
     cluster::NodeOptions options = configuration_.node;
     options.seed = RandomSeed();
     options.checkpoint_bytes = std::llround(scale * static_cast<double>(options.checkpoint_bytes));
+    options.snapshot_chunk_bytes = options.checkpoint_bytes / 2;
     node_ = OrFail(
         cluster::Node::Open(std::move(options), Loops(), *disk_, [](const absl::Status& status) {
           if (!status.ok()) Fail(status);
