@@ -1,6 +1,7 @@
 #pragma once
 
 #include <openssl/evp.h>
+#include <openssl/hmac.h>
 #include <openssl/rand.h>
 
 #include <cstddef>
@@ -24,6 +25,14 @@ inline std::string Digest(const EVP_MD* algorithm, std::string_view bytes) {
   CHECK(EVP_Digest(bytes.data(), bytes.size(), reinterpret_cast<unsigned char*>(digest.data()),
                    nullptr, algorithm, nullptr) == 1);
   return digest;
+}
+
+inline std::string HmacSha256(std::string_view key, std::string_view bytes) {
+  std::string code(EVP_MD_get_size(EVP_sha256()), '\0');
+  CHECK(HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()),
+             reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
+             reinterpret_cast<unsigned char*>(code.data()), nullptr) != nullptr);
+  return code;
 }
 
 }  // namespace quorate::auth

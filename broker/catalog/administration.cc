@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "broker/amqp/field_table.h"
 #include "broker/auth/password.h"
+#include "broker/catalog/ended_sessions.h"
 #include "broker/catalog/resource_limits.h"
 #include "broker/catalog/topology_records.h"
 #include "broker/catalog/verdict.h"
@@ -75,6 +76,10 @@ proto::UserDefinition Completed(proto::UserDefinition definition, const User* cu
   }
   if (definition.hashing_algorithm().empty()) {
     definition.set_hashing_algorithm(std::string(auth::kRabbitMqSha256));
+  }
+  definition.clear_ended_sessions();
+  if (current != nullptr && !current->ended_sessions.sessions().empty()) {
+    *definition.mutable_ended_sessions() = current->ended_sessions;
   }
   definition.set_limits(current != nullptr ? current->limits.table : "");
   definition.set_serial(current != nullptr ? current->serial : 0);
@@ -259,6 +264,23 @@ void Put(TopologyState& state, const Command::SetFirstAdministrator& command) {
   NoteUsersChanged(state);
 }
 
+void SetSessionKey(TopologyState& state, const std::string& key) {
+  proto::TopologyHeader header = state.header();
+  header.set_session_key(key);
+  state.SetHeader(header);
+}
+
+Result JudgePut(const TopologyState& state, const Command::EndSession& command) {
+  const User* user = state.users().Find(command.user());
+  return Accepted(user != nullptr && !HasEnded(user->ended_sessions, command.session()));
+}
+
+void Put(TopologyState& state, const Command::EndSession& command) {
+  proto::UserDefinition user = DefinitionOf(*state.users().Find(command.user()));
+  End(command.session(), *user.mutable_ended_sessions());
+  state.users().Put(user);
+}
+
 }  // namespace
 
 void AddDefaults(TopologyState& state) {
@@ -302,6 +324,10 @@ Result JudgeAdministration(const TopologyState& state, const Command& command) {
       return Accepted(state.parameters().contains(command.delete_global_parameter()));
     case Command::kSetFirstAdministrator:
       return JudgePut(state, command.set_first_administrator());
+    case Command::kSetSessionKey:
+      return Accepted(state.header().session_key().empty() && !command.set_session_key().empty());
+    case Command::kEndSession:
+      return JudgePut(state, command.end_session());
     default:
       return Refused({amqp::ReplyCode::kNotImplemented, "unknown topology command"});
   }
@@ -357,6 +383,12 @@ void ExecuteAdministration(TopologyState& state, const Command& command) {
       break;
     case Command::kSetFirstAdministrator:
       Put(state, command.set_first_administrator());
+      break;
+    case Command::kSetSessionKey:
+      SetSessionKey(state, command.set_session_key());
+      break;
+    case Command::kEndSession:
+      Put(state, command.end_session());
       break;
     default:
       break;

@@ -87,6 +87,9 @@ class Topology {
   // means nothing to another copy.
   uint64_t access_revision() const { return access_revision_; }
 
+  // Empty until it has been set.
+  std::string_view session_key() const;
+
   // These are by name, leave out hidden queues, and are empty for an unknown virtual host.
   std::vector<const Vhost*> Vhosts() const;
   std::vector<const User*> Users() const;

@@ -52,6 +52,8 @@ std::vector<Binding> SortedViewsOf(const IncomingBindings& incoming) {
 const Vhost* Topology::FindVhost(std::string_view name) const { return state_->FindVhost(name); }
 const User* Topology::FindUser(std::string_view name) const { return state_->users().Find(name); }
 
+std::string_view Topology::session_key() const { return state_->header().session_key(); }
+
 const Policy* Topology::FindPolicy(PolicyKind kind, std::string_view vhost,
                                    std::string_view name) const {
   const VhostNode* host = state_->FindVhost(vhost);

@@ -55,6 +55,9 @@ proto::UserDefinition DefinitionOf(const User& user) {
   definition.mutable_tags()->Add(user.tags.begin(), user.tags.end());
   definition.set_limits(user.limits.table);
   definition.set_serial(user.serial);
+  if (!user.ended_sessions.sessions().empty()) {
+    *definition.mutable_ended_sessions() = user.ended_sessions;
+  }
   return definition;
 }
 

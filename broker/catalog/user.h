@@ -53,6 +53,7 @@ struct User {
   auth::PasswordHash password;
   std::vector<std::string> tags;
   Limits limits;
+  proto::EndedSessions ended_sessions;
   // By virtual host.
   ByName<Permission> permissions;
   // By virtual host, and then by exchange.

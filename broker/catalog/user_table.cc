@@ -73,6 +73,7 @@ void UserTable::Put(const proto::UserDefinition& definition) {
   user.password = {definition.hashing_algorithm(), definition.password_hash()};
   user.tags.assign(definition.tags().begin(), definition.tags().end());
   user.limits = ReadLimits(definition.limits());
+  user.ended_sessions = definition.ended_sessions();
   ledger_.Add(RecordOf(DefinitionOf(user)));
 }
 

@@ -158,9 +158,14 @@ size_t Forwarder::Send(QueueId queue, Source& source,
                                                          queue, ": ", status.message())));
       return count;
     }
-    const std::span<const QueueRef> targets = message.reason == queue::OutboxReason::kDue
-                                                  ? RouteDue(queue)
-                                                  : RouteDeadLetter(config->route());
+    std::span<const QueueRef> targets;
+    if (message.reason == queue::OutboxReason::kDue) {
+      targets = RouteDue(queue);
+    } else if (message.reason == queue::OutboxReason::kReplayed) {
+      targets = RouteReplayed(queue, config->route());
+    } else {
+      targets = RouteDeadLetter(config->route());
+    }
     mark.number = message.number;
     progress.OnSent(
         gateway_.Forward(targets, departure_.record(), source.progress, message.number, mark));
@@ -188,6 +193,15 @@ std::span<const QueueRef> Forwarder::RouteDeadLetter(const proto::QueueConfig::R
     }
     targets_.push_back(target);
   }
+  return targets_;
+}
+
+// If its queue has been deleted since the replay was asked for, it goes back where it came from.
+std::span<const QueueRef> Forwarder::RouteReplayed(QueueId queue,
+                                                   const proto::QueueConfig::Route& route) {
+  const catalog::Queue* target =
+      context_.catalog.topology().FindQueue(route.virtual_host(), departure_.destination());
+  targets_.assign(1, target != nullptr ? target->ref : QueueRef{id_, queue});
   return targets_;
 }
 

@@ -54,9 +54,10 @@ class Forwarder {
   void Read(QueueId queue, Source& source, std::vector<queue::OutboxMessage> messages);
   // Sends from the start of `messages` for as long as they have records and there is room.
   size_t Send(QueueId queue, Source& source, std::span<const queue::OutboxMessage> messages);
-  // Both are for `departure_`, and their result lasts until the next call.
+  // These are for `departure_`, and their result lasts until the next call.
   std::span<const QueueRef> RouteDue(QueueId queue);
   std::span<const QueueRef> RouteDeadLetter(const proto::QueueConfig::Route& route);
+  std::span<const QueueRef> RouteReplayed(QueueId queue, const proto::QueueConfig::Route& route);
   routing::Envelope Envelope();
   void CountBytes(Source& source);
 

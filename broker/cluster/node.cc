@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "broker/cluster/browsing_responder.h"
 #include "broker/cluster/coordinator.h"
 #include "broker/cluster/departure.h"
 #include "broker/cluster/site.h"
@@ -51,6 +52,7 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Open(NodeOptions options, std::vecto
       return opened;
     }
   }
+  site.responders[Subject::kBrowsing] = BrowsingResponder(node->workers_);
   node->coordinator_ = std::make_unique<Coordinator>(site, node->workers_, *std::move(identity));
   if (absl::Status opened = node->coordinator_->Open(*view); !opened.ok()) return opened;
   return node;

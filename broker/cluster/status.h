@@ -90,7 +90,7 @@ struct MemberAnswer {
 };
 
 // Which responder a question is for. The numbers cross the wire.
-enum class Subject : char { kManagement = 1, kCensus = 2 };
+enum class Subject : char { kManagement = 1, kCensus = 2, kBrowsing = 3 };
 
 // Runs on the first loop. It may call `answer` later, from any thread, with up to 64 MiB.
 using Responder =

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <functional>
+#include <queue>
+#include <tuple>
 
 #include "broker/queue/waits.h"
 
@@ -38,6 +40,54 @@ uint64_t DelaySchedule::TakeNext() {
   --size_;
   ledger_.Touch({RecordKind::kDelays, queue_.value(), 0, number});
   return id;
+}
+
+std::vector<std::pair<WallTime, uint64_t>> DelaySchedule::List(uint64_t offset,
+                                                               size_t count) const {
+  if (offset >= size_) return {};
+  const auto due_before = [](const Page& page, uint64_t time) -> uint64_t {
+    return std::lower_bound(page.rbegin(), page.rend(), time * kPageSize) - page.rbegin();
+  };
+  const auto all_due_before = [&](uint64_t time) {
+    uint64_t sum = 0;
+    for (const auto& [number, page] : pages_) sum += due_before(page, time);
+    return sum;
+  };
+  // Narrows down to the due time of the message at `offset`.
+  uint64_t time = heads_.begin()->first;
+  uint64_t too_late = 0;
+  for (const auto& [number, page] : pages_) {
+    too_late = std::max(too_late, (page.front() / kPageSize) + 1);
+  }
+  while (time + 1 < too_late) {
+    const uint64_t middle = time + ((too_late - time) / 2);
+    (all_due_before(middle) <= offset ? time : too_late) = middle;
+  }
+
+  // A page's next due time and id, and how many of its messages come before that one.
+  using Cursor = std::tuple<uint64_t, uint64_t, const Page*, uint64_t>;
+  std::priority_queue<Cursor, std::vector<Cursor>, std::greater<>> cursors;
+  const auto resume = [&](uint64_t number, const Page& page, uint64_t passed) {
+    if (passed == page.size()) return;
+    const uint64_t entry = page[page.size() - 1 - passed];
+    cursors.emplace(entry / kPageSize, PageRange(number).begin + (entry % kPageSize), &page,
+                    passed);
+  };
+  uint64_t ties_to_pass = offset - all_due_before(time);
+  for (const auto& [number, page] : pages_) {
+    const uint64_t earlier = due_before(page, time);
+    const uint64_t ties = std::min(ties_to_pass, due_before(page, time + 1) - earlier);
+    ties_to_pass -= ties;
+    resume(number, page, earlier + ties);
+  }
+  std::vector<std::pair<WallTime, uint64_t>> listed;
+  while (listed.size() < count && !cursors.empty()) {
+    const auto [due, id, page, passed] = cursors.top();
+    cursors.pop();
+    listed.emplace_back(FromMilliseconds(static_cast<int64_t>(due)), id);
+    resume(id / kPageSize, *page, passed + 1);
+  }
+  return listed;
 }
 
 void DelaySchedule::Save(uint64_t page, proto::SavedDelays& saved) const {

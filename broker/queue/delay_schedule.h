@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <utility>
+#include <vector>
 
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
@@ -26,6 +28,9 @@ class DelaySchedule {
   void Add(uint64_t id, WallTime due);
   // The id of the message that is due first, or of the oldest among several.
   uint64_t TakeNext();
+  // The due times and ids of `count` messages, from the one that TakeNext() would give after
+  // `offset` others. It costs time for each page, not for each message passed over.
+  std::vector<std::pair<WallTime, uint64_t>> List(uint64_t offset, size_t count) const;
 
   void Save(uint64_t page, proto::SavedDelays& saved) const;
   // Returns false if the page is malformed, or as soon as `revive` does.

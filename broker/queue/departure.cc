@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "broker/amqp/strings.h"
+#include "broker/queue/replay.h"
 
 namespace quorate::queue {
 namespace {
@@ -23,6 +24,10 @@ absl::Status Departure::Prepare(const proto::QueueConfig::Route& route,
   ByteReader reader(message.record.view());
   record_ = ReadRecord(reader);
   if (!reader.ok()) return absl::DataLossError("its record is malformed");
+  if (message.reason == OutboxReason::kReplayed) {
+    Revive();
+    return absl::OkStatus();
+  }
   absl::StatusOr<amqp::Properties> properties = amqp::Properties::Parse(record_.properties);
   if (!properties.ok()) return properties.status();
 
@@ -34,6 +39,18 @@ absl::Status Departure::Prepare(const proto::QueueConfig::Route& route,
   }
   record_.properties = properties_;
   return absl::OkStatus();
+}
+
+// It keeps its history, so that another death is counted.
+void Departure::Revive() {
+  const Origin origin =
+      OriginOf(record_).value_or(Origin{"", record_.exchange, record_.routing_key});
+  destination_ = origin.queue;
+  record_.exchange = origin.exchange;
+  record_.routing_key = origin.routing_key;
+  // The queue would take it for a duplicate of itself.
+  record_.deduplication_id.reset();
+  if (record_.delay == Duration(0)) record_.delay.reset();
 }
 
 void Departure::ReadKeys(const amqp::Properties& properties) {

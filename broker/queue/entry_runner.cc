@@ -79,6 +79,8 @@ bool EntryRunner::Execute(const Command& command) {
       return true;
     case Command::kGet:
       return Get(command);
+    case Command::kReplay:
+      return Replay(command);
     case Command::kCancel:
       Cancel(command);
       return true;

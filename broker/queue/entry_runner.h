@@ -49,6 +49,9 @@ class EntryRunner {
   // Returns whether the sender may count the message as taken.
   bool Offer(const Command& command, Queue& queue, const Record& record);
 
+  // In replay.cc.
+  bool Replay(const Command& command);
+
   // In consumer_commands.cc.
   // Marks it and its queue as changed. Null if the stream has no such consumer.
   Consumer* FindConsumerToChange(uint64_t id);

@@ -20,6 +20,9 @@ class HeldMessages {
   size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
 
+  // The lowest number, of which there must be one.
+  uint64_t oldest() const { return entries_.front().number; }
+
   // Numbers rise.
   void Add(uint64_t number, const TakenMessage& message) {
     entries_.push_back({number, message});

@@ -36,6 +36,23 @@ TakenMessage Lane::Take() {
   return message;
 }
 
+bool Lane::StepOverHead() {
+  const MessageMeta* meta = cache_.HeadMeta(head_);
+  if (meta == nullptr) return false;
+  GiveBack({.meta = *meta, .lane = id_.lane});
+  ++head_;
+  head_deadline_.reset();
+  cache_.OnHeadAdvanced();
+  return true;
+}
+
+std::optional<TakenMessage> Lane::TakeReturned(uint64_t id) {
+  const auto taken = returned_.extract(id);
+  if (!taken) return std::nullopt;
+  TouchReturned(id);
+  return taken.mapped();
+}
+
 void Lane::GiveBack(const TakenMessage& message) {
   returned_.emplace_hint(returned_.end(), message.meta.id, message);
   TouchReturned(message.meta.id);

@@ -25,6 +25,9 @@ class Lane {
 
   LaneId id() const { return id_; }
   uint64_t head() const { return head_; }
+  uint64_t tail() const { return tail_; }
+  // The ready messages below the head, which go first.
+  const absl::btree_map<uint64_t, TakenMessage>& returned() const { return returned_; }
   uint64_t ready() const { return tail_ - head_ + returned_.size(); }
 
   void Append(uint32_t body_size, WallTime deadline, SharedBytes record);
@@ -37,6 +40,11 @@ class Lane {
   std::optional<WallTime> FrontDeadline();
   // Front() must not be null.
   TakenMessage Take();
+  // Moves the message at the head to returned(), unmarked, so that one behind it can be taken.
+  // Returns false if the index is needed from head().
+  bool StepOverHead();
+  // Nothing unless it is in returned().
+  std::optional<TakenMessage> TakeReturned(uint64_t id);
 
   // Makes it ready again, in its old place.
   void GiveBack(const TakenMessage& message);

@@ -33,6 +33,10 @@ class LaneCache {
   SharedBytes Record(uint64_t id) const {
     return id >= recent_begin_ ? recent_[id - recent_begin_].record : SharedBytes();
   }
+  // Likewise, with its meta.
+  StoredMessage Message(uint64_t id) const {
+    return id >= recent_begin_ ? recent_[id - recent_begin_] : StoredMessage();
+  }
 
   void OnHeadAdvanced() {
     ++taken_;

@@ -73,7 +73,7 @@ bool Outbox::Restore(const proto::SavedOutbox& saved,
   for (const proto::SavedOutbox::Run& run : saved.runs()) {
     const bool follows = runs_.empty() || runs_.back().number + runs_.back().count == run.number();
     if (!follows || run.number() + run.count() > next_number_ ||
-        run.reason() > static_cast<uint32_t>(OutboxReason::kDue) ||
+        run.reason() > static_cast<uint32_t>(OutboxReason::kReplayed) ||
         !revive(run.lane(), {run.id(), run.id() + run.count()})) {
       return false;
     }

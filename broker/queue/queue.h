@@ -80,6 +80,10 @@ class Queue {
   // Drops the messages that are ready or wait for a retry, and returns how many.
   uint64_t Purge();
 
+  // In replay.cc. Sets `moved` to how many went to the outbox, or to nothing if they lie too deep.
+  [[nodiscard]] bool Replay(const proto::ShardCommand::Replay& replay,
+                            std::optional<uint64_t>& moved);
+
   // x-expires counts from the last use.
   void MarkUsed() { last_used_ = context_.now; }
   bool IsAbandoned() const { return AbandonedAt() <= context_.now; }
@@ -98,6 +102,7 @@ class Queue {
   const Lane* FindLane(uint32_t number) const;
 
  private:
+  friend class QueueBrowser;
   friend class QueueCodec;
 
   Lane& FindOrAddLane(uint32_t number);

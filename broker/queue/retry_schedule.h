@@ -30,6 +30,8 @@ class RetrySchedule {
   void Save(uint32_t lane, uint64_t page, proto::SavedMessages& saved) const;
 
  private:
+  friend class QueueBrowser;
+
   // A lane and an id.
   using Key = std::pair<uint32_t, uint64_t>;
   struct Waiting {

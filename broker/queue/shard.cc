@@ -201,6 +201,8 @@ bool Shard::WouldReconfigure(QueueId queue, const proto::QueueConfig& config) co
                                  found->config().SerializeAsString();
 }
 
+const Queue* Shard::FindQueue(QueueId queue) const { return parts_->state.queues.Find(queue); }
+
 std::optional<QueueStats> Shard::Stats(QueueId queue) const {
   const Queue* found = parts_->state.queues.Find(queue);
   if (found == nullptr) return std::nullopt;

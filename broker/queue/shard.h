@@ -20,6 +20,8 @@
 
 namespace quorate::queue {
 
+class Queue;
+
 // The queues of one shard, with their consumers and what each stream has yet to be told.
 //
 // The same entries give the same events and the same Hash() on every replica, whenever each one
@@ -111,6 +113,9 @@ class Shard {
   std::vector<QueueId> TakeConfiguredQueues();
   // Whether a ConfigureQueue command with `config` would change anything.
   bool WouldReconfigure(QueueId queue, const proto::QueueConfig& config) const;
+
+  // For browsing.h. Null if there is none. Valid until the next Apply() or Resume().
+  const Queue* FindQueue(QueueId queue) const;
 
   // --- Statistics.
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/log.h"
+#include "broker/queue/browsing.h"
 #include "broker/queue/test_replica.h"
 
 namespace quorate::queue {
@@ -174,6 +175,22 @@ class RandomRun {
     return command;
   }
 
+  // Mostly of messages that are ready.
+  Command::Replay MakeReplay(uint64_t queue) {
+    Command::Replay replay;
+    replay.set_queue(queue);
+    proto::BrowseQuestion question;
+    question.mutable_among()->set_queue(queue);
+    question.set_count(100);
+    const BrowsedPage page = Browse(reference(), question);
+    for (const proto::BrowsedMessage& message : page.answer.messages()) {
+      if (!OneIn(10)) continue;
+      replay.add_messages(message.lane());
+      replay.add_messages(OneIn(10) ? Below(2 * message.id()) : message.id());
+    }
+    return replay;
+  }
+
   Command MakeQueueCommand() {
     Command command;
     const uint64_t queue = AnyQueue();
@@ -187,6 +204,8 @@ class RandomRun {
       *command.mutable_configure_queue()->mutable_config() = MakeConfig();
     } else if (OneIn(10)) {
       command.mutable_purge_queue()->set_queue(queue);
+    } else if (OneIn(3)) {
+      *command.mutable_replay() = MakeReplay(queue);
     } else if (const auto outbox = reference().ReadOutbox(QueueId(queue), 0, 1); !outbox.empty()) {
       command.mutable_trim_outbox()->set_queue(queue);
       command.mutable_trim_outbox()->set_through(outbox[0].number + Below(150));

@@ -131,6 +131,7 @@ enum class OutboxReason : uint8_t {
   kMaxLength = 2,
   kDeliveryLimit = 3,
   kDue = 4,
+  kReplayed = 5,
 };
 
 // What has happened on one replica over some time.

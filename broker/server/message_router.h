@@ -30,6 +30,8 @@ class MessageRouter {
   // the rest, with views that last until the next call. `reply_to` is what the channel's direct
   // replies are addressed to, or empty if it consumes none.
   std::optional<amqp::Error> Route(Access& access, std::string_view reply_to, Message& message);
+  // The CC and BCC keys of the message that it last routed.
+  std::span<const std::string_view> extra_keys() const { return extra_keys_; }
 
  private:
   std::optional<amqp::Error> ReadProperties(const Access& access, std::string_view reply_to,
