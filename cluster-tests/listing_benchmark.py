@@ -20,11 +20,15 @@ PAGES = {
     "a page by name": "/api/queues?page=1&page_size=100",
     "a page of 500": "/api/queues?page=1&page_size=500",
     "a page by depth": "/api/queues?page=1&page_size=100&sort=messages&sort_reverse=true",
+    "a page by search": "/api/queues?page=1&page_size=100&name=77",
     "a page by pattern": "/api/queues?page=1&page_size=100&use_regex=true&name=7$",
 }
 OTHERS = {
     "one queue": "/api/queues/%2F/queue-0",
     "the overview": "/api/overview",
+    "with ten minutes": "/api/overview?lengths_age=600&msg_rates_age=600",
+    "the cluster's health": "/api/health/cluster",
+    "queues in trouble": "/api/health/queues",
     "all names and depths": "/api/queues?columns=name,messages",
     "all queues in full": "/api/queues",
 }

@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "base/log.h"
 #include "broker/amqp/strings.h"
+#include "broker/management/session.h"
 
 namespace quorate::management {
 namespace {
@@ -18,6 +19,9 @@ constexpr size_t kMaxBodyBytes = 256 << 20;
 // Longer than an election takes.
 constexpr Duration kLeaseWait = std::chrono::seconds(5);
 constexpr Duration kLeasePoll{20};
+constexpr Duration kSessionKeyRetry = std::chrono::seconds(5);
+// It is parsed before anyone has logged in.
+constexpr size_t kMaxSignInBytes = 16 << 10;
 
 struct Credentials {
   std::string user;
@@ -36,13 +40,38 @@ std::optional<Credentials> ReadCredentials(const std::string& authorization) {
   return Credentials{pair.substr(0, colon), pair.substr(colon + 1)};
 }
 
-HttpResponse Challenge(std::string_view reason) {
+bool IsSignIn(const HttpRequest& request, const Target& target) {
+  return request.method == "POST" && target.segments.size() == 2 && target.segments[1] == "session";
+}
+
+// Nothing if it names no user.
+absl::StatusOr<std::optional<Credentials>> ReadSignIn(std::string_view body) {
+  if (body.empty()) return std::nullopt;
+  if (body.size() > kMaxSignInBytes) {
+    return absl::InvalidArgumentError(Text("a sign-in is at most ", kMaxSignInBytes, " bytes"));
+  }
+  const absl::StatusOr<amqp::Table> members = ParseJsonObject(body);
+  if (!members.ok()) return members.status();
+  JsonObject given(members->view());
+  if (!given.Find("username")) return std::nullopt;
+  given.Require({"password"});
+  Credentials credentials{std::string(given.String("username").value_or("")),
+                          std::string(given.String("password").value_or(""))};
+  if (!given.status().ok()) return given.status();
+  return credentials;
+}
+
+HttpResponse Challenge(const HttpRequest& request, std::string_view reason) {
   HttpResponse response = ErrorResponse(401, "not_authorized", reason);
+  // The header would make a browser ask for the password itself, and remember it.
+  if (ComesFromScript(request)) return response;
   response.headers.emplace_back("WWW-Authenticate", R"(Basic realm="Quorate", charset="UTF-8")");
   return response;
 }
 
-HttpResponse LoginFailed() { return Challenge("Login failed: wrong user name or password"); }
+HttpResponse LoginFailed(const HttpRequest& request) {
+  return Challenge(request, "Login failed: wrong user name or password");
+}
 
 std::optional<HttpResponse> CheckVhost(const Call& call, const std::string& vhost) {
   const std::string& method = call.request().method;
@@ -68,8 +97,10 @@ std::optional<HttpResponse> CheckNewNames(const Call& call) {
 
 struct Admission::Applicant {
   std::shared_ptr<Call> call;
-  Credentials credentials;
-  // What the password was checked against.
+  // Absent if it has only a cookie.
+  std::optional<Credentials> credentials;
+  std::string user;
+  // What the password or the session was checked against.
   std::optional<auth::PasswordHash> stored;
   auth::Verdict verdict = auth::Verdict::kRefused;
   const Route* route = nullptr;
@@ -82,12 +113,27 @@ Admission::Admission(Broker& broker) : broker_(broker), loop_(broker.gateway.loo
 
 void Admission::WatchForFirstLease() {
   has_served_ = broker_.serving();
-  if (!has_served_) loop_.PostAfter(kLeasePoll, [this] { WatchForFirstLease(); });
+  if (has_served_) return ProvideSessionKey();
+  loop_.PostAfter(kLeasePoll, [this] { WatchForFirstLease(); });
+}
+
+// Ahead of need, so that an operator can sign in while there is no majority.
+void Admission::ProvideSessionKey() {
+  if (!broker_.gateway.topology().session_key().empty()) return;
+  broker_.gateway.ChangeTopology(NewSessionKeyCommand(), [](const proto::TopologyResult&) {});
+  loop_.PostAfter(kSessionKeyRetry, [this] { ProvideSessionKey(); });
 }
 
 void Admission::Admit(HttpRequest request, Target target, Respond respond) {
   std::optional<Credentials> credentials = ReadCredentials(request.authorization);
-  if (!credentials) return respond(Challenge("Login required: use HTTP Basic authentication"));
+  if (IsSignIn(request, target)) {
+    auto given = ReadSignIn(request.body);
+    if (!given.ok()) return respond(BadRequest(given.status()));
+    if (*given) credentials = *std::move(given);
+  }
+  if (!credentials && !ComesFromScript(request)) {
+    return respond(Challenge(request, "Login required: use HTTP Basic authentication"));
+  }
   Load& load = request.method == "GET" ? reads_ : changes_;
   if (load.requests >= kMaxRequests || load.bytes >= kMaxBodyBytes) {
     return respond(Unavailable(Text("more than ", kMaxRequests, " requests or ",
@@ -104,7 +150,7 @@ void Admission::Admit(HttpRequest request, Target target, Respond respond) {
         load.bytes -= bytes;
       });
   loop_.Post(Prepare(&Admission::Authenticate, std::make_unique<Applicant>(Applicant{
-                                                   std::move(call), *std::move(credentials)})));
+                                                   std::move(call), std::move(credentials)})));
 }
 
 Task Admission::Prepare(Step step, std::unique_ptr<Applicant> applicant) {
@@ -114,15 +160,35 @@ Task Admission::Prepare(Step step, std::unique_ptr<Applicant> applicant) {
   };
 }
 
+HttpResponse Admission::NotJoinedYet() const {
+  return Unavailable(
+      Text(broker_.identity.name, " has not reached its cluster yet, and may not know this user"));
+}
+
 Outcome Admission::Authenticate(std::unique_ptr<Applicant>& applicant) {
-  const Credentials credentials = applicant->credentials;
   const HttpRequest& request = applicant->call->request();
-  if (!auth::MayConnectFrom(credentials.user, request.from_loopback)) {
-    return Challenge("User can only log in via localhost");
+  const catalog::Topology& topology = broker_.gateway.topology();
+  // A session cannot renew itself.
+  const std::optional<BrowserSession> session =
+      IsSignIn(request, applicant->call->target())
+          ? std::nullopt
+          : FindSession(topology, request, loop_.WallNow());
+  if (!session && !applicant->credentials) {
+    if (!has_served_ && !broker_.serving()) return NotJoinedYet();
+    return Challenge(request, "Login required: there is no session, or it has ended");
   }
-  const catalog::User* user = broker_.gateway.topology().FindUser(credentials.user);
+  const Credentials credentials = applicant->credentials.value_or(Credentials());
+  applicant->user = session ? session->user : credentials.user;
+  if (!auth::MayConnectFrom(applicant->user, request.from_loopback)) {
+    return Challenge(request, "User can only log in via localhost");
+  }
+  const catalog::User* user = topology.FindUser(applicant->user);
   const auto stored = user != nullptr ? std::optional(user->password) : std::nullopt;
   applicant->stored = stored;
+  if (session) {
+    applicant->verdict = auth::Verdict::kAccepted;
+    return FindHandler(applicant);
+  }
   broker_.authenticator.Check(
       {credentials.user, credentials.password, request.from_loopback, request.peer_host}, stored,
       [this, applicant = std::move(applicant)](auth::Verdict verdict) mutable {
@@ -137,11 +203,10 @@ Outcome Admission::FindHandler(std::unique_ptr<Applicant>& applicant) {
     case auth::Verdict::kAccepted:
       break;
     case auth::Verdict::kRefused:
-      LogWarning("HTTP login refused for user '", amqp::FitShortString(applicant->credentials.user),
-                 "' from ", applicant->call->request().peer_host);
-      if (has_served_ || broker_.serving()) return LoginFailed();
-      return Unavailable(Text(broker_.identity.name,
-                              " has not reached its cluster yet, and may not know this user"));
+      LogWarning("HTTP login refused for user '", amqp::FitShortString(applicant->user), "' from ",
+                 applicant->call->request().peer_host);
+      if (has_served_ || broker_.serving()) return LoginFailed(applicant->call->request());
+      return NotJoinedYet();
     case auth::Verdict::kBusy:
       return Unavailable(auth::Explain(verdict));
     case auth::Verdict::kThrottled:
@@ -186,8 +251,8 @@ Outcome Admission::AwaitLease(std::unique_ptr<Applicant>& applicant) {
 Outcome Admission::Run(Applicant& applicant) {
   Call& call = *applicant.call;
   const Route& route = *applicant.route;
-  const catalog::User* user = call.topology().FindUser(applicant.credentials.user);
-  if (user == nullptr || user->password != applicant.stored) return LoginFailed();
+  const catalog::User* user = call.topology().FindUser(applicant.user);
+  if (user == nullptr || user->password != applicant.stored) return LoginFailed(call.request());
   call.set_caller(Caller(*user));
   for (const Role role : {Role::kManagement, route.role}) {
     if (!call.caller().Is(role)) return NotAuthorised(Caller::DescribeLack(role));

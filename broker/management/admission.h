@@ -10,8 +10,8 @@
 
 namespace quorate::management {
 
-// Takes a request through its password, its route, its body, the node's lease and its user's tags,
-// and then gives it to the route's handler.
+// Takes a request through its password or session, its route, its body, the node's lease and its
+// user's tags, and then gives it to the route's handler.
 class Admission {
  public:
   explicit Admission(Broker& broker);
@@ -37,7 +37,9 @@ class Admission {
   Outcome AwaitLease(std::unique_ptr<Applicant>& applicant);
   Outcome Run(Applicant& applicant);
 
+  HttpResponse NotJoinedYet() const;
   void WatchForFirstLease();
+  void ProvideSessionKey();
 
   Broker& broker_;
   Loop& loop_;

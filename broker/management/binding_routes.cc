@@ -53,8 +53,10 @@ using Found = std::optional<std::vector<Binding>>;
 Found FindInScope(const Call& call) {
   std::vector<Binding> found;
   for (const catalog::Vhost* vhost : call.Scope()) {
-    for (const auto* queue : call.topology().Queues(vhost->name))
-      found.push_back(ImplicitBinding(*queue));
+    if (call.target().Parameter("implicit") != "false") {
+      for (const auto* queue : call.topology().Queues(vhost->name))
+        found.push_back(ImplicitBinding(*queue));
+    }
     std::ranges::copy(call.topology().Bindings(vhost->name), std::back_inserter(found));
   }
   return found;

@@ -59,6 +59,14 @@ std::vector<const catalog::Vhost*> Call::Scope() const {
   return vhosts;
 }
 
+proto::SurveyQuestion::Scope Call::SurveyScope() const {
+  proto::SurveyQuestion::Scope scope;
+  scope.set_all(Find("vhost") == nullptr && caller_.Is(Role::kMonitor));
+  if (scope.all()) return scope;
+  for (const catalog::Vhost* vhost : Scope()) scope.add_vhosts(vhost->name);
+  return scope;
+}
+
 void Call::Answer(HttpResponse response) {
   if (answered_.exchange(true)) return;
   if (stale_ && response.status == 404) {
@@ -66,6 +74,7 @@ void Call::Answer(HttpResponse response) {
         Unavailable("this node is out of touch with the cluster, and knows of no such thing");
   }
   if (stale_) response.headers.emplace_back("X-Quorate-Stale", "true");
+  response.headers.insert(response.headers.end(), headers_.begin(), headers_.end());
   respond_(std::move(response));
 }
 

@@ -104,11 +104,17 @@ class Call : public std::enable_shared_from_this<Call> {
   const std::string& vhost() const { return (*this)["vhost"]; }
   // The virtual host in the path, or else all that the caller may see.
   std::vector<const catalog::Vhost*> Scope() const;
+  // The same, for a survey.
+  proto::SurveyQuestion::Scope SurveyScope() const;
   // The caller's permissions in the virtual host in the path.
   server::Access Rights() const { return {broker_.gateway, caller_.name(), vhost()}; }
 
   // --- Answers.
 
+  // For whatever the answer turns out to be.
+  void AddHeader(std::string name, std::string value) {
+    headers_.emplace_back(std::move(name), std::move(value));
+  }
   // Only the first counts.
   void Answer(HttpResponse response);
   // Answers 503 unless something else has answered by then.
@@ -134,6 +140,7 @@ class Call : public std::enable_shared_from_this<Call> {
   const Target target_;
   Respond respond_;
   std::atomic<bool> answered_ = false;
+  HttpHeaders headers_;
   bool stale_ = false;
   bool may_give_up_ = true;
 

@@ -10,6 +10,7 @@
 #include "broker/management/json.h"
 #include "broker/management/multipart.h"
 #include "broker/management/routes.h"
+#include "broker/management/sampling.h"
 
 namespace quorate::management {
 namespace {
@@ -70,33 +71,36 @@ Outcome ShowOverview(Call& call) {
     exchanges += call.topology().Exchanges(vhost->name).size();
   }
   // It holds what the clients of deleted virtual hosts did.
-  if (call.caller().Is(Role::kMonitor)) vhosts.emplace_back();
+  if (call.SurveyScope().all()) vhosts.emplace_back();
   proto::SurveyQuestion question;
   question.set_queues(proto::SurveyQuestion::TOTALS);
-  return call.Survey(question, [&call, vhosts = std::move(vhosts), queues, exchanges,
-                                name = std::string(catalog::ClusterName(call.topology()))](
-                                   const ClusterView& view) {
-    Figures sum;
-    for (const std::string& vhost : vhosts) Add(sum, view.TotalsOf(vhost));
-    return call.listing().RenderOne([&](JsonWriter& out) {
-      WriteIdentity(out, call.broker().identity, name);
-      out.Member("object_totals", [&] {
-        out.Member("connections", CountOf(sum, Figures::CONNECTIONS));
-        out.Member("channels", CountOf(sum, Figures::CHANNELS));
-        out.Member("consumers", CountOf(sum, Figures::CONSUMERS));
-        out.Member("exchanges", exchanges);
-        out.Member("queues", queues);
+  const absl::StatusOr<Sampling> sampling = Sampling::Parse(call, question);
+  if (!sampling.ok()) return BadRequest(sampling.status());
+  return call.Survey(
+      question,
+      [&call, vhosts = std::move(vhosts), queues, exchanges, past = *sampling,
+       name = std::string(catalog::ClusterName(call.topology()))](const ClusterView& view) {
+        Figures sum;
+        for (const std::string& vhost : vhosts) Add(sum, view.TotalsOf(vhost));
+        return call.listing().RenderOne([&](JsonWriter& out) {
+          WriteIdentity(out, call.broker().identity, name);
+          out.Member("object_totals", [&] {
+            out.Member("connections", CountOf(sum, Figures::CONNECTIONS));
+            out.Member("channels", CountOf(sum, Figures::CHANNELS));
+            out.Member("consumers", CountOf(sum, Figures::CONSUMERS));
+            out.Member("exchanges", exchanges);
+            out.Member("queues", queues);
+          });
+          out.Member("queue_totals", [&] { past.WriteDepth(out, sum, view); });
+          past.WriteClientTraffic(out, sum, view);
+          out.Member("churn_rates", [&] { WriteChurn(out, sum); });
+          if (!call.caller().Is(Role::kMonitor)) return;
+          out.Member("node", call.broker().identity.name);
+          out.ArrayMember("listeners", [&] {
+            for (const ClusterView::Member& member : view.members()) WriteListeners(out, member);
+          });
+        });
       });
-      out.Member("queue_totals", [&] { WriteDepth(out, sum); });
-      WriteClientTraffic(out, sum);
-      out.Member("churn_rates", [&] { WriteChurn(out, sum); });
-      if (!call.caller().Is(Role::kMonitor)) return;
-      out.Member("node", call.broker().identity.name);
-      out.ArrayMember("listeners", [&] {
-        for (const ClusterView::Member& member : view.members()) WriteListeners(out, member);
-      });
-    });
-  });
 }
 
 void WriteNode(JsonWriter& out, const ClusterView::Member& member) {
@@ -223,6 +227,7 @@ constexpr Route ImportRoute(std::string_view path) {
 
 constexpr auto kRoutes = std::to_array<Route>({
     {"GET", "overview", Role::kManagement, ShowOverview},
+    {"GET", "overview/{vhost}", Role::kManagement, ShowOverview},
     AboutNode({"GET", "nodes", Role::kMonitor, ListNodes}),
     AboutNode({"GET", "nodes/{name}", Role::kMonitor, ShowNode}),
     AboutNode({"GET", "cluster", Role::kMonitor, ShowCluster}),

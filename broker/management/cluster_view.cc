@@ -80,6 +80,7 @@ void ClusterView::MergeShards() {
   for (const auto& [id, figures] : chosen) {
     Shard& shard = shards_[id];
     shard.led = figures->leading();
+    shard.figures = figures;
     shard.queues.reserve(figures->queues_size());
     for (const auto& queue : figures->queues()) shard.queues[QueueId(queue.id())] = &queue;
     AddTotals(figures->vhosts());

@@ -31,6 +31,8 @@ class ClusterView {
     // Empty if none answered.
     std::string speaker;
     bool led = false;
+    // All that the speaker said of it.
+    const proto::ShardFigures* figures = nullptr;
     // Where its replicas are, and which of those members answered.
     std::vector<std::string> members;
     std::vector<std::string> online;
@@ -50,6 +52,7 @@ class ClusterView {
   bool HasAnswered(std::string_view member) const;
   std::vector<std::string> SilentMembers() const;
 
+  const std::map<GroupId, Shard>& shards() const { return shards_; }
   const Shard& ShardOf(GroupId id) const;
   // Null if nobody reported it.
   const proto::QueueFigures* FindQueue(QueueRef queue) const;

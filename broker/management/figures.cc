@@ -15,16 +15,46 @@ void AddAt(google::protobuf::RepeatedField<Number>& list, int position, Number m
   list[position] += more;
 }
 
-void WriteCommonTraffic(JsonWriter& out, const Figures& figures, Rates rates) {
-  WriteWithRate(out, "publish", figures, {Figures::PUBLISHED}, rates);
-  WriteWithRate(out, "deliver", figures, {Figures::DELIVERED}, rates);
-  WriteWithRate(out, "get", figures, {Figures::FETCHED}, rates);
+double Rounded(double value) { return std::round(value * 100) / 100; }
+
+void WriteSamples(JsonWriter& out, const Samples& samples,
+                  std::initializer_list<Figures::Kind> kinds) {
+  const auto count_in = [&](const PastFigures& sample) {
+    uint64_t count = 0;
+    for (const Figures::Kind kind : kinds) count += CountOf(sample.figures, kind);
+    return count;
+  };
+  out.ArrayMember("samples", [&] {
+    for (const PastFigures& sample : samples) {
+      out.Value([&] {
+        out.Member("sample", count_in(sample));
+        out.Member("timestamp", sample.time.time_since_epoch().count());
+      });
+    }
+  });
+  double sum = 0;
+  for (const PastFigures& sample : samples) sum += static_cast<double>(count_in(sample));
+  out.Member("avg", samples.empty() ? 0 : Rounded(sum / static_cast<double>(samples.size())));
+  double rate = 0;
+  if (samples.size() > 1) {
+    const auto change = static_cast<int64_t>(count_in(samples.front()) - count_in(samples.back()));
+    const std::chrono::duration<double> span = samples.front().time - samples.back().time;
+    rate = static_cast<double>(change) / span.count();
+  }
+  out.Member("avg_rate", Rounded(rate));
+}
+
+void WriteCommonTraffic(JsonWriter& out, const Figures& figures, Rates rates,
+                        const Samples* samples) {
+  WriteWithRate(out, "publish", figures, {Figures::PUBLISHED}, rates, samples);
+  WriteWithRate(out, "deliver", figures, {Figures::DELIVERED}, rates, samples);
+  WriteWithRate(out, "get", figures, {Figures::FETCHED}, rates, samples);
   WriteWithRate(
       out, "deliver_get", figures,
       {Figures::DELIVERED, Figures::DELIVERED_NO_ACK, Figures::FETCHED, Figures::FETCHED_NO_ACK},
-      rates);
-  WriteWithRate(out, "redeliver", figures, {Figures::REDELIVERED}, rates);
-  WriteWithRate(out, "ack", figures, {Figures::ACKNOWLEDGED}, rates);
+      rates, samples);
+  WriteWithRate(out, "redeliver", figures, {Figures::REDELIVERED}, rates, samples);
+  WriteWithRate(out, "ack", figures, {Figures::ACKNOWLEDGED}, rates, samples);
 }
 
 }  // namespace
@@ -76,8 +106,18 @@ Figures FiguresOf(const proto::VhostTotals& totals) {
   return figures;
 }
 
+proto::ShardFigures& AddShardFigures(const cluster::GroupView& group, proto::SurveyAnswer& answer) {
+  proto::ShardFigures& shard = *answer.add_shards();
+  shard.set_id(group.id.value());
+  shard.set_leading(group.leading);
+  shard.set_term(group.term.value());
+  shard.set_applied(group.applied.value());
+  return shard;
+}
+
 void WriteWithRate(JsonWriter& out, std::string_view name, const Figures& figures,
-                   std::initializer_list<Figures::Kind> kinds, Rates rates) {
+                   std::initializer_list<Figures::Kind> kinds, Rates rates,
+                   const Samples* samples) {
   uint64_t count = 0;
   double rate = 0;
   for (const Figures::Kind kind : kinds) {
@@ -86,29 +126,35 @@ void WriteWithRate(JsonWriter& out, std::string_view name, const Figures& figure
   }
   out.Member(name, count);
   if (rates == Rates::kUnknown) return;
-  out.Member(Text(name, "_details"), [&] { out.Member("rate", std::round(rate * 100) / 100); });
+  out.Member(Text(name, "_details"), [&] {
+    out.Member("rate", Rounded(rate));
+    if (samples != nullptr) WriteSamples(out, *samples, kinds);
+  });
 }
 
-void WriteDepth(JsonWriter& out, const Figures& figures) {
-  WriteWithRate(out, "messages", figures, {Figures::READY, Figures::UNACKNOWLEDGED});
-  WriteWithRate(out, "messages_ready", figures, {Figures::READY});
-  WriteWithRate(out, "messages_unacknowledged", figures, {Figures::UNACKNOWLEDGED});
+void WriteDepth(JsonWriter& out, const Figures& figures, const Samples* samples) {
+  WriteWithRate(out, "messages", figures, {Figures::READY, Figures::UNACKNOWLEDGED}, Rates::kKnown,
+                samples);
+  WriteWithRate(out, "messages_ready", figures, {Figures::READY}, Rates::kKnown, samples);
+  WriteWithRate(out, "messages_unacknowledged", figures, {Figures::UNACKNOWLEDGED}, Rates::kKnown,
+                samples);
   out.Member("messages_delayed", CountOf(figures, Figures::DELAYED));
 }
 
 void WriteQueueTraffic(JsonWriter& out, const Figures& figures) {
-  out.Member("message_stats", [&] { WriteCommonTraffic(out, figures, Rates::kKnown); });
+  out.Member("message_stats", [&] { WriteCommonTraffic(out, figures, Rates::kKnown, nullptr); });
 }
 
-void WriteClientTraffic(JsonWriter& out, const Figures& figures, Rates rates) {
+void WriteClientTraffic(JsonWriter& out, const Figures& figures, Rates rates,
+                        const Samples* samples) {
   out.Member("message_stats", [&] {
-    WriteCommonTraffic(out, figures, rates);
-    WriteWithRate(out, "deliver_no_ack", figures, {Figures::DELIVERED_NO_ACK}, rates);
-    WriteWithRate(out, "get_no_ack", figures, {Figures::FETCHED_NO_ACK}, rates);
-    WriteWithRate(out, "get_empty", figures, {Figures::FETCHED_NOTHING}, rates);
-    WriteWithRate(out, "confirm", figures, {Figures::CONFIRMED}, rates);
-    WriteWithRate(out, "return_unroutable", figures, {Figures::RETURNED}, rates);
-    WriteWithRate(out, "drop_unroutable", figures, {Figures::DROPPED}, rates);
+    WriteCommonTraffic(out, figures, rates, samples);
+    WriteWithRate(out, "deliver_no_ack", figures, {Figures::DELIVERED_NO_ACK}, rates, samples);
+    WriteWithRate(out, "get_no_ack", figures, {Figures::FETCHED_NO_ACK}, rates, samples);
+    WriteWithRate(out, "get_empty", figures, {Figures::FETCHED_NOTHING}, rates, samples);
+    WriteWithRate(out, "confirm", figures, {Figures::CONFIRMED}, rates, samples);
+    WriteWithRate(out, "return_unroutable", figures, {Figures::RETURNED}, rates, samples);
+    WriteWithRate(out, "drop_unroutable", figures, {Figures::DROPPED}, rates, samples);
   });
 }
 

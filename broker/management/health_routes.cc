@@ -6,7 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/log.h"
-#include "broker/catalog/roster.h"
+#include "broker/management/diagnosis.h"
 #include "broker/management/routes.h"
 
 namespace quorate::management {
@@ -42,29 +42,6 @@ std::string FindAlarms(const ClusterStatus& status, const std::string& self) {
     alarms.push_back(Text(member.name, " is ", member.alarm));
   }
   return absl::StrJoin(alarms, "; ");
-}
-
-std::string FindGroupsAtRisk(const ClusterStatus& status, const std::string& self) {
-  const auto is_other_and_ready = [&](const cluster::ReplicaStatus& replica) {
-    return replica.voter && replica.member != self &&
-           std::ranges::any_of(status.members, [&](const MemberStatus& member) {
-             return member.name == replica.member && member.reachable && member.ready;
-           });
-  };
-  // As in RabbitMQ, a node that stands alone passes: waiting would not make it safer to stop.
-  if (status.members.size() == 1) return "";
-  std::vector<std::string> at_risk;
-  for (const cluster::GroupStatus& group : status.groups) {
-    const auto& replicas = group.replicas;
-    const auto here = std::ranges::find(replicas, self, &cluster::ReplicaStatus::member);
-    if (here == replicas.end() || !here->voter) continue;
-    const auto voters = std::ranges::count(replicas, true, &cluster::ReplicaStatus::voter);
-    if (std::ranges::count_if(replicas, is_other_and_ready) <= voters / 2) {
-      at_risk.push_back(catalog::NameOf(group.id));
-    }
-  }
-  if (at_risk.empty()) return "";
-  return Text("without ", self, " there would be no majority for ", absl::StrJoin(at_risk, ", "));
 }
 
 Outcome CheckServing(Call& call) {

@@ -31,6 +31,8 @@ struct HttpRequest {
   std::string peer_host;
   // Names are in lower case.
   HttpHeaders headers;
+  // It came over TLS.
+  bool encrypted = false;
 };
 
 struct HttpResponse {

@@ -184,7 +184,8 @@ class Session : public std::enable_shared_from_this<Session> {
                         .authorization = std::string(parsed[http::field::authorization]),
                         .body = std::move(parsed.body()),
                         .from_loopback = !error && IsLoopback(peer.address()),
-                        .peer_host = peer.address().to_string()};
+                        .peer_host = peer.address().to_string(),
+                        .encrypted = shared_.tls != nullptr};
     for (const auto& field : parsed) {
       request.headers.emplace_back(absl::AsciiStrToLower(std::string(field.name_string())),
                                    field.value());

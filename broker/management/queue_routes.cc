@@ -108,9 +108,10 @@ Outcome ListQueues(Call& call) {
   const Listing& listing = call.listing();
   std::vector<QueueCopy> queues;
   // Copying holds up the loop's messages, so a page that is cheap to choose is chosen first.
-  if (!listing.filters() && listing.sort().empty()) {
+  if (!(listing.filters() && call.target().Flag("use_regex")) && listing.sort().empty()) {
     absl::StatusOr<Selection> page = listing.Select(
-        originals.size(), [](size_t) { return std::string_view(); }, [](JsonWriter&, size_t) {});
+        originals.size(), [&](size_t row) -> std::string_view { return originals[row]->name; },
+        [](JsonWriter&, size_t) {});
     if (!page.ok()) return BadRequest(page.status());
     queues.reserve(page->rows.size());
     for (size_t& row : page->rows)

@@ -60,12 +60,14 @@ Reporter::Reporter(const Identity& identity, ResourceSource resources, cluster::
       node_(node),
       clients_(clients),
       started_(loop(0).Now()),
-      queue_meters_(loops) {
+      queue_meters_(loops),
+      lookout_(node, loops, clients) {
   node.SetResponder(
       [this](const SharedBytes& question, absl::AnyInvocable<void(std::string)> send) {
         auto inquiry = std::make_unique<Inquiry>(Inquiry{.send = std::move(send)});
         if (!inquiry->question.ParseFromString(std::string(question.view()))) return;
         DescribeNode(*inquiry->answer.mutable_node());
+        lookout_.ReportTraffic(inquiry->question, inquiry->answer);
         AddQueues(0, std::move(inquiry));
       });
   for (size_t index = 0; index < loops; ++index) {
@@ -127,27 +129,24 @@ void Reporter::DescribeNode(proto::NodeFigures& figures) const {
 }
 
 void Reporter::AddQueues(size_t index, std::unique_ptr<Inquiry> inquiry) {
-  if (index == queue_meters_.size() || inquiry->question.queues() == SurveyQuestion::NONE) {
+  const bool wants_figures = inquiry->question.queues() != SurveyQuestion::NONE;
+  if (index == queue_meters_.size() || (!wants_figures && !inquiry->question.has_troubles())) {
     return AddClients(std::move(inquiry));
   }
-  loop(index).Post([this, index, inquiry = std::move(inquiry)]() mutable {
+  loop(index).Post([this, index, wants_figures, inquiry = std::move(inquiry)]() mutable {
+    lookout_.ReportShards(index, inquiry->question, inquiry->answer);
     node_.VisitGroups(index, [&](const cluster::GroupView& group) {
       // A follower stands in for a leader that is missing, or may be and costs little to double.
       const bool speaks = group.leading || !group.has_leader ||
                           inquiry->question.queues() == SurveyQuestion::LISTED;
-      if (group.shard != nullptr && speaks) AddShard(index, group, *inquiry);
+      if (group.shard != nullptr && speaks && wants_figures) AddShard(index, group, *inquiry);
     });
     AddQueues(index + 1, std::move(inquiry));
   });
 }
 
 void Reporter::AddShard(size_t index, const cluster::GroupView& group, Inquiry& inquiry) const {
-  proto::ShardFigures& shard = *inquiry.answer.add_shards();
-  shard.set_id(group.id.value());
-  shard.set_leading(group.leading);
-  shard.set_term(group.term.value());
-  shard.set_applied(group.applied.value());
-
+  proto::ShardFigures& shard = AddShardFigures(group, inquiry.answer);
   const SurveyQuestion::Queues wanted = inquiry.question.queues();
   const catalog::Topology& topology = node_.gateway(index).topology();
   const auto meter = queue_meters_[index].find(group.id);

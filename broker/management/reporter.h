@@ -10,6 +10,7 @@
 #include "base/ids.h"
 #include "broker/cluster/node.h"
 #include "broker/management/identity.h"
+#include "broker/management/lookout.h"
 #include "broker/management/rate_meter.h"
 #include "broker/management/resources.h"
 #include "broker/server/clients.h"
@@ -50,6 +51,7 @@ class Reporter {
   std::vector<std::map<GroupId, QueueMeter>> queue_meters_;
   std::mutex vhost_mutex_;
   RateMeter<std::string, Figures::Kind_ARRAYSIZE> vhost_meter_;
+  Lookout lookout_;
 };
 
 }  // namespace quorate::management

@@ -42,6 +42,11 @@ std::span<const Route> ExchangeRoutes();
 std::span<const Route> BindingRoutes();
 std::span<const Route> MessageRoutes();
 std::span<const Route> ClientRoutes();
+std::span<const Route> SessionRoutes();
+std::span<const Route> BrowsingRoutes();
+std::span<const Route> ReplayRoutes();
+std::span<const Route> ExplanationRoutes();
+std::span<const Route> DiagnosisRoutes();
 
 struct RouteMatch {
   // The first that matches. Null if none does.

@@ -5,13 +5,15 @@
 #include "broker/management/entity_json.h"
 #include "broker/management/figures.h"
 #include "broker/management/routes.h"
+#include "broker/management/sampling.h"
 
 namespace quorate::management {
 namespace {
 
 using proto::TopologyCommand;
 
-void WriteVhostWithTotals(JsonWriter& out, const catalog::Vhost& vhost, const ClusterView& view) {
+void WriteVhostWithTotals(JsonWriter& out, const catalog::Vhost& vhost, const ClusterView& view,
+                          const Sampling& past) {
   WriteVhost(out, vhost);
   out.Member("tracing", false);
   out.Member("cluster_state", [&] {
@@ -19,8 +21,8 @@ void WriteVhostWithTotals(JsonWriter& out, const catalog::Vhost& vhost, const Cl
       out.Member(member.name, member.answer ? "running" : "nodedown");
     }
   });
-  WriteDepth(out, view.TotalsOf(vhost.name));
-  WriteClientTraffic(out, view.TotalsOf(vhost.name));
+  past.WriteDepth(out, view.TotalsOf(vhost.name), view);
+  past.WriteClientTraffic(out, view.TotalsOf(vhost.name), view);
 }
 
 // All of them, or the one in the path.
@@ -29,16 +31,20 @@ Outcome ShowVhosts(Call& call) {
   for (const catalog::Vhost* vhost : call.Scope()) vhosts.push_back(*vhost);
   proto::SurveyQuestion question;
   question.set_queues(proto::SurveyQuestion::TOTALS);
-  return call.Survey(question, [&call, vhosts = std::move(vhosts)](const ClusterView& view) {
-    const auto write = [&](JsonWriter& out, size_t row) {
-      WriteVhostWithTotals(out, vhosts[row], view);
-    };
-    if (call.Find("vhost") != nullptr) {
-      return call.listing().RenderOne([&](JsonWriter& out) { write(out, 0); });
-    }
-    return call.listing().Render(
-        vhosts.size(), [&](size_t row) -> std::string_view { return vhosts[row].name; }, write);
-  });
+  const absl::StatusOr<Sampling> sampling =
+      call.Find("vhost") != nullptr ? Sampling::Parse(call, question) : Sampling();
+  if (!sampling.ok()) return BadRequest(sampling.status());
+  return call.Survey(
+      question, [&call, vhosts = std::move(vhosts), past = *sampling](const ClusterView& view) {
+        const auto write = [&](JsonWriter& out, size_t row) {
+          WriteVhostWithTotals(out, vhosts[row], view, past);
+        };
+        if (call.Find("vhost") != nullptr) {
+          return call.listing().RenderOne([&](JsonWriter& out) { write(out, 0); });
+        }
+        return call.listing().Render(
+            vhosts.size(), [&](size_t row) -> std::string_view { return vhosts[row].name; }, write);
+      });
 }
 
 // Whoever creates a virtual host is granted all of it.
