@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,7 +36,6 @@ absl::Status ShowStatus(const Invocation& call);
 absl::Status ListQueues(const Invocation& call, const std::string& pattern);
 // Fails unless a queue took the message.
 absl::Status Publish(const Invocation& call, const Publication& publication);
-absl::Status Peek(const Invocation& call, const std::string& queue, uint32_t count);
 
 // The file "-" is standard output or input.
 absl::Status ExportDefinitions(const Invocation& call, const std::string& file);

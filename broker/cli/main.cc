@@ -9,6 +9,7 @@
 #include "broker/cli/client_commands.h"
 #include "broker/cli/cluster_commands.h"
 #include "broker/cli/configuration.h"
+#include "broker/cli/inspection_commands.h"
 #include "broker/cli/recover.h"
 #include "broker/cli/serve_command.h"
 #include "broker/cli/table.h"
@@ -144,26 +145,84 @@ class ClientCommand {
   const std::shared_ptr<Given> given_ = std::make_shared<Given>();
 };
 
-void AddPublish(CLI::App& app, Action& action) {
-  ClientCommand publish(app, "publish", "Publish one message, and wait until it is confirmed");
+// Adds what routes a message, and returns what reads it once the line has been parsed.
+std::function<Publication()> AddRoutingOptions(ClientCommand& command) {
   const auto message = std::make_shared<Publication>();
-  publish->add_option("KEY", message->routing_key, "The routing key; with no --exchange, a queue")
+  command->add_option("KEY", message->routing_key, "The routing key; with no --exchange, a queue")
       ->type_name("")
       ->required();
-  const CLI::Option* body_given =
-      publish->add_option("BODY")->description("(default: standard input)");
-  publish->add_option("-e,--exchange", message->exchange, "(default: the default exchange)")
+  command->add_option("-e,--exchange", message->exchange, "(default: the default exchange)")
       ->type_name("NAME");
-  const CLI::Option* headers = publish->add_option("-H,--header")
+  const CLI::Option* headers = command->add_option("-H,--header")
                                    ->description("A header with a text value; may be repeated")
                                    ->type_name("NAME=VALUE")
                                    ->take_all();
-  publish->add_option("--properties", message->properties, R"(Such as {"priority": 3})")
+  command->add_option("--properties", message->properties, R"(Such as {"priority": 3})")
       ->type_name("JSON");
-  publish.WithVhost("/").WithJson().Does(action, [=](const Invocation& call) {
-    if (!body_given->empty()) message->body = body_given->results().front();
+  return [=] {
     message->headers = headers->results();
-    return Publish(call, *message);
+    return *message;
+  };
+}
+
+void AddPublish(CLI::App& app, Action& action) {
+  ClientCommand publish(app, "publish", "Publish one message, and wait until it is confirmed");
+  const auto routing = AddRoutingOptions(publish);
+  const CLI::Option* body_given =
+      publish->add_option("BODY")->description("(default: standard input)");
+  publish.WithVhost("/").WithJson().Does(action, [=](const Invocation& call) {
+    Publication message = routing();
+    if (!body_given->empty()) message.body = body_given->results().front();
+    return Publish(call, message);
+  });
+}
+
+void AddPeek(CLI::App& app, Action& action) {
+  ClientCommand peek(app, "peek", "Show messages of a queue, without touching them");
+  const auto name = peek.Require("QUEUE", "Its name");
+  const auto count = peek.Add("-n,--count", "How many", "10");
+  peek->get_option("--count")->type_name("N")->capture_default_str();
+  const auto offset = peek.Add("--offset", "How many to pass over", "0");
+  peek->get_option("--offset")->type_name("N");
+  const auto state = peek.Add("--state", "ready (default), delayed or unacknowledged");
+  peek->get_option("--state")->type_name("STATE")->check(
+      CLI::IsMember({"ready", "delayed", "unacknowledged"}).description(""));
+  const CLI::Option* in_exchange = peek->add_flag("--delayed-exchange")
+                                       ->description("QUEUE names an x-delayed-message exchange");
+  peek.WithVhost("/").WithJson().Does(action, [=](const Invocation& call) {
+    const absl::StatusOr<uint64_t> most = ParseNumber(*count, 1, UINT16_MAX);
+    if (!most.ok()) return From("--count", most.status());
+    const absl::StatusOr<uint64_t> first = ParseNumber(*offset, 0, INT64_MAX);
+    if (!first.ok()) return From("--offset", first.status());
+    return Peek(call, {*name, !in_exchange->empty(), *state, *first, *most});
+  });
+}
+
+void AddReplay(CLI::App& app, Action& action) {
+  ClientCommand replay(app, "replay", "Send dead letters back to the queues that they died in");
+  const auto queue = replay.Require("QUEUE", "The queue that holds them");
+  const auto ids = std::make_shared<std::vector<std::string>>();
+  replay->add_option("ID", *ids, "As peek shows them (default: all that are ready)")->type_name("");
+  replay.WithVhost("/").WithJson().Does(
+      action, [=](const Invocation& call) { return Replay(call, *queue, *ids); });
+}
+
+void AddInspection(CLI::App& app, Action& action) {
+  AddPeek(app, action);
+
+  ClientCommand explain(app, "explain", "Show where a message would go, and publish nothing");
+  const auto routing = AddRoutingOptions(explain);
+  explain.WithVhost("/").WithJson().Does(
+      action, [=](const Invocation& call) { return Explain(call, routing()); });
+
+  AddReplay(app, action);
+
+  ClientCommand health(app, "health", "Show what needs attention, and which nodes may be stopped");
+  const auto age = health.Add("--unacknowledged-age", "When a held message counts as stuck", "5m");
+  health->get_option("--unacknowledged-age")->type_name("TIME")->capture_default_str();
+  health.WithVhost("all").WithJson().Does(action, [=](const Invocation& call) {
+    const absl::StatusOr<Duration> old = ParseDuration(*age, std::chrono::seconds(1));
+    return old.ok() ? ShowHealth(call, *old) : From("--unacknowledged-age", old.status());
   });
 }
 
@@ -178,15 +237,6 @@ void AddDailyCommands(CLI::App& app, Action& action) {
       action, [=](const Invocation& call) { return ListQueues(call, *pattern); });
 
   AddPublish(app, action);
-
-  ClientCommand peek(app, "peek", "Show the first messages of a queue, and leave them there");
-  const auto queue = peek.Require("QUEUE", "Its name");
-  const auto count = peek.Add("-n,--count", "How many", "10");
-  peek->get_option("--count")->type_name("N")->capture_default_str();
-  peek.WithVhost("/").WithJson().Does(action, [=](const Invocation& call) {
-    const absl::StatusOr<uint64_t> number = ParseNumber(*count, 1, UINT16_MAX);
-    return number.ok() ? Peek(call, *queue, *number) : From("--count", number.status());
-  });
 }
 
 void AddDefinitions(CLI::App& app, Action& action) {
@@ -267,6 +317,7 @@ int Main(int argument_count, char** arguments) {
   ServeCommand serve;
   AddServe(app, serve, action);
   AddDailyCommands(app, action);
+  AddInspection(app, action);
   AddDefinitions(app, action);
   AddCluster(app, action);
   AddRecover(app, action);

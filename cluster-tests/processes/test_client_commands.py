@@ -12,6 +12,7 @@ import pytest
 from cluster import quorate_binary
 from faultkit.testbed import quorate
 from faultkit.waiting import wait_until
+from operating import cells, complaint, output
 
 SAMPLE = Path(__file__).parents[1] / "samples/definitions-rabbitmq-4.2.json"
 ODD_NAME = "注文/?a=%2F #\x1b[2J"
@@ -22,22 +23,6 @@ def node(cluster, monkeypatch):
     (only,) = cluster(1).nodes
     monkeypatch.setenv("QUORATE_URL", only.http_url)
     return only
-
-
-def output(*arguments, **options):
-    done = quorate(*arguments, **options)
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout
-
-
-def complaint(*arguments, **options):
-    done = quorate(*arguments, **options)
-    assert done.returncode > 0 and done.stdout == ""
-    return done.stderr
-
-
-def cells(table):
-    return [re.split(r"  +", line) for line in table.splitlines()]
 
 
 def test_status_shows_totals_and_a_node_that_is_down(cluster, connect):
@@ -111,10 +96,10 @@ def test_peek_leaves_messages_in_place_even_past_the_delivery_limit(node, connec
     for body in bodies:
         channel.basic_publish("", "jobs", body, pika.BasicProperties(message_id="m"))
     assert cells(output("peek", "jobs")) == [
-        ["EXCHANGE", "ROUTING KEY", "REDELIVERED", "BYTES", "BODY"],
-        ["-", "jobs", "no", "9", r"two\nlines"],
-        ["-", "jobs", "no", "2", r"\xff\x00"],
-        ["-", "jobs", "no", "201", "x" + "é" * 39 + "..."],
+        ["ID", "EXCHANGE", "ROUTING KEY", "REDELIVERED", "BYTES", "BODY"],
+        ["0-1", "-", "jobs", "no", "9", r"two\nlines"],
+        ["0-2", "-", "jobs", "no", "2", r"\xff\x00"],
+        ["0-3", "-", "jobs", "no", "201", "x" + "é" * 39 + "..."],
     ]
     for _ in range(3):
         text, binary = json.loads(output("peek", "jobs", "-n", "2", "--json"))

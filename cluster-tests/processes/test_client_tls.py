@@ -96,6 +96,7 @@ def test_messages_and_requests_pass_through_a_chain_of_certificates(secured):
         channel.basic_publish("", "jobs", body)
     assert [channel.basic_get("jobs")[2] for _ in bodies] == bodies
     assert [connection["ssl"] for connection in server.https("GET", "/api/connections").json()] == [True]
+    assert server.https("POST", "/api/session").headers["Set-Cookie"].endswith("; Secure")
 
 
 def test_the_plain_ports_can_be_off(cluster):

@@ -7,13 +7,10 @@ import pika
 import pytest
 
 from conformance.management.management_support import Api, Vhost, assert_has, eventually, fill, names, quote
+from operating import api_of
 
 QUEUES = [f"queue-{number:02}" for number in range(40)]
 ODD_VALUES = [None, True, -1, 2**62, 1.5, "", "x" * 300, "\0", [], [1], {}, {"": {}}]
-
-
-def api_of(node):
-    return Api(node.http_url, ("guest", "guest"))
 
 
 @pytest.fixture
@@ -63,6 +60,13 @@ def test_views_stay_whole_with_one_node_down_and_honest_with_two(cluster, connec
     bed.start(second, third)
     eventually(lambda: api.status("GET", "vhosts/refused"), 404)
     assert vhost.drain(QUEUES[0]) == ["0", "1", "third"]
+
+
+def test_implicit_bindings_can_be_left_out(api, vhost):
+    vhost.queue("jobs")
+    vhost.bind("amq.topic", "jobs")
+    assert [binding["source"] for binding in api.get("bindings")] == ["", "amq.topic"]
+    assert [binding["source"] for binding in api.get("bindings", implicit="false")] == ["amq.topic"]
 
 
 def test_sorting_by_a_count_pages_the_sorted_list(api, vhost):

@@ -131,6 +131,7 @@ def test_changes_need_the_permissions_that_amqp_needs(api):
     own = Vhost(api, "own")
     own.queue("jobs")
     own.exchange("events", "topic")
+    api.put("exchanges/own/later", {"type": "x-delayed-message", "arguments": {"x-delayed-type": "direct"}})
     dead_letters = {"arguments": {"x-dead-letter-exchange": "events"}}
     alternate = {"type": "direct", "arguments": {"alternate-exchange": "events"}}
     for method, path, body, needs in [
@@ -144,6 +145,9 @@ def test_changes_need_the_permissions_that_amqp_needs(api):
         ("DELETE", "bindings/own/e/events/e/new/~", None, ["write", "read"]),
         ("POST", "exchanges/own/amq.default/publish", MESSAGE, ["write"]),
         ("POST", "queues/own/jobs/get", TAKE, ["read"]),
+        ("GET", "queues/own/jobs/messages", None, ["read"]),
+        ("GET", "exchanges/own/later/messages", None, ["read"]),
+        ("POST", "queues/own/jobs/replay", {}, ["read", "write"]),
         ("DELETE", "queues/own/jobs/contents", None, ["read"]),
         ("DELETE", "queues/own/jobs", None, ["configure"]),
         ("DELETE", "exchanges/own/new", None, ["configure"]),
