@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -30,7 +31,13 @@ Outcome ShowVhosts(Call& call) {
   std::vector<catalog::Vhost> vhosts;
   for (const catalog::Vhost* vhost : call.Scope()) vhosts.push_back(*vhost);
   proto::SurveyQuestion question;
-  question.set_queues(proto::SurveyQuestion::TOTALS);
+  // Totals cost a look at every queue.
+  const auto& columns = call.listing().columns().members;
+  const auto is_total = [](std::string_view name) { return name.starts_with("message"); };
+  if (columns.empty() || is_total(call.listing().sort()) ||
+      std::ranges::any_of(columns, [&](const auto& column) { return is_total(column.first); })) {
+    question.set_queues(proto::SurveyQuestion::TOTALS);
+  }
   const absl::StatusOr<Sampling> sampling =
       call.Find("vhost") != nullptr ? Sampling::Parse(call, question) : Sampling();
   if (!sampling.ok()) return BadRequest(sampling.status());

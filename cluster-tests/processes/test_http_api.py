@@ -77,6 +77,8 @@ def test_sorting_by_a_count_pages_the_sorted_list(api, vhost):
     query = {"sort": "message_stats.publish", "sort_reverse": "true", "page_size": 3}
     assert [names(api.get("queues", page=page, **query)["items"]) for page in (1, 2)] == [["a", "c", "d"], ["b"]]
     assert api.get("overview")["message_stats"]["publish"] == 21
+    assert api.get("vhosts", columns="name,messages") == [{"name": "/", "messages": 21}]
+    assert api.get("vhosts", columns="name") == [{"name": "/"}]
 
 
 def test_looking_at_a_message_never_drops_it(vhost):
