@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "broker/cluster/outbox_records.h"
+#include "broker/cluster/replica.h"
 
 namespace quorate::cluster {
 namespace {
@@ -69,8 +70,12 @@ void Forwarder::Wake(QueueId queue) {
 }
 
 // Without a lease the catalog may be stale, and a message that it routes nowhere is gone for good.
+// Until the entries of earlier terms are applied, an outbox may still show messages that have left,
+// which after a disaster recovery their targets would take again.
 bool Forwarder::MayRoute() const {
-  return gateway_.serving() && sending_as_ == context_.standing.incarnation;
+  const Replica* replica = context_.groups.at(id_)->replica();
+  return gateway_.serving() && sending_as_ == context_.standing.incarnation &&
+         (replica == nullptr || replica->raft().TermAt(replica->applied()) == replica->term());
 }
 
 void Forwarder::Pump() {
