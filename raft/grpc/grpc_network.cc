@@ -27,14 +27,15 @@
 #include "base/fifo.h"
 #include "base/log.h"
 #include "raft/grpc/admission.h"
-#include "raft/grpc/callers.h"
 #include "raft/grpc/framing.h"
 #include "raft/grpc/mutual_tls.h"
 #include "raft/grpc/name_lookup.h"
+#include "raft/grpc/whereabouts.h"
 
 // The dialling end of a stream presents its secrets and versions as metadata. The other end either
-// finishes the stream with a refusal, or accepts it with one empty message and then only reads.
-// Both ends give their advertised addresses as metadata.
+// finishes the stream with a refusal, or accepts it with one message and then only reads. That
+// message reports where it has seen other nodes. Both ends give their advertised addresses as
+// metadata.
 
 namespace quorate::raft {
 namespace {
@@ -173,7 +174,7 @@ struct Hub {
   // Null for connections in the clear.
   const std::unique_ptr<MutualTls> tls;
   const std::string advertised_address;
-  Callers callers;
+  Whereabouts whereabouts;
   grpc::AsyncGenericService service;
   std::unique_ptr<grpc::ServerCompletionQueue> queue;
   StreamCount outbound;
@@ -212,9 +213,7 @@ class Link {
     const bool forgotten = now - used_at_ > kForgetAfter;
     if (stream_ != nullptr) {
       if (forgotten) stream_->unwanted = true;
-      if (forgotten || (!stream_->found_peer && now >= stream_->dial_deadline)) {
-        stream_->context.TryCancel();
-      }
+      if (forgotten || IsDialHopeless(now)) stream_->context.TryCancel();
       return true;
     }
     if (now - used_at_ > kRedialAfterUse) return !forgotten;
@@ -245,8 +244,9 @@ class Link {
     grpc::ByteBuffer acceptance;
     grpc::Status status;
     Clock::time_point dial_deadline;
-    // Dialled where the peer's own streams come from, and not where its name leads.
-    bool is_call_back = false;
+    // What was known of the peer at the dial, and whether the dial went there and not by the name.
+    std::optional<Whereabouts::Lead> lead;
+    bool follows_lead = false;
     bool accepted = false;
     // Otherwise the address is an alias, or now belongs to another node. The stream then lasts only
     // until the dial's deadline, which is enough to learn the address behind an alias.
@@ -268,6 +268,13 @@ class Link {
     };
   }
 
+  bool IsDialHopeless(Clock::time_point now) const {
+    if (stream_->found_peer) return false;
+    if (now >= stream_->dial_deadline) return true;
+    // A peer that has been away for a while is back, perhaps at another address.
+    return name_failed_ && !stream_->lead && hub_.whereabouts.Find(address_);
+  }
+
   // Nothing while the name is being looked up.
   std::optional<std::string> TargetByName() {
     if (!HasHostName(address_)) return "dns:///" + address_;
@@ -283,14 +290,16 @@ class Link {
 
   // It may have to be called again before there is a stream.
   void Dial() {
-    const std::optional<std::string> caller =
-        name_failed_ ? hub_.callers.Find(address_) : std::nullopt;
-    const std::optional<std::string> target = caller ? caller : TargetByName();
+    const std::optional<Whereabouts::Lead> lead = hub_.whereabouts.Find(address_);
+    const bool follows_lead =
+        lead && (name_failed_ || lead->evidence == Whereabouts::Evidence::kAnsweredThere);
+    const std::optional<std::string> target = follows_lead ? lead->target : TargetByName();
     if (!target) return;
     lookup_ = {};
     hub_.outbound.Add(1);
     stream_ = std::make_unique<Stream>();
-    stream_->is_call_back = caller.has_value();
+    stream_->lead = lead;
+    stream_->follows_lead = follows_lead;
     // A new channel has no backoff.
     stream_->channel = NewChannel(address_, *target, hub_.tls.get());
     stream_->dial_deadline = Clock::now() + kDialTimeout;
@@ -334,15 +343,26 @@ class Link {
       stream_->call->Finish(&stream_->status, &on_finished_);
       return std::nullopt;
     }
+    if (!stream_->accepted) NoteWhoAnswered();
     // This read ends only with the stream, which is how a break is noticed at once.
     stream_->call->Read(&stream_->acceptance, &on_read_);
     if (std::exchange(stream_->accepted, true)) return std::nullopt;
-    const std::string_view peer = ValueOf(stream_->context.GetServerInitialMetadata(), kAddressKey);
-    stream_->found_peer = peer.empty() || peer == address_;
-    if (!stream_->found_peer) LogDebug(address_, " leads to the node at ", peer);
     stream_->writable = true;
     WriteNext();
     return traffic_ == Traffic::kControl ? std::optional(LinkEvent::kUp) : std::nullopt;
+  }
+
+  void NoteWhoAnswered() {
+    const std::string_view peer = ValueOf(stream_->context.GetServerInitialMetadata(), kAddressKey);
+    stream_->found_peer = peer.empty() || peer == address_;
+    if (!stream_->found_peer) LogDebug(address_, " leads to the node at ", peer);
+    if (stream_->found_peer && stream_->follows_lead) {
+      hub_.whereabouts.AddAnswer(this, address_, stream_->lead.value().target);
+    }
+    if (grpc::Slice report; stream_->acceptance.DumpToSingleSlice(&report).ok()) {
+      hub_.whereabouts.AddHearsay(this,
+                                  {reinterpret_cast<const char*>(report.begin()), report.size()});
+    }
   }
 
   std::optional<LinkEvent> OnWritten(bool ok) {
@@ -362,14 +382,15 @@ class Link {
     const Clock::time_point now = Clock::now();
     std::optional<LinkEvent> event;
     if (!stream_->unwanted) {
-      // Behind NAT a call back reaches some other machine, whose refusal says nothing of the peer.
-      event = stream_->accepted || stream_->is_call_back ? LinkEvent::kBroken
+      // Behind NAT a lead may point to some other machine, whose refusal says nothing of the peer.
+      event = stream_->accepted || stream_->follows_lead ? LinkEvent::kBroken
                                                          : EventFor(stream_->status);
       LogEnd(stream_->status.error_message());
       // Even with nothing to send, the next dial tells whether the peer's process is gone.
       if (stream_->found_peer) used_at_ = now;
     }
-    name_failed_ = !stream_->found_peer && !stream_->is_call_back;
+    name_failed_ = !stream_->found_peer && !stream_->follows_lead;
+    if (stream_->accepted) hub_.whereabouts.Remove(this);
     redial_delay_ =
         stream_->accepted ? kFirstRedialDelay : std::min(2 * redial_delay_, kRedialPeriod);
     redial_at_ = now + redial_delay_;
@@ -406,7 +427,7 @@ class Link {
   Clock::time_point used_at_ = Clock::now();
   Clock::time_point redial_at_;
   Clock::duration redial_delay_ = kFirstRedialDelay;
-  // Of the last dial. So the name and a call back take turns until one of them works.
+  // Of the last dial. So the name and a lead take turns until one of them works.
   bool name_failed_ = false;
   std::future<absl::StatusOr<std::string>> lookup_;
   Throttle name_warnings_;
@@ -449,10 +470,10 @@ class Inbound {
     if (!ok) return OnFinished(ok);
     AwaitNext(hub_);
     if (const absl::Status status = Admit(); !status.ok()) return Refuse(status);
-    hub_.callers.Add(this, Metadata(kAddressKey), context_.peer());
+    hub_.whereabouts.AddCaller(this, Metadata(kAddressKey), context_.peer());
     context_.AddInitialMetadata(kAddressKey, hub_.advertised_address);
-    const grpc::Slice nothing;
-    call_.Write(grpc::ByteBuffer(&nothing, 1), Then(&Inbound::ReadNext));
+    const grpc::Slice report(hub_.whereabouts.Report());
+    call_.Write(grpc::ByteBuffer(&report, 1), Then(&Inbound::ReadNext));
   }
 
   void ReadNext(bool ok) {
@@ -490,7 +511,7 @@ class Inbound {
 
   void OnFinished(bool /*ok*/) {
     Hub& hub = hub_;
-    hub.callers.Remove(this);
+    hub.whereabouts.Remove(this);
     delete this;
     hub.inbound.Add(-1);
   }

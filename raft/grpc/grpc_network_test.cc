@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <condition_variable>
 #include <functional>
@@ -12,8 +13,8 @@
 #include <thread>
 
 #include "base/log.h"
-#include "raft/grpc/callers.h"
 #include "raft/grpc/framing.h"
+#include "raft/grpc/whereabouts.h"
 
 namespace quorate::raft {
 namespace {
@@ -228,27 +229,69 @@ TEST(GrpcNetworkTest, StreamThatReachesAnotherNodeIsEnded) {
   EXPECT_THAT(sender.events(), ElementsAre(LinkEvent::kUp, LinkEvent::kBroken));
 }
 
-TEST(CallersTest, NameLeadsToTheSourceOfItsNewestOpenStream) {
-  Callers callers;
-  const int before = 0;
-  const int after = 0;
-  callers.Add(&before, "a:25672", "ipv4:10.0.0.1:40000");
-  callers.Add(&after, "a:25672", "ipv6:%5Bfd00::2%5D:40001");
-  EXPECT_EQ(callers.Find("a:25672"), "ipv6:%5Bfd00::2%5D:25672");
-  EXPECT_EQ(callers.Find("b:25672"), std::nullopt);
-
-  callers.Remove(&after);
-  EXPECT_EQ(callers.Find("a:25672"), "ipv4:10.0.0.1:25672");
-  callers.Remove(&before);
-  EXPECT_EQ(callers.Find("a:25672"), std::nullopt);
+TEST(WhereaboutsTest, StrongestAndThenNewestLeadOfAnOpenStreamWins) {
+  Whereabouts known;
+  const std::array<char, 4> streams{};
+  known.AddAnswer(&streams.at(0), "a:1", "ipv4:10.0.0.1:1");
+  known.AddCaller(&streams.at(1), "a:1", "ipv4:10.0.0.2:40000");
+  known.AddCaller(&streams.at(2), "a:1", "ipv6:%5Bfd00::3%5D:40001");
+  known.AddHearsay(&streams.at(3), "a:1 ipv4:10.0.0.4:1");
+  for (const auto& [stream, target] : {std::pair(0, "ipv4:10.0.0.1:1"),
+                                       {2, "ipv6:%5Bfd00::3%5D:1"},
+                                       {1, "ipv4:10.0.0.2:1"},
+                                       {3, "ipv4:10.0.0.4:1"}}) {
+    EXPECT_EQ(known.Find("a:1").value_or(Whereabouts::Lead()).target, target);
+    known.Remove(&streams.at(stream));
+  }
+  EXPECT_EQ(known.Find("a:1"), std::nullopt);
 }
 
-TEST(CallersTest, IpAddressIsNeverReplaced) {
-  Callers callers;
-  for (const char* advertised : {"10.0.0.9:25672", "[fd00::9]:25672", ""}) {
-    callers.Add(advertised, advertised, "ipv4:10.0.0.1:40000");
-    EXPECT_EQ(callers.Find(advertised), std::nullopt);
+TEST(WhereaboutsTest, HearsayIsNotPassedOn) {
+  Whereabouts witness;
+  witness.AddCaller(this, "a:1", "ipv4:10.0.0.1:40000");
+  witness.AddCaller(this, "b:2", "ipv4:10.0.0.2:40000");
+  Whereabouts listener;
+  listener.AddHearsay(this, witness.Report());
+  EXPECT_EQ(listener.Find("a:1"), Whereabouts::Lead{"ipv4:10.0.0.1:1"});
+  EXPECT_EQ(listener.Find("b:2"), Whereabouts::Lead{"ipv4:10.0.0.2:2"});
+  EXPECT_EQ(listener.Report(), "");
+}
+
+TEST(WhereaboutsTest, OnlyANameIsReplacedAndOnlyByAnIpAddress) {
+  Whereabouts known;
+  known.AddHearsay(this, "a:1 unix:/socket\n\na:1\n10.0.0.9:1 ipv4:10.0.0.1:1");
+  EXPECT_EQ(known.Find("a:1"), std::nullopt);
+  for (const char* address : {"10.0.0.9:1", "[fd00::9]:1", ""}) {
+    known.AddCaller(this, address, "ipv4:10.0.0.1:40000");
+    EXPECT_EQ(known.Find(address), std::nullopt);
   }
+}
+
+TEST(GrpcNetworkTest, TwoNodesWhoseNamesFailFindEachOtherThroughAThird) {
+  // Takes a free port. Without a host, a name fails before any name server is asked.
+  const auto nameless = [] {
+    const uint16_t port = Endpoint().network().port();
+    return GrpcNetworkOptions{.listen_address = Text("127.0.0.1:", port),
+                              .advertised_address = Text(":", port)};
+  };
+  Endpoint third;
+  const GrpcNetworkOptions first_options = nameless();
+  Endpoint first(first_options);
+  const GrpcNetworkOptions second_options = nameless();
+  Endpoint second(second_options);
+  for (Endpoint* each : {&first, &second}) {
+    each->Send(third.address(), PacketOf("hello"));
+    ASSERT_TRUE(each->AwaitEvent(LinkEvent::kUp));
+  }
+
+  second.Send(first_options.advertised_address, PacketOf("lost"));
+  ASSERT_TRUE(second.AwaitEvent(LinkEvent::kUp, 2));
+  first.Send(second_options.advertised_address, PacketOf("lost"));
+  ASSERT_TRUE(first.AwaitEvent(LinkEvent::kUp, 2));
+
+  // Further streams go straight there.
+  first.Send(second_options.advertised_address, PacketOf("bulk"), Traffic::kSnapshot);
+  EXPECT_EQ(second.AwaitPackets(1).at(0).header.view(), "bulk");
 }
 
 TEST(GrpcNetworkTest, DialThatGetsNoAnswerIsGivenUpAndRepeated) {
