@@ -7,6 +7,8 @@ install(FILES deploy/systemd/quorate.toml deploy/prometheus/alerts.yml
         DESTINATION ${CMAKE_INSTALL_DATADIR}/quorate)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
+install(FILES ${PROJECT_BINARY_DIR}/broker/management/console/licenses.txt
+        DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME console-licenses.txt)
 # Only in the package, since `cmake --install` would overwrite an edited file.
 install(FILES deploy/systemd/quorate.toml DESTINATION /etc/quorate COMPONENT settings EXCLUDE_FROM_ALL)
 

@@ -1,0 +1,31 @@
+{{- define "quorate.ownVariables" -}}
+QUORATE_CLUSTER_LISTEN: 0.0.0.0:25672
+QUORATE_CLUSTER_SECRET_FILE: /etc/quorate/secrets/cluster-secret
+QUORATE_ADMIN_USER: {{ quote .Values.adminUser }}
+QUORATE_ADMIN_PASSWORD_FILE: /etc/quorate/secrets/admin-password
+QUORATE_USER: {{ quote .Values.adminUser }}
+QUORATE_PASSWORD_FILE: /etc/quorate/secrets/admin-password
+{{- if .Values.tls.enabled }}
+QUORATE_AMQP_LISTEN: "off"
+QUORATE_AMQPS_LISTEN: 0.0.0.0:5671
+QUORATE_HTTP_LISTEN: 127.0.0.1:15672
+QUORATE_HTTPS_LISTEN: 0.0.0.0:15671
+QUORATE_TLS_CERT_FILE: /etc/quorate/tls/tls.crt
+QUORATE_TLS_KEY_FILE: /etc/quorate/tls/tls.key
+QUORATE_CLUSTER_TLS_CERT_FILE: /etc/quorate/tls/tls.crt
+QUORATE_CLUSTER_TLS_KEY_FILE: /etc/quorate/tls/tls.key
+QUORATE_CLUSTER_TLS_CA_FILE: /etc/quorate/tls/ca.crt
+{{- end }}
+{{- end }}
+
+{{/* The variables that are the same in every pod. The user's settings win. */}}
+{{- define "quorate.variables" -}}
+{{- $variables := include "quorate.ownVariables" . | fromYaml }}
+{{- range $setting, $value := .Values.settings }}
+{{- if has $setting (list "cluster-advertise" "data-dir" "node-name" "peers" "zone") }}
+{{- fail (printf "settings.%s is the chart's to set" $setting) }}
+{{- end }}
+{{- $_ := set $variables (print "QUORATE_" ($setting | replace "-" "_" | upper)) $value }}
+{{- end }}
+{{- toJson $variables }}
+{{- end }}

@@ -1,0 +1,49 @@
+# Before lowering this, remove the members with 'quorate cluster remove'.
+replicas: 3
+
+image:
+  repository: quorate
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets
+  pullSecrets: []
+
+# The Secret with the keys cluster-secret and admin-password. Empty means the StatefulSet's name.
+secretName: ""
+adminUser: admin
+
+# Further settings of 'quorate serve', such as {log-format: json, max-message-size: 32MiB}
+settings: {}
+
+# The node sizes its threads and its memory alarm by the limits.
+resources:
+  requests: {cpu: 250m, memory: 1Gi}
+  limits: {cpu: 2, memory: 1Gi}
+
+# Neither can change after the installation.
+storage:
+  size: 10Gi
+  # Empty means the default class.
+  className: ""
+
+service:
+  type: ClusterIP
+  annotations: {}
+
+# For clients and between nodes
+tls:
+  enabled: false
+  # The Secret with tls.crt, tls.key and ca.crt. Empty means the StatefulSet's name and "-tls".
+  secretName: ""
+
+prometheus:
+  # Needs the Prometheus Operator's resource definitions.
+  enabled: false
+  # For the PodMonitor, if Prometheus selects those by label
+  labels: {}
+
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""

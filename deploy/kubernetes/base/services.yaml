@@ -1,0 +1,32 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: quorate
+  labels:
+    app.kubernetes.io/name: quorate
+    app.kubernetes.io/instance: quorate
+spec:
+  type: ClusterIP
+  selector:
+    app.kubernetes.io/name: quorate
+    app.kubernetes.io/instance: quorate
+  ports:
+    - {name: amqp, port: 5672}
+    - {name: http, port: 15672}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: quorate-peers
+  labels:
+    app.kubernetes.io/name: quorate
+    app.kubernetes.io/instance: quorate
+spec:
+  clusterIP: None
+  # A node becomes ready only after it has found its peers.
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: quorate
+    app.kubernetes.io/instance: quorate
+  ports:
+    - {name: cluster, port: 25672}
