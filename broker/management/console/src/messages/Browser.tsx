@@ -144,7 +144,12 @@ export function Browser({ holder, kind }: { holder: Resource; kind: "queue" | "e
           </div>
         )}
         <div class="actions">
-          {at && <span class="muted">As of {clockTime(at)}. Looking changes nothing.</span>}
+          {at && (
+            <span class="muted">
+              As of {clockTime(at)}
+              <span class="minor">. Looking changes nothing.</span>
+            </span>
+          )}
           <button onClick={reloadAll}>Refresh</button>
         </div>
       </div>

@@ -1,8 +1,10 @@
 import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { reasonOf, reloadAll } from "../api/client";
-import type { Resource } from "../api/types";
+import { queuePath, withQuery } from "../api/paths";
+import type { Queue, Resource } from "../api/types";
 import { count, plural } from "../format";
+import { useReading } from "../state/reading";
 import { closeDialog, Dialog } from "../ui/dialogs";
 import { Notice } from "../ui/layout";
 import { QueueLink } from "../ui/links";
@@ -45,6 +47,18 @@ function Report({ vhost, progress }: { vhost: string; progress: Progress }): VNo
   );
 }
 
+function StillOnTheirWay({ queue }: { queue: Resource }): VNode | null {
+  const target = withQuery(queuePath(queue), { columns: "messages_dlx" });
+  const waiting = useReading<Queue>(target, { intervalMs: 1000 }).data?.messages_dlx;
+  if (!waiting) return null;
+  return (
+    <Notice tone="warning">
+      <strong>{count(waiting)} not yet confirmed by their queue.</strong> If it is full, they wait safely until it has
+      room.
+    </Notice>
+  );
+}
+
 export function ReplayDialog({ queue, ids, total }: { queue: Resource; ids?: string[]; total: number }): VNode {
   const [progress, setProgress] = useState<Progress>();
   const [running, setRunning] = useState<AbortController>();
@@ -74,7 +88,12 @@ export function ReplayDialog({ queue, ids, total }: { queue: Resource; ids?: str
           Consumers will process them again, which cannot be undone.
         </p>
         {progress && <Report vhost={queue.vhost} progress={progress} />}
-        {failure && <Notice tone="bad">{failure} No message is lost: the rest are still in this queue.</Notice>}
+        {progress && !running && <StillOnTheirWay queue={queue} />}
+        {failure && (
+          <Notice tone="bad">
+            <strong>Stopped, with no message lost.</strong> {failure}
+          </Notice>
+        )}
         <footer class="actions">
           <button onClick={running ? () => running.abort() : closeDialog}>
             {running ? "Stop" : progress ? "Close" : "Cancel"}

@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { queuePath, withQuery } from "../api/paths";
+import { listPath, queuePath, withQuery } from "../api/paths";
 import type { QueueHealth, TroubledQueue } from "../api/types";
 import { count } from "../format";
 import { href, useQuery } from "../state/location";
@@ -31,8 +31,8 @@ const COLUMNS: Column<TroubledQueue>[] = [
 ];
 
 /** The worst `limit` queues. The view's parameter `age` says after how many seconds a delivery is stuck. */
-export function useQueueHealth(limit: number): Reading<QueueHealth> {
-  return useReading(withQuery("health/queues", { count: limit, unacknowledged_age: useQuery().age }));
+export function useQueueHealth(limit: number, vhost = ""): Reading<QueueHealth> {
+  return useReading(withQuery(listPath("health/queues", vhost), { count: limit, unacknowledged_age: useQuery().age }));
 }
 
 export function TroubledQueues({ health: { items, total } }: { health: QueueHealth }): VNode {

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { change } from "../api/client";
-import { exchangeSegment, listPath, path } from "../api/paths";
+import { exchangeSegment, listPath, path, withQuery } from "../api/paths";
 import type { Binding, Edge } from "../api/types";
 import { useScope } from "../state/location";
 import { confirmRemoval, FormDialog, openDialog } from "../ui/dialogs";
@@ -98,13 +98,13 @@ const COLUMNS: Column<Binding>[] = [
   actionsColumn((binding) => ({ Unbind: binding.source !== "" && (() => confirmUnbinding(binding)) })),
 ];
 
-export function BindingList(list: { target: string; advice: string; scoped?: boolean }): VNode {
+export function BindingList(list: { target: string; advice: string; scoped?: boolean; searchable?: boolean }): VNode {
   return (
     <PagedList
       {...list}
+      searches={list.searchable !== false && "destination"}
       noun="bindings"
       icon="binding"
-      searches="destination"
       columns={list.scoped ? COLUMNS : COLUMNS.filter((column) => column !== VHOST_COLUMN)}
       identify={(row) => [row.vhost, row.source, row.destination_type, row.destination, row.properties_key]}
     />
@@ -118,9 +118,9 @@ export function BindingsPage(): VNode {
         <AddBindingButton />
       </Heading>
       <BindingList
-        target={listPath("bindings", useScope())}
+        target={withQuery(listPath("bindings", useScope()), { implicit: false })}
         scoped
-        advice="Choose “Add binding” to have an exchange route messages to a queue."
+        advice="The default exchange reaches every queue by its name. For any other route, choose “Add binding”."
       />
     </>
   );

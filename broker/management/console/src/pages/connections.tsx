@@ -125,6 +125,7 @@ function Details({ connection }: { connection: Connection }): VNode {
       <h2>Channels</h2>
       <PagedList
         noun="channels"
+        searches={false}
         icon="connection"
         target={path`connections/${connection.name}/channels`}
         columns={CHANNEL_COLUMNS}

@@ -106,7 +106,14 @@ function Tab({ exchange, tab }: { exchange: Exchange; tab: string }): VNode {
     tab === "sources"
       ? ["destination", "No other exchange routes to this one. Bind it on that exchange’s page."]
       : ["source", "Nothing is bound to this exchange, so its messages reach no queue through it. Add a binding."];
-  return <BindingList key={end} target={`${exchangePath(exchange)}/bindings/${end}`} advice={advice} />;
+  return (
+    <BindingList
+      key={end}
+      searchable={end === "source"}
+      target={`${exchangePath(exchange)}/bindings/${end}`}
+      advice={advice}
+    />
+  );
 }
 
 export function ExchangePage({ vhost, name, tab }: Resource & { tab: string }): VNode {

@@ -62,12 +62,19 @@ function NodeCard({ node, resources }: { node: NodeHealth; resources?: NodeResou
           Running: uptime !== undefined && `${duration(uptime)}, version ${version}`,
         }}
       />
-      {node.running && (
+      {node.running ? (
         <p class={`verdict ${safe ? "good" : "bad"}`}>
           <Icon name={safe ? "good" : "bad"} />
           <span>
             <strong>{safe ? "Safe to stop" : "Not safe to stop"}</strong>
             {!safe && `: ${node.safe_to_stop_reason}`}
+          </span>
+        </p>
+      ) : (
+        <p class="verdict bad">
+          <Icon name="bad" />
+          <span>
+            <strong>No answer.</strong> Start it again, or check the network. It catches up by itself.
           </span>
         </p>
       )}
@@ -87,9 +94,10 @@ export function Nodes({ health }: { health: ClusterHealth }): VNode {
 }
 
 function Replicas({ group }: { group: GroupHealth }): VNode {
+  const replicas = [...group.replicas].sort((a, b) => a.node.localeCompare(b.node));
   return (
     <span class="badges">
-      {group.replicas.map(({ node, running, voter, lag }) => (
+      {replicas.map(({ node, running, voter, lag }) => (
         <Badge key={node} tone={running ? "neutral" : "bad"}>
           {node}
           {running ? lag > 0 && ` · ${count(lag)} behind` : " · down"}

@@ -1,19 +1,19 @@
 import type { VNode } from "preact";
-import { withQuery } from "../api/paths";
+import { listPath, withQuery } from "../api/paths";
 import type { ClusterHealth, Overview } from "../api/types";
 import { count, rate } from "../format";
-import { href } from "../state/location";
+import { href, useScope } from "../state/location";
 import { useReading } from "../state/reading";
 import { hasRole } from "../state/session";
 import { HISTORY_QUERY, HistoryCharts } from "../ui/FlowCharts";
 import { Heading, Loaded, Notice, Stat } from "../ui/layout";
+import { ScopeSelect } from "../ui/pickers";
 import { TroubledQueues, useQueueHealth } from "./attention";
 import { ClusterVerdict, Nodes } from "./health";
 
 function Totals({ overview }: { overview: Overview }): VNode {
   const { object_totals: objects, queue_totals: depths, message_stats: traffic } = overview;
   const unroutable = (traffic.drop_unroutable_details?.rate ?? 0) + (traffic.return_unroutable_details?.rate ?? 0);
-  const link = (path: string, query = {}): string => href(path, { ...query, vhost: undefined });
   return (
     <>
       {objects.queues === 0 && (
@@ -37,13 +37,13 @@ function Totals({ overview }: { overview: Overview }): VNode {
         <Stat
           label="Messages"
           value={count(depths.messages)}
-          link={link("queues", { sort: "messages", reverse: true })}
+          link={href("queues", { sort: "messages", reverse: true })}
         />
         <Stat label="Delayed" value={count(depths.messages_delayed)} />
-        <Stat label="Queues" value={count(objects.queues)} link={link("queues")} />
-        <Stat label="Exchanges" value={count(objects.exchanges)} link={link("exchanges")} />
-        <Stat label="Connections" value={count(objects.connections)} link={link("connections")} />
-        <Stat label="Consumers" value={count(objects.consumers)} link={link("consumers")} />
+        <Stat label="Queues" value={count(objects.queues)} link={href("queues")} />
+        <Stat label="Exchanges" value={count(objects.exchanges)} link={href("exchanges")} />
+        <Stat label="Connections" value={count(objects.connections)} link={href("connections")} />
+        <Stat label="Consumers" value={count(objects.consumers)} link={href("consumers")} />
       </div>
       <HistoryCharts depths={depths} traffic={traffic} />
     </>
@@ -51,13 +51,16 @@ function Totals({ overview }: { overview: Overview }): VNode {
 }
 
 export function OverviewPage(): VNode {
-  const overview = useReading<Overview>(withQuery("overview", HISTORY_QUERY));
+  const vhost = useScope();
+  const overview = useReading<Overview>(withQuery(listPath("overview", vhost), HISTORY_QUERY));
   const cluster = useReading<ClusterHealth>(hasRole("monitoring") ? "health/cluster" : null).data;
-  const troubled = useQueueHealth(5).data;
+  const troubled = useQueueHealth(5, vhost).data;
   const version = overview.data ? ` · Quorate ${overview.data.product_version}` : "";
   return (
     <>
-      <Heading title="Overview" about={`The last ten minutes${version}`} />
+      <Heading title="Overview" about={`The last ten minutes${version}`}>
+        <ScopeSelect />
+      </Heading>
       {cluster && cluster.status !== "ok" && <ClusterVerdict health={cluster} />}
       {troubled && troubled.total > 0 && <TroubledQueues health={troubled} />}
       <Loaded reading={overview}>{(data) => <Totals overview={data} />}</Loaded>

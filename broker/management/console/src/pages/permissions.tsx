@@ -93,13 +93,19 @@ function columnsOf(topic: boolean | undefined): Column<Permission>[] {
   ];
 }
 
-export function PermissionList(list: { target: string; advice: string; topic?: boolean; scoped?: boolean }): VNode {
+export function PermissionList(list: {
+  target: string;
+  advice: string;
+  topic?: boolean;
+  scoped?: boolean;
+  searchable?: boolean;
+}): VNode {
   return (
     <PagedList
       {...list}
+      searches={list.searchable !== false && "user"}
       noun={list.topic ? "topic permissions" : "permissions"}
       icon="permission"
-      searches="user"
       columns={columnsOf(list.topic)}
       identify={({ user, vhost, exchange }) => [user, vhost, exchange]}
     />

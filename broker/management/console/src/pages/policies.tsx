@@ -62,8 +62,9 @@ function PolicyForm({ kind, old }: { kind: Kind; old?: Policy }): VNode {
         label="Pattern"
         name="pattern"
         initial={old?.pattern}
+        required={old?.pattern !== ""}
         placeholder="^orders\."
-        hint="A regular expression for names. A lower limit drops messages from matching queues at once."
+        hint="A regular expression; .* matches every name. A lower limit drops messages at once."
       />
       <div class="side-by-side">
         <SelectField label="Applies to" name="apply-to" options={appliesTo} initial={old?.["apply-to"]} />

@@ -90,6 +90,7 @@ function Tab({ queue, tab }: { queue: Queue; tab: string }): VNode {
     case "bindings":
       return (
         <BindingList
+          searchable={false}
           target={`${queuePath(queue)}/bindings`}
           advice="Add a binding to have an exchange route messages here."
         />

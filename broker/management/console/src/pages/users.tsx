@@ -122,6 +122,7 @@ export function UserPage({ name }: { name: string }): VNode {
           <>
             <h2>Permissions</h2>
             <PermissionList
+              searchable={false}
               target={path`users/${name}/permissions`}
               advice="This user cannot connect yet. Choose “Grant permission” to open a virtual host to them."
             />

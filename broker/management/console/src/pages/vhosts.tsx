@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { change, create } from "../api/client";
 import { path, withQuery } from "../api/paths";
-import type { Vhost } from "../api/types";
+import type { Overview, Vhost } from "../api/types";
 import { plural } from "../format";
 import { go, href } from "../state/location";
 import { useReading } from "../state/reading";
@@ -61,7 +61,7 @@ const COLUMNS: Column<Vhost>[] = [
     sort: "name",
     kind: "name",
     cell: ({ name }) => (
-      <a href={hasRole("administrator") ? href(path`vhosts/${name}`) : href("queues", { vhost: name })}>{name}</a>
+      <a href={hasRole("administrator") ? href(path`vhosts/${name}`) : href("", { vhost: name })}>{name}</a>
     ),
   },
   {
@@ -101,7 +101,8 @@ export function VhostsPage(): VNode {
 }
 
 export function VhostPage({ name }: { name: string }): VNode {
-  const reading = useReading<Vhost>(withQuery(path`vhosts/${name}`, HISTORY_QUERY));
+  const reading = useReading<Vhost>(path`vhosts/${name}`);
+  const overview = useReading<Overview>(withQuery(path`overview/${name}`, HISTORY_QUERY)).data;
   const vhost = reading.data;
   return (
     <>
@@ -119,9 +120,9 @@ export function VhostPage({ name }: { name: string }): VNode {
         )}
       </Heading>
       <Loaded reading={reading}>
-        {(data) => (
+        {() => (
           <>
-            <HistoryCharts depths={data} traffic={data.message_stats} />
+            {overview && <HistoryCharts depths={overview.queue_totals} traffic={overview.message_stats} />}
             <h2>Permissions</h2>
             <PermissionList
               target={path`vhosts/${name}/permissions`}

@@ -3,7 +3,7 @@ import { reloadAll } from "../api/client";
 import { parseJson } from "../api/json";
 import { exchangePath, exchangeSegment, listPath, type Query } from "../api/paths";
 import type { Explanation, Resource, Table } from "../api/types";
-import { exchangeLabel, plural } from "../format";
+import { plural } from "../format";
 import { go, useQuery } from "../state/location";
 import { useReading } from "../state/reading";
 import { type Entries, Form, TextField } from "../ui/forms";
@@ -73,7 +73,7 @@ function Answer({ vhost, explanation }: { vhost: string; explanation: Explanatio
     <>
       <Notice tone={OUTCOMES[outcome].tone}>
         <strong>{OUTCOMES[outcome].label}:</strong> {reason}
-        <ul>{exchanges.map(({ name, note }) => note && <li key={name}>{`${exchangeLabel(name)}: ${note}`}</li>)}</ul>
+        <ul>{exchanges.map(({ name, note }) => note && !reason.includes(note) && <li key={name}>{note}</li>)}</ul>
       </Notice>
       {exchanges.length > 0 && (
         <Card title="Route" actions={<span class="muted">{remark}</span>}>

@@ -24,9 +24,10 @@ function useFreshness(): Freshness {
   };
 }
 
-export function LiveSwitch(): VNode {
+export function LiveSwitch(): VNode | null {
   const { since, failure, cutOff } = useFreshness();
   const isPaused = useStore(paused);
+  if (!since && !failure) return null;
   const [tone, label] = failure || cutOff ? ["bad", "Stale"] : isPaused ? ["warning", "Paused"] : ["good", "Live"];
   return (
     <button

@@ -1,6 +1,6 @@
 import { Fragment, type VNode } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { ApiError, reasonOf, submit } from "../api/client";
+import { read, reasonOf, submit } from "../api/client";
 import type { Named, User } from "../api/types";
 import { href, place } from "../state/location";
 import { useReading } from "../state/reading";
@@ -16,11 +16,12 @@ import { type Section, SECTIONS } from "./sections";
 async function signOut(): Promise<void> {
   try {
     await submit("DELETE", "session");
+    signedInUser.set(null);
   } catch (error) {
-    // Any answer of the broker has cleared the cookie.
-    if (!(error instanceof ApiError) || error.status === 0) return toast(`Still signed in. ${reasonOf(error)}`);
+    // A node without a majority fails, but clears the cookie. Being refused here then leads to the sign-in form.
+    await read("whoami").catch(() => undefined);
+    if (signedInUser.get()) toast(`Still signed in. ${reasonOf(error)}`);
   }
-  signedInUser.set(null);
 }
 
 function focusSearchOnSlash(event: KeyboardEvent): void {

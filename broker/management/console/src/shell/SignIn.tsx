@@ -21,7 +21,7 @@ export function SignIn(): VNode {
       <div class="card" ref={panel}>
         <img src="console/icon.svg" alt="" width={44} height={44} />
         <h1>Sign in to Quorate</h1>
-        <p class="muted">Use a user of the broker that has a management tag.</p>
+        <p class="muted">With your username for the broker</p>
         <Form action="Sign in" onSubmit={signIn}>
           <TextField label="Username" name="username" autoComplete="username" required />
           <TextField label="Password" name="password" type="password" autoComplete="current-password" required />

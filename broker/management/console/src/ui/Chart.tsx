@@ -7,11 +7,14 @@ import { theme } from "../state/theme";
 import { Card } from "./layout";
 
 const HEIGHT = 210;
+const MIN_SPAN_MS = 60_000;
 
 export interface Series {
   label: string;
   /** The name of a colour in the style sheet. */
   color: string;
+  /** For a line that often lies on another. */
+  dashed?: boolean;
   /** Milliseconds since the epoch, and the value then. */
   points: Map<number, number>;
   latest: number | undefined;
@@ -20,18 +23,18 @@ export interface Series {
 interface ChartProps {
   title: string;
   series: Series[];
-  /** The time axis covers at least this much. */
-  spanMs: number;
+  note?: string;
   format: (value: number | undefined) => string;
 }
 
-type Look = Pick<Series, "label" | "color">;
+type Look = Pick<Series, "label" | "color" | "dashed">;
 
-function plotOptions(looks: Look[], spanMs: number, onHover: (time?: number) => void): uPlot.Options {
+function plotOptions(looks: Look[], onHover: (time?: number) => void): uPlot.Options {
   const style = getComputedStyle(document.documentElement);
   const color = (name: string): string => style.getPropertyValue(`--${name}`);
   const axis = { stroke: color("muted"), font: `11px ${style.fontFamily}`, ticks: { show: false } };
   const timeLabel = (time: number, step: number): string => clockTime(time).slice(0, step < 60_000 ? 8 : 5);
+  const timeRange = (first: number, last: number): [number, number] => [first, Math.max(last, first + MIN_SPAN_MS)];
   return {
     width: 0,
     height: HEIGHT,
@@ -40,9 +43,7 @@ function plotOptions(looks: Look[], spanMs: number, onHover: (time?: number) => 
     legend: { show: false },
     cursor: { y: false, drag: { x: false } },
     scales: {
-      x: {
-        range: (_, first, last) => (last ? [Math.min(first, last - spanMs), last] : [Date.now() - spanMs, Date.now()]),
-      },
+      x: { range: (plot) => timeRange(plot.data[0][0] ?? Date.now(), plot.data[0][plot.data[0].length - 1] ?? 0) },
       y: { range: (_, __, largest) => [0, Math.max(4, largest * 1.15)] },
     },
     axes: [
@@ -61,6 +62,7 @@ function plotOptions(looks: Look[], spanMs: number, onHover: (time?: number) => 
         stroke: color(look.color),
         fill: position === 0 ? `${color(look.color)}1f` : undefined,
         width: 1.75,
+        dash: look.dashed ? [5, 7] : undefined,
         points: { show: (plot: uPlot) => plot.data[0].length === 1, fill: color(look.color) },
       })),
     ],
@@ -68,7 +70,7 @@ function plotOptions(looks: Look[], spanMs: number, onHover: (time?: number) => 
   };
 }
 
-export function Chart({ title, series, spanMs, format }: ChartProps): VNode {
+export function Chart({ title, series, note, format }: ChartProps): VNode {
   const holder = useRef<HTMLDivElement>(null);
   const [plot, setPlot] = useState<uPlot>();
   const [hovered, setHovered] = useState<number>();
@@ -79,7 +81,7 @@ export function Chart({ title, series, spanMs, format }: ChartProps): VNode {
   useEffect(() => {
     const element = holder.current;
     if (!element) return;
-    const made = new uPlot(plotOptions(looks, spanMs, setHovered), undefined, element);
+    const made = new uPlot(plotOptions(looks, setHovered), undefined, element);
     const observer = new ResizeObserver(() => made.setSize({ width: element.clientWidth, height: HEIGHT }));
     observer.observe(element);
     setPlot(made);
@@ -87,7 +89,7 @@ export function Chart({ title, series, spanMs, format }: ChartProps): VNode {
       observer.disconnect();
       made.destroy();
     };
-  }, [looks, spanMs, shownTheme]);
+  }, [looks, shownTheme]);
 
   useEffect(() => {
     plot?.setData([times, ...series.map(({ points }) => times.map((time) => points.get(time) ?? null))]);
@@ -95,7 +97,7 @@ export function Chart({ title, series, spanMs, format }: ChartProps): VNode {
   }, [plot, series]);
 
   return (
-    <Card title={title} actions={hovered !== undefined && <span class="muted">{clockTime(hovered)}</span>}>
+    <Card title={title} actions={<span class="muted">{hovered === undefined ? note : clockTime(hovered)}</span>}>
       <ul class="legend">
         {series.map(({ label, color, points, latest }) => (
           <li key={label} style={{ "--swatch": `var(--${color})` }}>

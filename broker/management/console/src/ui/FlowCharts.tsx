@@ -23,7 +23,7 @@ const DEPTHS = [
 const RATES = [
   { label: "Published", color: "teal", member: "publish_details" },
   { label: "Delivered", color: "violet", member: "deliver_get_details" },
-  { label: "Acknowledged", color: "blue", member: "ack_details" },
+  { label: "Acknowledged", color: "amber", member: "ack_details", dashed: true },
   { label: "Redelivered", color: "rose", member: "redeliver_details" },
 ] as const;
 
@@ -35,12 +35,12 @@ interface Flow {
 type Points = Series["points"];
 
 interface ChartsProps extends Flow {
-  spanMs: number;
+  note?: string;
   depthPoints: (member: (typeof DEPTHS)[number]["member"]) => Points;
   ratePoints: (member: (typeof RATES)[number]["member"]) => Points;
 }
 
-function Charts({ depths, traffic, spanMs, depthPoints, ratePoints }: ChartsProps): VNode {
+function Charts({ depths, traffic, note, depthPoints, ratePoints }: ChartsProps): VNode {
   const rates = RATES.map((line) => ({
     ...line,
     points: ratePoints(line.member),
@@ -49,8 +49,8 @@ function Charts({ depths, traffic, spanMs, depthPoints, ratePoints }: ChartsProp
   const queued = DEPTHS.map((line) => ({ ...line, points: depthPoints(line.member), latest: depths[line.member] }));
   return (
     <div class="halves">
-      <Chart title="Message rates" series={rates} spanMs={spanMs} format={rate} />
-      <Chart title="Queued messages" series={queued} spanMs={spanMs} format={count} />
+      <Chart title="Message rates" series={rates} note={note} format={rate} />
+      <Chart title="Queued messages" series={queued} note={note} format={count} />
     </div>
   );
 }
@@ -73,7 +73,7 @@ export function HistoryCharts(flow: Flow): VNode {
   return (
     <Charts
       {...flow}
-      spanMs={HISTORY_SECONDS * 1000}
+
       depthPoints={(member) => levelsOf(flow.depths[`${member}_details`])}
       ratePoints={(member) => slopesOf(flow.traffic?.[member])}
     />
@@ -96,9 +96,10 @@ export function WatchedCharts({ depths, traffic }: Flow): VNode {
     );
   return (
     <Charts
+      note="Since this page opened"
       depths={depths}
       traffic={traffic}
-      spanMs={60_000}
+
       depthPoints={(member) => pointsOf((flow) => flow.depths[member])}
       ratePoints={(member) => pointsOf((flow) => flow.traffic?.[member]?.rate)}
     />

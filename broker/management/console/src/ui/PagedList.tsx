@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import { withQuery } from "../api/paths";
 import type { Page } from "../api/types";
 import { count } from "../format";
@@ -7,7 +7,7 @@ import { amendQuery, useQuery } from "../state/location";
 import { useReading } from "../state/reading";
 import { Icon, type IconName } from "./Icon";
 import { Card, Empty, Loaded } from "./layout";
-import { ScopeSelect, useSettled } from "./pickers";
+import { ScopeSelect, useAfterTyping } from "./pickers";
 import { type Column, Table } from "./Table";
 
 const PAGE_SIZE = 50;
@@ -18,8 +18,8 @@ interface PagedListProps<Row> {
   target: string;
   columns: Column<Row>[];
   identify: (row: Row) => unknown;
-  /** What the API's search looks at, unless that is the name. */
-  searches?: string;
+  /** What the API's search looks at, unless that is the name; false where all rows have the same. */
+  searches?: string | false;
   /** Whether `target` follows the chosen virtual host. */
   scoped?: boolean;
   icon: IconName;
@@ -29,15 +29,16 @@ interface PagedListProps<Row> {
 
 function SearchBox({ label }: { label: string }): VNode {
   const { search = "", regex } = useQuery();
-  const [typed, setTyped] = useState(search);
-  const settled = useSettled(typed);
-  const [applied, setApplied] = useState(search);
-  useEffect(() => setTyped(search), [search]);
-  useEffect(() => {
-    if (settled === applied) return;
-    setApplied(settled);
-    if (settled !== search) amendQuery({ search: settled, page: undefined });
-  }, [settled, applied, search]);
+  const input = useRef<HTMLInputElement>(null);
+  const sent = useRef("");
+  const sendSoon = useAfterTyping((typed) => {
+    sent.current = typed;
+    amendQuery({ search: typed, page: undefined });
+  });
+  // A link or the history changes the search too. The echo of what was typed must not undo later keys.
+  useLayoutEffect(() => {
+    if (input.current && search !== sent.current) input.current.value = sent.current = search;
+  }, [search]);
   return (
     <>
       <div class="search">
@@ -47,8 +48,8 @@ function SearchBox({ label }: { label: string }): VNode {
           aria-label={label}
           aria-keyshortcuts="/"
           placeholder={label}
-          value={typed}
-          onInput={(event) => setTyped(event.currentTarget.value)}
+          ref={input}
+          onInput={(event) => sendSoon(event.currentTarget.value)}
         />
       </div>
       <label class="check">
@@ -144,10 +145,12 @@ export function PagedList<Row>(props: PagedListProps<Row>): VNode {
 
   return (
     <Card>
-      <div class="toolbar">
-        <SearchBox label={`Search by ${searches}`} />
-        {scoped && <ScopeSelect />}
-      </div>
+      {searches && (
+        <div class="toolbar">
+          <SearchBox label={`Search by ${searches}`} />
+          {scoped && <ScopeSelect />}
+        </div>
+      )}
       <Loaded reading={reading}>{show}</Loaded>
     </Card>
   );

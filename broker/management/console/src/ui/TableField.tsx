@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { parseJson } from "../api/json";
 import type { Table } from "../api/types";
 import type { Entries } from "./forms";
@@ -75,6 +75,13 @@ export function TableField({ label, noun, name, initial = {}, presets = [] }: Ta
   // A removed line leaves a gap, so that the others keep their inputs.
   const [lines, setLines] = useState<(Line | null)[]>(() => Object.entries(initial).map(lineOf));
   const unused = presets.filter((preset) => !lines.some((line) => line?.key === preset.key));
+  const fieldset = useRef<HTMLFieldSetElement>(null);
+  const [initialCount] = useState(lines.length);
+  useLayoutEffect(() => {
+    if (lines.length === initialCount) return;
+    const inputs = fieldset.current?.querySelectorAll<HTMLInputElement>(".line:last-of-type input") ?? [];
+    [...inputs].find(({ value }) => value === "")?.focus();
+  }, [lines.length, initialCount]);
   const edit = (line: Line, position: number): VNode => (
     <div class="line" key={position}>
       <input name={`${name}.key`} aria-label={`Name of ${noun}`} placeholder="name" defaultValue={line.key} />
@@ -102,10 +109,10 @@ export function TableField({ label, noun, name, initial = {}, presets = [] }: Ta
     </div>
   );
   return (
-    <fieldset class="table-field">
+    <fieldset class="table-field" ref={fieldset}>
       <legend>{label}</legend>
       {lines.map((line, position) => line && edit(line, position))}
-      <div class="presets">
+      <p class="presets">
         <button type="button" onClick={() => setLines([...lines, { key: "", type: "text" }])}>
           + Add {noun}
         </button>
@@ -114,7 +121,7 @@ export function TableField({ label, noun, name, initial = {}, presets = [] }: Ta
             {preset.label}
           </button>
         ))}
-      </div>
+      </p>
     </fieldset>
   );
 }

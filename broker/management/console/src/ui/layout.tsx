@@ -59,7 +59,8 @@ export function Badge({ tone = "neutral", children }: Parent & { tone?: Tone }):
 }
 
 /** A badge for each label that is not false. */
-export function Badges({ labels }: { labels: (string | false | null | undefined)[] }): VNode {
+export function Badges({ labels }: { labels: (string | false | null | undefined)[] }): VNode | null {
+  if (!labels.some(Boolean)) return null;
   return <span class="badges">{labels.map((label) => label && <Badge key={label}>{label}</Badge>)}</span>;
 }
 

@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { useEffect, useId, useState } from "preact/hooks";
+import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { withQuery } from "../api/paths";
 import type { Named, Page } from "../api/types";
 import { amendQuery, useScope } from "../state/location";
@@ -10,14 +10,14 @@ const TYPING_PAUSE_MS = 200;
 const SUGGESTIONS = 20;
 const LISTED_VHOSTS = 200;
 
-/** The value, once it has stopped changing. */
-export function useSettled(value: string): string {
-  const [settled, setSettled] = useState(value);
-  useEffect(() => {
-    const timer = setTimeout(() => setSettled(value), TYPING_PAUSE_MS);
-    return () => clearTimeout(timer);
-  }, [value]);
-  return settled;
+/** Passes on the latest text once the typing pauses. */
+export function useAfterTyping(act: (typed: string) => void): (typed: string) => void {
+  const timer = useRef<number>();
+  useLayoutEffect(() => () => clearTimeout(timer.current), []);
+  return (typed) => {
+    clearTimeout(timer.current);
+    timer.current = window.setTimeout(() => act(typed), TYPING_PAUSE_MS);
+  };
 }
 
 function useNames(list: string | null, size: number, search = ""): { names: string[]; more: boolean } {
@@ -30,9 +30,10 @@ function useNames(list: string | null, size: number, search = ""): { names: stri
 export function NameField({ list, ...field }: FieldProps & { list: string | null }): VNode {
   const id = useId();
   const [typed, setTyped] = useState("");
-  const { names } = useNames(list, SUGGESTIONS, useSettled(typed));
+  const { names } = useNames(list, SUGGESTIONS, typed);
+  const searchSoon = useAfterTyping(setTyped);
   const onChange = (value: string): void => {
-    setTyped(value);
+    searchSoon(value);
     field.onChange?.(value);
   };
   return (
