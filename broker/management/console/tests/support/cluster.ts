@@ -1,0 +1,66 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
+
+const LAUNCHER = fileURLToPath(new URL("../../../../../cluster-tests/cluster.py", import.meta.url));
+const GUEST = `Basic ${btoa("guest:guest")}`;
+
+export interface BrokerNode {
+  http: string;
+  /** Without a virtual host. */
+  amqp: string;
+  kill(): void;
+}
+
+/** Three real nodes on loopback. */
+export class Cluster {
+  private constructor(
+    private readonly launcher: ChildProcess,
+    readonly nodes: [BrokerNode, BrokerNode, BrokerNode],
+  ) {}
+
+  /** Clusters that run at the same time need different slots. */
+  static async start(slot: number): Promise<Cluster> {
+    const port = Number(process.env.BASE_PORT ?? 7100) + slot * 40;
+    const command = ["/usr/bin/python3", LAUNCHER, "quorate", "--nodes", "3", "--base-port", String(port)];
+    const launcher = spawn("setpriv", ["--pdeathsig", "TERM", ...command], { stdio: ["ignore", "pipe", "inherit"] });
+    const said: Record<string, string[]> = {};
+    for await (const line of createInterface(launcher.stdout)) {
+      const [, name = "", value = ""] = /^export (\w+)=(.*)/.exec(line) ?? [];
+      said[name] = value.split(",");
+      if (name !== "BROKER_PIDS") continue;
+      const node = (position: number): BrokerNode => ({
+        http: said.HTTP_URLS![position]!,
+        amqp: said.AMQP_URLS![position]!.replace(/%2F$/, ""),
+        kill: () => process.kill(Number(said.BROKER_PIDS![position]), "SIGKILL"),
+      });
+      return new Cluster(launcher, [node(0), node(1), node(2)]);
+    }
+    throw new Error("the cluster did not start");
+  }
+
+  async stop(): Promise<void> {
+    this.launcher.kill();
+    await once(this.launcher, "exit");
+  }
+
+  /** Asks the first node, as guest. */
+  request(method: string, path: string, body?: unknown): Promise<Response> {
+    const init = { method, headers: { authorization: GUEST }, body: JSON.stringify(body) };
+    return fetch(`${this.nodes[0].http}/api/${path}`, init);
+  }
+
+  async api<Data = Record<string, unknown>>(method: string, path: string, body?: unknown): Promise<Data> {
+    const response = await this.request(method, path, body);
+    const text = await response.text();
+    if (!response.ok) throw new Error(`${method} ${path}: ${response.status} ${text}`);
+    return JSON.parse(text || "{}") as Data;
+  }
+
+  async has(path: string): Promise<boolean> {
+    const { status } = await this.request("GET", path);
+    if (status !== 200 && status !== 404) throw new Error(`GET ${path}: ${status}`);
+    return status === 200;
+  }
+}
