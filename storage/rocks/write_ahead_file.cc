@@ -111,8 +111,9 @@ IOStatus CreateWriteAheadFile(const std::string& name, PatientFileSystem& system
                               std::unique_ptr<rocksdb::FSWritableFile>& result) {
   return system.WithRoom(name, [&] {
     absl::StatusOr<File> file = File::CreateDirect(name);
-    if (file.ok()) result = std::make_unique<WriteAheadFile>(*std::move(file), name, system);
-    return ToRocks(file.status());
+    if (!file.ok()) return ToRocks(file.status());
+    result = std::make_unique<WriteAheadFile>(*std::move(file), name, system);
+    return IOStatus::OK();
   });
 }
 
