@@ -96,6 +96,7 @@ absl::StatusOr<std::vector<MessageMeta>> ParseIndex(const SegmentId& id, std::st
   metas.reserve(count);
   uint64_t next_id = id.first;
   for (int i = 0; i < count; ++i) {
+    if (next_id > id.last || index.id_gaps(i) > id.last - next_id) return Damaged(id);
     metas.push_back({next_id + index.id_gaps(i), index.body_sizes(i), index.record_sizes(i),
                      expires ? WallTime(Duration(index.deadlines(i))) : WallTime::max()});
     next_id = metas.back().id + 1;

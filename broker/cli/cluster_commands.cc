@@ -9,7 +9,6 @@
 #include "broker/cli/table.h"
 #include "broker/cli/values.h"
 #include "broker/management/api.h"
-#include "broker/management/json.h"
 
 namespace quorate::cli {
 namespace {
@@ -35,14 +34,14 @@ std::string ReplicasOf(const cluster::GroupStatus& group) {
   return absl::StrJoin(replicas, ", ");
 }
 
+}  // namespace
+
 absl::StatusOr<management::ClusterReport> AskForReport(const ApiClient& api) {
   const auto body = api.Ask("GET", management::kClusterPath);
   if (!body.ok()) return body.status();
   auto report = management::ParseClusterReport(*body);
   return report.ok() ? std::move(report) : api.Unintelligible();
 }
-
-}  // namespace
 
 std::string FormatStatus(const cluster::ClusterStatus& status) {
   std::vector<Row> members = {{"MEMBER", "ADDRESS", "ZONE", "VERSION", "STATE"}};

@@ -6,10 +6,13 @@
 #include "absl/status/status.h"
 #include "broker/cli/api_client.h"
 #include "broker/cluster/status.h"
+#include "broker/management/json.h"
 
 // `quorate cluster ...`, which asks a running node through its HTTP port.
 
 namespace quorate::cli {
+
+absl::StatusOr<management::ClusterReport> AskForReport(const ApiClient& api);
 
 absl::Status ShowClusterStatus(const ApiClient& api, bool as_json, std::ostream& out);
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/log.h"
+#include "broker/cli/backup.h"
 #include "broker/cli/client_commands.h"
 #include "broker/cli/cluster_commands.h"
 #include "broker/cli/configuration.h"
@@ -64,8 +65,9 @@ void AddServe(CLI::App& app, ServeCommand& command, Action& action) {
   OnCommand(serve, action, [given, &command] {
     const absl::Status status = command.Run(given->flags, given->file, given->only_check);
     if (status.ok()) return EXIT_SUCCESS;
-    if (command.log_format() == LogFormat::kText)
+    if (command.log_format() == LogFormat::kText) {
       return Fail(FromAbsl(status.message()), kUsageError);
+    }
     LogError(status.message());
     return kUsageError;
   });
@@ -275,9 +277,15 @@ void AddCluster(CLI::App& app, Action& action) {
   });
 }
 
+void AddBackup(CLI::App& app, Action& action) {
+  ClientCommand backup(app, "backup", "Copy a running node's data; recover restores the copy");
+  const auto directory = backup.Require("DIR", "A new directory on this machine");
+  backup.Does(action, [=](const Invocation& call) { return Backup(call, *directory); });
+}
+
 void AddRecover(CLI::App& app, Action& action) {
-  CLI::App& recover =
-      *app.add_subcommand("recover", "Turn the last surviving node's data into a cluster of one");
+  CLI::App& recover = *app.add_subcommand(
+      "recover", "Turn a backup, or the last node's data, into a cluster of one");
   const auto directory = std::make_shared<std::string>(kDefaultDataDirectory);
   recover.add_option("--data-dir", *directory, "The stopped node's data")
       ->type_name("DIR")
@@ -320,6 +328,7 @@ int Main(int argument_count, char** arguments) {
   AddInspection(app, action);
   AddDefinitions(app, action);
   AddCluster(app, action);
+  AddBackup(app, action);
   AddRecover(app, action);
 
   try {

@@ -33,7 +33,7 @@ absl::Status Persist(Loop& loop, cluster::Gateway& gateway,
     try {
       outcome = future.get();
     } catch (const std::future_error&) {
-      // The gateway's stream has ended, and dropped the callback.
+      LogDebug("provisioning again, since the node's stream has ended");
     }
     if (outcome && (outcome->ok() || absl::IsInvalidArgument(*outcome))) return *outcome;
     if (outcome) LogWarning("--definitions: trying again: ", outcome->message());

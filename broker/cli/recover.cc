@@ -1,12 +1,12 @@
 #include "broker/cli/recover.h"
 
-#include <future>
 #include <string>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
+#include "broker/cli/blocking_write.h"
 #include "broker/cli/random_seed.h"
 #include "broker/cluster/recovery.h"
 #include "storage/rocks/rocks_disk.h"
@@ -45,21 +45,18 @@ absl::Status Recover(const std::filesystem::path& data_directory, bool confirmed
   if (!disk.ok()) return disk.status();
   auto plan = cluster::PlanRecovery(*(*disk)->View(), RandomSeed());
   if (!plan.ok()) return plan.status();
-  if (plan->other_members.empty()) {
+  const bool alone = plan->other_members.empty();
+  if (alone && !plan->from_backup) {
     out << plan->node_name << " is already the only member of its cluster. Nothing was changed.\n";
     return absl::OkStatus();
   }
-  Describe(*plan, out);
+  if (!alone) Describe(*plan, out);
   out.flush();
-  if (!confirmed && !Confirm(in, out)) {
+  if (!alone && !confirmed && !Confirm(in, out)) {
     return absl::CancelledError("nothing was changed. Answer yes, or add --yes");
   }
 
-  std::promise<void> written;
-  std::future<void> finished = written.get_future();
-  (*disk)->Write(std::move(plan->changes), storage::Disk::Sync::kYes,
-                 [written = std::move(written)]() mutable { written.set_value(); });
-  finished.wait();
+  WriteAndWait(**disk, std::move(plan->changes));
   out << "Recovered. Start it with: quorate serve --data-dir " << data_directory.string()
       << " --node-name " << plan->node_name << "\n";
   return absl::OkStatus();

@@ -134,8 +134,9 @@ class Process {
     }
     keyring_.StartReloading(network_.get());
     api_loop_.Start("api");
-    for (const auto& server : http_)
+    for (const auto& server : http_) {
       server->Start(std::bind_front(&management::Service::Handle, &api_));
+    }
   }
 
   void OpenNode() {
@@ -162,7 +163,7 @@ class Process {
             configuration_.data_directory, ": accepting ", DescribeListeners(configuration_));
     clients_ = std::make_unique<server::Clients>(*node_, loops_.size(), authenticator_,
                                                  configuration_.amqp);
-    api_.Attach(*node_, loops_.size(), *clients_, configuration_.amqp, authenticator_,
+    api_.Attach(*node_, *disk_, loops_.size(), *clients_, configuration_.amqp, authenticator_,
                 [this] { return monitor_->Latest(); });
     admin_.emplace(node_->gateway(0));
     node_->Start(network_.get());

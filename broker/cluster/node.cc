@@ -10,6 +10,7 @@
 #include "broker/cluster/site.h"
 #include "broker/cluster/stored_state.h"
 #include "broker/cluster/worker.h"
+#include "storage/backup.h"
 
 namespace quorate::cluster {
 
@@ -20,6 +21,11 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Open(NodeOptions options, std::vecto
                                                  storage::Disk& disk, ExitHandler on_exit) {
   CHECK(!loops.empty() && loops.size() <= kMaxLoops);
   const std::shared_ptr<const storage::DiskView> view = disk.View();
+  if (storage::ReadBackupState(*view) != storage::BackupState::kNone) {
+    return absl::FailedPreconditionError(
+        "the data directory is a backup. To restore it as a new cluster, run 'quorate recover' on "
+        "it. To rejoin a running cluster, use an empty directory");
+  }
   absl::StatusOr<proto::Identity> identity = ReadIdentity(*view);
   if (!identity.ok()) return identity.status();
   if (identity->id() == 0) identity->set_id(std::mt19937_64(options.seed)() | 1);

@@ -11,6 +11,7 @@
 #include "broker/cluster/stored_state.h"
 #include "broker/queue/batch.h"
 #include "broker/queue/shard.h"
+#include "storage/backup.h"
 #include "storage/checkpoint.h"
 #include "storage/group_log.h"
 
@@ -126,12 +127,19 @@ absl::Status RecoverCatalog(const storage::DiskView& view, const proto::Identity
 }  // namespace
 
 absl::StatusOr<Recovery> PlanRecovery(const storage::DiskView& view, uint64_t random) {
+  const storage::BackupState backup = storage::ReadBackupState(view);
+  if (backup == storage::BackupState::kUnfinished) {
+    return absl::FailedPreconditionError(
+        "the data directory is a backup that was never finished. Use another");
+  }
   absl::StatusOr<proto::Identity> identity = ReadIdentity(view);
   if (!identity.ok()) return identity.status();
   if (identity->cluster() == 0) {
     return absl::FailedPreconditionError("the data directory has never belonged to a cluster");
   }
-  Recovery recovery{.node_name = identity->name()};
+  Recovery recovery{.node_name = identity->name(),
+                    .from_backup = backup == storage::BackupState::kWhole};
+  storage::EraseBackupState(recovery.changes);
   catalog::Catalog catalog;
   if (absl::Status done = RecoverCatalog(view, *identity, catalog, recovery); !done.ok()) {
     return DamageStatus(kCatalogGroup, done);

@@ -12,6 +12,7 @@ namespace quorate::cluster {
 // How to turn one node's data into a cluster of that node alone.
 struct Recovery {
   std::string node_name;
+  bool from_backup = false;
   // The members that will be forgotten. Their data directories must be wiped before they return.
   std::vector<std::string> other_members;
   // Queues of which this node has a replica. They keep what had reached it, which may be less than

@@ -13,6 +13,7 @@
 #include "absl/functional/function_ref.h"
 #include "broker/catalog/topology.h"
 #include "broker/cluster/topology_admin.h"
+#include "broker/management/backups.h"
 #include "broker/management/caller.h"
 #include "broker/management/cluster_view.h"
 #include "broker/management/http.h"
@@ -50,6 +51,7 @@ struct Broker {
   server::ConnectionSet& connections;
   auth::Authenticator& authenticator;
   Loop& background;
+  Backups backups;
   cluster::TopologyAdmin admin{gateway};
 };
 

@@ -33,8 +33,8 @@ RouteMatch FindRoute(std::string_view method, std::span<const std::string> segme
   for (const std::span<const Route> routes :
        {QueueRoutes(), MessageRoutes(), ExchangeRoutes(), BindingRoutes(), ClientRoutes(),
         ClusterRoutes(), HealthRoutes(), VhostRoutes(), UserRoutes(), PolicyRoutes(),
-        SessionRoutes(), BrowsingRoutes(), ReplayRoutes(), ExplanationRoutes(),
-        DiagnosisRoutes()}) {
+        SessionRoutes(), BrowsingRoutes(), ReplayRoutes(), ExplanationRoutes(), DiagnosisRoutes(),
+        BackupRoutes()}) {
     for (const Route& route : routes) {
       std::optional<Call::Path> path = Match(route, segments);
       if (!path) continue;

@@ -47,6 +47,7 @@ std::span<const Route> BrowsingRoutes();
 std::span<const Route> ReplayRoutes();
 std::span<const Route> ExplanationRoutes();
 std::span<const Route> DiagnosisRoutes();
+std::span<const Route> BackupRoutes();
 
 struct RouteMatch {
   // The first that matches. Null if none does.

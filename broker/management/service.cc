@@ -36,15 +36,22 @@ Service::Service(Identity identity, Loop& background)
 
 Service::~Service() = default;
 
-void Service::Attach(cluster::Node& node, size_t loops, server::Clients& clients,
-                     const server::Options& amqp, auth::Authenticator& authenticator,
-                     ResourceSource resources) {
+void Service::Attach(cluster::Node& node, storage::Disk& disk, size_t loops,
+                     server::Clients& clients, const server::Options& amqp,
+                     auth::Authenticator& authenticator, ResourceSource resources) {
   // The first loop has the catalog and the lease to look after.
   const size_t loop = loops - 1;
   parts_.reset(new Parts{// NOLINT(modernize-make-unique): the parts cannot be moved.
                          {identity_, std::move(resources), node, loops, clients},
-                         {identity_, amqp, accepting_, node, node.gateway(loop),
-                          clients.on_loop(loop), authenticator, background_}});
+                         {identity_,
+                          amqp,
+                          accepting_,
+                          node,
+                          node.gateway(loop),
+                          clients.on_loop(loop),
+                          authenticator,
+                          background_,
+                          {disk, node.gateway(loop).loop()}}});
   node.gateway(loop).loop().Post([this] { open_ = true; });
 }
 

@@ -22,6 +22,10 @@ class Clients;
 struct Options;
 }  // namespace quorate::server
 
+namespace quorate::storage {
+class Disk;
+}  // namespace quorate::storage
+
 namespace quorate::management {
 
 // The HTTP API of one node: /livez, /readyz and all under /api/.
@@ -34,7 +38,7 @@ class Service {
   ~Service();
 
   // Call it once, before the node's loops run. Until they do, the API answers 503.
-  void Attach(cluster::Node& node, size_t loops, server::Clients& clients,
+  void Attach(cluster::Node& node, storage::Disk& disk, size_t loops, server::Clients& clients,
               const server::Options& amqp, auth::Authenticator& authenticator,
               ResourceSource resources);
 

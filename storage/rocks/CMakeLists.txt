@@ -1,3 +1,3 @@
 quorate_library(storage_rocks
-  PUBLIC quorate_base
+  PUBLIC quorate_storage
   PRIVATE RocksDB::rocksdb-shared Threads::Threads ${XXHASH_LIBRARY})

@@ -10,13 +10,13 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "base/log.h"
+#include "storage/format.h"
 
 namespace quorate::storage {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kFormat = 1;
 constexpr char kStore[] = "quorate-store";
 constexpr char kUnfinishedStore[] = "quorate-store.new";
 constexpr char kFormatFile[] = "FORMAT";
@@ -109,7 +109,8 @@ absl::Status DataDirectory::CreateStore(Populate populate) const {
   if (error) return FileError("remove", unfinished, error.value());
   // Messages and password hashes are for the node's own user only.
   if (::mkdir(unfinished.c_str(), 0700) != 0) return FileError("create", unfinished, errno);
-  absl::Status status = File::Create(unfinished / kFormatFile, Text(kFormatPrefix, kFormat, "\n"));
+  absl::Status status =
+      File::Create(unfinished / kFormatFile, Text(kFormatPrefix, kDataFormat, "\n"));
   if (status.ok()) status = populate(unfinished);
   if (status.ok()) status = File::SyncDirectory(unfinished);
   if (!status.ok()) return status;
@@ -126,10 +127,10 @@ absl::Status DataDirectory::CheckFormat() const {
   if (!absl::ConsumePrefix(&text, kFormatPrefix) || !absl::SimpleAtoi(text, &format)) {
     return Explain(absl::DataLossError(Text(file.string(), " names no format")));
   }
-  if (format == kFormat) return absl::OkStatus();
+  if (format == kDataFormat) return absl::OkStatus();
   return absl::FailedPreconditionError(Text("the data directory ", path_.string(), " has format ",
                                             format, ", and this version reads only format ",
-                                            kFormat, ". Run the version that wrote it"));
+                                            kDataFormat, ". Run the version that wrote it"));
 }
 
 }  // namespace quorate::storage
