@@ -27,8 +27,14 @@ inline constexpr size_t kMaxOutputForReplies = 64 * kMebibyte;
 // With more unwritten output than this, a client that stops reading is soon dropped.
 inline constexpr size_t kMaxStalledOutput = 64 * kMebibyte;
 
-// Past this the connection is closed with 530.
+// Past this the connection is closed with 530. A cancelled consumer or a basic.get counts for as
+// long as it holds a message.
 inline constexpr size_t kMaxConsumers = 100'000;
+
+// Past this many unacknowledged deliveries, consumers pause as if at their prefetch. Those that
+// hold few go on, since the client may need their messages to finish with the others.
+inline constexpr size_t kMaxUnacknowledged = 1'000'000;
+inline constexpr size_t kFewUnacknowledged = 1000;
 
 // The process's limit on file descriptors, less a reserve for its storage and its peers. Sockets
 // past this are closed at once.
@@ -39,6 +45,7 @@ inline size_t MaxConnections() { return MaxSockets() / 16 * 15; }
 // A connection's totals.
 struct Usage {
   size_t consumers = 0;
+  size_t unacknowledged = 0;
   // The rest are bytes. Published, and not yet applied or confirmed.
   size_t unapplied = 0;
   // Frames of channels that are waiting.

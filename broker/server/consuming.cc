@@ -56,11 +56,6 @@ void Consuming::Consume(const amqp::BasicConsume& method) {
   }
   if (method.queue == kReplyQueue) return replies_.Consume(method, std::move(tag));
 
-  if (context_.host().usage().consumers >= kMaxConsumers) {
-    return context_.Fail({ReplyCode::kNotAllowed, Text("reached maximum (", kMaxConsumers,
-                                                       ") of consumers per connection")});
-  }
-
   std::optional<Subscription::Terms> terms = TermsFor(method.queue, method.no_ack);
   if (!terms) return;
   terms->tag = std::move(tag);
@@ -94,6 +89,12 @@ void Consuming::Get(const amqp::BasicGet& method) {
 }
 
 std::optional<Subscription::Terms> Consuming::TermsFor(std::string_view queue_name, bool no_ack) {
+  if (context_.host().usage().consumers >= kMaxConsumers) {
+    context_.Fail(
+        {ReplyCode::kNotAllowed, Text("reached maximum (", kMaxConsumers,
+                                      ") of consumers and unacknowledged gets per connection")});
+    return std::nullopt;
+  }
   const std::optional<std::string_view> name = context_.ResolveQueueName(queue_name);
   if (!name) return std::nullopt;
   const Client& client = context_.client();
@@ -144,6 +145,9 @@ void Consuming::AwaitShard(GroupId shard) {
 }
 
 void Consuming::CheckDeadlines(Instant now) {
+  if (std::exchange(ledger_.withholding, false)) {
+    for (const auto& [tag, subscription] : ledger_.running) subscription->ReopenWindow();
+  }
   if (now < ledger_.unacked.earliest_deadline()) return;
   timeout_due_ = true;
   context_.Wake();

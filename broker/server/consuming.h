@@ -36,7 +36,7 @@ class Consuming {
   // Makes the channel wait until the shard has applied all that was sent to it.
   void AwaitShard(GroupId shard);
 
-  // Wakes the channel if a delivery may have timed out.
+  // Wakes the channel if a delivery may have timed out, and resumes consumers that held too much.
   void CheckDeadlines(Instant now);
   // Fails the channel if it consumes from a queue that its user may no longer read.
   void CheckRights();

@@ -26,7 +26,8 @@ Subscription::Subscription(ChannelContext& context, DeliveryLedger& ledger, Term
       ledger_(ledger),
       terms_(std::move(terms)),
       id_(context.gateway().AddConsumer(terms_.queue.shard, this)),
-      of_connection_(context.host().usage().consumers),
+      unsettled_(context.host().usage().unacknowledged),
+      of_connection_(context.host().usage().consumers, 1),
       of_vhost_(context.vhost_tally().consumers) {
   ReadQueueSettings();
 }
@@ -80,7 +81,6 @@ void Subscription::Announce() {
   if (state_ != State::kStarting || is_get()) return;
   state_ = State::kRunning;
   ledger_.running.emplace(terms_.tag, this);
-  of_connection_.Set(1);
   of_vhost_.Set(1);
   context_.Reply(no_wait_, amqp::BasicConsumeOk{terms_.tag});
 }
@@ -210,7 +210,7 @@ void Subscription::Deliver(const cluster::Delivery& delivery, Method method) {
                       .cost = delivery.cost,
                       .windowed_bytes = is_get() ? 0 : output.size() - size_before});
 
-  ++unsettled_;
+  unsettled_.Add(1);
   if (counts_globally()) ledger_.global_prefetch.OnDelivered();
   if (terms_.no_ack) return;
   ledger_.unacked.Add({.first_tag = method.delivery_tag,
@@ -242,7 +242,19 @@ void Subscription::OnWritten(const Output::Deliveries& deliveries) {
     SettleNumbers(deliveries.first_number, deliveries.count, ShardCommand::Settle::ACKNOWLEDGED);
   }
   drained_ += deliveries.cost;
+  ReopenWindow();
+}
+
+void Subscription::ReopenWindow() {
   if (drained_ < queue::kConsumerWindow / 4 || !running()) return;
+  if (!terms_.no_ack && unsettled_.amount() > kFewUnacknowledged &&
+      context_.host().usage().unacknowledged >= kMaxUnacknowledged) {
+    ledger_.withholding = true;
+    if (std::exchange(warned_of_hoarding_, true)) return;
+    return LogWarning(
+        "connection ", context_.client().name, " has reached the maximum (", kMaxUnacknowledged,
+        ") of unacknowledged deliveries: pausing its consumer of ", resource().ToText());
+  }
   ShardCommand command;
   command.mutable_drained()->set_consumer(id_.value());
   command.mutable_drained()->set_cost(std::exchange(drained_, 0));
@@ -261,7 +273,7 @@ void Subscription::SettleNumbers(uint64_t first, uint64_t count, Outcome outcome
   for (uint64_t number = first; number < first + count && !gone_; ++number) {
     gateway.Settle(terms_.queue.shard, id_, number, outcome);
   }
-  unsettled_ -= count;
+  unsettled_.Remove(count);
   FinishIfDone();
 }
 
@@ -288,7 +300,6 @@ void Subscription::Stop() {
   if (state_ == State::kStopped) return;
   if (state_ != State::kStarting) ledger_.running.erase(terms_.tag);
   state_ = State::kStopped;
-  of_connection_.Set(0);
   of_vhost_.Set(0);
   context_.gateway().RemoveConsumer(id_);
   ledger_.global_prefetch.Forget(id_);
@@ -297,7 +308,8 @@ void Subscription::Stop() {
 }
 
 void Subscription::FinishIfDone() {
-  if (state_ != State::kStopped || unsettled_ > 0) return;
+  if (state_ != State::kStopped || unsettled_.amount() > 0) return;
+  of_connection_.Set(0);
   ledger_.finished.push_back(id_);
   context_.Wake();
 }

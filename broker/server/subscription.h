@@ -25,6 +25,8 @@ struct DeliveryLedger {
   absl::btree_map<std::string, Subscription*, std::less<>> running;
   // Those that have stopped and hold nothing, for their owner to destroy.
   std::vector<ConsumerId> finished;
+  // One of them has kept its window shut, for kMaxUnacknowledged.
+  bool withholding = false;
 };
 
 // A channel's side of one consumer in a shard, made by a basic.consume or a basic.get. It lasts
@@ -68,6 +70,8 @@ class Subscription final : public cluster::Consumer, public Output::Observer {
   // Tells the shard of a new prefetch, or that the global one was turned on or off.
   void UpdateLimits(uint32_t prefetch);
   void Lend(uint32_t credit);
+  // Lets the shard send as much again as the socket has taken.
+  void ReopenWindow();
 
   void Settle(const TagRun& run, Outcome outcome);
   // Stops a running consumer that the client did not ask to stop, and tells the client.
@@ -127,7 +131,8 @@ class Subscription final : public cluster::Consumer, public Output::Observer {
   State state_ = State::kStarting;
   bool no_wait_ = false;
   bool gone_ = false;
-  uint64_t unsettled_ = 0;
+  bool warned_of_hoarding_ = false;
+  Share unsettled_;
   // The cost of the deliveries written since the last Drained.
   uint64_t drained_ = 0;
   std::unique_ptr<Found> found_;
@@ -136,8 +141,9 @@ class Subscription final : public cluster::Consumer, public Output::Observer {
   std::optional<Duration> timeout_;
   bool shows_delivery_count_ = false;
 
-  // Each is one while it is running.
+  // One until it has finished.
   Share of_connection_;
+  // One while it is running.
   Share of_vhost_;
 };
 
