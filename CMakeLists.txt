@@ -28,11 +28,11 @@ foreach(folder
     broker/management
     broker/cli
     simulation
+    fuzzing
     benchmarks
     cluster-tests)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
+add_test(NAME layering COMMAND ${CMAKE_COMMAND} -P ${PROJECT_SOURCE_DIR}/cmake/layering_test.cmake)
 
 include(cmake/packaging.cmake)

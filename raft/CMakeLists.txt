@@ -1,4 +1,4 @@
-quorate_library(raft PUBLIC quorate_base quorate_proto TEST quorate_raft_testing)
+quorate_library(raft PURE PUBLIC quorate_base quorate_proto TEST quorate_raft_testing)
 add_subdirectory(grpc)
 if(BUILD_TESTING)
   add_subdirectory(testing)

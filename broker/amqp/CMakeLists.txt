@@ -1,1 +1,1 @@
-quorate_library(amqp PUBLIC quorate_base)
+quorate_library(amqp PURE PUBLIC quorate_base)

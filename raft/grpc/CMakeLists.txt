@@ -1,1 +1,1 @@
-quorate_library(raft_grpc PUBLIC quorate_base PRIVATE gRPC::grpc++ OpenSSL::Crypto)
+quorate_library(raft_grpc PUBLIC quorate_raft PRIVATE gRPC::grpc++ OpenSSL::Crypto)

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+
+#include "broker/cluster/node.h"
+#include "broker/server/clients.h"
+#include "broker/server/test_doubles.h"
+#include "storage/memory_disk.h"
+
+namespace quorate::fuzzing {
+
+// A whole broker of one node on the calling thread, with no real socket, disk or clock.
+class LoneNode {
+ public:
+  // Returns once it is ready.
+  LoneNode();
+
+  // `wire` must outlive the node.
+  void Connect(server::testing::Wire& wire);
+  void Elapse(Duration span = {}) { loop_.RunFor(span); }
+  size_t connection_count();
+
+ private:
+  server::testing::ManualLoop loop_;
+  storage::MemoryDisk disk_;
+  std::unique_ptr<cluster::Node> node_;
+  std::unique_ptr<server::Clients> clients_;
+};
+
+}  // namespace quorate::fuzzing
