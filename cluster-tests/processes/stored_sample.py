@@ -1,0 +1,114 @@
+"""Makes a data directory that uses every stored feature. See ../samples/README.md."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import tarfile
+from typing import Any
+
+import pika
+
+from cluster import Node
+from faultkit.clients import parameters
+from faultkit.testbed import Testbed
+from operating import api_of
+
+LONG_AGO = {
+    "LD_PRELOAD": "/usr/$LIB/faketime/libfaketimeMT.so.1",
+    "FAKETIME": "@2020-01-01 00:00:00",
+    "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+}
+HOUR = 3_600_000
+CENTURY = 100 * 365 * 24 * HOUR
+BACKLOG = [b"%04d" % number * 50 for number in range(500)]
+PROPERTIES = {
+    "content_type": "text/plain",
+    "headers": {"nested": {"list": [1, "two"]}},
+    "delivery_mode": 2,
+    "correlation_id": "17",
+    "timestamp": 1_500_000_000,
+}
+TO_DEAD = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"}
+QUEUES: dict[str, dict[str, Any]] = {
+    "backlog": {},
+    "ranked": {"x-max-priority": 9},
+    "held": {"x-queue-type": "quorum", "x-single-active-consumer": True},
+    "expiring": {"x-message-ttl": HOUR, **TO_DEAD},
+    "rejecting": TO_DEAD,
+    "dead": {},
+    "retrying": {"x-delayed-retry-type": "all", "x-delayed-retry-min": HOUR},
+    "unique": {"x-message-deduplication": True},
+    "reminders": {},
+    "recent": {},
+}
+SETTINGS: dict[str, dict[str, Any]] = {
+    "vhosts/shop": {"description": "a shop", "tags": ["sample"], "default_queue_type": "quorum"},
+    "users/clerk": {"password": "clerk-sample", "tags": "management"},
+    "permissions/shop/clerk": {"configure": "^$", "write": "^orders$", "read": ".*"},
+    "topic-permissions/shop/clerk": {"exchange": "amq.topic", "write": "^order", "read": ".*"},
+    "policies/shop/short": {"pattern": "^carts", "definition": {"max-length": 5}},
+    "operator-policies/shop/cap": {"pattern": ".*", "definition": {"max-length": 1000}},
+    "vhost-limits/shop/max-queues": {"value": 7},
+    "user-limits/clerk/max-connections": {"value": 3},
+    "cluster-name": {"name": "sample"},
+}
+
+
+def store_everything(node: Node) -> None:
+    for path, setting in SETTINGS.items():
+        api_of(node).put(path, setting)
+    channel = pika.BlockingConnection(parameters(node)).channel()
+    channel.confirm_delivery()
+
+    def publish(exchange: str, key: str, body: bytes, **properties: Any) -> None:
+        channel.basic_publish(exchange, key, body, pika.BasicProperties(**properties))
+
+    for name, arguments in QUEUES.items():
+        channel.queue_declare(name, durable=True, arguments=arguments)
+    channel.exchange_declare("events", "topic", durable=True, arguments={"alternate-exchange": "amq.fanout"})
+    channel.exchange_bind("amq.headers", "events", "order.#")
+    channel.queue_bind("recent", "amq.headers", arguments={"x-match": "any", "region": "eu"})
+    channel.exchange_declare("later", "x-delayed-message", durable=True, arguments={"x-delayed-type": "direct"})
+    channel.queue_bind("reminders", "later", "email")
+
+    for body in BACKLOG:
+        publish("", "backlog", body, **PROPERTIES)
+    for rank in 1, 9, 5:
+        publish("", "ranked", b"rank %d" % rank, priority=rank)
+    for body in b"unacknowledged", b"acknowledged", b"untouched":
+        publish("", "held", body)
+    channel.basic_get("held")
+    channel.basic_ack(channel.basic_get("held")[0].delivery_tag)
+    publish("", "expiring", b"expired")
+    publish("", "rejecting", b"rejected")
+    channel.basic_reject(channel.basic_get("rejecting")[0].delivery_tag, requeue=False)
+    publish("", "retrying", b"retried")
+    channel.basic_reject(channel.basic_get("retrying")[0].delivery_tag, requeue=True)
+    publish("", "unique", b"first", headers={"x-deduplication-header": "order-42"})
+    publish("later", "email", b"due", headers={"x-delay": HOUR})
+    publish("later", "email", b"not due", headers={"x-delay": CENTURY})
+
+
+def main(archive: str) -> None:
+    bed = Testbed("quorate", 1, 7100)
+    with contextlib.ExitStack() as cleanup:
+        cleanup.push(bed)
+        bed.configure()
+        [node] = bed.nodes
+        node.env |= LONG_AGO
+        bed.start(node)
+        store_everything(node)
+        # A clean stop checkpoints, and a kill leaves the last message in the log alone.
+        bed.terminate(node)
+        bed.start(node)
+        channel = pika.BlockingConnection(parameters(node)).channel()
+        channel.confirm_delivery()
+        channel.basic_publish("", "recent", b"only in the log")
+        bed.kill(node)
+        with tarfile.open(archive, "w:xz") as tar:
+            tar.add(node.data, ".", filter=lambda entry: None if "/LOG" in entry.name else entry)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

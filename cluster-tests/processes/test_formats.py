@@ -1,0 +1,90 @@
+"""Data of every released format opens whole, and data of a later one is left alone."""
+
+import itertools
+import pathlib
+import tarfile
+
+import pika
+import pytest
+
+from conformance.management.management_support import Api
+from faultkit.waiting import wait_until
+from operating import api_of, complaint
+from stored_sample import BACKLOG, PROPERTIES, QUEUES
+
+SAMPLE = pathlib.Path(__file__).parents[1] / "samples" / "format-1.tar.xz"
+
+
+@pytest.fixture
+def bed(cluster):
+    bed = cluster(1, started=False)
+    with tarfile.open(SAMPLE) as tar:
+        tar.extractall(bed.nodes[0].data)
+    return bed
+
+
+def test_format_1_has_its_settings(bed):
+    [node] = bed.nodes
+    bed.start(node)
+    api = api_of(node)
+    assert api.get("cluster-name") == {"name": "sample"}
+    shop = api.get("vhosts/shop")
+    assert (shop["description"], shop["tags"], shop["default_queue_type"]) == ("a shop", ["sample"], "quorum")
+    assert Api(node.http_url, ("clerk", "clerk-sample")).get("whoami")["tags"] == ["management"]
+    assert api.get("permissions/shop/clerk")["write"] == "^orders$"
+    assert [each["write"] for each in api.get("topic-permissions/shop/clerk")] == ["^order"]
+    assert api.get("policies/shop/short")["definition"] == {"max-length": 5}
+    assert api.get("operator-policies/shop/cap")["definition"] == {"max-length": 1000}
+    assert [each["value"] for each in api.get("vhost-limits/shop")] == [{"max-queues": 7}]
+    assert [each["value"] for each in api.get("user-limits/clerk")] == [{"max-connections": 3}]
+    assert api.get("exchanges/%2F/events")["arguments"] == {"alternate-exchange": "amq.fanout"}
+    for name, arguments in QUEUES.items():
+        assert arguments.items() <= api.get(f"queues/%2F/{name}")["arguments"].items()
+
+
+def test_format_1_has_its_messages(bed, connect):
+    [node] = bed.nodes
+    bed.start(node)
+
+    def take_all(queue, count):
+        channel = connect(node)
+        taken = list(itertools.islice(channel.consume(queue, auto_ack=True), count))
+        assert channel.get_waiting_message_count() == 0
+        channel.cancel()
+        assert channel.basic_get(queue)[0] is None
+        return taken
+
+    def bodies(queue, count):
+        return [body for _, _, body in take_all(queue, count)]
+
+    backlog = take_all("backlog", len(BACKLOG))
+    assert [body for _, _, body in backlog] == BACKLOG
+    assert all(properties == pika.BasicProperties(**PROPERTIES) for _, properties, _ in backlog)
+    assert bodies("ranked", 3) == [b"rank 9", b"rank 5", b"rank 1"]
+    # The first comes back once the node knows that its holder is gone.
+    held = {body: delivery.redelivered for delivery, _, body in take_all("held", 2)}
+    assert held.keys() == {b"unacknowledged", b"untouched"} and held[b"unacknowledged"]
+    deaths = [(body, properties.headers["x-death"][0]["reason"]) for _, properties, body in take_all("dead", 2)]
+    assert deaths == [(b"rejected", "rejected"), (b"expired", "expired")]
+    assert bodies("retrying", 1) == [b"retried"]
+    assert bodies("reminders", 1) == [b"due"]
+    wait_until(lambda: b"\nquorate_queue_messages_delayed 1\n" in node.get("/metrics"), "one message to wait on")
+
+    channel = connect(node)
+    channel.basic_publish("", "unique", b"again", pika.BasicProperties(headers={"x-deduplication-header": "order-42"}))
+    assert bodies("unique", 1) == [b"first"]
+    channel.basic_publish("events", "order.paid", b"routed", pika.BasicProperties(headers={"region": "eu"}))
+    assert bodies("recent", 2) == [b"only in the log", b"routed"]
+
+
+@pytest.mark.parametrize("command", [["serve"], ["recover", "--yes"]])
+def test_newer_format_is_refused_and_untouched(bed, command):
+    data = bed.nodes[0].data
+    (data / "quorate-store" / "FORMAT").write_text("Quorate data format 2\n")
+
+    def contents():
+        return {path: path.is_file() and path.read_bytes() for path in data.rglob("*")}
+
+    before = contents()
+    assert "has format 2, and this version reads only format 1" in complaint(*command, "--data-dir", data)
+    assert contents() == before
