@@ -40,12 +40,18 @@ class Station:
 
 class Workload:
     def __init__(
-        self, nodes: Sequence[Node], rate: int = 150, with_new_queues: bool = True, patience: float = PATIENCE
+        self,
+        nodes: Sequence[Node],
+        rate: int = 150,
+        with_new_queues: bool = True,
+        with_backlogs: bool = True,
+        patience: float = PATIENCE,
     ) -> None:
         """`rate` is in messages per second and node."""
         self.ledger = Ledger()
         self._interval = 1 / rate
         self._with_new_queues = with_new_queues
+        self._published_to = QUEUES + BACKLOGS if with_backlogs else QUEUES
         self._patience = patience
         self._stations: dict[str, Station] = {}
         self._probers: list[Prober] = []
@@ -101,7 +107,7 @@ class Workload:
             for station in self._healthy():
                 name = station.node.name
                 for what, client, fates, queues in (
-                    ("confirms", station.publisher, station.publisher.last_confirmed, QUEUES + BACKLOGS),
+                    ("confirms", station.publisher, station.publisher.last_confirmed, self._published_to),
                     ("deliveries", station.consumer, station.consumer.held, QUEUES),
                 ):
                     idle = [queue for queue in queues if queue not in fates or fates[queue].published_at < since]
@@ -177,7 +183,7 @@ class Workload:
         return [station for name, station in self._stations.items() if not self.ledger.health.is_exposed(name)]
 
     def _publisher(self, node: Node) -> Publisher:
-        return Publisher(node, self._loop, self.ledger, QUEUES + BACKLOGS)
+        return Publisher(node, self._loop, self.ledger, self._published_to)
 
     def _consumer(self, node: Node) -> Consumer:
         return Consumer(node, self._loop, self.ledger, QUEUES)
