@@ -8,7 +8,6 @@ import pika
 import pytest
 
 from conformance.management.management_support import Api
-from faultkit.waiting import wait_until
 from operating import api_of, complaint
 from stored_sample import BACKLOG, PROPERTIES, QUEUES
 
@@ -68,7 +67,8 @@ def test_format_1_has_its_messages(bed, connect):
     assert deaths == [(b"rejected", "rejected"), (b"expired", "expired")]
     assert bodies("retrying", 1) == [b"retried"]
     assert bodies("reminders", 1) == [b"due"]
-    wait_until(lambda: b"\nquorate_queue_messages_delayed 1\n" in node.get("/metrics"), "one message to wait on")
+    waiting = api_of(node).get("exchanges/%2F/later/messages")["items"]
+    assert [each["payload"] for each in waiting] == ["not due"]
 
     channel = connect(node)
     channel.basic_publish("", "unique", b"again", pika.BasicProperties(headers={"x-deduplication-header": "order-42"}))
