@@ -116,5 +116,25 @@ TEST(RateMeterTest, MeasuresFromTheOlderOfTwoSamples) {
   EXPECT_THAT(rates(2, figures(8, 16)), ElementsAre(1, 2));
 }
 
+TEST(RateMeterTest, ARateFallsToZeroOverRepeatedSamples) {
+  Figures figures;
+  Add(figures, Figures::PUBLISHED, 100);
+  RateMeter<int, Figures::PUBLISHED + 1> meter;
+  const auto rate_at = [&](int second) {
+    Figures now = figures;
+    meter.AddRates(1, Instant(std::chrono::seconds(second)), now);
+    return RateOf(now, Figures::PUBLISHED);
+  };
+  meter.BeginSample(Instant());
+  meter.BeginSample(Instant(std::chrono::seconds(5)));
+  meter.Record(1, figures);
+  EXPECT_EQ(rate_at(5), 20);
+  meter.RepeatSample(Instant(std::chrono::seconds(10)));
+  EXPECT_EQ(rate_at(10), 0);
+  meter.RepeatSample(Instant(std::chrono::seconds(15)));
+  Add(figures, Figures::PUBLISHED, 30);
+  EXPECT_EQ(rate_at(16), 5);
+}
+
 }  // namespace
 }  // namespace quorate::management

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -24,21 +25,27 @@ class RateMeter {
   // Call it every kSamplePeriod, and then Record() for each thing.
   void BeginSample(Instant now) { older_ = std::exchange(newer_, Sample{now}); }
 
+  // Stands for BeginSample() and every Record(), when nothing has changed since the last of them.
+  void RepeatSample(Instant now) {
+    older_ = newer_;
+    if (newer_) newer_->time = now;
+  }
+
   void Record(const Key& key, const Figures& figures) {
     const size_t size = std::min<size_t>(kKinds, figures.counts_size());
-    if (size > 0) std::copy_n(figures.counts().begin(), size, newer_->counts[key].begin());
+    if (size > 0) std::copy_n(figures.counts().begin(), size, (*newer_->counts)[key].begin());
   }
 
   // A thing that is in no sample began at zero. Before the first sample there are no rates.
   void AddRates(const Key& key, Instant now, Figures& figures) const {
     const std::optional<Sample>& sample = older_ ? older_ : newer_;
     if (!sample) return;
-    const auto found = sample->counts.find(key);
+    const auto found = sample->counts->find(key);
     const double seconds = std::max(1.0, std::chrono::duration<double>(now - sample->time).count());
     for (size_t i = 0; i < kKinds; ++i) {
       const auto kind = static_cast<Figures::Kind>(i);
       const uint64_t count = CountOf(figures, kind);
-      uint64_t before = found == sample->counts.end() ? 0 : found->second[i];
+      uint64_t before = found == sample->counts->end() ? 0 : found->second[i];
       // A total that fell belongs to a new thing of the same name.
       if (count < before && kind != Figures::READY && kind != Figures::UNACKNOWLEDGED) before = 0;
       Add(figures, kind, 0, static_cast<double>(static_cast<int64_t>(count - before)) / seconds);
@@ -46,9 +53,10 @@ class RateMeter {
   }
 
  private:
+  using Counts = absl::flat_hash_map<Key, std::array<uint64_t, kKinds>>;
   struct Sample {
     Instant time;
-    absl::flat_hash_map<Key, std::array<uint64_t, kKinds>> counts;
+    std::shared_ptr<Counts> counts = std::make_shared<Counts>();
   };
 
   std::optional<Sample> older_;

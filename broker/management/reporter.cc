@@ -87,10 +87,14 @@ void Reporter::SampleQueues(size_t index) {
   node_.VisitGroups(index, [&](const cluster::GroupView& group) {
     if (group.shard == nullptr) return;
     QueueMeter& meter = queue_meters_[index][group.id] = std::move(earlier[group.id]);
-    meter.BeginSample(loop(index).Now());
+    // A local shard shows no index.
+    if (group.applied && std::exchange(meter.applied, group.applied) == group.applied) {
+      return meter.rates.RepeatSample(loop(index).Now());
+    }
+    meter.rates.BeginSample(loop(index).Now());
     group.shard->VisitQueues([&](const queue::QueueStats& stats) {
       ReadFigures(stats, figures);
-      meter.Record(stats.id, figures);
+      meter.rates.Record(stats.id, figures);
     });
   });
   loop(index).PostAfter(kSamplePeriod, [this, index] { SampleQueues(index); });
@@ -156,7 +160,7 @@ void Reporter::AddShard(size_t index, const cluster::GroupView& group, Inquiry& 
   const auto add = [&](const queue::QueueStats& stats) {
     if (wanted == SurveyQuestion::WITH_ACTIVE_CONSUMER && !stats.active_consumer) return;
     ReadFigures(stats, figures);
-    if (meter != queue_meters_[index].end()) meter->second.AddRates(stats.id, now, figures);
+    if (meter != queue_meters_[index].end()) meter->second.rates.AddRates(stats.id, now, figures);
     if (wanted != SurveyQuestion::TOTALS) return AddQueue(stats, figures, shard);
     const catalog::Queue* queue = topology.FindQueue(QueueRef{group.id, stats.id});
     if (queue == nullptr) return;

@@ -28,7 +28,11 @@ class Reporter {
 
  private:
   struct Inquiry;
-  using QueueMeter = RateMeter<QueueId, Figures::ACKNOWLEDGED + 1>;
+  struct QueueMeter {
+    RateMeter<QueueId, Figures::ACKNOWLEDGED + 1> rates;
+    // The shard's, at the last sample.
+    Index applied;
+  };
 
   Loop& loop(size_t index) const;
   void SampleQueues(size_t index);
