@@ -57,7 +57,8 @@ def cluster(request, cleanup):
         return bed
 
     yield make
-    assert [crash for bed in request.node.testbeds for crash in bed.crashes()] == []
+    if crashes := [crash for bed in request.node.testbeds for crash in bed.crashes()]:
+        pytest.fail("\n".join(crashes), pytrace=False)
 
 
 @pytest.fixture

@@ -56,3 +56,23 @@ def test_a_power_cut_forgets_what_was_not_synced(tmp_path, cleanup):
         output.write(b", and not")
     disk.lose_power()
     assert file.read_bytes() == b"synced"
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        "==7==ERROR: AddressSanitizer: heap-use-after-free on address 0x6020",
+        "==7==ERROR: LeakSanitizer: detected memory leaks",
+        "WARNING: ThreadSanitizer: data race (pid=7)",
+        "queue.cc:1:2: runtime error: signed integer overflow",
+        "2026-03-01T09:30:00.120Z error bug: queue.cc:1: check failed: ready",
+    ],
+)
+def test_a_bug_is_noticed_even_if_its_node_was_started_again(cluster, report):
+    bed = cluster(1, started=False)
+    log = bed.nodes[0].home / "output.log"
+    log.write_text(report + "\n")
+    bed.start(*bed.nodes)
+    assert "reported a bug" in "".join(bed.crashes())
+    log.write_text("")
+    assert bed.crashes() == []
