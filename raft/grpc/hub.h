@@ -1,0 +1,100 @@
+#pragma once
+
+#include <grpcpp/generic/async_generic_service.h>
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "absl/functional/any_invocable.h"
+#include "raft/grpc/admission.h"
+#include "raft/grpc/mutual_tls.h"
+#include "raft/grpc/whereabouts.h"
+#include "raft/network.h"
+
+// The dialling end of a stream presents its secrets and versions as metadata. The other end either
+// finishes the stream with a refusal, or accepts it with one message and then only reads. That
+// message reports where it has seen other nodes. Both ends give their advertised addresses as
+// metadata.
+
+namespace quorate::raft {
+
+using Clock = std::chrono::steady_clock;
+
+inline constexpr const char* kMethod = "/quorate.Cluster/Stream";
+inline constexpr const char* kSecretKey = "quorate-secret-bin";
+inline constexpr const char* kProtocolsKey = "quorate-protocols";
+inline constexpr const char* kAddressKey = "quorate-address";
+
+// Packets beyond this are dropped.
+inline constexpr size_t kMaxWaitingBytes = size_t{128} << 20;
+inline constexpr Clock::duration kRedialPeriod = std::chrono::milliseconds(100);
+inline constexpr Clock::duration kWarningPeriod = std::chrono::seconds(10);
+
+// What the completion queue's tags point to.
+using Completion = absl::AnyInvocable<void(bool ok)>;
+
+// For a warning that every dial would repeat. Thread-safe.
+class Throttle {
+ public:
+  bool IsDue() {
+    const Clock::time_point now = Clock::now();
+    Clock::time_point due = due_;
+    return now >= due && due_.compare_exchange_strong(due, now + kWarningPeriod);
+  }
+
+ private:
+  std::atomic<Clock::time_point> due_;
+};
+
+inline std::string_view ValueOf(const std::multimap<grpc::string_ref, grpc::string_ref>& metadata,
+                                const char* key) {
+  const auto found = metadata.find(key);
+  if (found == metadata.end()) return {};
+  return {found->second.data(), found->second.size()};
+}
+
+// Counts the streams that still have operations in the completion queue.
+class StreamCount {
+ public:
+  void Add(int change) {
+    const std::lock_guard lock(mutex_);
+    count_ += change;
+    if (count_ == 0) none_.notify_all();
+  }
+  void AwaitNone(Clock::time_point deadline = Clock::time_point::max()) {
+    std::unique_lock lock(mutex_);
+    none_.wait_until(lock, deadline, [this] { return count_ == 0; });
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable none_;
+  int count_ = 0;
+};
+
+// What all the streams of one network share.
+struct Hub {
+  Admission admission;
+  // Null for connections in the clear.
+  const std::unique_ptr<MutualTls> tls;
+  const std::string advertised_address;
+  Whereabouts whereabouts;
+  grpc::AsyncGenericService service;
+  std::unique_ptr<grpc::ServerCompletionQueue> queue;
+  StreamCount outbound;
+  StreamCount inbound;
+  std::atomic<bool> stopping = false;
+
+  // Only the network's thread uses these.
+  NetworkListener* listener = nullptr;
+  Clock::time_point next_upkeep;
+  Throttle refusal_warnings;
+};
+
+}  // namespace quorate::raft
