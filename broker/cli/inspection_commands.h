@@ -2,13 +2,12 @@
 
 #include <cstdint>
 #include <string>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "base/time.h"
 #include "broker/cli/client_commands.h"
 
-// The commands that tell what is wrong and where a message went, and that put dead letters back.
+// The commands that tell what is wrong and where a message went.
 
 namespace quorate::cli {
 
@@ -25,9 +24,6 @@ struct PeekTerms {
 absl::Status Peek(const Invocation& call, const PeekTerms& terms);
 // The publication has no body.
 absl::Status Explain(const Invocation& call, const Publication& publication);
-// All that are ready, if there are no `ids`. Fails if any had to stay.
-absl::Status Replay(const Invocation& call, const std::string& queue,
-                    const std::vector<std::string>& ids);
 absl::Status ShowHealth(const Invocation& call, Duration unacknowledged_age);
 
 }  // namespace quorate::cli

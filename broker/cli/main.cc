@@ -12,6 +12,7 @@
 #include "broker/cli/configuration.h"
 #include "broker/cli/inspection_commands.h"
 #include "broker/cli/recover.h"
+#include "broker/cli/replay_command.h"
 #include "broker/cli/serve_command.h"
 #include "broker/cli/table.h"
 #include "broker/cli/values.h"

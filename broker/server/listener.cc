@@ -1,7 +1,5 @@
 #include "broker/server/listener.h"
 
-#include <poll.h>
-
 #include <atomic>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
@@ -9,14 +7,13 @@
 #include <boost/asio/steady_timer.hpp>
 #include <chrono>
 #include <deque>
-#include <span>
 #include <utility>
 
 #include "base/log.h"
 #include "broker/server/bounds.h"
 #include "broker/server/clients.h"
 #include "broker/server/connection_set.h"
-#include "broker/server/socket.h"
+#include "broker/server/tcp_socket.h"
 #include "broker/server/transport.h"
 #include "broker/tls/server_context.h"
 
@@ -26,111 +23,10 @@ namespace {
 namespace asio = boost::asio;
 using asio::ip::tcp;
 using boost::system::error_code;
-// Naming the executor saves a type-erased call in every operation.
-using Stream = asio::basic_stream_socket<tcp, asio::io_context::executor_type>;
 
 constexpr size_t kReadBufferSize = 256 << 10;
 constexpr std::chrono::milliseconds kAcceptRetryDelay{100};
 constexpr std::chrono::seconds kComplaintPeriod{10};
-
-// Waits until a socket is ready before it reads, so that all the sockets of a loop can share one
-// buffer and an idle one holds none.
-class Pump : public std::enable_shared_from_this<Pump> {
- public:
-  Pump(Stream stream, std::unique_ptr<Transport> transport, std::span<char> buffer)
-      : stream_(std::move(stream)), transport_(std::move(transport)), buffer_(buffer) {}
-
-  const Transport& transport() const { return *transport_; }
-
-  void Start(SocketObserver& observer) {
-    observer_ = &observer;
-    SetReading(true);
-  }
-
-  void Close() {
-    observer_ = nullptr;
-    transport_.reset();
-    error_code ignored;
-    stream_.close(ignored);  // NOLINT(bugprone-unused-return-value): it repeats `ignored`.
-  }
-
-  size_t Write(std::string_view bytes) {
-    const auto [written, next] = transport_->Write(bytes);
-    // An end shows when the socket is read, or in IsPeerGone().
-    if (written < bytes.size() && next != Transport::Next::kEnded) {
-      stream_.async_wait(Stream::wait_write, [self = shared_from_this()](error_code /*error*/) {
-        if (self->observer_ != nullptr) self->observer_->OnWritable();
-      });
-    }
-    return written;
-  }
-
-  void SetReading(bool reading) {
-    reading_ = reading;
-    AwaitInput();
-  }
-
-  bool IsPeerGone() {
-    pollfd request{.fd = stream_.native_handle(), .events = POLLRDHUP};
-    return read_needs_ == Transport::Next::kEnded || poll(&request, 1, 0) > 0;
-  }
-
- private:
-  void AwaitInput() {
-    if (observer_ == nullptr || !reading_ || std::exchange(awaiting_input_, true)) return;
-    if (read_needs_ == Transport::Next::kEnded) {
-      asio::post(stream_.get_executor(), [self = shared_from_this()] { self->Read(); });
-      return;
-    }
-    stream_.async_wait(
-        read_needs_ == Transport::Next::kReadable ? Stream::wait_read : Stream::wait_write,
-        [self = shared_from_this()](error_code /*error*/) { self->Read(); });
-  }
-
-  // One buffer at a time, so that a busy client cannot keep the loop from the others.
-  void Read() {
-    awaiting_input_ = false;
-    if (observer_ == nullptr || !reading_) return;
-    if (read_needs_ == Transport::Next::kEnded) return observer_->OnDisconnected();
-    const auto [size, next] = transport_->Read(buffer_);
-    read_needs_ = next;
-    if (size > 0) observer_->OnRead({buffer_.data(), size});
-    AwaitInput();
-  }
-
-  Stream stream_;
-  std::unique_ptr<Transport> transport_;
-  const std::span<char> buffer_;
-  // Null once it is closed.
-  SocketObserver* observer_ = nullptr;
-  Transport::Next read_needs_ = Transport::Next::kReadable;
-  bool reading_ = false;
-  bool awaiting_input_ = false;
-};
-
-// The connection's hold on a pump, which its pending operations may outlive.
-class TcpSocket final : public Socket {
- public:
-  // It has been counted in `sockets`.
-  TcpSocket(std::shared_ptr<Pump> pump, std::atomic<size_t>& sockets)
-      : pump_(std::move(pump)), sockets_(sockets) {}
-  ~TcpSocket() override {
-    pump_->Close();
-    --sockets_;
-  }
-
-  void Start(SocketObserver& observer) override { pump_->Start(observer); }
-  size_t Write(std::string_view bytes) override { return pump_->Write(bytes); }
-  void SetReading(bool reading) override { pump_->SetReading(reading); }
-  bool IsPeerGone() override { return pump_->IsPeerGone(); }
-  std::optional<tls::SessionInfo> DescribeTls() const override {
-    return pump_->transport().DescribeTls();
-  }
-
- private:
-  const std::shared_ptr<Pump> pump_;
-  std::atomic<size_t>& sockets_;
-};
 
 asio::ip::address AddressOf(const tcp::endpoint& endpoint) {
   asio::ip::address address = endpoint.address();
@@ -139,14 +35,14 @@ asio::ip::address AddressOf(const tcp::endpoint& endpoint) {
 }
 
 // Sets the socket's options. Gives nothing if the client has gone already.
-std::optional<Link> Prepare(Stream& stream) {
+std::optional<Link> Prepare(TcpStream& stream) {
   error_code error;
   const tcp::endpoint peer = stream.remote_endpoint(error);
   const tcp::endpoint local = error ? peer : stream.local_endpoint(error);
   // NOLINTBEGIN(bugprone-unused-return-value): each result repeats `error`.
   if (!error) stream.non_blocking(true, error);
   if (!error) stream.set_option(tcp::no_delay(true), error);
-  if (!error) stream.set_option(Stream::keep_alive(true), error);
+  if (!error) stream.set_option(TcpStream::keep_alive(true), error);
   // NOLINTEND(bugprone-unused-return-value)
   if (error) return std::nullopt;
   return Link{.peer = {AddressOf(peer).to_string(), peer.port()},
@@ -216,7 +112,8 @@ class TcpListener final : public Listener {
   void Accept(Door& door) {
     if (!door.acceptor.is_open()) return;
     Lane& lane = lanes_[turn_++ % lanes_.size()];
-    door.acceptor.async_accept(lane.context, [this, &door, &lane](error_code error, Stream stream) {
+    door.acceptor.async_accept(lane.context, [this, &door, &lane](error_code error,
+                                                                  TcpStream stream) {
       if (!door.acceptor.is_open()) return;
       if (error) return RetryLater(door, error);
       if (sockets_ < MaxSockets()) {
@@ -231,7 +128,7 @@ class TcpListener final : public Listener {
     });
   }
 
-  void Adopt(Lane& lane, const tls::ServerContext* tls, Stream stream) {
+  void Adopt(Lane& lane, const tls::ServerContext* tls, TcpStream stream) {
     std::optional<Link> link = Prepare(stream);
     if (!link) {
       --sockets_;
@@ -241,9 +138,9 @@ class TcpListener final : public Listener {
     auto transport = tls != nullptr
                          ? Transport::Secure(descriptor, tls->NewSession(), link->peer.ToText())
                          : Transport::Plain(descriptor);
-    auto pump = std::make_shared<Pump>(std::move(stream), std::move(transport), lane.read_buffer);
-    lane.connections.Accept(std::make_unique<TcpSocket>(std::move(pump), sockets_),
-                            *std::move(link));
+    lane.connections.Accept(
+        NewTcpSocket(std::move(stream), std::move(transport), lane.read_buffer, sockets_),
+        *std::move(link));
   }
 
   // Most likely something else has used up the file descriptors. Clients wait in the backlog.
