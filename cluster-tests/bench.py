@@ -139,12 +139,13 @@ class Scenario(NamedTuple):
 
 
 def build_amqpload() -> Path:
-    source = Path(__file__).with_name("amqpload.cc")
+    folder = Path(__file__).with_name("amqpload")
+    sources = b"".join(file.read_bytes() for file in sorted(folder.iterdir()))
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "amqpload"
-    binary = cache / f"amqpload-{hashlib.sha256(source.read_bytes()).hexdigest()[:16]}"
+    binary = cache / f"amqpload-{hashlib.sha256(sources).hexdigest()[:16]}"
     if not binary.exists():
         cache.mkdir(parents=True, exist_ok=True)
         partial = binary.with_suffix(f".{os.getpid()}")
-        subprocess.run(["c++", "-std=c++20", "-O3", "-o", partial, source, "-lssl", "-lcrypto"], check=True)
+        subprocess.run(["c++", "-std=c++20", "-O3", "-o", partial, folder / "main.cc", "-lssl", "-lcrypto"], check=True)
         partial.replace(binary)
     return binary

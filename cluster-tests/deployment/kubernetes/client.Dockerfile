@@ -3,8 +3,8 @@
 
 FROM debian:12-slim AS build
 RUN apt-get update -qq && apt-get install -qq --no-install-recommends g++ libssl-dev
-COPY amqpload.cc .
-RUN g++ -std=c++20 -O1 -o /amqpload amqpload.cc -lssl -lcrypto
+COPY amqpload /source
+RUN g++ -std=c++20 -O1 -o /amqpload /source/main.cc -lssl -lcrypto
 
 FROM debian:12-slim
 RUN apt-get update -qq && apt-get install -qq --no-install-recommends python3-pika
