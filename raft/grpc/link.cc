@@ -29,14 +29,15 @@ constexpr Clock::duration kLookupPollPeriod = 5ms;
 constexpr Clock::duration kRedialAfterUse = 2s;
 constexpr Clock::duration kForgetAfter = 60s;
 
+void ReleaseSlice(void* owner) { delete static_cast<SharedBytes*>(owner); }
+
 grpc::ByteBuffer ToBuffer(std::vector<SharedBytes> pieces) {
   std::vector<grpc::Slice> slices;
   slices.reserve(pieces.size());
   for (SharedBytes& piece : pieces) {
     auto* owner = new SharedBytes(std::move(piece));
-    slices.emplace_back(
-        const_cast<char*>(owner->view().data()), owner->size(),
-        [](void* released) { delete static_cast<SharedBytes*>(released); }, owner);
+    slices.emplace_back(const_cast<char*>(owner->view().data()), owner->size(), ReleaseSlice,
+                        owner);
   }
   return {slices.data(), slices.size()};
 }
