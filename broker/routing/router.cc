@@ -1,5 +1,8 @@
 #include "broker/routing/router.h"
 
+#include <cstdint>
+#include <utility>
+
 #include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
 #include "base/bytes.h"
@@ -25,24 +28,33 @@ class FanoutRouter final : public Router {
 
 class DirectRouter final : public Router {
  public:
-  void Add(const Binding& binding) override { by_key_[binding.key].insert(&binding); }
+  void Add(const Binding& binding) override { by_key_[binding.key].bindings.insert(&binding); }
 
   void Remove(const Binding& binding) override {
     const auto found = by_key_.find(binding.key);
-    found->second.erase(&binding);
-    if (found->second.empty()) by_key_.erase(found);
+    found->second.bindings.erase(&binding);
+    if (found->second.bindings.empty()) by_key_.erase(found);
   }
 
   void Match(Message& message, Matches& matches) override {
+    ++message_;
     message.envelope().ForEachKey([&](std::string_view key) {
       const auto found = by_key_.find(ToAbsl(key));
       if (found == by_key_.end()) return;
-      for (const Binding* binding : found->second) matches.push_back(binding);
+      if (std::exchange(found->second.message, message_) == message_) return;
+      for (const Binding* binding : found->second.bindings) matches.push_back(binding);
     });
   }
 
  private:
-  absl::flat_hash_map<std::string, absl::btree_set<const Binding*>> by_key_;
+  struct Key {
+    absl::btree_set<const Binding*> bindings;
+    // The last message that had it.
+    uint64_t message = 0;
+  };
+
+  absl::flat_hash_map<std::string, Key> by_key_;
+  uint64_t message_ = 0;
 };
 
 }  // namespace

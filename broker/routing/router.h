@@ -48,7 +48,7 @@ class Router {
   virtual void Add(const Binding& binding) = 0;
   virtual void Remove(const Binding& binding) = 0;
 
-  // Appends the bindings that match, in no fixed order, and perhaps once for each routing key.
+  // Appends the bindings that match, in no fixed order, and once however many keys match.
   // Allocates nothing once its buffers have grown.
   virtual void Match(Message& message, Matches& matches) = 0;
 };

@@ -92,6 +92,16 @@ TEST(RouterTest, UnknownTypeHasNoRouter) {
   EXPECT_EQ(MakeRouter("", {}), nullptr);
 }
 
+TEST(RouterTest, BindingMatchesOnceHoweverManyKeysFitIt) {
+  const std::vector<std::string_view> copies(1000, "red");
+  for (const char* type : {"direct", "topic"}) {
+    Exchange exchange(type);
+    exchange.Bind("queue", "red");
+    EXPECT_THAT(exchange.Route("red", {}, copies), ElementsAre("queue")) << type;
+    EXPECT_THAT(exchange.Route("blue", {}, copies), ElementsAre("queue")) << type;
+  }
+}
+
 TEST(DirectRouterTest, MatchesWholeKeysAndExtraKeys) {
   Exchange exchange("direct");
   exchange.Bind("a", "red");

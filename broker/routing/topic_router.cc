@@ -57,6 +57,7 @@ void TopicRouter::Remove(const Binding& binding) {
 }
 
 void TopicRouter::Match(Message& message, Matches& matches) {
+  ++message_;
   message.envelope().ForEachKey([&](std::string_view key) { MatchKey(key, matches); });
 }
 
@@ -74,7 +75,8 @@ void TopicRouter::MatchKey(std::string_view key, Matches& matches) {
     for (size_t i = 0; i < earlier_hashes; ++i) Advance(*hashes_[i], word);
   });
   for (const std::vector<Node*>* nodes : {&reached_, &hashes_}) {
-    for (const Node* node : *nodes) {
+    for (Node* node : *nodes) {
+      if (std::exchange(node->message, message_) == message_) continue;
       for (const Binding* binding : node->bindings) matches.push_back(binding);
     }
   }

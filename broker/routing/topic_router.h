@@ -35,6 +35,8 @@ class TopicRouter final : public Router {
     absl::btree_set<const Binding*> bindings;
     // For a `#`: the last walk that reached it.
     uint64_t walk = 0;
+    // The last message that matched here.
+    uint64_t message = 0;
   };
 
   void MatchKey(std::string_view key, Matches& matches);
@@ -43,6 +45,8 @@ class TopicRouter final : public Router {
 
   Node root_;
 
+  uint64_t message_ = 0;
+  // One for each key of a message.
   uint64_t walk_ = 0;
   // The nodes that the words so far lead to. A `#`, once reached, matches whatever follows, so
   // those are kept apart and never leave.
