@@ -44,19 +44,27 @@ void AppendFrame(std::string& out, const Frame& frame) {
   out.append(prefix.data(), prefix.size()).append(frame.payload).push_back(kFrameEnd);
 }
 
-void AppendContent(std::string& out, uint16_t channel, std::string_view properties,
-                   std::string_view body, size_t frame_max) {
+void AppendContentHeader(std::string& out, uint16_t channel, std::string_view properties,
+                         uint64_t body_size) {
   auto header = Prefix<kContentHeaderSize>(FrameType::kHeader, channel,
                                            kContentHeaderSize + properties.size());
   Store(&header[kFramePrefixSize], kBasicClass);
-  Store<uint64_t>(&header[header.size() - sizeof(uint64_t)], body.size());
+  Store<uint64_t>(&header[header.size() - sizeof(uint64_t)], body_size);
   out.append(header.data(), header.size()).append(properties).push_back(kFrameEnd);
+}
 
+void AppendBody(std::string& out, uint16_t channel, std::string_view body, size_t frame_max) {
   while (!body.empty()) {
     const std::string_view part = body.substr(0, frame_max - kFrameOverhead);
     AppendFrame(out, {FrameType::kBody, channel, part});
     body.remove_prefix(part.size());
   }
+}
+
+void AppendContent(std::string& out, uint16_t channel, std::string_view properties,
+                   std::string_view body, size_t frame_max) {
+  AppendContentHeader(out, channel, properties, body.size());
+  AppendBody(out, channel, body, frame_max);
 }
 
 }  // namespace quorate::amqp

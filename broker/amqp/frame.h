@@ -86,7 +86,11 @@ void EndFrame(std::string& out, size_t start);
 
 void AppendFrame(std::string& out, const Frame& frame);
 
-// A content header, and as many body frames as `frame_max` requires.
+void AppendContentHeader(std::string& out, uint16_t channel, std::string_view properties,
+                         uint64_t body_size);
+// As many frames as `frame_max` requires.
+void AppendBody(std::string& out, uint16_t channel, std::string_view body, size_t frame_max);
+// Both.
 void AppendContent(std::string& out, uint16_t channel, std::string_view properties,
                    std::string_view body, size_t frame_max);
 

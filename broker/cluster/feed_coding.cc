@@ -1,9 +1,16 @@
 #include "broker/cluster/feed_coding.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
 namespace quorate::cluster {
+namespace {
+
+// Sharing a record keeps its whole entry or segment in memory, so smaller ones are copied.
+bool IsLarge(const queue::HeldDelivery& held) { return held.record.size() >= size_t{1} << 20; }
+
+}  // namespace
 
 size_t FeedCost(const Message& feed) {
   size_t cost = feed.envelope.feed().events_size() * sizeof(proto::ShardEvent);
@@ -11,31 +18,52 @@ size_t FeedCost(const Message& feed) {
   return cost;
 }
 
-SharedBytes EncodeDeliveries(std::span<const queue::HeldDelivery> deliveries) {
+size_t EncodeDeliveries(std::span<const queue::HeldDelivery> deliveries,
+                        std::vector<SharedBytes>& payloads) {
   constexpr size_t kUsualPrefix = 12;
-  size_t size = 0;
-  for (const queue::HeldDelivery& held : deliveries) size += held.record.size() + kUsualPrefix;
-  std::string payload;
-  payload.reserve(size);
+  size_t list_size = kUsualPrefix;
   for (const queue::HeldDelivery& held : deliveries) {
-    PutVarint(payload, held.number);
-    PutVarint(payload, (uint64_t{held.delivery_count} * 2) + (held.redelivered ? 1 : 0));
-    PutVarint(payload, held.record.size());
-    payload.append(held.record.view());
+    list_size += kUsualPrefix + (IsLarge(held) ? 0 : held.record.size());
   }
-  return SharedBytes(std::move(payload));
+  std::string list;
+  list.reserve(list_size);
+  PutVarint(list, std::ranges::count_if(deliveries, IsLarge));
+  for (const queue::HeldDelivery& held : deliveries) {
+    const std::string_view inlined = IsLarge(held) ? "" : held.record.view();
+    PutVarint(list, held.number);
+    PutVarint(list, (uint64_t{held.delivery_count} * 2) + (held.redelivered ? 1 : 0));
+    PutVarint(list, inlined.size());
+    list.append(inlined);
+  }
+  size_t size = payloads.emplace_back(std::move(list)).size();
+  for (const queue::HeldDelivery& held : deliveries) {
+    if (IsLarge(held)) size += payloads.emplace_back(held.record).size();
+  }
+  return size;
 }
 
-std::optional<Delivery> ReadDelivery(ByteReader& reader) {
+DeliveryReader::DeliveryReader(std::span<const SharedBytes>& payloads)
+    : list_(payloads.front().view()) {
+  large_records_ = payloads.subspan(1, std::min<uint64_t>(list_.Varint(), payloads.size() - 1));
+  payloads = payloads.subspan(1 + large_records_.size());
+}
+
+std::optional<Delivery> DeliveryReader::Next() {
   Delivery delivery;
-  delivery.number = reader.Varint();
-  const uint64_t history = reader.Varint();
+  delivery.number = list_.Varint();
+  const uint64_t history = list_.Varint();
   delivery.redelivered = history % 2 == 1;
   delivery.delivery_count = history / 2;
-  ByteReader record(reader.Bytes(reader.Varint()));
-  delivery.cost = queue::DeliveryCost(record.rest().size());
+  std::string_view bytes = list_.Bytes(list_.Varint());
+  if (bytes.empty() && !large_records_.empty()) {
+    delivery.large_record = large_records_.front();
+    large_records_ = large_records_.subspan(1);
+    bytes = delivery.large_record.view();
+  }
+  delivery.cost = queue::DeliveryCost(bytes.size());
+  ByteReader record(bytes);
   delivery.record = queue::ReadRecord(record);
-  if (!reader.ok() || !record.ok()) return std::nullopt;
+  if (!list_.ok() || !record.ok()) return std::nullopt;
   return delivery;
 }
 

@@ -68,7 +68,7 @@ void Feeder::Pump(StreamId stream, Subscription& subscription) {
                               event.deliveries().count(), subscription.deliveries);
       }
       if (!FindBodies(stream, consumer, subscription)) break;
-      bytes += feed.payloads.emplace_back(EncodeDeliveries(subscription.deliveries)).size();
+      bytes += EncodeDeliveries(subscription.deliveries, feed.payloads);
       subscription.deliveries.clear();
       subscription.complete = 0;
       subscription.loads = 0;

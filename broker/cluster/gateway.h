@@ -9,6 +9,7 @@
 
 #include "absl/functional/any_invocable.h"
 #include "absl/functional/function_ref.h"
+#include "base/bytes.h"
 #include "base/ids.h"
 #include "base/loop.h"
 #include "broker/queue/record.h"
@@ -39,8 +40,10 @@ struct Delivery {
   uint32_t delivery_count = 0;
   // Its share of the consumer's window, to be returned in a Drained command.
   uint64_t cost = 0;
-  // Valid only during the call.
+  // Valid only during the call, or for as long as `large_record` is kept.
   queue::Record record;
+  // The bytes of a record that is too large to copy for each consumer. Otherwise empty.
+  SharedBytes large_record;
 };
 
 // Receives one consumer's events, in the order in which its shard made them.

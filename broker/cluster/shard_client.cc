@@ -4,7 +4,6 @@
 
 #include "base/log.h"
 #include "broker/catalog/roster.h"
-#include "broker/cluster/feed_coding.h"
 
 namespace quorate::cluster {
 namespace {
@@ -122,12 +121,12 @@ void ShardClient::AnswerForEndedShard() {
 
 void ShardClient::HandleFeed(const Message& feed) {
   if (HasShardEnded() || !subscriber_.Accept(feed)) return;
-  auto payload = feed.payloads.begin();
+  std::span<const SharedBytes> payloads = feed.payloads;
   for (const proto::ShardEvent& event : feed.envelope.feed().events()) {
     if (!event.has_deliveries()) {
       HandleEvent(event);
-    } else if (payload != feed.payloads.end()) {
-      Deliver(ConsumerId(event.deliveries().consumer()), *payload++);
+    } else if (!payloads.empty()) {
+      Deliver(ConsumerId(event.deliveries().consumer()), DeliveryReader(payloads));
     }
   }
   if (!open_.empty()) flush_.Schedule();
@@ -154,11 +153,11 @@ void ShardClient::HandleEvent(const proto::ShardEvent& event) {
   }
 }
 
-void ShardClient::Deliver(ConsumerId id, const SharedBytes& payload) {
-  for (ByteReader reader(payload.view()); !reader.empty();) {
+void ShardClient::Deliver(ConsumerId id, DeliveryReader deliveries) {
+  while (!deliveries.done()) {
     Consumer* consumer = FindConsumer(id.value());
     if (consumer == nullptr) return;
-    const std::optional<Delivery> delivery = ReadDelivery(reader);
+    const std::optional<Delivery> delivery = deliveries.Next();
     if (!delivery) {
       LogError("a malformed delivery came from ", catalog::NameOf(shard_),
                "; it stays unacknowledged until its consumer closes");

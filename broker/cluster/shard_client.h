@@ -11,6 +11,7 @@
 #include "base/fifo.h"
 #include "broker/cluster/command_stream.h"
 #include "broker/cluster/context.h"
+#include "broker/cluster/feed_coding.h"
 #include "broker/cluster/gateway.h"
 #include "broker/cluster/subscriber.h"
 #include "broker/queue/batch.h"
@@ -69,7 +70,7 @@ class ShardClient {
   void AnswerForEndedShard();
 
   void HandleEvent(const proto::ShardEvent& event);
-  void Deliver(ConsumerId id, const SharedBytes& payload);
+  void Deliver(ConsumerId id, DeliveryReader deliveries);
   Consumer* FindConsumer(uint64_t id) const;
   static void Report(const std::vector<Run>& runs, std::span<const uint32_t> refused);
 

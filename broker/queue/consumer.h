@@ -36,6 +36,7 @@ struct Consumer {
   uint64_t turn = 0;
 
   uint64_t next_number = 1;
+  // With the part that it has done without from its start.
   uint64_t window_used = 0;
   HeldMessages held;
 

@@ -39,6 +39,7 @@ void EntryRunner::Consume(const Command& command) {
   consumer.needs_loans = consume.limits().needs_loans();
   consumer.exclusive = consume.exclusive();
   consumer.subscribed = true;
+  consumer.window_used = std::min(consume.window_cut(), kConsumerWindow - 1);
   queue->consumers().Add(consumer);
   Reply(command);
 }

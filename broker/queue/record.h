@@ -45,7 +45,8 @@ void AppendRecord(const Record& record, std::string& out);
 // Takes one record from `reader`, which fails if there is none. The result views the same bytes.
 Record ReadRecord(ByteReader& reader);
 
-// How far the deliveries assigned to a consumer may run ahead of its socket, in DeliveryCost().
+// How far the deliveries assigned to a consumer may run ahead of its socket, in DeliveryCost(),
+// unless it asks for less.
 inline constexpr uint64_t kConsumerWindow = 4 << 20;
 
 constexpr uint64_t DeliveryCost(size_t record_size) { return record_size + 128; }

@@ -149,6 +149,7 @@ class RandomRun {
       command.mutable_consume()->set_consumer(NewConsumer(stream));
       command.mutable_consume()->set_exclusive(OneIn(10));
       command.mutable_consume()->set_priority(static_cast<int64_t>(Below(2)));
+      if (OneIn(4)) command.mutable_consume()->set_window_cut(kConsumerWindow - Below(2000));
       FillLimits(*command.mutable_consume()->mutable_limits());
     } else if (choice < 4) {
       command.mutable_get()->set_queue(AnyQueue());

@@ -200,6 +200,21 @@ TEST_F(ConsumerTest, WindowAdmitsOneHugeMessageAndReopensWhenDrained) {
   EXPECT_EQ(Received(consumer), "b");
 }
 
+TEST_F(ConsumerTest, CutWindowStaysThatSmall) {
+  const QueueId queue = Create();
+  const std::string properties(1000, 'x');
+  consume_.set_window_cut(kConsumerWindow - 2000);
+  const ConsumerId consumer = Consume(queue);
+  Publish(queue, "abcd", {.properties = properties});
+  EXPECT_EQ(Received(consumer), "ab");
+
+  Command command;
+  command.mutable_drained()->set_consumer(consumer.value());
+  command.mutable_drained()->set_cost(DeliveryCost(properties.size()));
+  Call(command);
+  EXPECT_EQ(Received(consumer), "c");
+}
+
 TEST_F(ConsumerTest, BorrowerIsToldOnceAndUsesWhatItCan) {
   const QueueId queue = Create();
   consume_.mutable_limits()->set_needs_loans(true);

@@ -81,6 +81,82 @@ TEST_F(BoundsTest, ConsumersAndUnacknowledgedGetsShareOneBound) {
   EXPECT_THAT(std::string(Latest<ConnectionClose>().reply_text), HasSubstr("maximum (100000)"));
 }
 
+TEST_F(BoundsTest, LaterConsumersGetSmallerWindowsWhichReopenSooner) {
+  Open();
+  uint64_t total = 0;
+  uint64_t window = 0;
+  for (int count = 1; count <= 1000; ++count) {
+    Subscribe();
+    window = queue::kConsumerWindow - gateway.commands.back().consume().window_cut();
+    ASSERT_EQ(window == queue::kConsumerWindow, count <= 4);
+    total += window;
+  }
+  EXPECT_LT(total, 7 * kWindowsToShare);
+
+  NewestConsumer().OnDelivery(
+      {.number = 1, .cost = window, .record = {.properties = kNoProperties}});
+  EXPECT_TRUE(HasReopened());
+}
+
+TEST_F(BoundsTest, ConsumerThatHasEndedGivesUpItsShareOfTheWindows) {
+  Open();
+  for (int round = 0; round < 10; ++round) {
+    Subscribe({.consumer_tag = "c"});
+    EXPECT_EQ(gateway.commands.back().consume().window_cut(), 0);
+    Write(Frames(1, BasicCancel{.consumer_tag = "c", .no_wait = true}));
+    AnswerCalls();
+  }
+}
+
+TEST_F(BoundsTest, UnreadDeliveriesOfAClosedChannelPauseReading) {
+  Open();
+  Subscribe();
+  wire.room = 0;
+  const std::string body(kMaxUnwindowedOutput, 0);
+  NewestConsumer().OnDelivery({.number = 1, .record = {.properties = kNoProperties, .body = body}});
+  Write(Frames(1, ChannelClose{}));
+  EXPECT_TRUE(wire.reading);
+  AnswerCalls();
+  EXPECT_FALSE(wire.reading);
+
+  wire.room = SIZE_MAX;
+  wire.observer->OnWritable();
+  EXPECT_EQ(Received(), (Ids{BasicDeliver::kId, ChannelCloseOk::kId}));
+  EXPECT_TRUE(wire.reading);
+}
+
+TEST_F(BoundsTest, GetsOnManyChannelsTakeTurns) {
+  Open();
+  std::string gets;
+  for (uint16_t channel = 3; channel < 3 + 2 * kMaxPendingGets; ++channel) {
+    Write(Frames(channel, ChannelOpen{}));
+    gets += Frames(channel, BasicGet{.queue = "a"});
+  }
+  Write(gets);
+  for (int round = 0; round < 2; ++round) {
+    ASSERT_EQ(gateway.unanswered.size(), kMaxPendingGets);
+    EXPECT_FALSE(wire.reading);
+    proto::ShardReply empty;
+    empty.set_status(proto::ShardReply::EMPTY);
+    for (auto& done : std::exchange(gateway.unanswered, {})) done(empty);
+    Elapse();
+  }
+  EXPECT_EQ(std::ranges::count(Received(), BasicGetEmpty::kId), 2 * kMaxPendingGets);
+  EXPECT_TRUE(wire.reading);
+}
+
+TEST_F(BoundsTest, ArgumentsOfAllConsumersShareOneBound) {
+  Open();
+  const Table arguments = Table().Set("note", FieldValue::String(std::string(100'000, 'x')));
+  for (size_t i = 0; i < kMaxConsumerArguments / arguments.bytes().size(); ++i) {
+    Subscribe({.arguments = arguments.view()});
+  }
+  Write(Frames(1, BasicConsume{.queue = "a", .arguments = arguments.view()}));
+  AnswerCalls();
+  ASSERT_EQ(Received(), Ids{ConnectionClose::kId});
+  EXPECT_THAT(std::string(Latest<ConnectionClose>().reply_text), HasSubstr("67108864 bytes"));
+}
+
 TEST_F(BoundsTest, HandshakeThatTricklesIsCutOffOnTime) {
   Connect();
   const std::string greeting = Greeting(/*heartbeat=*/0);

@@ -43,6 +43,12 @@ class ChannelContext {
     amqp::AppendContent(host_.output().buffer(), number_, properties, body, client().frame_max);
   }
   template <typename Method>
+  void Send(const Method& method, std::string_view properties, SharedBytes body) {
+    Send(method);
+    amqp::AppendContentHeader(host_.output().buffer(), number_, properties, body.size());
+    host_.output().AppendBody(number_, std::move(body), client().frame_max);
+  }
+  template <typename Method>
   void Reply(bool no_wait, const Method& method) {
     if (!no_wait) Send(method);
   }

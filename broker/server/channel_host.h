@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <utility>
@@ -65,6 +66,10 @@ class ChannelHost {
   const Client& client() const { return client_; }
   Output& output() { return output_; }
   Usage& usage() { return usage_; }
+  // Roughly, the part of the output that nothing else bounds.
+  size_t unwindowed_output() const {
+    return output_.size() - std::min(output_.size(), usage_.windowed_output);
+  }
   // Only while the connection may have channels.
   Tenancy& tenancy() { return *tenancy_; }
 

@@ -146,8 +146,8 @@ void Connection::OnWritable() {
 // Input.
 
 bool Connection::MayHandleFrames() {
-  return usage().unapplied < kMaxUnappliedBytes &&
-         output().unwindowed_size() < kMaxUnwindowedOutput && services().gateway.serving();
+  return usage().unapplied < kMaxUnappliedBytes && usage().pending_gets < kMaxPendingGets &&
+         unwindowed_output() < kMaxUnwindowedOutput && services().gateway.serving();
 }
 
 bool Connection::MayRead() {
@@ -192,7 +192,7 @@ size_t Connection::Parse(std::string_view bytes) {
     const amqp::ParsedFrame parsed =
         amqp::ParseFrame(bytes.substr(used), client().frame_max + amqp::kFrameOverhead);
     if (parsed.status == FrameStatus::kIncomplete) return used;
-    if (handshake_.waiting()) {
+    if (handshake_.waiting() || (usage().pending_gets >= kMaxPendingGets && !closing())) {
       input_held_back_ = true;
       return used;
     }

@@ -58,6 +58,12 @@ void Consuming::Consume(const amqp::BasicConsume& method) {
 
   std::optional<Subscription::Terms> terms = TermsFor(method.queue, method.no_ack);
   if (!terms) return;
+  if (context_.host().usage().consumer_arguments + method.arguments.bytes().size() >
+      kMaxConsumerArguments) {
+    return context_.Fail(
+        {ReplyCode::kNotAllowed, Text("reached maximum (", kMaxConsumerArguments,
+                                      " bytes) of consumers' arguments per connection")});
+  }
   terms->tag = std::move(tag);
   terms->prefetch = prefetch_;
   terms->exclusive = method.exclusive;

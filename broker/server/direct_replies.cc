@@ -28,7 +28,7 @@ void DirectReplies::Stop() {
 }
 
 void DirectReplies::OnReply(const queue::Record& record) {
-  if (context_.host().output().unwindowed_size() > kMaxOutputForReplies) return;
+  if (context_.host().unwindowed_output() > kMaxOutputForReplies) return;
   context_.Count(&MessageTally::delivered_consume_auto_ack);
   context_.Send(amqp::BasicDeliver{.consumer_tag = tag_,
                                    .delivery_tag = context_.NextDeliveryTag(),

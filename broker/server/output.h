@@ -1,11 +1,11 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
 
+#include "base/bytes.h"
 #include "base/fifo.h"
 #include "broker/server/byte_queue.h"
 #include "broker/server/socket.h"
@@ -33,10 +33,10 @@ class Output {
 
   // Only for appending.
   std::string& buffer() { return bytes_.back(); }
-  size_t size() const { return bytes_.size(); }
+  // Frames `body` only as the socket takes it, so that many outputs can wait on one copy.
+  void AppendBody(uint16_t channel, SharedBytes body, size_t frame_max);
+  size_t size() const { return earlier_size_ + bytes_.size(); }
   uint64_t written() const { return written_; }
-  // Roughly, the part of size() that nothing else bounds.
-  size_t unwindowed_size() const { return size() - std::min(size(), windowed_bytes_); }
 
   // Says that the buffer now ends with these deliveries.
   void Mark(Observer& observer, const Deliveries& deliveries);
@@ -58,10 +58,23 @@ class Output {
     const Observer* identity = nullptr;
   };
 
+  // Bytes, and then the rest of a body.
+  struct Part {
+    ByteQueue bytes;
+    SharedBytes body;
+    uint16_t channel = 0;
+    size_t frame_max = 0;
+  };
+
+  // Returns whether the socket took all.
+  bool Write(ByteQueue& bytes, Socket& socket);
+  bool WriteEarlierParts(Socket& socket);
+
+  Fifo<Part> earlier_;
+  size_t earlier_size_ = 0;
   ByteQueue bytes_;
   uint64_t written_ = 0;
   Fifo<Marker> markers_;
-  size_t windowed_bytes_ = 0;
 };
 
 }  // namespace quorate::server

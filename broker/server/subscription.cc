@@ -27,7 +27,11 @@ Subscription::Subscription(ChannelContext& context, DeliveryLedger& ledger, Term
       terms_(std::move(terms)),
       id_(context.gateway().AddConsumer(terms_.queue.shard, this)),
       unsettled_(context.host().usage().unacknowledged),
+      unwritten_(context.host().usage().windowed_output),
       of_connection_(context.host().usage().consumers, 1),
+      of_windows_(context.host().usage().windows),
+      of_gets_(context.host().usage().pending_gets),
+      arguments_size_(context.host().usage().consumer_arguments, terms_.arguments.size()),
       of_vhost_(context.vhost_tally().consumers) {
   ReadQueueSettings();
 }
@@ -58,12 +62,16 @@ void Subscription::Describe(proto::ConsumerReport& report) const {
 
 void Subscription::Consume(int64_t priority, bool no_wait) {
   no_wait_ = no_wait;
+  of_windows_.Set(1);
+  window_ =
+      std::min<uint64_t>(kWindowsToShare / context_.host().usage().windows, queue::kConsumerWindow);
   ShardCommand command;
   ShardCommand::Consume& consume = *command.mutable_consume();
   consume.set_queue(terms_.queue.id.value());
   consume.set_consumer(id_.value());
   consume.set_exclusive(terms_.exclusive);
   consume.set_priority(priority);
+  consume.set_window_cut(queue::kConsumerWindow - window_);
   FillLimits(*consume.mutable_limits());
   context_.gateway().Call(terms_.queue.shard, std::move(command),
                           context_.Await([this](const ShardReply& reply) {
@@ -97,6 +105,7 @@ void Subscription::Refuse(const ShardReply& reply) {
 }
 
 void Subscription::Get() {
+  of_gets_.Set(1);
   ShardCommand command;
   command.mutable_get()->set_queue(terms_.queue.id.value());
   command.mutable_get()->set_consumer(id_.value());
@@ -105,8 +114,9 @@ void Subscription::Get() {
 }
 
 void Subscription::OnGetReply(const ShardReply& reply) {
+  of_gets_.Set(0);
   if (const std::unique_ptr<Found> found = std::move(found_)) {
-    ByteReader reader(found->record);
+    ByteReader reader(found->record.view());
     found->delivery.record = queue::ReadRecord(reader);
     const auto left = static_cast<uint32_t>(std::min<uint64_t>(reply.messages(), UINT32_MAX));
     Deliver(found->delivery, amqp::BasicGetOk{.messages = left});
@@ -176,8 +186,11 @@ void Subscription::Lend(uint32_t credit) {
 
 void Subscription::OnDelivery(const cluster::Delivery& delivery) {
   if (is_get()) {
-    found_ = std::make_unique<Found>(Found{.delivery = delivery});
-    queue::AppendRecord(delivery.record, found_->record);
+    found_ = std::make_unique<Found>(Found{delivery, delivery.large_record});
+    if (!found_->record.empty()) return;
+    std::string copy;
+    queue::AppendRecord(delivery.record, copy);
+    found_->record = SharedBytes(std::move(copy));
   } else if (state_ == State::kEvicting) {
     context_.gateway().Settle(terms_.queue.shard, id_, delivery.number,
                               ShardCommand::Settle::RETURNED);
@@ -199,16 +212,21 @@ void Subscription::Deliver(const cluster::Delivery& delivery, Method method) {
 
   Output& output = context_.host().output();
   const size_t size_before = output.size();
+  const auto send = [&](std::string_view properties) {
+    if (delivery.large_record.empty()) return context_.Send(method, properties, record.body);
+    context_.Send(method, properties, delivery.large_record.Share(record.body));
+  };
   if (shows_delivery_count_ && delivery.delivery_count > 0) {
-    context_.Send(method, WithDeliveryCount(record.properties, delivery.delivery_count),
-                  record.body);
+    send(WithDeliveryCount(record.properties, delivery.delivery_count));
   } else {
-    context_.Send(method, record.properties, record.body);
+    send(record.properties);
   }
+  const size_t windowed_bytes = is_get() ? 0 : output.size() - size_before;
+  unwritten_.Add(windowed_bytes);
   output.Mark(*this, {.first_number = delivery.number,
                       .count = 1,
                       .cost = delivery.cost,
-                      .windowed_bytes = is_get() ? 0 : output.size() - size_before});
+                      .windowed_bytes = windowed_bytes});
 
   unsettled_.Add(1);
   if (counts_globally()) ledger_.global_prefetch.OnDelivered();
@@ -238,6 +256,7 @@ Instant Subscription::Deadline() {
 }
 
 void Subscription::OnWritten(const Output::Deliveries& deliveries) {
+  unwritten_.Remove(deliveries.windowed_bytes);
   if (terms_.no_ack) {
     SettleNumbers(deliveries.first_number, deliveries.count, ShardCommand::Settle::ACKNOWLEDGED);
   }
@@ -246,7 +265,7 @@ void Subscription::OnWritten(const Output::Deliveries& deliveries) {
 }
 
 void Subscription::ReopenWindow() {
-  if (drained_ < queue::kConsumerWindow / 4 || !running()) return;
+  if (drained_ < window_ / 4 || !running()) return;
   if (!terms_.no_ack && unsettled_.amount() > kFewUnacknowledged &&
       context_.host().usage().unacknowledged >= kMaxUnacknowledged) {
     ledger_.withholding = true;
@@ -310,6 +329,7 @@ void Subscription::Stop() {
 void Subscription::FinishIfDone() {
   if (state_ != State::kStopped || unsettled_.amount() > 0) return;
   of_connection_.Set(0);
+  of_windows_.Set(0);
   ledger_.finished.push_back(id_);
   context_.Wake();
 }

@@ -99,7 +99,7 @@ class Subscription final : public cluster::Consumer, public Output::Observer {
   // What a basic.get found, kept until the shard has said how many messages are left.
   struct Found {
     cluster::Delivery delivery;
-    std::string record;
+    SharedBytes record;
   };
 
   bool is_get() const { return terms_.tag.empty(); }
@@ -133,6 +133,8 @@ class Subscription final : public cluster::Consumer, public Output::Observer {
   bool gone_ = false;
   bool warned_of_hoarding_ = false;
   Share unsettled_;
+  uint64_t window_ = 0;
+  Share unwritten_;
   // The cost of the deliveries written since the last Drained.
   uint64_t drained_ = 0;
   std::unique_ptr<Found> found_;
@@ -141,8 +143,12 @@ class Subscription final : public cluster::Consumer, public Output::Observer {
   std::optional<Duration> timeout_;
   bool shows_delivery_count_ = false;
 
-  // One until it has finished.
+  // Each is one until it has finished.
   Share of_connection_;
+  Share of_windows_;
+  // One while a basic.get waits for its reply.
+  Share of_gets_;
+  Share arguments_size_;
   // One while it is running.
   Share of_vhost_;
 };

@@ -11,6 +11,8 @@ using proto::ShardCommand;
 using proto::ShardReply;
 using Settlement = ShardCommand::Settle;
 
+constexpr uint64_t kDrainedStep = 20'000;
+
 }  // namespace
 
 ConsumingClient::ConsumingClient(Stage& stage, Frontend& frontend, const QueueSpec& spec,
@@ -63,6 +65,7 @@ void ConsumingClient::Subscribe() {
     consume.set_consumer(id_.value());
     consume.mutable_limits()->set_prefetch(prefetch_);
     consume.mutable_limits()->set_needs_loans(manner_ == Manner::kBorrowing);
+    if (world_.Below(4) == 0) consume.set_window_cut(queue::kConsumerWindow - 4 * kDrainedStep);
     if (!spec_.single_active) consume.set_priority(static_cast<int64_t>(world_.Below(2)));
   }
   LogDebug("client ", number_, " reads ", spec_.name(), " in group ", reader_.queue.shard);
@@ -147,7 +150,7 @@ void ConsumingClient::Settle(const Held& held, Ledger::Outcome outcome) {
 }
 
 void ConsumingClient::ReportDrained() {
-  if (undrained_cost_ < 20'000) return;
+  if (undrained_cost_ < kDrainedStep) return;
   ShardCommand command;
   command.mutable_drained()->set_consumer(id_.value());
   command.mutable_drained()->set_cost(std::exchange(undrained_cost_, 0));

@@ -28,6 +28,13 @@ def test_consumer_that_does_not_read_leaves_the_backlog_to_others(bounded, queue
     assert consumer.inspect(queue).message_count >= 10
 
 
+def test_many_consumers_that_do_not_read_share_one_allowance(bounded, queue, publisher, consumer, wire):
+    for _ in range(60):
+        wire.call(spec.Basic.Consume(queue=queue, no_ack=True))
+    publisher.send(queue, *[bytes(MEBIBYTE // 8)] * 800)
+    assert consumer.inspect(queue).message_count >= 100
+
+
 def test_transaction_over_64_mebibytes_closes_the_channel_and_publishes_nothing(bounded, queue, consumer):
     consumer.tx_select()
     with consumer.channel_error(Reply.PRECONDITION_FAILED):
