@@ -43,18 +43,21 @@ void HeadersRouter::Add(const Binding& binding) {
 void HeadersRouter::Remove(const Binding& binding) { rules_.erase(&binding); }
 
 void HeadersRouter::Match(Message& message, Matches& matches) {
-  const amqp::TableView headers = message.properties().headers.value_or(amqp::TableView());
-  for (const auto& [binding, rule] : rules_) {
-    if (rule.Accepts(headers)) matches.push_back(binding);
+  for (const auto& [name, value] : message.properties().headers.value_or(amqp::TableView())) {
+    headers_.emplace(name, value);
   }
+  for (const auto& [binding, rule] : rules_) {
+    if (rule.Accepts(headers_)) matches.push_back(binding);
+  }
+  headers_.clear();
 }
 
-bool HeadersRouter::Rule::Accepts(amqp::TableView headers) const {
-  const auto holds = [headers](const amqp::TableEntry& condition) {
-    const auto header = headers.Find(condition.name);
+bool HeadersRouter::Rule::Accepts(const Headers& headers) const {
+  const auto holds = [&headers](const amqp::TableEntry& condition) {
+    const auto header = headers.find(condition.name);
     // A void value asks only that the header be present.
-    return header &&
-           (condition.value.type() == amqp::FieldType::kVoid || *header == condition.value);
+    return header != headers.end() &&
+           (condition.value.type() == amqp::FieldType::kVoid || header->second == condition.value);
   };
   return needs_all ? std::ranges::all_of(conditions, holds)
                    : std::ranges::any_of(conditions, holds);

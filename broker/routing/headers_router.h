@@ -2,9 +2,11 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_map.h"
 #include "broker/amqp/field_table.h"
 #include "broker/routing/router.h"
 
@@ -19,8 +21,10 @@ class HeadersRouter final : public Router {
   void Match(Message& message, Matches& matches) override;
 
  private:
+  using Headers = absl::flat_hash_map<std::string_view, amqp::FieldView>;
+
   struct Rule {
-    bool Accepts(amqp::TableView headers) const;
+    bool Accepts(const Headers& headers) const;
 
     bool needs_all = true;
     // They view the binding's arguments.
@@ -28,6 +32,8 @@ class HeadersRouter final : public Router {
   };
 
   absl::btree_map<const Binding*, Rule> rules_;
+  // Of the message being matched. Searching its table would cost its size for each condition.
+  Headers headers_;
 };
 
 }  // namespace quorate::routing
