@@ -16,6 +16,9 @@ constexpr size_t kPipelineDepth = 4;
 constexpr size_t kFullBatchBytes = size_t{512} << 10;
 // Even a transaction is split here, since no larger entry could be replicated.
 constexpr size_t kLargestBatchBytes = size_t{72} << 20;
+// What a message counts for each further queue. That takes a byte or two of the batch, but as long
+// to apply as a small message.
+constexpr size_t kCopyCost = 64;
 
 }  // namespace
 
@@ -44,8 +47,9 @@ size_t ShardClient::Publish(std::span<const QueueId> queues, const queue::Record
                             const std::shared_ptr<Publisher>& publisher, uint64_t tag,
                             const queue::ForwardMark* mark) {
   if (open_.size() + record.body.size() > kLargestBatchBytes) Seal();
-  const size_t bytes = mark != nullptr ? open_.AddForwarded(queues, record, *mark)
-                                       : open_.AddMessage(queues, record);
+  const size_t encoded = mark != nullptr ? open_.AddForwarded(queues, record, *mark)
+                                         : open_.AddMessage(queues, record);
+  const size_t bytes = encoded + (queues.size() - 1) * kCopyCost;
   if (open_runs_.empty() || open_runs_.back().publisher != publisher ||
       open_runs_.back().first_tag + open_runs_.back().count != tag) {
     open_runs_.push_back({publisher, tag});

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <functional>
 #include <string>
 
 #include "broker/server/test_rig.h"
@@ -142,6 +143,40 @@ TEST_F(BoundsTest, GetsOnManyChannelsTakeTurns) {
     Elapse();
   }
   EXPECT_EQ(std::ranges::count(Received(), BasicGetEmpty::kId), 2 * kMaxPendingGets);
+  EXPECT_TRUE(wire.reading);
+}
+
+TEST_F(BoundsTest, CostlyPublishesLeaveRoomForOtherWork) {
+  Open();
+  gateway.time_per_publish = Duration(1);
+  constexpr size_t kBurst = 500;
+  std::string burst;
+  for (size_t i = 0; i < kBurst; ++i) burst += PublishFrames("a", Text(i));
+
+  size_t seen = 0;
+  size_t most_in_a_row = 0;
+  std::function<void()> neighbour = [&] {
+    const size_t count = gateway.records.size();
+    most_in_a_row = std::max(most_in_a_row, count - std::exchange(seen, count));
+    if (count % kBurst != 0) gateway.loop().Post(neighbour);
+  };
+  wire.observer->OnRead(burst);
+  neighbour();
+  Elapse(std::chrono::seconds(1));
+  EXPECT_EQ(seen, kBurst);
+
+  // These wait in their channel for the consume-ok.
+  Write(Frames(1, BasicConsume{.queue = "a"}) + burst);
+  gateway.AnswerCalls();
+  gateway.loop().Post(neighbour);
+  Elapse(std::chrono::seconds(1));
+  ASSERT_EQ(seen, 2 * kBurst);
+
+  EXPECT_LT(most_in_a_row, 50);
+  for (size_t i = 0; i < seen; ++i) {
+    ByteReader reader(gateway.records[i]);
+    ASSERT_EQ(queue::ReadRecord(reader).body, Text(i % kBurst));
+  }
   EXPECT_TRUE(wire.reading);
 }
 

@@ -39,7 +39,7 @@ bool Channel::Advance(bool may_handle_input) {
       state_ = State::kReleasing;
       open_->Release();
     } else if (!deferred_.empty()) {
-      if (!may_handle_input) return false;
+      if (!may_handle_input || host_.slice().over()) return false;
       HandleDeferred();
     } else {
       if (ending_) state_ = State::kClosed;
@@ -49,10 +49,11 @@ bool Channel::Advance(bool may_handle_input) {
 }
 
 void Channel::HandleDeferred() {
-  while (!deferred_.empty() && ready_for_frame()) {
+  while (!deferred_.empty() && ready_for_frame() && !host_.slice().over()) {
     const amqp::ParsedFrame parsed = amqp::ParseFrame(deferred_.view(), deferred_.size());
     Handle(parsed.frame);
     deferred_.Consume(parsed.size);
+    host_.slice().CountFrame();
   }
   deferred_bytes_.Set(deferred_.size());
 }

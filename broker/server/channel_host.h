@@ -17,6 +17,7 @@
 #include "broker/server/output.h"
 #include "broker/server/protocol_errors.h"
 #include "broker/server/tallies.h"
+#include "broker/server/time_slice.h"
 
 namespace quorate::auth {
 class Authenticator;
@@ -66,6 +67,7 @@ class ChannelHost {
   const Client& client() const { return client_; }
   Output& output() { return output_; }
   Usage& usage() { return usage_; }
+  TimeSlice& slice() { return slice_; }
   // Roughly, the part of the output that nothing else bounds.
   size_t unwindowed_output() const {
     return output_.size() - std::min(output_.size(), usage_.windowed_output);
@@ -97,6 +99,7 @@ class ChannelHost {
   Client client_;
   Output output_;
   Usage usage_;
+  TimeSlice slice_{services_.gateway.loop()};
   std::unique_ptr<Tenancy> tenancy_;
 };
 

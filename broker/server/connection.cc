@@ -89,6 +89,7 @@ void Connection::Wake(uint16_t number) {
 
 void Connection::TakeTurn() {
   if (finished()) return;
+  slice().Begin();
   NoticeChangedRights();
   UnblockIfClear();
   AdvanceChannels();
@@ -102,7 +103,8 @@ void Connection::TakeTurn() {
   }
 
   const bool may_read = MayRead();
-  if (socket_ && may_read != std::exchange(reading_, may_read)) socket_->SetReading(may_read);
+  const bool wants_more = may_read && !input_held_back_;
+  if (socket_ && wants_more != std::exchange(reading_, wants_more)) socket_->SetReading(wants_more);
   turn_requested_ = false;
   if (!woken_.empty() || (input_held_back_ && may_read) ||
       (!stalled_.empty() && MayHandleFrames())) {
@@ -158,6 +160,7 @@ bool Connection::MayRead() {
 void Connection::OnRead(std::string_view bytes) {
   time_since_read_ = Duration(0);
   bytes_received_ += bytes.size();
+  slice().Begin();
   RequestTurn();
   NoticeChangedRights();
   input_held_back_ = input_held_back_ || !MayRead();
@@ -192,7 +195,8 @@ size_t Connection::Parse(std::string_view bytes) {
     const amqp::ParsedFrame parsed =
         amqp::ParseFrame(bytes.substr(used), client().frame_max + amqp::kFrameOverhead);
     if (parsed.status == FrameStatus::kIncomplete) return used;
-    if (handshake_.waiting() || (usage().pending_gets >= kMaxPendingGets && !closing())) {
+    if (handshake_.waiting() || slice().over() ||
+        (usage().pending_gets >= kMaxPendingGets && !closing())) {
       input_held_back_ = true;
       return used;
     }
@@ -203,6 +207,7 @@ size_t Connection::Parse(std::string_view bytes) {
     } else {
       HandleFrame(parsed.frame);
       used += parsed.size;
+      slice().CountFrame();
     }
   }
   return bytes.size();

@@ -29,11 +29,13 @@ class ManualLoop final : public Loop {
     const Instant end = now_ + span;
     while (!tasks_.empty() && tasks_.begin()->first <= end) {
       auto node = tasks_.extract(tasks_.begin());
-      now_ = node.key();
+      now_ = std::max(now_, node.key());
       node.mapped()();
     }
-    now_ = end;
+    now_ = std::max(now_, end);
   }
+  // The running task takes this long.
+  void Spend(Duration span) { now_ += span; }
 
  private:
   Instant now_;
@@ -118,6 +120,7 @@ class ScriptedGateway final : public cluster::Gateway {
   // Takes each queue to be in a shard of its own.
   Receipt Publish(std::span<const QueueRef> queues, const queue::Record& record,
                   const std::shared_ptr<cluster::Publisher>& publisher, uint64_t tag) override {
+    manual_loop.Spend(time_per_publish);
     queue::AppendRecord(record, records.emplace_back());
     const size_t bytes = records.back().size();
     published.insert(published.end(), queues.size(), {publisher, tag, bytes});
@@ -144,6 +147,7 @@ class ScriptedGateway final : public cluster::Gateway {
   catalog::Topology catalog;
   bool has_lease = true;
   std::string alarm_reason;
+  Duration time_per_publish{0};
 
   std::vector<proto::ShardCommand> commands;
   std::vector<ReplyCallback> unanswered;
