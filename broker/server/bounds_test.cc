@@ -129,7 +129,8 @@ TEST_F(BoundsTest, UnreadDeliveriesOfAClosedChannelPauseReading) {
 TEST_F(BoundsTest, GetsOnManyChannelsTakeTurns) {
   Open();
   std::string gets;
-  for (uint16_t channel = 3; channel < 3 + 2 * kMaxPendingGets; ++channel) {
+  constexpr uint16_t kEnd = 3 + 2 * kMaxPendingGets;
+  for (uint16_t channel = 3; channel < kEnd; ++channel) {
     Write(Frames(channel, ChannelOpen{}));
     gets += Frames(channel, BasicGet{.queue = "a"});
   }
