@@ -47,6 +47,10 @@ absl::Status Damaged(const SegmentId& id) {
                                   id.lane.queue, " in group ", id.group, " are damaged"));
 }
 
+absl::Status Overlapping(const SegmentId& id) {
+  return absl::DataLossError(Text(Damaged(id).message(), ": they overlap earlier ones"));
+}
+
 void PutSegment(GroupId group, LaneId lane, std::span<const StoredMessage> messages,
                 DiskBatch& batch) {
   const bool expires = std::ranges::any_of(messages, [](const StoredMessage& message) {
@@ -195,7 +199,7 @@ absl::StatusOr<std::vector<MessageMeta>> ReadIndex(const DiskView& view, GroupId
   absl::Status status;
   ScanLane(view, group, lane, {from, kNoLimit}, [&](const SegmentId& id, std::string_view index) {
     const auto metas = ParseIndex(id, index);
-    status = metas.status();
+    status = !found.empty() && id.first <= found.back().id ? Overlapping(id) : metas.status();
     if (!status.ok()) return false;
     found.insert(found.end(), std::ranges::lower_bound(*metas, from, {}, &MessageMeta::id),
                  metas->end());
@@ -215,7 +219,9 @@ absl::StatusOr<std::vector<StoredMessage>> ReadMessages(const DiskView& view, Gr
            [&](const SegmentId& id, std::string_view index) {
              if (id.first >= ids.end) return false;
              const size_t before = found.size();
-             status = ReadSegment(view, id, index, ids, found);
+             status = before > 0 && id.first <= found.back().meta.id
+                          ? Overlapping(id)
+                          : ReadSegment(view, id, index, ids, found);
              for (size_t i = before; i < found.size(); ++i) bytes += found[i].record.size();
              return status.ok() && bytes < about_bytes;
            });

@@ -215,6 +215,13 @@ TEST_F(StorageTest, SegmentWithoutItsRecordsIsDamage) {
   EXPECT_TRUE(absl::IsDataLoss(ReadMessages(Written(), kGroup, kLane, {0, kAll}, kAll).status()));
 }
 
+TEST_F(StorageTest, OverlappingSegmentsAreDamage) {
+  AddSegment({1, 4});
+  AddSegment({4, 9});
+  EXPECT_TRUE(absl::IsDataLoss(ReadIndex(Written(), kGroup, kLane, 0, kAll).status()));
+  EXPECT_TRUE(absl::IsDataLoss(ReadMessages(Written(), kGroup, kLane, {0, kAll}, kAll).status()));
+}
+
 TEST_F(StorageTest, OnlyWhollyDeadSegmentsAreDeleted) {
   for (uint64_t first = 1; first < 10; first += 2) AddSegment({first, first + 1});
   ApplySegmentChanges(Written(), kGroup, {.dead = {{kLane, {2, 10}, {2, 10}}}}, batch_);
