@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pika
+from pika.adapters.utils.selector_ioloop_adapter import SelectorIOServicesAdapter
 
 from cluster import Node
 
@@ -23,6 +24,16 @@ def parameters(node: Node) -> Any:
     return pika.URLParameters(node.amqp_url + "?heartbeat=0&stack_timeout=600")
 
 
+class ResetReportingLoop(SelectorIOServicesAdapter):  # type: ignore[misc]
+    """Fails one client whose socket is reset as it connects. pika would end the whole loop with ValueError."""
+
+    def create_streaming_connection(self, *, on_done: Callable[[Exception], None], **options: Any) -> Any:
+        try:
+            return super().create_streaming_connection(on_done=on_done, **options)
+        except ValueError as error:
+            return self.call_later(0, functools.partial(on_done, error))
+
+
 class Client:
     def __init__(self, node: Node, loop: Any, ledger: Ledger) -> None:
         self.witness = Witness(ledger.health, node.name)
@@ -34,7 +45,7 @@ class Client:
         self._channel: Any = None
         self._is_leaving = False
         self._connection = pika.SelectConnection(
-            parameters(node), self._on_connected, self._on_end, self._on_end, custom_ioloop=loop
+            parameters(node), self._on_connected, self._on_end, self._on_end, custom_ioloop=ResetReportingLoop(loop)
         )
         self._connection.add_on_connection_blocked_callback(lambda *_: setattr(self, "is_blocked", True))
         self._connection.add_on_connection_unblocked_callback(lambda *_: setattr(self, "is_blocked", False))

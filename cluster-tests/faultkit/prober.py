@@ -45,7 +45,7 @@ class Prober(threading.Thread):
                 with contextlib.ExitStack() as stack:
                     ends = [stack.enter_context(pika.BlockingConnection(parameters(node))) for node in self.nodes]
                     self._probe(witness, *(end.channel() for end in ends))
-            except (AMQPError, OSError) as error:
+            except (AMQPError, OSError, ValueError) as error:  # the last if a socket is reset as it connects
                 self._ledger.on_mishap(witness, "topology error", error)
 
     def _probe(self, witness: Witness, changer: Any, sender: Any) -> None:

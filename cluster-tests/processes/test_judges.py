@@ -1,11 +1,14 @@
 """The other tests assert that nothing went wrong. These show that it would have been noticed."""
 
+import errno
 import os
+import socket
 
 import pytest
 
 from faultkit.disk import Disk
 from faultkit.ledger import Ledger, MessageId, Witness
+from faultkit.waiting import wait_until
 
 FIRST, SECOND = MessageId(1, 1), MessageId(1, 2)
 
@@ -44,6 +47,20 @@ def test_only_clients_of_an_exposed_node_may_see_errors():
     ledger.on_mishap(before, "disconnected", None)
     ledger.on_mishap(Witness(ledger.health, "a"), "nacked", None)
     assert set(ledger.verdict()) == {"nacked"}
+
+
+def test_a_socket_reset_as_it_connects_is_judged_like_any_error(cluster, workload, monkeypatch):
+    def reset(_):
+        raise OSError(errno.ENOTCONN, "not connected")
+
+    bed = cluster(1)
+    load = workload(bed)
+    with monkeypatch.context() as patch:
+        patch.setattr(socket.socket, "getpeername", reset)
+        load.expose(*bed.nodes)
+        load.restore(*bed.nodes)
+        wait_until(lambda: len(load.ledger.violations) == 2, "the clients and the prober to fail")
+    assert set(load.finish()) == {"disconnected", "topology error"}
 
 
 def test_a_power_cut_forgets_what_was_not_synced(tmp_path, cleanup):
