@@ -32,7 +32,8 @@ async function consume(channel) {
 }
 
 async function workOn(url, work) {
-  const connection = await amqp.connect(url);
+  // By default amqplib waits for ever on a node that stays silent.
+  const connection = await amqp.connect(url, { timeout: 5000 });
   // Unheard, these events would end the process. The work under way fails too.
   connection.on("error", () => {});
   try {

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import pika
 from pika.adapters.blocking_connection import BlockingChannel
+from pika.adapters.utils.connection_workflow import AMQPConnectorException
 
 
 class Publisher:
@@ -31,10 +32,19 @@ def consume(channel: BlockingChannel) -> None:
         channel.basic_ack(delivery.delivery_tag)
 
 
+def connect(url: str) -> pika.BlockingConnection:
+    parameters = pika.URLParameters(url)
+    try:
+        return pika.BlockingConnection(parameters)
+    # pika raises these for a node that stays silent, has no address yet, or dies just as it accepts.
+    except (AMQPConnectorException, OSError, ValueError) as error:
+        raise pika.exceptions.AMQPConnectionError(error) from error
+
+
 def work_on_any(urls: list[str], work: Callable[[BlockingChannel], None]) -> None:
     for url in itertools.cycle(urls):
         try:
-            with pika.BlockingConnection(pika.URLParameters(url)) as connection:
+            with connect(url) as connection:
                 channel = connection.channel()
                 channel.queue_declare("orders", durable=True)
                 return work(channel)
