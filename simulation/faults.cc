@@ -106,9 +106,9 @@ void Faults::Stop() {
   stopped_ = true;
   LogInfo("FAULTS END");
   fleet_.network().Heal();
+  fleet_.Thaw();
   for (Machine* machine : fleet_.machines()) {
     machine->down_until = {};
-    machine->SetFrozen(false);
     if (machine->node() != nullptr) machine->node()->SetAlarm("");
   }
 }

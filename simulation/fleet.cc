@@ -49,6 +49,10 @@ void Fleet::Doubt() {
   ++doubts_;
 }
 
+void Fleet::Thaw() {
+  for (const auto& machine : machines_) machine->SetFrozen(false);
+}
+
 void Fleet::Grow(size_t count) {
   // A member whose --peers names only itself admits nobody.
   for (Machine* machine : machines()) {
@@ -77,8 +81,9 @@ void Fleet::Scrap(Machine& machine) {
 }
 
 void Fleet::RecoverFrom(Machine& survivor) {
-  for (Machine* machine : machines()) {
-    if (machine != &survivor) Scrap(*machine);
+  // One that is gone may still be stopping.
+  for (const auto& machine : machines_) {
+    if (machine.get() != &survivor) Scrap(*machine);
   }
   // What it has applied may still be on its way to the disk.
   const auto let_disk_finish = [&] {

@@ -29,6 +29,9 @@ class Fleet {
   void Doubt();
   bool has_formed() const { return cluster_version_ > 0; }
 
+  // Also the machines that are gone: one may be frozen half-way through its stop.
+  void Thaw();
+
   // These need has_formed().
   void Grow(size_t count);
   void Drain(Machine& machine);
