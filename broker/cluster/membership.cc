@@ -1,7 +1,9 @@
 #include "broker/cluster/membership.h"
 
 #include <algorithm>
+#include <string_view>
 #include <utility>
+#include <vector>
 
 #include "base/log.h"
 #include "broker/catalog/membership.h"
@@ -34,6 +36,19 @@ void LogChanges(const proto::Roster& before, const proto::Roster& after) {
   if (after.version() != before.version()) LogInfo("the cluster is at version ", after.version());
 }
 
+// After a restart, the log is applied only once there is a leader. Electing one may take the votes
+// of members that nothing but the log names.
+void AnticipateRosters(const std::vector<raft::Entry>& unapplied, Mesh& mesh) {
+  for (const raft::Entry& entry : unapplied) {
+    const std::string_view data = entry.data.view();
+    proto::CatalogEntry parsed;
+    if (entry.kind == raft::EntryKind::kCommand &&
+        parsed.ParseFromArray(data.data(), static_cast<int>(data.size()))) {
+      mesh.Anticipate(parsed.roster());
+    }
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Membership>> Membership::Create(
@@ -41,6 +56,7 @@ absl::StatusOr<std::unique_ptr<Membership>> Membership::Create(
     absl::StatusOr<storage::LoadedGroup> catalog) {
   if (!catalog.ok()) return DamageStatus(kCatalogGroup, catalog.status());
   std::unique_ptr<Membership> membership(new Membership(crew, identity));
+  AnticipateRosters(catalog->raft.entries, membership->mesh_);
   absl::StatusOr<std::unique_ptr<CatalogHost>> host =
       CatalogHost::Create(crew, *membership, *std::move(catalog));
   if (!host.ok()) return DamageStatus(kCatalogGroup, host.status());

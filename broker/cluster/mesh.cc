@@ -23,6 +23,10 @@ Mesh::Mesh(const Crew& crew, uint64_t since)
       since_(since),
       update_(context_.loop, [this] { Update(); }) {}
 
+void Mesh::Anticipate(const proto::Roster& later) {
+  for (const proto::Member& member : later.members()) AddLink(member);
+}
+
 void Mesh::Tick() {
   if (pings_.Beats(context_.loop.Now())) last_ping_.clear();
   Update();
@@ -136,6 +140,17 @@ PeerState Mesh::StateOf(MemberId member, const Link& link) const {
 }
 
 // An address from a ping is the newest, and one from --peers is newer than the roster's.
+void Mesh::AddLink(const proto::Member& member) {
+  if (catalog::IdOf(member) == context_.site.self) return;
+  Link& link = links_[catalog::IdOf(member)];
+  if (link.heard_at) return;
+  link.name = member.profile().name();
+  link.since = member.since();
+  const std::vector<Peer>& given = context_.site.options.peers;
+  const auto peer = std::ranges::find(given, link.name, &Peer::name);
+  link.address = peer != given.end() ? peer->address : member.profile().address();
+}
+
 void Mesh::FollowRoster() {
   const proto::Roster& roster = context_.roster();
   if (std::exchange(followed_revision_, roster.revision()) == roster.revision()) return;
@@ -143,16 +158,7 @@ void Mesh::FollowRoster() {
     return entry.second.since <= roster.revision() &&
            catalog::FindMember(roster, entry.first) == nullptr;
   });
-  const std::vector<Peer>& given = context_.site.options.peers;
-  for (const proto::Member& member : roster.members()) {
-    if (catalog::IdOf(member) == context_.site.self) continue;
-    Link& link = links_[catalog::IdOf(member)];
-    if (link.heard_at) continue;
-    link.name = member.profile().name();
-    link.since = member.since();
-    const auto peer = std::ranges::find(given, link.name, &Peer::name);
-    link.address = peer != given.end() ? peer->address : member.profile().address();
-  }
+  for (const proto::Member& member : roster.members()) AddLink(member);
 }
 
 void Mesh::Update() {

@@ -18,6 +18,9 @@ class Mesh {
   // `since` is the roster revision that admitted this node.
   Mesh(const Crew& crew, uint64_t since);
 
+  // Links this node to the members of a roster that it has not applied yet.
+  void Anticipate(const proto::Roster& later);
+
   void Tick();
   void HandlePing(const Message& message);
   void OnLinkEvent(const std::string& address, raft::LinkEvent event);
@@ -55,6 +58,7 @@ class Mesh {
   bool Reaches(const Link& link) const;
   PeerState StateOf(MemberId member, const Link& link) const;
   bool Welcome(const Message& message);
+  void AddLink(const proto::Member& member);
   void FollowRoster();
   void Update();
   void UpdateRoutes();

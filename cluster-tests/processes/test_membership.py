@@ -16,13 +16,19 @@ def drain(channel, queue):
     return [body for _, _, body in iter(lambda: channel.basic_get(queue, auto_ack=True), (None, None, None))]
 
 
+def add_two_to_a_single_node(bed):
+    """Nothing is started: the first node learns of the others when it restarts."""
+    newcomers = [bed.add_node([]) for _ in range(2)]
+    for node in bed.nodes:
+        node.argv = bed.quorate_command(node, bed.nodes)
+    return newcomers
+
+
 def test_one_node_grows_to_three_and_its_queues_outlive_it(cluster, workload):
     bed = cluster(1)
     load = workload(bed)
     (first,) = bed.nodes
-    newcomers = [bed.add_node([]) for _ in range(2)]
-    for node in bed.nodes:
-        node.argv = bed.quorate_command(node, bed.nodes)
+    newcomers = add_two_to_a_single_node(bed)
     with load.exposing(first):
         assert bed.terminate(first) == 0
         bed.start(first)
@@ -34,6 +40,23 @@ def test_one_node_grows_to_three_and_its_queues_outlive_it(cluster, workload):
     load.expose(first)
     first.kill()
     assert load.finish() == {}
+
+
+def test_two_nodes_killed_just_after_joining_carry_on_without_the_founder(cluster, connect):
+    bed = cluster(1)
+    (first,) = bed.nodes
+    channel = connect(first)
+    channel.queue_declare("kept", durable=True)
+    channel.basic_publish("", "kept", b"before")
+    newcomers = add_two_to_a_single_node(bed)
+    first.kill()
+    bed.start(first)
+    bed.start(*newcomers)
+    bed.await_members(bed.nodes)
+    # Until their first checkpoint, only their logs tell the newcomers of each other.
+    bed.kill(*bed.nodes)
+    bed.start(*newcomers)
+    assert drain(connect(newcomers[0]), "kept") == [b"before"]
 
 
 def test_three_nodes_grow_to_five_and_shrink_to_another_three(cluster, workload):
