@@ -133,6 +133,14 @@ void Replica::OnPeerBack(MemberId member) {
   flush_.Schedule();
 }
 
+// A leader just stops sending to a replica that it drops, which would look current until its
+// election timeout.
+bool Replica::StaysCurrent() const {
+  const proto::Placement* placement = catalog::FindPlacement(context_.roster(), id());
+  return is_current_ && placement != nullptr &&
+         catalog::Lists(placement->targets(), context_.site.self);
+}
+
 bool Replica::IsCaughtUp() const {
   const proto::Placement* placement = catalog::FindPlacement(context_.roster(), id());
   if (placement == nullptr || !is_current_) return false;

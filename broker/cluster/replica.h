@@ -38,8 +38,8 @@ class Replica final : public Group, private SnapshotReceiver::Host {
   void OnPeerLost(MemberId member);
   void OnPeerBack(MemberId member);
 
-  // Whether it has a leader and lags it by no more than a moment.
-  bool is_current() const { return is_current_; }
+  // Whether it lags its leader by no more than a moment, and is not about to be dropped by it.
+  bool StaysCurrent() const;
   // Whether the group would now survive the loss of another replica as well as it ever can.
   bool IsCaughtUp() const;
   // Tries to stop leading. Returns whether it is worth waiting for that.
@@ -89,6 +89,7 @@ class Replica final : public Group, private SnapshotReceiver::Host {
   Instant timed_since_;
   Metronome sampling_{kRetryPeriod};
   Index sampled_commit_;
+  // It has a leader and lags it by no more than a moment.
   bool is_current_ = false;
 
   Steering steering_;

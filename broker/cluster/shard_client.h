@@ -25,7 +25,7 @@ class ShardClient {
   // What the clients of one stream share.
   struct Shared {
     Leaders leaders;
-    // The shards of which this node has a replica that keeps up.
+    // The shards of which this node has a replica that keeps up and is not moving away.
     absl::btree_set<GroupId> current_here;
     bool serving = false;
     // While set, what is added stays in one batch.

@@ -63,7 +63,7 @@ void Worker::ForEachReplica(absl::FunctionRef<void(Replica&)> visit) const {
 void Worker::AnnounceCurrentReplicas() {
   std::vector<GroupId> current;
   ForEachReplica([&](Replica& replica) {
-    if (replica.is_current()) current.push_back(replica.id());
+    if (replica.StaysCurrent()) current.push_back(replica.id());
   });
   if (current == current_replicas_) return;
   OnEveryLoop(crew_, [current, before = current_replicas_](Worker& worker) {
