@@ -70,7 +70,12 @@ Outcome RunSeed(uint64_t seed) {
 
   workload.StartDraining();
   Await(world, "empty queues", [&] { return workload.FindUnfinishedWork(); });
-  Await(world, "released disks", [&] { return replicas.FindUnreleasedSpace(); });
+  // A disk stall can outlast the faults and cost a node its last acknowledgements, so keep
+  // draining.
+  Await(world, "released disks", [&] {
+    const std::string unfinished = workload.FindUnfinishedWork();
+    return unfinished.empty() ? replicas.FindUnreleasedSpace() : unfinished;
+  });
   Await(world, "equal replicas", [&] { return replicas.FindLaggingReplica(); });
   Await(world, "empty queues again", [&] { return workload.FindUnfinishedWork(); });
 
