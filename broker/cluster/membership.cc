@@ -204,13 +204,14 @@ void Membership::FollowRoster() {
 absl::Status Membership::CheckRoster() const {
   const proto::Roster& roster = context_.roster();
   const NodeOptions& options = context_.site.options;
-  if (roster.version() > options.supported_version) {
-    return absl::FailedPreconditionError(
-        catalog::TooOldText(roster.version(), options.supported_version));
-  }
+  // This comes first: its removal may be what let the version rise, and no upgrade would help.
   if (roster.revision() >= identity_.since() &&
       catalog::FindMember(roster, context_.site.self) == nullptr) {
     return RemovedStatus();
+  }
+  if (roster.version() > options.supported_version) {
+    return absl::FailedPreconditionError(
+        catalog::TooOldText(roster.version(), options.supported_version));
   }
   if (options.address.empty() && roster.members_size() > 1) {
     return absl::FailedPreconditionError(
