@@ -87,8 +87,9 @@ void Replica::Handle(Message& message) {
     raft_.Step(*std::move(decoded));
     NoticeLeadership();
     flush_.Schedule();
-  } else if (message.envelope.snapshot().has_pull()) {
-    sender_.HandlePull(message);
+  } else if (message.envelope.snapshot().has_pull() ||
+             message.envelope.snapshot().has_keep_alive()) {
+    sender_.Handle(message);
   } else if (message.envelope.has_snapshot()) {
     receiver_.Handle(message, raft_);
   } else {

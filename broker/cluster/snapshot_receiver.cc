@@ -71,8 +71,10 @@ void SnapshotReceiver::Accept(const Message& message, const raft::Raft& raft) {
 }
 
 void SnapshotReceiver::Tick(const raft::Raft& raft) {
-  if (!transfer_ || !transfer_->is_prepared) return;
+  if (!transfer_) return;
   Transfer& transfer = *transfer_;
+  if (keep_alives_.Beats(context_.loop.Now())) KeepAlive(transfer);
+  if (!transfer.is_prepared) return;
   if (raft.last_index() != transfer.log_end) {
     Abandon("the log has arrived instead");
   } else if (transfer.asked_at && context_.loop.Now() - *transfer.asked_at > kPullTimeout) {
@@ -147,6 +149,13 @@ void SnapshotReceiver::Pull(Transfer& transfer) {
     *pull.add_ranges() = transfer.missing[i];
   }
   transfer.asked_at = context_.loop.Now();
+  context_.courier.Send(transfer.source, std::move(message));
+}
+
+void SnapshotReceiver::KeepAlive(const Transfer& transfer) {
+  Message message = Message::ForGroup(group_);
+  message.envelope.mutable_snapshot()->set_transfer(transfer.id);
+  message.envelope.mutable_snapshot()->mutable_keep_alive();
   context_.courier.Send(transfer.source, std::move(message));
 }
 

@@ -8,6 +8,7 @@
 #include "base/fifo.h"
 #include "broker/cluster/context.h"
 #include "broker/cluster/state_machine.h"
+#include "broker/cluster/timing.h"
 #include "raft/raft.h"
 #include "storage/checkpoint.h"
 
@@ -65,6 +66,7 @@ class SnapshotReceiver {
   void TakeMessages(Transfer& transfer, const Message& message);
   void Continue(Transfer& transfer, size_t received_bytes);
   void Pull(Transfer& transfer);
+  void KeepAlive(const Transfer& transfer);
   void Install(Transfer& transfer);
   void Abandon(std::string_view reason);
 
@@ -73,6 +75,7 @@ class SnapshotReceiver {
   const StateMachine& machine_;
   Host& host_;
   std::optional<Transfer> transfer_;
+  Metronome keep_alives_{kRetryPeriod};
   // Lasts as long as the transfer.
   Lifetime lifetime_;
   Lifetime abandoning_;

@@ -77,11 +77,12 @@ bool SnapshotSender::OfferAgain(MemberId peer, Index log_base) {
   return true;
 }
 
-void SnapshotSender::HandlePull(const Message& message) {
+void SnapshotSender::Handle(const Message& message) {
   const auto found = transfers_.find(message.from());
   const proto::Snapshot& request = message.envelope.snapshot();
   if (found == transfers_.end() || found->second.id != request.transfer()) return;
   found->second.last_used = context_.loop.Now();
+  if (!request.has_pull()) return;
   context_.Read(
       lifetime_,
       [view = found->second.view, group = group_, request,

@@ -21,7 +21,8 @@ class SnapshotSender {
   void Offer(MemberId peer, const storage::Checkpoint& checkpoint);
   // Returns false if there is no offer that a log starting after `log_base` could continue.
   bool OfferAgain(MemberId peer, Index log_base);
-  void HandlePull(const Message& message);
+  // A pull or a keep-alive.
+  void Handle(const Message& message);
   // Forgets the offers that have served their purpose or been ignored.
   void Tick(const raft::Raft& raft);
 
