@@ -8,8 +8,17 @@
 #include "storage/segments.h"
 
 namespace quorate::cluster {
+namespace {
 
 using Sync = storage::Disk::Sync;
+
+bool IsFor(MemberId self, const proto::Envelope& envelope) {
+  const bool is_ping_for_anyone =
+      envelope.has_ping() && envelope.to() == 0 && MemberId(envelope.from()) != self;
+  return envelope.has_hello() || is_ping_for_anyone || MemberId(envelope.to()) == self;
+}
+
+}  // namespace
 
 Coordinator::Coordinator(Site& site, const Crew& crew, proto::Identity identity)
     : site_(site), crew_(crew), context_(crew.front()->context()), identity_(std::move(identity)) {}
@@ -81,7 +90,7 @@ void Coordinator::Handle(Message& message) {
     if (envelope.has_hello_reply()) bootstrap_->HandleReply(message);
   } else if (!envelope.has_hello() && envelope.cluster() != identity_.cluster()) {
     HandleStranger(message);
-  } else if (envelope.has_hello() || MemberId(envelope.to()) == site_.self) {
+  } else if (IsFor(site_.self, envelope)) {
     membership_->Handle(message);
   } else {
     context_.courier.Relay(std::move(message));

@@ -230,6 +230,21 @@ void Mesh::SendPings() {
     context_.courier.SendToAddress(peer.address, member, message);
     if (!peer.relay.empty()) context_.courier.Send(member, message);
   }
+  if (std::ranges::none_of(links_,
+                           [&](const auto& link) { return IsRecent(link.second.heard_at); })) {
+    PingUnknownPeers(message);
+  }
+}
+
+// Every member that this node knows may have left while it was down. Their successors can tell it
+// whether it still belongs.
+void Mesh::PingUnknownPeers(const Message& ping) {
+  for (const Peer& peer : context_.site.options.peers) {
+    const auto is_peer = [&](const auto& link) { return link.second.name == peer.name; };
+    if (peer.name != context_.site.options.name && std::ranges::none_of(links_, is_peer)) {
+      context_.courier.SendToAddress(peer.address, MemberId(), ping);
+    }
+  }
 }
 
 }  // namespace quorate::cluster

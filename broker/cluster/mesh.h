@@ -65,6 +65,7 @@ class Mesh {
   static void LogRoute(const Link& link, const PeerState& state);
   proto::Ping MakePing() const;
   void SendPings();
+  void PingUnknownPeers(const Message& ping);
 
   const Crew& crew_;
   Context& context_;

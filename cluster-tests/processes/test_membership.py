@@ -108,6 +108,25 @@ def test_a_dead_node_is_replaced_by_one_of_another_name(cluster, workload):
     assert load.finish() == {}
 
 
+def test_a_removed_node_is_told_so_by_peers_that_it_never_met(cluster):
+    bed = cluster()
+    first, second, dead = bed.nodes
+    dead.kill()
+    heir = bed.add_node([first, second])
+    heir.start()
+    assert remove(dead.name, through=first).returncode == 0
+    bed.await_members([first, second, heir])
+    for leaver in first, second:
+        assert remove(leaver.name, through=heir).returncode == 0
+        assert bed.await_exit(leaver) == 0
+    bed.await_members([heir])
+
+    dead.argv = bed.quorate_command(dead, [dead, heir])
+    dead.start()
+    bed.await_exit(dead)
+    assert "removed" in dead.log
+
+
 def test_nodes_move_to_other_addresses_one_by_one(cluster, workload):
     bed = cluster()
     load = workload(bed)
