@@ -57,7 +57,13 @@ void CommandStream::Answered() {
   Transmit();
 }
 
+// Questions pile up on a slow link, and each of them reports the same gap.
+void CommandStream::OnGap(const proto::LeaderNotice& notice) {
+  if (notice.attempt() == 0 || notice.attempt() == attempt_) ResendFrom(notice.resend_from());
+}
+
 void CommandStream::ResendFrom(uint64_t sequence) {
+  ++attempt_;
   while (sent_ > 0 && first_unanswered_ + sent_ > sequence) sent_bytes_ -= batches_[--sent_].size();
   Transmit();
 }
@@ -97,6 +103,7 @@ Message CommandStream::Submission(uint64_t sequence) const {
   SetStream(submit, context_.stream());
   submit.set_sequence(sequence);
   submit.set_first_unanswered(first_unanswered_);
+  submit.set_attempt(attempt_);
   return message;
 }
 

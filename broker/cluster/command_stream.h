@@ -43,10 +43,11 @@ class CommandStream {
   size_t unanswered() const { return batches_.size(); }
 
   void OnNewLeader() { ResendFrom(first_unanswered_); }
-  void ResendFrom(uint64_t sequence);
+  void OnGap(const proto::LeaderNotice& notice);
   void Tick();
 
  private:
+  void ResendFrom(uint64_t sequence);
   void Transmit();
   void Ask();
   Message Submission(uint64_t sequence) const;
@@ -59,6 +60,7 @@ class CommandStream {
   // How many of them the leader has been sent.
   size_t sent_ = 0;
   size_t sent_bytes_ = 0;
+  uint64_t attempt_ = 1;
   Instant last_progress_;
 };
 

@@ -53,6 +53,7 @@ void Group::Admit(const Message& message) {
     notice.set_group(id_.value());
     notice.set_term(term().value());
     if (has_gap) notice.set_resend_from(admission.next);
+    notice.set_attempt(submit.attempt());
     admission.asked_to_resend = has_gap;
     context_.courier.Send(message.from(), std::move(answer));
   } else if (submit.sequence() == admission.next && Propose(message.payloads.front())) {

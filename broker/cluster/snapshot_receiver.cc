@@ -44,10 +44,15 @@ void SnapshotReceiver::Handle(const Message& message, const raft::Raft& raft) {
     return;
   }
   Transfer& transfer = *transfer_;
-  if (!snapshot.has_chunk() || snapshot.transfer() != transfer.id ||
-      snapshot.step() != transfer.step || !transfer.asked_at) {
+  if (snapshot.transfer() != transfer.id || snapshot.step() != transfer.step ||
+      !transfer.asked_at) {
     return;
   }
+  if (snapshot.has_served()) {
+    transfer.repeats = 0;
+    if (snapshot.served().follows_chunk() && snapshot.attempt() == transfer.attempt) Pull(transfer);
+  }
+  if (!snapshot.has_chunk()) return;
   transfer.asked_at.reset();
   transfer.repeats = 0;
   ++transfer.step;
@@ -81,7 +86,7 @@ void SnapshotReceiver::Tick(const raft::Raft& raft) {
     if (++transfer.repeats > kMostRepeats) {
       Abandon("its sender does not answer");
     } else {
-      Pull(transfer);
+      RepeatPull(transfer);
     }
   }
 }
@@ -139,10 +144,16 @@ void SnapshotReceiver::Continue(Transfer& transfer, size_t received_bytes) {
 }
 
 void SnapshotReceiver::Pull(Transfer& transfer) {
+  ++transfer.attempt;
+  RepeatPull(transfer);
+}
+
+void SnapshotReceiver::RepeatPull(Transfer& transfer) {
   Message message = Message::ForGroup(group_);
   proto::Snapshot& snapshot = *message.envelope.mutable_snapshot();
   snapshot.set_transfer(transfer.id);
   snapshot.set_step(transfer.step);
+  snapshot.set_attempt(transfer.attempt);
   proto::Snapshot::Pull& pull = *snapshot.mutable_pull();
   if (!transfer.records.empty()) pull.set_after_key(transfer.records.back().key);
   for (size_t i = 0; i < std::min(kRangesPerPull, transfer.missing.size()); ++i) {

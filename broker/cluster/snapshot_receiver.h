@@ -51,8 +51,10 @@ class SnapshotReceiver {
     bool is_prepared = false;
 
     uint64_t step = 0;
+    uint64_t attempt = 0;
     // Set while a pull is unanswered.
     std::optional<Instant> asked_at;
+    // Since the sender was last heard.
     int repeats = 0;
 
     std::vector<StateRecord> records;
@@ -66,6 +68,7 @@ class SnapshotReceiver {
   void TakeMessages(Transfer& transfer, const Message& message);
   void Continue(Transfer& transfer, size_t received_bytes);
   void Pull(Transfer& transfer);
+  void RepeatPull(Transfer& transfer);
   void KeepAlive(const Transfer& transfer);
   void Install(Transfer& transfer);
   void Abandon(std::string_view reason);

@@ -81,21 +81,49 @@ void SnapshotSender::Handle(const Message& message) {
   const auto found = transfers_.find(message.from());
   const proto::Snapshot& request = message.envelope.snapshot();
   if (found == transfers_.end() || found->second.id != request.transfer()) return;
-  found->second.last_used = context_.loop.Now();
+  Transfer& transfer = found->second;
+  transfer.last_used = context_.loop.Now();
   if (!request.has_pull()) return;
+  if (request.attempt() != 0 && request.attempt() == transfer.attempt &&
+      request.step() == transfer.step) {
+    Reassure(message.from(), transfer);
+  } else {
+    Serve(message.from(), transfer, request);
+  }
+}
+
+void SnapshotSender::Serve(MemberId peer, Transfer& transfer, const proto::Snapshot& request) {
+  transfer.step = request.step();
+  transfer.attempt = request.attempt();
+  ++transfer.reads;
   context_.Read(
       lifetime_,
-      [view = found->second.view, group = group_, request,
+      [view = transfer.view, group = group_, request,
        budget = context_.site.options.snapshot_chunk_bytes](const storage::DiskView& /*newest*/) {
         return ReadChunk(*view, group, request, budget);
       },
-      [this, peer = message.from()](absl::StatusOr<Message> chunk) {
+      [this, peer, id = transfer.id](absl::StatusOr<Message> chunk) {
+        const auto found = transfers_.find(peer);
+        if (found != transfers_.end() && found->second.id == id) --found->second.reads;
         if (chunk.ok()) {
           context_.courier.Send(peer, *std::move(chunk), raft::Traffic::kSnapshot);
         } else {
           context_.FailStorage(group_, chunk.status());
         }
       });
+}
+
+void SnapshotSender::Reassure(MemberId peer, const Transfer& transfer) {
+  Message message = Message::ForGroup(group_);
+  proto::Snapshot& answer = *message.envelope.mutable_snapshot();
+  answer.set_transfer(transfer.id);
+  answer.set_step(transfer.step);
+  answer.set_attempt(transfer.attempt);
+  proto::Snapshot::Served& served = *answer.mutable_served();
+  context_.courier.Send(peer, message);
+  if (transfer.reads > 0) return;
+  served.set_follows_chunk(true);
+  context_.courier.Send(peer, std::move(message), raft::Traffic::kSnapshot);
 }
 
 void SnapshotSender::Tick(const raft::Raft& raft) {

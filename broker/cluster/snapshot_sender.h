@@ -34,7 +34,14 @@ class SnapshotSender {
     storage::Checkpoint checkpoint;
     std::shared_ptr<const storage::DiskView> view;
     Instant last_used;
+    // Of the last pull.
+    uint64_t step = 0;
+    uint64_t attempt = 0;
+    int reads = 0;
   };
+
+  void Serve(MemberId peer, Transfer& transfer, const proto::Snapshot& request);
+  void Reassure(MemberId peer, const Transfer& transfer);
 
   Context& context_;
   const GroupId group_;

@@ -92,7 +92,7 @@ void StreamGateway::HandleLeaderNotice(const Message& message) {
     stream.OnNewLeader();
     if (client != nullptr) client->Tick();
   } else if (notice.resend_from() != 0) {
-    stream.ResendFrom(notice.resend_from());
+    stream.OnGap(notice);
   }
 }
 
