@@ -26,6 +26,13 @@ enum class LinkEvent : uint8_t {
   kWrongProtocol,  // the peer speaks no protocol version that this node does
 };
 
+// Whether some members may run a release that talks in the clear, and shows a digest of the secret.
+enum class OldPeers : uint8_t {
+  kNone,
+  kUnknown,  // this node belongs to no cluster yet
+  kPossible,
+};
+
 // Told of what arrives, on any one thread at a time. It must not block.
 class NetworkListener {
  public:
@@ -46,6 +53,9 @@ class Network {
   // one kind of traffic arrive in order, but any may be lost: when a stream breaks, or when too
   // much is waiting for it.
   virtual void Send(const std::string& address, Traffic traffic, std::vector<Packet> packets) = 0;
+
+  // Until it is called, there are none. Streams that are no longer allowed end.
+  virtual void Expect(OldPeers /*old_peers*/) {}
 };
 
 }  // namespace quorate::raft

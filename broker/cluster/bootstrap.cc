@@ -74,7 +74,7 @@ void Bootstrap::HandleMember(const proto::HelloReply& reply) {
         absl::FailedPreconditionError(Text("cannot join the cluster: ", reply.refusal())));
   } else if (reply.admitted_at() != 0 && !reply.founding().placements().empty()) {
     LogInfo("joining the cluster of ", reply.profile().name());
-    Adopt(reply.cluster(), reply.founding(), reply.admitted_at());
+    Adopt(reply.cluster(), reply.founding(), reply.admitted_at(), reply.version());
   } else {
     if (reply.name_holder() != 0) replaces_ = MemberId(reply.name_holder());
     join_obstacle_ = reply.refusal().empty() ? Text("waiting for a majority of the cluster of ",
@@ -111,12 +111,13 @@ std::string Bootstrap::TryToFound() {
   LogInfo("founding a cluster of ", absl::StrJoin(names_, ", "));
   proto::Roster roster = catalog::FoundRoster(founders, context_.site.options.shards_per_member);
   const uint64_t since = roster.revision();
-  Adopt(context_.random() | 1, std::move(roster), since);
+  const uint32_t version = roster.version();
+  Adopt(context_.random() | 1, std::move(roster), since, version);
   return "";
 }
 
-void Bootstrap::Adopt(uint64_t cluster, proto::Roster founding, uint64_t since) {
-  std::exchange(adopt_, nullptr)(cluster, std::move(founding), since);
+void Bootstrap::Adopt(uint64_t cluster, proto::Roster founding, uint64_t since, uint32_t version) {
+  std::exchange(adopt_, nullptr)(cluster, std::move(founding), since, version);
 }
 
 }  // namespace quorate::cluster

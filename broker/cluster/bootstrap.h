@@ -16,8 +16,10 @@ namespace quorate::cluster {
 // one once every peer has said that it has none either.
 class Bootstrap {
  public:
-  // Called once, with the cluster's id, its founding roster and the revision that admits this node.
-  using Adopter = std::function<void(uint64_t cluster, proto::Roster founding, uint64_t since)>;
+  // Called once, with the cluster's id, its founding roster, the revision that admits this node,
+  // and the version that the cluster has reached.
+  using Adopter = std::function<void(uint64_t cluster, proto::Roster founding, uint64_t since,
+                                     uint32_t version)>;
 
   Bootstrap(Context& context, Adopter adopt);
 
@@ -34,7 +36,7 @@ class Bootstrap {
   void HandleMember(const proto::HelloReply& reply);
   // Returns what stands in the way, if anything.
   std::string TryToFound();
-  void Adopt(uint64_t cluster, proto::Roster founding, uint64_t since);
+  void Adopt(uint64_t cluster, proto::Roster founding, uint64_t since, uint32_t version);
 
   Context& context_;
   Adopter adopt_;

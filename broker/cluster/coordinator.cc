@@ -27,8 +27,10 @@ absl::Status Coordinator::Open(const storage::DiskView& view) {
   identity_.set_starts(identity_.starts() + 1);
   PutIdentity(identity_, first_write_);
   storage::EraseLocalSegments(view, first_write_);
-  if (identity_.cluster() != 0) return Enter(storage::LoadGroup(view, kCatalogGroup));
-  return absl::OkStatus();
+  if (identity_.cluster() == 0) return absl::OkStatus();
+  absl::Status entered = Enter(storage::LoadGroup(view, kCatalogGroup));
+  if (entered.ok()) changeover_.Open(view);
+  return entered;
 }
 
 void Coordinator::Start(raft::Network* network) {
@@ -44,6 +46,7 @@ void Coordinator::Start(raft::Network* network) {
 
 void Coordinator::Tick() {
   if (membership_ != nullptr) {
+    changeover_.Tick();
     membership_->Tick();
     const bool is_ready = membership_->IsReady() && !is_stopping_;
     ready_until_ = is_ready ? context_.standing.lease_until : Instant();
@@ -53,8 +56,10 @@ void Coordinator::Tick() {
   context_.loop.PostAfter(UntilNextTick(context_.loop.Now()), [this] { Tick(); });
 }
 
-void Coordinator::Adopt(uint64_t cluster, proto::Roster founding, uint64_t since) {
+void Coordinator::Adopt(uint64_t cluster, proto::Roster founding, uint64_t since,
+                        uint32_t version) {
   storage::DiskBatch batch;
+  changeover_.Adopt(version, batch);
   PutNewGroup(founding.placements(0), batch);
   storage::PutRecords(kCatalogGroup, {catalog::Catalog::RosterRecord(founding)}, batch);
   identity_.set_cluster(cluster);

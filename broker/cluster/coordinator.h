@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "broker/cluster/bootstrap.h"
+#include "broker/cluster/changeover.h"
 #include "broker/cluster/membership.h"
 #include "broker/cluster/refusals.h"
 #include "broker/cluster/site.h"
@@ -22,6 +23,8 @@ class Coordinator {
 
   // Before the loops run.
   absl::Status Open(const storage::DiskView& view);
+  void Attach(raft::Network* network) { changeover_.Start(network); }
+
   void Start(raft::Network* network);
 
   void Handle(Message& message);
@@ -36,7 +39,7 @@ class Coordinator {
 
  private:
   void Tick();
-  void Adopt(uint64_t cluster, proto::Roster founding, uint64_t since);
+  void Adopt(uint64_t cluster, proto::Roster founding, uint64_t since, uint32_t version);
   absl::Status Enter(absl::StatusOr<storage::LoadedGroup> catalog);
   void HandleStranger(const Message& message);
 
@@ -46,6 +49,7 @@ class Coordinator {
   proto::Identity identity_;
   // What to write before the node speaks.
   storage::DiskBatch first_write_;
+  Changeover changeover_{context_};
   std::optional<Refusals> refusals_;
   std::optional<Bootstrap> bootstrap_;
   std::unique_ptr<Membership> membership_;

@@ -166,6 +166,7 @@ void Membership::AnswerHello(const Message& message) {
   reply.set_cluster(identity_.cluster());
   if (const proto::Member* member = catalog::FindMember(roster, message.from())) {
     reply.set_admitted_at(member->since());
+    reply.set_version(roster.version());
     *reply.mutable_founding() = identity_.founding();
   } else {
     if (const proto::Member* holder = catalog::FindMember(roster, hello.profile().name())) {

@@ -65,6 +65,7 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Open(NodeOptions options, std::vecto
 }
 
 void Node::Start(raft::Network* network) {
+  coordinator_->Attach(network);
   site_->loops.front()->Post([this, network] { coordinator_->Start(network); });
 }
 
