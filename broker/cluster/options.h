@@ -7,7 +7,7 @@
 namespace quorate::cluster {
 
 // The newest replicated behaviour that this release has.
-inline constexpr uint32_t kSupportedVersion = 1;
+inline constexpr uint32_t kSupportedVersion = 2;
 
 struct Peer {
   std::string name;
