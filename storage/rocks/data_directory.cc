@@ -23,6 +23,7 @@ constexpr char kFormatFile[] = "FORMAT";
 constexpr char kFormatPrefix[] = "Quorate data format ";
 
 absl::Status Unusable(const fs::path& path, const absl::Status& cause) {
+  if (absl::IsResourceExhausted(cause)) return cause;
   return absl::FailedPreconditionError(
       Text("cannot use the data directory ", path.string(), " (", cause.message(),
            "). Check its disk and its permissions, then start the node again"));
@@ -40,7 +41,10 @@ absl::Status CreateDirectories(const fs::path& path) {
   if (parent == path) return FileError("open", path, error.value());
   if (absl::Status created = CreateDirectories(parent); !created.ok()) return created;
   if (::mkdir(path.c_str(), 0777) != 0 && errno != EEXIST) return FileError("create", path, errno);
-  return File::SyncDirectory(parent);
+  absl::Status synced = File::SyncDirectory(parent);
+  // The next attempt would otherwise take it for synced.
+  if (!synced.ok()) fs::remove(path, error);
+  return synced;
 }
 
 }  // namespace

@@ -117,8 +117,11 @@ absl::Status OpenInstance(const rocksdb::DBOptions& options, const fs::path& sto
   return absl::OkStatus();
 }
 
-absl::Status Populate(const fs::path& store) {
+absl::Status Populate(const fs::path& store, Room& room) {
+  const std::unique_ptr<rocksdb::Env> environment =
+      rocksdb::NewCompositeEnv(std::make_shared<PatientFileSystem>(room));
   rocksdb::DBOptions options = CommonOptions();
+  options.env = environment.get();
   options.create_if_missing = true;
   options.create_missing_column_families = true;
   Database::Instance instance;
@@ -225,9 +228,16 @@ absl::StatusOr<uint64_t> ProbeWithoutTornManifest(const fs::path& store, uint64_
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Database>> Database::Open(const fs::path& path, bool create) {
-  auto directory = DataDirectory::Open(path, create, Populate);
-  if (!directory.ok()) return directory.status();
-  auto database = std::make_unique<Database>(*std::move(directory));
+  Room room;
+  std::unique_ptr<Database> database;
+  const absl::Status opened = room.Await([&] {
+    auto directory = DataDirectory::Open(
+        path, create, [&](const fs::path& store) { return Populate(store, room); });
+    if (!directory.ok()) return directory.status();
+    database = std::make_unique<Database>(*std::move(directory));
+    return absl::OkStatus();
+  });
+  if (!opened.ok()) return opened;
   if (absl::Status recovered = database->Recover(); !recovered.ok()) {
     return database->directory_.Explain(recovered);
   }

@@ -12,6 +12,7 @@
 #include "storage/disk.h"
 #include "storage/rocks/data_directory.h"
 #include "storage/rocks/patient_file_system.h"
+#include "storage/rocks/room.h"
 #include "storage/rocks/sync_mark.h"
 
 namespace quorate::storage {
@@ -20,7 +21,7 @@ namespace quorate::storage {
 // that was ever synced.
 class Database {
  public:
-  // An error's message is one line for an operator.
+  // Waits while the disk is full. An error's message is one line for an operator.
   static absl::StatusOr<std::unique_ptr<Database>> Open(const std::filesystem::path& path,
                                                         bool create);
 
@@ -32,7 +33,7 @@ class Database {
   }
   const std::filesystem::path& path() const { return directory_.path(); }
   SyncMark& mark() const { return *mark_; }
-  bool IsWaitingForRoom() const { return file_system_->IsWaitingForRoom(); }
+  bool IsWaitingForRoom() const { return room_.is_awaited(); }
 
   // Flushes the memtables of all spaces together.
   void Flush(const rocksdb::FlushOptions& options) const;
@@ -50,8 +51,9 @@ class Database {
   absl::Status Recover();
 
   DataDirectory directory_;
-  std::shared_ptr<PatientFileSystem> file_system_ = std::make_shared<PatientFileSystem>();
-  std::unique_ptr<rocksdb::Env> environment_ = rocksdb::NewCompositeEnv(file_system_);
+  Room room_;
+  std::unique_ptr<rocksdb::Env> environment_ =
+      rocksdb::NewCompositeEnv(std::make_shared<PatientFileSystem>(room_));
   std::unique_ptr<rocksdb::WalFilter> replay_limit_;
   std::unique_ptr<SyncMark> mark_;
   Instance instance_;

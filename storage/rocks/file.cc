@@ -72,6 +72,11 @@ absl::Status File::Sync() const {
   return ::fsync(descriptor_) == 0 ? absl::OkStatus() : FileError("sync", path_, errno);
 }
 
+void File::StartWriteBack(uint64_t offset, uint64_t size) const {
+  ::sync_file_range(descriptor_, static_cast<off_t>(offset), static_cast<off_t>(size),
+                    SYNC_FILE_RANGE_WRITE);
+}
+
 absl::Status File::TryLock() const {
   if (::flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return absl::OkStatus();
   return FileError("lock", path_, errno);

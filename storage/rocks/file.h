@@ -38,8 +38,11 @@ class File {
 
   // Returns ResourceExhausted if the disk is full, and may then be repeated.
   absl::Status WriteAt(uint64_t offset, std::string_view bytes) const;
+  // After ResourceExhausted, all that was written since the last sync may be gone.
   absl::Status Sync() const;
   absl::Status SyncData() const;
+  // Only a hint. A failure shows in the next sync.
+  void StartWriteBack(uint64_t offset, uint64_t size) const;
 
   // Holds the lock until the file is closed. Returns Unavailable if another holds it.
   absl::Status TryLock() const;

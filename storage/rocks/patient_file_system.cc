@@ -1,11 +1,15 @@
 #include "storage/rocks/patient_file_system.h"
 
-#include <algorithm>
-#include <chrono>
-#include <thread>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <cstdio>
+#include <string_view>
 #include <utility>
 
-#include "base/log.h"
+#include "storage/rocks/file.h"
 #include "storage/rocks/write_ahead_file.h"
 
 namespace quorate::storage {
@@ -15,63 +19,134 @@ using rocksdb::IODebugContext;
 using rocksdb::IOOptions;
 using rocksdb::IOStatus;
 
-constexpr auto kRetryInterval = std::chrono::milliseconds(100);
-constexpr uint64_t kSmallestReservation = 64 << 10;
-constexpr uint64_t kLargestReservation = 4 << 20;
-
-class PatientFile final : public rocksdb::FSWritableFileOwnerWrapper {
+// A table, a blob file, the manifest or one of RocksDB's small files.
+class PatientFile final : public rocksdb::FSWritableFile {
  public:
-  PatientFile(std::unique_ptr<FSWritableFile> file, std::string name, PatientFileSystem& system)
-      : FSWritableFileOwnerWrapper(std::move(file)), name_(std::move(name)), system_(system) {}
+  PatientFile(File file, Room& room) : file_(std::move(file)), room_(room) {}
 
+  using FSWritableFile::Append;
   IOStatus Append(const rocksdb::Slice& data, const IOOptions& options,
                   IODebugContext* debug) override {
-    size_ += data.size();
-    if (size_ > reserved_) {
-      const uint64_t end = size_ + std::clamp(size_, kSmallestReservation, kLargestReservation);
-      // Some file systems cannot reserve. Any other failure shows in the append.
-      system_.WithRoom(name_, [&] { return Allocate(reserved_, end - reserved_, options, debug); })
-          .PermitUncheckedError();
-      reserved_ = end;
+    for (std::string_view rest = data.ToStringView(); !rest.empty();) {
+      if (unsynced_.size() == kMostUnsyncedBytes) {
+        if (IOStatus synced = Sync(options, debug); !synced.ok()) return synced;
+      }
+      const std::string_view part = rest.substr(0, kMostUnsyncedBytes - unsynced_.size());
+      const absl::Status written =
+          room_.Await([&] { return file_.WriteAt(synced_size_ + unsynced_.size(), part); });
+      if (!written.ok()) return ToRocks(written);
+      if (unsynced_.size() + part.size() > kSmallFileBytes) unsynced_.reserve(kMostUnsyncedBytes);
+      unsynced_ += part;
+      rest.remove_prefix(part.size());
     }
-    return target()->Append(data, options, debug);
+    return IOStatus::OK();
   }
 
-  IOStatus Append(const rocksdb::Slice& data, const IOOptions& options,
-                  const rocksdb::DataVerificationInfo& /*checksum*/,
-                  IODebugContext* debug) override {
-    return Append(data, options, debug);
+  IOStatus Flush(const IOOptions& /*options*/, IODebugContext* /*debug*/) override {
+    return IOStatus::OK();
   }
 
-  // RocksDB's own reservations are larger, and it ignores their failure.
-  void PrepareWrite(size_t /*offset*/, size_t /*size*/, const IOOptions& /*options*/,
-                    IODebugContext* /*debug*/) override {}
+  IOStatus RangeSync(uint64_t offset, uint64_t size, const IOOptions& /*options*/,
+                     IODebugContext* /*debug*/) override {
+    file_.StartWriteBack(offset, size);
+    return IOStatus::OK();
+  }
 
-  IOStatus Close(const IOOptions& options, IODebugContext* debug) override {
-    // Gives back what was reserved and not used.
-    target()->Truncate(size_, options, debug).PermitUncheckedError();
-    return target()->Close(options, debug);
+  IOStatus Sync(const IOOptions& /*options*/, IODebugContext* /*debug*/) override {
+    const absl::Status synced = room_.AwaitSync(
+        [&] { return file_.SyncData(); }, [&] { return file_.WriteAt(synced_size_, unsynced_); });
+    synced_size_ += unsynced_.size();
+    unsynced_.clear();
+    return ToRocks(synced);
+  }
+
+  // RocksDB has synced a file that it relies on.
+  IOStatus Close(const IOOptions& /*options*/, IODebugContext* /*debug*/) override {
+    return IOStatus::OK();
+  }
+
+  uint64_t GetFileSize(const IOOptions& /*options*/, IODebugContext* /*debug*/) override {
+    return synced_size_ + unsynced_.size();
   }
 
  private:
-  std::string name_;
-  PatientFileSystem& system_;
-  uint64_t size_ = 0;
-  uint64_t reserved_ = 0;
+  static constexpr size_t kSmallFileBytes = 256 << 10;
+
+  const File file_;
+  Room& room_;
+  uint64_t synced_size_ = 0;
+  std::string unsynced_;
+};
+
+class PatientDirectory final : public rocksdb::FSDirectory {
+ public:
+  PatientDirectory(File directory, Room& room) : directory_(std::move(directory)), room_(room) {}
+
+  // Unlike data, names are not dropped by a sync that fails, unless the whole file system is.
+  IOStatus Fsync(const IOOptions& /*options*/, IODebugContext* /*debug*/) override {
+    return ToRocks(room_.Await([&] { return directory_.Sync(); }));
+  }
+
+  IOStatus Close(const IOOptions& /*options*/, IODebugContext* /*debug*/) override {
+    return IOStatus::OK();
+  }
+
+ private:
+  const File directory_;
+  Room& room_;
 };
 
 }  // namespace
 
+IOStatus ToRocks(const absl::Status& status) {
+  if (status.ok()) return IOStatus::OK();
+  return IOStatus::IOError(std::string_view(status.message().data(), status.message().size()));
+}
+
 IOStatus PatientFileSystem::NewWritableFile(const std::string& name,
-                                            const rocksdb::FileOptions& options,
+                                            const rocksdb::FileOptions& /*options*/,
                                             std::unique_ptr<rocksdb::FSWritableFile>* result,
-                                            IODebugContext* debug) {
-  if (name.ends_with(".log")) return CreateWriteAheadFile(name, *this, *result);
-  std::unique_ptr<rocksdb::FSWritableFile> file;
-  IOStatus status =
-      WithRoom(name, [&] { return target()->NewWritableFile(name, options, &file, debug); });
-  if (status.ok()) *result = std::make_unique<PatientFile>(std::move(file), name, *this);
-  return status;
+                                            IODebugContext* /*debug*/) {
+  if (name.ends_with(".log")) return CreateWriteAheadFile(name, room_, *result);
+  return ToRocks(room_.Await([&] {
+    absl::StatusOr<File> file = File::Open(name, O_WRONLY | O_CREAT | O_TRUNC);
+    if (!file.ok()) return file.status();
+    *result = std::make_unique<PatientFile>(*std::move(file), room_);
+    return absl::OkStatus();
+  }));
+}
+
+IOStatus PatientFileSystem::NewDirectory(const std::string& name, const IOOptions& /*options*/,
+                                         std::unique_ptr<rocksdb::FSDirectory>* result,
+                                         IODebugContext* /*debug*/) {
+  absl::StatusOr<File> directory = File::Open(name, O_RDONLY | O_DIRECTORY);
+  if (!directory.ok()) return ToRocks(directory.status());
+  *result = std::make_unique<PatientDirectory>(*std::move(directory), room_);
+  return IOStatus::OK();
+}
+
+IOStatus PatientFileSystem::CreateDirIfMissing(const std::string& name,
+                                               const IOOptions& /*options*/,
+                                               IODebugContext* /*debug*/) {
+  return ToRocks(room_.Await([&] {
+    if (::mkdir(name.c_str(), 0755) == 0 || errno == EEXIST) return absl::OkStatus();
+    return FileError("create", name, errno);
+  }));
+}
+
+IOStatus PatientFileSystem::RenameFile(const std::string& from, const std::string& to,
+                                       const IOOptions& /*options*/, IODebugContext* /*debug*/) {
+  return ToRocks(room_.Await([&] {
+    if (std::rename(from.c_str(), to.c_str()) == 0) return absl::OkStatus();
+    return FileError("rename", from, errno);
+  }));
+}
+
+IOStatus PatientFileSystem::LockFile(const std::string& name, const IOOptions& options,
+                                     rocksdb::FileLock** lock, IODebugContext* debug) {
+  const absl::Status made =
+      room_.Await([&] { return File::Open(name, O_RDWR | O_CREAT).status(); });
+  return made.ok() ? target()->LockFile(name, options, lock, debug) : ToRocks(made);
 }
 
 rocksdb::FileOptions PatientFileSystem::OptimizeForLogWrite(
@@ -80,22 +155,6 @@ rocksdb::FileOptions PatientFileSystem::OptimizeForLogWrite(
   // The file has a buffer of its own, and RocksDB's would mean a second copy.
   optimized.writable_file_max_buffer_size = 4096;
   return optimized;
-}
-
-IOStatus PatientFileSystem::WithRoom(const std::string& name,
-                                     absl::FunctionRef<IOStatus()> attempt) {
-  IOStatus status = attempt();
-  if (!status.IsNoSpace()) return status;
-  if (waiting_++ == 0) {
-    LogError("the disk is full: ", name,
-             " cannot grow. Nothing is lost; free some space and the node will carry on");
-  }
-  while (status.IsNoSpace()) {
-    std::this_thread::sleep_for(kRetryInterval);
-    status = attempt();
-  }
-  if (--waiting_ == 0) LogInfo("the disk has room again");
-  return status;
 }
 
 }  // namespace quorate::storage

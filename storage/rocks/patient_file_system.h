@@ -2,37 +2,47 @@
 
 #include <rocksdb/file_system.h>
 
-#include <atomic>
+#include <cstddef>
 #include <memory>
 #include <string>
 
-#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "storage/rocks/room.h"
 
 namespace quorate::storage {
 
-// Makes RocksDB wait while the disk is full, instead of failing half way through a write. Room for
-// each append is reserved first, which unlike the append itself can be tried again.
+// A file keeps what it has not synced in memory, for Room::AwaitSync(). It syncs at this much.
+inline constexpr size_t kMostUnsyncedBytes = 8 << 20;
+
+rocksdb::IOStatus ToRocks(const absl::Status& status);
+
+// Makes RocksDB wait while the disk is full. It takes over each operation that needs room, because
+// RocksDB's own cannot be repeated after a partial write, and do not know a full quota.
 class PatientFileSystem final : public rocksdb::FileSystemWrapper {
  public:
-  PatientFileSystem() : FileSystemWrapper(FileSystem::Default()) {}
+  explicit PatientFileSystem(Room& room) : FileSystemWrapper(FileSystem::Default()), room_(room) {}
 
   const char* Name() const override { return "PatientFileSystem"; }
 
   rocksdb::IOStatus NewWritableFile(const std::string& name, const rocksdb::FileOptions& options,
                                     std::unique_ptr<rocksdb::FSWritableFile>* result,
                                     rocksdb::IODebugContext* debug) override;
+  rocksdb::IOStatus NewDirectory(const std::string& name, const rocksdb::IOOptions& options,
+                                 std::unique_ptr<rocksdb::FSDirectory>* result,
+                                 rocksdb::IODebugContext* debug) override;
+  rocksdb::IOStatus CreateDirIfMissing(const std::string& name, const rocksdb::IOOptions& options,
+                                       rocksdb::IODebugContext* debug) override;
+  rocksdb::IOStatus RenameFile(const std::string& from, const std::string& to,
+                               const rocksdb::IOOptions& options,
+                               rocksdb::IODebugContext* debug) override;
+  rocksdb::IOStatus LockFile(const std::string& name, const rocksdb::IOOptions& options,
+                             rocksdb::FileLock** lock, rocksdb::IODebugContext* debug) override;
 
   rocksdb::FileOptions OptimizeForLogWrite(const rocksdb::FileOptions& options,
                                            const rocksdb::DBOptions& database) const override;
 
-  // Repeats `attempt` for as long as it fails for lack of space.
-  rocksdb::IOStatus WithRoom(const std::string& name,
-                             absl::FunctionRef<rocksdb::IOStatus()> attempt);
-
-  bool IsWaitingForRoom() const { return waiting_ > 0; }
-
  private:
-  std::atomic<int> waiting_ = 0;
+  Room& room_;
 };
 
 }  // namespace quorate::storage

@@ -20,6 +20,11 @@ std::string Encode(uint64_t sequence) {
   return bytes;
 }
 
+// A copy-on-write file system may have no room even for the mark. Its old value is still true.
+absl::Status UnlessFull(const absl::Status& status) {
+  return absl::IsResourceExhausted(status) ? absl::OkStatus() : status;
+}
+
 }  // namespace
 
 absl::Status SyncMark::Create(const std::filesystem::path& store) {
@@ -43,10 +48,11 @@ absl::Status SyncMark::Raise(uint64_t sequence) {
   sequence_ = sequence;
   const absl::Status written = file_.WriteAt(0, Encode(sequence));
   changed_ = true;
-  // A copy-on-write file system may have no room even for this, and the old value is still true.
-  return absl::IsResourceExhausted(written) ? absl::OkStatus() : written;
+  return UnlessFull(written);
 }
 
-absl::Status SyncMark::Sync() { return changed_.exchange(false) ? file_.Sync() : absl::OkStatus(); }
+absl::Status SyncMark::Sync() {
+  return changed_.exchange(false) ? UnlessFull(file_.Sync()) : absl::OkStatus();
+}
 
 }  // namespace quorate::storage

@@ -29,7 +29,7 @@ class SyncMark {
   // Call it from one thread at a time.
   absl::Status Raise(uint64_t sequence);
 
-  // Makes the present value survive a power cut. Thread-safe.
+  // Makes the present value survive a power cut, unless the disk is full. Thread-safe.
   absl::Status Sync();
 
  private:

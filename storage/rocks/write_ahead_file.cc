@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "storage/rocks/file.h"
+#include "storage/rocks/patient_file_system.h"
 
 namespace quorate::storage {
 namespace {
@@ -16,7 +17,7 @@ using rocksdb::IOOptions;
 using rocksdb::IOStatus;
 
 constexpr size_t kBlock = File::kDirectAlignment;
-constexpr size_t kBufferBytes = 1 << 20;
+constexpr size_t kLargestWrite = 1 << 20;
 // RocksDB takes fewer zeros than this, at the end of a file, for a torn record.
 constexpr size_t kLeastPadding = 16;
 // Zeroing ahead of a larger write would cost more than it saves.
@@ -25,28 +26,22 @@ constexpr size_t kMostZeroedAhead = 256 << 10;
 
 constexpr size_t WholeBlocks(size_t bytes) { return (bytes + kBlock - 1) / kBlock * kBlock; }
 
-IOStatus ToRocks(const absl::Status& status) {
-  if (status.ok()) return IOStatus::OK();
-  const std::string_view message(status.message().data(), status.message().size());
-  return absl::IsResourceExhausted(status) ? IOStatus::NoSpace(message)
-                                           : IOStatus::IOError(message);
-}
-
 class WriteAheadFile final : public rocksdb::FSWritableFile {
  public:
-  WriteAheadFile(File file, std::string name, PatientFileSystem& system)
-      : file_(std::move(file)), name_(std::move(name)), system_(system) {}
+  WriteAheadFile(File file, Room& room) : file_(std::move(file)), room_(room) {}
 
   using FSWritableFile::Append;
-  IOStatus Append(const rocksdb::Slice& data, const IOOptions& /*options*/,
-                  IODebugContext* /*debug*/) override {
+  IOStatus Append(const rocksdb::Slice& data, const IOOptions& options,
+                  IODebugContext* debug) override {
     for (std::string_view rest = data.ToStringView(); !rest.empty();) {
-      const size_t copied = rest.copy(&buffer_->bytes[buffered_], kBufferBytes - buffered_);
+      const size_t end = std::min(finished_ + kLargestWrite, kMostUnsyncedBytes);
+      const size_t copied = rest.copy(&buffer_->bytes[buffered_], end - buffered_);
       rest.remove_prefix(copied);
       buffered_ += copied;
       has_unwritten_ = true;
-      if (buffered_ < kBufferBytes) break;
-      if (IOStatus written = WriteBuffer(); !written.ok()) return written;
+      if (buffered_ < end) break;
+      IOStatus written = end == kMostUnsyncedBytes ? Sync(options, debug) : WriteBuffer();
+      if (!written.ok()) return written;
     }
     return IOStatus::OK();
   }
@@ -57,8 +52,14 @@ class WriteAheadFile final : public rocksdb::FSWritableFile {
   }
 
   IOStatus Sync(const IOOptions& /*options*/, IODebugContext* /*debug*/) override {
-    const IOStatus written = WriteBuffer();
-    return written.ok() ? ToRocks(file_.SyncData()) : written;
+    if (IOStatus written = WriteBuffer(); !written.ok()) return written;
+    const absl::Status synced =
+        room_.AwaitSync([&] { return file_.SyncData(); }, [&] { return WriteFrom(0); });
+    char* const bytes = buffer_->bytes.data();
+    if (finished_ > 0) std::copy(bytes + finished_, bytes + buffered_, bytes);
+    buffer_offset_ += finished_;
+    buffered_ -= std::exchange(finished_, 0);
+    return ToRocks(synced);
   }
 
   IOStatus Close(const IOOptions& /*options*/, IODebugContext* /*debug*/) override {
@@ -71,35 +72,35 @@ class WriteAheadFile final : public rocksdb::FSWritableFile {
 
  private:
   struct alignas(kBlock) Buffer {
-    std::array<char, kBufferBytes + kBlock + kMostZeroedAhead> bytes;
+    std::array<char, kMostUnsyncedBytes + kBlock + kMostZeroedAhead> bytes;
   };
 
   IOStatus WriteBuffer() {
     if (!std::exchange(has_unwritten_, false)) return IOStatus::OK();
-    size_t size = WholeBlocks(buffered_ + kLeastPadding);
-    if (buffer_offset_ + size > file_size_ && size <= kSmallWrite) {
-      size += std::min<uint64_t>(WholeBlocks(buffer_offset_ / 4), kMostZeroedAhead);
+    const absl::Status written = room_.Await([&] { return WriteFrom(finished_); });
+    // The last block is not full, and will be written again.
+    finished_ = buffered_ / kBlock * kBlock;
+    return ToRocks(written);
+  }
+
+  absl::Status WriteFrom(size_t begin) {
+    size_t end = WholeBlocks(buffered_ + kLeastPadding);
+    if (buffer_offset_ + end > file_size_ && end - begin <= kSmallWrite) {
+      end += std::min<uint64_t>(WholeBlocks((buffer_offset_ + begin) / 4), kMostZeroedAhead);
     }
     char* const bytes = buffer_->bytes.data();
-    std::fill(bytes + buffered_, bytes + size, '\0');
-    IOStatus written = system_.WithRoom(name_, [&] {
-      return ToRocks(file_.WriteAt(buffer_offset_, {bytes, size}));
-    });
-    file_size_ = std::max(file_size_, buffer_offset_ + size);
-
-    // The last block is not full, and will be written again.
-    const size_t finished = buffered_ / kBlock * kBlock;
-    if (finished > 0) std::copy(bytes + finished, bytes + buffered_, bytes);
-    buffer_offset_ += finished;
-    buffered_ -= finished;
+    std::fill(bytes + buffered_, bytes + end, '\0');
+    absl::Status written = file_.WriteAt(buffer_offset_ + begin, {bytes + begin, end - begin});
+    if (written.ok()) file_size_ = std::max(file_size_, buffer_offset_ + end);
     return written;
   }
 
   const File file_;
-  const std::string name_;
-  PatientFileSystem& system_;
+  Room& room_;
+  // Every block that has changed since the last sync. Its first `finished_` bytes are written.
   const std::unique_ptr<Buffer> buffer_ = std::make_unique_for_overwrite<Buffer>();
   uint64_t buffer_offset_ = 0;
+  size_t finished_ = 0;
   size_t buffered_ = 0;
   bool has_unwritten_ = false;
   uint64_t file_size_ = 0;
@@ -107,14 +108,14 @@ class WriteAheadFile final : public rocksdb::FSWritableFile {
 
 }  // namespace
 
-IOStatus CreateWriteAheadFile(const std::string& name, PatientFileSystem& system,
+IOStatus CreateWriteAheadFile(const std::string& name, Room& room,
                               std::unique_ptr<rocksdb::FSWritableFile>& result) {
-  return system.WithRoom(name, [&] {
+  return ToRocks(room.Await([&] {
     absl::StatusOr<File> file = File::CreateDirect(name);
-    if (!file.ok()) return ToRocks(file.status());
-    result = std::make_unique<WriteAheadFile>(*std::move(file), name, system);
-    return IOStatus::OK();
-  });
+    if (!file.ok()) return file.status();
+    result = std::make_unique<WriteAheadFile>(*std::move(file), room);
+    return absl::OkStatus();
+  }));
 }
 
 }  // namespace quorate::storage
