@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "base/log.h"
 #include "broker/amqp/strings.h"
+#include "broker/management/forwarding.h"
 #include "broker/management/session.h"
 
 namespace quorate::management {
@@ -59,6 +60,14 @@ absl::StatusOr<std::optional<Credentials>> ReadSignIn(std::string_view body) {
                           std::string(given.String("password").value_or(""))};
   if (!given.status().ok()) return given.status();
   return credentials;
+}
+
+// A proxy on this machine makes every client look like loopback.
+void LookBehindProxy(HttpRequest& request) {
+  if (!request.from_loopback) return;
+  const std::optional<std::string> host = FindForwardedHost(request.headers);
+  request.from_loopback = !host;
+  if (host && !host->empty()) request.peer_host = *host;
 }
 
 HttpResponse Challenge(const HttpRequest& request, std::string_view reason) {
@@ -125,6 +134,7 @@ void Admission::ProvideSessionKey() {
 }
 
 void Admission::Admit(HttpRequest request, Target target, Respond respond) {
+  LookBehindProxy(request);
   std::optional<Credentials> credentials = ReadCredentials(request.authorization);
   if (IsSignIn(request, target)) {
     auto given = ReadSignIn(request.body);
