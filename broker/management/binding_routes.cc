@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <utility>
+#include <variant>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "base/log.h"
 #include "broker/management/entity_json.h"
@@ -14,13 +16,51 @@ namespace {
 
 using catalog::Binding;
 
-// Tells the bindings between two ends apart. Without arguments it is the same as RabbitMQ's.
-std::string PropertiesKey(std::string_view routing_key, std::string_view canonical_arguments) {
-  const std::string key = absl::StrReplaceAll(PercentEncode(routing_key), {{"~", "%7E"}});
-  if (canonical_arguments.empty()) return key.empty() ? "~" : key;
+constexpr size_t kArgumentsSuffixSize = 17;
+
+// Empty for none, and otherwise a tilde and a hash.
+std::string ArgumentsSuffix(std::string_view canonical_arguments) {
+  if (canonical_arguments.empty()) return "";
   const uint64_t hash = XXH3_64bits(canonical_arguments.data(), canonical_arguments.size());
-  return Text(key, "~", absl::Hex(hash, absl::kZeroPad16));
+  return Text("~", absl::Hex(hash, absl::kZeroPad16));
 }
+
+// Tells the bindings between two ends apart. Without arguments or spaces it is as in RabbitMQ.
+std::string PropertiesKey(std::string_view routing_key, std::string_view canonical_arguments) {
+  const std::string key = absl::StrReplaceAll(PercentEncode(routing_key), {{"~", "%7E"}}) +
+                          ArgumentsSuffix(canonical_arguments);
+  return key.empty() ? "~" : key;
+}
+
+// What a properties key in a path means, whether it was escaped again for the path or not. As in
+// RabbitMQ, whatever still looks like an escape is one, whichever bindings exist: otherwise a
+// repeated DELETE would go on to another binding.
+class KeyInPath {
+ public:
+  explicit KeyInPath(std::string_view segment) {
+    const size_t tilde = segment.rfind('~');
+    if (segment == "~") {
+      segment = "";
+    } else if (tilde != std::string_view::npos && segment.size() - tilde == kArgumentsSuffixSize &&
+               std::ranges::all_of(segment.substr(tilde + 1), absl::ascii_isxdigit)) {
+      suffix_ = segment.substr(tilde);
+      segment = segment.substr(0, tilde);
+    }
+    key_ = PercentDecode(segment, /*plus_is_space=*/false).value_or(std::string(segment));
+    spaced_key_ = PercentDecode(segment, /*plus_is_space=*/true).value_or(key_);
+  }
+
+  bool MayMean(const Binding& binding) const {
+    return (binding.routing_key == key_ || binding.routing_key == spaced_key_) &&
+           ArgumentsSuffix(binding.arguments) == suffix_;
+  }
+
+ private:
+  std::string key_;
+  // RabbitMQ writes a space as a plus sign.
+  std::string spaced_key_;
+  std::string suffix_;
+};
 
 proto::BindingDefinition Copy(const Binding& binding) {
   proto::BindingDefinition copy;
@@ -94,11 +134,15 @@ Found FindToDestination(const Call& call) {
   return found;
 }
 
-std::optional<Binding> FindByKey(const Call& call) {
-  for (const Binding& binding : FindToDestination(call).value_or(std::vector<Binding>())) {
-    if (PropertiesKey(binding.routing_key, binding.arguments) == call["key"]) return binding;
-  }
-  return std::nullopt;
+// The binding, or the answer if there is not exactly one.
+std::variant<Binding, HttpResponse> FindByKey(const Call& call) {
+  std::vector<Binding> found = FindToDestination(call).value_or(std::vector<Binding>());
+  const KeyInPath key(call["key"]);
+  std::erase_if(found, [&](const Binding& binding) { return !key.MayMean(binding); });
+  if (found.empty()) return NoSuchObject();
+  if (found.size() == 1) return found.front();
+  return BadRequest(Text("the key could mean '", found[0].routing_key, "' or '",
+                         found[1].routing_key, "'; write a space as %20, and a plus as %252B"));
 }
 
 template <Found (*kFind)(const Call&)>
@@ -112,9 +156,9 @@ Outcome ListBindings(Call& call) {
 }
 
 Outcome ShowBinding(Call& call) {
-  const std::optional<Binding> binding = FindByKey(call);
-  if (!binding) return NoSuchObject();
-  return call.Show(RowOf(*binding).write_members);
+  const auto found = FindByKey(call);
+  if (const auto* answer = std::get_if<HttpResponse>(&found)) return *answer;
+  return call.Show(RowOf(std::get<Binding>(found)).write_members);
 }
 
 Outcome Bind(Call& call) {
@@ -141,9 +185,9 @@ Outcome Bind(Call& call) {
 }
 
 Outcome Unbind(Call& call) {
-  const std::optional<Binding> found = FindByKey(call);
-  if (!found) return NoSuchObject();
-  proto::BindingDefinition binding = Copy(*found);
+  const auto found = FindByKey(call);
+  if (const auto* answer = std::get_if<HttpResponse>(&found)) return *answer;
+  proto::BindingDefinition binding = Copy(std::get<Binding>(found));
   if (const auto refusal = call.Rights().CheckBinding(binding)) return Refused(*refusal);
   call.broker().admin.Unbind(std::move(binding), /*connection=*/0,
                              call.AnswerWhenDone(Call::Change::kOther));

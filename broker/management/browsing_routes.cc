@@ -34,8 +34,8 @@ std::string_view WithoutCutCharacter(std::string_view start) {
 void WriteMessage(JsonWriter& out, const proto::BrowsedMessage& message, bool always_base64) {
   const queue::Record record = RecordOf(message);
   out.Member("id", IdOf(message));
-  out.Member("exchange", record.exchange);
-  out.Member("routing_key", record.routing_key);
+  out.Member("exchange", LosslessText(record.exchange));
+  out.Member("routing_key", LosslessText(record.routing_key));
   out.Member("redelivered", message.redelivered());
   out.Member("delivery_count", message.delivery_count());
   if (message.has_due_at()) out.Member("due_at", message.due_at());

@@ -115,8 +115,8 @@ class Fetcher final : public cluster::Consumer, public std::enable_shared_from_t
     return ArrayResponse([&](JsonWriter& out) {
       for (const Message& message : messages_) {
         out.Value([&] {
-          out.Member("exchange", message.exchange);
-          out.Member("routing_key", message.routing_key);
+          out.Member("exchange", LosslessText(message.exchange));
+          out.Member("routing_key", LosslessText(message.routing_key));
           out.Member("redelivered", message.redelivered);
           out.Member("message_count", message.left);
           out.Member("properties", [&] { WriteProperties(out, message.properties); });

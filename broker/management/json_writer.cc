@@ -4,8 +4,10 @@
 #include <cmath>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_split.h"
 #include "base/log.h"
+#include "broker/amqp/strings.h"
 #include "broker/management/json_codec.h"
 
 namespace quorate::management {
@@ -105,7 +107,7 @@ void JsonWriter::Field(amqp::FieldView value) {
   if (const auto number = value.AsInteger()) return Signed(*number);
   if (const auto seconds = value.AsTimestamp()) return Unsigned(*seconds);
   if (const auto real = value.AsDouble()) return Real(*real);
-  if (const auto text = value.AsString()) return String(*text);
+  if (const auto text = value.AsString()) return String(LosslessText(*text));
   if (const auto table = value.AsTable()) return Table(*table);
   if (const auto array = value.AsArray()) return Value(*array);
   if (value.type() != amqp::FieldType::kDecimal) return Null();
@@ -116,8 +118,13 @@ void JsonWriter::Field(amqp::FieldView value) {
 
 void JsonWriter::Table(amqp::TableView table) {
   Value([&] {
-    for (const auto& [name, value] : table) Member(name, value);
+    for (const auto& [name, value] : table) Member(LosslessText(name), value);
   });
+}
+
+std::string LosslessText(std::string_view bytes) {
+  if (amqp::IsUtf8(bytes)) return std::string(bytes);
+  return "Not UTF-8, base64 is: " + absl::Base64Escape(ToAbsl(bytes));
 }
 
 std::string WriteJsonObject(absl::FunctionRef<void(JsonWriter&)> write) {

@@ -109,6 +109,10 @@ class JsonWriter {
   std::optional<SortKey> key_;
 };
 
+// A client's bytes as a string that loses none of them: themselves if they are UTF-8, and otherwise
+// in RabbitMQ's form, "Not UTF-8, base64 is: ...". AMQP fields and tables are always written so.
+std::string LosslessText(std::string_view bytes);
+
 // The text of the object whose members `write` writes.
 std::string WriteJsonObject(absl::FunctionRef<void(JsonWriter&)> write);
 

@@ -57,7 +57,9 @@ void WriteProperties(JsonWriter& out, std::string_view encoded) {
   const auto write = [&](std::string_view name, const auto& value) {
     if (value) out.Member(name, *value);
   };
-  for (const auto& [name, field] : kTextProperties) write(name, properties.*field);
+  for (const auto& [name, field] : kTextProperties) {
+    if (const auto& text = properties.*field) out.Member(name, LosslessText(*text));
+  }
   write("headers", properties.headers);
   write("delivery_mode", properties.delivery_mode);
   write("priority", properties.priority);

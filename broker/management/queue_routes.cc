@@ -181,7 +181,7 @@ Outcome DeleteQueue(Call& call) {
   call.broker().admin.DeleteQueue(
       call.vhost(), call["name"],
       {.if_unused = target.Flag("if-unused"), .if_empty = target.Flag("if-empty")},
-      cluster::TopologyAdmin::kOperator, call.AnswerWhenDone(Call::Change::kOther));
+      /*connection=*/0, call.AnswerWhenDone(Call::Change::kOther));
   return kLater;
 }
 

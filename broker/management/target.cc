@@ -43,6 +43,12 @@ std::optional<std::string_view> Target::Parameter(std::string_view name) const {
   return found->second;
 }
 
+std::optional<std::string> PercentDecode(std::string_view text, bool plus_is_space) {
+  const auto encoded = boost::urls::make_pct_string_view(text);
+  if (!encoded) return std::nullopt;
+  return encoded->decode({plus_is_space});
+}
+
 std::string PercentEncode(std::string_view text) {
   return boost::urls::encode(text, boost::urls::unreserved_chars);
 }

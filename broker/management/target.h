@@ -24,6 +24,9 @@ struct Target {
   std::multimap<std::string, std::string, std::less<>> parameters;
 };
 
+// Nothing if it has a % that begins no escape.
+std::optional<std::string> PercentDecode(std::string_view text, bool plus_is_space);
+
 // Makes any bytes one segment of a path, or one value in a query.
 std::string PercentEncode(std::string_view text);
 

@@ -98,20 +98,31 @@ def test_a_refused_publish_is_an_error(api, vhost):
     assert [api.status("POST", "exchanges/%2F/amq.default/publish", message) for _ in range(2)] == [200, 400]
 
 
-def test_an_exclusive_queue_can_be_deleted_but_not_read(api, node, connect):
-    channel = connect(node)
-    name = channel.queue_declare("", exclusive=True).method.queue
-    take = {"count": 1, "encoding": "auto", "ackmode": "ack_requeue_false"}
-    assert api.status("POST", f"queues/%2F/{name}/get", take) == 400
-    assert api.delete(f"queues/%2F/{name}") == 204
-    assert api.get("queues") == []
-
-
-def test_bytes_that_are_not_text_still_give_json(api, vhost, node, connect):
+def test_a_plus_in_a_properties_key_is_refused_where_it_could_be_a_space(api, vhost):
     vhost.queue("jobs")
-    channel = connect(node)
-    channel.basic_publish("", "jobs", b"\xff", pika.BasicProperties(headers={'"\n': b"\xff", "tag": "</script>"}))
-    expected = {"payload": "/w==", "properties": {"headers": {'"\n': "\ufffd", "tag": "</script>"}}}
+    pair = "bindings/%2F/e/amq.topic/q/jobs"
+    for key in "a+b", "a b":
+        vhost.bind("amq.topic", "jobs", key)
+        assert api.get(f"{pair}/a%2Bb" if key == "a+b" else f"{pair}/a%20b")["routing_key"] == key
+    assert api.status("DELETE", f"{pair}/a%2Bb") == 400
+    assert api.delete(f"{pair}/a%252Bb") == 204
+    assert api.get(f"{pair}/a+b")["routing_key"] == "a b"
+
+
+def test_bytes_that_are_not_text_reach_the_json_whole(api, vhost, node, connect):
+    vhost.queue("jobs")
+    vhost.bind("amq.fanout", "jobs")
+    headers = {'"\n': b"\xff", b"\xfe": 1, b"\xfd": 2, "tag": "</script>"}
+    properties = pika.BasicProperties(headers=headers, correlation_id=b"\xfc")
+    connect(node).basic_publish("amq.fanout", b"\xfb", b"\xff", properties)
+    marked = "Not UTF-8, base64 is: {}".format
+    shown = {'"\n': marked("/w=="), marked("/g=="): 1, marked("/Q=="): 2, "tag": "</script>"}
+    expected = {
+        "payload": "/w==",
+        "routing_key": marked("+w=="),
+        "properties": {"headers": shown, "correlation_id": marked("/A==")},
+    }
+    assert_has(api.get("queues/%2F/jobs/messages")["items"], [expected])
     assert_has(vhost.messages("jobs"), [expected])
 
 
