@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/coding.h"
+#include "broker/catalog/precondition.h"
 #include "broker/catalog/roster.h"
 
 namespace quorate::catalog {
@@ -63,6 +64,11 @@ absl::Status Catalog::Apply(Index index, std::string_view entry) {
   if (!parsed.ParseFromArray(entry.data(), static_cast<int>(entry.size()))) parsed.Clear();
   switch (parsed.kind_case()) {
     case proto::CatalogEntry::kBatch:
+      if (roster_.version() < kPreconditionVersion) {
+        for (auto& command : *parsed.mutable_batch()->mutable_commands()) {
+          command.clear_precondition();
+        }
+      }
       ApplyBatch(index, parsed.batch());
       return absl::OkStatus();
     case proto::CatalogEntry::kRoster:

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "broker/catalog/administration.h"
+#include "broker/catalog/precondition.h"
 #include "broker/catalog/queue_arguments.h"
 #include "broker/catalog/topology_commands.h"
 #include "broker/catalog/topology_records.h"
@@ -93,6 +94,10 @@ proto::TopologyResult Topology::Apply(const proto::TopologyCommand& command) {
 
 proto::TopologyResult Topology::Preview(const proto::TopologyCommand& command) const {
   return Judge(*state_, command);
+}
+
+uint64_t Topology::RevisionOf(const proto::TopologyCommand& command) const {
+  return catalog::RevisionOf(*state_, command);
 }
 
 void Topology::RemoveLocalQueues(Incarnation incarnation) {

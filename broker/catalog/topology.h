@@ -54,6 +54,8 @@ class Topology {
   proto::TopologyResult Apply(const proto::TopologyCommand& command);
   // What Apply() would return now.
   proto::TopologyResult Preview(const proto::TopologyCommand& command) const;
+  // For a precondition: that of the object which the command would put or delete.
+  uint64_t RevisionOf(const proto::TopologyCommand& command) const;
   // Forgets the queues of the incarnation's local shards.
   void RemoveLocalQueues(Incarnation incarnation);
 

@@ -8,6 +8,7 @@
 #include "broker/amqp/strings.h"
 #include "broker/catalog/administration.h"
 #include "broker/catalog/exchange_arguments.h"
+#include "broker/catalog/precondition.h"
 #include "broker/catalog/queue_arguments.h"
 #include "broker/catalog/refusal.h"
 #include "broker/catalog/verdict.h"
@@ -137,6 +138,7 @@ void DeclareExchange(TopologyState& state, proto::ExchangeDefinition definition)
 }  // namespace
 
 Result Judge(const TopologyState& state, const Command& command) {
+  if (const std::optional<Result> refusal = CheckPrecondition(state, command)) return *refusal;
   switch (command.kind_case()) {
     case Command::kDeclareQueue:
       return JudgeDeclare(state, command.declare_queue());

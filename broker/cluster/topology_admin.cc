@@ -31,7 +31,7 @@ AdminResult ResultOf(const proto::TopologyResult& result) {
   if (result.code() == 0) return {.changed = result.changed(), .created = result.created()};
   amqp::Error error(static_cast<amqp::ReplyCode>(result.code()), "");
   error.text = result.text();
-  return {std::move(error)};
+  return {.error = std::move(error), .outdated = result.outdated()};
 }
 
 Gateway::ResultCallback Translate(TopologyAdmin::Callback done) {
@@ -55,8 +55,7 @@ proto::ShardCommand DeleteCommand(QueueRef queue, TopologyAdmin::DeleteCondition
 }  // namespace
 
 bool TopologyAdmin::IsLockedFor(const Queue* queue, uint64_t connection) const {
-  return queue != nullptr && queue->owner && connection != kOperator &&
-         *queue->owner != OwnerFor(connection);
+  return queue != nullptr && queue->owner && *queue->owner != OwnerFor(connection);
 }
 
 std::variant<const Queue*, amqp::Error> TopologyAdmin::FindQueue(std::string_view vhost,

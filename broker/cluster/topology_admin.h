@@ -30,6 +30,8 @@ struct AdminResult {
   bool changed = false;
   // Nothing had that name before.
   bool created = false;
+  // The error is that the object is no longer as the caller saw it.
+  bool outdated = false;
 };
 
 // Declares, deletes and binds, in as many steps as that takes in the shards and the catalog.
@@ -60,9 +62,6 @@ class TopologyAdmin {
     bool if_unused = false;
     bool if_empty = false;
   };
-
-  // A `connection` for which no exclusive queue is locked.
-  static constexpr uint64_t kOperator = UINT64_MAX;
 
   explicit TopologyAdmin(Gateway& gateway) : gateway_(gateway) {}
 

@@ -3,10 +3,17 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "base/log.h"
 
 namespace quorate::management {
+
+HttpResponse Refused(const cluster::AdminResult& result) {
+  CHECK(result.error.has_value());
+  if (!result.outdated) return Refused(*result.error);
+  return ErrorResponse(412, "outdated", DetailOf(result.error->text));
+}
 
 Call::Call(Broker& broker, HttpRequest request, Target target, Respond respond)
     : broker_(broker),
@@ -67,6 +74,20 @@ proto::SurveyQuestion::Scope Call::SurveyScope() const {
   return scope;
 }
 
+void Call::AddPrecondition(proto::TopologyCommand& command) {
+  const std::optional<std::string_view> given = target_.Parameter(kRevisionParameter);
+  if (!given) return;
+  uint64_t revision = 0;
+  if (*given != "none" && !absl::SimpleAtoi(ToAbsl(*given), &revision)) {
+    body_.Refuse(kRevisionParameter, Text("must be 'none' or this object's ", kRevisionHeader));
+  }
+  command.mutable_precondition()->set_revision(revision);
+}
+
+void Call::ShowRevision(const proto::TopologyCommand& deletion) {
+  AddHeader(kRevisionHeader, Text(topology().RevisionOf(deletion)));
+}
+
 void Call::Answer(HttpResponse response) {
   if (answered_.exchange(true)) return;
   if (stale_ && response.status == 404) {
@@ -119,6 +140,7 @@ Outcome Call::Survey(const proto::SurveyQuestion& question,
 }
 
 Outcome Call::Apply(proto::TopologyCommand command, Change change) {
+  AddPrecondition(command);
   if (!body_.status().ok()) return BadRequest(body_.status());
   broker_.admin.Change(std::move(command), AnswerWhenDone(change));
   return kLater;
@@ -130,7 +152,7 @@ cluster::TopologyAdmin::Callback Call::AnswerWhenDone(Change change) {
     if (change == Change::kDelete && (not_found || (!result.error && !result.changed))) {
       self->Answer(NoSuchObject());
     } else if (result.error) {
-      self->Answer(Refused(*result.error));
+      self->Answer(Refused(result));
     } else {
       self->Answer(Done(change == Change::kPut && result.created));
     }

@@ -59,12 +59,19 @@ struct Broker {
 using Outcome = std::optional<HttpResponse>;
 inline constexpr std::nullopt_t kLater = std::nullopt;
 
+// For a result that has an error.
+HttpResponse Refused(const cluster::AdminResult& result);
+
 // One object of a list. It owns what it shows.
 struct Row {
   // What the filter sees.
   std::string name;
   absl::AnyInvocable<void(JsonWriter&) const> write_members;
 };
+
+// What an object was like when it was read, and the condition of a change that it still is.
+inline constexpr char kRevisionHeader[] = "X-Quorate-Revision";
+inline constexpr std::string_view kRevisionParameter = "if-revision";
 
 // A request on its way to its answer. It is used by one thread at a time, except for Answer().
 class Call : public std::enable_shared_from_this<Call> {
@@ -111,8 +118,13 @@ class Call : public std::enable_shared_from_this<Call> {
   // The caller's permissions in the virtual host in the path.
   server::Access Rights() const { return {broker_.gateway, caller_.name(), vhost()}; }
 
+  // Makes the command depend on the revision that the query names, if any. A fault goes to body().
+  void AddPrecondition(proto::TopologyCommand& command);
+
   // --- Answers.
 
+  // Gives the revision of what `deletion` would delete.
+  void ShowRevision(const proto::TopologyCommand& deletion);
   // For whatever the answer turns out to be.
   void AddHeader(std::string name, std::string value) {
     headers_.emplace_back(std::move(name), std::move(value));
@@ -132,7 +144,7 @@ class Call : public std::enable_shared_from_this<Call> {
   // `render` runs in the background, where it must not touch the topology.
   Outcome Survey(const proto::SurveyQuestion& question,
                  absl::AnyInvocable<HttpResponse(const ClusterView&)> render);
-  // Refuses it if body() has a fault.
+  // With its precondition. Refuses it if body() has a fault.
   Outcome Apply(proto::TopologyCommand command, Change change);
   cluster::TopologyAdmin::Callback AnswerWhenDone(Change change);
 

@@ -30,31 +30,40 @@ Outcome ListPolicies(Call& call) {
   return call.List(std::move(rows));
 }
 
-template <PolicyKind kKind>
-Outcome ShowPolicy(Call& call) {
-  const Policy* policy = call.topology().FindPolicy(kKind, call.vhost(), call["name"]);
-  if (policy == nullptr) return NoSuchObject();
-  return call.Show(RowOf(*policy).write_members);
-}
-
 void Address(const Call& call, PolicyKind kind, proto::PolicyDefinition& policy) {
   policy.set_vhost(call.vhost());
   policy.set_name(call["name"]);
   policy.set_is_operator(kind == PolicyKind::kOperator);
 }
 
+TopologyCommand PolicyDeletion(const Call& call, PolicyKind kind) {
+  TopologyCommand command;
+  Address(call, kind, *command.mutable_delete_policy());
+  return command;
+}
+
+TopologyCommand PolicyPut(Call& call, PolicyKind kind) {
+  TopologyCommand command;
+  Address(call, kind, *command.mutable_put_policy() = ReadPolicy(call.body()));
+  return command;
+}
+
+template <PolicyKind kKind>
+Outcome ShowPolicy(Call& call) {
+  const Policy* policy = call.topology().FindPolicy(kKind, call.vhost(), call["name"]);
+  if (policy == nullptr) return NoSuchObject();
+  call.ShowRevision(PolicyDeletion(call, kKind));
+  return call.Show(RowOf(*policy).write_members);
+}
+
 template <PolicyKind kKind>
 Outcome PutPolicy(Call& call) {
-  TopologyCommand command;
-  Address(call, kKind, *command.mutable_put_policy() = ReadPolicy(call.body()));
-  return call.Apply(std::move(command), Call::Change::kPut);
+  return call.Apply(PolicyPut(call, kKind), Call::Change::kPut);
 }
 
 template <PolicyKind kKind>
 Outcome DeletePolicy(Call& call) {
-  TopologyCommand command;
-  Address(call, kKind, *command.mutable_delete_policy());
-  return call.Apply(std::move(command), Call::Change::kDelete);
+  return call.Apply(PolicyDeletion(call, kKind), Call::Change::kDelete);
 }
 
 // Shovels and federation upstreams are what scripts look for here.

@@ -1,9 +1,12 @@
+#include <algorithm>
 #include <array>
 #include <memory>
+#include <set>
 #include <utility>
 
 #include "base/log.h"
 #include "broker/auth/authenticator.h"
+#include "broker/catalog/precondition.h"
 #include "broker/management/entity_json.h"
 #include "broker/management/routes.h"
 
@@ -32,9 +35,17 @@ Outcome ListUsers(Call& call) {
   return call.List(std::move(rows));
 }
 
+TopologyCommand UserDeletion(std::string name) {
+  TopologyCommand command;
+  command.set_delete_user(std::move(name));
+  command.mutable_precondition()->set_keeps_administrator(true);
+  return command;
+}
+
 Outcome ShowUser(Call& call) {
   const User* user = call.topology().FindUser(call["user"]);
   if (user == nullptr) return NoSuchObject();
+  call.ShowRevision(UserDeletion(user->name));
   return call.Show([&](JsonWriter& out) { WriteUser(out, *user); });
 }
 
@@ -57,14 +68,18 @@ Outcome PutUser(Call& call) {
   proto::UserDefinition& user = settings.definition;
   user.set_name(call["user"]);
   const User* current = call.topology().FindUser(user.name());
-  if (current == nullptr && !settings.password && !user.has_password_hash()) {
+  // An edit of a user who has been deleted gets the catalog's refusal, which says so.
+  const bool is_edit = call.target().Parameter(kRevisionParameter).value_or("none") != "none";
+  if (current == nullptr && !is_edit && !settings.password && !user.has_password_hash()) {
     call.body().Refuse("password", "or 'password_hash' is needed for a new user");
   }
+  TopologyCommand command;
+  call.AddPrecondition(command);
+  command.mutable_precondition()->set_keeps_administrator(true);
   if (!call.body().status().ok()) return BadRequest(call.body().status());
   if (current != nullptr && !call.body().Find("tags")) {
     user.mutable_tags()->Assign(current->tags.begin(), current->tags.end());
   }
-  TopologyCommand command;
   *command.mutable_put_user() = std::move(user);
   if (!settings.password) return call.Apply(std::move(command), Call::Change::kPut);
   HashAndApply(call, *std::move(settings.password), std::move(command));
@@ -72,9 +87,7 @@ Outcome PutUser(Call& call) {
 }
 
 Outcome DeleteUser(Call& call) {
-  TopologyCommand command;
-  command.set_delete_user(call["user"]);
-  return call.Apply(std::move(command), Call::Change::kDelete);
+  return call.Apply(UserDeletion(call["user"]), Call::Change::kDelete);
 }
 
 Outcome DeleteUsers(Call& call) {
@@ -83,14 +96,19 @@ Outcome DeleteUsers(Call& call) {
   if (!call.body().status().ok()) return BadRequest(call.body().status());
   std::erase_if(names, [&](const auto& name) { return call.topology().FindUser(name) == nullptr; });
   if (names.empty()) return Done();
+  const std::set<std::string_view> going(names.begin(), names.end());
+  if (std::ranges::none_of(call.topology().Users(), [&](const User* user) {
+        return catalog::CanAdminister(*user) && !going.contains(user->name);
+      })) {
+    return BadRequest("no administrator with a password would be left; add another first");
+  }
   const auto left = std::make_shared<size_t>(names.size());
-  for (std::string& name : names) {
-    TopologyCommand command;
-    command.set_delete_user(std::move(name));
-    call.broker().admin.Change(std::move(command),
-                               [left, held = call.shared_from_this()](const cluster::AdminResult&) {
-                                 if (--*left == 0) held->Answer(Done());
-                               });
+  for (const std::string& name : names) {
+    call.broker().admin.Change(UserDeletion(name), [left, held = call.shared_from_this()](
+                                                       const cluster::AdminResult& result) {
+      if (result.error) held->Answer(Refused(result));
+      if (--*left == 0) held->Answer(Done());
+    });
   }
   return kLater;
 }
@@ -132,11 +150,47 @@ Outcome ListGrants(Call& call) {
   return call.List(std::move(rows));
 }
 
+TopologyCommand PermissionDeletion(const Call& call) {
+  TopologyCommand command;
+  command.mutable_delete_permission()->set_user(call["user"]);
+  command.mutable_delete_permission()->set_vhost(call.vhost());
+  return command;
+}
+
+TopologyCommand TopicPermissionDeletion(const Call& call) {
+  TopologyCommand command;
+  proto::TopicPermissionDefinition& permission = *command.mutable_delete_topic_permission();
+  permission.set_user(call["user"]);
+  permission.set_vhost(call.vhost());
+  if (const std::string* exchange = call.Find("exchange")) {
+    // Nothing checks the name in a grant, so one may be for "amq.default" itself.
+    const User* user = call.topology().FindUser(call["user"]);
+    const bool literal =
+        user != nullptr && user->FindTopicPermission(call.vhost(), *exchange) != nullptr;
+    permission.set_exchange(literal ? *exchange : ExchangeName(*exchange));
+  }
+  return command;
+}
+
+Outcome ShowTopicPermission(Call& call) {
+  const TopologyCommand deletion = TopicPermissionDeletion(call);
+  const std::string& exchange = deletion.delete_topic_permission().exchange();
+  const User* user = call.topology().FindUser(call["user"]);
+  const catalog::TopicPermission* permission =
+      user != nullptr ? user->FindTopicPermission(call.vhost(), exchange) : nullptr;
+  if (permission == nullptr) return NoSuchObject();
+  call.ShowRevision(deletion);
+  return call.Show([&](JsonWriter& out) {
+    WriteTopicPermission(out, user->name, call.vhost(), exchange, *permission);
+  });
+}
+
 Outcome ShowPermission(Call& call) {
   const User* user = call.topology().FindUser(call["user"]);
   const catalog::Permission* permission =
       user != nullptr ? user->FindPermission(call.vhost()) : nullptr;
   if (permission == nullptr) return NoSuchObject();
+  call.ShowRevision(PermissionDeletion(call));
   return call.Show(
       [&](JsonWriter& out) { WritePermission(out, user->name, call.vhost(), *permission); });
 }
@@ -165,19 +219,11 @@ Outcome PutTopicPermission(Call& call) {
 }
 
 Outcome DeletePermission(Call& call) {
-  TopologyCommand command;
-  command.mutable_delete_permission()->set_user(call["user"]);
-  command.mutable_delete_permission()->set_vhost(call.vhost());
-  return call.Apply(std::move(command), Call::Change::kDelete);
+  return call.Apply(PermissionDeletion(call), Call::Change::kDelete);
 }
 
 Outcome DeleteTopicPermission(Call& call) {
-  TopologyCommand command;
-  proto::TopicPermissionDefinition& permission = *command.mutable_delete_topic_permission();
-  permission.set_user(call["user"]);
-  permission.set_vhost(call.vhost());
-  if (const std::string* exchange = call.Find("exchange")) permission.set_exchange(*exchange);
-  return call.Apply(std::move(command), Call::Change::kDelete);
+  return call.Apply(TopicPermissionDeletion(call), Call::Change::kDelete);
 }
 
 constexpr Role kAdmin = Role::kAdministrator;
@@ -202,6 +248,7 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"GET", "topic-permissions/{vhost}/{user}", kAdmin, ListGrants<AddTopicPermissions>},
     {"PUT", "topic-permissions/{in}/{user}", kAdmin, PutTopicPermission},
     {"DELETE", "topic-permissions/{vhost}/{user}", kAdmin, DeleteTopicPermission},
+    {"GET", "topic-permissions/{vhost}/{user}/{exchange}", kAdmin, ShowTopicPermission},
     {"DELETE", "topic-permissions/{vhost}/{user}/{exchange}", kAdmin, DeleteTopicPermission},
 });
 

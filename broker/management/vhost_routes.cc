@@ -26,8 +26,15 @@ void WriteVhostWithTotals(JsonWriter& out, const catalog::Vhost& vhost, const Cl
   past.WriteClientTraffic(out, view.TotalsOf(vhost.name), view);
 }
 
+TopologyCommand VhostDeletion(const Call& call) {
+  TopologyCommand command;
+  command.set_delete_vhost(call.vhost());
+  return command;
+}
+
 // All of them, or the one in the path.
 Outcome ShowVhosts(Call& call) {
+  if (call.Find("vhost") != nullptr) call.ShowRevision(VhostDeletion(call));
   std::vector<catalog::Vhost> vhosts;
   for (const catalog::Vhost* vhost : call.Scope()) vhosts.push_back(*vhost);
   proto::SurveyQuestion question;
@@ -72,6 +79,7 @@ void GrantToCreator(Call& call) {
 Outcome PutVhost(Call& call) {
   TopologyCommand command;
   proto::VhostDefinition& vhost = *command.mutable_put_vhost() = ReadVhost(call.body());
+  call.AddPrecondition(command);
   if (!call.body().status().ok()) return BadRequest(call.body().status());
   vhost.set_name(call["name"]);
   const catalog::Vhost* current = call.topology().FindVhost(vhost.name());
@@ -82,16 +90,12 @@ Outcome PutVhost(Call& call) {
   call.broker().admin.Change(std::move(command),
                              [held = call.shared_from_this()](const cluster::AdminResult& result) {
                                if (result.created) return GrantToCreator(*held);
-                               held->Answer(result.error ? Refused(*result.error) : Done());
+                               held->Answer(result.error ? Refused(result) : Done());
                              });
   return kLater;
 }
 
-Outcome DeleteVhost(Call& call) {
-  TopologyCommand command;
-  command.set_delete_vhost(call.vhost());
-  return call.Apply(std::move(command), Call::Change::kDelete);
-}
+Outcome DeleteVhost(Call& call) { return call.Apply(VhostDeletion(call), Call::Change::kDelete); }
 
 // `kind` is "vhost" or "user".
 void AddLimits(std::vector<Row>& rows, std::string_view kind, const std::string& name,
