@@ -97,6 +97,7 @@ class Raft {
   MemberId leader() const;
 
   Index commit() const { return log_.commit(); }
+  Index durable() const { return log_.durable(); }
   Index last_index() const { return log_.last().index; }
   Position last() const { return log_.last(); }
   // The entry just before the first stored one.

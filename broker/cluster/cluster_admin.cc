@@ -69,7 +69,8 @@ GroupStatus ClusterAdmin::StatusOf(const proto::Placement& placement,
   int voting_targets = 0;
   for (const proto::GroupReport::Replica& replica : report.replicas()) {
     const MemberId member(replica.member());
-    group.replicas.push_back({catalog::NameOf(roster, member), replica.voter(), replica.lag()});
+    group.replicas.push_back(
+        {catalog::NameOf(roster, member), replica.voter(), replica.lag(), mesh_.MayLead(member)});
     if (replica.voter() && catalog::Lists(placement.targets(), member)) ++voting_targets;
   }
   group.moving = group.moving || voting_targets < placement.targets_size();

@@ -131,7 +131,8 @@ void Membership::Handle(const Message& message) {
 }
 
 bool Membership::IsReady() const {
-  return has_caught_up_ && lease_->IsHeld() && !context_.standing.stopping;
+  return has_caught_up_ && lease_->IsHeld() && !context_.standing.stopping &&
+         std::ranges::none_of(crew_, &Worker::has_fallen_behind);
 }
 
 bool Membership::IsCaughtUp() const {

@@ -4,10 +4,12 @@
 #include <utility>
 
 #include "base/log.h"
+#include "broker/catalog/roster.h"
 #include "broker/cluster/browsing_responder.h"
 #include "broker/cluster/coordinator.h"
 #include "broker/cluster/departure.h"
 #include "broker/cluster/site.h"
+#include "broker/cluster/stop_gate.h"
 #include "broker/cluster/stored_state.h"
 #include "broker/cluster/worker.h"
 #include "storage/backup.h"
@@ -60,6 +62,12 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Open(NodeOptions options, std::vecto
   }
   site.responders[Subject::kBrowsing] = BrowsingResponder(node->workers_);
   node->coordinator_ = std::make_unique<Coordinator>(site, node->workers_, *std::move(identity));
+  node->stop_gate_ =
+      std::make_unique<StopGate>(node->workers_.front()->context(), *node->coordinator_);
+  site.responders[Subject::kStopping] = [&gate = *node->stop_gate_](const SharedBytes& question,
+                                                                    auto answer) {
+    answer(gate.Answer(question));
+  };
   if (absl::Status opened = node->coordinator_->Open(*view); !opened.ok()) return opened;
   return node;
 }
@@ -76,6 +84,11 @@ bool Node::ready() const { return coordinator_->ready(); }
 void Node::SetAlarm(std::string reason) {
   site_->loops.front()->Post(
       [this, reason = std::move(reason)]() mutable { coordinator_->SetAlarm(std::move(reason)); });
+}
+
+void Node::AskToStop(absl::AnyInvocable<void(std::string)> done) {
+  site_->loops.front()->Post(
+      [this, done = std::move(done)]() mutable { stop_gate_->AskToStop(std::move(done)); });
 }
 
 void Node::HandOver(Task done) {
@@ -106,6 +119,24 @@ void Node::Describe(absl::AnyInvocable<void(ClusterStatus)> done) {
       done({});
     }
   });
+}
+
+void Node::Inspect(absl::AnyInvocable<void(ClusterStatus)> done) {
+  site_->loops.front()->Post(
+      [this, done = std::move(done)]() mutable { stop_gate_->Inspect(std::move(done)); });
+}
+
+MemberCounts Node::CountMembers() const {
+  MemberCounts counts;
+  Membership* membership = coordinator_->membership();
+  if (membership == nullptr) return counts;
+  const proto::Roster& roster = workers_.front()->context().roster();
+  for (const proto::Member& member : roster.members()) {
+    if (catalog::FindMember(roster, member.profile().name()) != &member) continue;
+    ++counts.all;
+    if (membership->mesh().IsReachable(catalog::IdOf(member))) ++counts.reachable;
+  }
+  return counts;
 }
 
 void Node::RemoveMember(std::string name, absl::AnyInvocable<void(absl::Status)> done) {

@@ -22,6 +22,7 @@ namespace quorate::cluster {
 class Gateway;
 class Coordinator;
 class Site;
+class StopGate;
 class Worker;
 
 // One member of a cluster: its replicas, its lease, and a gateway for each loop.
@@ -47,12 +48,17 @@ class Node final : public raft::NetworkListener {
   // Use it only from that loop.
   Gateway& gateway(size_t loop);
 
-  // Whether it holds a lease, is not stopping, and has been a caught-up voter in all its groups.
+  // Whether it holds a lease, is not stopping, has been a caught-up voter in all its groups, and
+  // has not fallen far behind in one since.
   bool ready() const;
 
   // Blocks publishers on every node until it is called with an empty reason.
   void SetAlarm(std::string reason);
 
+  // Answers with why the node should serve on for now, or with nothing. Ask again only after the
+  // answer. From the first call the others know that it wants to stop, and from an empty answer
+  // they count it as gone.
+  void AskToStop(absl::AnyInvocable<void(std::string obstacle)> done);
   // The first step of a clean stop: hands over leadership, and takes none again. `done` runs within
   // about half a second. Close the connections meanwhile.
   void HandOver(Task done);
@@ -61,6 +67,10 @@ class Node final : public raft::NetworkListener {
 
   // Answers within about half a second, with what could be learnt by then.
   void Describe(absl::AnyInvocable<void(ClusterStatus)> done);
+  // The same, and finds out which replicas are current. That takes up to about two seconds.
+  void Inspect(absl::AnyInvocable<void(ClusterStatus)> done);
+  // Use it only from the first loop.
+  MemberCounts CountMembers() const;
   // OK means that the member is now leaving; it disappears from Describe() once its replicas have
   // moved. Otherwise NotFound, FailedPrecondition, or Unavailable if no leader answered in time.
   void RemoveMember(std::string name, absl::AnyInvocable<void(absl::Status)> done);
@@ -92,6 +102,7 @@ class Node final : public raft::NetworkListener {
   std::unique_ptr<Site> site_;
   std::vector<std::unique_ptr<Worker>> workers_;
   std::unique_ptr<Coordinator> coordinator_;
+  std::unique_ptr<StopGate> stop_gate_;
 };
 
 }  // namespace quorate::cluster

@@ -59,6 +59,7 @@ Replica::Replica(Context& context, GroupId id, StateMachine& machine, raft::Raft
       raft_(std::move(raft)),
       flush_(context.loop, [this] { Flush(); }),
       stored_last_(raft_.last_index()),
+      lag_(context, id, raft_),
       steering_(context, id, raft_),
       sender_(context, id),
       receiver_(context, id, machine, *this) {}
@@ -92,6 +93,8 @@ void Replica::Handle(Message& message) {
     sender_.Handle(message);
   } else if (message.envelope.has_snapshot()) {
     receiver_.Handle(message, raft_);
+  } else if (message.envelope.has_shortfall()) {
+    lag_.HandleShortfall(message.envelope.shortfall());
   } else {
     Group::Handle(message);
   }
@@ -111,6 +114,7 @@ void Replica::Tick() {
   }
   sender_.Tick(raft_);
   receiver_.Tick(raft_);
+  lag_.Tick(receiver_.is_under_way());
   // A log that was kept for a replica goes once that has caught up, even if nothing is published.
   if (!retained_.empty() && raft_.retain_from() > raft_.base().index + 1) NoteUnsaved();
   Flush();
@@ -144,12 +148,18 @@ bool Replica::StaysCurrent() const {
 
 bool Replica::IsCaughtUp() const {
   const proto::Placement* placement = catalog::FindPlacement(context_.roster(), id());
-  if (placement == nullptr || !is_current_) return false;
+  if (placement == nullptr || !lag_.keeps_up() || (raft_.leader() && !is_current_)) return false;
   if (!catalog::Lists(placement->targets(), context_.site.self)) return true;
   // While the voter that it replaces is still counted, the quorum is larger than it will be.
   const raft::Configuration& configuration = raft_.committed_configuration();
   return configuration.IsVoter(context_.site.self) &&
          std::cmp_less_equal(configuration.voters.size(), placement->targets_size());
+}
+
+bool Replica::HasFallenBehind() const {
+  if (!lag_.has_fallen_behind()) return false;
+  const proto::Placement* placement = catalog::FindPlacement(context_.roster(), id());
+  return placement != nullptr && catalog::Lists(placement->targets(), context_.site.self);
 }
 
 bool Replica::HandOver() {
@@ -173,13 +183,15 @@ proto::GroupReport Replica::Report() const {
   report.set_group(id().value());
   report.set_term(term().value());
   report.set_commit(raft_.commit().value());
+  // Until then, any of its log may have been committed by an earlier leader.
+  const Index needed = raft_.HasCommittedInTerm() ? raft_.commit() : raft_.last_index();
   const auto add = [&](MemberId member, Index match) {
     proto::GroupReport::Replica& entry = *report.add_replicas();
     entry.set_member(member.value());
     entry.set_voter(raft_.configuration().IsVoter(member));
-    entry.set_lag(raft_.commit() - std::min(match, raft_.commit()));
+    entry.set_lag(needed - std::min(match, needed));
   };
-  add(context_.site.self, raft_.commit());
+  add(context_.site.self, raft_.durable());
   for (const raft::PeerProgress& peer : raft_.Progress()) {
     if (peer.member != context_.site.self) add(peer.member, peer.match);
   }
@@ -290,6 +302,7 @@ Index Replica::NeededByActivePeers() const {
 void Replica::OnEntryApplied(const raft::Entry& entry) {
   retained_.push_back(entry.data.size() + kEntryOverhead);
   retained_bytes_ += retained_.back();
+  lag_.OnApplied(entry.index, retained_.back());
   // Heartbeats tell followers how far they may truncate. Under load the periodic ones are too far
   // apart, and what is not truncated by the next flush is written twice.
   const uint64_t step = std::max(context_.site.options.checkpoint_bytes / 4, kLeastHeartbeatBytes);

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "base/fifo.h"
 #include "broker/cluster/group.h"
+#include "broker/cluster/lag_watch.h"
 #include "broker/cluster/snapshot_receiver.h"
 #include "broker/cluster/snapshot_sender.h"
 #include "broker/cluster/steering.h"
@@ -42,6 +43,8 @@ class Replica final : public Group, private SnapshotReceiver::Host {
   bool StaysCurrent() const;
   // Whether the group would now survive the loss of another replica as well as it ever can.
   bool IsCaughtUp() const;
+  // Whether it is meant to stay, had caught up, and no longer keeps up.
+  bool HasFallenBehind() const;
   // Tries to stop leading. Returns whether it is worth waiting for that.
   bool HandOver();
   void Describe(GroupView& view) const;
@@ -92,6 +95,7 @@ class Replica final : public Group, private SnapshotReceiver::Host {
   // It has a leader and lags it by no more than a moment.
   bool is_current_ = false;
 
+  LagWatch lag_;
   Steering steering_;
   SnapshotSender sender_;
   SnapshotReceiver receiver_;

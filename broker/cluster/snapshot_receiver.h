@@ -39,6 +39,7 @@ class SnapshotReceiver {
 
   void Handle(const Message& message, const raft::Raft& raft);
   void Tick(const raft::Raft& raft);
+  bool is_under_way() const { return transfer_.has_value(); }
 
  private:
   struct Transfer {

@@ -28,6 +28,8 @@ struct MemberStatus {
   // It is being removed or replaced.
   bool leaving = false;
   std::string alarm;
+  // Only from Node::Inspect(). It is stopping, or has been let go.
+  bool stopping = false;
 };
 
 struct ReplicaStatus {
@@ -35,6 +37,10 @@ struct ReplicaStatus {
   bool voter = false;
   // Committed entries that it has not stored.
   uint64_t lag = 0;
+  // Whether its member is reachable and ready. False if no leader answered.
+  bool ready = false;
+  // Only from Node::Inspect(). It keeps up with the leader, and its member means to stay.
+  bool current = false;
 };
 
 struct GroupStatus {
@@ -55,6 +61,12 @@ struct ClusterStatus {
   std::vector<MemberStatus> members;
   // The catalog first.
   std::vector<GroupStatus> groups;
+};
+
+// By name, so one that is being replaced and its successor are one.
+struct MemberCounts {
+  uint32_t all = 0;
+  uint32_t reachable = 0;
 };
 
 // Counted since the node started.
@@ -90,7 +102,7 @@ struct MemberAnswer {
 };
 
 // Which responder a question is for. The numbers cross the wire.
-enum class Subject : char { kManagement = 1, kCensus = 2, kBrowsing = 3 };
+enum class Subject : char { kManagement = 1, kCensus = 2, kBrowsing = 3, kStopping = 4 };
 
 // Runs on the first loop. It may call `answer` later, from any thread, with up to 64 MiB.
 using Responder =

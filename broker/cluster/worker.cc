@@ -34,6 +34,9 @@ void Worker::Tick() {
   if (caught_up_at_ != context_.roster().revision() && shards_.IsCaughtUp()) {
     caught_up_at_ = context_.roster().revision();
   }
+  bool is_behind = false;
+  ForEachReplica([&](Replica& replica) { is_behind = is_behind || replica.HasFallenBehind(); });
+  has_fallen_behind_ = is_behind;
   context_.loop.PostAfter(UntilNextTick(context_.loop.Now()), [this] { Tick(); });
 }
 

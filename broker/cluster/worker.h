@@ -40,6 +40,8 @@ class Worker {
 
   // The newest roster revision at which all its shards had caught up. Thread-safe.
   uint64_t caught_up_at() const { return caught_up_at_; }
+  // Whether one of its replicas had caught up, and no longer keeps up. Thread-safe.
+  bool has_fallen_behind() const { return has_fallen_behind_; }
 
  private:
   void AnnounceCurrentReplicas();
@@ -51,6 +53,7 @@ class Worker {
   ShardKeeper shards_;
   std::vector<GroupId> current_replicas_;
   std::atomic<uint64_t> caught_up_at_ = 0;
+  std::atomic<bool> has_fallen_behind_ = false;
 };
 
 }  // namespace quorate::cluster

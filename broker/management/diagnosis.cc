@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/strings/str_join.h"
 #include "base/log.h"
 #include "broker/catalog/roster.h"
+#include "broker/cluster/stop_safety.h"
 
 namespace quorate::management {
 namespace {
@@ -28,24 +28,17 @@ bool IsRunning(const ClusterStatus& status, const std::string& name) {
   });
 }
 
-std::string NameSome(std::vector<std::string> groups) {
-  constexpr size_t kMostNamed = 3;
-  const size_t count = groups.size();
-  if (count <= kMostNamed + 1) return absl::StrJoin(groups, ", ");
-  groups.resize(kMostNamed);
-  return Text(absl::StrJoin(groups, ", "), " and ", count - kMostNamed, " more shards");
-}
-
 // The critical ones first.
 std::vector<Problem> FindProblems(const ClusterStatus& status) {
   if (status.members.empty()) return {{true, "this node has not joined a cluster yet"}};
   std::vector<Problem> problems;
-  std::vector<std::string> leaderless;
+  std::vector<GroupId> leaderless;
   for (const GroupStatus& group : status.groups) {
-    if (group.leader.empty()) leaderless.push_back(catalog::NameOf(group.id));
+    if (group.leader.empty()) leaderless.push_back(group.id);
   }
   if (!leaderless.empty()) {
-    problems.push_back({true, Text("there is no leader for ", NameSome(leaderless))});
+    problems.push_back(
+        {true, Text("there is no leader for ", cluster::NameSomeGroups(leaderless))});
   }
   for (const MemberStatus& member : status.members) {
     if (!member.reachable) {
@@ -72,7 +65,7 @@ void WriteSafety(JsonWriter& out, const ClusterStatus& status, const MemberStatu
     return write(false, "it is the only node, so clients would wait until it is back");
   }
   // Also for one that seems to be down: it may be this node that is cut off.
-  const std::string risk = FindGroupsAtRisk(status, member.name);
+  const std::string risk = cluster::FindGroupsAtRisk(status, member.name);
   write(risk.empty(), risk.empty() ? "every group keeps a majority without it" : risk);
 }
 
@@ -115,29 +108,6 @@ void WriteGroup(JsonWriter& out, const ClusterStatus& status, const GroupStatus&
 }
 
 }  // namespace
-
-std::string FindGroupsAtRisk(const ClusterStatus& status, const std::string& member) {
-  const auto is_other_and_ready = [&](const ReplicaStatus& replica) {
-    return replica.voter && replica.member != member &&
-           std::ranges::any_of(status.members, [&](const MemberStatus& other) {
-             return other.name == replica.member && other.reachable && other.ready;
-           });
-  };
-  // As in RabbitMQ, a node that stands alone passes: waiting would not make it safer to stop.
-  if (status.members.size() == 1) return "";
-  std::vector<std::string> at_risk;
-  for (const GroupStatus& group : status.groups) {
-    const auto& replicas = group.replicas;
-    const auto here = std::ranges::find(replicas, member, &ReplicaStatus::member);
-    if (here == replicas.end() || !here->voter) continue;
-    const auto voters = std::ranges::count(replicas, true, &ReplicaStatus::voter);
-    if (std::ranges::count_if(replicas, is_other_and_ready) <= voters / 2) {
-      at_risk.push_back(catalog::NameOf(group.id));
-    }
-  }
-  if (at_risk.empty()) return "";
-  return Text("without ", member, " there would be no majority for ", NameSome(at_risk));
-}
 
 void WriteDiagnosis(JsonWriter& out, const ClusterStatus& status) {
   const std::vector<Problem> problems = FindProblems(status);

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "broker/cluster/status.h"
 #include "broker/management/json_writer.h"
 
@@ -9,10 +7,7 @@
 
 namespace quorate::management {
 
-// Says which groups would lack a majority if the member stopped now. Empty if none would.
-std::string FindGroupsAtRisk(const cluster::ClusterStatus& status, const std::string& member);
-
-// The members `status`, `problems`, `nodes` and `groups`.
+// The members `status`, `problems`, `nodes` and `groups`, from what Node::Inspect() gave.
 void WriteDiagnosis(JsonWriter& out, const cluster::ClusterStatus& status);
 
 }  // namespace quorate::management

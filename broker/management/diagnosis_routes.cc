@@ -21,7 +21,7 @@ constexpr std::array kProblems = {"dead_letters_blocked", "stuck_unacknowledged"
                                   "growing_without_consumers"};
 
 Outcome DiagnoseCluster(Call& call) {
-  call.broker().node.Describe([held = call.shared_from_this()](const auto& status) {
+  call.broker().node.Inspect([held = call.shared_from_this()](const auto& status) {
     held->Answer(ObjectResponse([&](JsonWriter& out) {
       out.Member("node", held->broker().identity.name);
       WriteDiagnosis(out, status);

@@ -6,7 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/log.h"
-#include "broker/management/diagnosis.h"
+#include "broker/cluster/stop_safety.h"
 #include "broker/management/routes.h"
 
 namespace quorate::management {
@@ -25,23 +25,25 @@ HttpResponse Verdict(std::string_view fault) {
       fault.empty() ? 200 : 503);
 }
 
-// Judges the cluster by `FindFault`, which is given this node's name.
-template <std::string (*FindFault)(const ClusterStatus&, const std::string&)>
-Outcome CheckCluster(Call& call) {
-  call.broker().node.Describe([held = call.shared_from_this()](const ClusterStatus& status) {
-    held->Answer(Verdict(FindFault(status, held->broker().identity.name)));
+Outcome CheckQuorum(Call& call) {
+  call.broker().node.Inspect([held = call.shared_from_this()](const ClusterStatus& status) {
+    held->Answer(Verdict(cluster::FindGroupsAtRisk(status, held->broker().identity.name)));
   });
   return kLater;
 }
 
 template <bool kOnlyHere>
-std::string FindAlarms(const ClusterStatus& status, const std::string& self) {
-  std::vector<std::string> alarms;
-  for (const MemberStatus& member : status.members) {
-    if (member.alarm.empty() || (kOnlyHere && member.name != self)) continue;
-    alarms.push_back(Text(member.name, " is ", member.alarm));
-  }
-  return absl::StrJoin(alarms, "; ");
+Outcome CheckAlarms(Call& call) {
+  call.broker().node.Describe([held = call.shared_from_this()](const ClusterStatus& status) {
+    const std::string& self = held->broker().identity.name;
+    std::vector<std::string> alarms;
+    for (const MemberStatus& member : status.members) {
+      if (member.alarm.empty() || (kOnlyHere && member.name != self)) continue;
+      alarms.push_back(Text(member.name, " is ", member.alarm));
+    }
+    held->Answer(Verdict(absl::StrJoin(alarms, "; ")));
+  });
+  return kLater;
 }
 
 Outcome CheckServing(Call& call) {
@@ -85,9 +87,9 @@ constexpr Route Check(std::string_view path, Outcome (*handler)(Call&)) {
 }
 
 constexpr auto kRoutes = std::to_array<Route>({
-    Check("health/checks/alarms", CheckCluster<FindAlarms<false>>),
-    Check("health/checks/local-alarms", CheckCluster<FindAlarms<true>>),
-    Check("health/checks/node-is-quorum-critical", CheckCluster<FindGroupsAtRisk>),
+    Check("health/checks/alarms", CheckAlarms<false>),
+    Check("health/checks/local-alarms", CheckAlarms<true>),
+    Check("health/checks/node-is-quorum-critical", CheckQuorum),
     Check("health/checks/virtual-hosts", CheckServing),
     Check("health/checks/metadata-store/initialized", CheckServing),
     Check("health/checks/is-in-service", CheckReady),
