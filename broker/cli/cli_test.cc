@@ -63,12 +63,17 @@ class FilesTest : public ::testing::Test {
 
 TEST_F(FilesTest, WhatAnEditorAddsIsNoPartOfASecret) {
   for (const char* contents :
-       {"secret", "secret\n", "\n secret \t\r\n\r\n", "\xef\xbb\xbfsecret\r\n"}) {
-    EXPECT_THAT(ReadClusterSecrets(Write("secret", contents)).value(), ElementsAre("secret"));
-    EXPECT_EQ(ReadPassword(Write("password", contents)).value(), "secret");
+       {"sixteen  letters", "sixteen  letters\n", "\n sixteen  letters \t\r\n\r\n",
+        "\xef\xbb\xbfsixteen  letters\r\n"}) {
+    EXPECT_THAT(ReadClusterSecrets(Write("secret", contents)).value(),
+                ElementsAre("sixteen  letters"));
+    EXPECT_EQ(ReadPassword(Write("password", contents)).value(), "sixteen  letters");
   }
-  EXPECT_THAT(ReadClusterSecrets(Write("two", "old\r\n0123456789abcdef\r\n")).value(),
-              ElementsAre("old", "0123456789abcdef"));
+  EXPECT_THAT(ReadClusterSecrets(Write("two",
+                                       "sixteen  letters\r\n\r\n\xef\xbb\xbf"
+                                       "0123456789abcdef\r\n"))
+                  .value(),
+              ElementsAre("sixteen  letters", "0123456789abcdef"));
 }
 
 TEST_F(FilesTest, UnfitSecretIsRefused) {
@@ -77,6 +82,9 @@ TEST_F(FilesTest, UnfitSecretIsRefused) {
            {Write("wide", "\xff\xfes"), "UTF-16"},
            {Write("pem", "-----BEGIN KEY-----\nabc\n-----END KEY-----\n"), "has 3 lines"},
            {Write("wrapped", "0123456789abcdef\nZg==\n"), "at least 16 characters"},
+           {Write("short", "\xef\xbb\xbf fifteen letters \r\n"), "rotate it before upgrading"},
+           {Write("accented", "éééééééé"), "at least 16 characters"},
+           {Write("half-rotated", "old\n0123456789abcdef\n"), "remove the old line"},
            {"/dev/zero", "longer than"},
            {folder_, "Is a directory"},
            {folder_ + "absent", "No such file"}}) {

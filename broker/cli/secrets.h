@@ -13,7 +13,7 @@ namespace quorate::cli {
 // One line.
 absl::StatusOr<std::string> ReadPassword(const std::string& path);
 
-// One line, or two during a rotation.
+// One line, or two during a rotation, each of at least 16 characters.
 absl::StatusOr<std::vector<std::string>> ReadClusterSecrets(const std::string& path);
 
 }  // namespace quorate::cli

@@ -123,7 +123,7 @@ def test_a_secret_that_the_others_refuse_stops_only_the_starting_node(cluster, c
     bed = cluster()
     starter, *others = bed.nodes
     starter.kill()
-    (bed.root / "wrong").write_text("not the secret")
+    (bed.root / "wrong").write_text("not the secret at all")
     done = quorate(*(bed.root / "wrong" if word == str(bed.secret_file) else word for word in starter.argv[1:]))
     assert done.returncode == 1 and "secret" in done.stderr.splitlines()[-1]
     assert "not the secret" not in done.stderr
@@ -133,7 +133,8 @@ def test_a_secret_that_the_others_refuse_stops_only_the_starting_node(cluster, c
 
 def test_a_secret_saved_by_another_editor_is_the_same_secret(cluster):
     bed = cluster(started=False)
-    for node, contents in zip(bed.nodes, ["sécret", "sécret\n", "\ufeffsécret\r\n"]):
+    secret = "a sécret of some length"
+    for node, contents in zip(bed.nodes, [secret, f"\n{secret} \t\n\n", f"\ufeff{secret}\r\n"]):
         (node.home / "secret").write_bytes(contents.encode())
         node.argv[node.argv.index(str(bed.secret_file))] = str(node.home / "secret")
     bed.start(*bed.nodes)

@@ -13,7 +13,7 @@ from faultkit.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
 SAMPLE = ROOT / "cluster-tests/samples/definitions-rabbitmq-4.2.json"
-PASSWORD = "s3cret pässword"
+PASSWORD = "a s3cret pässword"
 
 
 def login(node, user, password, vhost="/"):
