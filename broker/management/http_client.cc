@@ -33,6 +33,8 @@ absl::StatusOr<tls::Session> NewSession(const ClientTls& options, const std::str
   } else if (SSL_CTX_load_verify_file(context.get(), options.ca_file.c_str()) != 1) {
     return absl::InvalidArgumentError(Text("cannot read a PEM certificate from ", options.ca_file));
   }
+  // An authority counts even if it is an intermediate one.
+  X509_STORE_set_flags(SSL_CTX_get_cert_store(context.get()), X509_V_FLAG_PARTIAL_CHAIN);
   tls::Session session(SSL_new(context.get()));
   // It takes an IP address too.
   if (SSL_set1_host(session.get(), host.c_str()) != 1) {

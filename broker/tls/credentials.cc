@@ -88,6 +88,8 @@ absl::Status Trust(const Credentials& credentials, SSL_CTX* handle) {
       return Unfit(file, " cannot be used: ", TakeError());
     }
   }
+  // Otherwise an intermediate authority would count only with its root, and so with its siblings.
+  X509_STORE_set_flags(SSL_CTX_get_cert_store(handle), X509_V_FLAG_PARTIAL_CHAIN);
   return absl::OkStatus();
 }
 
@@ -124,6 +126,24 @@ absl::StatusOr<Context> MakeContext(const Credentials& credentials) {
   if (status.ok() && !credentials.files.authorities.empty()) status = Trust(credentials, handle);
   if (!status.ok()) return status;
   return context;
+}
+
+absl::StatusOr<std::string> MarkAuthoritiesTrusted(const Credentials& credentials) {
+  const std::string& file = credentials.files.authorities;
+  const auto authorities = ParseCertificates(credentials.authorities, file);
+  if (!authorities.ok()) return authorities.status();
+  const std::unique_ptr<BIO, decltype(&BIO_free)> out(BIO_new(BIO_s_mem()), &BIO_free);
+  for (const Certificate& authority : *authorities) {
+    if (X509_self_signed(authority.get(), /*verify_signature=*/0) != 1) {
+      X509_add1_trust_object(authority.get(), OBJ_nid2obj(NID_anyExtendedKeyUsage));
+    }
+    if (PEM_write_bio_X509_AUX(out.get(), authority.get()) != 1) {
+      return Unfit(file, " cannot be used: ", TakeError());
+    }
+  }
+  char* text = nullptr;
+  const size_t size = BIO_get_mem_data(out.get(), &text);
+  return std::string(text, size);
 }
 
 absl::Status CheckFitForPeers(const Context& context, const std::string& host) {

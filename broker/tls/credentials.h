@@ -15,7 +15,7 @@ struct Files {
   // The node's certificate, and then any intermediate ones.
   std::string certificate;
   std::string key;
-  // Those that may sign the other end's certificate. Optional.
+  // Those that may sign the other end's certificate. Optional. An intermediate one needs no root.
   std::string authorities;
 };
 
@@ -38,6 +38,10 @@ struct Context {
 // Makes a context for TLS 1.2 and later that shows the certificate and trusts only the authorities.
 // An error names the file that does not parse, or the key that does not fit.
 absl::StatusOr<Context> MakeContext(const Credentials& credentials);
+
+// The authorities as PEM in which each intermediate one is marked as trusted in its own right. That
+// is the only way to tell gRPC so.
+absl::StatusOr<std::string> MarkAuthoritiesTrusted(const Credentials& credentials);
 
 // Says why a node with the same authorities would refuse this one, dialled or dialling, when it is
 // known to the others as `host`.

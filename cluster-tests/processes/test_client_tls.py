@@ -1,5 +1,6 @@
 """AMQPS and HTTPS, with real clients."""
 
+import dataclasses
 import os
 import signal
 import socket
@@ -146,6 +147,21 @@ def test_a_client_needs_a_good_certificate_of_its_own(secured):
         server.await_logged(cause)
     assert server.connect(identity=issue(CLIENT_CA, "billing")).is_open
     assert server.https("GET", "/api/whoami").json()["name"] == "guest"
+
+
+def test_an_intermediate_authority_is_trusted_without_its_root_or_its_siblings(secured, tmp_path):
+    ours, sibling = authority("ours", CA), authority("sibling", CA)
+    trusted, _ = ours.save(tmp_path, "ours")
+    server = secured(f"--tls-client-ca-file={trusted}", identity=issue(ours, "server"))
+    for signer, chain in (ours, b""), (ours, ours.pem), (ours, ours.pem + CA.pem):
+        assert server.connect(identity=dataclasses.replace(issue(signer, "billing"), intermediates=chain)).is_open
+    for signer, chain in (sibling, sibling.pem), (sibling, sibling.pem + CA.pem), (CA, CA.pem):
+        with pytest.raises((ssl.SSLError, AMQPConnectionError)):
+            server.connect(identity=dataclasses.replace(issue(signer, "billing"), intermediates=chain))
+
+    command = "queues", "--url", f"https://127.0.0.1:{server.https_port}", "--ca-file"
+    assert quorate(*command, trusted).returncode == 0
+    assert "unable to get local issuer certificate" in quorate(*command, sibling.save(tmp_path, "sibling")[0]).stderr
 
 
 @pytest.mark.parametrize("login, user", [("distinguished-name", "CN=żółw,O=Test"), ("common-name", "żółw")])
