@@ -62,8 +62,12 @@ absl::Status CompleteTls(Configuration& configuration) {
   if (peers.certificate.empty() != peers.key.empty() ||
       peers.certificate.empty() != peers.authorities.empty()) {
     return Invalid(
-        "TLS between nodes needs all of --cluster-tls-cert-file, --cluster-tls-key-file and "
+        "a certificate for other nodes needs all of --cluster-tls-cert-file, --cluster-tls-key-file "
+        "and "
         "--cluster-tls-ca-file");
+  }
+  if (!peers.certificate.empty() && configuration.cluster_encryption == raft::Encryption::kOff) {
+    return Invalid("--cluster-encryption is off, so --cluster-tls-cert-file would not be used");
   }
 
   const tls::Files& clients = configuration.client_tls;

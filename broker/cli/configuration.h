@@ -12,6 +12,7 @@
 #include "broker/cluster/options.h"
 #include "broker/server/options.h"
 #include "broker/tls/server_context.h"
+#include "raft/grpc/grpc_network.h"
 
 namespace quorate::cli {
 
@@ -40,6 +41,7 @@ struct Configuration {
 
   cluster::NodeOptions node;
   std::string cluster_secret_file;
+  raft::Encryption cluster_encryption = raft::Encryption::kOn;
   tls::Files cluster_tls;
 
   tls::Files client_tls;

@@ -30,6 +30,7 @@ absl::Status Keyring::Load() {
   if (!configuration_.cluster_listen) return status;
   network_options_.listen_address = configuration_.cluster_listen->ToString();
   network_options_.advertised_address = configuration_.node.address;
+  network_options_.encryption = configuration_.cluster_encryption;
   if (!configuration_.cluster_secret_file.empty()) {
     status.Update(watcher_.Add("the cluster secret", {configuration_.cluster_secret_file},
                                [this] { return LoadClusterSecrets(); }));
@@ -76,8 +77,10 @@ absl::Status Keyring::LoadClusterTls() {
   if (const absl::Status fit = tls::CheckFitForPeers(*context, host); !fit.ok()) {
     LogWarning("other nodes will refuse ", credentials->files.certificate, ": ", fit.message());
   }
+  const absl::StatusOr<std::string> anchors = tls::MarkAuthoritiesTrusted(*credentials);
+  if (!anchors.ok()) return anchors.status();
   cluster_expiry_ = context->expires;
-  network_options_.tls = {credentials->certificate, credentials->key, credentials->authorities};
+  network_options_.tls = {credentials->certificate, credentials->key, *anchors};
   if (network_ != nullptr) network_->SetCertificates(*network_options_.tls);
   return absl::OkStatus();
 }

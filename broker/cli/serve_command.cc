@@ -34,10 +34,11 @@ std::string FormatChoices(const std::vector<Choice>& choices) {
 std::vector<std::string> FindRisks(const Configuration& configuration) {
   std::vector<std::string> risks;
   const std::optional<Address>& cluster = configuration.cluster_listen;
-  if (cluster && !cluster->IsLoopback() && configuration.cluster_tls.certificate.empty()) {
+  if (cluster && !cluster->IsLoopback() &&
+      configuration.cluster_encryption == raft::Encryption::kOff) {
     risks.push_back(Text("the cluster listener on ", cluster->ToString(),
                          " has no TLS: whoever can watch its traffic can read messages and pose "
-                         "as a node. See --cluster-tls-cert-file"));
+                         "as a node. See --cluster-encryption"));
   }
   if (configuration.administrator.user == "guest") {
     risks.emplace_back("the user guest works only from loopback. Give --admin-user another name");

@@ -16,6 +16,7 @@ from faultkit import certificates
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 CHART = DEPLOY / "helm/quorate"
+SECRET = b"a secret that is long enough"
 # Each Kustomize folder, and the chart's values for the same result
 VARIANTS = {
     ".": {},
@@ -63,7 +64,7 @@ def in_order(value):
 
 def variables_of(pod, name, zone=""):
     """Does what the kubelet does, in the same order."""
-    fields = {"metadata.name": name, "metadata.namespace": "shop"}
+    fields = {"metadata.name": name, "metadata.namespace": "shop", "status.podIP": "fd00::7"}
     fields["metadata.labels['topology.kubernetes.io/zone']"] = zone
     variables = {}
     for entry in pod["spec"]["containers"][0]["env"]:
@@ -83,7 +84,7 @@ def check_settings(variables, mounts, root, config="container/quorate.toml"):
     moved = {name: f"{root}{value}" if name.endswith("_FILE") else value for name, value in variables.items()}
     done = run(quorate_binary(), "serve", "--check", "--config", DEPLOY / config, env=moved)
     assert done.returncode == 0, done.stderr
-    assert [line for line in done.stderr.splitlines() if "has no TLS" not in line] == []
+    assert done.stderr == ""
     return dict(re.split(r"  +", line)[:2] for line in done.stdout.splitlines()[1:])
 
 
@@ -93,7 +94,7 @@ def check_pod(pod, name, root, **fields):
     domain = variables["QUORATE_CLUSTER_ADVERTISE"].partition(".")[2].partition(":")[0]
     identity = certificates.issue(authority, "nodes", f"*.{domain}")
     keys = {
-        "secrets": {"cluster-secret": b"secret", "admin-password": b"password"},
+        "secrets": {"cluster-secret": SECRET, "admin-password": b"password"},
         "tls": {"tls.crt": identity.pem, "tls.key": identity.key_pem, "ca.crt": authority.pem},
     }
     mounts = {
@@ -221,7 +222,7 @@ def test_the_compose_file_gives_each_node_settings_that_it_takes(tmp_path):
     services = yaml.safe_load(done.stdout)["services"]
     assert len(services) == 3
     for name, service in services.items():
-        mounts = {f"/run/secrets/{secret['source']}": b"secret" for secret in service["secrets"]}
+        mounts = {f"/run/secrets/{secret['source']}": SECRET for secret in service["secrets"]}
         settings = check_settings(service["environment"], mounts, tmp_path)
         assert settings["node-name"] == name
         assert settings["peers"] == ",".join(f"{each}={each}:25672" for each in services)
@@ -231,7 +232,7 @@ def test_the_compose_file_gives_each_node_settings_that_it_takes(tmp_path):
 
 def test_the_packaged_settings_work_with_every_example_enabled(tmp_path):
     text = re.sub(r"(?m)^#(?=\w)", "", (DEPLOY / "systemd/quorate.toml").read_text())
-    files = {"quorate.toml": text.encode(), "cluster-secret": b"secret", "admin-password": b"password"}
+    files = {"quorate.toml": text.encode(), "cluster-secret": SECRET, "admin-password": b"password"}
     assert check_settings({}, files, tmp_path, tmp_path / "quorate.toml").keys() == tomllib.loads(text).keys()
 
 

@@ -100,10 +100,28 @@ def test_a_node_is_refused_until_it_has_a_good_certificate(cluster, identity, ow
     wait_until(lambda: all(map(bed.is_ready, bed.nodes)), "the cluster to form")
 
 
-def test_a_node_without_tls_is_refused(secured):
+def test_an_intermediate_authority_is_trusted_without_its_root_or_its_siblings(cluster):
+    ours, sibling = authority("ours", CA), authority("sibling", CA)
+    bed = cluster(2, started=False)
+    good, bad = bed.nodes
+    good.argv += equip(good, issue(ours, good.name), ours)
+    identity = issue(sibling, bad.name)
+    identity.intermediates += CA.pem
+    bad.argv += equip(bad, identity, CA)
+    for node in bed.nodes:
+        node.start()
+    await_logged([good], "no TLS connection to the node")
+    await_logged([good], "not in a cluster yet")
+    assert not bed.is_ready(good) and "other nodes will refuse" not in good.log
+    equip(bad, issue(ours, bad.name), ours)
+    wait_until(lambda: all(map(bed.is_ready, bed.nodes)), "the cluster to form")
+
+
+def test_a_node_without_certificates_is_refused(secured):
     bed = secured(1)
     bed.add_node(bed.nodes[:]).start()
     await_logged(bed.nodes[:1], "TLS failed on a cluster connection")
+    await_logged(bed.nodes[:1], "refused a cluster connection in clear text")
 
 
 def test_a_good_certificate_does_not_stand_in_for_the_secret(secured):
@@ -123,7 +141,7 @@ def test_nodes_on_loopback_need_no_secret(cluster):
     assert "has no TLS" not in bed.nodes[0].log
 
 
-def test_a_cluster_listener_beyond_loopback_needs_a_secret_and_warns_without_tls(cluster):
+def test_a_cluster_listener_beyond_loopback_needs_a_secret_and_nothing_else(cluster):
     sandbox.require("listening on every interface")
     bed = cluster(1, started=False)
     (node,) = bed.nodes
@@ -132,6 +150,9 @@ def test_a_cluster_listener_beyond_loopback_needs_a_secret_and_warns_without_tls
     assert done.returncode == 2 and "needs --cluster-secret-file" in done.stderr
     assert not node.data.exists()
 
-    assert quorate(*node.argv[1:], *equip(node, issue(CA, node.name), CA), "--check").stderr == ""
-    bed.start(node)
-    assert f"warning the cluster listener on 0.0.0.0:{node.cluster_port} has no TLS" in node.log
+    certificates = equip(node, issue(CA, node.name), CA)
+    assert quorate(*node.argv[1:], "--check").stderr == ""
+    assert quorate(*node.argv[1:], *certificates, "--check").stderr == ""
+    unprotected = [*node.argv[1:], "--cluster-encryption=off", "--check"]
+    assert f"warning the cluster listener on 0.0.0.0:{node.cluster_port} has no TLS" in quorate(*unprotected).stderr
+    assert "would not be used" in quorate(*unprotected, *certificates).stderr

@@ -1,80 +1,106 @@
 #include "raft/grpc/admission.h"
 
-#include <netdb.h>
-#include <openssl/crypto.h>
-#include <openssl/sha.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <memory>
-#include <system_error>
 #include <utility>
 
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/log.h"
+#include "raft/grpc/name_lookup.h"
 
 namespace quorate::raft {
-namespace {
 
-std::string DigestOf(std::string_view secret) {
-  const std::string input = Text("quorate cluster secret\n", secret);
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  SHA256(reinterpret_cast<const unsigned char*>(input.data()), input.size(),
-         reinterpret_cast<unsigned char*>(digest.data()));
-  return digest;
+Admission::Admission(const GrpcNetworkOptions& options, bool is_local)
+    : oldest_protocol_(options.oldest_protocol),
+      newest_protocol_(options.newest_protocol),
+      encryption_(options.encryption),
+      is_local_(is_local),
+      files_(options.tls ? std::make_unique<MutualTls>(*options.tls) : nullptr),
+      keys_(options.secrets) {}
+
+void Admission::SetCertificates(PeerCertificates certificates) {
+  CHECK(files_ != nullptr);
+  files_->Replace(std::move(certificates));
 }
 
-bool ShareOne(std::string_view presented, const std::vector<std::string>& known) {
-  // Otherwise one stream could try hundreds of guesses.
-  if (presented.size() > kMostSecrets * SHA256_DIGEST_LENGTH) return false;
-  for (; presented.size() >= SHA256_DIGEST_LENGTH; presented.remove_prefix(SHA256_DIGEST_LENGTH)) {
-    for (const std::string& digest : known) {
-      if (CRYPTO_memcmp(presented.data(), digest.data(), digest.size()) == 0) return true;
-    }
+void Admission::Expect(OldPeers old_peers) {
+  const OldPeers before = old_peers_.exchange(old_peers);
+  ++expectations_;
+  if (old_peers == OldPeers::kPossible) {
+    LogInfo("accepting peers of an older release until every member has been upgraded");
+  } else if (before == OldPeers::kPossible) {
+    LogInfo("every member has been upgraded: peers of an older release are refused from now on");
   }
-  return false;
 }
 
-// Returns zero or an errno.
-int TryBind(const addrinfo& address) {
-  const int socket_fd = socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  if (socket_fd < 0) return errno;
-  const int on = 1;
-  setsockopt(socket_fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  const int error = bind(socket_fd, address.ai_addr, address.ai_addrlen) == 0 ? 0 : errno;
-  close(socket_fd);
-  return error;
+std::shared_ptr<grpc::ChannelCredentials> Admission::ForDialling(Approach approach) const {
+  if (!approach.encrypted) return grpc::InsecureChannelCredentials();
+  return files_ != nullptr ? files_->ForDialling() : own_.ForDialling();
 }
 
-}  // namespace
-
-Admission::Admission(const GrpcNetworkOptions& options)
-    : oldest_protocol_(options.oldest_protocol), newest_protocol_(options.newest_protocol) {
-  SetSecrets(options.secrets);
+std::shared_ptr<grpc::ServerCredentials> Admission::ForListening() const {
+  return files_ != nullptr ? files_->ForListening() : own_.ForListening();
 }
 
-void Admission::SetSecrets(const std::vector<std::string>& secrets) {
-  const std::lock_guard lock(mutex_);
-  digests_.clear();
-  for (const std::string& secret : secrets) digests_.push_back(DigestOf(secret));
-  if (secrets.empty()) digests_.push_back(DigestOf(""));
-  ++revision_;
+bool Admission::TrustsNetwork() const { return is_local_ || encryption_ == Encryption::kOff; }
+
+// A node without a cluster cannot tell an old peer from someone who once saw the digest, or who
+// only wants to see it. So it waits for a member that has proved itself to name the version.
+bool Admission::AllowsOldPeers(bool path_is_trusted) const {
+  const OldPeers old_peers = old_peers_;
+  if (old_peers != OldPeers::kUnknown) return old_peers == OldPeers::kPossible;
+  return path_is_trusted || encryption_ == Encryption::kUpgrading;
 }
 
-std::string Admission::secret_digests() const {
-  const std::lock_guard lock(mutex_);
-  return absl::StrJoin(digests_, "");
+std::vector<Approach> Admission::ApproachesTo(std::string_view target) const {
+  const bool has_files = files_ != nullptr;
+  const bool may_be_clear =
+      !has_files && (encryption_ == Encryption::kOff || (is_local_ && IsLoopback(target)));
+  std::vector<Approach> approaches;
+  if (may_be_clear) approaches.push_back({.encrypted = false});
+  approaches.push_back({.encrypted = true});
+  if (AllowsOldPeers(has_files || may_be_clear)) {
+    approaches.push_back({.encrypted = has_files, .old = true});
+  }
+  return approaches;
+}
+
+bool Admission::AcceptsClearText() const {
+  return files_ == nullptr && (TrustsNetwork() || AllowsOldPeers(/*path_is_trusted=*/false));
+}
+
+// Certificates from files are left out, since an authority vouches for them and they may be
+// replaced at any moment.
+std::string Admission::Claim(Role role, Approach approach, std::string_view certificate) const {
+  const char* who = role == Role::kDialler ? "dialler" : "answerer";
+  if (!approach.encrypted) return Text(who, " in the clear");
+  if (files_ != nullptr) return Text(who, " with an issued certificate");
+  return Text(who, " with the key of\n", certificate);
+}
+
+std::string Admission::Proof(Role own, Approach approach) const {
+  return approach.old ? keys_.OldDigests() : keys_.Sign(Claim(own, approach, own_.certificate()));
+}
+
+absl::Status Admission::Check(Role other, const Showing& shown) const {
+  const Approach approach = shown.approach;
+  bool has_secret = false;
+  if (approach.old) {
+    const bool has_files = files_ != nullptr;
+    if (approach.encrypted != has_files || !AllowsOldPeers(has_files || TrustsNetwork())) {
+      return absl::FailedPreconditionError("it runs an older release than this cluster");
+    }
+    has_secret = other == Role::kAnswerer || keys_.VerifyOld(shown.proof);
+  } else {
+    if (!approach.encrypted && !TrustsNetwork()) return absl::UnavailableError("it must use TLS");
+    has_secret = keys_.Verify(Claim(other, approach, shown.certificate), shown.proof);
+  }
+  return has_secret ? absl::OkStatus()
+                    : absl::UnauthenticatedError("it has another cluster secret");
 }
 
 std::string Admission::protocols() const { return Text(oldest_protocol_, "-", newest_protocol_); }
 
-absl::Status Admission::Check(std::string_view secret_digests, std::string_view protocols) const {
-  if (const std::lock_guard lock(mutex_); !ShareOne(secret_digests, digests_)) {
-    return absl::UnauthenticatedError("it has another cluster secret");
-  }
+absl::Status Admission::CheckProtocols(std::string_view protocols) const {
   const std::pair<absl::string_view, absl::string_view> range =
       absl::StrSplit(ToAbsl(protocols), '-');
   uint32_t oldest = 0;
@@ -87,37 +113,6 @@ absl::Status Admission::Check(std::string_view secret_digests, std::string_view 
                                               ", and this node ", this->protocols()));
   }
   return absl::OkStatus();
-}
-
-absl::Status CheckCanListen(const std::string& address) {
-  const auto explain = [&](std::string_view why) {
-    return Text("cannot listen for peers on ", address, ": ", why);
-  };
-  const size_t colon = address.rfind(':');
-  uint32_t port = 0;
-  if (colon == std::string::npos || !absl::SimpleAtoi(address.substr(colon + 1), &port) ||
-      port > UINT16_MAX) {
-    return absl::InvalidArgumentError(explain("expected HOST:PORT"));
-  }
-  std::string host = address.substr(0, colon);
-  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
-
-  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(host.c_str(), Text(port).c_str(), &hints, &found); error != 0) {
-    return absl::InvalidArgumentError(explain(gai_strerror(error)));
-  }
-  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, &freeaddrinfo);
-
-  // A name may also have addresses of a family that this host lacks. One that is taken is fatal,
-  // though, since peers would reach the other process there.
-  int error = EADDRNOTAVAIL;
-  for (; found != nullptr && error != EADDRINUSE; found = found->ai_next) {
-    const int result = TryBind(*found);
-    if (error != 0 || result == EADDRINUSE) error = result;
-  }
-  if (error == 0) return absl::OkStatus();
-  return absl::UnavailableError(explain(std::generic_category().message(error)));
 }
 
 }  // namespace quorate::raft

@@ -16,6 +16,7 @@
 #include "absl/strings/match.h"
 #include "absl/synchronization/mutex.h"
 #include "base/log.h"
+#include "raft/grpc/doorway.h"
 #include "raft/grpc/hub.h"
 #include "raft/grpc/inbound.h"
 #include "raft/grpc/link.h"
@@ -37,19 +38,27 @@ void OnGrpcLog(gpr_log_func_args* line) {
   }
 }
 
+// A proxy may bring other hosts to a port on loopback, but the advertised address then shows it.
+bool IsLocal(const GrpcNetworkOptions& options, const Doorway& doorway) {
+  return doorway.is_loopback() &&
+         (options.advertised_address.empty() || IsLoopback(options.advertised_address));
+}
+
 class Transport final : public GrpcNetwork {
  public:
-  explicit Transport(const GrpcNetworkOptions& options)
-      : hub_{.admission = Admission(options),
-             .tls = options.tls ? std::make_unique<MutualTls>(*options.tls) : nullptr,
-             .advertised_address = options.advertised_address} {}
-  ~Transport() override { Stop(); }
-
-  bool Bind(const std::string& address) {
+  Transport(const GrpcNetworkOptions& options, std::unique_ptr<Doorway> doorway)
+      : hub_{.admission = Admission(options, IsLocal(options, *doorway)),
+             .advertised_address = options.advertised_address},
+        port_(doorway->port()),
+        doorway_(std::move(doorway)) {
     grpc::ServerBuilder builder;
-    builder.AddListeningPort(
-        address, hub_.tls ? hub_.tls->ForListening() : grpc::InsecureServerCredentials(), &port_);
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    constexpr auto kFromSocket =
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD;
+    encrypted_ = builder.experimental().AddExternalConnectionAcceptor(
+        kFromSocket, hub_.admission.ForListening());
+    clear_ = builder.experimental().AddExternalConnectionAcceptor(
+        kFromSocket, grpc::InsecureServerCredentials());
+    builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 500);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
     // Frees the streams of peers that vanished.
@@ -59,13 +68,15 @@ class Transport final : public GrpcNetwork {
     builder.RegisterAsyncGenericService(&hub_.service);
     hub_.queue = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
-    return server_ != nullptr;
+    CHECK(server_ != nullptr);
   }
+  ~Transport() override { Stop(); }
 
   void Start(NetworkListener& listener) override {
     CHECK(!thread_.joinable() && !hub_.stopping);
     hub_.listener = &listener;
     AcceptStreams(hub_);
+    doorway_->Start([this](Doorway::Visitor visitor) { Receive(std::move(visitor)); });
     thread_ = std::thread(&Transport::Run, this);
   }
 
@@ -79,7 +90,8 @@ class Transport final : public GrpcNetwork {
     for (auto& [key, link] : links_) link.Drain();
     hub_.outbound.AwaitNone(Clock::now() + kStopGrace);
     for (auto& [key, link] : links_) link.Cancel();
-    if (server_ != nullptr) server_->Shutdown(gpr_inf_past(GPR_CLOCK_MONOTONIC));
+    doorway_.reset();
+    server_->Shutdown(gpr_inf_past(GPR_CLOCK_MONOTONIC));
     hub_.outbound.AwaitNone();
     hub_.inbound.AwaitNone();
     hub_.queue->Shutdown();
@@ -92,11 +104,12 @@ class Transport final : public GrpcNetwork {
   }
 
   void SetCertificates(PeerCertificates certificates) override {
-    CHECK(hub_.tls != nullptr);
-    hub_.tls->Replace(std::move(certificates));
+    hub_.admission.SetCertificates(std::move(certificates));
   }
 
-  uint16_t port() const override { return static_cast<uint16_t>(port_); }
+  void Expect(OldPeers old_peers) override { hub_.admission.Expect(old_peers); }
+
+  uint16_t port() const override { return port_; }
 
   void Send(const std::string& address, Traffic traffic, std::vector<Packet> packets) override {
     const std::pair key(address, traffic);
@@ -114,6 +127,18 @@ class Transport final : public GrpcNetwork {
 
  private:
   using LinkKey = std::pair<std::string, Traffic>;
+  using Acceptor = grpc::experimental::ExternalConnectionAcceptor;
+
+  void Receive(Doorway::Visitor visitor) {
+    if (visitor.speaks_tls || hub_.admission.AcceptsClearText()) {
+      Acceptor::NewConnectionParameters connection{.fd = visitor.socket.Release()};
+      (visitor.speaks_tls ? encrypted_ : clear_)->HandleNewConnection(&connection);
+    } else if (clear_text_warnings_.IsDue()) {
+      LogWarning("refused a cluster connection in clear text from ", visitor.source,
+                 ": a node there runs an older release, or differs in --cluster-encryption or "
+                 "--cluster-tls-*");
+    }
+  }
 
   void Run() {
     pthread_setname_np(pthread_self(), "network");
@@ -136,6 +161,10 @@ class Transport final : public GrpcNetwork {
     {
       const std::shared_lock lock(links_mutex_);
       if (hub_.stopping) return;
+      if (now >= next_beat_) {
+        next_beat_ = now + kBeatPeriod;
+        SendBeats(hub_);
+      }
       for (auto& [key, link] : links_) {
         if (!link.Upkeep(now)) forgotten.push_back(key);
       }
@@ -151,7 +180,12 @@ class Transport final : public GrpcNetwork {
 
   Hub hub_;
   std::unique_ptr<grpc::Server> server_;
-  int port_ = 0;
+  std::unique_ptr<Acceptor> encrypted_;
+  std::unique_ptr<Acceptor> clear_;
+  const uint16_t port_;
+  std::unique_ptr<Doorway> doorway_;
+  Throttle clear_text_warnings_;
+  Clock::time_point next_beat_;
   std::shared_mutex links_mutex_;
   std::map<LinkKey, Link> links_;
   std::thread thread_;
@@ -167,12 +201,9 @@ absl::StatusOr<std::unique_ptr<GrpcNetwork>> GrpcNetwork::Listen(
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     gpr_set_log_function(OnGrpcLog);
   });
-  if (absl::Status status = CheckCanListen(options.listen_address); !status.ok()) return status;
-  auto transport = std::make_unique<Transport>(options);
-  if (!transport->Bind(options.listen_address)) {
-    return absl::UnavailableError(Text("cannot listen for peers on ", options.listen_address));
-  }
-  return transport;
+  absl::StatusOr<std::unique_ptr<Doorway>> doorway = Doorway::Open(options.listen_address);
+  if (!doorway.ok()) return doorway.status();
+  return std::make_unique<Transport>(options, *std::move(doorway));
 }
 
 }  // namespace quorate::raft

@@ -23,6 +23,15 @@ struct PeerCertificates {
   std::string authorities;
 };
 
+enum class Encryption : uint8_t {
+  // TLS, except among nodes on loopback, and with old releases while they may be members.
+  kOn,
+  // The same, but even a node that has no cluster yet deals with old releases.
+  kUpgrading,
+  // Something else protects the network. TLS is used with the peers that demand it.
+  kOff,
+};
+
 struct GrpcNetworkOptions {
   // HOST:PORT. Port 0 picks a free one.
   std::string listen_address;
@@ -30,7 +39,8 @@ struct GrpcNetworkOptions {
   std::string advertised_address;
   // A stream is accepted if its two ends have one of these in common, or both have none.
   std::vector<std::string> secrets;
-  // Absent for connections in the clear.
+  Encryption encryption = Encryption::kOn;
+  // With these, every connection has TLS. Without, it needs nothing but the secrets.
   std::optional<PeerCertificates> tls;
   // A stream is accepted if the two ends' ranges of versions overlap.
   uint32_t oldest_protocol = 1;

@@ -1,6 +1,8 @@
 #include "raft/grpc/grpc_network.h"
 
 #include <gmock/gmock.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -8,12 +10,15 @@
 #include <chrono>
 #include <condition_variable>
 #include <functional>
+#include <latch>
 #include <map>
 #include <mutex>
 #include <thread>
 
 #include "base/log.h"
 #include "raft/grpc/framing.h"
+#include "raft/grpc/hub.h"
+#include "raft/grpc/own_tls.h"
 #include "raft/grpc/whereabouts.h"
 
 namespace quorate::raft {
@@ -34,13 +39,14 @@ class Endpoint : public NetworkListener {
  public:
   explicit Endpoint(GrpcNetworkOptions options = {}, bool start = true) {
     if (options.listen_address.empty()) options.listen_address = "127.0.0.1:0";
+    host_ = options.listen_address.substr(0, options.listen_address.rfind(':'));
     network_ = GrpcNetwork::Listen(options).value();
     if (start) network_->Start(*this);
   }
   ~Endpoint() override { network_->Stop(); }
 
   GrpcNetwork& network() { return *network_; }
-  std::string address() const { return Text("127.0.0.1:", network_->port()); }
+  std::string address() const { return Text(host_, ":", network_->port()); }
 
   void Send(const std::string& to, Packet packet, Traffic traffic = Traffic::kControl) {
     network_->Send(to, traffic, {std::move(packet)});
@@ -80,6 +86,7 @@ class Endpoint : public NetworkListener {
   std::condition_variable changed_;
   std::vector<Packet> packets_;
   std::vector<LinkEvent> events_;
+  std::string host_;
   std::unique_ptr<GrpcNetwork> network_;
 };
 
@@ -167,10 +174,23 @@ TEST(GrpcNetworkTest, StoppedPeerIsBrokenThenRefusedThenUpAgain) {
   EXPECT_FALSE(receiver->AwaitPackets(1).empty());
 }
 
-TEST(GrpcNetworkTest, NothingIsDeliveredFromAPeerWithAnotherSecret) {
-  Endpoint stranger({.secrets = {"wrong"}});
-  Endpoint member({.secrets = {"right"}});
-  Endpoint receiver({.secrets = {"right"}});
+// In the clear on loopback, and with TLS.
+class SecretsTest : public ::testing::TestWithParam<bool> {
+ protected:
+  static GrpcNetworkOptions With(std::vector<std::string> secrets) {
+    // 127.1 counts as a name, which other hosts might know, and needs no name server.
+    const std::string name =
+        Text(GetParam() ? "127.1:" : "127.0.0.1:", Endpoint().network().port());
+    return {.listen_address = name, .advertised_address = name, .secrets = std::move(secrets)};
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Encrypted, SecretsTest, ::testing::Bool());
+
+TEST_P(SecretsTest, NothingIsDeliveredFromAPeerWithAnotherSecret) {
+  Endpoint stranger(With({"wrong"}));
+  Endpoint member(With({"right"}));
+  Endpoint receiver(With({"right"}));
   stranger.Send(receiver.address(), PacketOf("stranger"));
   ASSERT_TRUE(stranger.AwaitEvent(LinkEvent::kWrongSecret, 2));
 
@@ -178,10 +198,10 @@ TEST(GrpcNetworkTest, NothingIsDeliveredFromAPeerWithAnotherSecret) {
   EXPECT_EQ(receiver.AwaitPackets(1).at(0).header.view(), "member");
 }
 
-TEST(GrpcNetworkTest, OneSharedSecretIsEnoughUntilItIsWithdrawn) {
-  Endpoint behind({.secrets = {"old"}});
-  Endpoint ahead({.secrets = {"new"}});
-  Endpoint between({.secrets = {"old", "new"}});
+TEST_P(SecretsTest, OneSharedSecretIsEnoughUntilItIsWithdrawn) {
+  Endpoint behind(With({"old"}));
+  Endpoint ahead(With({"new"}));
+  Endpoint between(With({"old", "new"}));
   for (Endpoint* other : {&behind, &ahead}) {
     other->Send(between.address(), PacketOf("in"));
     between.Send(other->address(), PacketOf("out"));
@@ -194,6 +214,61 @@ TEST(GrpcNetworkTest, OneSharedSecretIsEnoughUntilItIsWithdrawn) {
   ASSERT_TRUE(behind.AwaitEvent(LinkEvent::kWrongSecret));
   ahead.Send(between.address(), PacketOf("accepted"));
   EXPECT_EQ(between.AwaitPackets(3).at(2).header.view(), "accepted");
+
+  between.Send(behind.address(), PacketOf("withheld"));
+  ASSERT_TRUE(between.AwaitEvent(LinkEvent::kWrongSecret));
+  EXPECT_EQ(behind.AwaitPackets(1).size(), 1);
+}
+
+// It accepts every stream, and gives the dialler's proof back as its own.
+TEST(GrpcNetworkTest, NothingIsSentToAnAnswererWithoutTheSecret) {
+  grpc::AsyncGenericService service;
+  grpc::ServerBuilder builder;
+  int port = 0;
+  builder.AddListeningPort("127.0.0.1:0", OwnTls().ForListening(), &port);
+  builder.RegisterAsyncGenericService(&service);
+  const auto queue = builder.AddCompletionQueue();
+  const auto server = builder.BuildAndStart();
+  void* tag = nullptr;
+  bool ok = false;
+  {
+    Endpoint sender({.advertised_address = "elsewhere:1", .secrets = {"secret"}});
+    sender.Send(Text("127.0.0.1:", port), PacketOf("private"));
+    grpc::GenericServerContext context;
+    grpc::GenericServerAsyncReaderWriter call(&context);
+    service.RequestCall(&context, &call, queue.get(), queue.get(), &call);
+    ASSERT_TRUE(queue->Next(&tag, &ok) && ok);
+    EXPECT_EQ(ValueOf(context.client_metadata(), kOldProofKey), "");
+    context.AddInitialMetadata(kProofKey,
+                               std::string(ValueOf(context.client_metadata(), kProofKey)));
+    const grpc::Slice nothing;
+    grpc::ByteBuffer message(&nothing, 1);
+    call.Write(message, &call);
+    queue->Next(&tag, &ok);
+    call.Read(&message, &call);
+    EXPECT_TRUE(queue->Next(&tag, &ok) && !ok);
+    ASSERT_TRUE(sender.AwaitEvent(LinkEvent::kBroken));
+    EXPECT_THAT(sender.events(), ::testing::Each(LinkEvent::kBroken));
+  }
+  server->Shutdown(gpr_inf_past(GPR_CLOCK_MONOTONIC));
+  queue->Shutdown();
+  while (queue->Next(&tag, &ok)) {
+  }
+}
+
+TEST(GrpcNetworkTest, PeerThatFreezesIsNoticedOnABulkStream) {
+  // Its network's thread stays in the first call until the test ends.
+  struct Freezing : NetworkListener {
+    void OnPackets(std::vector<Packet> /*packets*/) override { thaw.wait(); }
+    void OnLinkEvent(const std::string& /*address*/, LinkEvent /*event*/) override {}
+    std::latch thaw{1};
+  } listener;
+  Endpoint frozen({}, /*start=*/false);
+  frozen.network().Start(listener);
+  Endpoint sender;
+  sender.Send(frozen.address(), PacketOf("last"), Traffic::kData);
+  EXPECT_TRUE(sender.AwaitEvent(LinkEvent::kBroken));
+  listener.thaw.count_down();
 }
 
 TEST(GrpcNetworkTest, PeersMustShareAProtocolVersion) {
@@ -268,11 +343,13 @@ TEST(WhereaboutsTest, OnlyANameIsReplacedAndOnlyByAnIpAddress) {
 }
 
 TEST(GrpcNetworkTest, TwoNodesWhoseNamesFailFindEachOtherThroughAThird) {
-  // Takes a free port. Without a host, a name fails before any name server is asked.
+  // Takes a free port. Without a host, a name fails before any name server is asked. TLS
+  // needs a host, though.
   const auto nameless = [] {
     const uint16_t port = Endpoint().network().port();
     return GrpcNetworkOptions{.listen_address = Text("127.0.0.1:", port),
-                              .advertised_address = Text(":", port)};
+                              .advertised_address = Text(":", port),
+                              .encryption = Encryption::kOff};
   };
   Endpoint third;
   const GrpcNetworkOptions first_options = nameless();

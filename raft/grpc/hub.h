@@ -1,6 +1,8 @@
 #pragma once
 
+#include <grpc/grpc_security_constants.h>
 #include <grpcpp/generic/async_generic_service.h>
+#include <grpcpp/security/auth_context.h>
 
 #include <atomic>
 #include <chrono>
@@ -8,32 +10,39 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/functional/any_invocable.h"
 #include "raft/grpc/admission.h"
-#include "raft/grpc/mutual_tls.h"
 #include "raft/grpc/whereabouts.h"
 #include "raft/network.h"
 
-// The dialling end of a stream presents its secrets and versions as metadata. The other end either
-// finishes the stream with a refusal, or accepts it with one message and then only reads. That
-// message reports where it has seen other nodes. Both ends give their advertised addresses as
-// metadata.
+// The dialling end of a stream presents its proof and versions as metadata. The other end either
+// finishes the stream with a refusal, or accepts it with its own proof and one message, which
+// reports where it has seen other nodes. From then on it reads, and sends only empty messages as
+// beats. Both ends give their advertised addresses as metadata.
 
 namespace quorate::raft {
 
 using Clock = std::chrono::steady_clock;
 
-inline constexpr const char* kMethod = "/quorate.Cluster/Stream";
-inline constexpr const char* kSecretKey = "quorate-secret-bin";
+inline constexpr const char* kMethod = "/quorate.Cluster/ProvenStream";
+inline constexpr const char* kProofKey = "quorate-proof-bin";
+inline constexpr const char* kOldMethod = "/quorate.Cluster/Stream";
+inline constexpr const char* kOldProofKey = "quorate-secret-bin";
+// Marks a dialler that uses the old method only because the other has failed.
+inline constexpr const char* kFallbackKey = "quorate-fallback";
 inline constexpr const char* kProtocolsKey = "quorate-protocols";
 inline constexpr const char* kAddressKey = "quorate-address";
 
 // Packets beyond this are dropped.
 inline constexpr size_t kMaxWaitingBytes = size_t{128} << 20;
 inline constexpr Clock::duration kRedialPeriod = std::chrono::milliseconds(100);
+// A ping would wait behind the data on a slow link. Beats travel the other way, where none does.
+inline constexpr Clock::duration kBeatPeriod = std::chrono::milliseconds(500);
 inline constexpr Clock::duration kWarningPeriod = std::chrono::seconds(10);
 
 // What the completion queue's tags point to.
@@ -59,6 +68,14 @@ inline std::string_view ValueOf(const std::multimap<grpc::string_ref, grpc::stri
   return {found->second.data(), found->second.size()};
 }
 
+// Of the other end, in PEM. Empty in the clear.
+inline std::string CertificateOf(const std::shared_ptr<const grpc::AuthContext>& peer) {
+  if (peer == nullptr) return "";
+  const std::vector<grpc::string_ref> found =
+      peer->FindPropertyValues(GRPC_X509_PEM_CERT_PROPERTY_NAME);
+  return found.empty() ? "" : std::string(found.front().data(), found.front().size());
+}
+
 // Counts the streams that still have operations in the completion queue.
 class StreamCount {
  public:
@@ -78,11 +95,11 @@ class StreamCount {
   int count_ = 0;
 };
 
+class Inbound;
+
 // What all the streams of one network share.
 struct Hub {
   Admission admission;
-  // Null for connections in the clear.
-  const std::unique_ptr<MutualTls> tls;
   const std::string advertised_address;
   Whereabouts whereabouts;
   grpc::AsyncGenericService service;
@@ -94,6 +111,7 @@ struct Hub {
   // Only the network's thread uses these.
   NetworkListener* listener = nullptr;
   Clock::time_point next_upkeep;
+  std::set<Inbound*> accepted;
   Throttle refusal_warnings;
 };
 

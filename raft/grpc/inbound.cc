@@ -1,5 +1,8 @@
 #include "raft/grpc/inbound.h"
 
+#include <optional>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -20,7 +23,10 @@ absl::StatusOr<std::vector<Packet>> FromBuffer(const grpc::ByteBuffer& buffer) {
   return DecodeFrame(pieces);
 }
 
-// A stream that a peer dialled. It has one operation outstanding at a time, and owns itself.
+}  // namespace
+
+// A stream that a peer dialled. It owns itself. Apart from a beat, it has one operation outstanding
+// at a time.
 class Inbound {
  public:
   static void AwaitNext(Hub& hub) {
@@ -28,6 +34,12 @@ class Inbound {
     auto* next = new Inbound(hub);
     hub.service.RequestCall(&next->context_, &next->call_, hub.queue.get(), hub.queue.get(),
                             next->Then(&Inbound::OnArrived));
+  }
+
+  void Beat() {
+    if (std::exchange(is_beating_, true)) return;
+    const grpc::Slice nothing;
+    call_.Write(grpc::ByteBuffer(&nothing, 1), &on_beaten_);
   }
 
  private:
@@ -44,30 +56,45 @@ class Inbound {
     return ValueOf(context_.client_metadata(), key);
   }
 
-  // Checks the stream anew whenever this node's secrets have changed.
+  // Checks the stream anew whenever this node's demands have changed.
   absl::Status Admit() {
     const uint64_t revision = hub_.admission.revision();
     if (std::exchange(admitted_at_, revision) == revision) return absl::OkStatus();
-    if (context_.method() != kMethod) return absl::UnimplementedError("it is not a Quorate node");
-    return hub_.admission.Check(Metadata(kSecretKey), Metadata(kProtocolsKey));
+    absl::Status status = hub_.admission.Check(Admission::Role::kDialler, shown_);
+    status.Update(hub_.admission.CheckProtocols(Metadata(kProtocolsKey)));
+    return status;
   }
 
   void OnArrived(bool ok) {
     if (!ok) return OnFinished(ok);
     AwaitNext(hub_);
+    const bool is_old = context_.method() == kOldMethod;
+    if (!is_old && context_.method() != kMethod) {
+      return Refuse(absl::UnimplementedError("it is not a Quorate node"));
+    }
+    if (!Metadata(kFallbackKey).empty()) return End(absl::UnavailableError("dial again"));
+    shown_.certificate = CertificateOf(context_.auth_context());
+    shown_.approach = {.encrypted = !shown_.certificate.empty(), .old = is_old};
+    shown_.proof = Metadata(is_old ? kOldProofKey : kProofKey);
     if (const absl::Status status = Admit(); !status.ok()) return Refuse(status);
     hub_.whereabouts.AddCaller(this, Metadata(kAddressKey), context_.peer());
     context_.AddInitialMetadata(kAddressKey, hub_.advertised_address);
+    if (!is_old) {
+      context_.AddInitialMetadata(
+          kProofKey, hub_.admission.Proof(Admission::Role::kAnswerer, shown_.approach));
+    }
     const grpc::Slice report(hub_.whereabouts.Report());
-    call_.Write(grpc::ByteBuffer(&report, 1), Then(&Inbound::ReadNext));
+    call_.Write(grpc::ByteBuffer(&report, 1), Then(&Inbound::OnAccepted));
+  }
+
+  void OnAccepted(bool ok) {
+    hub_.accepted.insert(this);
+    ReadNext(ok);
   }
 
   void ReadNext(bool ok) {
-    if (ok) {
-      call_.Read(&frame_, Then(&Inbound::OnFrame));
-    } else {
-      call_.Finish(grpc::Status::OK, Then(&Inbound::OnFinished));
-    }
+    if (!ok) return End(absl::OkStatus());
+    call_.Read(&frame_, Then(&Inbound::OnFrame));
   }
 
   void OnFrame(bool ok) {
@@ -82,6 +109,11 @@ class Inbound {
     ReadNext(ok);
   }
 
+  void OnBeaten() {
+    is_beating_ = false;
+    if (ending_) End(*ending_);
+  }
+
   void Refuse(const absl::Status& why) {
     if (hub_.refusal_warnings.IsDue()) {
       LogWarning("refused a cluster connection from ", context_.peer(), ": ", why.message());
@@ -90,6 +122,11 @@ class Inbound {
   }
 
   void End(const absl::Status& why) {
+    hub_.accepted.erase(this);
+    if (is_beating_) {
+      ending_ = why;
+      return;
+    }
     // The two libraries number their codes alike.
     call_.Finish({static_cast<grpc::StatusCode>(why.code()), std::string(why.message())},
                  Then(&Inbound::OnFinished));
@@ -106,13 +143,20 @@ class Inbound {
   grpc::GenericServerContext context_;
   grpc::GenericServerAsyncReaderWriter call_{&context_};
   grpc::ByteBuffer frame_;
+  Showing shown_;
   uint64_t admitted_at_ = 0;
   Step step_ = nullptr;
   Completion completion_ = [this](bool ok) { (this->*step_)(ok); };
+  bool is_beating_ = false;
+  Completion on_beaten_ = [this](bool /*ok*/) { OnBeaten(); };
+  // Waits for the beat, since gRPC allows one write at a time.
+  std::optional<absl::Status> ending_;
 };
 
-}  // namespace
-
 void AcceptStreams(Hub& hub) { Inbound::AwaitNext(hub); }
+
+void SendBeats(Hub& hub) {
+  for (Inbound* stream : hub.accepted) stream->Beat();
+}
 
 }  // namespace quorate::raft

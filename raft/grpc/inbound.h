@@ -8,4 +8,7 @@ namespace quorate::raft {
 // server shuts down.
 void AcceptStreams(Hub& hub);
 
+// Tells the dialler of each accepted stream that this node is alive. Only for the network's thread.
+void SendBeats(Hub& hub);
+
 }  // namespace quorate::raft

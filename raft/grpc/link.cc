@@ -25,6 +25,7 @@ constexpr size_t kFrameBytes = size_t{4} << 20;
 constexpr Clock::duration kFirstRedialDelay = 5ms;
 // TCP repeats a SYN after 1 s and next after 3 s, so this keeps the attempts 1 s apart.
 constexpr Clock::duration kDialTimeout = 2s;
+constexpr Clock::duration kSilenceLimit = 5 * kBeatPeriod;
 constexpr Clock::duration kLookupPollPeriod = 5ms;
 constexpr Clock::duration kRedialAfterUse = 2s;
 constexpr Clock::duration kForgetAfter = 60s;
@@ -42,8 +43,7 @@ grpc::ByteBuffer ToBuffer(std::vector<SharedBytes> pieces) {
   return {slices.data(), slices.size()};
 }
 
-std::shared_ptr<grpc::Channel> NewChannel(const std::string& address, const std::string& target,
-                                          MutualTls* tls) {
+grpc::ChannelArguments ArgumentsFor(const std::string& address, Approach approach) {
   grpc::ChannelArguments arguments;
   // What the peer's certificate must name.
   arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, address);
@@ -52,11 +52,13 @@ std::shared_ptr<grpc::Channel> NewChannel(const std::string& address, const std:
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 1000);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 2000);
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  return grpc::CreateCustomChannel(
-      target, tls != nullptr ? tls->ForDialling() : grpc::InsecureChannelCredentials(), arguments);
+  // Old releases send no beats.
+  if (approach.old) {
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 1000);
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 2000);
+    arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  }
+  return arguments;
 }
 
 LinkEvent EventFor(const grpc::Status& status) {
@@ -71,16 +73,30 @@ LinkEvent EventFor(const grpc::Status& status) {
 
 }  // namespace
 
+struct Link::Route {
+  std::string target;
+  // What was known of the peer at the dial, and whether the dial went there and not by the name.
+  std::optional<Whereabouts::Lead> lead;
+  bool follows_lead = false;
+};
+
 struct Link::Stream {
+  Route route;
+  // Which of the approaches to the target this is.
+  size_t attempt = 0;
+  Showing shown;
+  uint64_t admitted_at = 0;
   std::shared_ptr<grpc::Channel> channel;
   grpc::ClientContext context;
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> call;
   grpc::ByteBuffer acceptance;
   grpc::Status status;
   Clock::time_point dial_deadline;
-  // What was known of the peer at the dial, and whether the dial went there and not by the name.
-  std::optional<Whereabouts::Lead> lead;
-  bool follows_lead = false;
+  // Since the last beat, as counted up to `checked_at`.
+  Clock::duration silence{};
+  Clock::time_point checked_at;
+  // The peer's proof did not hold, so nothing more may be written.
+  bool distrusted = false;
   bool accepted = false;
   // Otherwise the address is an alias, or now belongs to another node. The stream then lasts only
   // until the dial's deadline, which is enough to learn the address behind an alias.
@@ -117,7 +133,7 @@ bool Link::Upkeep(Clock::time_point now) {
   const bool forgotten = now - used_at_ > kForgetAfter;
   if (stream_ != nullptr) {
     if (forgotten) stream_->unwanted = true;
-    if (forgotten || IsDialHopeless(now)) stream_->context.TryCancel();
+    if (forgotten || IsDialHopeless(now) || HasFallenSilent(now)) stream_->context.TryCancel();
     return true;
   }
   if (now - used_at_ > kRedialAfterUse) return !forgotten;
@@ -152,7 +168,14 @@ bool Link::IsDialHopeless(Clock::time_point now) const {
   if (stream_->found_peer) return false;
   if (now >= stream_->dial_deadline) return true;
   // A peer that has been away for a while is back, perhaps at another address.
-  return name_failed_ && !stream_->lead && hub_.whereabouts.Find(address_);
+  return name_failed_ && !stream_->route.lead && hub_.whereabouts.Find(address_);
+}
+
+bool Link::HasFallenSilent(Clock::time_point now) {
+  if (!stream_->accepted || stream_->shown.approach.old) return false;
+  // A process that was starved blames nobody.
+  stream_->silence += std::min(now - std::exchange(stream_->checked_at, now), kBeatPeriod);
+  return stream_->silence > kSilenceLimit;
 }
 
 std::optional<std::string> Link::TargetByName() {
@@ -175,22 +198,55 @@ void Link::Dial() {
   if (!target) return;
   lookup_ = {};
   hub_.outbound.Add(1);
+  Open({*target, lead, follows_lead}, hub_.admission.ApproachesTo(*target).front(), 0);
+}
+
+void Link::Open(Route route, Approach approach, size_t attempt) {
+  const Admission& admission = hub_.admission;
   stream_ = std::make_unique<Stream>();
-  stream_->lead = lead;
-  stream_->follows_lead = follows_lead;
+  stream_->route = std::move(route);
+  stream_->attempt = attempt;
+  stream_->shown.approach = approach;
   // A new channel has no backoff.
-  stream_->channel = NewChannel(address_, *target, hub_.tls.get());
+  stream_->channel = grpc::CreateCustomChannel(
+      stream_->route.target, admission.ForDialling(approach), ArgumentsFor(address_, approach));
   stream_->dial_deadline = Clock::now() + kDialTimeout;
-  stream_->context.AddMetadata(kSecretKey, hub_.admission.secret_digests());
-  stream_->context.AddMetadata(kProtocolsKey, hub_.admission.protocols());
-  stream_->context.AddMetadata(kAddressKey, hub_.advertised_address);
-  stream_->call =
-      grpc::GenericStub(stream_->channel).PrepareCall(&stream_->context, kMethod, hub_.queue.get());
+  grpc::ClientContext& context = stream_->context;
+  context.AddMetadata(approach.old ? kOldProofKey : kProofKey,
+                      admission.Proof(Admission::Role::kDialler, approach));
+  if (approach.old) context.AddMetadata(kFallbackKey, "1");
+  context.AddMetadata(kProtocolsKey, admission.protocols());
+  context.AddMetadata(kAddressKey, hub_.advertised_address);
+  stream_->call = grpc::GenericStub(stream_->channel)
+                      .PrepareCall(&context, approach.old ? kOldMethod : kMethod, hub_.queue.get());
   stream_->call->StartCall(&on_started_);
 }
 
+bool Link::TryNextApproach() {
+  if (stream_->accepted || hub_.stopping || stream_->route.target == kNowhere ||
+      stream_->status.error_code() == grpc::StatusCode::CANCELLED ||
+      EventFor(stream_->status) != LinkEvent::kBroken) {
+    return false;
+  }
+  const std::vector<Approach> approaches = hub_.admission.ApproachesTo(stream_->route.target);
+  const size_t next = stream_->attempt + 1;
+  if (next >= approaches.size()) return false;
+  Open(stream_->route, approaches[next], next);
+  return true;
+}
+
+bool Link::Admit() {
+  const uint64_t revision = hub_.admission.revision();
+  if (std::exchange(stream_->admitted_at, revision) != revision &&
+      !hub_.admission.Check(Admission::Role::kAnswerer, stream_->shown).ok()) {
+    stream_->distrusted = true;
+    stream_->context.TryCancel();
+  }
+  return !stream_->distrusted;
+}
+
 void Link::WriteNext() {
-  if (stream_ == nullptr || !stream_->writable || stream_->writing) return;
+  if (stream_ == nullptr || !stream_->writable || stream_->writing || !Admit()) return;
   if (waiting_.empty()) {
     if (!hub_.stopping) return;
     stream_->writable = false;
@@ -221,8 +277,15 @@ std::optional<LinkEvent> Link::OnRead(bool ok) {
     stream_->call->Finish(&stream_->status, &on_finished_);
     return std::nullopt;
   }
-  if (!stream_->accepted) NoteWhoAnswered();
-  // This read ends only with the stream, which is how a break is noticed at once.
+  stream_->silence = {};
+  stream_->checked_at = Clock::now();
+  if (!stream_->accepted) {
+    stream_->shown.certificate = CertificateOf(stream_->context.auth_context());
+    stream_->shown.proof = ValueOf(stream_->context.GetServerInitialMetadata(), kProofKey);
+    if (!Admit()) return OnRead(false);
+    NoteWhoAnswered();
+  }
+  // A read is always outstanding, which is how a break is noticed at once.
   stream_->call->Read(&stream_->acceptance, &on_read_);
   if (std::exchange(stream_->accepted, true)) return std::nullopt;
   stream_->writable = true;
@@ -234,8 +297,8 @@ void Link::NoteWhoAnswered() {
   const std::string_view peer = ValueOf(stream_->context.GetServerInitialMetadata(), kAddressKey);
   stream_->found_peer = peer.empty() || peer == address_;
   if (!stream_->found_peer) LogDebug(address_, " leads to the node at ", peer);
-  if (stream_->found_peer && stream_->follows_lead) {
-    hub_.whereabouts.AddAnswer(this, address_, stream_->lead.value().target);
+  if (stream_->found_peer && stream_->route.follows_lead) {
+    hub_.whereabouts.AddAnswer(this, address_, stream_->route.target);
   }
   if (grpc::Slice report; stream_->acceptance.DumpToSingleSlice(&report).ok()) {
     hub_.whereabouts.AddHearsay(this,
@@ -256,18 +319,18 @@ std::optional<LinkEvent> Link::OnFinished(bool /*ok*/) {
 }
 
 std::optional<LinkEvent> Link::RetireIfDone() {
-  if (!stream_->finished || stream_->writing) return std::nullopt;
+  if (!stream_->finished || stream_->writing || TryNextApproach()) return std::nullopt;
   const Clock::time_point now = Clock::now();
   std::optional<LinkEvent> event;
   if (!stream_->unwanted) {
     // Behind NAT a lead may point to some other machine, whose refusal says nothing of the peer.
-    event =
-        stream_->accepted || stream_->follows_lead ? LinkEvent::kBroken : EventFor(stream_->status);
-    LogEnd(stream_->status.error_message());
+    event = stream_->accepted || stream_->route.follows_lead ? LinkEvent::kBroken
+                                                             : EventFor(stream_->status);
+    LogEnd();
     // Even with nothing to send, the next dial tells whether the peer's process is gone.
     if (stream_->found_peer) used_at_ = now;
   }
-  name_failed_ = !stream_->found_peer && !stream_->follows_lead;
+  name_failed_ = !stream_->found_peer && !stream_->route.follows_lead;
   if (stream_->accepted) hub_.whereabouts.Remove(this);
   redial_delay_ =
       stream_->accepted ? kFirstRedialDelay : std::min(2 * redial_delay_, kRedialPeriod);
@@ -280,13 +343,22 @@ std::optional<LinkEvent> Link::RetireIfDone() {
   return event;
 }
 
-void Link::LogEnd(const std::string& why) {
+void Link::LogEnd() {
+  const std::string why = stream_->status.error_message();
+  const bool is_impostor = stream_->distrusted && !stream_->accepted;
   const bool is_about_tls = absl::StrContains(why, "Ssl handshake failed") ||
                             absl::StrContains(why, "is not in peer certificate");
-  if (is_about_tls && traffic_ == Traffic::kControl && tls_warnings_.IsDue()) {
+  if (!(is_impostor || is_about_tls) || traffic_ != Traffic::kControl || !tls_warnings_.IsDue()) {
+    LogDebug("the stream to ", address_, " ended: ", why);
+  } else if (is_impostor) {
+    LogWarning("whatever answers at ", address_, " cannot prove that it has the cluster secret");
+  } else if (hub_.admission.has_certificate_files()) {
     LogWarning("no TLS connection to the node at ", address_, ": ", why);
   } else {
-    LogDebug("the stream to ", address_, " ended: ", why);
+    LogWarning("no TLS connection to the node at ", address_,
+               ". If all members run an older release, a new node needs --cluster-encryption "
+               "upgrading to join them: ",
+               why);
   }
 }
 

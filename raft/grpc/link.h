@@ -31,18 +31,26 @@ class Link {
   void Cancel();
 
  private:
+  struct Route;
   struct Stream;
   using Step = std::optional<LinkEvent> (Link::*)(bool ok);
 
   // Runs `step` under the lock, and reports its event outside it, where the listener may send.
   Completion Completing(Step step);
   bool IsDialHopeless(Clock::time_point now) const;
+  bool HasFallenSilent(Clock::time_point now);
 
   // Nothing while the name is being looked up.
   std::optional<std::string> TargetByName();
 
   // It may have to be called again before there is a stream.
   void Dial();
+  void Open(Route route, Approach approach, size_t attempt);
+  // Returns false if no other approach is worth trying.
+  bool TryNextApproach();
+  // Checks the peer anew whenever this node's demands have changed, and ends the stream if it
+  // fails.
+  bool Admit();
   void WriteNext();
   std::optional<LinkEvent> OnStarted(bool ok);
   std::optional<LinkEvent> OnRead(bool ok);
@@ -50,7 +58,7 @@ class Link {
   std::optional<LinkEvent> OnWritten(bool ok);
   std::optional<LinkEvent> OnFinished(bool ok);
   std::optional<LinkEvent> RetireIfDone();
-  void LogEnd(const std::string& why);
+  void LogEnd();
 
   Hub& hub_;
   const std::string address_;

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <netdb.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <thread>
@@ -11,6 +12,8 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/log.h"
 
 namespace quorate::raft {
@@ -38,7 +41,24 @@ absl::StatusOr<std::string> Resolve(const std::string& address) {
   return "ipv6:" + absl::StrJoin(targets, ",");
 }
 
+bool HasLoopbackHost(absl::string_view address) {
+  absl::string_view host = address.substr(0, address.rfind(':'));
+  host = absl::StripSuffix(absl::StripPrefix(host, "["), "]");
+  if (host == "::1" || host == "localhost") return true;
+  in_addr parsed{};
+  return inet_pton(AF_INET, std::string(absl::StripPrefix(host, "::ffff:")).c_str(), &parsed) ==
+             1 &&
+         ntohl(parsed.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
 }  // namespace
+
+bool IsLoopback(std::string_view addresses) {
+  absl::string_view list = ToAbsl(addresses);
+  for (const char* scheme : {"dns:///", "ipv4:", "ipv6:"}) list = absl::StripPrefix(list, scheme);
+  const std::vector<absl::string_view> each = absl::StrSplit(list, ',');
+  return std::ranges::all_of(each, HasLoopbackHost);
+}
 
 bool HasHostName(std::string_view address) {
   const size_t colon = address.rfind(':');

@@ -23,6 +23,8 @@ metadata:
     app.kubernetes.io/instance: quorate
 spec:
   clusterIP: None
+  # A pod listens for peers on its first address, which may be of either family.
+  ipFamilyPolicy: PreferDualStack
   # A node becomes ready only after it has found its peers.
   publishNotReadyAddresses: true
   selector:

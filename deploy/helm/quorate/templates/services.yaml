@@ -18,6 +18,7 @@ metadata:
   labels: {{- include "quorate.labels" . | nindent 4 }}
 spec:
   clusterIP: None
+  ipFamilyPolicy: PreferDualStack
   publishNotReadyAddresses: true
   selector: {{- include "quorate.labels" . | nindent 4 }}
   ports:
