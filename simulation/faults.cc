@@ -31,6 +31,7 @@ Faults::Faults(World& world, const Scenario& scenario, Fleet& fleet)
       {"freeze", &Faults::Freeze, Reach::kVictim, 2s},
       {"frozen loop", &Faults::FreezeOneLoop, Reach::kVictim},
       {"stalled disk", &Faults::StallDisk, Reach::kVictim},
+      {"full disk", &Faults::FillDisk, Reach::kVictim},
       {"alarm", &Faults::RaiseAlarm, Reach::kNobody, 150ms},
       {"clock step", &Faults::StepClock, Reach::kNobody, 150ms},
       {"isolation", &Faults::Isolate, Reach::kVictim, 2s},
@@ -40,6 +41,7 @@ Faults::Faults(World& world, const Scenario& scenario, Fleet& fleet)
       {"broken streams", &Faults::BreakStreams, Reach::kNobody, 500ms},
       {"packet loss", &Faults::LosePackets, Reach::kEverybody},
       {"packet delay", &Faults::DelayPackets, Reach::kEverybody},
+      {"slow links", &Faults::SlowLinks, Reach::kEverybody},
       {"wipe", &Faults::Wipe, Reach::kVictim, 500ms},
       {"growth", &Faults::Grow, Reach::kNobody, 150ms},
       {"removal of a live node", &Faults::Drain, Reach::kVictim, 150ms},
@@ -187,6 +189,15 @@ bool Faults::StallDisk(Machine& victim, Micros duration) {
   return true;
 }
 
+bool Faults::FillDisk(Machine& victim, Micros duration) {
+  const auto room = world_.Pick<uint64_t>({0, 500, 5000, 50'000});
+  victim.disk().Fill(room, duration);
+  if (scenario_.gentle || !world_.OneIn(3)) return true;
+  // Disks of one size fill together.
+  for (Machine* machine : fleet_.machines()) machine->disk().Fill(room, duration);
+  return true;
+}
+
 bool Faults::RaiseAlarm(Machine& victim, Micros duration) {
   if (victim.node() == nullptr) return false;
   victim.node()->SetAlarm("low on disk");
@@ -262,6 +273,18 @@ bool Faults::LosePackets(Machine& /*victim*/, Micros duration) {
 
 bool Faults::DelayPackets(Machine& /*victim*/, Micros duration) {
   fleet_.network().Delay(world_.AnyScale(20ms, 2500ms), duration);
+  return fleet_.machines().size() > 1;
+}
+
+bool Faults::SlowLinks(Machine& victim, Micros duration) {
+  const uint64_t bytes_per_second = uint64_t{500} << world_.Below(11);
+  const bool both_ways = world_.OneIn(2);
+  LogInfo(bytes_per_second, " bytes a second to ", both_ways ? "and from " : "", victim.name());
+  for (Machine* other : fleet_.machines()) {
+    fleet_.network().Throttle(other->port(), victim.port(), bytes_per_second, duration);
+    if (both_ways)
+      fleet_.network().Throttle(victim.port(), other->port(), bytes_per_second, duration);
+  }
   return fleet_.machines().size() > 1;
 }
 

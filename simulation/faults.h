@@ -55,6 +55,7 @@ class Faults {
   bool Freeze(Machine& victim, Micros duration);
   bool FreezeOneLoop(Machine& victim, Micros duration);
   bool StallDisk(Machine& victim, Micros duration);
+  bool FillDisk(Machine& victim, Micros duration);
   bool RaiseAlarm(Machine& victim, Micros duration);
   bool StepClock(Machine& victim, Micros duration);
   bool Isolate(Machine& victim, Micros duration);
@@ -64,6 +65,7 @@ class Faults {
   bool BreakStreams(Machine& victim, Micros duration);
   bool LosePackets(Machine& victim, Micros duration);
   bool DelayPackets(Machine& victim, Micros duration);
+  bool SlowLinks(Machine& victim, Micros duration);
   bool Wipe(Machine& victim, Micros duration);
   bool Grow(Machine& victim, Micros duration);
   bool Drain(Machine& victim, Micros duration);

@@ -11,17 +11,45 @@ void SimulatedDisk::Write(storage::DiskBatch batch, Sync sync, Task done) {
   if (!writing_since_) BeginGroup();
 }
 
+void SimulatedDisk::Fill(uint64_t room, Micros duration) {
+  room_ = room;
+  full_until_ = world_.now() + duration;
+}
+
+size_t SimulatedDisk::TakeRoom() {
+  if (world_.now() >= full_until_) return pending_.size();
+  size_t count = 0;
+  for (; count < pending_.size(); ++count) {
+    uint64_t bytes = 0;
+    for (const storage::DiskBatch::Change& change : pending_[count].batch.changes) {
+      bytes += change.key.size();
+      if (!change.value) continue;
+      for (const SharedBytes& part : *change.value) bytes += part.size();
+    }
+    if (bytes > room_) break;
+    room_ -= bytes;
+  }
+  return count;
+}
+
 void SimulatedDisk::BeginGroup() {
   writing_since_ = world_.now();
+  size_t count = TakeRoom();
+  Micros blocked_until = stalled_until_;
+  if (count == 0) {
+    world_.Count("writes that waited for room");
+    room_ = 0;
+    count = pending_.size();
+    blocked_until = std::max(blocked_until, full_until_);
+  }
   const bool syncs = std::ranges::count(pending_, Sync::kYes, &Pending::sync) > 0;
   const Micros usual = syncs ? sync_time_ : sync_time_ / 8;
   const Micros time = world_.Between(usual / 2, world_.OneIn(100) ? 10 * usual : usual);
   if (interruption_) {
     world_.After(world_.Between(0us, 2 * time), std::exchange(interruption_, nullptr));
   }
-  world_.After(
-      std::max(time, stalled_until_ - world_.now()),
-      [this, process = process_, count = pending_.size()] { FinishGroup(process, count); });
+  world_.After(std::max(time, blocked_until - world_.now()),
+               [this, process = process_, count] { FinishGroup(process, count); });
 }
 
 void SimulatedDisk::FinishGroup(uint64_t process, size_t count) {

@@ -29,6 +29,9 @@ class SimulatedDisk final : public storage::Disk {
   bool is_idle() const { return pending_.empty(); }
 
   void Stall(Micros duration) { stalled_until_ = world_.now() + duration; }
+  // For `duration`, only `room` more bytes fit. The first write that does not, even if it only
+  // deletes, waits until then, and so do those of a process that starts meanwhile.
+  void Fill(uint64_t room, Micros duration);
   // Runs `event` once, from the world, while some later write is in progress.
   void DuringNextWrite(Task event) { interruption_ = std::move(event); }
 
@@ -48,6 +51,8 @@ class SimulatedDisk final : public storage::Disk {
   };
 
   void BeginGroup();
+  // Returns how many of the pending writes fit, and takes their room.
+  size_t TakeRoom();
   void FinishGroup(uint64_t process, size_t count);
   void Store(const storage::DiskBatch& batch);
 
@@ -59,6 +64,8 @@ class SimulatedDisk final : public storage::Disk {
   std::vector<Pending> pending_;
   std::optional<Micros> writing_since_;
   Micros stalled_until_{};
+  uint64_t room_ = 0;
+  Micros full_until_{};
   Task interruption_;
   uint64_t process_ = 0;
 };

@@ -4,6 +4,19 @@
 #include <iterator>
 
 namespace quorate::simulation {
+namespace {
+
+// Each change of leader or of route is a fair reason for one more.
+constexpr int kMostWaitingCopies = 8;
+constexpr size_t kLeastCostlyBytes = 400;
+
+size_t SizeOf(const raft::Packet& packet) {
+  size_t size = packet.header.size();
+  for (const SharedBytes& payload : packet.payloads) size += payload.size();
+  return size;
+}
+
+}  // namespace
 
 using raft::LinkEvent;
 
@@ -22,7 +35,19 @@ void SimulatedNetwork::Delay(Micros up_to, Micros duration) {
   slow_until_ = world_.now() + duration;
 }
 
+void SimulatedNetwork::Throttle(const Port& from, const Port& to, uint64_t bytes_per_second,
+                                Micros duration) {
+  bottlenecks_[{&from, &to}] = {bytes_per_second, world_.now() + duration};
+}
+
+uint64_t SimulatedNetwork::SpeedOf(const Port& from, const Port& to) const {
+  const auto found = bottlenecks_.find({&from, &to});
+  const bool is_slow = found != bottlenecks_.end() && world_.now() < found->second.until;
+  return is_slow ? found->second.bytes_per_second : 0;
+}
+
 void SimulatedNetwork::Heal() {
+  bottlenecks_.clear();
   cut_until_.clear();
   lossy_until_ = slow_until_ = {};
 }
@@ -52,7 +77,10 @@ void Port::Send(const std::string& address, raft::Traffic traffic,
     if (!network_.ports_.contains(address)) world_.Fail("dialled the unknown address ", address);
     link = {.peer = network_.ports_[address], .traffic = traffic};
   }
-  for (const raft::Packet& packet : packets) network_.tap_(*this, *link.peer, packet);
+  for (const raft::Packet& packet : packets) {
+    network_.tap_(*this, *link.peer, packet);
+    if (link.first_sent_at) CheckForPileUp(link, packet);
+  }
   if (link.waiting.empty()) {
     link.waiting = std::move(packets);
   } else {
@@ -110,8 +138,45 @@ void Port::Pump(Link& link) {
   if (!link.waiting.empty()) Transmit(link);
 }
 
+uint64_t Port::SpeedOf(const Link& link) const {
+  return link.traffic == raft::Traffic::kControl ? 0 : network_.SpeedOf(*this, *link.peer);
+}
+
+void Port::CheckForPileUp(const Link& link, const raft::Packet& packet) const {
+  if (packet.payloads.empty() || SizeOf(packet) < kLeastCostlyBytes) return;
+  if (std::ranges::count(link.waiting, packet.payloads, &raft::Packet::payloads) >=
+      kMostWaitingCopies) {
+    world_.Fail("copies of a packet of ", SizeOf(packet), " bytes pile up on the slow link from ",
+                address_, " to ", link.peer->address_);
+  }
+}
+
+std::vector<raft::Packet> Port::TakeSent(Link& link) {
+  const uint64_t speed = SpeedOf(link);
+  if (speed == 0) {
+    link.first_sent_at.reset();
+    return std::exchange(link.waiting, {});
+  }
+  std::vector<raft::Packet> sent;
+  if (link.first_sent_at) {
+    if (world_.now() < *link.first_sent_at) return sent;
+    sent.push_back(std::move(link.waiting.front()));
+    link.waiting.erase(link.waiting.begin());
+    link.first_sent_at.reset();
+    world_.Count("packets over slow links");
+  }
+  if (link.waiting.empty()) return sent;
+  const Micros time(1 + (SizeOf(link.waiting.front()) * 1'000'000 / speed));
+  link.first_sent_at = world_.now() + time;
+  world_.After(time, [this, process = process_, &link] {
+    if (process == process_) Pump(link);
+  });
+  return sent;
+}
+
 void Port::Transmit(Link& link) {
-  std::vector<raft::Packet> packets = std::exchange(link.waiting, {});
+  std::vector<raft::Packet> packets = TakeSent(link);
+  if (packets.empty()) return;
   std::erase_if(packets, [this](const raft::Packet& /*packet*/) { return network_.Loses(); });
   link.last_arrival = std::max(link.last_arrival, world_.now() + network_.DrawLatency());
   world_.After(link.last_arrival - world_.now(), [peer = link.peer, process = link.accepted_by,
@@ -124,6 +189,7 @@ void Port::Break(Link& link, LinkEvent event) {
   const bool was_up = std::exchange(link.accepted_by, 0) != 0;
   if (was_up) link.used_at = world_.now();
   link.waiting.clear();
+  link.first_sent_at.reset();
   link.gives_up_at.reset();
   link.redial_delay = was_up ? 5ms : std::min<Micros>(2 * link.redial_delay, 100ms);
   link.redial_at = world_.now() + link.redial_delay;

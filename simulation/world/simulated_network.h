@@ -26,6 +26,9 @@ class SimulatedNetwork {
   void Cut(const Port& from, const Port& to, Micros duration);
   void LosePackets(uint64_t one_in, Micros duration);
   void Delay(Micros up_to, Micros duration);
+  // Entries, feeds and snapshots then take time by their size, in one direction. Control traffic
+  // has a connection of its own, and is small beside real messages, so it is not slowed.
+  void Throttle(const Port& from, const Port& to, uint64_t bytes_per_second, Micros duration);
   void Heal();
 
   // `tap` sees each packet as it is handed over, even if it is then lost.
@@ -34,6 +37,13 @@ class SimulatedNetwork {
  private:
   friend class Port;
 
+  struct Bottleneck {
+    uint64_t bytes_per_second = 0;
+    Micros until{};
+  };
+
+  // Zero for a link on which size does not matter.
+  uint64_t SpeedOf(const Port& from, const Port& to) const;
   bool IsCut(const Port& from, const Port& to) const;
   bool Loses();
   Micros DrawLatency();
@@ -42,6 +52,7 @@ class SimulatedNetwork {
   const Micros latency_;
   std::map<std::string, Port*> ports_;
   std::map<std::pair<const Port*, const Port*>, Micros> cut_until_;
+  std::map<std::pair<const Port*, const Port*>, Bottleneck> bottlenecks_;
   uint64_t loss_odds_ = 1;
   Micros lossy_until_{};
   Micros extra_latency_{};
@@ -79,10 +90,16 @@ class Port final : public raft::Network {
     Micros redial_at{};
     Micros redial_delay = 5ms;
     Micros last_arrival{};
+    // On a slow link, when the first waiting packet will have been sent whole.
+    std::optional<Micros> first_sent_at;
   };
 
   void PumpAll();
   void Pump(Link& link);
+  uint64_t SpeedOf(const Link& link) const;
+  void CheckForPileUp(const Link& link, const raft::Packet& packet) const;
+  // Takes the waiting packets that have been sent whole by now.
+  std::vector<raft::Packet> TakeSent(Link& link);
   void Transmit(Link& link);
   void Break(Link& link, raft::LinkEvent event);
   void Report(const Link& link, raft::LinkEvent event);
