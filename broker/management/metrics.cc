@@ -48,7 +48,10 @@ void Add(queue::QueueCounts& total, const queue::QueueCounts& more) {
 // Runs on that loop.
 void SampleLoop(cluster::Node& node, size_t loop, bool each_queue, MetricsSample& sample) {
   const catalog::Topology& topology = node.gateway(loop).topology();
-  if (loop == 0) sample.cluster_name = catalog::ClusterName(topology);
+  if (loop == 0) {
+    sample.cluster_name = catalog::ClusterName(topology);
+    sample.members = node.CountMembers();
+  }
   sample.activity += node.Activity(loop);
   node.VisitGroups(loop, [&](const cluster::GroupView& group) {
     if (!IsLocalShard(group.id)) {

@@ -79,6 +79,10 @@ void WriteProcess(const MetricsSample& sample, Page& page) {
   const ProcessFacts& process = sample.process;
   const Resources& uses = process.resources;
   page.Write("quorate_ready", "Whether /readyz succeeds", process.ready);
+  page.Write("quorate_cluster_members", "Members of the cluster, running or not",
+             sample.members.all);
+  page.Write("quorate_cluster_members_reachable", "Those that this node reaches, itself included",
+             sample.members.reachable);
   page.Write("rabbitmq_erlang_uptime_seconds", "Since the process started",
              Seconds(process.uptime));
   page.Write("rabbitmq_process_resident_memory_bytes", "Memory in use", uses.memory_used);

@@ -25,6 +25,7 @@ struct MetricsSample {
   std::string cluster_name;
   std::string node_name;
   std::string version;
+  cluster::MemberCounts members;
   ProcessFacts process;
   proto::ClientsReport clients;
   prometheus::ClientMetric syncs;

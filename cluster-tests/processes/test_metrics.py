@@ -186,6 +186,7 @@ def test_prometheus_scrapes_three_nodes_and_the_sums_are_what_clients_did(watche
             f"rabbitmq_detailed_queue_messages_ready{{queue={json.dumps(ODD_NAME)}}}": 17,
             "sum(quorate_raft_is_leader)": groups,
             "sum(quorate_raft_lag_entries)": 0,
+            "sum(quorate_cluster_members_reachable)": 9,
             "min(quorate_fsync_duration_seconds_count) > bool 0": 1,
             "sum(quorate_raft_commit_duration_seconds_count) > bool 0": 1,
             'count(ALERTS{alertname!~"QuorateMessagesDropped|QuorateSlowDisk|QuorateDiskFillingUp"}) or vector(0)': 0,
@@ -201,6 +202,8 @@ def test_prometheus_scrapes_three_nodes_and_the_sums_are_what_clients_did(watche
             "sum(rabbitmq_queue_messages_ready)": 21 + 17,
             "sum(quorate_raft_is_leader)": groups,
             'count(ALERTS{alertname="QuorateNodeDown"})': 1,
+            "min(quorate_cluster_members)": 3,
+            "max(quorate_cluster_members_reachable)": 2,
         }
     )
     bed.kill(bed.nodes[1])
@@ -253,6 +256,7 @@ def test_the_rules_and_the_manual_name_the_series_that_exist(cluster, tmp_path):
 # For each alert, a series as it is when all is well, and when it is not. promtool gives each a value a minute.
 TROUBLES = {
     "NodeDown": ("up", "1x60", "0x60"),
+    "MemberMissing": ("quorate_cluster_members", "1x60", "2x60"),
     "NodeNotReady": ("quorate_ready", "1x60", "0x60"),
     "GroupWithoutLeader": ("quorate_raft_has_leader", "1x60", "0x60"),
     "FrequentElections": ("quorate_raft_elections_won_total", "3x60", "0+1x60"),
@@ -294,4 +298,31 @@ def test_each_alert_fires_for_its_own_trouble_alone(tmp_path):
 
     assert re.findall(r"alert: Quorate(\w+)", RULES.read_text()) == list(TROUBLES)
     (tmp_path / "cases.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": list(map(case, TROUBLES))}))
+    promtool("test", "rules", tmp_path / "cases.yml")
+
+
+def test_members_that_drop_out_of_service_discovery_raise_an_alert(tmp_path):
+    # For each namespace, how many of its three pods are no longer targets after ten minutes.
+    gone = {"whole": 0, "short": 1, "vanished": 3}
+    series = [
+        {
+            "series": f'{name}{{job="quorate",namespace="{namespace}",instance="{pod}"}}',
+            "values": f"{value}x10 stale" if pod < count else f"{value}x20",
+        }
+        for namespace, count in gone.items()
+        for pod in range(3)
+        for name, value in (("up", 1), ("quorate_cluster_members", 3))
+    ]
+    checks = [
+        {
+            "expr": 'count by (alertname, namespace) (ALERTS{alertstate="firing"})',
+            "eval_time": time,
+            "exp_samples": [
+                {"labels": f'{{alertname="QuorateMemberMissing",namespace="{each}"}}', "value": 1} for each in firing
+            ],
+        }
+        for time, firing in (("10m", []), ("15m", ["short", "vanished"]))
+    ]
+    case = {"interval": "1m", "input_series": series, "promql_expr_test": checks}
+    (tmp_path / "cases.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [case]}))
     promtool("test", "rules", tmp_path / "cases.yml")

@@ -9,6 +9,17 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer. Stop no other node until it is back."
 
+      # A pod that is gone or cannot be scheduled is no target, so nothing is down.
+      - alert: QuorateMemberMissing
+        expr: >
+          max by (namespace, job) (quorate_cluster_members) > count by (namespace, job) (up)
+          or max by (namespace, job) (last_over_time(quorate_cluster_members[1h]))
+          unless count by (namespace, job) (up)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The cluster has {{ $value }} members, and Prometheus finds fewer. Stop no other node."
+
       - alert: QuorateNodeNotReady
         expr: quorate_ready == 0
         for: 10m
