@@ -110,10 +110,14 @@ void ReadLimits(ArgumentReader& reader, Config& config) {
 void ReadDeadLettering(const Resource& queue, ArgumentReader& reader, Config& config) {
   const auto exchange = reader.Name("x-dead-letter-exchange");
   const auto key = reader.Name("x-dead-letter-routing-key");
-  // Dead letters are never lost, which satisfies both.
-  reader.Choice("x-dead-letter-strategy", {"at-most-once", "at-least-once"});
+  const bool at_least_once =
+      reader.Choice("x-dead-letter-strategy", {"at-most-once", "at-least-once"}) == 1;
   if (!exchange) return;
   config.set_dead_letters(true);
+  // A limit that makes room by dead-lettering would bound nothing if the letters stayed.
+  const bool sheds = (config.has_max_length() || config.has_max_length_bytes()) &&
+                     config.overflow() != Config::REJECT_PUBLISH;
+  config.set_keeps_dead_letters(at_least_once && !sheds);
   Config::Route& route = *config.mutable_route();
   route.set_virtual_host(std::string(queue.vhost));
   route.set_queue(std::string(queue.name));

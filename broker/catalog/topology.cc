@@ -21,6 +21,7 @@ class RouteScratch::Walk {
     routing::Message message(envelope);
     number_ = number;
     queues_.clear();
+    reached_default_ = false;
     Reach(&start);
     while (!pending_.empty()) {
       const ExchangeNode& exchange = *pending_.back();
@@ -34,6 +35,8 @@ class RouteScratch::Walk {
     return queues_;
   }
 
+  bool reached_default() const { return reached_default_; }
+
  private:
   void Reach(const ExchangeNode* exchange) {
     if (exchange == nullptr || exchange->walk == number_) return;
@@ -43,6 +46,7 @@ class RouteScratch::Walk {
 
   void Visit(const ExchangeNode& exchange, routing::Message& message) {
     if (exchange.name.empty()) {
+      reached_default_ = true;
       message.envelope().ForEachKey([&](std::string_view key) {
         if (const Queue* queue = exchange.host->FindQueue(key)) queues_.push_back(queue->ref);
       });
@@ -67,6 +71,7 @@ class RouteScratch::Walk {
   }
 
   uint64_t number_ = 0;
+  bool reached_default_ = false;
   std::vector<const ExchangeNode*> pending_;
   routing::Matches matches_;
   std::vector<QueueRef> queues_;
@@ -74,6 +79,8 @@ class RouteScratch::Walk {
 
 RouteScratch::RouteScratch() : walk_(std::make_unique<Walk>()) {}
 RouteScratch::~RouteScratch() = default;
+
+bool RouteScratch::reached_default_exchange() const { return walk_->reached_default(); }
 
 Topology::Topology() : state_(std::make_unique<TopologyState>()) { AddDefaults(*state_); }
 Topology::Topology(Topology&& other) noexcept = default;

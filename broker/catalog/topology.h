@@ -27,6 +27,10 @@ class RouteScratch {
   RouteScratch();
   ~RouteScratch();
 
+  // Whether the last message that was routed came to the default exchange, where a key may be a
+  // direct reply address.
+  bool reached_default_exchange() const;
+
  private:
   friend class Topology;
   class Walk;

@@ -6,6 +6,7 @@
 
 #include "broker/catalog/topology.h"
 #include "broker/queue/batch.h"
+#include "broker/queue/queue.h"
 
 namespace quorate::cluster {
 namespace {
@@ -17,9 +18,10 @@ constexpr size_t kQueuesPerStep = 1024;
 
 void Configurer::FollowPolicies(Group& group) {
   const catalog::Topology& topology = context_.catalog.topology();
+  const std::pair policies(topology.PolicyHash(), context_.roster().version());
   // Without a lease the catalog may be stale, and a limit that has been lifted drops messages.
-  if (policies_ == topology.PolicyHash() || !gateway_.serving()) return;
-  const bool is_new_leader = !std::exchange(policies_, topology.PolicyHash());
+  if (policies_ == policies || !gateway_.serving()) return;
+  const bool is_new_leader = !std::exchange(policies_, policies);
   for (const QueueRef queue : topology.QueuesOf(group.id())) unchecked_.push_back(queue.id);
   // A new leader seldom finds a difference, and clients are waiting for it.
   const size_t count =
@@ -63,7 +65,8 @@ void Configurer::Check(Group& group, size_t count) {
       continue;
     }
     if (listed->hidden()) continue;
-    proto::QueueConfig config = topology.ConfigOf(*listed);
+    proto::QueueConfig config =
+        queue::ForVersion(topology.ConfigOf(*listed), context_.roster().version());
     if (!shard_.WouldReconfigure(id, config)) continue;
     proto::ShardCommand command;
     command.mutable_configure_queue()->set_queue(id.value());

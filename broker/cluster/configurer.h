@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "base/fifo.h"
 #include "broker/cluster/context.h"
@@ -36,8 +37,9 @@ class Configurer {
   Context& context_;
   const Gateway& gateway_;
   queue::Shard& shard_;
-  // The policies that every queue outside `unchecked_` has been compared with, in this term.
-  std::optional<uint64_t> policies_;
+  // The policies that every queue outside `unchecked_` has been compared with in this term, and the
+  // cluster's version then.
+  std::optional<std::pair<uint64_t, uint32_t>> policies_;
   Fifo<QueueId> unchecked_;
 };
 

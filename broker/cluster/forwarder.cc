@@ -1,9 +1,11 @@
 #include "broker/cluster/forwarder.h"
 
 #include <algorithm>
+#include <string>
 #include <utility>
 
 #include "base/log.h"
+#include "broker/catalog/roster.h"
 #include "broker/cluster/outbox_records.h"
 #include "broker/cluster/replica.h"
 
@@ -20,9 +22,13 @@ constexpr size_t kMostReads = 2;
 }  // namespace
 
 Forwarder::Forwarder(Context& context, StreamGateway& gateway, GroupId id, queue::Shard& shard)
-    : context_(context), gateway_(gateway), id_(id), shard_(shard), pump_(context.loop, [this] {
-        Pump();
-      }) {}
+    : context_(context),
+      gateway_(gateway),
+      id_(id),
+      shard_(shard),
+      router_(context, id),
+      route_watch_(context, gateway, id, shard),
+      pump_(context.loop, [this] { Pump(); }) {}
 
 void Forwarder::Restart(bool leading) {
   lifetime_.Reset();
@@ -32,6 +38,7 @@ void Forwarder::Restart(bool leading) {
   reads_ = 0;
   leading_ = leading;
   sending_as_ = context_.standing.incarnation;
+  route_watch_.Restart(leading);
   if (!leading) return;
   for (const QueueId queue : shard_.QueuesWithOutbox()) Watch(queue);
 }
@@ -40,6 +47,7 @@ void Forwarder::OnApplied() {
   for (const QueueId queue : shard_.TakeGrownOutboxes()) {
     if (leading_) Watch(queue);
   }
+  route_watch_.OnApplied();
 }
 
 void Forwarder::Tick() {
@@ -52,6 +60,7 @@ void Forwarder::Tick() {
   });
   // This ends the waits for a lease and for room in a full queue.
   for (const auto& [queue, source] : sources_) Wake(queue);
+  route_watch_.Tick();
 }
 
 void Forwarder::Watch(QueueId queue) {
@@ -115,10 +124,24 @@ size_t Forwarder::Serve(QueueId queue, Source& source) {
 void Forwarder::Trim(QueueId queue, Source& source) {
   const uint64_t floor = source.progress->floor();
   if (std::exchange(source.trimmed_below, floor) == floor) return;
+  const QueueRef self{id_, queue};
+  size_t cost = 0;
+  for (const OutboxProgress::Return& each : source.progress->TakeReturns()) {
+    ByteReader reader(each.record.view());
+    gateway_.Forward({&self, 1}, queue::ReadRecord(reader), nullptr, each.number,
+                     {.source = self, .number = each.number, .returns = true});
+    cost += each.cost();
+  }
+  Gateway::ReplyCallback done;
+  if (cost > 0) {
+    done = [progress = source.progress, cost](const proto::ShardReply& /*reply*/) {
+      progress->OnReturned(cost);
+    };
+  }
   proto::ShardCommand command;
   command.mutable_trim_outbox()->set_queue(queue.value());
   command.mutable_trim_outbox()->set_through(floor - 1);
-  gateway_.Call(id_, std::move(command), nullptr);
+  gateway_.Call(id_, std::move(command), std::move(done));
 }
 
 void Forwarder::Read(QueueId queue, Source& source, std::vector<queue::OutboxMessage> messages) {
@@ -152,70 +175,58 @@ size_t Forwarder::Send(QueueId queue, Source& source,
   // the cluster a new id, which makes this a new source to them.
   const GroupId shard_name(id_.value() ^ context_.site.cluster);
   // The same floor throughout lets the messages share one command.
-  queue::ForwardMark mark{.source = {shard_name, queue}, .floor = progress.floor()};
+  queue::ForwardMark mark{.source = {shard_name, queue},
+                          .floor = progress.floor(),
+                          .needs_targets = gateway_.version() >= queue::kSafeMovesVersion};
   size_t count = 0;
   for (const queue::OutboxMessage& message : messages) {
     if (message.record.empty() || progress.Room(now) == 0 || message.number != progress.next()) {
       break;
     }
-    if (const absl::Status status = departure_.Prepare(config->route(), message); !status.ok()) {
-      context_.FailStorage(id_, absl::DataLossError(Text("message ", message.id, " of queue ",
-                                                         queue, ": ", status.message())));
-      return count;
-    }
-    std::span<const QueueRef> targets;
-    if (message.reason == queue::OutboxReason::kDue) {
-      targets = RouteDue(queue);
-    } else if (message.reason == queue::OutboxReason::kReplayed) {
-      targets = RouteReplayed(queue, config->route());
-    } else {
-      targets = RouteDeadLetter(config->route());
-    }
     mark.number = message.number;
-    progress.OnSent(
-        gateway_.Forward(targets, departure_.record(), source.progress, message.number, mark));
+    Dispatch(queue, source, *config, message, mark);
     ++count;
   }
   Wake(queue);
   return count;
 }
 
-std::span<const QueueRef> Forwarder::RouteDue(QueueId queue) {
-  return context_.catalog.topology().RouteDue({id_, queue}, Envelope(), scratch_);
-}
-
-std::span<const QueueRef> Forwarder::RouteDeadLetter(const proto::QueueConfig::Route& route) {
-  const catalog::Topology& topology = context_.catalog.topology();
-  const catalog::Exchange* exchange = topology.FindExchange(route.virtual_host(), route.exchange());
-  if (exchange == nullptr) return {};
-  targets_.clear();
-  for (const QueueRef target : topology.Route(*exchange, Envelope(), scratch_)) {
-    const catalog::Queue& found = *topology.FindQueue(target);
-    if (departure_.history().WouldCycle(found.name)) continue;
-    // A queue to which it returns, now or after a delay, would take it for a duplicate of itself.
-    if (found.hidden() || departure_.history().HasDiedIn(found.name)) {
-      departure_.record().deduplication_id.reset();
-    }
-    targets_.push_back(target);
+void Forwarder::Dispatch(QueueId queue, Source& source, const proto::QueueConfig& config,
+                         const queue::OutboxMessage& message, const queue::ForwardMark& mark) {
+  std::span<const QueueRef> targets = router_.Route(queue, config.route(), message);
+  queue::Departure& departure = router_.departure();
+  const bool is_damaged = !departure.damage().empty();
+  if (is_damaged && !std::exchange(source.reported_damage, true)) {
+    LogWarning("message ", message.id, " of queue ", queue, " in ", catalog::NameOf(id_),
+               " cannot be read, and is passed on as bytes: ", departure.damage());
   }
-  return targets_;
+  const bool has_replied = Reply(source, message.number);
+  const QueueRef self{id_, queue};
+  if (targets.empty() && !has_replied && shard_.Contains(queue)) {
+    const bool is_replayed = message.reason == queue::OutboxReason::kReplayed;
+    const bool may_return = gateway_.version() >= queue::kSafeMovesVersion;
+    if (config.keeps_dead_letters() || message.reason == queue::OutboxReason::kKept ||
+        (may_return && (is_replayed || is_damaged))) {
+      std::string record;
+      queue::AppendRecord(departure.returned(), record);
+      return source.progress->OnStranded(SharedBytes(std::move(record)));
+    }
+    // Until every member understands a return, it is enqueued there like any other.
+    if (is_replayed) targets = {&self, 1};
+  }
+  source.progress->OnSent(
+      gateway_.Forward(targets, departure.record(), source.progress, message.number, mark));
 }
 
-// If its queue has been deleted since the replay was asked for, it goes back where it came from.
-std::span<const QueueRef> Forwarder::RouteReplayed(QueueId queue,
-                                                   const proto::QueueConfig::Route& route) {
-  const catalog::Queue* target =
-      context_.catalog.topology().FindQueue(route.virtual_host(), departure_.destination());
-  targets_.assign(1, target != nullptr ? target->ref : QueueRef{id_, queue});
-  return targets_;
-}
-
-routing::Envelope Forwarder::Envelope() {
-  const queue::Record& record = departure_.record();
-  return {.routing_key = record.routing_key,
-          .extra_keys = departure_.extra_keys(),
-          .properties = record.properties,
-          .delayed = record.delay > Duration(0)};
+bool Forwarder::Reply(Source& source, uint64_t number) {
+  if (router_.callers().empty()) return false;
+  if (number <= source.replied_through) return true;
+  bool sent = false;
+  for (const std::string_view caller : router_.callers()) {
+    sent = gateway_.SendReply(caller, router_.departure().record()) || sent;
+  }
+  if (sent) source.replied_through = number;
+  return sent;
 }
 
 void Forwarder::CountBytes(Source& source) {

@@ -9,17 +9,18 @@
 #include "absl/container/btree_map.h"
 #include "base/fifo.h"
 #include "base/lifetime.h"
-#include "broker/catalog/topology.h"
 #include "broker/cluster/context.h"
 #include "broker/cluster/outbox_progress.h"
+#include "broker/cluster/outbox_router.h"
+#include "broker/cluster/route_watch.h"
 #include "broker/cluster/stream_gateway.h"
-#include "broker/queue/departure.h"
 #include "broker/queue/shard.h"
 
 namespace quorate::cluster {
 
 // On a shard's leader, sends the messages of its outboxes to the queues that they route to: dead
-// letters, and delayed messages that are due.
+// letters, replayed ones, and delayed messages that are due. One that has no route and must not be
+// dropped goes back to its queue.
 //
 // A message leaves its outbox only once every target has it, and a target ignores what it has had.
 // So nothing here needs to survive: whoever leads next starts from the front of each outbox.
@@ -38,10 +39,13 @@ class Forwarder {
     std::shared_ptr<OutboxProgress> progress;
     // The shard has been asked to drop the messages below this number.
     uint64_t trimmed_below = 0;
+    // The last message that went to a caller. It has no marks, so it must not be sent one again.
+    uint64_t replied_through = 0;
     // Its share of `bytes_in_flight_`.
     size_t counted_bytes = 0;
     bool awake = false;
     bool reading = false;
+    bool reported_damage = false;
   };
 
   void Watch(QueueId queue);
@@ -54,11 +58,10 @@ class Forwarder {
   void Read(QueueId queue, Source& source, std::vector<queue::OutboxMessage> messages);
   // Sends from the start of `messages` for as long as they have records and there is room.
   size_t Send(QueueId queue, Source& source, std::span<const queue::OutboxMessage> messages);
-  // These are for `departure_`, and their result lasts until the next call.
-  std::span<const QueueRef> RouteDue(QueueId queue);
-  std::span<const QueueRef> RouteDeadLetter(const proto::QueueConfig::Route& route);
-  std::span<const QueueRef> RouteReplayed(QueueId queue, const proto::QueueConfig::Route& route);
-  routing::Envelope Envelope();
+  void Dispatch(QueueId queue, Source& source, const proto::QueueConfig& config,
+                const queue::OutboxMessage& message, const queue::ForwardMark& mark);
+  // Returns whether the message that was last routed has gone to any caller.
+  bool Reply(Source& source, uint64_t number);
   void CountBytes(Source& source);
 
   Context& context_;
@@ -75,9 +78,8 @@ class Forwarder {
   size_t bytes_in_flight_ = 0;
   size_t reads_ = 0;
 
-  queue::Departure departure_;
-  catalog::RouteScratch scratch_;
-  std::vector<QueueRef> targets_;
+  OutboxRouter router_;
+  RouteWatch route_watch_;
   Deferred pump_;
   // Lasts until the next restart.
   Lifetime lifetime_;

@@ -28,7 +28,7 @@ class Publisher {
   virtual ~Publisher() = default;
 
   // One shard has applied the messages [first_tag, first_tag + count), which took `bytes` of what
-  // Publish() returned. With `refused`, a queue turned each of them away.
+  // Publish() returned. With `refused`, a queue turned each of them away or ended with its node.
   virtual void OnApplied(uint64_t first_tag, uint32_t count, size_t bytes, bool refused) = 0;
 };
 
@@ -105,6 +105,8 @@ class Gateway {
   virtual std::string_view alarm() const = 0;
   virtual StreamId stream() const = 0;
   virtual uint64_t Random() = 0;
+  // Every member understands what this version brought.
+  virtual uint32_t version() const = 0;
 
   // Pointers into it last until the loop's current task ends.
   virtual const catalog::Topology& topology() const = 0;
@@ -115,6 +117,8 @@ class Gateway {
   // Where a new queue should live: a replicated shard, or this stream's local one.
   virtual GroupId ChooseShard(bool replicated) = 0;
 
+  // Whether it is a local shard that has gone with its node, queues and all.
+  virtual bool HasEnded(GroupId shard) const = 0;
   // `done` may be null. A local shard that has ended answers NO_SUCH_QUEUE.
   virtual void Call(GroupId shard, proto::ShardCommand command, ReplyCallback done) = 0;
   // Adds to a Settle command, so that a run of acknowledgements makes one.
@@ -123,7 +127,8 @@ class Gateway {
   // `queues` has no duplicates. Consecutive tags are reported together.
   virtual Receipt Publish(std::span<const QueueRef> queues, const queue::Record& record,
                           const std::shared_ptr<Publisher>& publisher, uint64_t tag) = 0;
-  // All that `send` sends to one shard is applied in one entry.
+  // All that `send` sends to one shard is applied in one entry, and each queue takes all of its
+  // messages or none.
   virtual void Atomically(absl::FunctionRef<void()> send) = 0;
 
   // Gives the id for a Consume or a Get on `shard`. `consumer` must stay until RemoveConsumer(),

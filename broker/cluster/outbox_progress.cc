@@ -14,6 +14,14 @@ size_t OutboxProgress::Room(Instant now) {
   if (refused_ && answers_awaited_ == 0) {
     refused_ = false;
     sent_.clear();
+    // What lies beyond the floor is routed again.
+    for (Return& each : std::exchange(returns_, {})) {
+      if (each.number < floor_) {
+        returns_.push_back(std::move(each));
+      } else {
+        bytes_in_flight_ -= each.cost();
+      }
+    }
     window_ = 1;
     pause_ = std::clamp(2 * pause_, kShortestPause, kLongestPause);
     resume_at_ = now + pause_;
@@ -27,6 +35,24 @@ void OutboxProgress::OnSent(Gateway::Receipt receipt) {
   answers_awaited_ += receipt.shards;
   bytes_in_flight_ += receipt.bytes;
   RaiseFloor();
+}
+
+void OutboxProgress::OnStranded(SharedBytes record) {
+  returns_.push_back({next(), std::move(record)});
+  OnSent({.bytes = returns_.back().cost()});
+}
+
+std::vector<OutboxProgress::Return> OutboxProgress::TakeReturns() {
+  std::vector<Return> passed;
+  for (; !returns_.empty() && returns_.front().number < floor_; returns_.pop_front()) {
+    passed.push_back(std::move(returns_.front()));
+  }
+  return passed;
+}
+
+void OutboxProgress::OnReturned(size_t cost) {
+  bytes_in_flight_ -= cost;
+  on_answer_();
 }
 
 void OutboxProgress::OnApplied(uint64_t first_tag, uint32_t count, size_t bytes, bool refused) {

@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <utility>
+#include <vector>
 
+#include "base/bytes.h"
 #include "base/fifo.h"
 #include "base/loop.h"
 #include "broker/cluster/gateway.h"
@@ -17,6 +19,15 @@ class OutboxProgress final : public Publisher {
   // Bounds what a target has to remember of this outbox.
   static constexpr size_t kWindowMessages = 4096;
   static constexpr size_t kWindowBytes = size_t{2} << 20;
+
+  // A message that goes back to its queue.
+  struct Return {
+    // Its share of bytes_in_flight().
+    size_t cost() const { return record.size() + (kWindowBytes / kWindowMessages); }
+
+    uint64_t number = 0;
+    SharedBytes record;
+  };
 
   explicit OutboxProgress(Task on_answer) : on_answer_(std::move(on_answer)) {}
 
@@ -32,6 +43,11 @@ class OutboxProgress final : public Publisher {
   void SkipTo(uint64_t number) { floor_ = number; }
   // Message next() has been sent, or had nowhere to go.
   void OnSent(Gateway::Receipt receipt);
+  // Message next() has nowhere to go, and is to be stored again as `record`.
+  void OnStranded(SharedBytes record);
+  // Those of them that the floor has passed. They are in flight until OnReturned() gets their cost.
+  std::vector<Return> TakeReturns();
+  void OnReturned(size_t cost);
 
   void OnApplied(uint64_t first_tag, uint32_t count, size_t bytes, bool refused) override;
 
@@ -47,6 +63,7 @@ class OutboxProgress final : public Publisher {
   uint64_t floor_ = 0;
   // From the floor on.
   Fifo<Sent> sent_;
+  Fifo<Return> returns_;
   uint64_t answers_awaited_ = 0;
   size_t bytes_in_flight_ = 0;
   // It shrinks to one at a refusal, so that asking a full queue again costs little.

@@ -42,6 +42,24 @@ TEST_F(OutboxProgressTest, RefusedMessageIsSentAgainAloneOnceAllAreAnswered) {
   EXPECT_EQ(progress_.Room(now_), 2);
 }
 
+TEST_F(OutboxProgressTest, StrandedMessageReturnsOnlyOnceAllBeforeItHaveArrived) {
+  progress_.OnSent({.shards = 1});
+  progress_.OnStranded(SharedBytes("first try"));
+  progress_.OnApplied(1, 1, 0, /*refused=*/true);
+  EXPECT_EQ(progress_.Room(now_), 0);
+  EXPECT_EQ(progress_.bytes_in_flight(), 0);
+
+  progress_.OnSent({.shards = 1});
+  progress_.OnStranded(SharedBytes("second try"));
+  EXPECT_TRUE(progress_.TakeReturns().empty());
+  progress_.OnApplied(1, 1, 0, /*refused=*/false);
+  const auto returns = progress_.TakeReturns();
+  ASSERT_EQ(returns.size(), 1);
+  EXPECT_EQ(returns[0].number, 2);
+  EXPECT_EQ(returns[0].record.view(), "second try");
+  EXPECT_EQ(progress_.bytes_in_flight(), returns[0].cost());
+}
+
 TEST_F(OutboxProgressTest, OneLargeMessageFillsTheWindow) {
   progress_.OnSent({.shards = 1, .bytes = OutboxProgress::kWindowBytes});
   EXPECT_EQ(progress_.Room(now_), 0);

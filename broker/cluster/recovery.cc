@@ -10,6 +10,7 @@
 #include "broker/cluster/context.h"
 #include "broker/cluster/stored_state.h"
 #include "broker/queue/batch.h"
+#include "broker/queue/queue.h"
 #include "broker/queue/shard.h"
 #include "storage/backup.h"
 #include "storage/checkpoint.h"
@@ -56,16 +57,18 @@ proto::Roster RosterOfOne(const proto::Roster& old, const proto::Identity& ident
   return roster;
 }
 
-SharedBytes RecreationOf(const catalog::Topology& topology, const catalog::Queue& queue) {
+SharedBytes RecreationOf(const catalog::Catalog& catalog, const catalog::Queue& queue) {
   proto::ShardCommand command;
   command.mutable_create_queue()->set_queue(queue.ref.id.value());
-  *command.mutable_create_queue()->mutable_config() = topology.ConfigOf(queue);
+  *command.mutable_create_queue()->mutable_config() =
+      queue::ForVersion(catalog.topology().ConfigOf(queue), catalog.roster().version());
   return queue::BatchOf(std::move(command));
 }
 
 // Appends to the shard's log a configuration of this node alone, and the queues that it may lack.
 absl::Status RecoverShard(const storage::DiskView& view, const proto::Placement& placement,
-                          const catalog::Topology& topology, Recovery& recovery) {
+                          const catalog::Catalog& catalog, Recovery& recovery) {
+  const catalog::Topology& topology = catalog.topology();
   const GroupId id(placement.group());
   const absl::StatusOr<storage::LoadedGroup> stored = storage::LoadGroup(view, id);
   if (!stored.ok()) return stored.status();
@@ -81,7 +84,7 @@ absl::Status RecoverShard(const storage::DiskView& view, const proto::Placement&
     const catalog::Queue& queue = *topology.FindQueue(ref);
     if (ref.id >= shard->next_queue_id()) {
       entries.push_back({first.term, first.index + entries.size(), raft::EntryKind::kCommand,
-                         WallTime(), RecreationOf(topology, queue)});
+                         WallTime(), RecreationOf(catalog, queue)});
     }
     if (queue.hidden()) continue;
     if (first.index == Index(1)) {
@@ -146,8 +149,7 @@ absl::StatusOr<Recovery> PlanRecovery(const storage::DiskView& view, uint64_t ra
   }
   const proto::Roster& roster = catalog.roster();
   for (int i = 1; i < roster.placements_size(); ++i) {
-    const absl::Status done =
-        RecoverShard(view, roster.placements(i), catalog.topology(), recovery);
+    const absl::Status done = RecoverShard(view, roster.placements(i), catalog, recovery);
     if (!done.ok()) return DamageStatus(GroupId(roster.placements(i).group()), done);
   }
   // The catalog will give these ids to new shards.

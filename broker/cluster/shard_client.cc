@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "broker/catalog/roster.h"
+#include "broker/queue/shard_types.h"
 
 namespace quorate::cluster {
 namespace {
@@ -14,13 +15,18 @@ constexpr size_t kWorthPipeliningBytes = size_t{8} << 10;
 // Behind this many, it waits until it is full.
 constexpr size_t kPipelineDepth = 4;
 constexpr size_t kFullBatchBytes = size_t{512} << 10;
-// Even a transaction is split here, since no larger entry could be replicated.
+// No larger entry could be replicated. A full batch and the messages of the largest transaction
+// stay below it.
 constexpr size_t kLargestBatchBytes = size_t{72} << 20;
 // What a message counts for each further queue. That takes a byte or two of the batch, but as long
 // to apply as a small message.
 constexpr size_t kCopyCost = 64;
 
 }  // namespace
+
+bool HasEndedShard(const proto::Roster& roster, GroupId shard) {
+  return IsLocalShard(shard) && catalog::HasEnded(roster, OwnerOf(shard).incarnation);
+}
 
 ShardClient::ShardClient(Context& context, const Shared& shared, GroupId shard)
     : context_(context),
@@ -33,12 +39,14 @@ ShardClient::ShardClient(Context& context, const Shared& shared, GroupId shard)
 void ShardClient::Call(proto::ShardCommand command, Gateway::ReplyCallback done) {
   command.set_request(done ? ++last_request_ : 0);
   if (done) requests_[last_request_] = std::move(done);
+  BeforeAdding();
   open_.AddCommand(std::move(command));
   OnAdded();
 }
 
 void ShardClient::Settle(ConsumerId consumer, uint64_t number,
                          proto::ShardCommand::Settle::Outcome outcome) {
+  BeforeAdding();
   open_.AddSettle(consumer, number, outcome);
   OnAdded();
 }
@@ -46,9 +54,15 @@ void ShardClient::Settle(ConsumerId consumer, uint64_t number,
 size_t ShardClient::Publish(std::span<const QueueId> queues, const queue::Record& record,
                             const std::shared_ptr<Publisher>& publisher, uint64_t tag,
                             const queue::ForwardMark* mark) {
-  if (open_.size() + record.body.size() > kLargestBatchBytes) Seal();
-  const size_t encoded = mark != nullptr ? open_.AddForwarded(queues, record, *mark)
-                                         : open_.AddMessage(queues, record);
+  BeforeAdding();
+  size_t encoded = 0;
+  if (mark != nullptr) {
+    encoded = open_.AddForwarded(queues, record, *mark);
+  } else if (commit_ != 0 && context_.roster().version() >= queue::kSafeMovesVersion) {
+    encoded = open_.AddCommitted(queues, record, commit_);
+  } else {
+    encoded = open_.AddMessage(queues, record);
+  }
   const size_t bytes = encoded + (queues.size() - 1) * kCopyCost;
   if (open_runs_.empty() || open_runs_.back().publisher != publisher ||
       open_runs_.back().first_tag + open_runs_.back().count != tag) {
@@ -60,8 +74,14 @@ size_t ShardClient::Publish(std::span<const QueueId> queues, const queue::Record
   return bytes;
 }
 
+// A transaction can leave the batch far beyond full, and the next must not be split because of it.
+void ShardClient::BeforeAdding() {
+  if (std::exchange(commit_, shared_.commit) != shared_.commit && open_.size() >= kFullBatchBytes)
+    Seal();
+}
+
 void ShardClient::OnAdded() {
-  if (open_.size() >= (shared_.atomic ? kLargestBatchBytes : kFullBatchBytes)) Seal();
+  if (open_.size() >= (commit_ != 0 ? kLargestBatchBytes : kFullBatchBytes)) Seal();
   flush_.Schedule();
 }
 
@@ -93,10 +113,6 @@ bool ShardClient::IsBusy() const {
   return !open_.empty() || !sealed_runs_.empty() || !consumers_.empty();
 }
 
-bool ShardClient::HasShardEnded() const {
-  return IsLocalShard(shard_) && catalog::HasEnded(context_.roster(), OwnerOf(shard_).incarnation);
-}
-
 // A replica on this node saves a hop and a copy of every body.
 void ShardClient::FollowBestSource() {
   if (!shared_.serving) {
@@ -113,7 +129,13 @@ void ShardClient::AnswerForEndedShard() {
   const Fifo<std::vector<Run>> batches = std::exchange(sealed_runs_, {});
   auto requests = std::exchange(requests_, {});
   while (stream_.unanswered() > 0) stream_.Answered();
-  for (const std::vector<Run>& runs : batches) Report(runs, {});
+  // Whether or not their queues took them, the messages have gone with those.
+  for (const std::vector<Run>& runs : batches) {
+    for (const Run& run : runs) {
+      if (run.publisher == nullptr) continue;
+      run.publisher->OnApplied(run.first_tag, run.count, run.bytes, /*refused=*/true);
+    }
+  }
   proto::ShardReply reply;
   reply.set_status(proto::ShardReply::NO_SUCH_QUEUE);
   for (auto& [request, done] : requests) done(reply);

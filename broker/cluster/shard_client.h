@@ -18,6 +18,9 @@
 
 namespace quorate::cluster {
 
+// Whether it is a local shard whose incarnation has ended.
+bool HasEndedShard(const proto::Roster& roster, GroupId shard);
+
 // One stream's dealings with one shard: it gathers commands into batches, and hands the shard's
 // events to those who wait for them.
 class ShardClient {
@@ -28,8 +31,8 @@ class ShardClient {
     // The shards of which this node has a replica that keeps up and is not moving away.
     absl::btree_set<GroupId> current_here;
     bool serving = false;
-    // While set, what is added stays in one batch.
-    bool atomic = false;
+    // While it is not zero, what is added is one transaction, and stays in one batch.
+    uint64_t commit = 0;
   };
 
   ShardClient(Context& context, const Shared& shared, GroupId shard);
@@ -62,7 +65,8 @@ class ShardClient {
   };
 
   bool IsBusy() const;
-  bool HasShardEnded() const;
+  bool HasShardEnded() const { return HasEndedShard(context_.roster(), shard_); }
+  void BeforeAdding();
   void OnAdded();
   void Flush();
   void Seal();
@@ -83,6 +87,8 @@ class ShardClient {
 
   queue::BatchBuilder open_;
   std::vector<Run> open_runs_;
+  // The transaction that the last addition was part of, if any.
+  uint64_t commit_ = 0;
   // One for each unanswered batch.
   Fifo<std::vector<Run>> sealed_runs_;
   uint64_t last_request_ = 0;

@@ -171,9 +171,10 @@ Gateway::Receipt StreamGateway::Send(std::span<const QueueRef> queues, const que
 }
 
 void StreamGateway::Atomically(absl::FunctionRef<void()> send) {
-  const bool was_atomic = std::exchange(shared_.atomic, true);
+  if (shared_.commit != 0) return send();
+  shared_.commit = ++last_commit_;
   send();
-  shared_.atomic = was_atomic;
+  shared_.commit = 0;
 }
 
 ConsumerId StreamGateway::AddConsumer(GroupId shard, Consumer* consumer) {

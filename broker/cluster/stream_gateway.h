@@ -39,12 +39,14 @@ class StreamGateway final : public Gateway {
   std::string_view alarm() const override { return context_.standing.alarm; }
   StreamId stream() const override { return context_.stream(); }
   uint64_t Random() override { return context_.random(); }
+  uint32_t version() const override { return context_.roster().version(); }
 
   const catalog::Topology& topology() const override { return context_.catalog.topology(); }
   void ChangeTopology(proto::TopologyCommand command, ResultCallback done) override;
   void AwaitTopology(Task done) override;
   GroupId ChooseShard(bool replicated) override;
 
+  bool HasEnded(GroupId shard) const override { return HasEndedShard(context_.roster(), shard); }
   void Call(GroupId shard, proto::ShardCommand command, ReplyCallback done) override;
   void Settle(GroupId shard, ConsumerId consumer, uint64_t number,
               proto::ShardCommand::Settle::Outcome outcome) override;
@@ -91,6 +93,7 @@ class StreamGateway final : public Gateway {
   uint64_t announced_access_ = 0;
   mutable bool lapse_was_seen_ = false;
   ConsumerId last_consumer_;
+  uint64_t last_commit_ = 0;
   std::vector<QueueRef> sorted_queues_;
   std::vector<QueueId> shard_queues_;
 };

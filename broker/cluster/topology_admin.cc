@@ -11,6 +11,7 @@
 #include "broker/catalog/queue_arguments.h"
 #include "broker/catalog/refusal.h"
 #include "broker/catalog/topology.h"
+#include "broker/queue/queue.h"
 
 namespace quorate::cluster {
 namespace {
@@ -164,7 +165,8 @@ void TopologyAdmin::Create(proto::QueueDefinition definition, Callback done) {
   const bool replicated = definition.durable();
   proto::TopologyCommand command;
   *command.mutable_declare_queue() = definition;
-  proto::QueueConfig config = gateway_.topology().ConfigOf(definition);
+  proto::QueueConfig config =
+      queue::ForVersion(gateway_.topology().ConfigOf(definition), gateway_.version());
   Install(replicated, std::move(config), std::move(command),
           [this, definition = std::move(definition),
            done = std::move(done)](const proto::TopologyResult& result) mutable {

@@ -10,7 +10,6 @@
 #include "broker/management/message_json.h"
 #include "broker/management/routes.h"
 #include "broker/server/message_router.h"
-#include "broker/server/reply_names.h"
 
 namespace quorate::management {
 namespace {
@@ -169,7 +168,7 @@ Outcome Explain(Call& call) {
       TraceRoute(call.topology(), *exchange,
                  {record.routing_key, extra_keys, record.properties, record.delay.has_value()});
   Conclude(explanation);
-  if (name.empty() && server::ReplyAddressIn(record.routing_key)) {
+  if (!message.callers.empty()) {
     explanation.outcome = "routed";
     explanation.reason = "is a direct reply, and goes to its caller if that is still connected";
   }

@@ -9,7 +9,6 @@
 #include "broker/management/routes.h"
 #include "broker/server/connection_set.h"
 #include "broker/server/message_router.h"
-#include "broker/server/reply_names.h"
 
 namespace quorate::management {
 namespace {
@@ -26,7 +25,8 @@ class Publication final : public cluster::Publisher {
     refused_ = refused_ || refused;
     if (--shards_ > 0) return;
     std::exchange(call_, nullptr)
-        ->Answer(refused_ ? BadRequest("Unable to publish message. Check queue limits.")
+        ->Answer(refused_ ? BadRequest("Unable to publish message. Check queue limits. A transient "
+                                       "queue may also have ended with its node.")
                           : Routed(true));
   }
 
@@ -77,9 +77,10 @@ Outcome Publish(Call& call) {
   ++tally.received;
   tally.routed += message.queues.size();
   broker.connections.tallies().CountBody(payload.size());
-  const auto caller =
-      exchange.empty() ? server::ReplyAddressIn(message.record.routing_key) : std::nullopt;
-  const bool replied = caller && broker.gateway.SendReply(*caller, message.record);
+  bool replied = false;
+  for (const std::string_view caller : message.callers) {
+    replied = broker.gateway.SendReply(caller, message.record) || replied;
+  }
   if (message.queues.empty()) {
     if (!replied) ++tally.unroutable_returned;
     return Publication::Routed(replied);

@@ -21,7 +21,7 @@ constexpr size_t kMaxAnswerBytes = 64 << 20;
 void ReadFigures(const queue::QueueStats& stats, Figures& figures) {
   figures.Clear();
   Add(figures, Figures::CONSUMERS, stats.counts.consumers);
-  Add(figures, Figures::OUTBOX, stats.counts.outbox);
+  Add(figures, Figures::OUTBOX, stats.counts.outbox + stats.counts.kept);
   Add(figures, Figures::DELAYED, stats.counts.delayed);
   Add(figures, Figures::UNACKNOWLEDGED_BYTES, stats.counts.unacknowledged_body_bytes);
   Add(figures, Figures::READY_BYTES, stats.counts.ready_body_bytes);

@@ -16,7 +16,9 @@ uint64_t Seconds(Duration duration) {
   return std::chrono::floor<std::chrono::seconds>(duration).count();
 }
 
+// It changes when the dead letter that has waited longest moves.
 uint64_t OutboxFront(const queue::Shard& shard, QueueId queue) {
+  if (const IdRange kept = shard.KeptIds(queue); kept.begin < kept.end) return ~kept.begin;
   return shard.ReadOutbox(queue, 0, 1).front().number;
 }
 
@@ -61,7 +63,7 @@ void TroubleWatch::Record(const queue::Shard& shard, const queue::QueueStats& st
     backlog.ready = counts.ready;
     latest_.backlogs[stats.id] = backlog;
   }
-  if (counts.outbox > 0) {
+  if (counts.outbox + counts.kept > 0) {
     note_front(earlier_.outboxes, latest_.outboxes, stats.id, OutboxFront(shard, stats.id));
   }
   if (counts.unacknowledged > 0) {
@@ -78,7 +80,7 @@ std::optional<TroubleWatch::Finding> TroubleWatch::Examine(const queue::Shard& s
   if (!counts) return std::nullopt;
   if (const auto outbox = latest_.outboxes.find(queue);
       outbox != latest_.outboxes.end() && now - outbox->second.since >= kOutboxPatience &&
-      counts->outbox > 0 && OutboxFront(shard, queue) == outbox->second.number) {
+      counts->outbox + counts->kept > 0 && OutboxFront(shard, queue) == outbox->second.number) {
     return Finding{QueueTrouble::DEAD_LETTERS_BLOCKED, Seconds(now - outbox->second.since),
                    *counts};
   }
@@ -146,7 +148,7 @@ void TroubleWatch::Report(const queue::Shard& shard, const catalog::Topology& to
     Figures& figures = *trouble.mutable_figures();
     Add(figures, Figures::READY, finding.counts.ready);
     Add(figures, Figures::UNACKNOWLEDGED, finding.counts.unacknowledged);
-    Add(figures, Figures::OUTBOX, finding.counts.outbox);
+    Add(figures, Figures::OUTBOX, finding.counts.outbox + finding.counts.kept);
     Add(figures, Figures::CONSUMERS, finding.counts.consumers);
   }
 }

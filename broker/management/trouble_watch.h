@@ -48,6 +48,7 @@ class TroubleWatch {
   };
   struct Sample {
     absl::flat_hash_map<QueueId, Backlog> backlogs;
+    // Of the dead letters that are kept, or else of the outbox.
     absl::flat_hash_map<QueueId, Front> outboxes;
     // By queue and consumer.
     absl::flat_hash_map<std::pair<QueueId, uint64_t>, Front> deliveries;

@@ -88,7 +88,21 @@ size_t BatchBuilder::AppendMessage(std::span<const QueueId> targets, const Recor
 
 size_t BatchBuilder::AddMessage(std::span<const QueueId> targets, const Record& record) {
   Command* command = LastCommand();
-  if (command == nullptr || !command->has_publish()) command = &NewCommand();
+  if (command == nullptr || !command->has_publish() || command->publish().commit()) {
+    command = &NewCommand();
+  }
+  command->mutable_publish()->set_count(command->publish().count() + 1);
+  return AppendMessage(targets, record);
+}
+
+size_t BatchBuilder::AddCommitted(std::span<const QueueId> targets, const Record& record,
+                                  uint64_t commit) {
+  Command* command = LastCommand();
+  if (std::exchange(last_commit_, commit) != commit || command == nullptr ||
+      !command->publish().commit()) {
+    command = &NewCommand();
+    command->mutable_publish()->set_commit(true);
+  }
   command->mutable_publish()->set_count(command->publish().count() + 1);
   return AppendMessage(targets, record);
 }
@@ -99,11 +113,14 @@ size_t BatchBuilder::AddForwarded(std::span<const QueueId> targets, const Record
   if (command == nullptr || !command->has_forward() ||
       command->forward().source_shard() != mark.source.shard.value() ||
       command->forward().source_queue() != mark.source.id.value() ||
-      command->forward().floor() != mark.floor) {
+      command->forward().floor() != mark.floor || command->forward().returns() != mark.returns ||
+      command->forward().needs_targets() != mark.needs_targets) {
     command = &NewCommand();
     command->mutable_forward()->set_source_shard(mark.source.shard.value());
     command->mutable_forward()->set_source_queue(mark.source.id.value());
     command->mutable_forward()->set_floor(mark.floor);
+    command->mutable_forward()->set_returns(mark.returns);
+    command->mutable_forward()->set_needs_targets(mark.needs_targets);
   }
   command->mutable_forward()->add_numbers(mark.number);
   command_bytes_ += kNumberBytes;

@@ -23,6 +23,10 @@ struct ForwardMark {
   uint64_t number = 0;
   // The source is done with every number below this one.
   uint64_t floor = 0;
+  // It found no target, and goes back to its source.
+  bool returns = false;
+  // A target that has been deleted refuses it.
+  bool needs_targets = false;
 };
 
 // Collects commands and messages in the order in which they are to be applied.
@@ -37,8 +41,10 @@ class BatchBuilder {
   // Any command but Publish and Forward.
   void AddCommand(proto::ShardCommand command);
 
-  // Both return the bytes that the message takes. `targets` has no duplicates.
+  // These return the bytes that the message takes. `targets` has no duplicates.
   size_t AddMessage(std::span<const QueueId> targets, const Record& record);
+  // Consecutive messages with the same `commit`, which is not zero, are one transaction.
+  size_t AddCommitted(std::span<const QueueId> targets, const Record& record, uint64_t commit);
   size_t AddForwarded(std::span<const QueueId> targets, const Record& record,
                       const ForwardMark& mark);
 
@@ -60,6 +66,7 @@ class BatchBuilder {
   size_t message_bytes_ = 0;
   size_t previous_message_bytes_ = 0;
   uint32_t message_count_ = 0;
+  uint64_t last_commit_ = 0;
 };
 
 // A batch outside any stream, with one command.

@@ -1,5 +1,8 @@
 #include "broker/queue/consumer_set.h"
 
+#include <algorithm>
+#include <iterator>
+
 namespace quorate::queue {
 namespace {
 
@@ -45,6 +48,13 @@ void ConsumerSet::Refresh(Consumer& consumer) {
   SetMembership(ready_, consumer, consumer.HasCredit());
   SetMembership(borrowers_, consumer,
                 consumer.needs_loans && !consumer.hungry && consumer.HasRoom());
+}
+
+std::vector<const Consumer*> ConsumerSet::Takers(size_t limit) {
+  if (Next() == nullptr) return {};
+  if (single_active_) return {Next()};
+  return {ready_.begin(),
+          std::next(ready_.begin(), static_cast<ptrdiff_t>(std::min(limit, ready_.size())))};
 }
 
 void ConsumerSet::EndTurn(Consumer& consumer) {

@@ -35,6 +35,8 @@ class ConsumerSet {
   }
   // With `single_active`, the consumer that has the queue or will have it next. Otherwise null.
   const Consumer* ActiveOrNext() const;
+  // Up to `limit` of those that can take a message now, starting with Next().
+  std::vector<const Consumer*> Takers(size_t limit);
   // Next() has been given a message.
   void EndTurn(Consumer& consumer);
 

@@ -19,26 +19,44 @@ amqp::FieldValue SignedInteger(int64_t value) {
 
 }  // namespace
 
-absl::Status Departure::Prepare(const proto::QueueConfig::Route& route,
-                                const OutboxMessage& message) {
-  ByteReader reader(message.record.view());
-  record_ = ReadRecord(reader);
-  if (!reader.ok()) return absl::DataLossError("its record is malformed");
-  if (message.reason == OutboxReason::kReplayed) {
-    Revive();
-    return absl::OkStatus();
-  }
-  absl::StatusOr<amqp::Properties> properties = amqp::Properties::Parse(record_.properties);
-  if (!properties.ok()) return properties.status();
+void Departure::Prepare(const proto::QueueConfig::Route& route, const OutboxMessage& message) {
+  amqp::Properties properties = Read(message.record.view());
+  const Demise demise =
+      std::exchange(record_.demise, std::nullopt).value_or(Demise{message.reason, message.time});
+  // It is still that only if its record is unreadable.
+  reason_ = demise.reason == OutboxReason::kKept ? OutboxReason::kRejected : demise.reason;
+  returned_ = record_;
+  if (reason_ == OutboxReason::kReplayed) return Revive();
 
-  ReadKeys(*properties);
-  if (message.reason == OutboxReason::kDue) {
-    EndDelay(*properties);
+  returned_.demise = {reason_, demise.time};
+  ReadKeys(properties);
+  if (reason_ == OutboxReason::kDue) {
+    EndDelay(properties);
   } else {
-    DeadLetter(route, message, *properties);
+    DeadLetter(route, demise, properties);
   }
   record_.properties = properties_;
-  return absl::OkStatus();
+}
+
+amqp::Properties Departure::Read(std::string_view encoded) {
+  damage_.clear();
+  ByteReader reader(encoded);
+  record_ = ReadRecord(reader);
+  amqp::Table headers;
+  if (!reader.ok()) {
+    damage_ = "its record is malformed";
+    record_ = {.body = encoded};
+  } else if (const auto parsed = amqp::Properties::Parse(record_.properties); parsed.ok()) {
+    return *parsed;
+  } else {
+    damage_ = std::string(parsed.status().message());
+    record_.dead_lettered = false;
+    headers.Set("x-unreadable-properties", {amqp::FieldType::kBytes, record_.properties});
+  }
+  headers.Set("x-unreadable", amqp::FieldValue::String(damage_));
+  salvaged_properties_ = amqp::Properties{.headers = headers.view()}.Encode();
+  record_.properties = salvaged_properties_;
+  return *amqp::Properties::Parse(salvaged_properties_);
 }
 
 // It keeps its history, so that another death is counted.
@@ -81,12 +99,12 @@ void Departure::EndDelay(amqp::Properties& properties) {
   record_.delay = Duration(0);
 }
 
-void Departure::DeadLetter(const proto::QueueConfig::Route& route, const OutboxMessage& message,
+void Departure::DeadLetter(const proto::QueueConfig::Route& route, Demise demise,
                            amqp::Properties& properties) {
   history_.Record(properties.headers.value_or(amqp::TableView()), record_.dead_lettered,
                   {.queue = route.queue(),
-                   .reason = message.reason,
-                   .time = message.time,
+                   .reason = demise.reason,
+                   .time = demise.time,
                    .exchange = record_.exchange,
                    .routing_keys = visible_keys_,
                    .expiration = properties.expiration});

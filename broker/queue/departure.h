@@ -5,7 +5,6 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/status/status.h"
 #include "broker/amqp/properties.h"
 #include "broker/queue/death_history.h"
 #include "broker/queue/record.h"
@@ -18,9 +17,15 @@ namespace quorate::queue {
 // replayed, or a delayed message that is due. Reuse one to spare allocations.
 class Departure {
  public:
-  // `message` has its record. Both arguments must outlast the results below. It fails only if the
-  // record is damaged.
-  absl::Status Prepare(const proto::QueueConfig::Route& route, const OutboxMessage& message);
+  // `message` has its record. Both arguments must outlast the results below.
+  void Prepare(const proto::QueueConfig::Route& route, const OutboxMessage& message);
+
+  // Why it first left its queue, which is never kKept.
+  OutboxReason reason() const { return reason_; }
+  // Why it could not be read; empty if it could. What could not be read is passed on as bytes.
+  std::string_view damage() const { return damage_; }
+  // What its queue is to store, should it find no target.
+  const Record& returned() const { return returned_; }
 
   Record& record() { return record_; }
   // The keys by which it is routed beside its routing key.
@@ -31,13 +36,18 @@ class Departure {
   std::string_view destination() const { return destination_; }
 
  private:
+  amqp::Properties Read(std::string_view encoded);
   void Revive();
   void ReadKeys(const amqp::Properties& properties);
   void EndDelay(amqp::Properties& properties);
-  void DeadLetter(const proto::QueueConfig::Route& route, const OutboxMessage& message,
+  void DeadLetter(const proto::QueueConfig::Route& route, Demise demise,
                   amqp::Properties& properties);
 
   Record record_;
+  Record returned_;
+  OutboxReason reason_ = OutboxReason::kRejected;
+  std::string damage_;
+  std::string salvaged_properties_;
   std::string_view destination_;
   std::vector<std::string_view> extra_keys_;
   // The routing key, and those extra keys that consumers may see.

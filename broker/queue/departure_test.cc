@@ -25,7 +25,8 @@ class DepartureTest : public testing::Test {
   void Leave(const std::string& queue, OutboxReason reason) {
     route_.set_queue(queue);
     message_ = {.reason = reason, .time = WallTime(Duration(7000)), .record = stored_};
-    ASSERT_EQ(departure_.Prepare(route_, message_), absl::OkStatus());
+    departure_.Prepare(route_, message_);
+    ASSERT_EQ(departure_.damage(), "");
     Store(departure_.record());
   }
 
@@ -158,8 +159,41 @@ TEST_F(DepartureTest, DueMessageChangesOnlyTheSignOfItsDelay) {
   EXPECT_EQ(properties().expiration, "20");
 }
 
-TEST_F(DepartureTest, DamagedRecordIsAnError) {
-  EXPECT_FALSE(departure_.Prepare(route_, {.record = SharedBytes("\xff")}).ok());
+TEST_F(DepartureTest, DamagedRecordLeavesAsTheBodyOfALetter) {
+  route_.set_routing_key("failed");
+  const OutboxMessage message{.record = SharedBytes("\xff")};
+  departure_.Prepare(route_, message);
+  EXPECT_EQ(departure_.record().body, "\xff");
+  EXPECT_EQ(departure_.record().routing_key, "failed");
+  EXPECT_EQ(Header("x-unreadable"), departure_.damage());
+  EXPECT_EQ(Deaths("reason"), "rejected;");
+}
+
+TEST_F(DepartureTest, UnreadablePropertiesLeaveAsAHeader) {
+  std::string stored;
+  AppendRecord({.routing_key = "key", .properties = "\x80\x01?", .body = "body"}, stored);
+  const OutboxMessage message{.reason = OutboxReason::kExpired, .record = SharedBytes(stored)};
+  departure_.Prepare(route_, message);
+  EXPECT_NE(departure_.damage(), "");
+  EXPECT_EQ(departure_.record().body, "body");
+  EXPECT_EQ(departure_.record().routing_key, "key");
+  EXPECT_EQ(Header("x-unreadable-properties"), "\x80\x01?");
+  EXPECT_EQ(Deaths("reason"), "expired;");
+}
+
+TEST_F(DepartureTest, KeptLetterDiesOnceWithItsFirstReasonAndTakesTheNewestRoute) {
+  Publish({.routing_key = "own"});
+  route_.set_routing_key("mistyped");
+  Leave("work", OutboxReason::kExpired);
+  std::string kept;
+  AppendRecord(departure_.returned(), kept);
+
+  route_.clear_routing_key();
+  const OutboxMessage again{.reason = OutboxReason::kKept, .record = SharedBytes(kept)};
+  departure_.Prepare(route_, again);
+  EXPECT_EQ(departure_.record().routing_key, "own");
+  EXPECT_FALSE(departure_.record().demise);
+  EXPECT_EQ(Deaths("reason") + Deaths("count") + Deaths("time"), "expired;1;7;");
 }
 
 }  // namespace

@@ -92,6 +92,9 @@ bool EntryRunner::Execute(const Command& command) {
     case Command::kTrimOutbox:
       TrimOutbox(command.trim_outbox());
       break;
+    case Command::kRetryKept:
+      RetryKept(command.retry_kept());
+      break;
     case Command::kSettle:
       Settle(command.settle());
       break;

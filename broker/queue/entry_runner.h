@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
+#include "absl/container/btree_set.h"
 #include "base/bytes.h"
 #include "base/ids.h"
 #include "broker/queue/batch.h"
@@ -45,9 +47,13 @@ class EntryRunner {
   void DeleteQueue(const Command& command);
   void Delete(Queue& queue);
   void TrimOutbox(const Command::TrimOutbox& trim);
+  void RetryKept(const Command::RetryKept& retry);
   bool Publish(const Command& command);
   // Returns whether the sender may count the message as taken.
   bool Offer(const Command& command, Queue& queue, const Record& record);
+
+  // In commit.cc. The queues that lack room for their share of the messages from here to `end`.
+  absl::btree_set<QueueId> FindOverflowedQueues(size_t end);
 
   // In replay.cc.
   bool Replay(const Command& command);
@@ -87,6 +93,8 @@ class EntryRunner {
   size_t target_ = 0;
   // Must be advanced before it is offered another message.
   Queue* limited_queue_ = nullptr;
+  // Set while a commit is being applied.
+  std::optional<absl::btree_set<QueueId>> overflowed_;
   bool loan_open_ = false;
   std::vector<uint32_t> refused_;
   proto::ShardReply unwanted_reply_;

@@ -4,7 +4,7 @@
 
 #include "proto/shard.pb.h"
 
-// x-max-length and x-max-length-bytes, which count only ready messages and only their bodies.
+// x-max-length and x-max-length-bytes, which count only the bodies of messages.
 
 namespace quorate::queue {
 
@@ -24,6 +24,10 @@ inline bool ExceedsLimit(const proto::QueueConfig& config, QueueLength length) {
 
 inline bool MustDropHead(const proto::QueueConfig& config, QueueLength length) {
   return config.overflow() == proto::QueueConfig::DROP_HEAD && ExceedsLimit(config, length);
+}
+
+inline bool MayRefuse(const proto::QueueConfig& config) {
+  return config.overflow() != proto::QueueConfig::DROP_HEAD && HasLengthLimit(config);
 }
 
 inline bool MustRefuse(const proto::QueueConfig& config, QueueLength length, uint64_t body_size) {

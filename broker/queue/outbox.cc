@@ -6,17 +6,30 @@
 #include "broker/queue/waits.h"
 
 namespace quorate::queue {
+namespace {
 
-void Outbox::Add(uint32_t lane, uint64_t id, OutboxReason reason, WallTime now) {
+bool IsReturnable(OutboxReason reason) {
+  return reason == OutboxReason::kReplayed || reason == OutboxReason::kKept;
+}
+
+}  // namespace
+
+void Outbox::Add(uint32_t lane, IdRange ids, uint64_t body_bytes, OutboxReason reason,
+                 WallTime now) {
   // AMQP's timestamps are in seconds, and a coarser time makes longer runs.
   const WallTime time = std::chrono::floor<std::chrono::seconds>(now);
-  if (runs_.empty() || runs_.back().lane != lane || runs_.back().id + runs_.back().count != id ||
-      runs_.back().reason != reason || runs_.back().time != time) {
+  if (runs_.empty() || runs_.back().lane != lane ||
+      runs_.back().id + runs_.back().count != ids.begin || runs_.back().reason != reason ||
+      runs_.back().time != time) {
     runs_.push_back(
-        {.number = next_number_, .id = id, .time = time, .lane = lane, .reason = reason});
+        {.number = next_number_, .id = ids.begin, .time = time, .lane = lane, .reason = reason});
   }
-  ++runs_.back().count;
-  ++next_number_;
+  const uint64_t count = ids.end - ids.begin;
+  runs_.back().count += count;
+  runs_.back().body_bytes += body_bytes;
+  next_number_ += count;
+  body_bytes_ += body_bytes;
+  if (IsReturnable(reason)) returnable_ += count;
   Touch(runs_.back());
 }
 
@@ -26,6 +39,10 @@ void Outbox::Trim(uint64_t through, absl::FunctionRef<void(uint32_t lane, IdRang
     const uint64_t count = std::min(run.count, through - run.number + 1);
     release(run.lane, {run.id, run.id + count});
     Touch(run);
+    const uint64_t bytes = count == run.count ? run.body_bytes : run.body_bytes / run.count * count;
+    run.body_bytes -= bytes;
+    body_bytes_ -= bytes;
+    if (IsReturnable(run.reason)) returnable_ -= count;
     run.number += count;
     run.id += count;
     run.count -= count;
@@ -65,6 +82,7 @@ void Outbox::Save(uint64_t page, proto::SavedOutbox& saved) const {
     out.set_id(run->id);
     out.set_reason(static_cast<uint32_t>(run->reason));
     out.set_time(ToMilliseconds(run->time));
+    out.set_body_bytes(run->body_bytes);
   }
 }
 
@@ -73,16 +91,19 @@ bool Outbox::Restore(const proto::SavedOutbox& saved,
   for (const proto::SavedOutbox::Run& run : saved.runs()) {
     const bool follows = runs_.empty() || runs_.back().number + runs_.back().count == run.number();
     if (!follows || run.number() + run.count() > next_number_ ||
-        run.reason() > static_cast<uint32_t>(OutboxReason::kReplayed) ||
+        run.reason() > static_cast<uint32_t>(OutboxReason::kKept) ||
         !revive(run.lane(), {run.id(), run.id() + run.count()})) {
       return false;
     }
     runs_.push_back({.number = run.number(),
                      .count = run.count(),
                      .id = run.id(),
+                     .body_bytes = run.body_bytes(),
                      .time = FromMilliseconds(run.time()),
                      .lane = run.lane(),
                      .reason = static_cast<OutboxReason>(run.reason())});
+    body_bytes_ += run.body_bytes();
+    if (IsReturnable(runs_.back().reason)) returnable_ += run.count();
   }
   return true;
 }

@@ -21,8 +21,15 @@ class Outbox {
 
   uint64_t size() const { return runs_.empty() ? 0 : next_number_ - runs_.front().number; }
   uint64_t next_number() const { return next_number_; }
+  bool Contains(uint64_t number) const {
+    return number < next_number_ && number >= next_number_ - size();
+  }
+  // The sum of what Add() was told. A run that is partly trimmed counts in proportion.
+  uint64_t body_bytes() const { return body_bytes_; }
+  // Whether any goes back to the queue if it finds no target, whatever the queue's settings.
+  bool has_returnable() const { return returnable_ > 0; }
 
-  void Add(uint32_t lane, uint64_t id, OutboxReason reason, WallTime now);
+  void Add(uint32_t lane, IdRange ids, uint64_t body_bytes, OutboxReason reason, WallTime now);
   // Removes those numbered up to `through`, passing their ids to `release`.
   void Trim(uint64_t through, absl::FunctionRef<void(uint32_t lane, IdRange ids)> release);
   // Without their records.
@@ -38,6 +45,7 @@ class Outbox {
     uint64_t number = 0;
     uint64_t count = 0;
     uint64_t id = 0;
+    uint64_t body_bytes = 0;
     WallTime time;
     uint32_t lane = 0;
     OutboxReason reason{};
@@ -51,6 +59,8 @@ class Outbox {
   QueueId queue_;
   Ledger& ledger_;
   uint64_t next_number_;
+  uint64_t body_bytes_ = 0;
+  uint64_t returnable_ = 0;
   Fifo<Run> runs_;
 };
 

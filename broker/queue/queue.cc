@@ -11,18 +11,9 @@ namespace {
 
 using Settlement = proto::ShardCommand::Settle;
 
-// Lanes up to 255 are priorities. This one stores what reject-publish-dlx turns away.
-constexpr uint32_t kRefusedLane = 256;
-
 // A due message costs more memory in the outbox than in the schedule, so it stays there until the
 // forwarder is nearly ready for it. The trim that makes room advances the queue.
 constexpr uint64_t kMostDueInOutbox = 16384;
-
-WallTime DeadlineOf(const Record& record, const proto::QueueConfig& config, WallTime now) {
-  WallTime deadline = config.has_message_ttl_ms() ? After(now, config.message_ttl_ms()) : kNever;
-  if (record.ttl) deadline = std::min(deadline, After(now, record.ttl->count()));
-  return deadline;
-}
 
 void Increment(uint32_t& count) {
   if (count < std::numeric_limits<uint32_t>::max()) ++count;
@@ -56,6 +47,17 @@ proto::QueueConfig Reconfigured(const proto::QueueConfig& current, proto::QueueC
   return wanted;
 }
 
+proto::QueueConfig ForVersion(proto::QueueConfig config, uint32_t version) {
+  if (version < kSafeMovesVersion) config.clear_keeps_dead_letters();
+  return config;
+}
+
+WallTime DeadlineOf(const Record& record, const proto::QueueConfig& config, WallTime now) {
+  WallTime deadline = config.has_message_ttl_ms() ? After(now, config.message_ttl_ms()) : kNever;
+  if (record.ttl) deadline = std::min(deadline, After(now, record.ttl->count()));
+  return deadline;
+}
+
 Queue::Queue(QueueId id, proto::QueueConfig config, Incarnation creator, QueueContext& context)
     : id_(id),
       creator_(creator),
@@ -73,6 +75,7 @@ void Queue::Configure(const proto::QueueConfig& wanted) {
   if (wanted.expires_ms() != config_.expires_ms()) MarkUsed();
   config_ = Reconfigured(config_, wanted);
   if (!ExceedsLimit(config_, ready_)) overdue_ = 0;
+  if (kept_.messages > 0) context_.changed_keepers.insert(id_);
   if (!config_.deduplicate()) {
     ForgetDeduplicationIds();
   } else if (deduplicator_ == nullptr) {
@@ -102,7 +105,22 @@ QueueCounts Queue::Counts() const {
           .unacknowledged_body_bytes = held_.body_bytes,
           .delayed = overdue_ + (retries_ ? retries_->size() : 0) + (delays_ ? delays_->size() : 0),
           .outbox = outbox_size(),
-          .consumers = consumers_.subscriber_count()};
+          .consumers = consumers_.subscriber_count(),
+          .kept = kept_.messages};
+}
+
+QueueLength Queue::LimitedLength() const {
+  if (!config_.keeps_dead_letters()) return ready_;
+  return {ready_.messages + kept_.messages + outbox_size(),
+          ready_.body_bytes + kept_.body_bytes + (outbox_ ? outbox_->body_bytes() : 0)};
+}
+
+bool Queue::IsFullFor(const Record& record, Sender sender) const {
+  if (sender == Sender::kFittingCommit) return false;
+  if (sender == Sender::kOverflowingCommit) return true;
+  // Queues that dead-letter to each other must not each wait for the other's outbox to empty.
+  return MustRefuse(config_, sender == Sender::kClient ? LimitedLength() : ready_,
+                    record.body.size());
 }
 
 Queue::Admission Queue::Enqueue(const Record& record, SharedBytes encoded, Sender sender) {
@@ -111,14 +129,15 @@ Queue::Admission Queue::Enqueue(const Record& record, SharedBytes encoded, Sende
   if (deduplicated && deduplicator_->HasSeen(*record.deduplication_id, now)) {
     return Admission::kAccepted;
   }
-  if (MustRefuse(config_, ready_, record.body.size())) {
+  if (IsFullFor(record, sender)) {
     if (config_.overflow() == proto::QueueConfig::REJECT_PUBLISH_DLX && config_.dead_letters()) {
       CountDeath(context_, OutboxReason::kMaxLength);
-      AddToOutbox(kRefusedLane, Park(kRefusedLane, record, std::move(encoded)),
-                  OutboxReason::kMaxLength);
+      const uint64_t id = Park(kRefusedLane, record, std::move(encoded));
+      AddToOutbox(kRefusedLane, {id, id + 1}, record.body.size(), OutboxReason::kMaxLength);
       return Admission::kRefusedAndDeadLettered;
     }
-    if (sender == Sender::kClient) return Admission::kRefused;
+    if (sender == Sender::kClient || sender == Sender::kOverflowingCommit)
+      return Admission::kRefused;
     // The empty queue takes even what is too large for it, which would otherwise wait forever.
     if (has_ready()) {
       if (sender == Sender::kDeadLetters) return Admission::kRefused;
@@ -131,13 +150,17 @@ Queue::Admission Queue::Enqueue(const Record& record, SharedBytes encoded, Sende
   if (config_.holds_delayed()) {
     delays().Add(Park(0, record, std::move(encoded)),
                  After(now, record.delay.value_or(Duration(0)).count()));
-    return Admission::kAccepted;
+  } else {
+    Append(record, std::move(encoded));
   }
+  return Admission::kAccepted;
+}
+
+void Queue::Append(const Record& record, SharedBytes encoded) {
   FindOrAddLane(std::min<uint32_t>(record.priority, config_.max_priority()))
-      .Append(record.body.size(), DeadlineOf(record, config_, now), std::move(encoded));
+      .Append(record.body.size(), DeadlineOf(record, config_, context_.now), std::move(encoded));
   ++ready_.messages;
   ready_.body_bytes += record.body.size();
-  return Admission::kAccepted;
 }
 
 bool Queue::Advance() {
@@ -162,7 +185,8 @@ void Queue::ReleaseDue() {
   for (; delays_ && budget > 0 && delays_->NextDue() <= context_.now &&
          outbox_size() < kMostDueInOutbox;
        --budget) {
-    AddToOutbox(0, delays_->TakeNext(), OutboxReason::kDue);
+    const uint64_t id = delays_->TakeNext();
+    AddToOutbox(0, {id, id + 1}, /*body_bytes=*/0, OutboxReason::kDue);
   }
 }
 
@@ -292,6 +316,7 @@ uint64_t Queue::Purge() {
 void Queue::MarkDeleted() {
   deleted_ = true;
   Purge();
+  DropKept();
   ForgetDeduplicationIds();
 }
 
@@ -362,14 +387,14 @@ void Queue::MakeReady(const TakenMessage& message) {
 void Queue::Kill(const TakenMessage& message, OutboxReason reason) {
   CountDeath(context_, reason);
   if (config_.dead_letters()) {
-    AddToOutbox(message.lane, message.meta.id, reason);
+    AddToOutbox(message.lane, message.ids(), message.meta.body_size, reason);
   } else {
     FindLane(message.lane)->Release(message.ids());
   }
 }
 
-void Queue::AddToOutbox(uint32_t lane, uint64_t id, OutboxReason reason) {
-  outbox().Add(lane, id, reason, context_.now);
+void Queue::AddToOutbox(uint32_t lane, IdRange ids, uint64_t body_bytes, OutboxReason reason) {
+  outbox().Add(lane, ids, config_.keeps_dead_letters() ? body_bytes : 0, reason, context_.now);
   context_.grown_outboxes.insert(id_);
 }
 

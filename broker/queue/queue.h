@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "absl/container/btree_set.h"
@@ -36,11 +37,19 @@ struct QueueContext {
   // The consumers with unannounced deliveries.
   std::vector<Consumer*> delivered_to;
   absl::btree_set<QueueId> grown_outboxes;
+  // The queues that have kept more letters, or been configured while they keep some.
+  absl::btree_set<QueueId> changed_keepers;
   ShardActivity activity;
 };
 
 // What `current` becomes when it is changed to `wanted`, as far as a living queue can change.
 proto::QueueConfig Reconfigured(const proto::QueueConfig& current, proto::QueueConfig wanted);
+
+// Leaves out what a cluster at `version` does not understand.
+proto::QueueConfig ForVersion(proto::QueueConfig config, uint32_t version);
+
+// When a message that arrives `now` expires.
+WallTime DeadlineOf(const Record& record, const proto::QueueConfig& config, WallTime now);
 
 // Moves one queue's messages between its lanes, its consumers, its schedules and its outbox.
 //
@@ -50,7 +59,14 @@ class Queue {
  public:
   using Outcome = proto::ShardCommand::Settle::Outcome;
   enum class Admission { kAccepted, kRefused, kRefusedAndDeadLettered };
-  enum class Sender { kClient, kDeadLetters, kDelayedExchange };
+  enum class Sender {
+    kClient,
+    // A client's transaction, which Fits() has judged as a whole.
+    kFittingCommit,
+    kOverflowingCommit,
+    kDeadLetters,
+    kDelayedExchange,
+  };
 
   Queue(QueueId id, proto::QueueConfig config, Incarnation creator, QueueContext& context);
 
@@ -66,6 +82,8 @@ class Queue {
 
   // `encoded` is the encoding of `record`. A duplicate is accepted and dropped.
   Admission Enqueue(const Record& record, SharedBytes encoded, Sender sender);
+  // In commit.cc. Whether the length limit would refuse none of these, if they came now.
+  bool Fits(std::span<const std::string_view> records);
 
   // Does what is due, delivers what it can and enforces the limits, as far as the budget goes.
   [[nodiscard]] bool Advance();
@@ -95,6 +113,16 @@ class Queue {
   std::vector<OutboxMessage> ReadOutbox(uint64_t from, size_t limit) const;
   void TrimOutbox(uint64_t through);
 
+  // These are in kept_letters.cc.
+  // Message `number` of the outbox found no target, and all before it are done with.
+  void TakeBack(uint64_t number, const Record& record, SharedBytes encoded);
+  // The ids of the letters that wait for a route.
+  IdRange kept_ids() const;
+  std::vector<OutboxMessage> ReadKept(IdRange ids) const;
+  void RetryKept();
+  // Whether it has messages that would be lost with it, beside those that are ready or delayed.
+  bool IsAnswerable() const;
+
   // By falling number.
   std::span<Lane> lanes() { return lanes_; }
   std::span<const Lane> lanes() const { return lanes_; }
@@ -104,6 +132,17 @@ class Queue {
  private:
   friend class QueueBrowser;
   friend class QueueCodec;
+
+  // Lanes up to 255 are priorities. These store what reject-publish-dlx turns away, and the letters
+  // that wait for a route. In a lane of their own, those cost no memory and pin no other message.
+  static constexpr uint32_t kRefusedLane = 256;
+  static constexpr uint32_t kKeptLane = 257;
+
+  // What the length limit counts when a client publishes.
+  QueueLength LimitedLength() const;
+  bool IsFullFor(const Record& record, Sender sender) const;
+  void Append(const Record& record, SharedBytes encoded);
+  void DropKept();
 
   Lane& FindOrAddLane(uint32_t number);
   // The lane of highest priority with a ready message, of which there must be one.
@@ -120,7 +159,7 @@ class Queue {
   void MakeReady(const TakenMessage& message);
   // Dead-letters or drops it.
   void Kill(const TakenMessage& message, OutboxReason reason);
-  void AddToOutbox(uint32_t lane, uint64_t id, OutboxReason reason);
+  void AddToOutbox(uint32_t lane, IdRange ids, uint64_t body_bytes, OutboxReason reason);
 
   void ForgetDeduplicationIds();
   void ReleaseDue();
@@ -142,6 +181,7 @@ class Queue {
   // hold up the exchange's other queues, so they stand in line here and still count as delayed.
   uint64_t overdue_ = 0;
   QueueLength held_;
+  QueueLength kept_;
   QueueCounters counters_;
   std::vector<Lane> lanes_;
   ConsumerSet consumers_;

@@ -49,6 +49,8 @@ std::string QueueCodec::EncodeQueue(const Queue& queue) {
   saved.set_wakeup(ToMilliseconds(queue.wakeup_));
   saved.set_ready_body_bytes(queue.ready_.body_bytes);
   saved.set_overdue(queue.overdue_);
+  saved.set_kept(queue.kept_.messages);
+  saved.set_kept_body_bytes(queue.kept_.body_bytes);
   saved.set_published(queue.counters_.published);
   saved.set_delivered(queue.counters_.delivered);
   saved.set_fetched(queue.counters_.fetched);
@@ -82,6 +84,8 @@ std::unique_ptr<Queue> QueueCodec::Decode(QueueId id, std::string_view value,
     if (!lane.Restore(saved_lane)) return nullptr;
     queue->ready_.messages += lane.ready();
   }
+  queue->kept_ = {saved.kept(), saved.kept_body_bytes()};
+  if (saved.kept() > 0 && !Revive(*queue, Queue::kKeptLane, queue->kept_ids())) return nullptr;
   if (saved.next_outbox_number() != 0) {
     queue->outbox_ = std::make_unique<Outbox>(id, context.ledger, saved.next_outbox_number());
   }

@@ -63,7 +63,8 @@ void EntryRunner::DeleteQueue(const Command& command) {
   Queue* queue = FindQueueOrRefuse(command, request.queue());
   if (queue == nullptr) return;
   const QueueCounts counts = queue->Counts();
-  if (request.if_empty() && counts.ready + counts.delayed > 0) {
+  const bool is_answerable = state_.version >= kSafeMovesVersion && queue->IsAnswerable();
+  if (request.if_empty() && (counts.ready + counts.delayed > 0 || is_answerable)) {
     Reply(command, ShardReply::NOT_EMPTY);
   } else if (request.if_unused() && counts.consumers > 0) {
     Reply(command, ShardReply::IN_USE);
@@ -99,8 +100,14 @@ void EntryRunner::TrimOutbox(const Command::TrimOutbox& trim) {
   state_.queues.RemoveIfDrained(*queue);
 }
 
+void EntryRunner::RetryKept(const Command::RetryKept& retry) {
+  if (Queue* queue = state_.queues.FindToChange(QueueId(retry.queue()))) queue->RetryKept();
+}
+
 bool EntryRunner::Publish(const Command& command) {
   const size_t end = first_message_ + command.publish().count() + command.forward().numbers_size();
+  if (command.publish().commit() && !overflowed_) overflowed_ = FindOverflowedQueues(end);
+  const bool needs_targets = command.forward().needs_targets();
   for (; message_ < end; ++message_) {
     const DecodedBatch::Message& message = batch_.messages[message_];
     ByteReader reader(message.record);
@@ -111,14 +118,13 @@ bool EntryRunner::Publish(const Command& command) {
       limited_queue_ = nullptr;
       if (target_ == message.targets_end) break;
       Queue* queue = state_.queues.FindToChange(batch_.targets[target_++]);
-      if (queue == nullptr) continue;
-      if (!Offer(command, *queue, record) && (refused_.empty() || refused_.back() != message_)) {
-        refused_.push_back(message_);
-      }
-      if (HasLengthLimit(queue->config())) limited_queue_ = queue;
+      const bool taken = queue != nullptr ? Offer(command, *queue, record) : !needs_targets;
+      if (!taken && (refused_.empty() || refused_.back() != message_)) refused_.push_back(message_);
+      if (queue != nullptr && HasLengthLimit(queue->config())) limited_queue_ = queue;
     }
   }
   first_message_ = end;
+  overflowed_.reset();
   return true;
 }
 
@@ -127,6 +133,11 @@ bool EntryRunner::Offer(const Command& command, Queue& queue, const Record& reco
   const auto enqueue = [&](Sender sender) {
     return queue.Enqueue(record, bytes_.Share(batch_.messages[message_].record), sender);
   };
+  if (overflowed_) {
+    return enqueue(overflowed_->contains(queue.id())
+                       ? Sender::kOverflowingCommit
+                       : Sender::kFittingCommit) == Queue::Admission::kAccepted;
+  }
   if (!command.has_forward()) return enqueue(Sender::kClient) == Queue::Admission::kAccepted;
 
   const Sender sender =
@@ -136,6 +147,10 @@ bool EntryRunner::Offer(const Command& command, Queue& queue, const Record& reco
       .source = {GroupId(forward.source_shard()), QueueId(forward.source_queue())},
       .number = forward.numbers(static_cast<int>(message_ - first_message_)),
       .floor = forward.floor()};
+  if (forward.returns()) {
+    queue.TakeBack(mark.number, record, bytes_.Share(batch_.messages[message_].record));
+    return true;
+  }
   // One that the target has dead-lettered in its turn must not be offered again.
   return state_.forward_marks.Offer(queue.id(), mark, stream_ ? stream_->id() : StreamId(),
                                     context_.now,

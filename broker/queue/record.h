@@ -8,8 +8,17 @@
 
 #include "base/coding.h"
 #include "base/time.h"
+#include "broker/queue/shard_types.h"
 
 namespace quorate::queue {
+
+// Why and when a message first entered an outbox.
+struct Demise {
+  OutboxReason reason = OutboxReason::kRejected;
+  WallTime time;
+
+  bool operator==(const Demise&) const = default;
+};
 
 // A message as it travels in a batch, rests in a segment and reaches a consumer's node. It is
 // encoded once, where it is published. What a queue decides on stands beside the AMQP properties,
@@ -36,6 +45,8 @@ struct Record {
   std::optional<std::string_view> hidden_keys;
   // Its x-death header is the broker's own, and `hidden_keys` has its CC keys too.
   bool dead_lettered = false;
+  // Only while the queue that it died in keeps it for want of a route.
+  std::optional<Demise> demise;
 
   bool operator==(const Record&) const = default;
 };

@@ -69,7 +69,7 @@ bool Queue::Replay(const proto::ShardCommand::Replay& replay, std::optional<uint
     --ready_.messages;
     ready_.body_bytes -= message->meta.body_size;
     if (overdue_ > 0) overdue_ = ExceedsLimit(config_, ready_) ? overdue_ - 1 : 0;
-    AddToOutbox(message->lane, id, OutboxReason::kReplayed);
+    AddToOutbox(message->lane, message->ids(), message->meta.body_size, OutboxReason::kReplayed);
     ++*moved;
   });
   return true;

@@ -235,6 +235,30 @@ std::vector<OutboxMessage> Shard::ReadOutbox(QueueId queue, uint64_t from, size_
   return found == nullptr ? std::vector<OutboxMessage>() : found->ReadOutbox(from, limit);
 }
 
+std::vector<QueueId> Shard::Keepers() const {
+  std::vector<QueueId> ids;
+  parts_->state.queues.Visit([&](const Queue& queue) {
+    if (queue.Counts().kept > 0) ids.push_back(queue.id());
+  });
+  std::ranges::sort(ids);
+  return ids;
+}
+
+std::vector<QueueId> Shard::TakeChangedKeepers() {
+  const auto changed = std::exchange(parts_->state.context.changed_keepers, {});
+  return {changed.begin(), changed.end()};
+}
+
+IdRange Shard::KeptIds(QueueId queue) const {
+  const Queue* found = FindQueue(queue);
+  return found == nullptr ? IdRange{} : found->kept_ids();
+}
+
+std::vector<OutboxMessage> Shard::ReadKept(QueueId queue, IdRange ids) const {
+  const Queue* found = FindQueue(queue);
+  return found == nullptr ? std::vector<OutboxMessage>() : found->ReadKept(ids);
+}
+
 const proto::QueueConfig* Shard::Config(QueueId queue) const {
   const Queue* found = parts_->state.queues.FindEvenIfDeleted(queue);
   return found == nullptr ? nullptr : &found->config();

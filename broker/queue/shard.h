@@ -133,6 +133,13 @@ class Shard {
   std::vector<QueueId> TakeGrownOutboxes();
   // The oldest `limit` messages numbered `from` or higher.
   std::vector<OutboxMessage> ReadOutbox(QueueId queue, uint64_t from, size_t limit) const;
+  // By rising id, those that keep letters for want of a route.
+  std::vector<QueueId> Keepers() const;
+  // Those that have kept more, or been configured while they keep some, since the last call.
+  std::vector<QueueId> TakeChangedKeepers();
+  IdRange KeptIds(QueueId queue) const;
+  // Those of `ids` that it keeps. They have no numbers.
+  std::vector<OutboxMessage> ReadKept(QueueId queue, IdRange ids) const;
   // Null if neither the queue nor its outbox exists. Valid until the next Apply() or Resume().
   const proto::QueueConfig* Config(QueueId queue) const;
 

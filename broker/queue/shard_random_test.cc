@@ -91,6 +91,7 @@ class RandomRun {
     proto::QueueConfig config;
     config.set_auto_delete(OneIn(6));
     config.set_dead_letters(OneIn(2));
+    config.set_keeps_dead_letters(config.dead_letters() && OneIn(2));
     config.set_single_active_consumer(OneIn(5));
     config.set_holds_delayed(OneIn(10));
     config.set_overflow(static_cast<proto::QueueConfig::Overflow>(Below(3)));
@@ -117,9 +118,14 @@ class RandomRun {
     const std::set<QueueId> chosen{QueueId(AnyQueue()), QueueId(AnyQueue())};
     const std::vector<QueueId> targets(chosen.begin(), chosen.end());
     const bool forwarded = OneIn(6);
+    const uint64_t commit = OneIn(3) ? published_ + 1 : 0;
     ForwardMark mark{.source = {GroupId(9), QueueId(Below(2))}};
     mark.floor = 1 + log_.size() + Below(10);
     mark.number = mark.floor + Below(10);
+    if (const auto outbox = reference().ReadOutbox(targets[0], 0, 1); !outbox.empty() && OneIn(2)) {
+      mark.returns = true;
+      mark.number = outbox[0].number + Below(3);
+    }
     for (uint64_t left = 1 + Below(OneIn(12) ? 200 : 8); left > 0; --left, ++mark.number) {
       const std::string body = Text("m", ++published_);
       const std::string id = Text(Below(300));
@@ -128,7 +134,10 @@ class RandomRun {
       if (OneIn(2)) record.delay = Duration(OneIn(3) ? 0 : Below(200));
       if (OneIn(2)) record.deduplication_id = id;
       if (forwarded) {
+        if (mark.returns && !OneIn(3)) record.demise = Demise{.time = now_};
         batch.AddForwarded(targets, record, mark);
+      } else if (commit != 0) {
+        batch.AddCommitted(targets, record, commit);
       } else {
         batch.AddMessage(targets, record);
       }
@@ -205,6 +214,10 @@ class RandomRun {
       *command.mutable_configure_queue()->mutable_config() = MakeConfig();
     } else if (OneIn(10)) {
       command.mutable_purge_queue()->set_queue(queue);
+    } else if (OneIn(30)) {
+      command.mutable_set_version()->set_version(kSafeMovesVersion);
+    } else if (OneIn(10)) {
+      command.mutable_retry_kept()->set_queue(queue);
     } else if (OneIn(3)) {
       *command.mutable_replay() = MakeReplay(queue);
     } else if (const auto outbox = reference().ReadOutbox(QueueId(queue), 0, 1); !outbox.empty()) {
@@ -322,8 +335,8 @@ class RandomRun {
     }
     for (const QueueOrigin& queue : reference().Queues()) {
       const QueueCounts counts = reference().Counts(queue.id).value_or(QueueCounts{});
-      ASSERT_EQ(live[queue.id],
-                counts.ready + counts.unacknowledged + counts.delayed + counts.outbox);
+      ASSERT_EQ(live[queue.id], counts.ready + counts.unacknowledged + counts.delayed +
+                                    counts.outbox + counts.kept);
     }
   }
 

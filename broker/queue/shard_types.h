@@ -17,6 +17,10 @@
 
 namespace quorate::queue {
 
+// From this version on, a commit is all or nothing in each queue, and a message that leaves an
+// outbox and finds no target can come back to its queue.
+inline constexpr uint32_t kSafeMovesVersion = 2;
+
 // Asks for a lane's index from message `from` on. That message is live and has been written.
 struct IndexWant {
   LaneId lane;
@@ -91,6 +95,8 @@ struct QueueCounts {
   uint64_t delayed = 0;
   uint64_t outbox = 0;
   uint64_t consumers = 0;
+  // Dead letters that wait for a route. They are not in the outbox meanwhile.
+  uint64_t kept = 0;
 
   bool operator==(const QueueCounts&) const = default;
 };
@@ -132,6 +138,8 @@ enum class OutboxReason : uint8_t {
   kDeliveryLimit = 3,
   kDue = 4,
   kReplayed = 5,
+  // It has been kept for want of a route. Its record has the first reason.
+  kKept = 6,
 };
 
 // What has happened on one replica over some time.

@@ -154,12 +154,13 @@ class Scenario : public testing::Test {
   std::string Received(ConsumerId consumer) { return std::exchange(received_[consumer], {}); }
   // What a new consumer would be given.
   std::string Contents(QueueId queue) { return Received(Consume(queue)); }
-  // Each letter, followed by the initial of its reason, or by B if it is going back.
+  // Each letter, followed by the initial of its reason, by B if it is going back, or by K if
+  // it has been kept.
   std::string OutboxOf(QueueId queue) {
     std::string text;
     for (const OutboxMessage& each : shard().ReadOutbox(queue, 0, 100)) {
       text += replica_.Body(each.lane, each.id, each.record);
-      text += std::string_view("REMLDB")[static_cast<size_t>(each.reason)];
+      text += std::string_view("REMLDBK")[static_cast<size_t>(each.reason)];
     }
     return text;
   }

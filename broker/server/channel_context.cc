@@ -1,8 +1,17 @@
 #include "broker/server/channel_context.h"
 
 #include "base/log.h"
+#include "broker/server/header_fitting.h"
 
 namespace quorate::server {
+
+void ChannelContext::SendContentHeader(std::string_view properties, size_t body_size) {
+  std::string& out = host_.output().buffer();
+  const size_t room = RoomForProperties(client().frame_max);
+  if (properties.size() <= room)
+    return amqp::AppendContentHeader(out, number_, properties, body_size);
+  amqp::AppendContentHeader(out, number_, FitProperties(properties, room), body_size);
+}
 
 void ChannelContext::AfterWaits(Task then) {
   if (!waiting()) return then();

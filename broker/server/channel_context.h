@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -40,12 +41,13 @@ class ChannelContext {
   template <typename Method>
   void Send(const Method& method, std::string_view properties, std::string_view body) {
     Send(method);
-    amqp::AppendContent(host_.output().buffer(), number_, properties, body, client().frame_max);
+    SendContentHeader(properties, body.size());
+    amqp::AppendBody(host_.output().buffer(), number_, body, client().frame_max);
   }
   template <typename Method>
   void Send(const Method& method, std::string_view properties, SharedBytes body) {
     Send(method);
-    amqp::AppendContentHeader(host_.output().buffer(), number_, properties, body.size());
+    SendContentHeader(properties, body.size());
     host_.output().AppendBody(number_, std::move(body), client().frame_max);
   }
   template <typename Method>
@@ -95,6 +97,7 @@ class ChannelContext {
   std::optional<std::string_view> ResolveQueueName(std::string_view name);
 
  private:
+  void SendContentHeader(std::string_view properties, size_t body_size);
   void EndWait();
 
   ChannelHost& host_;

@@ -8,7 +8,7 @@
 #include "base/coding.h"
 #include "base/log.h"
 #include "broker/catalog/refusal.h"
-#include "broker/server/reply_names.h"
+#include "broker/routing/reply_names.h"
 
 namespace quorate::server {
 namespace {
@@ -54,7 +54,7 @@ void Consuming::Consume(const amqp::BasicConsume& method) {
     return context_.Fail(
         {ReplyCode::kNotAllowed, Text("attempt to reuse consumer tag '", tag, "'")});
   }
-  if (method.queue == kReplyQueue) return replies_.Consume(method, std::move(tag));
+  if (method.queue == routing::kReplyQueue) return replies_.Consume(method, std::move(tag));
 
   std::optional<Subscription::Terms> terms = TermsFor(method.queue, method.no_ack);
   if (!terms) return;

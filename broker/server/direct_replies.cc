@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "broker/catalog/refusal.h"
-#include "broker/server/reply_names.h"
+#include "broker/routing/reply_names.h"
 
 namespace quorate::server {
 
@@ -16,12 +16,12 @@ void DirectReplies::Consume(const amqp::BasicConsume& method, std::string tag) {
     return context_.Fail(catalog::PreconditionFailed("reply consumer cannot acknowledge"));
   }
   tag_ = std::move(tag);
-  reply_to_ = Text(kReplyPrefix, context_.gateway().AddReplyConsumer(this));
+  reply_to_ = Text(routing::kReplyPrefix, context_.gateway().AddReplyConsumer(this));
   context_.Reply(method.no_wait, amqp::BasicConsumeOk{tag_});
 }
 
 void DirectReplies::Stop() {
-  if (const auto address = ReplyAddressIn(reply_to_)) {
+  if (const auto address = routing::ReplyAddressIn(reply_to_)) {
     context_.gateway().RemoveReplyConsumer(*address);
   }
   reply_to_.clear();
@@ -38,8 +38,8 @@ void DirectReplies::OnReply(const queue::Record& record) {
 }
 
 bool DeclareReplyQueue(ChannelContext& context, const amqp::QueueDeclare& method) {
-  const auto address = ReplyAddressIn(method.queue);
-  if (!address && method.queue != kReplyQueue) return false;
+  const auto address = routing::ReplyAddressIn(method.queue);
+  if (!address && method.queue != routing::kReplyQueue) return false;
   auto answer = [&context, name = std::string(method.queue), no_wait = method.no_wait](bool found) {
     if (found) return context.Reply(no_wait, amqp::QueueDeclareOk{.queue = name, .consumers = 1});
     context.Fail(catalog::NotFound(catalog::Resource::OfQueue(context.client().vhost, name)));

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "broker/amqp/strings.h"
 #include "broker/catalog/refusal.h"
-#include "broker/server/reply_names.h"
+#include "broker/routing/reply_names.h"
 
 namespace quorate::server {
 namespace {
@@ -69,6 +69,12 @@ std::optional<Error> MessageRouter::Route(Access& access, std::string_view reply
                                    .properties = record.properties,
                                    .delayed = record.delay.has_value()};
   message.queues = topology.Route(*exchange, envelope, scratch_);
+  if (!scratch_.reached_default_exchange()) return std::nullopt;
+  message.callers = callers_ = routing::ReplyAddressesOf(envelope);
+  if (callers_.size() > routing::kMostReplyAddresses) {
+    return PreconditionFailed(Text("invalid message: it names more than ",
+                                   routing::kMostReplyAddresses, " direct reply addresses"));
+  }
   return std::nullopt;
 }
 
@@ -98,7 +104,7 @@ std::optional<Error> MessageRouter::ReadProperties(const Access& access, std::st
   const amqp::TableView headers = properties.headers.value_or(amqp::TableView());
   if (auto error = ReadHeaders(headers, record)) return error;
 
-  const bool wants_direct_reply = properties.reply_to == kReplyQueue;
+  const bool wants_direct_reply = properties.reply_to == routing::kReplyQueue;
   if (wants_direct_reply) {
     if (reply_to.empty()) return PreconditionFailed("fast reply consumer does not exist");
     properties.reply_to = reply_to;

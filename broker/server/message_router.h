@@ -20,6 +20,8 @@ struct Message {
   queue::Record record;
   bool mandatory = false;
   std::span<const QueueRef> queues;
+  // The addresses that get it as a direct reply.
+  std::span<const std::string_view> callers;
 };
 
 // Checks published messages, and the right to publish them, and finds their queues. One serves a
@@ -41,6 +43,7 @@ class MessageRouter {
 
   catalog::RouteScratch scratch_;
   std::vector<std::string_view> extra_keys_;
+  std::vector<std::string_view> callers_;
   std::string hidden_keys_;
   std::string deduplication_id_;
   std::string changed_properties_;

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "broker/amqp/method_codec.h"
 #include "broker/catalog/refusal.h"
+#include "broker/server/header_fitting.h"
 #include "broker/server/topology_methods.h"
 
 namespace quorate::server {
@@ -190,6 +191,12 @@ void OpenChannel::Publish(Message message) {
   MessageRouter& router = context_.host().services().router;
   if (auto error = router.Route(context_.access(), consuming_.reply_to(), message)) {
     return context_.Fail(*std::move(error));
+  }
+  // A reply address makes them longer. No consumer could be given them.
+  const size_t size = message.record.properties.size();
+  if (const uint32_t limit = context_.options().frame_max; size > RoomForProperties(limit)) {
+    return context_.Fail(PreconditionFailed(
+        Text("properties of ", size, " bytes do not fit a frame of ", limit, " bytes")));
   }
   transaction_ ? transaction_->Add(message) : publishing_.Publish(message);
 }

@@ -1,8 +1,7 @@
 #include "broker/server/publishing.h"
 
 #include <algorithm>
-
-#include "broker/server/reply_names.h"
+#include <string_view>
 
 namespace quorate::server {
 
@@ -38,8 +37,8 @@ void Publishing::Publish(const Message& message) {
   unapplied_count_ += receipt.shards;
   unapplied_bytes_.Add(receipt.bytes);
 
-  if (const auto address = ReplyAddressIn(record.routing_key); address && record.exchange.empty()) {
-    routed = context_.gateway().SendReply(*address, record) || routed;
+  for (const std::string_view caller : message.callers) {
+    routed = context_.gateway().SendReply(caller, record) || routed;
   }
   Count(message, routed);
   if (!routed && message.mandatory) {

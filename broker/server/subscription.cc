@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "broker/server/delivery_count.h"
+#include "broker/server/header_fitting.h"
 
 namespace quorate::server {
 namespace {
@@ -119,7 +120,11 @@ void Subscription::OnGetReply(const ShardReply& reply) {
     ByteReader reader(found->record.view());
     found->delivery.record = queue::ReadRecord(reader);
     const auto left = static_cast<uint32_t>(std::min<uint64_t>(reply.messages(), UINT32_MAX));
-    Deliver(found->delivery, amqp::BasicGetOk{.messages = left});
+    if (context_.Permits(CheckFits(found->delivery.record))) {
+      Deliver(found->delivery, amqp::BasicGetOk{.messages = left});
+    } else {
+      GiveBackUnseen(found->delivery);
+    }
   } else if (reply.status() == ShardReply::EMPTY) {
     gone_ = true;
     context_.Count(&MessageTally::get_empty);
@@ -194,10 +199,41 @@ void Subscription::OnDelivery(const cluster::Delivery& delivery) {
   } else if (state_ == State::kEvicting) {
     context_.gateway().Settle(terms_.queue.shard, id_, delivery.number,
                               ShardCommand::Settle::RETURNED);
+  } else if (state_ == State::kRefusing) {
+    GiveBackUnseen(delivery);
   } else {
     Announce();
+    if (auto error = CheckFits(delivery.record)) return RefuseDelivery(delivery, *std::move(error));
     Deliver(delivery, amqp::BasicDeliver{.consumer_tag = terms_.tag});
   }
+}
+
+// The client's acknowledgement would destroy headers that it never saw. So the message stays for
+// another, unless its queue ends with this one.
+std::optional<amqp::Error> Subscription::CheckFits(const queue::Record& record) const {
+  const uint32_t frame_max = context_.client().frame_max;
+  const size_t room = RoomForProperties(frame_max);
+  if (record.properties.size() <= room) return std::nullopt;
+  const size_t size = PublishedSize(record.properties);
+  const catalog::Queue* queue = context_.gateway().topology().FindQueue(terms_.queue);
+  if (size <= room || queue == nullptr || queue->owner || (queue->auto_delete && !is_get()))
+    return std::nullopt;
+  return catalog::PreconditionFailed(
+      Text("a message stays in ", resource().ToText(), ": its properties of ", size,
+           " bytes do not fit this connection's frame_max of ", frame_max));
+}
+
+void Subscription::GiveBackUnseen(const cluster::Delivery& delivery) {
+  context_.gateway().Settle(terms_.queue.shard, id_, delivery.number, ShardCommand::Settle::PEEKED);
+}
+
+// Closing the channel at once would count as a failure of each message that is on its way.
+void Subscription::RefuseDelivery(const cluster::Delivery& delivery, amqp::Error error) {
+  if (std::exchange(state_, State::kRefusing) == State::kRunning)
+    SendCancel(/*release=*/false, [] {});
+  GiveBackUnseen(delivery);
+  context_.AfterWaits(
+      [&context = context_, error = std::move(error)] { context.FailUnprompted(error); });
 }
 
 template <typename Method>

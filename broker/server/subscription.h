@@ -93,6 +93,8 @@ class Subscription final : public cluster::Consumer, public Output::Observer {
     kCancelling,
     // Deliveries still on their way go back to the queue.
     kEvicting,
+    // The same, as if they had never left, because one did not fit a frame.
+    kRefusing,
     kStopped,
   };
 
@@ -116,6 +118,10 @@ class Subscription final : public cluster::Consumer, public Output::Observer {
   // Sends `method` with the message, and keeps track of the delivery.
   template <typename Method>
   void Deliver(const cluster::Delivery& delivery, Method method);
+  // Why the client cannot be given it, if so.
+  std::optional<amqp::Error> CheckFits(const queue::Record& record) const;
+  void GiveBackUnseen(const cluster::Delivery& delivery);
+  void RefuseDelivery(const cluster::Delivery& delivery, amqp::Error error);
   void Count(const cluster::Delivery& delivery);
   // Takes up what the queue's arguments and policies say now.
   void ReadQueueSettings();

@@ -10,6 +10,7 @@
 
 #include "broker/catalog/topology.h"
 #include "broker/cluster/gateway.h"
+#include "broker/cluster/options.h"
 #include "broker/server/socket.h"
 
 // A loop, a socket and a cluster that do nothing until a test says so.
@@ -99,6 +100,7 @@ class ScriptedGateway final : public cluster::Gateway {
   bool serving() const override { return has_lease; }
   std::string_view alarm() const override { return alarm_reason; }
   StreamId stream() const override { return {Incarnation(1), 0}; }
+  uint32_t version() const override { return cluster::kSupportedVersion; }
   uint64_t Random() override { return ++last_number_; }
 
   const catalog::Topology& topology() const override { return catalog; }
@@ -109,6 +111,7 @@ class ScriptedGateway final : public cluster::Gateway {
   void AwaitTopology(Task done) override { loop().Post(std::move(done)); }
   GroupId ChooseShard(bool /*replicated*/) override { return GroupId(2); }
 
+  bool HasEnded(GroupId /*shard*/) const override { return false; }
   void Call(GroupId /*shard*/, proto::ShardCommand command, ReplyCallback done) override {
     commands.push_back(std::move(command));
     if (done) unanswered.push_back(std::move(done));

@@ -1,18 +1,23 @@
 #include "broker/server/transaction.h"
 
 #include <span>
+#include <string_view>
 #include <utility>
 
 #include "absl/container/btree_set.h"
 #include "base/log.h"
+#include "broker/amqp/strings.h"
 #include "broker/catalog/refusal.h"
 
 namespace quorate::server {
 
 void Transaction::Add(const Message& message) {
   queue::AppendRecord(message.record, messages_.records);
+  for (const std::string_view caller : message.callers)
+    amqp::PutShortString(messages_.records, caller);
   messages_.queues.insert(messages_.queues.end(), message.queues.begin(), message.queues.end());
-  messages_.routings.push_back({message.queues.size(), message.mandatory});
+  messages_.routings.push_back(
+      {message.queues.size(), static_cast<uint8_t>(message.callers.size()), message.mandatory});
   size_.Set(messages_.records.size() + std::span(messages_.queues).size_bytes() +
             std::span(messages_.routings).size_bytes());
   if (size_.amount() > kMaxTransactionSize) {
@@ -42,20 +47,27 @@ void Transaction::Commit() {
     std::span<const QueueRef> queues = messages.queues;
     const catalog::Topology& topology = context_.gateway().topology();
     std::vector<QueueRef> remaining;
-    for (const auto& [queue_count, mandatory] : messages.routings) {
+    std::vector<std::string_view> callers;
+    for (const auto& [queue_count, caller_count, mandatory] : messages.routings) {
+      const queue::Record record = queue::ReadRecord(records);
+      callers.resize(caller_count);
+      for (std::string_view& caller : callers) caller = amqp::ReadShortString(records);
       // A mandatory message is returned if its queues have been deleted since it was routed.
+      // One that has ended with its node refuses it instead.
       remaining.clear();
       for (const QueueRef queue : queues.first(queue_count)) {
-        if (topology.FindQueue(queue) != nullptr) remaining.push_back(queue);
+        if (topology.FindQueue(queue) != nullptr || context_.gateway().HasEnded(queue.shard))
+          remaining.push_back(queue);
       }
-      publishing_.Publish({queue::ReadRecord(records), mandatory, remaining});
+      publishing_.Publish({record, mandatory, remaining, callers});
       queues = queues.subspan(queue_count);
     }
   });
   publishing_.AwaitApplied();
   context_.AfterWaits([this] {
     if (!publishing_.TakeRefusal()) return CommitSettlements();
-    context_.Fail(catalog::PreconditionFailed("partial tx completion: a queue refused a message"));
+    context_.Fail(catalog::PreconditionFailed(
+        "partial tx completion: a queue refused its messages or ended with its node"));
   });
 }
 

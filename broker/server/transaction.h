@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -12,8 +13,8 @@ namespace quorate::server {
 
 // What a channel in transaction mode has done since its last commit or rollback.
 //
-// A commit is atomic in each shard. Its acknowledgements are sent only when all its messages are
-// applied, so a failure in between can repeat work but not lose it.
+// Each queue takes all of a commit's messages for it, or none. Its acknowledgements are sent only
+// when all its messages are applied, so a failure in between can repeat work but not lose it.
 class Transaction {
  public:
   Transaction(ChannelContext& context, Publishing& publishing, Consuming& consuming)
@@ -35,9 +36,11 @@ class Transaction {
  private:
   struct Routing {
     size_t queue_count = 0;
+    uint8_t caller_count = 0;
     bool mandatory = false;
   };
-  // One entry of `routings` for each message, whose records and queues lie end to end.
+  // One entry of `routings` for each message, whose records and queues lie end to end. A
+  // record is followed by its callers' addresses, as short strings.
   struct Messages {
     std::string records;
     std::vector<QueueRef> queues;

@@ -137,8 +137,7 @@ def test_a_full_queue_holds_a_replay_up_and_its_deletion_sends_the_messages_back
 
     api.delete("queues/%2F/jobs")
     eventually(lambda: api.get("queues/%2F/failed"), {"messages_dlx": 0})
-    # The one that is being offered at that moment goes with the queue.
-    assert sorted(map(int, bodies(api, "failed"))) in (list(range(10, 4000)), list(range(11, 4000)))
+    assert sorted(map(int, bodies(api, "failed"))) == list(range(10, 4000))
 
 
 @pytest.mark.parametrize("role", ["the leader of failed", "the leader of jobs", "the node asked", "every node"])
