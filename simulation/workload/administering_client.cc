@@ -1,5 +1,6 @@
 #include "simulation/workload/administering_client.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "broker/amqp/field_table.h"
@@ -21,6 +22,10 @@ void AdministeringClient::Step() {
   const QueueSpec& other = stage_.queues[world_.Below(stage_.queues.size())];
   if (!other.lasting && world_.OneIn(2)) return Disturb(other);
   if (other.is_lossy) return ChangePolicy(other);
+  if (other.keeps_dead_letters || other.may_repeat) {
+    const auto keeping = std::ranges::find(stage_.queues, true, &QueueSpec::keeps_dead_letters);
+    if (keeping != stage_.queues.end()) return CutDeadLetterRoute(*keeping);
+  }
   if (state_ == State::kAbsent) {
     world_.OneIn(3) ? RequestClose() : ChangeTo(State::kDeclared);
   } else if (world_.OneIn(4)) {
@@ -85,6 +90,15 @@ void AdministeringClient::ChangePolicy(const QueueSpec& spec) {
                            Request("a policy", [this](const AdminResult& result) {
                              ExpectSuccess("set a policy", result);
                              world_.Count("policies set");
+                           }));
+}
+
+// The queue's next client binds it again.
+void AdministeringClient::CutDeadLetterRoute(const QueueSpec& spec) {
+  frontend_.admin().Unbind(DeadLetterBindingOf(spec), number_,
+                           Request("an unbinding", [this](const AdminResult& result) {
+                             if (result.changed)
+                               world_.Count("routes taken from kept dead letters");
                            }));
 }
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "broker/queue/shard_types.h"
 #include "simulation/machine.h"
 
 namespace quorate::simulation {
@@ -53,6 +54,10 @@ void Client::Close() {
 }
 
 bool Client::Prepare(const QueueSpec& spec) {
+  if (spec.needs_safe_moves() && gateway_.version() < queue::kSafeMovesVersion) {
+    RequestClose();
+    return false;
+  }
   if (setup_.empty()) setup_ = SetupOf(spec);
   if (setup_done_ == setup_.size()) return true;
   const SetupStep& step = setup_[setup_done_++];

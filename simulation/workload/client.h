@@ -27,6 +27,8 @@ struct Stage {
   uint64_t last_number = 0;
   // The queue to which each key has been hashed.
   std::map<std::string, std::string> hashed_keys;
+  // About how many messages have entered the queue that is replayed.
+  uint64_t parked_so_far = 0;
 };
 
 // A connection with one channel. It uses its gateway as a real one does: only while that serves,
@@ -39,6 +41,7 @@ class Client : public std::enable_shared_from_this<Client> {
     kResident,  // a consumer that stays to the end, if its node does
     kAdministrator,
     kReplier,
+    kReplayer,
   };
 
   Client(Stage& stage, Frontend& frontend, Role role, Micros pace);

@@ -79,6 +79,16 @@ void Ledger::OnConfirmed(MessageId id, bool refused) {
   const Copy& copy = answered.copies.front();
   if (refused && !copy.spec->refuses) Fail(id, copy, "was refused by a queue without a limit");
   if (refused && copy.deliveries > 0) Fail(id, copy, "was delivered, and then refused");
+  CheckCommit(id, refused);
+}
+
+void Ledger::CheckCommit(MessageId id, bool refused) {
+  const Message& answered = message(id);
+  if (answered.publication.transaction == 0) return;
+  const auto [verdict, is_first] = verdicts_.try_emplace(answered.publication.transaction, refused);
+  if (is_first && refused) world_.Count("transactions refused");
+  if (verdict->second != refused)
+    Fail(id, answered.copies.front(), "fared otherwise than the rest of its transaction");
 }
 
 MessageId Ledger::OnDelivered(Reader& reader, const cluster::Delivery& delivery) {
@@ -90,6 +100,10 @@ MessageId Ledger::OnDelivered(Reader& reader, const cluster::Delivery& delivery)
   const Message& delivered = message(id);
   Copy& copy = FindCopy(id, reader.queue);
   const QueueSpec& spec = *copy.spec;
+  if (spec.may_repeat || spec.is_replayed) {
+    OnMovedDelivered(id, copy, delivery.record);
+    return id;
+  }
   if (spec.has_laps) FollowLaps(id, copy, delivery.record);
   if (copy.deliveries > 0 && !delivery.redelivered) {
     Fail(id, copy, "was delivered again without being marked as redelivered");
@@ -120,6 +134,13 @@ MessageId Ledger::OnDelivered(Reader& reader, const cluster::Delivery& delivery)
   copy.state = Copy::State::kHeld;
   copy.holder = reader.presence;
   return id;
+}
+
+// It is new to its queue each time that it arrives, so little can be said but that it must arrive.
+void Ledger::OnMovedDelivered(MessageId id, Copy& copy, const queue::Record& record) {
+  if (copy.settlement_applied && !copy.spec->may_repeat) Fail(id, copy, "was doubled by a replay");
+  if (copy.spec->entrance == Entrance::kDeadLetters) CheckDeadLetter(id, record);
+  ++copy.deliveries;
 }
 
 void Ledger::CheckIsFree(MessageId id, const Copy& copy, std::string_view event) const {
@@ -179,10 +200,8 @@ void Ledger::CheckTimes(const Reader& reader, MessageId id, const Copy& copy, bo
 // Only one consumer's deliveries have an order that a client can see.
 void Ledger::CheckOrder(Reader& reader, MessageId id, const Copy& copy) {
   const Message& delivered = message(id);
-  if (delivered.repeated || copy.lap > 0 || copy.spec->entrance == Entrance::kDeadLetters ||
-      copy.spec->entrance == Entrance::kDelayed) {
-    return;
-  }
+  if (copy.spec->entrance == Entrance::kDelayed) return CheckDelayedOrder(reader, id, copy);
+  if (delivered.repeated || copy.lap > 0 || copy.spec->entrance == Entrance::kDeadLetters) return;
   const uint64_t publisher = delivered.publication.publisher;
   const uint8_t priority = std::min(delivered.publication.priority, copy.spec->max_priority);
   for (uint8_t lower = 0; lower <= priority; ++lower) {
@@ -192,9 +211,30 @@ void Ledger::CheckOrder(Reader& reader, MessageId id, const Copy& copy) {
   reader.latest[{publisher, priority}] = id;
 }
 
+// Whatever the clocks say, a later message with a delay as long is due no sooner.
+void Ledger::CheckDelayedOrder(Reader& reader, MessageId id, const Copy& copy) {
+  const Publication& late = message(id).publication;
+  const auto priority = [&](const Publication& each) {
+    return std::min(each.priority, copy.spec->max_priority);
+  };
+  std::vector<MessageId>& earlier = reader.delayed[late.publisher];
+  for (const MessageId other : earlier) {
+    const Publication& early = message(other).publication;
+    if (other > id && early.delay >= late.delay && priority(early) <= priority(late)) {
+      Fail(id, copy, Text("was overtaken by message ", other, ", which was due later"));
+    }
+  }
+  world_.Count("pairs of delayed messages in order", earlier.size());
+  earlier.push_back(id);
+}
+
 void Ledger::OnSettled(const Reader& reader, MessageId id, Outcome outcome) {
   if (id <= written_off_) return;
   Copy& copy = FindCopy(id, reader.queue);
+  if (copy.spec->may_repeat || copy.spec->is_replayed) {
+    if (outcome <= Settlement::REJECTED) copy.state = Copy::State::kAcknowledged;
+    return;
+  }
   // It has been passed on from a stream that does not yet know of its end.
   if (copy.holder != reader.presence) return;
   if (outcome == Settlement::ACKNOWLEDGED) {
@@ -212,7 +252,8 @@ void Ledger::OnSettled(const Reader& reader, MessageId id, Outcome outcome) {
 void Ledger::OnSettlementApplied(const Reader& reader, MessageId id) {
   if (id <= written_off_) return;
   Copy& copy = FindCopy(id, reader.queue);
-  if (copy.holder != reader.presence) Fail(id, copy, "was passed on although it had been settled");
+  if (copy.holder != nullptr && copy.holder != reader.presence)
+    Fail(id, copy, "was passed on although it had been settled");
   copy.settlement_applied = true;
 }
 

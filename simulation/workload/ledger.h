@@ -50,6 +50,8 @@ class Ledger {
     Micros subscribed_at{};
     // By publisher and priority, the latest first delivery.
     std::map<std::pair<uint64_t, uint8_t>, MessageId> latest;
+    // By publisher, the first deliveries of delayed messages.
+    std::map<uint64_t, std::vector<MessageId>> delayed;
   };
 
   Ledger(World& world, const Scenario& scenario) : world_(world), scenario_(scenario) {}
@@ -112,6 +114,9 @@ class Ledger {
   [[noreturn]] void Fail(MessageId id, const Copy& copy, std::string_view what) const;
   Micros ClockError() const;
   bool IsTooSoon(Micros since, Duration wait) const;
+  void CheckCommit(MessageId id, bool refused);
+  void OnMovedDelivered(MessageId id, Copy& copy, const queue::Record& record);
+  void CheckDelayedOrder(Reader& reader, MessageId id, const Copy& copy);
   void CheckIsFree(MessageId id, const Copy& copy, std::string_view event) const;
   void FollowLaps(MessageId id, Copy& copy, const queue::Record& record);
   void CheckDeadLetter(MessageId id, const queue::Record& record);
@@ -125,6 +130,8 @@ class Ledger {
   MessageId written_off_;
   std::set<QueueRef> purged_;
   std::set<uint64_t> visible_transactions_;
+  // By transaction, whether its queue refused it.
+  std::map<uint64_t, bool> verdicts_;
 };
 
 }  // namespace quorate::simulation

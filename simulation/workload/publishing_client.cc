@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 
+#include "broker/queue/shard_types.h"
 #include "simulation/machine.h"
 
 namespace quorate::simulation {
@@ -35,7 +36,8 @@ void PublishingClient::Step() {
   // A transaction is atomic only within a shard.
   const bool may_spread =
       spec_.entrance == Entrance::kCopied || spec_.entrance == Entrance::kHashed;
-  if (count > 1 && !may_spread && !spec_.refuses && !spec_.deduplicates && world_.OneIn(3)) {
+  const bool may_split = spec_.refuses && gateway_.version() < queue::kSafeMovesVersion;
+  if (count > 1 && !may_spread && !may_split && !spec_.deduplicates && world_.OneIn(3)) {
     world_.Count("transactions");
     gateway_.Atomically([&] { publish(++stage_.last_number); });
   } else {
@@ -89,12 +91,20 @@ void PublishingClient::PublishOne(uint64_t transaction) {
   LogDebug("client ", number_, " publishes message ", *id, " to ", spec_.name(), " in group ",
            routed.front().shard);
   for (const QueueRef queue : routed) NoteUseOf(queue.shard);
-  unconfirmed_[last_tag_] = {
-      .id = *id,
-      .shards = receipt.shards,
-      .sent_at = world_.now(),
-      .tolerable_pause = frontend_.machine().tolerable_pause,
-      .is_replicated = std::ranges::none_of(routed, IsLocalShard, &QueueRef::shard)};
+  const auto local = std::ranges::find_if(routed, IsLocalShard, &QueueRef::shard);
+  const GroupId local_shard = local == routed.end() ? GroupId() : local->shard;
+  unconfirmed_[last_tag_] = {.id = *id,
+                             .shards = receipt.shards,
+                             .sent_at = world_.now(),
+                             .tolerable_pause = frontend_.machine().tolerable_pause,
+                             .local_shard = local_shard,
+                             .was_dead = local_shard && !IsRunning(local_shard)};
+}
+
+bool PublishingClient::IsRunning(GroupId local_shard) const {
+  return std::ranges::any_of(stage_.frontends(), [&](const Frontend* frontend) {
+    return frontend->gateway().stream() == OwnerOf(local_shard);
+  });
 }
 
 std::span<const QueueRef> PublishingClient::Route(const std::string& exchange,
@@ -145,14 +155,20 @@ void PublishingClient::OnApplied(uint64_t first_tag, uint32_t count, size_t /*by
     Unconfirmed& message = entry->second;
     message.refused |= refused;
     if (--message.shards > 0) continue;
-    if (message.is_replicated && frontend_.machine().spared_since <= message.sent_at &&
+    if (!message.local_shard && frontend_.machine().spared_since <= message.sent_at &&
         world_.now() - message.sent_at >
             std::max(message.tolerable_pause, frontend_.machine().tolerable_pause)) {
       world_.Fail("a healthy node took ", (world_.now() - message.sent_at) / 1ms,
                   " ms to confirm message ", message.id);
     }
     LogDebug("message ", message.id, message.refused ? " is refused" : " is confirmed");
-    stage_.ledger.OnConfirmed(message.id, message.refused);
+    if (message.was_dead && !message.refused)
+      world_.Fail("message ", message.id, " was confirmed by a queue that had died with its node");
+    // Its other queues have it all the same, and the one that died is owed nothing.
+    const bool has_died =
+        message.refused && message.local_shard && gateway_.HasEnded(message.local_shard);
+    if (has_died) world_.Count("messages refused by a queue that died");
+    stage_.ledger.OnConfirmed(message.id, message.refused && !has_died);
     unconfirmed_.erase(entry);
   }
 }

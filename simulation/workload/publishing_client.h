@@ -28,11 +28,14 @@ class PublishingClient final : public Client, public cluster::Publisher {
     bool refused = false;
     Micros sent_at{};
     Micros tolerable_pause{};
-    bool is_replicated = false;
+    // The shard of a queue that lives on one node, and whether that had ended before the publish.
+    GroupId local_shard;
+    bool was_dead = false;
   };
 
   void Step() override;
   bool AwaitsConfirms() const override { return !unconfirmed_.empty(); }
+  bool IsRunning(GroupId local_shard) const;
   void PublishOne(uint64_t transaction);
   std::span<const QueueRef> Route(const std::string& exchange, const std::string& key);
   std::vector<Ledger::Destination> DestinationsOf(std::span<const QueueRef> routed) const;

@@ -12,9 +12,10 @@ using amqp::FieldValue;
 using Entrance = QueueSpec::Entrance;
 using Arguments = std::initializer_list<std::pair<const char*, FieldValue>>;
 
-constexpr size_t kMostQueues = 32;
+constexpr size_t kMostQueues = 36;
 constexpr const char* kCycleExchange = "cycle";
 constexpr const char* kFallbackExchange = "fallback";
+constexpr const char* kKeptExchange = "kept";
 // Cut to 32 bits, it would be 1.
 constexpr uint64_t kMonths = (uint64_t{1} << 32) + 1;
 
@@ -128,6 +129,20 @@ void AddLappingPair(World& world, std::vector<QueueSpec>& queues) {
   DeadLetterTo(track, "", pit.name());
 }
 
+void AddKeepingPair(World& world, std::vector<QueueSpec>& queues) {
+  queues.push_back(Durable("found", {.entrance = Entrance::kDeadLetters, .may_repeat = true}));
+  QueueSpec& keeping =
+      queues.emplace_back(Durable("keeping",
+                                  {.dead_letter_queue = &queues.back(),
+                                   .ttl = Duration(1 + world.Below(300)),
+                                   .refuses = true,
+                                   .keeps_dead_letters = true},
+                                  {{"x-dead-letter-strategy", FieldValue::String("at-least-once")},
+                                   {"x-max-length", Integer(world.Pick({10, 1000}))},
+                                   {"x-overflow", FieldValue::String("reject-publish")}}));
+  DeadLetterTo(keeping, kKeptExchange, "");
+}
+
 proto::ExchangeDefinition Exchange(std::string name, std::string type, Arguments arguments = {}) {
   proto::ExchangeDefinition exchange;
   exchange.set_vhost(kVhost);
@@ -187,8 +202,18 @@ std::vector<QueueSpec> DrawQueues(World& world) {
   add_some(PassingQueues(world));
   if (world.OneIn(odds)) AddHashedPair(queues);
   if (world.OneIn(odds)) AddLappingPair(world, queues);
+  if (world.OneIn(3)) AddKeepingPair(world, queues);
+  if (world.OneIn(3)) {
+    queues.push_back(Durable("parked", {.entrance = Entrance::kBehindPartner,
+                                        .is_replayed = true,
+                                        .may_repeat = !world.OneIn(3)}));
+  }
   CHECK(queues.size() <= kMostQueues);
   return queues;
+}
+
+proto::BindingDefinition DeadLetterBindingOf(const QueueSpec& spec) {
+  return Binding(kKeptExchange, *spec.dead_letter_queue);
 }
 
 std::vector<SetupStep> SetupOf(const QueueSpec& spec) {
@@ -201,6 +226,7 @@ std::vector<SetupStep> SetupOf(const QueueSpec& spec) {
     add({Exchange(kCycleExchange, "fanout"), Binding(kCycleExchange, spec),
          Binding(kCycleExchange, *spec.dead_letter_queue)});
   }
+  if (spec.keeps_dead_letters) add({Exchange(kKeptExchange, "fanout"), DeadLetterBindingOf(spec)});
   const std::string exchange = spec.exchange();
   if (spec.entrance == Entrance::kFanout) {
     add({Binding(exchange, spec)});

@@ -30,6 +30,8 @@ struct QueueSpec {
   bool has_publishers() const {
     return entrance != Entrance::kDeadLetters && entrance != Entrance::kBehindPartner;
   }
+  // Only a cluster at kSafeMovesVersion keeps the promises about it.
+  bool needs_safe_moves() const { return keeps_dead_letters || is_replayed; }
   // Where its publishers send, other than the default exchange.
   std::string exchange() const;
 
@@ -58,11 +60,21 @@ struct QueueSpec {
   bool deduplicates = false;
   // It forgets ids so soon that nobody repeats one.
   bool is_forgetful = false;
+  // Its dead letters go through an exchange whose binding comes and goes.
+  bool keeps_dead_letters = false;
+  // Its messages are replayed to the queues that they died in, and come back.
+  bool is_replayed = false;
+  // A message may arrive twice, because its route can change while it is on its way.
+  bool may_repeat = false;
 };
 
-// The plain queues, and some of those with each feature. The first is a plain one. The pointers
+// The plain queues, and some of those with each feature. The first is a plain one, and one that
+// is replayed is last. The pointers
 // between them survive a move of the vector.
 std::vector<QueueSpec> DrawQueues(World& world);
+
+// What leads from a queue that keeps its dead letters to its dead-letter queue.
+proto::BindingDefinition DeadLetterBindingOf(const QueueSpec& spec);
 
 // What a client declares, in order, before it uses a queue.
 using SetupStep =

@@ -5,6 +5,7 @@
 #include "simulation/workload/administering_client.h"
 #include "simulation/workload/consuming_client.h"
 #include "simulation/workload/publishing_client.h"
+#include "simulation/workload/replaying_client.h"
 #include "simulation/workload/replying_client.h"
 
 namespace quorate::simulation {
@@ -22,6 +23,7 @@ Workload::Workload(World& world, const Scenario& scenario, Fleet& fleet)
               {Role::kResident, world.Pick({0, 0, 1, 3})},
               {Role::kAdministrator, 1 + world.Below(2)},
               {Role::kReplier, world.Pick({0, 0, 0, 2})}} {
+  if (stage_.queues.back().is_replayed) wanted_[Role::kReplayer] = 1 + world.Below(2);
   world.Every(100ms, [this] { AddClients(); });
 }
 
@@ -60,6 +62,8 @@ const QueueSpec& Workload::PickQueue(Role role) {
 std::shared_ptr<Client> Workload::NewClient(Role role, Frontend& frontend) {
   if (role == Role::kAdministrator) return std::make_shared<AdministeringClient>(stage_, frontend);
   if (role == Role::kReplier) return std::make_shared<ReplyingClient>(stage_, frontend);
+  if (role == Role::kReplayer)
+    return std::make_shared<ReplayingClient>(stage_, frontend, stage_.queues.back());
   const QueueSpec& spec = PickQueue(role);
   if (role == Role::kPublisher) {
     return std::make_shared<PublishingClient>(stage_, frontend, spec, 1 + world_.Below(40));
