@@ -43,6 +43,7 @@ struct Configuration {
   std::string cluster_secret_file;
   raft::Encryption cluster_encryption = raft::Encryption::kOn;
   tls::Files cluster_tls;
+  Duration stop_wait{};
 
   tls::Files client_tls;
   std::optional<tls::ClientCertificate> client_certificate;

@@ -19,6 +19,7 @@
 #include "broker/cli/provisioner.h"
 #include "broker/cli/random_seed.h"
 #include "broker/cli/resource_monitor.h"
+#include "broker/cli/stop_hold.h"
 #include "broker/cli/stop_signal.h"
 #include "broker/cluster/node.h"
 #include "broker/management/http_server.h"
@@ -179,12 +180,9 @@ class Process {
   }
 
   void RunUntilStopped() {
-    while (!WaitForStop(accepting_ ? monitor_->Pause() : kProvisionCheckPeriod)) {
-      CheckResources();
-      if (!accepting_ && provisioning_.wait_for(Duration(0)) == std::future_status::ready) {
-        if (const absl::Status status = provisioning_.get(); !status.ok()) Fail(status);
-        AcceptClients();
-      }
+    while (!WaitForStop(accepting_ ? monitor_->Pause() : kProvisionCheckPeriod)) Upkeep();
+    if (configuration_.stop_wait > Duration(0)) {
+      HoldStop(*node_, configuration_.stop_wait, [this] { Upkeep(); });
     }
   }
 
@@ -206,6 +204,14 @@ class Process {
     loops.reserve(loops_.size());
     for (AsioLoop& loop : loops_) loops.push_back(&loop);
     return loops;
+  }
+
+  void Upkeep() {
+    CheckResources();
+    if (!accepting_ && provisioning_.wait_for(Duration(0)) == std::future_status::ready) {
+      if (const absl::Status status = provisioning_.get(); !status.ok()) Fail(status);
+      AcceptClients();
+    }
   }
 
   void CheckResources() {

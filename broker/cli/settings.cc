@@ -157,6 +157,8 @@ std::vector<Setting> ClusterSettings(Configuration& to) {
       Size("retained-log", to.node.retained_log_bytes, 0, UINT64_MAX,
            WithDefault("Log kept per group for an absent replica",
                        FormatSize(to.node.retained_log_bytes))),
+      Time("stop-wait", to.stop_wait, Duration(0),
+           "The longest to serve on after SIGTERM while other nodes need this one"),
   };
 }
 

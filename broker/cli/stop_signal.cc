@@ -3,11 +3,14 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include <atomic>
 #include <csignal>
 #include <cstdlib>
 
 namespace quorate::cli {
 namespace {
+
+std::atomic<bool> is_stop_urgent = false;
 
 int StopEvent() {
   static const int event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -30,10 +33,18 @@ void ExitOnStopSignal() {
 void DeferStopSignal() {
   // A handler must not be the one to create it.
   StopEvent();
-  HandleStopSignals([](int) { RequestStop(); });
+  HandleStopSignals([](int number) {
+    if (number == SIGINT) is_stop_urgent = true;
+    eventfd_write(StopEvent(), 1);
+  });
 }
 
-void RequestStop() { eventfd_write(StopEvent(), 1); }
+void RequestStop() {
+  is_stop_urgent = true;
+  eventfd_write(StopEvent(), 1);
+}
+
+bool IsStopUrgent() { return is_stop_urgent; }
 
 bool WaitForStop(Duration timeout) {
   pollfd event{StopEvent(), POLLIN};

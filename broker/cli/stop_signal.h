@@ -13,8 +13,11 @@ void ExitOnStopSignal();
 // From now on they make WaitForStop() return true instead.
 void DeferStopSignal();
 
-// As if one had arrived. Thread-safe.
+// As if SIGINT had arrived. Thread-safe.
 void RequestStop();
+
+// Whether SIGINT has arrived. Unlike SIGTERM, it does not wait until the node can be spared.
+bool IsStopUrgent();
 
 // Returns false if no stop is asked for within about `timeout`.
 bool WaitForStop(Duration timeout);
