@@ -6,6 +6,7 @@
 #include "simulation/faults.h"
 #include "simulation/fleet.h"
 #include "simulation/replica_checks.h"
+#include "simulation/rollout.h"
 #include "simulation/workload/workload.h"
 
 namespace quorate::simulation {
@@ -62,6 +63,11 @@ Outcome RunSeed(uint64_t seed) {
   world.RunFor(scenario.faults_end_at);
   faults.Stop();
   if (scenario.has_disaster) StrikeDisaster(world, fleet, replicas, workload);
+  if (!scenario.has_disaster && world.OneIn(5)) {
+    fleet.Doubt();
+    Await(world, "a whole cluster before the rollout", [&] { return fleet.why_not_whole(); });
+    RollOutPastALaggard(world, fleet);
+  }
   workload.CloseClients();
   Await(world, "a whole cluster", [&] { return fleet.why_not_whole(); });
   Await(world, "closed clients", [&] { return workload.FindOpenClient(); });
