@@ -142,7 +142,8 @@ def test_a_pod_listens_where_the_other_objects_expect_it(folder, name, tmp_path)
 
     ports = {port["name"]: port["containerPort"] for port in container["ports"]}
     listeners = {key.removesuffix("-listen"): value for key, value in settings.items() if value.startswith("0.0.0.0:")}
-    assert listeners == {name: f"0.0.0.0:{port}" for name, port in ports.items()}
+    assert listeners == {name: f"0.0.0.0:{port}" for name, port in ports.items() if name != "cluster"}
+    assert settings["cluster-listen"] == f"[fd00::7]:{ports['cluster']}"
     for probe in "startupProbe", "livenessProbe", "readinessProbe":
         assert container[probe]["httpGet"]["port"] in ports
 
@@ -158,6 +159,31 @@ def test_a_pod_listens_where_the_other_objects_expect_it(folder, name, tmp_path)
     assert admitted == dict.fromkeys(used.values()) | {ports["cluster"]: own_pods}
 
 
+@pytest.mark.parametrize("values, seconds", [(None, 86400), ({"stopWaitSeconds": 2_000_000}, 2_000_000)])
+def test_a_deleted_pod_may_hold_its_stop_and_one_that_hangs_may_not(values, seconds, tmp_path):
+    pod = pod_of(objects_of(template(values)) if values else kustomize("."))
+    assert check_pod(pod, "quorate-0", tmp_path)["stop-wait"] == f"{seconds}s"
+    assert pod["spec"]["terminationGracePeriodSeconds"] == seconds + 60
+    for probe in "startupProbe", "livenessProbe":
+        assert pod["spec"]["containers"][0][probe]["terminationGracePeriodSeconds"] == 30
+
+
+def test_pods_must_spread_over_the_hosts_that_can_take_them():
+    pod = pod_of(kustomize("."))
+    constraints = pod["spec"]["topologySpreadConstraints"]
+    # With minDomains or a required anti-affinity, or counting tainted hosts, they would not fit on one host.
+    assert [each for each in constraints if each["whenUnsatisfiable"] == "DoNotSchedule"] == [
+        {
+            "topologyKey": "kubernetes.io/hostname",
+            "maxSkew": 1,
+            "whenUnsatisfiable": "DoNotSchedule",
+            "nodeTaintsPolicy": "Honor",
+            "labelSelector": {"matchLabels": pod["metadata"]["labels"]},
+        }
+    ]
+    assert "affinity" not in pod["spec"]
+
+
 def test_the_chart_passes_lint():
     done = run("helm", "lint", "--strict", CHART)
     assert done.returncode == 0, done.stdout
@@ -170,6 +196,12 @@ def test_the_charts_values_reach_the_node_as_written(tmp_path):
     assert settings["admin-user"] == odd
     assert settings.items() >= {key: str(value) for key, value in values["settings"].items()}.items()
     assert "orders-quorate-2=orders-quorate-2.orders-quorate-peers.shop.svc:25672" in settings["peers"]
+
+
+def test_a_cluster_listener_in_the_settings_replaces_the_charts():
+    pod = pod_of(objects_of(template({"settings": {"cluster-listen": "0.0.0.0:25672"}})))
+    variables = pod["spec"]["containers"][0]["env"]
+    assert [each["value"] for each in variables if each["name"] == "QUORATE_CLUSTER_LISTEN"] == ["0.0.0.0:25672"]
 
 
 def test_the_charts_values_reach_the_objects():
@@ -206,6 +238,8 @@ def test_the_charts_values_reach_the_objects():
         ({"storage": {"size": "10GB"}}, "quorate", "size"),
         ({"adminUser": "guest"}, "quorate", "adminUser"),
         ({"settings": {"peers": "a=a:1"}}, "quorate", "settings.peers"),
+        ({"settings": {"stop-wait": "1h"}}, "quorate", "settings.stop-wait"),
+        ({"stopWaitSeconds": "1h"}, "quorate", "stopWaitSeconds"),
         ({}, "a.b", "release name"),
         ({}, "a" * 45, "release name"),
     ],

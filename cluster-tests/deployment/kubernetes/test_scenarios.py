@@ -92,6 +92,39 @@ class TestRunningCluster:
         assert_nothing_lost(clients)
         assert namespace.restarts() == NO_RESTARTS
 
+    def test_a_rollout_is_held_while_another_pod_is_down(self, namespace, clients):
+        def set_image(name):
+            namespace.kubectl("set", "image", "pod/quorate-0", f"quorate={name}")
+
+        def has_said(pod, words):
+            return [] if words in namespace.kubectl("logs", pod) else [f"{pod} to say '{words}'"]
+
+        before = namespace.pods()
+        with clients.exposed():
+            # The StatefulSet does not notice a pod's own image, and this one is never found.
+            working = before["quorate-0"]["spec"]["containers"][0]["image"]
+            set_image(f"{working}-missing")
+            poll(lambda: [] if "waiting" in namespace.container("quorate-0")["state"] else ["quorate-0 to be down"])
+            # A rollout starts at the highest number, whatever the state of the others.
+            namespace.kubectl("rollout", "restart", "statefulset/quorate")
+            poll(lambda: has_said("quorate-2", "holding the stop"))
+        clients.await_progress()
+        assert namespace.pods()["quorate-2"]["metadata"]["uid"] == before["quorate-2"]["metadata"]["uid"]
+        with clients.exposed():
+            set_image(working)
+            namespace.kubectl("rollout", "status", "statefulset/quorate", f"--timeout={PATIENCE}s")
+            namespace.await_cluster()
+        assert namespace.pods()["quorate-2"]["metadata"]["uid"] != before["quorate-2"]["metadata"]["uid"]
+        assert_nothing_lost(clients)
+
+    def test_two_pods_that_are_deleted_at_once_take_turns(self, namespace, clients):
+        lapses = namespace.kubectl("logs", "quorate-0").count("has no lease")
+        with clients.exposed():
+            namespace.kubectl("delete", "pod", "quorate-1", "quorate-2")
+            namespace.await_cluster()
+        assert namespace.kubectl("logs", "quorate-0").count("has no lease") == lapses
+        assert_nothing_lost(clients)
+
     def test_a_volume_claim_is_deleted(self, namespace, clients):
         # This is the pod that founds a cluster when all are empty.
         with clients.exposed():

@@ -16,6 +16,9 @@ adminUser: admin
 # Further settings of 'quorate serve', such as {log-format: json, max-message-size: 32MiB}
 settings: {}
 
+# The longest that a deleted pod serves on while the others need it. Its grace period is a minute more.
+stopWaitSeconds: 86400
+
 # The node sizes its threads and its memory alarm by the limits.
 resources:
   requests: {cpu: 250m, memory: 1Gi}

@@ -23,6 +23,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
+      # QUORATE_STOP_WAIT, and a minute for the stop itself
+      terminationGracePeriodSeconds: 86460
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001
@@ -38,16 +40,15 @@ spec:
             matchLabels:
               app.kubernetes.io/name: quorate
               app.kubernetes.io/instance: quorate
-      affinity:
-        podAntiAffinity:
-          preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              podAffinityTerm:
-                topologyKey: kubernetes.io/hostname
-                labelSelector:
-                  matchLabels:
-                    app.kubernetes.io/name: quorate
-                    app.kubernetes.io/instance: quorate
+        # Two pods share a host only once every host has one. A host that is tainted against them does not count.
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: DoNotSchedule
+          nodeTaintsPolicy: Honor
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: quorate
+              app.kubernetes.io/instance: quorate
       containers:
         - name: quorate
           image: quorate:0.1.0
@@ -55,6 +56,8 @@ spec:
           env:
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
             - name: QUORATE_NODE_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             # Empty before Kubernetes 1.35, which counts as unset.
@@ -68,8 +71,11 @@ spec:
                 quorate-2=quorate-2.quorate-peers.$(POD_NAMESPACE).svc:25672
             - name: QUORATE_CLUSTER_ADVERTISE
               value: $(QUORATE_NODE_NAME).quorate-peers.$(POD_NAMESPACE).svc:25672
-            - {name: QUORATE_CLUSTER_LISTEN, value: "0.0.0.0:25672"}
+            # The brackets suit IPv4 and IPv6 alike.
+            - {name: QUORATE_CLUSTER_LISTEN, value: "[$(POD_IP)]:25672"}
             - {name: QUORATE_CLUSTER_SECRET_FILE, value: /etc/quorate/secrets/cluster-secret}
+            # A rollout goes on while another pod is down, so the node serves on until the others can spare it.
+            - {name: QUORATE_STOP_WAIT, value: 86400s}
             - {name: QUORATE_ADMIN_USER, value: admin}
             - {name: QUORATE_ADMIN_PASSWORD_FILE, value: /etc/quorate/secrets/admin-password}
             # For 'kubectl exec POD -- quorate ...'
@@ -85,11 +91,14 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 60
+            terminationGracePeriodSeconds: 30
           livenessProbe:
             httpGet: {path: /livez, port: http}
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6
+            # A process that hangs is not worth the pod's long wait.
+            terminationGracePeriodSeconds: 30
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 2

@@ -1,6 +1,6 @@
 {{- define "quorate.ownVariables" -}}
-QUORATE_CLUSTER_LISTEN: 0.0.0.0:25672
 QUORATE_CLUSTER_SECRET_FILE: /etc/quorate/secrets/cluster-secret
+QUORATE_STOP_WAIT: {{ int64 .Values.stopWaitSeconds }}s
 QUORATE_ADMIN_USER: {{ quote .Values.adminUser }}
 QUORATE_ADMIN_PASSWORD_FILE: /etc/quorate/secrets/admin-password
 QUORATE_USER: {{ quote .Values.adminUser }}
@@ -22,7 +22,7 @@ QUORATE_CLUSTER_TLS_CA_FILE: /etc/quorate/tls/ca.crt
 {{- define "quorate.variables" -}}
 {{- $variables := include "quorate.ownVariables" . | fromYaml }}
 {{- range $setting, $value := .Values.settings }}
-{{- if has $setting (list "cluster-advertise" "data-dir" "node-name" "peers" "zone") }}
+{{- if has $setting (list "cluster-advertise" "data-dir" "node-name" "peers" "stop-wait" "zone") }}
 {{- fail (printf "settings.%s is the chart's to set" $setting) }}
 {{- end }}
 {{- $_ := set $variables (print "QUORATE_" ($setting | replace "-" "_" | upper)) $value }}

@@ -32,6 +32,7 @@ spec:
       {{- end }}
       automountServiceAccountToken: false
       enableServiceLinks: false
+      terminationGracePeriodSeconds: {{ add .Values.stopWaitSeconds 60 }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001
@@ -45,14 +46,12 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {{- include "quorate.labels" . | nindent 14 }}
-      affinity:
-        podAntiAffinity:
-          preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              podAffinityTerm:
-                topologyKey: kubernetes.io/hostname
-                labelSelector:
-                  matchLabels: {{- include "quorate.labels" . | nindent 20 }}
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: DoNotSchedule
+          nodeTaintsPolicy: Honor
+          labelSelector:
+            matchLabels: {{- include "quorate.labels" . | nindent 14 }}
       containers:
         - name: quorate
           image: {{ print .Values.image.repository ":" (.Values.image.tag | default .Chart.AppVersion) | quote }}
@@ -60,6 +59,8 @@ spec:
           env:
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
             - name: QUORATE_NODE_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: QUORATE_ZONE
@@ -71,6 +72,9 @@ spec:
                 {{ $name }}-2={{ $name }}-2.{{ $domain }}
             - name: QUORATE_CLUSTER_ADVERTISE
               value: $(QUORATE_NODE_NAME).{{ $domain }}
+            {{- if not (hasKey .Values.settings "cluster-listen") }}
+            - {name: QUORATE_CLUSTER_LISTEN, value: "[$(POD_IP)]:25672"}
+            {{- end }}
             {{- range $variable, $value := include "quorate.variables" . | fromYaml }}
             - {name: {{ $variable }}, value: {{ include "quorate.literal" $value }}}
             {{- end }}
@@ -85,11 +89,13 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 60
+            terminationGracePeriodSeconds: 30
           livenessProbe:
             httpGet: {path: /livez, {{ $probe }}}
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6
+            terminationGracePeriodSeconds: 30
           readinessProbe:
             httpGet: {path: /readyz, {{ $probe }}}
             periodSeconds: 2
