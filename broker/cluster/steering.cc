@@ -50,13 +50,18 @@ bool Steering::HandOver() {
 raft::Configuration Steering::NextConfiguration(const proto::Placement& placement) const {
   const raft::Configuration& current = raft_.configuration();
   raft::Configuration next{current.voters, {}, placement.version()};
-  if (const std::optional<MemberId> extra = VoterToRemove(placement)) {
-    std::erase(next.voters, *extra);
-  } else if (std::cmp_less_equal(current.voters.size(), placement.targets_size())) {
-    const auto promoted = std::ranges::find_if(current.learners, [&](MemberId learner) {
-      return catalog::Lists(placement.targets(), learner) && IsCaughtUp(learner);
-    });
-    if (promoted != current.learners.end()) next.voters.push_back(*promoted);
+  const auto ready = std::ranges::find_if(current.learners, [&](MemberId learner) {
+    return catalog::Lists(placement.targets(), learner) && IsCaughtUp(learner);
+  });
+  const bool has_ready = ready != current.learners.end();
+  const bool has_too_many = std::cmp_greater(current.voters.size(), placement.targets_size());
+  const std::optional<MemberId> extra = VoterToRemove(placement);
+  // A live voter leaves after its replacement votes. One that is gone leaves before: the two
+  // together would raise the quorum, and the group could not go on without the newcomer.
+  if (extra && (has_too_many || (has_ready && IsGone(*extra)))) {
+    if (current.version == placement.version() && CanSpare(*extra)) std::erase(next.voters, *extra);
+  } else if (has_ready && !has_too_many) {
+    next.voters.push_back(*ready);
   }
 
   const auto add_learner = [&](MemberId member) {
@@ -71,25 +76,34 @@ raft::Configuration Steering::NextConfiguration(const proto::Placement& placemen
   return next;
 }
 
-// A voter goes only once its replacement votes, and only if a majority of the rest have answered
-// since the placement changed. One that had just died would otherwise leave the group without a
-// quorum, and with no way to take the removal back.
 std::optional<MemberId> Steering::VoterToRemove(const proto::Placement& placement) const {
-  const std::vector<MemberId>& voters = raft_.configuration().voters;
-  if (std::cmp_less_equal(voters.size(), placement.targets_size()) ||
-      raft_.configuration().version != placement.version()) {
-    return std::nullopt;
-  }
   std::optional<MemberId> extra;
-  for (const MemberId voter : voters) {
-    if (!catalog::Lists(placement.targets(), voter) && (!extra || !IsActive(voter))) extra = voter;
+  for (const MemberId voter : raft_.configuration().voters) {
+    if (catalog::Lists(placement.targets(), voter)) continue;
+    if (IsGone(voter)) return voter;
+    if (!extra || !IsActive(voter)) extra = voter;
   }
+  return extra;
+}
+
+// A majority of the rest must have answered since the placement changed. One that had just died
+// would otherwise leave the group without a quorum, and with no way to take the removal back.
+bool Steering::CanSpare(MemberId voter) const {
+  const std::vector<MemberId>& voters = raft_.configuration().voters;
   // A proposal of an earlier term may have been lost.
   const Index recent = std::min(proposed_, raft_.commit());
-  const auto active = std::ranges::count_if(voters, [&](MemberId voter) {
-    return voter != extra && (voter == context_.site.self || Has(voter, recent));
+  const auto active = std::ranges::count_if(voters, [&](MemberId other) {
+    return other != voter && (other == context_.site.self || Has(other, recent));
   });
-  return std::cmp_greater(2 * active, voters.size() - 1) ? extra : std::nullopt;
+  return std::cmp_greater(2 * active, voters.size() - 1);
+}
+
+bool Steering::IsGone(MemberId member) const {
+  const proto::Roster& roster = context_.roster();
+  const proto::Member* listed = catalog::FindMember(roster, member);
+  if (listed == nullptr || !listed->leaving() || member == context_.site.self) return false;
+  const bool is_replaced = catalog::FindMember(roster, listed->profile().name()) != listed;
+  return is_replaced || !IsActive(member);
 }
 
 void Steering::ReportPlaced(const proto::Placement& placement) {

@@ -23,6 +23,9 @@ class Steering {
  private:
   raft::Configuration NextConfiguration(const proto::Placement& placement) const;
   std::optional<MemberId> VoterToRemove(const proto::Placement& placement) const;
+  bool CanSpare(MemberId voter) const;
+  // Whether it lost its disk, or is being removed while it is down.
+  bool IsGone(MemberId member) const;
   void ReportPlaced(const proto::Placement& placement);
   bool IsActive(MemberId member) const;
   // Whether it is active and has the log up to `index`.
