@@ -49,7 +49,7 @@ absl::StatusOr<BackupStep> ParseBackupPage(std::string_view page) {
   if (!parsed.ParseFromArray(page.data(), static_cast<int>(page.size())) || parsed.format() == 0) {
     return malformed();
   }
-  if (parsed.format() != kDataFormat) {
+  if (parsed.format() < kOldestDataFormat || parsed.format() > kDataFormat) {
     return absl::FailedPreconditionError(Text("the node's data has format ", parsed.format(),
                                               ", and this version writes only format ", kDataFormat,
                                               ". Use the version that the node runs"));

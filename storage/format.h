@@ -3,6 +3,8 @@
 namespace quorate::storage {
 
 // The version of all that is stored, which docs/formats.md describes.
-inline constexpr int kDataFormat = 1;
+inline constexpr int kDataFormat = 2;
+// Each format only adds to the one before, so older data opens as it is.
+inline constexpr int kOldestDataFormat = 1;
 
 }  // namespace quorate::storage

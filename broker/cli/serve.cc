@@ -6,19 +6,23 @@
 #include <cmath>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 #include <functional>
 #include <future>
 #include <memory>
+#include <system_error>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "broker/auth/authenticator.h"
 #include "broker/cli/asio_loop.h"
 #include "broker/cli/provisioner.h"
 #include "broker/cli/random_seed.h"
 #include "broker/cli/resource_monitor.h"
+#include "broker/cli/restart.h"
 #include "broker/cli/stop_hold.h"
 #include "broker/cli/stop_signal.h"
 #include "broker/cluster/node.h"
@@ -28,6 +32,8 @@
 #include "broker/server/clients.h"
 #include "broker/server/listener.h"
 #include "raft/grpc/grpc_network.h"
+#include "storage/format.h"
+#include "storage/rocks/data_directory.h"
 #include "storage/rocks/rocks_disk.h"
 
 namespace quorate::cli {
@@ -50,6 +56,15 @@ template <typename Value>
 Value OrFail(absl::StatusOr<Value> result) {
   if (!result.ok()) Fail(result.status());
   return *std::move(result);
+}
+
+void OnNodeExit(const absl::Status& status) {
+  if (absl::IsAborted(status)) {
+    LogWarning("restarting, to set this node's data aside: ", status.message());
+    Fail(RestartProcess());
+  }
+  if (!status.ok()) Fail(status);
+  RequestStop();
 }
 
 // Each client takes a file descriptor, and the usual soft limit is 1024.
@@ -145,18 +160,25 @@ class Process {
     storage::RocksDiskOptions disk{.directory = configuration_.data_directory};
     disk.buffer_bytes = std::llround(scale * static_cast<double>(disk.buffer_bytes));
     disk.on_sync = [this](std::chrono::nanoseconds time) { syncs_.Add(time); };
-    disk_ = OrFail(storage::OpenRocksDisk(disk));
-    monitor_.emplace(configuration_.data_directory, configuration_.memory_limit,
-                     configuration_.disk_free_limit);
     cluster::NodeOptions options = configuration_.node;
     options.seed = RandomSeed();
     options.checkpoint_bytes = std::llround(scale * static_cast<double>(options.checkpoint_bytes));
     options.snapshot_chunk_bytes = options.checkpoint_bytes / 2;
-    node_ = OrFail(
-        cluster::Node::Open(std::move(options), Loops(), *disk_, [](const absl::Status& status) {
-          if (!status.ok()) Fail(status);
-          RequestStop();
-        }));
+    options.boot_id = ReadFile("/proc/sys/kernel/random/boot_id", 64).value_or("");
+    const auto open = [&] {
+      disk_ = OrFail(storage::OpenRocksDisk(disk));
+      std::error_code error;
+      options.must_join = has_set_aside_ = std::filesystem::exists(SetAsidePath(), error);
+      return cluster::Node::Open(options, Loops(), *disk_, OnNodeExit);
+    };
+    absl::StatusOr<std::unique_ptr<cluster::Node>> node = open();
+    if (absl::IsAborted(node.status())) {
+      SetDataAside(node.status());
+      node = open();
+    }
+    node_ = OrFail(std::move(node));
+    monitor_.emplace(configuration_.data_directory, configuration_.memory_limit,
+                     configuration_.disk_free_limit);
   }
 
   void Start() {
@@ -188,6 +210,7 @@ class Process {
 
   void Stop() {
     LogInfo("stopping");
+    TendDataDirectory();
     const std::future<void> handed_over = Begin(*node_, &cluster::Node::HandOver);
     if (accepting_) {
       Await(Begin(*listener_, &server::Listener::Shutdown), "closing connections in order");
@@ -206,8 +229,36 @@ class Process {
     return loops;
   }
 
+  std::filesystem::path SetAsidePath() const {
+    return storage::SetAsidePath(configuration_.data_directory);
+  }
+
+  void SetDataAside(const absl::Status& verdict) {
+    disk_.reset();
+    const storage::DataDirectory directory = OrFail(storage::DataDirectory::Open(
+        configuration_.data_directory, /*create=*/false, [](auto&) { return absl::OkStatus(); }));
+    if (const absl::Status moved = directory.SetStoreAside(); !moved.ok()) Fail(moved);
+    LogWarning(verdict.message(), ". This node joins anew, and keeps its data in ",
+               SetAsidePath().string(), " until the others have rebuilt it");
+  }
+
+  void TendDataDirectory() {
+    // Until the cluster's version rises, the node may go back to the release before.
+    if (!has_newest_format_ && node_->ClusterVersion() >= storage::kDataFormat) {
+      has_newest_format_ = storage::RaiseFormat(configuration_.data_directory).ok();
+    }
+    if (has_set_aside_ && node_->ready()) {
+      has_set_aside_ = false;
+      std::error_code error;
+      std::filesystem::remove_all(SetAsidePath(), error);
+      LogInfo("this node has been rebuilt; deleting ", SetAsidePath().string(), ": ",
+              error.message());
+    }
+  }
+
   void Upkeep() {
     CheckResources();
+    TendDataDirectory();
     if (!accepting_ && provisioning_.wait_for(Duration(0)) == std::future_status::ready) {
       if (const absl::Status status = provisioning_.get(); !status.ok()) Fail(status);
       AcceptClients();
@@ -265,6 +316,8 @@ class Process {
   std::optional<cluster::TopologyAdmin> admin_;
   std::future<absl::Status> provisioning_;
   std::atomic<bool> accepting_ = false;
+  bool has_set_aside_ = false;
+  bool has_newest_format_ = false;
 };
 
 }  // namespace

@@ -24,6 +24,9 @@ Bootstrap::Bootstrap(Context& context, Adopter adopt)
   for (const Peer& peer : context.site.options.peers) names_.push_back(peer.name);
   if (names_.empty()) names_.push_back(context.site.options.name);
   std::ranges::sort(names_);
+  if (context.site.options.must_join) {
+    join_obstacle_ = "its data has been set aside, and no member of its cluster answers";
+  }
 }
 
 void Bootstrap::Tick() {
@@ -48,7 +51,7 @@ void Bootstrap::Tick() {
 
 void Bootstrap::HandleHello(const Message& message) {
   // While it is storing a cluster, it is neither empty nor able to speak for one.
-  if (!adopt_) return;
+  if (!adopt_ || context_.site.options.must_join) return;
   Message answer;
   proto::HelloReply& reply = *answer.envelope.mutable_hello_reply();
   *reply.mutable_profile() = context_.site.Profile();

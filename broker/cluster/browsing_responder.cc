@@ -92,6 +92,13 @@ absl::Status AddRecords(const storage::DiskView& view, const proto::BrowseQuesti
   return absl::OkStatus();
 }
 
+void ToWallTime(Duration offset, proto::BrowseAnswer& answer) {
+  for (proto::BrowsedMessage& message : *answer.mutable_messages()) {
+    if (message.has_expires_at()) message.set_expires_at(message.expires_at() + offset.count());
+    if (message.has_due_at()) message.set_due_at(message.due_at() + offset.count());
+  }
+}
+
 // Runs on the shard's loop.
 void Answer(Worker& worker, proto::BrowseQuestion question, Send send) {
   const GroupId id(question.among().shard());
@@ -109,11 +116,12 @@ void Answer(Worker& worker, proto::BrowseQuestion question, Send send) {
   // What is live and not cached is on the disk as it is now, whatever is consumed meanwhile.
   storage::Disk& disk = *worker.context().site.disk;
   disk.Offload([stored = disk.View(), question = std::move(question), page = std::move(page),
-                send = std::move(send)]() mutable {
+                wall_offset = shard->wall_offset(), send = std::move(send)]() mutable {
     if (const absl::Status read = AddRecords(*stored, question, page); !read.ok()) {
       page.answer.clear_messages();
       page.answer.set_error(std::string(read.message()));
     }
+    ToWallTime(wall_offset, page.answer);
     send(page.answer.SerializeAsString());
   });
 }

@@ -4,14 +4,15 @@
 #include <utility>
 
 #include "base/log.h"
+#include "broker/cluster/verdict.h"
 
 namespace quorate::cluster {
 
 absl::StatusOr<std::unique_ptr<CatalogHost>> CatalogHost::Create(const Crew& crew,
                                                                  Observer& observer,
-                                                                 storage::LoadedGroup stored) {
+                                                                 StoredReplica stored) {
   std::unique_ptr<CatalogHost> host(new CatalogHost(crew, observer));
-  std::vector<StateRecord> records = std::exchange(stored.records, {});
+  std::vector<StateRecord> records = std::exchange(stored.group.records, {});
   if (absl::Status loaded = host->context_.catalog.Load(records); !loaded.ok()) return loaded;
   absl::StatusOr<std::unique_ptr<Replica>> replica =
       Replica::Create(host->context_, kCatalogGroup, *host, std::move(stored));
@@ -35,6 +36,12 @@ void CatalogHost::Tick() {
   if (catalog.diverged_at() && !std::exchange(reported_divergence_, true)) {
     LogDivergence(kCatalogGroup, catalog.diverged_at());
   }
+  // All else on the node rests on its catalog.
+  if (replica_->is_outvoted()) {
+    Condemn(context_,
+            "this node's catalog differs from that of a majority. This is a bug, or a fault of "
+            "this machine: please report it");
+  }
   if (replica_->leading() && verifying_.Beats(context_.loop.Now()) &&
       replica_->applied() > Index(catalog.verified().index())) {
     proto::CatalogEntry entry;
@@ -48,6 +55,10 @@ bool CatalogHost::Apply(const raft::Entry& entry) {
   if (!applied.ok()) LogError("skipping an entry of the catalog: ", applied.message());
   unshared_.push_back(entry);
   return true;
+}
+
+StateHash CatalogHost::LastHash() const {
+  return {Index(context_.catalog.verified().index()), context_.catalog.verified().hash()};
 }
 
 void CatalogHost::OnApplied() {

@@ -29,7 +29,7 @@ class CatalogHost final : private StateMachine {
 
   // The other loops load their copies when they next run.
   static absl::StatusOr<std::unique_ptr<CatalogHost>> Create(const Crew& crew, Observer& observer,
-                                                             storage::LoadedGroup stored);
+                                                             StoredReplica stored);
 
   Replica& replica() { return *replica_; }
   // What every loop has applied.
@@ -45,6 +45,7 @@ class CatalogHost final : private StateMachine {
   void OnReadConfirmed(const raft::ConfirmedRead& read) override {
     observer_.OnLeadershipConfirmed(read.token);
   }
+  StateHash LastHash() const override;
   Changes TakeChanges() override { return {context_.catalog.TakeChanges(), {}}; }
   absl::StatusOr<std::vector<LiveIds>> Survey(std::span<const StateRecord> records) const override;
   void Install(std::vector<StateRecord> records) override;

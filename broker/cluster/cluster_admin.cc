@@ -41,7 +41,7 @@ void ClusterAdmin::FinishInquiry(uint64_t request) {
     const MemberId id = catalog::IdOf(member);
     status.members.push_back({profile.name(), profile.address(), profile.zone(),
                               profile.supported_version(), mesh_.IsReachable(id), mesh_.MayLead(id),
-                              member.leaving(), mesh_.AlarmOf(id)});
+                              member.leaving(), mesh_.AlarmOf(id), clocks_.ErrorOf(id)});
   }
   for (const proto::Placement& placement : context_.roster().placements()) {
     status.groups.push_back(StatusOf(placement, inquiry.mapped()));

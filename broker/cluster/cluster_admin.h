@@ -6,6 +6,7 @@
 #include "absl/container/btree_map.h"
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
+#include "broker/cluster/clock_watch.h"
 #include "broker/cluster/context.h"
 #include "broker/cluster/mesh.h"
 #include "broker/cluster/replica.h"
@@ -20,8 +21,8 @@ class ClusterAdmin {
   using StatusCallback = absl::AnyInvocable<void(ClusterStatus)>;
   using RemovalCallback = absl::AnyInvocable<void(absl::Status)>;
 
-  ClusterAdmin(Context& context, const Replica& catalog, const Mesh& mesh)
-      : context_(context), catalog_(catalog), mesh_(mesh) {}
+  ClusterAdmin(Context& context, const Replica& catalog, const Mesh& mesh, const ClockWatch& clocks)
+      : context_(context), catalog_(catalog), mesh_(mesh), clocks_(clocks) {}
 
   void Describe(StatusCallback done);
   void RemoveMember(std::string name, RemovalCallback done);
@@ -48,6 +49,7 @@ class ClusterAdmin {
   Context& context_;
   const Replica& catalog_;
   const Mesh& mesh_;
+  const ClockWatch& clocks_;
   absl::btree_map<uint64_t, Inquiry> inquiries_;
   absl::btree_map<uint64_t, Removal> removals_;
   Metronome retries_{kRetryPeriod};

@@ -13,6 +13,13 @@ void Context::Write(storage::DiskBatch batch, storage::Disk::Sync sync, const Li
                    });
 }
 
+void Context::WriteLog(storage::DiskBatch batch, const Lifetime& lifetime, Task done) const {
+  site.history.Write(*site.disk, std::move(batch),
+                     [&target = loop, guarded = lifetime.Guard(std::move(done))]() mutable {
+                       target.Post(std::move(guarded));
+                     });
+}
+
 void Context::FailStorage(GroupId group, const absl::Status& cause) const {
   site.on_exit(DamageStatus(group, cause));
 }
@@ -26,8 +33,7 @@ absl::Status DamageStatus(GroupId group, const absl::Status& cause) {
 
 void LogDivergence(GroupId group, Index index) {
   LogError("this replica of ", catalog::NameOf(group), " differed from its leader at index ", index,
-           ", which is a bug: please report it. If no other node says so, empty this node's data "
-           "directory and restart it");
+           ", which is a bug: please report it. A replica that a majority contradicts is rebuilt");
 }
 
 }  // namespace quorate::cluster

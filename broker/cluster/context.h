@@ -61,6 +61,9 @@ class Context {
   void Write(storage::DiskBatch batch, storage::Disk::Sync sync, const Lifetime& lifetime,
              Task done) const;
 
+  // A synced write of a replica's votes or log, which counts in the history of the disk.
+  void WriteLog(storage::DiskBatch batch, const Lifetime& lifetime, Task done) const;
+
   // Stops the node, because what it stored for `group` is damaged.
   void FailStorage(GroupId group, const absl::Status& cause) const;
 

@@ -5,6 +5,8 @@
 
 #include "broker/cluster/stored_state.h"
 #include "broker/cluster/timing.h"
+#include "broker/cluster/verdict.h"
+#include "broker/cluster/witness_clerk.h"
 #include "storage/segments.h"
 
 namespace quorate::cluster {
@@ -24,11 +26,15 @@ Coordinator::Coordinator(Site& site, const Crew& crew, proto::Identity identity)
     : site_(site), crew_(crew), context_(crew.front()->context()), identity_(std::move(identity)) {}
 
 absl::Status Coordinator::Open(const storage::DiskView& view) {
+  absl::Status status = ReadVerdict(view, identity_.cluster());
+  status.Update(site_.history.Open(view, site_.self, context_.random() | 1, first_write_));
+  status.Update(RestoreWitness(view, identity_.cluster(), site_.witness));
+  if (!status.ok()) return status;
   identity_.set_starts(identity_.starts() + 1);
   PutIdentity(identity_, first_write_);
   storage::EraseLocalSegments(view, first_write_);
   if (identity_.cluster() == 0) return absl::OkStatus();
-  absl::Status entered = Enter(storage::LoadGroup(view, kCatalogGroup));
+  absl::Status entered = Enter(LoadReplica(view, kCatalogGroup));
   if (entered.ok()) changeover_.Open(view);
   return entered;
 }
@@ -46,6 +52,7 @@ void Coordinator::Start(raft::Network* network) {
 
 void Coordinator::Tick() {
   if (membership_ != nullptr) {
+    site_.version = context_.roster().version();
     changeover_.Tick();
     membership_->Tick();
     const bool is_ready = membership_->IsReady() && !is_stopping_;
@@ -68,9 +75,8 @@ void Coordinator::Adopt(uint64_t cluster, proto::Roster founding, uint64_t since
   PutIdentity(identity_, batch);
   context_.Write(std::move(batch), Sync::kYes, lifetime_, [this] {
     context_.Read(
-        lifetime_,
-        [](const storage::DiskView& view) { return storage::LoadGroup(view, kCatalogGroup); },
-        [this](absl::StatusOr<storage::LoadedGroup> catalog) {
+        lifetime_, [](const storage::DiskView& view) { return LoadReplica(view, kCatalogGroup); },
+        [this](absl::StatusOr<StoredReplica> catalog) {
           if (const absl::Status entered = Enter(std::move(catalog)); !entered.ok()) {
             site_.on_exit(entered);
           }
@@ -78,7 +84,7 @@ void Coordinator::Adopt(uint64_t cluster, proto::Roster founding, uint64_t since
   });
 }
 
-absl::Status Coordinator::Enter(absl::StatusOr<storage::LoadedGroup> catalog) {
+absl::Status Coordinator::Enter(absl::StatusOr<StoredReplica> catalog) {
   absl::StatusOr<std::unique_ptr<Membership>> membership =
       Membership::Create(crew_, identity_, std::move(catalog));
   if (!membership.ok()) return membership.status();

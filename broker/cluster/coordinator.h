@@ -40,7 +40,7 @@ class Coordinator {
  private:
   void Tick();
   void Adopt(uint64_t cluster, proto::Roster founding, uint64_t since, uint32_t version);
-  absl::Status Enter(absl::StatusOr<storage::LoadedGroup> catalog);
+  absl::Status Enter(absl::StatusOr<StoredReplica> catalog);
   void HandleStranger(const Message& message);
 
   Site& site_;

@@ -47,10 +47,12 @@ void Courier::Address(Message& message, MemberId to) const {
   message.envelope.set_cluster(site_.cluster);
   message.envelope.set_from(site_.self.value());
   message.envelope.set_to(to.value());
+  message.envelope.set_start(site_.history.start_id());
+  message.envelope.set_synced_writes(site_.history.synced_writes());
 }
 
 void Courier::Enqueue(const std::string& address, raft::Traffic traffic, Message message) {
-  if (muted_ || address.empty()) return;
+  if (muted_ || site_.is_condemned || address.empty()) return;
   remote_[{traffic, address}].push_back(
       {SharedBytes(message.envelope.SerializeAsString()), std::move(message.payloads)});
   flush_.Schedule();

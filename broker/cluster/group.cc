@@ -14,6 +14,7 @@ namespace {
 // Applying waits for the disk once this many checkpoints' worth is held only in memory.
 constexpr uint64_t kMostUnsavedCheckpoints = 8;
 constexpr uint64_t kReportsPerCheckpoint = 8;
+constexpr uint32_t kOwnTimeVersion = 2;
 
 std::vector<LiveIds> EverythingBelow(std::vector<LiveIds> tails) {
   for (LiveIds& lane : tails) lane.ranges = {{0, lane.tail}};
@@ -28,6 +29,25 @@ Group::Group(Context& context, GroupId id, StateMachine& machine)
 }
 
 Group::~Group() { context_.groups.erase(id_); }
+
+std::optional<Index> Group::Propose(SharedBytes data) {
+  if (!leading()) return std::nullopt;
+  // In this order, a freeze in between cannot get into the stamp unnoticed.
+  const WallTime stamp = Now();
+  machine_.BeforeProposal();
+  return Append(std::move(data), stamp);
+}
+
+WallTime Group::Now() {
+  const Instant now = context_.loop.Now();
+  if (!clock_.is_started()) {
+    const WallTime wall = context_.site.WallNow();
+    if (!IsLocalShard(id_) && context_.roster().version() < kOwnTimeVersion) return wall;
+    clock_.Set(term(), wall, now);
+  }
+  if (clock_.At(now) < machine_.Time()) clock_.Set(term(), machine_.Time(), now);
+  return clock_.At(now);
+}
 
 void Group::Handle(Message& message) {
   if (message.envelope.has_submit()) {
@@ -191,8 +211,8 @@ void Group::OnCheckpointWritten(std::vector<Task> waiters) {
 LocalGroup::LocalGroup(Context& context, GroupId id, StateMachine& machine)
     : Group(context, id, machine), apply_(context.loop, [this] { ApplyCommitted(); }) {}
 
-std::optional<Index> LocalGroup::Propose(SharedBytes data) {
-  Commit({term(), ++last_, raft::EntryKind::kCommand, context_.loop.WallNow(), std::move(data)});
+std::optional<Index> LocalGroup::Append(SharedBytes data, WallTime stamp) {
+  Commit({term(), ++last_, raft::EntryKind::kCommand, stamp, std::move(data)});
   apply_.Schedule();
   return last_;
 }

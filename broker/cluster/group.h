@@ -8,6 +8,7 @@
 #include "base/fifo.h"
 #include "base/lifetime.h"
 #include "broker/cluster/context.h"
+#include "broker/cluster/group_clock.h"
 #include "broker/cluster/state_machine.h"
 #include "raft/types.h"
 
@@ -32,7 +33,14 @@ class Group {
   // Null for a local shard.
   virtual Replica* replica() { return nullptr; }
   // Returns the entry's index, or nothing if this is not a leader that takes entries now.
-  virtual std::optional<Index> Propose(SharedBytes data) = 0;
+  std::optional<Index> Propose(SharedBytes data);
+  // Whether all that earlier leaders left in the log has been applied.
+  bool HasAppliedOwnTerm() const { return applied_.term == term(); }
+
+  // The stamp that an entry would get now. Only on the leader.
+  WallTime Now();
+  // False while the cluster is at version 1, whose stamps come from wall clocks.
+  bool keeps_own_time() const { return clock_.is_started(); }
 
   virtual void Handle(Message& message);
   virtual void Tick();
@@ -60,12 +68,14 @@ class Group {
   void HoldCheckpoints() { saving_ = true; }
   void ReleaseCheckpoints();
 
+  virtual std::optional<Index> Append(SharedBytes data, WallTime stamp) = 0;
   virtual void OnEntryApplied(const raft::Entry& /*entry*/) {}
   // Adds the log's share to a checkpoint of the state at `applied`.
   virtual void AddToCheckpoint(raft::Position /*applied*/, storage::DiskBatch& /*batch*/) {}
 
   Context& context_;
   StateMachine& machine_;
+  GroupClock clock_;
   Lifetime lifetime_;
 
  private:
@@ -108,9 +118,10 @@ class LocalGroup final : public Group {
 
   bool leading() const override { return true; }
   Term term() const override { return Term(1); }
-  std::optional<Index> Propose(SharedBytes data) override;
 
  private:
+  std::optional<Index> Append(SharedBytes data, WallTime stamp) override;
+
   Index last_;
   Deferred apply_;
 };

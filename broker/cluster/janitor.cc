@@ -24,7 +24,7 @@ void Janitor::OnApplied(Group& group) {
   if (group.leading()) deleted_.insert(deleted_.end(), deleted.begin(), deleted.end());
   if (!IsIdleLeader(group)) return;
   queue::BatchBuilder batch;
-  AddTimers(batch);
+  AddTimers(group, batch);
   Propose(group, batch);
 }
 
@@ -36,7 +36,7 @@ void Janitor::Tick(Group& group) {
   for (const QueueId queue : std::exchange(deleted_, {})) RemoveFromCatalog({group.id(), queue});
   if (!IsIdleLeader(group)) return;
   queue::BatchBuilder batch;
-  AddTimers(batch);
+  AddTimers(group, batch);
   AddEndedIncarnations(batch);
   for (const QueueRef doomed : context_.catalog.topology().DoomedQueues(group.id(), kMaxDoomed)) {
     if (shard_.Contains(doomed.id)) {
@@ -56,9 +56,9 @@ bool Janitor::IsIdleLeader(const Group& group) const {
   return group.leading() && group.applied() >= proposed_ && !shard_.stalled();
 }
 
-void Janitor::AddTimers(queue::BatchBuilder& batch) const {
+void Janitor::AddTimers(Group& group, queue::BatchBuilder& batch) const {
   const std::optional<WallTime> wakeup = shard_.NextWakeup();
-  if (!wakeup || *wakeup > context_.loop.WallNow()) return;
+  if (!wakeup || *wakeup > group.Now() || !group.HasAppliedOwnTerm()) return;
   proto::ShardCommand command;
   command.mutable_tick();
   batch.AddCommand(std::move(command));

@@ -27,7 +27,7 @@ class Janitor {
 
  private:
   bool IsIdleLeader(const Group& group) const;
-  void AddTimers(queue::BatchBuilder& batch) const;
+  void AddTimers(Group& group, queue::BatchBuilder& batch) const;
   void AddEndedIncarnations(queue::BatchBuilder& batch) const;
   void AddUpkeep(const Group& group, queue::BatchBuilder& batch);
   void Reconcile(GroupId id, queue::BatchBuilder& batch);

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "broker/catalog/roster.h"
 #include "broker/cluster/timing.h"
+#include "broker/cluster/verdict.h"
 
 namespace quorate::cluster {
 
@@ -79,9 +80,9 @@ void Lease::FollowRoster() {
   const proto::Member* member = catalog::FindMember(context_.roster(), context_.site.self);
   if (member != nullptr && member->registration() > registration_) {
     // It would never be registered, and may have forgotten votes and entries.
-    context_.site.on_exit(absl::FailedPreconditionError(
-        "the data directory is older than the cluster remembers this node, as after restoring a "
-        "backup; empty it and restart, and the node will rejoin"));
+    Condemn(context_,
+            "the data directory is older than the cluster remembers it, as after restoring a "
+            "snapshot of its disk");
   }
   if (resigning_ || member == nullptr || member->registration() != registration_) return;
   if (member->incarnation() == 0) {

@@ -52,17 +52,17 @@ void AnticipateRosters(const std::vector<raft::Entry>& unapplied, Mesh& mesh) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Membership>> Membership::Create(
-    const Crew& crew, const proto::Identity& identity,
-    absl::StatusOr<storage::LoadedGroup> catalog) {
+    const Crew& crew, const proto::Identity& identity, absl::StatusOr<StoredReplica> catalog) {
   if (!catalog.ok()) return DamageStatus(kCatalogGroup, catalog.status());
   std::unique_ptr<Membership> membership(new Membership(crew, identity));
-  AnticipateRosters(catalog->raft.entries, membership->mesh_);
+  AnticipateRosters(catalog->group.raft.entries, membership->mesh_);
   absl::StatusOr<std::unique_ptr<CatalogHost>> host =
       CatalogHost::Create(crew, *membership, *std::move(catalog));
   if (!host.ok()) return DamageStatus(kCatalogGroup, host.status());
   membership->catalog_ = *std::move(host);
   membership->lease_.emplace(crew, *membership->catalog_, identity.starts());
-  membership->admin_.emplace(membership->context_, membership->catalog(), membership->mesh_);
+  membership->admin_.emplace(membership->context_, membership->catalog(), membership->mesh_,
+                             membership->clocks_);
   membership->followed_ = membership->context_.roster();
   if (absl::Status fit = membership->CheckRoster(); !fit.ok()) return fit;
   return membership;
@@ -76,6 +76,8 @@ Membership::Membership(const Crew& crew, const proto::Identity& identity)
       canvass_(context_, mesh_) {}
 
 void Membership::Tick() {
+  clerk_.Tick();
+  clocks_.Tick();
   if (!has_caught_up_ && IsCaughtUp()) {
     has_caught_up_ = true;
     LogInfo("ready: this node has caught up in all its groups");
@@ -101,6 +103,7 @@ void Membership::Handle(const Message& message) {
   switch (envelope.kind_case()) {
     case proto::Envelope::kPing:
       mesh_.HandlePing(message);
+      clocks_.HandlePing(message);
       if (steward_ && !envelope.ping().refusing().empty()) steward_->Review();
       break;
     case proto::Envelope::kGrant:

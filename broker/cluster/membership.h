@@ -7,10 +7,12 @@
 #include "absl/status/statusor.h"
 #include "broker/cluster/canvass.h"
 #include "broker/cluster/catalog_host.h"
+#include "broker/cluster/clock_watch.h"
 #include "broker/cluster/cluster_admin.h"
 #include "broker/cluster/lease.h"
 #include "broker/cluster/mesh.h"
 #include "broker/cluster/steward.h"
+#include "broker/cluster/witness_clerk.h"
 #include "broker/cluster/worker.h"
 
 namespace quorate::cluster {
@@ -18,9 +20,9 @@ namespace quorate::cluster {
 // What the first loop runs once the node belongs to a cluster, and how those parts are connected.
 class Membership final : private CatalogHost::Observer {
  public:
-  static absl::StatusOr<std::unique_ptr<Membership>> Create(
-      const Crew& crew, const proto::Identity& identity,
-      absl::StatusOr<storage::LoadedGroup> catalog);
+  static absl::StatusOr<std::unique_ptr<Membership>> Create(const Crew& crew,
+                                                            const proto::Identity& identity,
+                                                            absl::StatusOr<StoredReplica> catalog);
 
   void Tick();
   void Handle(const Message& message);
@@ -48,6 +50,8 @@ class Membership final : private CatalogHost::Observer {
   const Crew& crew_;
   Context& context_;
   const proto::Identity identity_;
+  WitnessClerk clerk_{context_};
+  ClockWatch clocks_{context_};
   Mesh mesh_;
   Canvass canvass_;
   std::unique_ptr<CatalogHost> catalog_;

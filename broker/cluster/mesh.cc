@@ -226,14 +226,22 @@ void Mesh::SendPings() {
   std::string ping = (*message.envelope.mutable_ping() = MakePing()).SerializeAsString();
   if (ping == last_ping_) return;
   last_ping_ = std::move(ping);
+  message.envelope.mutable_ping()->set_wall_ms(context_.loop.WallNow().time_since_epoch().count());
   for (const auto& [member, peer] : peers_) {
-    context_.courier.SendToAddress(peer.address, member, message);
-    if (!peer.relay.empty()) context_.courier.Send(member, message);
+    Message addressed = WithTestimony(message, member);
+    if (!peer.relay.empty()) context_.courier.Send(member, addressed);
+    context_.courier.SendToAddress(peer.address, member, std::move(addressed));
   }
   if (std::ranges::none_of(links_,
                            [&](const auto& link) { return IsRecent(link.second.heard_at); })) {
-    PingUnknownPeers(message);
+    PingUnknownPeers(WithTestimony(message, MemberId()));
   }
+}
+
+Message Mesh::WithTestimony(Message ping, MemberId to) const {
+  *ping.envelope.mutable_ping()->mutable_testimony() =
+      context_.site.witness.TestimonyFor(to, context_.loop.Now());
+  return ping;
 }
 
 // Every member that this node knows may have left while it was down. Their successors can tell it

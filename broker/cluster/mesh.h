@@ -66,6 +66,7 @@ class Mesh {
   proto::Ping MakePing() const;
   void SendPings();
   void PingUnknownPeers(const Message& ping);
+  Message WithTestimony(Message ping, MemberId to) const;
 
   const Crew& crew_;
   Context& context_;

@@ -44,6 +44,8 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Open(NodeOptions options, std::vecto
   site.self = MemberId(identity->id());
   site.loops = std::move(loops);
   site.disk = &disk;
+  const Loop& first = *site.loops.front();
+  site.wall_offset = first.WallNow().time_since_epoch() - first.Now().time_since_epoch();
   site.on_exit = std::move(on_exit);
   site.handle = [&self = *node](uint32_t loop, Message& message) {
     const proto::Envelope& envelope = message.envelope;
@@ -80,6 +82,12 @@ void Node::Start(raft::Network* network) {
 Gateway& Node::gateway(size_t loop) { return workers_[loop]->gateway(); }
 
 bool Node::ready() const { return coordinator_->ready(); }
+
+uint32_t Node::ClusterVersion() const { return site_->version; }
+
+WallTime Node::WallNow() const { return site_->WallNow(); }
+
+Duration Node::ClockError() const { return site_->clock_error; }
 
 void Node::SetAlarm(std::string reason) {
   site_->loops.front()->Post(
@@ -192,6 +200,7 @@ std::vector<ReplicaDigest> Node::Digests(size_t loop) const {
 void Node::OnPackets(std::vector<raft::Packet> packets) {
   if (site_->network == nullptr) return;
   const uint64_t cluster = site_->cluster;
+  const Instant now = site_->loops.front()->Now();
   std::vector<Message> messages;
   messages.reserve(packets.size());
   for (raft::Packet& packet : packets) {
@@ -204,6 +213,8 @@ void Node::OnPackets(std::vector<raft::Packet> packets) {
     }
     // No group hears from outside its cluster.
     const bool is_from_member = cluster != 0 && envelope.cluster() == cluster;
+    const bool is_to_relay = envelope.to() != 0 && MemberId(envelope.to()) != site_->self;
+    if (is_from_member && !is_to_relay && !site_->witness.Admits(envelope, now)) continue;
     if (is_from_member || envelope.destination_case() == proto::Envelope::DESTINATION_NOT_SET) {
       messages.push_back(std::move(message));
     }

@@ -33,11 +33,13 @@ class Worker;
 class Node final : public raft::NetworkListener {
  public:
   // Called from any loop when the node cannot go on. With an error, exit at once with its message.
+  // Aborted means that its data counts for nothing: Open() will say so too.
   // With OK, the node has been removed from the cluster: shut down as for SIGTERM.
   using ExitHandler = std::function<void(const absl::Status&)>;
 
   // Reads the disk, so call it before the loops run. Fails if the data is damaged, belongs to a
-  // node of another name, or needs a newer release.
+  // node of another name, or needs a newer release. After Aborted, set the data aside, and open an
+  // empty disk with `must_join`.
   static absl::StatusOr<std::unique_ptr<Node>> Open(NodeOptions options, std::vector<Loop*> loops,
                                                     storage::Disk& disk, ExitHandler on_exit);
   ~Node() override;
@@ -51,6 +53,13 @@ class Node final : public raft::NetworkListener {
   // Whether it holds a lease, is not stopping, has been a caught-up voter in all its groups, and
   // has not fallen far behind in one since.
   bool ready() const;
+
+  // As far as this node knows. Zero until it belongs to a cluster.
+  uint32_t ClusterVersion() const;
+  // The wall time that most members show.
+  WallTime WallNow() const;
+  // How far this node's wall clock is ahead of that. Zero unless it is clearly wrong.
+  Duration ClockError() const;
 
   // Blocks publishers on every node until it is called with an empty reason.
   void SetAlarm(std::string reason);

@@ -24,6 +24,10 @@ struct NodeOptions {
   // Ids come from it, so outside a simulation it must be random.
   uint64_t seed = 0;
   uint32_t supported_version = kSupportedVersion;
+  // It changes whenever the monotonic clock starts again. Empty if it is unknown.
+  std::string boot_id;
+  // The node's last data was set aside. Its cluster exists, so it must never found another.
+  bool must_join = false;
 
   uint32_t shards_per_member = 4;
   // The groups checkpoint once they have applied this much between them, or later while consumers

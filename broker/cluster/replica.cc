@@ -32,7 +32,8 @@ constexpr uint64_t kLeastHeartbeatBytes = 64 << 10;
 
 absl::StatusOr<std::unique_ptr<Replica>> Replica::Create(Context& context, GroupId id,
                                                          StateMachine& machine,
-                                                         storage::LoadedGroup stored) {
+                                                         StoredReplica loaded) {
+  storage::LoadedGroup& stored = loaded.group;
   const storage::Checkpoint checkpoint{
       {stored.applied_term, stored.raft.applied}, stored.raft.configuration, stored.raft.base};
   const raft::Position vote_floor = stored.raft.vote_floor;
@@ -42,6 +43,7 @@ absl::StatusOr<std::unique_ptr<Replica>> Replica::Create(Context& context, Group
   if (!raft.ok()) return raft.status();
 
   std::unique_ptr<Replica> replica(new Replica(context, id, machine, *std::move(raft)));
+  replica->clock_.Restore(loaded.clock, replica->MachineClocks());
   replica->vote_floor_ = vote_floor;
   replica->checkpoint_ = checkpoint;
   replica->configuration_ = checkpoint.configuration;
@@ -61,12 +63,13 @@ Replica::Replica(Context& context, GroupId id, StateMachine& machine, raft::Raft
       stored_last_(raft_.last_index()),
       lag_(context, id, raft_),
       steering_(context, id, raft_),
+      jury_(context, id),
       sender_(context, id),
       receiver_(context, id, machine, *this) {}
 
-std::optional<Index> Replica::Propose(SharedBytes data) {
+std::optional<Index> Replica::Append(SharedBytes data, WallTime stamp) {
   if (raft_.cached_bytes() > kMostCachedBytes) return std::nullopt;
-  const absl::StatusOr<Index> index = raft_.Propose(std::move(data), context_.loop.WallNow());
+  const absl::StatusOr<Index> index = raft_.Propose(std::move(data), stamp);
   if (!index.ok()) return std::nullopt;
   if (!timed_) {
     timed_ = *index;
@@ -85,9 +88,9 @@ void Replica::Handle(Message& message) {
                  ": ", decoded.status().message());
       return;
     }
-    raft_.Step(*std::move(decoded));
-    NoticeLeadership();
-    flush_.Schedule();
+    Step(message.envelope, *std::move(decoded));
+  } else if (message.envelope.has_state_hash()) {
+    jury_.Handle(message);
   } else if (message.envelope.snapshot().has_pull() ||
              message.envelope.snapshot().has_keep_alive()) {
     sender_.Handle(message);
@@ -98,6 +101,35 @@ void Replica::Handle(Message& message) {
   } else {
     Group::Handle(message);
   }
+}
+
+void Replica::Step(const proto::Envelope& envelope, raft::Message message) {
+  const MemberId from = message.from;
+  const Term their_term = message.term;
+  raft_.Step(std::move(message));
+  if (envelope.has_clock() && their_term == term()) {
+    const Instant now = context_.loop.Now();
+    if (envelope.raft().has_vote_response()) {
+      if (led_term_ != term()) clock_.OnVote(from, envelope.clock(), now);
+    } else if (from == raft_.leader()) {
+      clock_.Follow(term(), raft_.last().term, WallTime(Duration(envelope.clock().time())), now);
+    }
+  }
+  NoticeLeadership();
+  flush_.Schedule();
+}
+
+void Replica::Send(const raft::Message& outgoing) {
+  Message message = Message::ForGroup(id());
+  proto::RaftMessage& encoded = *message.envelope.mutable_raft();
+  raft::EncodeMessage(outgoing, encoded, message.payloads);
+  const bool leads = leading() && (encoded.has_append() || encoded.has_heartbeat());
+  // This starts the clock, or brings it up to the state's time.
+  if (leads) Now();
+  if (clock_.is_started() && (leads || encoded.vote_response().granted())) {
+    *message.envelope.mutable_clock() = clock_.Read(context_.loop.Now());
+  }
+  context_.courier.Send(outgoing.to, std::move(message), raft::TrafficOf(outgoing));
 }
 
 void Replica::Tick() {
@@ -112,6 +144,7 @@ void Replica::Tick() {
     steering_.Tick();
     if (announcing_.Beats(now)) context_.courier.Broadcast(LeaderNotice());
   }
+  jury_.Tick(machine_.LastHash(), raft_);
   sender_.Tick(raft_);
   receiver_.Tick(raft_);
   lag_.Tick(receiver_.is_under_way());
@@ -142,7 +175,7 @@ void Replica::OnPeerBack(MemberId member) {
 // election timeout.
 bool Replica::StaysCurrent() const {
   const proto::Placement* placement = catalog::FindPlacement(context_.roster(), id());
-  return is_current_ && placement != nullptr &&
+  return is_current_ && !jury_.differs_from_leader() && placement != nullptr &&
          catalog::Lists(placement->targets(), context_.site.self);
 }
 
@@ -208,11 +241,7 @@ storage::DiskBatch Replica::Retire() {
 void Replica::Flush() {
   raft::Ready ready = raft_.TakeReady();
   if (ready.write) Persist(*ready.write);
-  for (const raft::Message& outgoing : ready.messages) {
-    Message message = Message::ForGroup(id());
-    raft::EncodeMessage(outgoing, *message.envelope.mutable_raft(), message.payloads);
-    context_.courier.Send(outgoing.to, std::move(message), raft::TrafficOf(outgoing));
-  }
+  for (const raft::Message& outgoing : ready.messages) Send(outgoing);
   for (const raft::LogRead& read : ready.log_reads) ReadLog(read);
   for (const raft::SnapshotNeeded& needed : ready.snapshots) {
     if (sender_.OfferAgain(needed.peer, raft_.base().index)) continue;
@@ -241,12 +270,21 @@ void Replica::Persist(const raft::LogWrite& write) {
   }
   storage::PutEntries(id(), write.entries, batch);
   if (!write.entries.empty()) stored_last_ = write.entries.back().index;
-  context_.Write(std::move(batch), storage::Disk::Sync::kYes, lifetime_,
-                 [this, sequence = write.sequence] {
-                   raft_.OnPersisted(sequence);
-                   NoticeLeadership();
-                   flush_.Schedule();
-                 });
+  SaveClock(batch);
+  context_.WriteLog(std::move(batch), lifetime_, [this, sequence = write.sequence] {
+    raft_.OnPersisted(sequence);
+    NoticeLeadership();
+    flush_.Schedule();
+  });
+}
+
+GroupClock::Machine Replica::MachineClocks() const {
+  return {context_.site.options.boot_id, context_.loop.Now(), context_.loop.WallNow()};
+}
+
+// It goes with the entries, so that no log has stamps of a clock that its replica has forgotten.
+void Replica::SaveClock(storage::DiskBatch& batch) {
+  if (const auto changed = clock_.TakeChange(MachineClocks())) PutClock(id(), *changed, batch);
 }
 
 void Replica::ReadLog(const raft::LogRead& read) {
@@ -271,6 +309,9 @@ void Replica::NoticeLeadership() {
   if (std::exchange(led_term_, led_term) == led_term) return;
   timed_ = Index();
   if (leading()) {
+    // The last entry is the new term's no-op.
+    clock_.TakeOver(term(), raft_.TermAt(raft_.last_index() - 1).value_or(Term()),
+                    raft_.configuration().voters.size(), context_.loop.Now());
     ++counters_.elections_won;
     LogInfo("leading ", catalog::NameOf(id()), " in term ", term());
     context_.courier.Broadcast(LeaderNotice());
@@ -356,6 +397,7 @@ void Replica::InstallSnapshot(const storage::Checkpoint& checkpoint,
   storage::DeleteEntries(id(), old_base + 1, keeps_log ? index : stored_last_, batch);
   if (!keeps_log) stored_last_ = index;
   storage::PutCheckpoint(id(), checkpoint, batch);
+  SaveClock(batch);
   context_.Write(std::move(batch), storage::Disk::Sync::kYes, lifetime_,
                  [this] { ReleaseCheckpoints(); });
 

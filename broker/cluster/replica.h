@@ -8,10 +8,12 @@
 #include "absl/status/statusor.h"
 #include "base/fifo.h"
 #include "broker/cluster/group.h"
+#include "broker/cluster/hash_jury.h"
 #include "broker/cluster/lag_watch.h"
 #include "broker/cluster/snapshot_receiver.h"
 #include "broker/cluster/snapshot_sender.h"
 #include "broker/cluster/steering.h"
+#include "broker/cluster/stored_state.h"
 #include "broker/cluster/timing.h"
 #include "raft/raft.h"
 #include "storage/checkpoint.h"
@@ -24,12 +26,11 @@ class Replica final : public Group, private SnapshotReceiver::Host {
   // `machine` must already hold the state of `stored`.
   static absl::StatusOr<std::unique_ptr<Replica>> Create(Context& context, GroupId id,
                                                          StateMachine& machine,
-                                                         storage::LoadedGroup stored);
+                                                         StoredReplica loaded);
 
   bool leading() const override { return raft_.IsLeader(); }
   Term term() const override { return raft_.term(); }
   Replica* replica() override { return this; }
-  std::optional<Index> Propose(SharedBytes data) override;
   void Handle(Message& message) override;
   void Tick() override;
 
@@ -45,6 +46,8 @@ class Replica final : public Group, private SnapshotReceiver::Host {
   bool IsCaughtUp() const;
   // Whether it is meant to stay, had caught up, and no longer keeps up.
   bool HasFallenBehind() const;
+  // Whether a majority has another state. It must then serve nobody.
+  bool is_outvoted() const { return jury_.is_outvoted(); }
   // Tries to stop leading. Returns whether it is worth waiting for that.
   bool HandOver();
   void Describe(GroupView& view) const;
@@ -57,14 +60,19 @@ class Replica final : public Group, private SnapshotReceiver::Host {
  private:
   Replica(Context& context, GroupId id, StateMachine& machine, raft::Raft raft);
 
+  void Step(const proto::Envelope& envelope, raft::Message message);
+  void Send(const raft::Message& outgoing);
   void Flush();
   void Persist(const raft::LogWrite& write);
+  GroupClock::Machine MachineClocks() const;
+  void SaveClock(storage::DiskBatch& batch);
   void ReadLog(const raft::LogRead& read);
   void NoticeLeadership();
   Message LeaderNotice() const;
   void ReleaseEntries();
   Index NeededByActivePeers() const;
 
+  std::optional<Index> Append(SharedBytes data, WallTime stamp) override;
   void OnEntryApplied(const raft::Entry& entry) override;
   void AddToCheckpoint(raft::Position applied, storage::DiskBatch& batch) override;
 
@@ -97,6 +105,7 @@ class Replica final : public Group, private SnapshotReceiver::Host {
 
   LagWatch lag_;
   Steering steering_;
+  HashJury jury_;
   SnapshotSender sender_;
   SnapshotReceiver receiver_;
 };

@@ -11,8 +11,8 @@ namespace quorate::cluster {
 
 absl::StatusOr<std::unique_ptr<ShardHost>> ShardHost::Replicated(Context& context,
                                                                  StreamGateway& gateway, GroupId id,
-                                                                 storage::LoadedGroup stored) {
-  absl::StatusOr<queue::Shard> shard = queue::Shard::Load(stored.records);
+                                                                 StoredReplica stored) {
+  absl::StatusOr<queue::Shard> shard = queue::Shard::Load(stored.group.records);
   if (!shard.ok()) return shard.status();
   std::unique_ptr<ShardHost> host(new ShardHost(context, gateway, id, *std::move(shard)));
   absl::StatusOr<std::unique_ptr<Replica>> replica =
@@ -36,12 +36,14 @@ ShardHost::ShardHost(Context& context, StreamGateway& gateway, GroupId id, queue
       shard_(std::move(shard)),
       bodies_(context, id),
       feeder_(context, id, shard_, bodies_),
+      timekeeper_(context, gateway, shard_),
       janitor_(context, gateway, shard_),
       configurer_(context, gateway, shard_),
       forwarder_(context, gateway, id, shard_) {}
 
 void ShardHost::Tick() {
   group_->Tick();
+  timekeeper_.Tick(*group_);
   janitor_.Tick(*group_);
   configurer_.Tick(*group_);
   forwarder_.Tick();
@@ -115,6 +117,7 @@ void ShardHost::OnApplied() {
 }
 
 void ShardHost::OnLeadershipChanged() {
+  timekeeper_.OnLeadershipChanged();
   janitor_.OnLeadershipChanged();
   configurer_.OnLeadershipChanged();
   forwarder_.Restart(group_->leading());
@@ -122,6 +125,10 @@ void ShardHost::OnLeadershipChanged() {
 
 void ShardHost::Handle(Message& message) {
   if (message.envelope.has_subscribe()) feeder_.HandleSubscribe(message);
+}
+
+StateHash ShardHost::LastHash() const {
+  return {shard_.verification().index, shard_.verification().hash};
 }
 
 StateMachine::Changes ShardHost::TakeChanges() {

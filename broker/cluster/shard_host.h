@@ -15,9 +15,10 @@
 #include "broker/cluster/janitor.h"
 #include "broker/cluster/state_machine.h"
 #include "broker/cluster/status.h"
+#include "broker/cluster/stored_state.h"
 #include "broker/cluster/stream_gateway.h"
+#include "broker/cluster/timekeeper.h"
 #include "broker/queue/shard.h"
-#include "storage/checkpoint.h"
 
 namespace quorate::cluster {
 
@@ -27,7 +28,7 @@ class ShardHost final : private StateMachine {
  public:
   static absl::StatusOr<std::unique_ptr<ShardHost>> Replicated(Context& context,
                                                                StreamGateway& gateway, GroupId id,
-                                                               storage::LoadedGroup stored);
+                                                               StoredReplica stored);
   static std::unique_ptr<ShardHost> Local(Context& context, StreamGateway& gateway, GroupId id);
 
   Group& group() { return *group_; }
@@ -46,7 +47,10 @@ class ShardHost final : private StateMachine {
   void OnApplied() override;
   void OnLeadershipChanged() override;
   void BeforeAdmission() override { configurer_.FollowPolicies(*group_); }
+  void BeforeProposal() override { timekeeper_.BeforeProposal(*group_); }
   void Handle(Message& message) override;
+  WallTime Time() const override { return shard_.now(); }
+  StateHash LastHash() const override;
   queue::UnstoredBytes Unstored() const override { return shard_.Unstored(); }
   Changes TakeChanges() override;
   void OnCheckpointWritten() override;
@@ -62,6 +66,7 @@ class ShardHost final : private StateMachine {
   queue::Shard shard_;
   BodyCache bodies_;
   Feeder feeder_;
+  Timekeeper timekeeper_;
   Janitor janitor_;
   Configurer configurer_;
   Forwarder forwarder_;

@@ -16,7 +16,7 @@ using Sync = storage::Disk::Sync;
 absl::Status ShardKeeper::Open(const storage::DiskView& view) {
   for (const GroupId id : storage::ListGroups(view)) {
     if (id == kCatalogGroup || context_.site.LoopOf(id) != context_.loop_index) continue;
-    const absl::Status hosted = Host(id, storage::LoadGroup(view, id));
+    const absl::Status hosted = Host(id, LoadReplica(view, id));
     if (!hosted.ok()) return DamageStatus(id, hosted);
     if (absl::Status fit = shards_.at(id)->CheckVersion(); !fit.ok()) return fit;
   }
@@ -26,6 +26,7 @@ absl::Status ShardKeeper::Open(const storage::DiskView& view) {
 void ShardKeeper::Tick() {
   FollowRoster();
   for (const auto& [id, shard] : shards_) shard->Tick();
+  RebuildOutvoted();
 }
 
 void ShardKeeper::OnStandingChanged() {
@@ -82,7 +83,20 @@ void ShardKeeper::FollowRoster() {
   Discard(unplaced->first);
 }
 
-absl::Status ShardKeeper::Host(GroupId id, absl::StatusOr<storage::LoadedGroup> stored) {
+// The roster still places it here, so an empty replica takes its place and copies the leader's.
+void ShardKeeper::RebuildOutvoted() {
+  const auto outvoted = std::ranges::find_if(shards_, [](const auto& shard) {
+    const Replica* replica = shard.second->group().replica();
+    return replica != nullptr && replica->is_outvoted();
+  });
+  if (outvoted == shards_.end()) return;
+  LogError("rebuilding the replica of ", catalog::NameOf(outvoted->first),
+           ", whose state differs from that of a majority. This is a bug, or a fault of this "
+           "machine: please report it");
+  Discard(outvoted->first);
+}
+
+absl::Status ShardKeeper::Host(GroupId id, absl::StatusOr<StoredReplica> stored) {
   if (!stored.ok()) return stored.status();
   absl::StatusOr<std::unique_ptr<ShardHost>> shard =
       ShardHost::Replicated(context_, gateway_, id, *std::move(stored));
@@ -99,8 +113,8 @@ void ShardKeeper::Create(const proto::Placement& placement) {
   PutNewGroup(placement, batch);
   context_.Write(std::move(batch), Sync::kNo, lifetime_, [this, id] {
     context_.Read(
-        lifetime_, [id](const storage::DiskView& view) { return storage::LoadGroup(view, id); },
-        [this, id](absl::StatusOr<storage::LoadedGroup> stored) {
+        lifetime_, [id](const storage::DiskView& view) { return LoadReplica(view, id); },
+        [this, id](absl::StatusOr<StoredReplica> stored) {
           changing_.erase(id);
           const absl::Status hosted = Host(id, std::move(stored));
           if (!hosted.ok()) context_.FailStorage(id, hosted);

@@ -32,7 +32,8 @@ class ShardKeeper {
  private:
   bool IsPlacedHere(const proto::Placement* placement) const;
   void FollowRoster();
-  absl::Status Host(GroupId id, absl::StatusOr<storage::LoadedGroup> stored);
+  void RebuildOutvoted();
+  absl::Status Host(GroupId id, absl::StatusOr<StoredReplica> stored);
   void Create(const proto::Placement& placement);
   void Discard(GroupId id);
 

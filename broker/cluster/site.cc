@@ -22,6 +22,10 @@ uint32_t Site::LoopOf(GroupId group) const {
   return IsLocalShard(group) ? OwnerOf(group).loop : group.value() % loops.size();
 }
 
+WallTime Site::WallNow() const {
+  return WallTime(loops.front()->Now().time_since_epoch() + wall_offset.load());
+}
+
 void Site::Deliver(std::vector<Message> messages) const {
   std::vector<std::vector<Message>> by_loop(loops.size());
   for (Message& message : messages) {

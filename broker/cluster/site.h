@@ -12,7 +12,9 @@
 #include "broker/cluster/checkpoint_pacer.h"
 #include "broker/cluster/message.h"
 #include "broker/cluster/options.h"
+#include "broker/cluster/own_history.h"
 #include "broker/cluster/status.h"
+#include "broker/cluster/witness.h"
 #include "raft/network.h"
 #include "storage/disk.h"
 
@@ -35,10 +37,20 @@ class Site {
   std::atomic<raft::Network*> network = nullptr;
   // Zero until the node belongs to a cluster.
   std::atomic<uint64_t> cluster = 0;
+  std::atomic<uint32_t> version = 0;
   mutable CheckpointPacer checkpoints;
+  mutable OwnHistory history;
+  mutable Witness witness{history};
+  // Its data counts for nothing, and it is about to end.
+  mutable std::atomic<bool> is_condemned = false;
+  // From the monotonic clock to the wall time that most members show.
+  mutable std::atomic<Duration> wall_offset;
+  // How far this node's wall clock is ahead of that. Zero unless it is clearly wrong.
+  mutable std::atomic<Duration> clock_error;
 
   proto::Profile Profile() const;
   uint32_t LoopOf(GroupId group) const;
+  WallTime WallNow() const;
 
   // Hands each message to the loop that it is for, in order. Thread-safe.
   void Deliver(std::vector<Message> messages) const;

@@ -14,6 +14,14 @@
 
 namespace quorate::cluster {
 
+// The hash of a group's state at the entry that asked for it.
+struct StateHash {
+  Index index;
+  uint64_t hash = 0;
+
+  bool operator==(const StateHash&) const = default;
+};
+
 // What a Group drives: the catalog or a shard, with the duties of its leader.
 class StateMachine {
  public:
@@ -31,9 +39,16 @@ class StateMachine {
   virtual void OnLeadershipChanged() = 0;
   // On a leader, precedes each batch that is taken from a stream.
   virtual void BeforeAdmission() {}
+  // On a leader, precedes each entry, and may propose others.
+  virtual void BeforeProposal() {}
   virtual void OnReadConfirmed(const raft::ConfirmedRead& /*read*/) {}
   // Gets the group's messages that are not for its log.
   virtual void Handle(Message& /*message*/) {}
+
+  // The latest stamp that has counted.
+  virtual WallTime Time() const { return {}; }
+  // Its index is zero if no entry has asked since the state was loaded.
+  virtual StateHash LastHash() const = 0;
 
   virtual queue::UnstoredBytes Unstored() const { return {}; }
   // What changed since the last call.

@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/functional/any_invocable.h"
@@ -28,9 +29,14 @@ struct MemberStatus {
   // It is being removed or replaced.
   bool leaving = false;
   std::string alarm;
+  // How far its wall clock is ahead of the others'. Zero unless it is clearly wrong.
+  Duration clock_error{};
   // Only from Node::Inspect(). It is stopping, or has been let go.
   bool stopping = false;
 };
+
+// For logs and reports: that the wall clock of `member` is ahead by `error`, or behind.
+std::string ClockErrorText(std::string_view member, Duration error);
 
 struct ReplicaStatus {
   std::string member;

@@ -1,9 +1,10 @@
 #include "broker/cluster/stored_state.h"
 
-#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
+#include "base/log.h"
 #include "storage/checkpoint.h"
 #include "storage/group_log.h"
 #include "storage/node_records.h"
@@ -14,21 +15,42 @@ namespace {
 
 constexpr std::string_view kIdentityRecord = "identity";
 
+std::string ClockRecord(GroupId group) { return Text("clock of ", group); }
+
 }  // namespace
+
+absl::Status ReadNodeRecord(const storage::DiskView& view, std::string_view name,
+                            google::protobuf::MessageLite& record) {
+  if (record.ParseFromString(storage::GetNodeRecord(view, name).value_or(""))) {
+    return absl::OkStatus();
+  }
+  return absl::DataLossError(
+      Text("the node's ", name,
+           " is damaged: in a cluster, empty the data directory and restart, and the node will "
+           "rejoin; otherwise restore it from a backup"));
+}
 
 absl::StatusOr<proto::Identity> ReadIdentity(const storage::DiskView& view) {
   proto::Identity identity;
-  const std::optional<std::string> stored = storage::GetNodeRecord(view, kIdentityRecord);
-  if (stored && !identity.ParseFromString(*stored)) {
-    return absl::DataLossError(
-        "the node's identity is damaged: in a cluster, empty the data directory and restart, and "
-        "the node will rejoin; otherwise restore it from a backup");
-  }
+  if (absl::Status read = ReadNodeRecord(view, kIdentityRecord, identity); !read.ok()) return read;
   return identity;
 }
 
 void PutIdentity(const proto::Identity& identity, storage::DiskBatch& batch) {
   storage::PutNodeRecord(kIdentityRecord, identity.SerializeAsString(), batch);
+}
+
+void PutClock(GroupId group, const proto::StoredClock& clock, storage::DiskBatch& batch) {
+  storage::PutNodeRecord(ClockRecord(group), clock.SerializeAsString(), batch);
+}
+
+absl::StatusOr<StoredReplica> LoadReplica(const storage::DiskView& view, GroupId group) {
+  absl::StatusOr<storage::LoadedGroup> loaded = storage::LoadGroup(view, group);
+  if (!loaded.ok()) return loaded.status();
+  StoredReplica stored{.group = *std::move(loaded)};
+  const absl::Status read = ReadNodeRecord(view, ClockRecord(group), stored.clock);
+  if (!read.ok()) return read;
+  return stored;
 }
 
 void PutNewGroup(const proto::Placement& placement, storage::DiskBatch& batch) {

@@ -30,6 +30,8 @@ inline constexpr Duration kIsolationLimit{10'000};
 inline constexpr Duration kStallLimit{2000};
 inline constexpr Duration kIdleCheckpointDelay{2000};
 inline constexpr Duration kVerifyPeriod{10'000};
+// While timers wait, a shard's leader stamps an entry at least this often.
+inline constexpr Duration kStampPeriod{5000};
 
 // Ticks are aligned to the clock, so that a node's loops wake together.
 inline Duration UntilNextTick(Instant now) {

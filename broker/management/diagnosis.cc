@@ -51,6 +51,9 @@ std::vector<Problem> FindProblems(const ClusterStatus& status) {
     } else if (!member.ready) {
       problems.push_back({false, Text(member.name, " is catching up or stopping")});
     }
+    if (member.clock_error != Duration::zero()) {
+      problems.push_back({false, cluster::ClockErrorText(member.name, member.clock_error)});
+    }
   }
   std::ranges::stable_partition(problems, &Problem::critical);
   return problems;

@@ -27,7 +27,7 @@ void Lookout::Sample(size_t loop, bool is_first) {
   if (is_first && !gateway.serving()) {
     return gateway.loop().PostAfter(kLeasePoll, [this, loop] { Sample(loop, /*is_first=*/true); });
   }
-  const WallTime now = gateway.loop().WallNow();
+  const WallTime now = node_.WallNow();
   gateway.loop().PostAfter(kHistoryStep - (now.time_since_epoch() % kHistoryStep) + kMargin,
                            [this, loop] { Sample(loop, /*is_first=*/false); });
   if (loop == 0) SampleTraffic(SampleNumber(now));
@@ -64,7 +64,7 @@ void Lookout::SampleShard(size_t loop, const cluster::GroupView& group, bool is_
     Add(figures, Figures::READY, sum.ready);
     Add(figures, Figures::UNACKNOWLEDGED, sum.unacknowledged);
   }
-  watched.depths.Record(SampleNumber(gateway.loop().WallNow()), depths);
+  watched.depths.Record(SampleNumber(node_.WallNow()), depths);
 }
 
 void Lookout::SampleTraffic(int64_t number) {

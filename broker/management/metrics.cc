@@ -51,6 +51,7 @@ void SampleLoop(cluster::Node& node, size_t loop, bool each_queue, MetricsSample
   if (loop == 0) {
     sample.cluster_name = catalog::ClusterName(topology);
     sample.members = node.CountMembers();
+    sample.clock_error = node.ClockError();
   }
   sample.activity += node.Activity(loop);
   node.VisitGroups(loop, [&](const cluster::GroupView& group) {

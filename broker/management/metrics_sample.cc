@@ -83,6 +83,8 @@ void WriteProcess(const MetricsSample& sample, Page& page) {
              sample.members.all);
   page.Write("quorate_cluster_members_reachable", "Those that this node reaches, itself included",
              sample.members.reachable);
+  page.Write("quorate_clock_error_seconds", "How far this node's wall clock is ahead of the others",
+             Seconds(sample.clock_error));
   page.Write("rabbitmq_erlang_uptime_seconds", "Since the process started",
              Seconds(process.uptime));
   page.Write("rabbitmq_process_resident_memory_bytes", "Memory in use", uses.memory_used);

@@ -26,6 +26,7 @@ struct MetricsSample {
   std::string node_name;
   std::string version;
   cluster::MemberCounts members;
+  Duration clock_error{};
   ProcessFacts process;
   proto::ClientsReport clients;
   prometheus::ClientMetric syncs;

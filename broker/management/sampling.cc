@@ -36,7 +36,7 @@ absl::StatusOr<Sampling> Sampling::Parse(const Call& call, proto::SurveyQuestion
   if (!query.status().ok()) return query.status();
   if (!sampling.lengths_ && !sampling.rates_) return sampling;
 
-  sampling.newest_ = SampleNumber(call.broker().gateway.loop().WallNow() - kSamplingTime);
+  sampling.newest_ = SampleNumber(call.broker().node.WallNow() - kSamplingTime);
   const int64_t age =
       std::max(sampling.lengths_.value_or(Span()).age, sampling.rates_.value_or(Span()).age);
   *question.mutable_scope() = call.SurveyScope();

@@ -11,7 +11,7 @@ namespace {
 Outcome SignIn(Call& call) {
   const catalog::Topology& topology = call.topology();
   if (topology.session_key().empty()) return Unavailable("the cluster is still starting");
-  const WallTime expiry = call.broker().gateway.loop().WallNow() + kSessionLength;
+  const WallTime expiry = call.broker().node.WallNow() + kSessionLength;
   HttpResponse response = ObjectResponse([&](JsonWriter& out) {
     out.Member("name", call.caller().name());
     out.Member("tags", call.caller().tags());
@@ -25,8 +25,7 @@ Outcome SignIn(Call& call) {
 
 // The browser forgets its cookie even if the cluster cannot.
 Outcome SignOut(Call& call) {
-  cluster::Gateway& gateway = call.broker().gateway;
-  const auto session = FindSession(call.topology(), call.request(), gateway.loop().WallNow());
+  const auto session = FindSession(call.topology(), call.request(), call.broker().node.WallNow());
   if (!session) return BadRequest("this request has no session to end");
   call.AddHeader("Set-Cookie", ClearedSessionCookie(call.topology(), call.request()));
   if (!call.broker().serving()) {

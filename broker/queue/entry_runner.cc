@@ -119,6 +119,9 @@ bool EntryRunner::Execute(const Command& command) {
     case Command::kSetVersion:
       state_.version = std::max(state_.version, command.set_version().version());
       break;
+    case Command::kSetClock:
+      SetClock(command.set_clock());
+      break;
     case Command::kBarrier:
     case Command::KIND_NOT_SET:
       break;
@@ -189,6 +192,13 @@ void EntryRunner::EndIncarnations(const Command::EndIncarnations& ended) {
     streams.Remove(id);
   }
   state_.forward_marks.ForgetSenders([&](Incarnation each) { return streams.HasEnded(each); });
+}
+
+// The timers of x-expires stay as they are. Each wakes early, and is then set anew.
+void EntryRunner::SetClock(const Command::SetClock& clock) {
+  constexpr auto kLongest = static_cast<int64_t>(kLongestMilliseconds);
+  if (clock.ends_pause()) context_.paused += std::exchange(state_.last_step, {});
+  context_.wall_offset = Duration(std::clamp(clock.wall_offset_ms(), -kLongest, kLongest));
 }
 
 void EntryRunner::Verify(const Command::Verify& verify) {

@@ -76,6 +76,7 @@ class EntryRunner {
 
   bool Tick();
   void EndIncarnations(const Command::EndIncarnations& ended);
+  void SetClock(const Command::SetClock& clock);
   void Verify(const Command::Verify& verify);
 
   ShardState& state_;

@@ -63,7 +63,7 @@ Queue::Queue(QueueId id, proto::QueueConfig config, Incarnation creator, QueueCo
       creator_(creator),
       config_(std::move(config)),
       context_(context),
-      last_used_(context.now),
+      last_used_(context.served_time()),
       consumers_(config_.single_active_consumer()) {
   if (config_.deduplicate()) {
     deduplicator_ = std::make_unique<Deduplicator>(id_, context_.ledger, config_);
@@ -394,7 +394,8 @@ void Queue::Kill(const TakenMessage& message, OutboxReason reason) {
 }
 
 void Queue::AddToOutbox(uint32_t lane, IdRange ids, uint64_t body_bytes, OutboxReason reason) {
-  outbox().Add(lane, ids, config_.keeps_dead_letters() ? body_bytes : 0, reason, context_.now);
+  outbox().Add(lane, ids, config_.keeps_dead_letters() ? body_bytes : 0, reason,
+               context_.now + context_.wall_offset);
   context_.grown_outboxes.insert(id_);
 }
 
@@ -405,7 +406,7 @@ bool Queue::Stall(const Lane& lane) {
 
 WallTime Queue::AbandonedAt() const {
   if (!config_.has_expires_ms() || has_subscribers() || deleted_) return kNever;
-  return After(last_used_, config_.expires_ms());
+  return After(last_used_ + context_.paused, config_.expires_ms());
 }
 
 }  // namespace quorate::queue

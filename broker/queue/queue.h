@@ -28,8 +28,15 @@ namespace quorate::queue {
 
 // What the queues of a shard share.
 struct QueueContext {
+  // Stands still in pauses, and so measures how long a client has been silent.
+  WallTime served_time() const { return now - paused; }
+
   Ledger ledger;
   WallTime now;
+  // For how long, in all, no client could be served.
+  Duration paused{};
+  // From the shard's time to what users are shown.
+  Duration wall_offset{};
   // How many more messages the entry being applied may move.
   uint64_t budget = 0;
   // Why a call returned that it had stalled.
@@ -103,7 +110,7 @@ class Queue {
                             std::optional<uint64_t>& moved);
 
   // x-expires counts from the last use.
-  void MarkUsed() { last_used_ = context_.now; }
+  void MarkUsed() { last_used_ = context_.served_time(); }
   bool IsAbandoned() const { return AbandonedAt() <= context_.now; }
   // Drops all but the outbox. It must have no consumers.
   void MarkDeleted();

@@ -153,7 +153,7 @@ bool EntryRunner::Offer(const Command& command, Queue& queue, const Record& reco
   }
   // One that the target has dead-lettered in its turn must not be offered again.
   return state_.forward_marks.Offer(queue.id(), mark, stream_ ? stream_->id() : StreamId(),
-                                    context_.now,
+                                    context_.served_time(),
                                     [&] { return enqueue(sender) != Queue::Admission::kRefused; });
 }
 

@@ -55,7 +55,8 @@ ApplyResult Shard::Apply(Index index, WallTime stamp, SharedBytes batch) {
     stream = &state.streams.FindOrAdd(id);
     stream->BeginBatch(origin.seen());
   }
-  state.context.now = std::max(state.context.now, stamp);
+  state.last_step = std::max(stamp - state.context.now, Duration::zero());
+  state.context.now += state.last_step;
   parts_->copied_bytes += CopiedBytes(*decoded);
   parts_->runner.emplace(state, index, std::move(batch), *std::move(decoded), stream);
   return Resume();
@@ -75,6 +76,10 @@ void Shard::ProvideIndex(LaneId lane, const std::vector<MessageMeta>& index) {
 }
 
 std::vector<IndexWant> Shard::TakeIndexWants() { return parts_->state.queues.TakeIndexWants(); }
+
+WallTime Shard::now() const { return parts_->state.context.now; }
+
+Duration Shard::wall_offset() const { return parts_->state.context.wall_offset; }
 
 std::optional<WallTime> Shard::NextWakeup() const {
   const std::optional<WallTime> wakeup = parts_->state.queues.NextWakeup();

@@ -53,6 +53,9 @@ class Shard {
   // Indexes that will probably be needed soon. Each is asked for once, until it is provided.
   std::vector<IndexWant> TakeIndexWants();
 
+  // The latest stamp, and what to add to the shard's times before a user sees them.
+  WallTime now() const;
+  Duration wall_offset() const;
   // When a Tick would have work to do. It may lie in the past.
   std::optional<WallTime> NextWakeup() const;
 

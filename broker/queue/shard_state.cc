@@ -13,6 +13,8 @@ namespace {
 std::string EncodeShard(const ShardState& state) {
   proto::SavedShard saved;
   saved.set_now(ToMilliseconds(state.context.now));
+  saved.set_paused(state.context.paused.count());
+  saved.set_wall_offset(state.context.wall_offset.count());
   saved.set_next_queue(state.next_queue_id.value());
   saved.set_version(state.version);
   *saved.mutable_ended() = state.streams.ended();
@@ -23,6 +25,8 @@ bool RestoreShard(ShardState& state, std::string_view value) {
   proto::SavedShard saved;
   if (!ParseRecord(value, saved)) return false;
   state.context.now = FromMilliseconds(saved.now());
+  state.context.paused = Duration(saved.paused());
+  state.context.wall_offset = Duration(saved.wall_offset());
   state.next_queue_id = QueueId(saved.next_queue());
   state.version = saved.version();
   state.streams.NoteEnded(saved.ended());

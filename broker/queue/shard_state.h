@@ -36,6 +36,8 @@ struct ShardState {
   QueueId next_queue_id{1};
   uint32_t version = 0;
   // Not replicated.
+  // From the entry before to the one being applied.
+  Duration last_step{};
   Verification verification;
   std::vector<QueueId> configured_queues;
 };

@@ -72,6 +72,8 @@ class ChannelHost {
   size_t unwindowed_output() const {
     return output_.size() - std::min(output_.size(), usage_.windowed_output);
   }
+  // A clock for the client's deadlines. It leaves out the spells in which it could not be heard.
+  Instant HeardTime() const { return services_.gateway.loop().Now() - unheard_; }
   // Only while the connection may have channels.
   Tenancy& tenancy() { return *tenancy_; }
 
@@ -91,6 +93,7 @@ class ChannelHost {
 
  protected:
   Client& mutable_client() { return client_; }
+  void Excuse(Duration spell) { unheard_ += spell; }
   void BeginTenancy() { tenancy_ = std::make_unique<Tenancy>(services_, client_); }
   void EndTenancy() { tenancy_.reset(); }
 
@@ -99,6 +102,7 @@ class ChannelHost {
   Client client_;
   Output output_;
   Usage usage_;
+  Duration unheard_{};
   TimeSlice slice_{services_.gateway.loop()};
   std::unique_ptr<Tenancy> tenancy_;
 };

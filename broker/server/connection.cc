@@ -397,8 +397,10 @@ void Connection::Tick() {
   // Acknowledgements may be waiting in the socket of a node that has only paused.
   const bool serving = state_ == State::kOpen && services().gateway.serving();
   const Instant now = services().gateway.loop().Now();
+  const Duration passed = now - std::exchange(ticked_at_, now);
+  Excuse(serving && reading_ ? std::max(passed - (2 * kTick), Duration(0)) : passed);
   for (const auto& [number, channel] : channels_) {
-    if (serving) channel->CheckDeadlines(now);
+    if (serving) channel->CheckDeadlines(HeardTime());
     if (time_since_read_ > kTick) channel->Shrink();
   }
 

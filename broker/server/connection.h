@@ -124,6 +124,7 @@ class Connection final : public ChannelHost,
   // By an alarm, at a basic.publish.
   bool blocked_ = false;
   bool socket_full_ = false;
+  Instant ticked_at_ = services().gateway.loop().Now();
 
   absl::btree_map<uint16_t, std::unique_ptr<Channel>> channels_;
   std::vector<uint16_t> woken_;

@@ -203,7 +203,7 @@ void Consuming::DestroyFinished() {
 }
 
 void Consuming::TimeOut() {
-  ledger_.unacked.Expire(context_.gateway().loop().Now(), [this](const TagRun& run) {
+  ledger_.unacked.Expire(context_.host().HeardTime(), [this](const TagRun& run) {
     Subscription& subscription = *run.subscription;
     // First, or the messages would come straight back.
     if (subscription.running()) {

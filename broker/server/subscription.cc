@@ -287,7 +287,7 @@ void Subscription::Count(const cluster::Delivery& delivery) {
 
 Instant Subscription::Deadline() {
   if (!timeout_) return Instant::max();
-  return std::chrono::ceil<DeadlineStep>(context_.gateway().loop().Now() +
+  return std::chrono::ceil<DeadlineStep>(context_.host().HeardTime() +
                                          std::min(*timeout_, kLongestTimeout));
 }
 

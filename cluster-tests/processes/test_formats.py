@@ -80,11 +80,11 @@ def test_format_1_has_its_messages(bed, connect):
 @pytest.mark.parametrize("command", [["serve"], ["recover", "--yes"]])
 def test_newer_format_is_refused_and_untouched(bed, command):
     data = bed.nodes[0].data
-    (data / "quorate-store" / "FORMAT").write_text("Quorate data format 2\n")
+    (data / "quorate-store" / "FORMAT").write_text("Quorate data format 3\n")
 
     def contents():
         return {path: path.is_file() and path.read_bytes() for path in data.rglob("*")}
 
     before = contents()
-    assert "has format 2, and this version reads only format 1" in complaint(*command, "--data-dir", data)
+    assert "has format 3, and this version reads only formats 1 to 2" in complaint(*command, "--data-dir", data)
     assert contents() == before

@@ -261,6 +261,7 @@ TROUBLES = {
     "GroupWithoutLeader": ("quorate_raft_has_leader", "1x60", "0x60"),
     "FrequentElections": ("quorate_raft_elections_won_total", "3x60", "0+1x60"),
     "ReplicaLagging": ("quorate_raft_lag_entries", "5x60", "20000x60"),
+    "ClockWrong": ("quorate_clock_error_seconds", "0x60", "-30x60"),
     "SlowDisk": ('quorate_fsync_duration_seconds_bucket{le="0.25"}', "0+100x60", "0+90x60"),
     "MemoryAlarm": ("rabbitmq_alarms_memory_used_watermark", "0x60", "1x60"),
     "DiskAlarm": ("rabbitmq_alarms_free_disk_space_watermark", "0x60", "1x60"),

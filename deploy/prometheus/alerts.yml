@@ -47,6 +47,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is {{ $value }} entries behind in {{ $labels.group }}."
 
+      - alert: QuorateClockWrong
+        expr: quorate_clock_error_seconds != 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The wall clock of {{ $labels.instance }} is {{ $value }} s from the others'. Check its time service."
+
       - alert: QuorateSlowDisk
         expr: histogram_quantile(0.99, rate(quorate_fsync_duration_seconds_bucket[5m])) > 0.25
         for: 10m

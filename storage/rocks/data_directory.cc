@@ -19,8 +19,12 @@ namespace fs = std::filesystem;
 
 constexpr char kStore[] = "quorate-store";
 constexpr char kUnfinishedStore[] = "quorate-store.new";
+constexpr char kSetAside[] = "set-aside";
 constexpr char kFormatFile[] = "FORMAT";
+constexpr char kNewFormatFile[] = "FORMAT.new";
 constexpr char kFormatPrefix[] = "Quorate data format ";
+
+std::string FormatLine() { return Text(kFormatPrefix, kDataFormat, "\n"); }
 
 absl::Status Unusable(const fs::path& path, const absl::Status& cause) {
   if (absl::IsResourceExhausted(cause)) return cause;
@@ -97,7 +101,7 @@ absl::StatusOr<bool> DataDirectory::HasStore() const {
        entry.increment(error)) {
     const std::string name = entry->path().filename();
     if (name == kStore) return true;
-    if (name != kUnfinishedStore && name != "lost+found") stranger = name;
+    if (name != kUnfinishedStore && name != kSetAside && name != "lost+found") stranger = name;
   }
   if (error) return Unusable(path_, FileError("list", path_, error.value()));
   if (stranger.empty()) return false;
@@ -113,8 +117,7 @@ absl::Status DataDirectory::CreateStore(Populate populate) const {
   if (error) return FileError("remove", unfinished, error.value());
   // Messages and password hashes are for the node's own user only.
   if (::mkdir(unfinished.c_str(), 0700) != 0) return FileError("create", unfinished, errno);
-  absl::Status status =
-      File::Create(unfinished / kFormatFile, Text(kFormatPrefix, kDataFormat, "\n"));
+  absl::Status status = File::Create(unfinished / kFormatFile, FormatLine());
   if (status.ok()) status = populate(unfinished);
   if (status.ok()) status = File::SyncDirectory(unfinished);
   if (!status.ok()) return status;
@@ -131,10 +134,40 @@ absl::Status DataDirectory::CheckFormat() const {
   if (!absl::ConsumePrefix(&text, kFormatPrefix) || !absl::SimpleAtoi(text, &format)) {
     return Explain(absl::DataLossError(Text(file.string(), " names no format")));
   }
-  if (format == kDataFormat) return absl::OkStatus();
+  if (format >= kOldestDataFormat && format <= kDataFormat) return absl::OkStatus();
   return absl::FailedPreconditionError(Text("the data directory ", path_.string(), " has format ",
-                                            format, ", and this version reads only format ",
-                                            kDataFormat, ". Run the version that wrote it"));
+                                            format, ", and this version reads only formats ",
+                                            kOldestDataFormat, " to ", kDataFormat,
+                                            ". Run the version that wrote it"));
+}
+
+absl::Status DataDirectory::SetStoreAside() const {
+  const fs::path aside = SetAsidePath(path_);
+  if (absl::Status made = CreateDirectories(aside); !made.ok()) return Unusable(path_, made);
+  std::error_code error;
+  const bool is_taken = fs::exists(aside / kStore, error);
+  fs::remove_all(path_ / kUnfinishedStore, error);
+  fs::rename(store(), is_taken ? path_ / kUnfinishedStore : aside / kStore, error);
+  absl::Status status = error ? FileError("move", store(), error.value()) : absl::OkStatus();
+  if (status.ok()) status = File::SyncDirectory(aside);
+  if (status.ok()) status = File::SyncDirectory(path_);
+  return status.ok() ? status : Unusable(path_, status);
+}
+
+fs::path SetAsidePath(const fs::path& path) { return path / kSetAside; }
+
+absl::Status RaiseFormat(const fs::path& path) {
+  const fs::path store = path / kStore;
+  const absl::StatusOr<std::string> current = File::Read(store / kFormatFile, 64);
+  if (!current.ok() || *current == FormatLine()) return current.status();
+  std::error_code error;
+  fs::remove(store / kNewFormatFile, error);
+  if (absl::Status made = File::Create(store / kNewFormatFile, FormatLine()); !made.ok()) {
+    return made;
+  }
+  fs::rename(store / kNewFormatFile, store / kFormatFile, error);
+  return error ? FileError("replace", store / kFormatFile, error.value())
+               : File::SyncDirectory(store);
 }
 
 }  // namespace quorate::storage

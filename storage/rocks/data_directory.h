@@ -25,6 +25,10 @@ class DataDirectory {
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path store() const;
 
+  // Moves the store to SetAsidePath(), so that the next Open() makes an empty one. If a store is
+  // there already, this one never caught up, and is dropped instead.
+  absl::Status SetStoreAside() const;
+
   // Turns the `cause` of a failure into a line that tells an operator what to do. DataLoss and
   // NotFound count as damage.
   absl::Status Explain(const absl::Status& cause) const;
@@ -40,5 +44,12 @@ class DataDirectory {
   std::filesystem::path path_;
   File lock_;
 };
+
+// A data directory within the one at `path`, which is there only while that one is being rebuilt.
+std::filesystem::path SetAsidePath(const std::filesystem::path& path);
+
+// Marks the store at `path` as having this release's format, so that older releases refuse it. Call
+// it while the store is open.
+absl::Status RaiseFormat(const std::filesystem::path& path);
 
 }  // namespace quorate::storage
