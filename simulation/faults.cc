@@ -1,9 +1,11 @@
 #include "simulation/faults.h"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "broker/cluster/timing.h"
+#include "simulation/disk_images.h"
 #include "simulation/workload/frontend.h"
 
 namespace quorate::simulation {
@@ -43,6 +45,9 @@ Faults::Faults(World& world, const Scenario& scenario, Fleet& fleet)
       {"packet delay", &Faults::DelayPackets, Reach::kEverybody},
       {"slow links", &Faults::SlowLinks, Reach::kEverybody},
       {"wipe", &Faults::Wipe, Reach::kVictim, 500ms},
+      {"old disk", &Faults::RestoreOldDisk, Reach::kVictim, 500ms},
+      {"old disk in an outage", &Faults::RestoreOldDiskInOutage, Reach::kEverybody},
+      {"corrupt replica", &Faults::CorruptReplica, Reach::kEverybody},
       {"growth", &Faults::Grow, Reach::kNobody, 150ms},
       {"removal of a live node", &Faults::Drain, Reach::kVictim, 150ms},
       {"removal of a dead node", &Faults::Scrap, Reach::kVictim, 2s},
@@ -57,6 +62,23 @@ Faults::Faults(World& world, const Scenario& scenario, Fleet& fleet)
     }
   }
   Later(scenario.first_fault_at, [this] { StrikeNext(); });
+  if (!scenario.has_wild_clock) return;
+  wild_clock_ = world.Pick(fleet.machines());
+  // Across a reboot, a lone node has no other witness.
+  wild_clock_->keeps_uptime = scenario.founders == 1 || scenario.has_disaster;
+  Later(world.AnyScale(1ms, 3s), [this] { JumpWildClock(); });
+}
+
+// It is no reason for any pause, and so goes on beside the other faults.
+void Faults::JumpWildClock() {
+  const Micros jump = world_.AnyScale(1s, std::chrono::years(10)) * world_.Pick({-1, 1});
+  wild_clock_->ResetWallClock();
+  if (!world_.OneIn(3)) {
+    wild_clock_->JumpWallClock(jump);
+    world_.Count("fault: clock jump");
+    LogInfo("FAULT the clock of ", wild_clock_->name(), " is off by ", jump / 1s, " s");
+  }
+  Later(world_.AnyScale(100ms, 8s), [this] { JumpWildClock(); });
 }
 
 void Faults::Later(Micros delay, Task event) {
@@ -288,11 +310,63 @@ bool Faults::SlowLinks(Machine& victim, Micros duration) {
   return fleet_.machines().size() > 1;
 }
 
-bool Faults::CanLoseDisk() const { return fleet_.IsWhole() && fleet_.machines().size() >= 3; }
-
 bool Faults::Wipe(Machine& victim, Micros duration) {
-  if (!CanLoseDisk()) return false;
+  if (!fleet_.CanLoseDisk(victim) || !victim.is_wanted()) return false;
   fleet_.Wipe(victim);
+  victim.down_until = world_.now() + duration;
+  if (!scenario_.gentle && world_.OneIn(2)) {
+    Later(duration + world_.Between(0us, 1s), [this, &victim] {
+      if (Wipe(victim, world_.AnyScale(1ms, 1s))) LogInfo("FAULT wiped again: ", victim.name());
+    });
+  }
+  return true;
+}
+
+// Without a witness the cluster would rightly stop, and wait for its operator.
+void Faults::RestoreIfWitnessed(Machine& victim, const storage::MemoryImage& copy,
+                                Micros downtime) {
+  if (!fleet_.IsWhole() || !fleet_.CanLoseDisk(victim) ||
+      !IsSameMember(copy, victim.disk().contents())) {
+    return;
+  }
+  for (Machine* other : fleet_.machines()) {
+    if (other != &victim && !WouldExpose(other->disk().synced(), copy)) return;
+  }
+  LogInfo("FAULT ", victim.name(), " is put back on an old copy of its disk");
+  world_.Count("old disks put back");
+  fleet_.Restore(victim, copy);
+  victim.down_until = world_.now() + downtime;
+}
+
+bool Faults::RestoreOldDisk(Machine& victim, Micros duration) {
+  if (!fleet_.IsWhole() || !fleet_.CanLoseDisk(victim)) return false;
+  Later(duration, [this, &victim, copy = victim.disk().synced()] {
+    RestoreIfWitnessed(victim, copy, world_.AnyScale(1ms, 500ms));
+  });
+  return true;
+}
+
+// One machine misses the last entries, and then meets the old disk before the others are back.
+bool Faults::RestoreOldDiskInOutage(Machine& victim, Micros duration) {
+  Machine& lagging = *world_.Pick(fleet_.machines());
+  if (&lagging == &victim || !fleet_.IsWhole() || !fleet_.CanLoseDisk(victim)) return false;
+  const Micros lag = world_.AnyScale(50ms, 1s);
+  const Micros age = world_.Between(200ms, 1500ms);
+  Later(age, [this, &lagging, lag] { Kill(lagging, lag + 1ms); });
+  Later(age + lag, [this, &victim, &lagging, duration, copy = victim.disk().synced()] {
+    for (Machine* machine : fleet_.machines()) {
+      if (machine != &lagging) Kill(*machine, machine == &victim ? 0us : duration + 1s);
+    }
+    RestoreIfWitnessed(victim, copy, 0us);
+  });
+  return true;
+}
+
+bool Faults::CorruptReplica(Machine& victim, Micros duration) {
+  if (scenario_.has_disaster || !fleet_.IsWhole() || !fleet_.CanLoseDisk(victim) ||
+      !fleet_.Corrupt(victim)) {
+    return false;
+  }
   victim.down_until = world_.now() + duration;
   return true;
 }
@@ -308,13 +382,16 @@ bool Faults::Drain(Machine& victim, Micros /*duration*/) {
   const auto staying = std::ranges::count_if(fleet_.machines(), [&](const Machine* machine) {
     return machine != &victim && machine->is_wanted() && machine->has_been_ready;
   });
-  if (!fleet_.has_formed() || staying < (scenario_.gentle ? 3 : 1)) return false;
+  const int fewest = scenario_.gentle ? 3 : 1 + static_cast<int>(scenario_.has_wild_clock);
+  if (!fleet_.has_formed() || staying < fewest) return false;
   fleet_.Drain(victim);
   return true;
 }
 
 bool Faults::Scrap(Machine& victim, Micros /*duration*/) {
-  if (!CanLoseDisk() || (scenario_.gentle && fleet_.machines().size() == 3)) return false;
+  if (!fleet_.CanLoseDisk(victim) || (scenario_.gentle && fleet_.machines().size() == 3)) {
+    return false;
+  }
   fleet_.Scrap(victim);
   return true;
 }
@@ -326,7 +403,7 @@ bool Faults::Upgrade(Machine& victim, Micros duration) {
 }
 
 bool Faults::RollBack(Machine& victim, Micros duration) {
-  if (victim.version == 1 || !Terminate(victim, duration / 4)) return false;
+  if (victim.version <= scenario_.oldest_version || !Terminate(victim, duration / 4)) return false;
   --victim.version;
   return true;
 }

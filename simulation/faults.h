@@ -42,7 +42,8 @@ class Faults {
   // Whether the cluster has recovered from the last fault, and if so expects it to spare everyone.
   bool HasRecovered();
   void Later(Micros delay, Task event);
-  bool CanLoseDisk() const;
+  void JumpWildClock();
+  void RestoreIfWitnessed(Machine& victim, const storage::MemoryImage& copy, Micros downtime);
   void ExpectAlarmEverywhere() const;
   void ExpectRefusal(const Machine& cut_off) const;
 
@@ -67,6 +68,9 @@ class Faults {
   bool DelayPackets(Machine& victim, Micros duration);
   bool SlowLinks(Machine& victim, Micros duration);
   bool Wipe(Machine& victim, Micros duration);
+  bool RestoreOldDisk(Machine& victim, Micros duration);
+  bool RestoreOldDiskInOutage(Machine& victim, Micros duration);
+  bool CorruptReplica(Machine& victim, Micros duration);
   bool Grow(Machine& victim, Micros duration);
   bool Drain(Machine& victim, Micros duration);
   bool Scrap(Machine& victim, Micros duration);
@@ -78,6 +82,7 @@ class Faults {
   Fleet& fleet_;
   std::vector<Kind> kinds_;
   bool seizes_moments_;
+  Machine* wild_clock_ = nullptr;
   Micros last_fault_ends_at_{};
   bool has_doubted_ = false;
   bool stopped_ = false;

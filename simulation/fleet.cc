@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "broker/cluster/recovery.h"
+#include "simulation/disk_images.h"
+#include "simulation/workload/frontend.h"
 
 namespace quorate::simulation {
 namespace {
@@ -27,7 +29,8 @@ Machine& Fleet::AddMachine() {
       std::make_unique<Machine>(world_, scenario_, network_, Text("n", machines_.size() + 1)));
   Machine& machine = *machines_.back();
   machine.down_until = world_.now() + world_.AnyScale(1ms, 500ms);
-  machine.version = machine.newest_version = 1 + world_.Below(2);
+  machine.version = machine.newest_version =
+      std::max<uint32_t>(scenario_.oldest_version, 1 + world_.Below(2));
   return machine;
 }
 
@@ -37,6 +40,14 @@ std::vector<Machine*> Fleet::machines() const {
     if (machine->membership != Membership::kGone) present.push_back(machine.get());
   }
   return present;
+}
+
+bool Fleet::Runs(StreamId stream) const {
+  return std::ranges::any_of(machines_, [&](const auto& machine) {
+    return std::ranges::any_of(machine->frontends(), [&](const auto& frontend) {
+      return frontend->gateway().stream() == stream;
+    });
+  });
 }
 
 Machine& Fleet::MachineAt(const Port& port) const {
@@ -58,18 +69,51 @@ void Fleet::Grow(size_t count) {
   for (Machine* machine : machines()) {
     if (machine->names_only_itself()) machine->Terminate();
   }
+  if (IsWhole() && machines().size() >= 3) may_lose_any_ = true;
   for (; count > 0; --count) AddMachine();
   Doubt();
 }
 
-void Fleet::Wipe(Machine& machine) {
+bool Fleet::CanLoseDisk(const Machine& machine) const {
+  // A replica that is outvoted gives up its log, at a moment that is not ours to choose.
+  return !corrupted_group_ && machines().size() >= 3 && machine.membership != Membership::kGone &&
+         (IsWhole() || may_lose_any_ || expendable_ == &machine);
+}
+
+void Fleet::OnDiskLost(Machine& machine) {
   machine.Kill();
-  machine.disk().Wipe();
   machine.has_been_ready = false;
+  if (!IsWhole()) world_.Count("disks lost in the middle of a change of members");
+  may_lose_any_ = false;
+  expendable_ = &machine;
   Doubt();
 }
 
+void Fleet::Wipe(Machine& machine) {
+  OnDiskLost(machine);
+  machine.disk().Wipe();
+  machine.has_old_disk = false;
+}
+
+void Fleet::Restore(Machine& machine, storage::MemoryImage copy) {
+  OnDiskLost(machine);
+  machine.disk().Replace(std::move(copy));
+  machine.has_old_disk = true;
+}
+
+bool Fleet::Corrupt(Machine& machine) {
+  storage::MemoryImage probe = machine.disk().contents();
+  if (!CorruptShard(probe)) return false;
+  machine.Kill();
+  storage::MemoryImage image = machine.disk().contents();
+  corrupted_group_ = CorruptShard(image);
+  machine.disk().Replace(std::move(image));
+  return true;
+}
+
 void Fleet::Drain(Machine& machine) {
+  may_lose_any_ = false;
+  expendable_ = IsWhole() && machines().size() > 3 ? &machine : nullptr;
   machine.membership = Membership::kLeaving;
   Doubt();
 }
@@ -138,6 +182,10 @@ void Fleet::AskForStatus(Machine& asked) {
     }
     if (doubts != doubts_ || IsWhole()) return;
     why_not_whole_ = FindFlaw(status);
+    if (IsWhole()) {
+      may_lose_any_ = false;
+      expendable_ = nullptr;
+    }
     LogDebug("status: ", IsWhole() ? "whole" : why_not_whole_);
   });
 }

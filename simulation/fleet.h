@@ -20,6 +20,8 @@ class Fleet {
   SimulatedNetwork& network() { return network_; }
   // Those that are not gone.
   std::vector<Machine*> machines() const;
+  // Also on a machine that is gone, and still stopping.
+  bool Runs(StreamId stream) const;
   Machine& MachineAt(const Port& port) const;
 
   // Empty once the status has shown every wanted machine as a ready member, and every group with
@@ -35,14 +37,22 @@ class Fleet {
   // These need has_formed().
   void Grow(size_t count);
   void Drain(Machine& machine);
-  // These need IsWhole(): losing a second disk too soon would rightly lose data.
+  // Losing a second disk too soon would rightly lose data.
+  bool CanLoseDisk(const Machine& machine) const;
+  // These need CanLoseDisk().
   void Wipe(Machine& machine);
   void Scrap(Machine& machine);
+  void Restore(Machine& machine, storage::MemoryImage copy);
+  // Changes the stored state of one of its shards. Returns false if it has none with a queue.
+  bool Corrupt(Machine& machine);
+  // Zero if there is none.
+  GroupId corrupted_group() const { return corrupted_group_; }
   // Loses every other machine, and does what `quorate recover` does. It runs the world meanwhile.
   void RecoverFrom(Machine& survivor);
 
  private:
   Machine& AddMachine();
+  void OnDiskLost(Machine& machine);
   void Upkeep();
   void AskForStatus(Machine& asked);
   std::string FindFlaw(const cluster::ClusterStatus& status) const;
@@ -55,6 +65,10 @@ class Fleet {
   uint64_t doubts_ = 0;
   Micros next_question_at_{};
   uint32_t cluster_version_ = 0;
+  // In the middle of a change of members: who may still lose a disk.
+  bool may_lose_any_ = false;
+  const Machine* expendable_ = nullptr;
+  GroupId corrupted_group_;
 };
 
 }  // namespace quorate::simulation

@@ -34,6 +34,8 @@ void Machine::Start(std::vector<cluster::Peer> peers) {
   names_only_itself_ = peers.size() == 1;
   options.peers = std::move(peers);
   options.seed = world_.Random();
+  options.boot_id = Text(boots_);
+  options.must_join = must_join;
   options.supported_version = running_version_ = version;
 
   for (size_t count = 1 + world_.Below(scenario_.most_loops); count > 0; --count) {
@@ -49,6 +51,12 @@ void Machine::Start(std::vector<cluster::Peer> peers) {
   if (!opened.ok()) {
     OnExit(opened.status());
     EndProcess(/*powered=*/true);
+    if (absl::IsAborted(opened.status())) {
+      world_.Count("old disks set aside");
+      disk_.Wipe();
+      has_old_disk = false;
+      must_join = true;
+    }
     return;
   }
   node_ = *std::move(opened);
@@ -66,6 +74,8 @@ void Machine::OnExit(const absl::Status& status) {
   if (says("upgrade this node") && (running_version_ < newest_version || !has_been_ready)) {
     version = newest_version = std::max(newest_version, running_version_ + 1);
     world_.Count("older releases refused");
+  } else if (absl::IsAborted(status)) {
+    if (!has_old_disk) world_.Fail("the node gave up a sound disk: ", status.ToString());
   } else if (is_wanted() || !(status.ok() || says("has been removed"))) {
     world_.Fail("the node gave up: ", status.ToString());
   } else if (std::exchange(membership, Membership::kGone) == Membership::kLeaving) {
@@ -78,6 +88,8 @@ void Machine::CutPower() {
   if (node_ == nullptr) return;
   EndProcess(/*powered=*/false);
   disk_.OnPowerLost();
+  if (keeps_uptime) return;
+  ++boots_;
   clock_.uptime = world_.Between(1s, 30s) - world_.now();
 }
 

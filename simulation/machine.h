@@ -55,6 +55,7 @@ class Machine {
   // As one very long task would. SetFrozen(false) ends it.
   void FreezeOneLoop();
   void ResetWallClock();
+  void JumpWallClock(Micros by) { clock_.wall_skew += by; }
 
   Membership membership = Membership::kWanted;
   // It is started again then.
@@ -64,6 +65,12 @@ class Machine {
   uint32_t newest_version = 1;
   // With its present disk.
   bool has_been_ready = false;
+  // Its disk is an older copy, so it may give its data up.
+  bool has_old_disk = false;
+  // It has set its data aside.
+  bool must_join = false;
+  // A power cut leaves its monotonic clock running.
+  bool keeps_uptime = false;
   // From then on, its clients may notice no fault but as a pause.
   Micros spared_since = Micros::max();
   Micros tolerable_pause = Micros::max();
@@ -88,6 +95,7 @@ class Machine {
   std::vector<std::unique_ptr<Frontend>> frontends_;
   std::unique_ptr<cluster::Node> node_;
   uint64_t process_ = 0;
+  uint64_t boots_ = 0;
   uint32_t running_version_ = 0;
   bool names_only_itself_ = false;
   bool frozen_ = false;

@@ -1,6 +1,7 @@
 #include "simulation/replica_checks.h"
 
 #include <string_view>
+#include <vector>
 
 #include "broker/queue/shard.h"
 #include "raft/types.h"
@@ -94,6 +95,7 @@ void ReplicaChecks::CheckVote(Machine& voter, GroupId group, const proto::RaftMe
 void ReplicaChecks::CompareHashes() {
   uint64_t compared = 0;
   ForEachDigest(fleet_, [&](const Machine& machine, const cluster::ReplicaDigest& digest) {
+    if (digest.group == fleet_.corrupted_group()) return;
     const auto [known, is_new] = hashes_.try_emplace({digest.group, digest.applied}, digest.hash);
     if (!is_new) ++compared;
     if (digest.diverged || known->second != digest.hash) {
@@ -138,6 +140,18 @@ std::string ReplicaChecks::FindLaggingReplica() {
                    ", and another replica up to ", elsewhere);
   });
   return lagging;
+}
+
+std::string ReplicaChecks::FindCorruptReplica() const {
+  std::vector<uint64_t> hashes;
+  ForEachDigest(fleet_, [&](const Machine& /*machine*/, const cluster::ReplicaDigest& digest) {
+    if (digest.group == fleet_.corrupted_group()) hashes.push_back(digest.hash);
+  });
+  // Of two, neither is the odd one.
+  if (fleet_.machines().size() < 3 || hashes.empty()) return "";
+  return hashes == std::vector(3, hashes.front())
+             ? ""
+             : Text("the replicas of group ", fleet_.corrupted_group(), " still differ");
 }
 
 std::string ReplicaChecks::FindUnreleasedSpace() const {

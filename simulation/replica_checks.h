@@ -21,6 +21,7 @@ class ReplicaChecks {
 
   // Once every queue is empty and the cluster idle, these should become empty too.
   std::string FindLaggingReplica();
+  std::string FindCorruptReplica() const;
   std::string FindUnreleasedSpace() const;
   // Whether a message may be on its way from one queue to another.
   bool IsForwarding() const;

@@ -49,6 +49,17 @@ void StrikeDisaster(World& world, Fleet& fleet, ReplicaChecks& replicas, Workloa
   world.RunFor(2s);
 }
 
+void StrikeLongOutage(World& world, Fleet& fleet) {
+  const Micros outage = world.Between(kPatientExpiry + 1s, 3 * kPatientExpiry);
+  LogInfo("FAULT every machine is down for ", outage / 1s, " s");
+  world.Count("fault: long outage");
+  for (Machine* machine : fleet.machines()) {
+    world.OneIn(2) ? machine->Kill() : machine->CutPower();
+    machine->down_until = world.now() + outage + world.AnyScale(1ms, 2s);
+  }
+  world.RunFor(outage + 3s);
+}
+
 }  // namespace
 
 Outcome RunSeed(uint64_t seed) {
@@ -62,8 +73,9 @@ Outcome RunSeed(uint64_t seed) {
 
   world.RunFor(scenario.faults_end_at);
   faults.Stop();
+  if (scenario.has_long_outage) StrikeLongOutage(world, fleet);
   if (scenario.has_disaster) StrikeDisaster(world, fleet, replicas, workload);
-  if (!scenario.has_disaster && world.OneIn(5)) {
+  if (!scenario.has_disaster && !fleet.corrupted_group() && world.OneIn(5)) {
     fleet.Doubt();
     Await(world, "a whole cluster before the rollout", [&] { return fleet.why_not_whole(); });
     RollOutPastALaggard(world, fleet);
@@ -82,6 +94,7 @@ Outcome RunSeed(uint64_t seed) {
     const std::string unfinished = workload.FindUnfinishedWork();
     return unfinished.empty() ? replicas.FindUnreleasedSpace() : unfinished;
   });
+  Await(world, "a rebuilt replica", [&] { return replicas.FindCorruptReplica(); });
   Await(world, "equal replicas", [&] { return replicas.FindLaggingReplica(); });
   Await(world, "empty queues again", [&] { return workload.FindUnfinishedWork(); });
 

@@ -8,6 +8,10 @@ Scenario Scenario::Draw(World& world) {
   scenario.gentle = scenario.founders > 1 && world.OneIn(4);
   scenario.brisk = scenario.gentle && world.OneIn(2);
   scenario.has_disaster = !scenario.gentle && world.OneIn(10);
+  scenario.has_long_outage = !scenario.gentle && world.OneIn(8);
+  scenario.has_wild_clock = world.OneIn(3);
+  // Version 1 tells time by wall clocks.
+  scenario.oldest_version = scenario.has_wild_clock || world.OneIn(2) ? 2 : 1;
   scenario.first_fault_at = world.OneIn(4) ? world.AnyScale(1ms, 500ms) : world.Between(1s, 2s);
   // Many short runs find more than a few long ones, but some must outlast the longest timeouts.
   scenario.faults_end_at = world.OneIn(6) ? world.Between(8s, 20s) : world.Between(3s, 8s);

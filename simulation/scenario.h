@@ -9,6 +9,9 @@
 
 namespace quorate::simulation {
 
+// The x-expires of a queue that must outlast any run, unless an outage is held against it.
+inline constexpr Micros kPatientExpiry = 300s;
+
 // What a seed fixes for its whole run.
 struct Scenario {
   static Scenario Draw(World& world);
@@ -24,6 +27,12 @@ struct Scenario {
   bool brisk = false;
   // After the faults, all machines but one are lost, and that one is recovered.
   bool has_disaster = false;
+  // After the faults, every machine is down for minutes.
+  bool has_long_outage = false;
+  // One machine's wall clock jumps by any amount.
+  bool has_wild_clock = false;
+  // No machine runs an older release.
+  uint32_t oldest_version = 1;
   Micros first_fault_at{};
   Micros faults_end_at{};
   Micros time_between_faults{};
@@ -31,7 +40,7 @@ struct Scenario {
   Micros network_latency{};
   Micros sync_time{};
   Micros longest_loop_wait{};
-  // No wall clock is further from the true time than this.
+  // No other wall clock is further from the true time than this.
   Micros wall_skew{};
   size_t most_loops = 0;
   bool has_zones = false;

@@ -24,6 +24,7 @@ struct Stage {
   Ledger ledger;
   // The gateways of every process that exists.
   std::function<std::vector<Frontend*>()> frontends;
+  std::function<bool(StreamId)> is_running;
   uint64_t last_number = 0;
   // The queue to which each key has been hashed.
   std::map<std::string, std::string> hashed_keys;

@@ -43,6 +43,7 @@ Death DeathIn(std::string_view queue, const queue::Record& record) {
 MessageId Ledger::OnPublished(const Publication& publication,
                               std::span<const Destination> destinations) {
   Message& added = messages_.emplace_back(Message{publication, world_.now()});
+  added.elections_before = CountElections();
   for (const Destination& destination : destinations) {
     added.copies.push_back({destination.queue, destination.spec});
     if (const QueueSpec* dead = destination.spec->dead_letter_queue) {
@@ -192,7 +193,7 @@ void Ledger::CheckTimes(const Reader& reader, MessageId id, const Copy& copy, bo
     world_.Count("delayed retries");
   }
   if (spec.ttl > 0ms && !redelivered && delivered.confirmed &&
-      reader.subscribed_at > delivered.confirmed_at + delivered.ttl(spec) + ClockError()) {
+      IsLongExpired(delivered, delivered.ttl(spec), reader.subscribed_at)) {
     Fail(id, copy, "went to a consumer that came after it had expired");
   }
 }
@@ -297,11 +298,26 @@ void Ledger::Fail(MessageId id, const Copy& copy, std::string_view what) const {
   world_.Fail("message ", id, " in ", copy.spec->name(), " ", what);
 }
 
-// One leader's clock may start the wait, and another's end it.
-Micros Ledger::ClockError() const { return (2 * scenario_.wall_skew) + 1ms; }
+// One leader's clock may start the wait, and another's end it. A wild clock gets no allowance.
+Micros Ledger::ClockError(Duration wait) const {
+  return (2 * scenario_.wall_skew) + (Micros(wait) / 50) + 2ms;
+}
+
+uint64_t Ledger::CountElections() const {
+  const auto found = world_.tally().find("elections won");
+  return found == world_.tally().end() ? 0 : found->second;
+}
+
+// A new leader that is in doubt lets its timers run late. With one fault at a time, it is in doubt
+// only of how long a message took to reach it.
+bool Ledger::IsLongExpired(const Message& waiting, Duration ttl, Micros time) const {
+  const auto elections = static_cast<int64_t>(CountElections() - waiting.elections_before);
+  if (elections > 0 && !scenario_.gentle) return false;
+  return time > waiting.confirmed_at + ttl + ClockError(ttl) + (elections * 50ms);
+}
 
 bool Ledger::IsTooSoon(Micros since, Duration wait) const {
-  return world_.now() < since + wait - ClockError();
+  return world_.now() < since + wait - ClockError(wait);
 }
 
 }  // namespace quorate::simulation

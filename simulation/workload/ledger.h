@@ -95,6 +95,7 @@ class Ledger {
     Publication publication;
     Micros published_at{};
     Micros confirmed_at{};
+    uint64_t elections_before = 0;
     bool confirmed = false;
     bool refused = false;
     bool repeated = false;
@@ -112,7 +113,9 @@ class Ledger {
   Copy& FindCopy(MessageId id, QueueRef queue);
   Message& message(MessageId id) { return messages_[id.value() - 1]; }
   [[noreturn]] void Fail(MessageId id, const Copy& copy, std::string_view what) const;
-  Micros ClockError() const;
+  Micros ClockError(Duration wait) const;
+  uint64_t CountElections() const;
+  bool IsLongExpired(const Message& waiting, Duration ttl, Micros time) const;
   bool IsTooSoon(Micros since, Duration wait) const;
   void CheckCommit(MessageId id, bool refused);
   void OnMovedDelivered(MessageId id, Copy& copy, const queue::Record& record);

@@ -98,13 +98,7 @@ void PublishingClient::PublishOne(uint64_t transaction) {
                              .sent_at = world_.now(),
                              .tolerable_pause = frontend_.machine().tolerable_pause,
                              .local_shard = local_shard,
-                             .was_dead = local_shard && !IsRunning(local_shard)};
-}
-
-bool PublishingClient::IsRunning(GroupId local_shard) const {
-  return std::ranges::any_of(stage_.frontends(), [&](const Frontend* frontend) {
-    return frontend->gateway().stream() == OwnerOf(local_shard);
-  });
+                             .was_dead = local_shard && !stage_.is_running(OwnerOf(local_shard))};
 }
 
 std::span<const QueueRef> PublishingClient::Route(const std::string& exchange,

@@ -35,7 +35,6 @@ class PublishingClient final : public Client, public cluster::Publisher {
 
   void Step() override;
   bool AwaitsConfirms() const override { return !unconfirmed_.empty(); }
-  bool IsRunning(GroupId local_shard) const;
   void PublishOne(uint64_t transaction);
   std::span<const QueueRef> Route(const std::string& exchange, const std::string& key);
   std::vector<Ledger::Destination> DestinationsOf(std::span<const QueueRef> routed) const;

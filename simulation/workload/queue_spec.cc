@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "broker/amqp/field_table.h"
+#include "simulation/scenario.h"
 
 namespace quorate::simulation {
 namespace {
@@ -91,6 +92,7 @@ std::vector<QueueSpec> OtherLastingQueues(World& world, const QueueSpec* plain) 
               {{"x-max-length", length}}),
       Durable("long-lived", {},
               {{"x-message-ttl", Integer(kMonths)}, {"x-expires", Integer(kMonths)}}),
+      Durable("patient", {}, {{"x-expires", Integer(kPatientExpiry / 1ms)}}),
       Durable("deduplicating", {.deduplicates = true, .is_forgetful = is_forgetful},
               {{"x-message-deduplication", FieldValue::Bool(true)},
                {"x-cache-size", is_forgetful ? length : Integer(100'000)},

@@ -102,8 +102,8 @@ void SimulatedDisk::OnPowerLost() {
   survivors_ = {contents_};
 }
 
-void SimulatedDisk::Wipe() {
-  contents_ = {};
+void SimulatedDisk::Replace(storage::MemoryImage contents) {
+  contents_ = std::move(contents);
   survivors_ = {contents_};
 }
 

@@ -41,7 +41,9 @@ class SimulatedDisk final : public storage::Disk {
   void OnPowerLost();
   // Opening the database makes what it finds durable.
   void OnProcessStarted() { survivors_ = {contents_}; }
-  void Wipe();
+  // Without a process.
+  void Replace(storage::MemoryImage contents);
+  void Wipe() { Replace({}); }
 
  private:
   struct Pending {
