@@ -30,7 +30,9 @@ constexpr Clock::duration kStopGrace = std::chrono::milliseconds(250);
 // Whatever matters in gRPC's own log also arrives as a status or an event, except this.
 void OnGrpcLog(gpr_log_func_args* line) {
   static Throttle throttle;
-  if (absl::StartsWith(line->message, "Handshake failed with fatal error") && throttle.IsDue()) {
+  // A peer that answers in clear text is normal in an upgrade, and otherwise its link reports it.
+  if (absl::StartsWith(line->message, "Handshake failed with fatal error") &&
+      !absl::StrContains(line->message, "wrong version number") && throttle.IsDue()) {
     LogWarning("TLS failed on a cluster connection; check --cluster-tls-* on both nodes: ",
                line->message);
   } else {

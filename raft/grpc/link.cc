@@ -347,6 +347,7 @@ void Link::LogEnd() {
   const std::string why = stream_->status.error_message();
   const bool is_impostor = stream_->distrusted && !stream_->accepted;
   const bool is_about_tls = absl::StrContains(why, "Ssl handshake failed") ||
+                            absl::StrContains(why, "Tls handshake failed") ||
                             absl::StrContains(why, "is not in peer certificate");
   if (!(is_impostor || is_about_tls) || traffic_ != Traffic::kControl || !tls_warnings_.IsDue()) {
     LogDebug("the stream to ", address_, " ended: ", why);

@@ -194,6 +194,7 @@ def test_a_short_secret_is_rotated_first(old_cluster, workload):
         restart(bed, load, node)
     await_changeover(bed)
     assert load.finish() == {}
+    assert [node.name for node in bed.nodes if "TLS failed" in node.log] == []
 
 
 def test_an_empty_node_joins_old_ones_only_when_told_to(old_cluster):
