@@ -9,7 +9,7 @@
 namespace quorate::raft {
 
 // Each kind has its own connection to a peer, so that bulk never delays a heartbeat.
-enum class Traffic : uint8_t { kControl, kData, kSnapshot };
+enum class Traffic : uint8_t { kControl, kData, kSnapshot, kCatalog };
 
 // What one node says to another. The network looks inside neither part.
 struct Packet {

@@ -53,6 +53,11 @@ void Courier::Address(Message& message, MemberId to) const {
 
 void Courier::Enqueue(const std::string& address, raft::Traffic traffic, Message message) {
   if (muted_ || site_.is_condemned || address.empty()) return;
+  // A node that waited for the catalog behind a large message would lose its lease.
+  if (traffic == raft::Traffic::kData && message.envelope.has_group() &&
+      GroupId(message.envelope.group()) == kCatalogGroup) {
+    traffic = raft::Traffic::kCatalog;
+  }
   remote_[{traffic, address}].push_back(
       {SharedBytes(message.envelope.SerializeAsString()), std::move(message.payloads)});
   flush_.Schedule();

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -26,14 +27,27 @@ def carried(relay):
     return sum(map(len, relay.dialled))
 
 
-def test_a_large_message_crosses_once(tapped, connect):
+def test_a_large_message_crosses_once_and_holds_up_no_declaration(tapped, connect):
     bed, tap = tapped
-    channel = connect(bed.nodes[0])
+    channel = connect(bed.catalog_leader())
     channel.queue_declare("large", durable=True)
+    bystanders = [connect(node) for node in bed.nodes]
     for relay in tap.relays.values():
         relay.bytes_per_second = BYTES_PER_SECOND
     body = os.urandom(SIZE)
-    channel.basic_publish("", "large", body)
+    before = {relay: carried(relay) for relay in tap.relays.values()}
+
+    def progress():
+        return max(carried(relay) - count for relay, count in before.items())
+
+    with ThreadPoolExecutor() as pool:
+        confirmed = pool.submit(channel.basic_publish, "", "large", body)
+        wait_until(lambda: progress() > SIZE / 20, "the message to be under way")
+        bystanders[0].exchange_declare("meanwhile")
+        for bystander in bystanders:
+            bystander.exchange_declare("meanwhile", passive=True)
+        assert progress() < SIZE
+        confirmed.result()
     assert connect(bed.nodes[1]).basic_get("large")[2] == body
     # To the leader, to two followers and to the consumer's node, and then the heartbeats.
     assert sum(map(carried, tap.relays.values())) < 5 * SIZE

@@ -10,8 +10,8 @@
 namespace quorate::raft {
 namespace {
 
-// The largest cluster's 63 peers can each report on all, over three streams.
-constexpr size_t kMostEntries = 16'384;
+// The largest cluster's 63 peers can each report on all, over four streams.
+constexpr size_t kMostEntries = 20'000;
 
 }  // namespace
 
