@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 
 import pika
 import pytest
@@ -171,7 +172,7 @@ def test_a_cluster_is_upgraded_under_load_and_ends_up_encrypted(old_cluster, wor
     assert load.finish() == {}
     waiting.check()
     assert tap.is_encrypted(mark)
-    assert [line for node in bed.nodes for line in node.log.splitlines() if "differed" in line] == []
+    assert [line for node in bed.nodes for line in re.findall(r".* differ(?:ed|s) from .*", node.log)] == []
 
 
 def test_a_short_secret_is_rotated_first(old_cluster, workload):
