@@ -34,7 +34,7 @@ bool Run(std::string_view input) {
   for (management::ImportStep& step : read->steps) {
     if (!rehearsal.Try(std::move(step), plan).ok()) return false;
   }
-  rehearsal.Review(plan.report);
+  rehearsal.Review(topology, plan.report);
   Execute(plan, topology);
 
   // What was accepted must survive a restart, and be fit to import again.

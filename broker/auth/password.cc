@@ -108,6 +108,13 @@ PasswordHash HashPassword(std::string_view password, Hashing hashing) {
   return {std::string(kArgon2idAlgorithm), std::move(text)};
 }
 
+std::string SlowDigest(std::string_view secret, std::string_view salt) {
+  std::string digest(kArgon2HashSize, '\0');
+  CHECK(argon2id_hash_raw(kCost.passes, kCost.kibibytes, kCost.lanes, secret.data(), secret.size(),
+                          salt.data(), salt.size(), digest.data(), digest.size()) == ARGON2_OK);
+  return digest;
+}
+
 bool Matches(std::string_view password, const PasswordHash& hash) {
   if (hash.algorithm == kArgon2idAlgorithm) {
     return ValidateArgon2(hash.text).ok() &&

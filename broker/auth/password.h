@@ -36,6 +36,9 @@ inline bool RabbitMqCanCheck(const PasswordHash& hash) {
 
 // With Argon2id these take tens of milliseconds, so a loop uses an Authenticator instead.
 PasswordHash HashPassword(std::string_view password, Hashing hashing);
+// Tells whether a secret has changed, and makes each guess at it cost as much as one at a password
+// that is hashed with Argon2id. `salt` has at least eight bytes.
+std::string SlowDigest(std::string_view secret, std::string_view salt);
 // False for a hash that is not valid.
 bool Matches(std::string_view password, const PasswordHash& hash);
 

@@ -66,6 +66,7 @@ proto::VhostDefinition Completed(proto::VhostDefinition definition, const Vhost*
   if (definition.default_queue_type() != "quorum") definition.set_default_queue_type("classic");
   definition.set_limits(current != nullptr ? current->limits.table : "");
   definition.set_serial(current != nullptr ? current->serial : 0);
+  definition.set_protected_from_deletion(current != nullptr && current->protected_from_deletion);
   return definition;
 }
 
@@ -106,6 +107,24 @@ void Put(TopologyState& state, const proto::VhostDefinition& definition) {
   proto::VhostDefinition completed = Completed(definition, state.FindVhost(definition.name()));
   if (completed.serial() == 0) completed.set_serial(TakeSerial(state));
   state.PutVhost(completed);
+}
+
+Result JudgePut(const TopologyState& state, const Command::ProtectVhost& command) {
+  const Vhost* host = state.FindVhost(command.vhost());
+  if (host == nullptr) return Refused(NoVhost(command.vhost()));
+  return Accepted(host->protected_from_deletion != command.from_deletion());
+}
+
+void Put(TopologyState& state, const Command::ProtectVhost& command) {
+  proto::VhostDefinition definition = DefinitionOf(*state.FindVhost(command.vhost()));
+  definition.set_protected_from_deletion(command.from_deletion());
+  state.PutVhost(definition);
+}
+
+Result JudgeVhostDeletion(const Vhost* host) {
+  if (host == nullptr || !host->protected_from_deletion) return Accepted(host != nullptr);
+  return Invalid(Text("Refusing to delete virtual host '", host->name,
+                      "' because it is protected from deletion"));
 }
 
 Result JudgePut(const TopologyState& state, const proto::UserDefinition& definition) {
@@ -281,6 +300,20 @@ void Put(TopologyState& state, const Command::EndSession& command) {
   state.users().Put(user);
 }
 
+Result JudgePut(const TopologyState& state, const Command::PutImportHistory& command) {
+  if (command.history().revision() == state.imports().history().revision() + 1) {
+    return Accepted(true);
+  }
+  return Invalid("another node was reading its definitions at the same time");
+}
+
+void Put(TopologyState& state, const Command::PutImportHistory& command) {
+  state.imports().SetHistory(command.history());
+  if (!command.replaces_guest() || state.header().users_changed()) return;
+  state.users().Remove(kDefaultUser);
+  NoteUsersChanged(state);
+}
+
 }  // namespace
 
 void AddDefaults(TopologyState& state) {
@@ -299,7 +332,9 @@ Result JudgeAdministration(const TopologyState& state, const Command& command) {
     case Command::kPutVhost:
       return JudgePut(state, command.put_vhost());
     case Command::kDeleteVhost:
-      return Accepted(state.FindVhost(command.delete_vhost()) != nullptr);
+      return JudgeVhostDeletion(state.FindVhost(command.delete_vhost()));
+    case Command::kProtectVhost:
+      return JudgePut(state, command.protect_vhost());
     case Command::kPutUser:
       return JudgePut(state, command.put_user());
     case Command::kDeleteUser:
@@ -328,6 +363,10 @@ Result JudgeAdministration(const TopologyState& state, const Command& command) {
       return Accepted(state.header().session_key().empty() && !command.set_session_key().empty());
     case Command::kEndSession:
       return JudgePut(state, command.end_session());
+    case Command::kPutImportHistory:
+      return JudgePut(state, command.put_import_history());
+    case Command::kFinishImport:
+      return Accepted(state.imports().IsUnderWay(command.finish_import()));
     default:
       return Refused({amqp::ReplyCode::kNotImplemented, "unknown topology command"});
   }
@@ -389,6 +428,15 @@ void ExecuteAdministration(TopologyState& state, const Command& command) {
       break;
     case Command::kEndSession:
       Put(state, command.end_session());
+      break;
+    case Command::kProtectVhost:
+      Put(state, command.protect_vhost());
+      break;
+    case Command::kPutImportHistory:
+      Put(state, command.put_import_history());
+      break;
+    case Command::kFinishImport:
+      state.imports().Finish();
       break;
     default:
       break;

@@ -147,6 +147,65 @@ TEST_F(AdministrationTest, SmallestLimitWinsAndNegativeMeansNone) {
   EXPECT_EQ(Config("tight").delivery_limit(), 1);
 }
 
+TEST_F(AdministrationTest, PolicyBeatsOnlyAQuorumQueuesOverflow) {
+  Table arguments = One("x-overflow", "drop-head");
+  Change(DeclareQueue("classic", Ref(1), arguments));
+  arguments.Set("x-queue-type", amqp::FieldValue::String("quorum"));
+  Change(DeclareQueue("quorum", Ref(2), arguments));
+  Change(PutPolicy("p", "", One("overflow", "reject-publish")));
+  EXPECT_EQ(Config("classic").overflow(), proto::QueueConfig::DROP_HEAD);
+  EXPECT_EQ(Config("quorum").overflow(), proto::QueueConfig::REJECT_PUBLISH);
+}
+
+TEST_F(AdministrationTest, ShorterWaitAndThePolicysKindOfRetryCount) {
+  const auto settings = [](const std::string& prefix, const char* type, int64_t min, int64_t max,
+                           int64_t timeout) {
+    return One(prefix + "delayed-retry-type", type)
+        .Set(prefix + "delayed-retry-min", amqp::FieldValue::Integer(min))
+        .Set(prefix + "delayed-retry-max", amqp::FieldValue::Integer(max))
+        .Set(prefix + "consumer-timeout", amqp::FieldValue::Integer(timeout));
+  };
+  Change(DeclareQueue("q", Ref(1), settings("x-", "all", 10, 900, 5000)));
+  Change(PutPolicy("p", "", settings("", "failed", 20, 800, 4000)));
+  EXPECT_EQ(Config("q").delayed_retry(), proto::QueueConfig::RETRY_FAILED);
+  EXPECT_EQ(Config("q").delayed_retry_min_ms(), 10);
+  EXPECT_EQ(Config("q").delayed_retry_max_ms(), 800);
+  EXPECT_EQ(topology_.FindQueue("/", "q")->consumer_timeout, Duration(4000));
+}
+
+TEST_F(AdministrationTest, PolicyThatSparesATypeLeavesItToTheNext) {
+  Change(DeclareQueue("classic", Ref(1)));
+  Change(DeclareQueue("quorum", Ref(2), One("x-queue-type", "quorum")));
+  Change(PutPolicy("low", "", One("max-length", 7)));
+  Command high = PutPolicy("high", "", One("delivery-limit", 3), 1);
+  high.mutable_put_policy()->set_spares_other_types(true);
+  Change(high);
+  Change(AsOperator(high));
+  topology_ = topology_.Copy();
+  const auto names = [&](const char* queue) {
+    const AppliedPolicies& applied = topology_.FindQueue("/", queue)->policies;
+    return Names{applied.policy, applied.operator_policy};
+  };
+  EXPECT_THAT(names("classic"), ElementsAre("low", ""));
+  EXPECT_THAT(names("quorum"), ElementsAre("high", "high"));
+  EXPECT_TRUE(topology_.Apply(DeclareQueue("later", Ref(3))).created());
+  EXPECT_THAT(names("later"), ElementsAre("low", ""));
+}
+
+TEST_F(AdministrationTest, NothingNewIsAcceptedWhileAMemberMayNotKnowIt) {
+  Command protect;
+  protect.mutable_protect_vhost()->set_vhost("/");
+  protect.mutable_protect_vhost()->set_from_deletion(true);
+  Command sparing = PutPolicy("p", "", One("delivery-limit", 3));
+  sparing.mutable_put_policy()->set_spares_other_types(true);
+  topology_.set_version(1);
+  EXPECT_THAT(NoChange(protect).text(), HasSubstr("finish the upgrade"));
+  EXPECT_THAT(NoChange(sparing).text(), HasSubstr("finish the upgrade"));
+  topology_.set_version(kDefinitionsVersion);
+  Change(protect);
+  EXPECT_THAT(NoChange(DeleteVhost("/")).text(), HasSubstr("protected from deletion"));
+}
+
 TEST_F(AdministrationTest, PolicyGivesAnAlternateUnlessAnArgumentDoes) {
   Queues({"by-policy", "by-argument"});
   Change(Bind("amq.fanout", "by-policy"));

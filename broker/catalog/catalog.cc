@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -52,6 +53,7 @@ absl::Status Catalog::Load(std::span<const StateRecord> records) {
   }
   if (roster.placements().empty()) return absl::DataLossError("the catalog has no roster");
   if (absl::Status loaded = topology_.Load(records); !loaded.ok()) return loaded;
+  topology_.set_version(roster.version());
   roster_ = std::move(roster);
   last_change_ = last_change;
   answers_ = std::move(answers);
@@ -114,6 +116,15 @@ void Catalog::ApplyRoster(Index index, proto::Roster roster) {
       answer = answers_.erase(answer);
     }
   }
+  if (roster_.version() < kDefinitionsVersion && roster.version() >= kDefinitionsVersion) {
+    std::vector<std::string> names;
+    for (const proto::Member& member : roster.members()) {
+      const std::string& name = member.profile().name();
+      if (std::ranges::count(names, name) == 0) names.push_back(name);
+    }
+    topology_.InheritImports(names);
+  }
+  topology_.set_version(roster.version());
   if (topology_.Hash() != topology_before) last_change_ = index;
   roster_ = std::move(roster);
 }

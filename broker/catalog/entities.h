@@ -55,6 +55,7 @@ struct Vhost {
   // "classic" or "quorum".
   std::string default_queue_type;
   Limits limits;
+  bool protected_from_deletion = false;
 };
 
 enum class PolicyKind { kUser, kOperator };
@@ -68,6 +69,8 @@ struct Policy {
   int64_t priority = 0;
   // The fields of a valid AMQP table.
   std::string definition;
+  // As in RabbitMQ, it passes over the queues whose type lacks one of its keys there.
+  bool spares_other_types = false;
 };
 
 // What policies say about a queue or an exchange.

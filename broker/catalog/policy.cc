@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <tuple>
 #include <utility>
 
@@ -18,9 +19,15 @@ constexpr size_t kMaxDefinitionSize = 16 << 10;
 
 struct Key {
   enum Use {
-    // Stands for the queue argument "x-<name>".
+    // Stands for the queue argument "x-<name>", which beats it.
     kSetting,
-    // The same, but of two values the smaller counts. An operator policy may have it.
+    // The same, but it beats the argument of a quorum queue.
+    kQuorumOverride,
+    // The same, but it beats the argument.
+    kOverride,
+    // The same, but of two values the smaller counts.
+    kWait,
+    // So too, and an operator policy may have it.
     kLimit,
     kExchangeSetting,
     kIdle,
@@ -43,14 +50,14 @@ constexpr auto kKeys = std::to_array<Key>({
     {"max-length", Key::kLimit},
     {"max-length-bytes", Key::kLimit},
     {"delivery-limit", Key::kLimit},
-    {"overflow"},
+    {"overflow", Key::kQuorumOverride},
     {"dead-letter-exchange"},
     {"dead-letter-routing-key"},
     {"dead-letter-strategy"},
-    {"consumer-timeout"},
-    {"delayed-retry-type"},
-    {"delayed-retry-min"},
-    {"delayed-retry-max"},
+    {"consumer-timeout", Key::kWait},
+    {"delayed-retry-type", Key::kOverride},
+    {"delayed-retry-min", Key::kWait},
+    {"delayed-retry-max", Key::kWait},
     {"alternate-exchange", Key::kExchangeSetting},
     {"ha-mode", Key::kIdle, kReplicated},
     {"ha-params", Key::kIdle, kReplicated},
@@ -78,6 +85,16 @@ constexpr auto kUnimplementedKeys = std::to_array<std::pair<std::string_view, st
     {"consumer-disconnected-timeout", "it is not implemented"},
 });
 
+// What RabbitMQ has for one type of queue only. Replicas must agree on these.
+constexpr auto kClassicKeys = std::to_array<std::string_view>(
+    {"queue-mode", "queue-master-locator", "ha-mode", "ha-params", "ha-sync-mode",
+     "ha-promote-on-shutdown", "ha-promote-on-failure"});
+constexpr auto kQuorumKeys = std::to_array<std::string_view>(
+    {"delivery-limit", "dead-letter-strategy", "max-in-memory-length", "max-in-memory-bytes",
+     "target-group-size"});
+constexpr auto kStreamKeys = std::to_array<std::string_view>(
+    {"max-age", "stream-max-segment-size-bytes", "initial-cluster-size"});
+
 const Key* FindKey(std::string_view name) {
   const auto* found = std::ranges::find(kKeys, name, &Key::name);
   return found == kKeys.end() ? nullptr : found;
@@ -94,6 +111,15 @@ bool IsSmaller(amqp::FieldView a, amqp::FieldView b) {
          static_cast<uint64_t>(b.AsInteger().value_or(-1));
 }
 
+// `argument` is the queue's own value, if it has one.
+bool PolicyCounts(const Key& key, amqp::FieldView value, std::optional<amqp::FieldView> argument,
+                  bool quorum) {
+  if (key.use == Key::kExchangeSetting || key.use == Key::kIdle) return false;
+  if (!argument || key.use == Key::kOverride) return true;
+  if (key.use == Key::kLimit || key.use == Key::kWait) return IsSmaller(value, *argument);
+  return key.use == Key::kQuorumOverride && quorum;
+}
+
 void CheckKey(std::string_view name, PolicyKind kind, ArgumentReader& reader) {
   const Key* key = FindKey(name);
   if (key == nullptr) {
@@ -108,7 +134,7 @@ void CheckKey(std::string_view name, PolicyKind kind, ArgumentReader& reader) {
 }
 
 bool Covers(std::string_view apply_to, PolicyTarget::Kind kind) {
-  if (apply_to == "all") return true;
+  if (apply_to.empty() || apply_to == "all") return true;
   if (kind == PolicyTarget::Kind::kExchange) return apply_to == "exchanges";
   return apply_to == "queues" ||
          apply_to ==
@@ -139,6 +165,10 @@ bool Beats(const PolicyNode& challenger, const Policy* holder, PolicyTarget targ
     return false;
   }
   if (target.kind == PolicyTarget::Kind::kExchange && challenger.kind == PolicyKind::kOperator) {
+    return false;
+  }
+  if ((target.kind == PolicyTarget::Kind::kClassicQueue && challenger.spares_classic) ||
+      (target.kind == PolicyTarget::Kind::kQuorumQueue && challenger.spares_quorum)) {
     return false;
   }
   return Covers(challenger.apply_to, target.kind) && challenger.pattern.Matches(target.name);
@@ -185,6 +215,8 @@ Refusal CheckPolicy(const proto::PolicyDefinition& definition) {
   }
   ArgumentReader reader(resource, definition.definition());
   for (const amqp::TableEntry& entry : amqp::TableView(definition.definition())) {
+    // There it has its whole effect, which is to keep the policy from every queue.
+    if (definition.spares_other_types() && IsOnlyForStreams(entry.name)) continue;
     CheckKey(entry.name, KindOf(definition), reader);
   }
   return reader.refusal() ? reader.refusal() : CheckPolicyValues(resource, definition.definition());
@@ -200,6 +232,30 @@ std::string_view WhyPolicyKeyIsUnimplemented(std::string_view name) {
     if (key == name) return why;
   }
   return "";
+}
+
+bool IsOnlyForStreams(std::string_view name) { return std::ranges::count(kStreamKeys, name) > 0; }
+
+std::string_view KeyThatTypeLacks(std::string_view definition, bool quorum) {
+  for (const auto& [name, value] : amqp::TableView(definition)) {
+    const auto lacking =
+        quorum ? std::ranges::count(kClassicKeys, name) : std::ranges::count(kQuorumKeys, name);
+    if (lacking > 0 || IsOnlyForStreams(name)) return name;
+  }
+  return "";
+}
+
+bool CoversQueues(std::string_view apply_to, bool quorum) {
+  return Covers(apply_to, PolicyTarget::OfQueue("", quorum).kind);
+}
+
+bool SparingMatters(std::string_view apply_to, std::string_view definition) {
+  for (const auto& [name, value] : amqp::TableView(definition)) {
+    if (IsOnlyForStreams(name)) return true;
+  }
+  return std::ranges::any_of(std::array{false, true}, [&](bool quorum) {
+    return CoversQueues(apply_to, quorum) && !KeyThatTypeLacks(definition, quorum).empty();
+  });
 }
 
 const PolicyNode* PolicySet::Find(PolicyKind kind, std::string_view name) const {
@@ -240,18 +296,25 @@ PolicyNode PolicyOf(const proto::PolicyDefinition& definition) {
                 .pattern = auth::Pattern::Compile(definition.pattern()).value_or(auth::Pattern()),
                 .apply_to = definition.apply_to().empty() ? "all" : definition.apply_to(),
                 .priority = definition.priority(),
-                .definition = amqp::TableView(definition.definition()).Canonical()};
-  return {std::move(policy), LiteralPrefixOf(definition.pattern())};
+                .definition = amqp::TableView(definition.definition()).Canonical(),
+                .spares_other_types = definition.spares_other_types()};
+  const auto spares = [&](bool quorum) {
+    return definition.spares_other_types() &&
+           !KeyThatTypeLacks(definition.definition(), quorum).empty();
+  };
+  return {std::move(policy), LiteralPrefixOf(definition.pattern()), spares(false), spares(true)};
 }
 
 std::string EffectiveArguments(std::string_view arguments, std::string_view policy_definition) {
   amqp::Table effective{amqp::TableView(arguments)};
+  const auto type = effective.view().Find("x-queue-type");
+  const bool quorum = type && type->AsString() == "quorum";
   for (const auto& [name, value] : amqp::TableView(policy_definition)) {
-    const bool is_limit = HasUse(name, Key::kLimit);
-    if (!is_limit && !HasUse(name, Key::kSetting)) continue;
+    const Key* key = FindKey(name);
     const std::string argument = Text("x-", name);
-    const auto own = effective.view().Find(argument);
-    if (!own || (is_limit && IsSmaller(value, *own))) effective.Set(argument, value);
+    if (key != nullptr && PolicyCounts(*key, value, effective.view().Find(argument), quorum)) {
+      effective.Set(argument, value);
+    }
   }
   return effective.bytes();
 }

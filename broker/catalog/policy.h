@@ -20,6 +20,14 @@ std::string_view WhyPolicyKeyIsIdle(std::string_view name);
 // Why a key that RabbitMQ has is refused; empty for any other.
 std::string_view WhyPolicyKeyIsUnimplemented(std::string_view name);
 
+// The first key of a policy's definition that RabbitMQ lacks for that type of queue, if any.
+std::string_view KeyThatTypeLacks(std::string_view definition, bool quorum);
+// Whether RabbitMQ lacks the key for both types.
+bool IsOnlyForStreams(std::string_view name);
+bool CoversQueues(std::string_view apply_to, bool quorum);
+// Whether `spares_other_types` makes any difference to such a policy.
+bool SparingMatters(std::string_view apply_to, std::string_view definition);
+
 // A queue or an exchange, as policies see it.
 struct PolicyTarget {
   enum class Kind { kExchange, kClassicQueue, kQuorumQueue };
@@ -36,6 +44,8 @@ struct PolicyNode : Policy {
   // Every name that matches starts so. Some frameworks make a policy for each queue, and this rules
   // out nearly all of those faster than their patterns would.
   std::string prefix;
+  bool spares_classic = false;
+  bool spares_quorum = false;
 };
 
 // The policies and operator policies of one virtual host.
@@ -68,8 +78,7 @@ inline PolicyKind KindOf(const proto::PolicyDefinition& definition) {
 // Views the definition's `vhost`. With an invalid pattern, it matches nothing.
 PolicyNode PolicyOf(const proto::PolicyDefinition& definition);
 
-// A queue's arguments as its policies amend them. Of two limits the smaller counts; otherwise an
-// argument beats a policy.
+// A queue's arguments as its policies amend them. Which of the two counts depends on the key.
 std::string EffectiveArguments(std::string_view arguments, std::string_view policy_definition);
 
 }  // namespace quorate::catalog

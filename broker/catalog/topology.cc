@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/log.h"
 #include "broker/catalog/administration.h"
 #include "broker/catalog/precondition.h"
 #include "broker/catalog/queue_arguments.h"
@@ -10,8 +11,21 @@
 #include "broker/catalog/topology_records.h"
 #include "broker/catalog/topology_restore.h"
 #include "broker/catalog/topology_state.h"
+#include "broker/catalog/verdict.h"
 
 namespace quorate::catalog {
+namespace {
+
+// What the command has that came with kDefinitionsVersion. Empty if nothing.
+std::string_view NoveltyOf(const proto::TopologyCommand& command) {
+  if (command.has_protect_vhost()) return "protection from deletion";
+  if (command.put_policy().spares_other_types()) return "a policy that passes over a type of queue";
+  const bool is_about_file =
+      command.has_file_entries() || command.has_put_import_history() || command.has_finish_import();
+  return is_about_file ? "a record of definitions" : "";
+}
+
+}  // namespace
 
 // Takes a message through the graph of exchanges, visiting each at most once.
 class RouteScratch::Walk {
@@ -87,8 +101,16 @@ Topology::Topology(Topology&& other) noexcept = default;
 Topology& Topology::operator=(Topology&& other) noexcept = default;
 Topology::~Topology() = default;
 
+Topology Topology::Copy() const {
+  Topology copy;
+  copy.StopTrackingChanges();
+  CHECK(copy.Load(Records()).ok());
+  copy.version_ = version_;
+  return copy;
+}
+
 proto::TopologyResult Topology::Apply(const proto::TopologyCommand& command) {
-  proto::TopologyResult result = Judge(*state_, command);
+  proto::TopologyResult result = Preview(command);
   if (!result.changed()) return result;
   Execute(*state_, command);
   if (command.has_put_policy() || command.has_delete_policy()) {
@@ -100,7 +122,12 @@ proto::TopologyResult Topology::Apply(const proto::TopologyCommand& command) {
 }
 
 proto::TopologyResult Topology::Preview(const proto::TopologyCommand& command) const {
-  return Judge(*state_, command);
+  proto::TopologyResult result = Judge(*state_, command);
+  if (!result.changed() || version_ >= kDefinitionsVersion || NoveltyOf(command).empty()) {
+    return result;
+  }
+  return Refused(PreconditionFailed(
+      Text(NoveltyOf(command), " needs every node to run this release; finish the upgrade first")));
 }
 
 uint64_t Topology::RevisionOf(const proto::TopologyCommand& command) const {
@@ -116,6 +143,13 @@ void Topology::RemoveLocalQueues(Incarnation incarnation) {
     state_->RemoveQueue(*shard->second.begin()->second);
   }
 }
+
+void Topology::InheritImports(std::span<const std::string> nodes) {
+  state_->imports().Inherit(nodes);
+}
+
+const ImportRecord& Topology::imports() const { return state_->imports(); }
+bool Topology::users_changed() const { return state_->header().users_changed(); }
 
 std::vector<StateRecord> Topology::TakeChanges() { return state_->ledger().TakeChanges(); }
 void Topology::StopTrackingChanges() { state_->ledger().set_tracks_changes(false); }

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -19,7 +20,12 @@
 
 namespace quorate::catalog {
 
+class ImportRecord;
 class TopologyState;
+
+// The version of the roster from which the catalog records definitions files, protects virtual
+// hosts, and has policies that spare a type of queue.
+inline constexpr uint32_t kDefinitionsVersion = 2;
 
 // Working memory for routing. Reuse one, and routing allocates nothing.
 class RouteScratch {
@@ -54,6 +60,13 @@ class Topology {
   Topology& operator=(Topology&& other) noexcept;
   ~Topology();
 
+  // One that tracks no changes.
+  Topology Copy() const;
+
+  // The roster's, which is not saved here. A command that needs a later one is refused.
+  uint32_t version() const { return version_; }
+  void set_version(uint32_t version) { version_ = version; }
+
   // Any command is safe: a bad one is refused, and changes nothing.
   proto::TopologyResult Apply(const proto::TopologyCommand& command);
   // What Apply() would return now.
@@ -62,6 +75,8 @@ class Topology {
   uint64_t RevisionOf(const proto::TopologyCommand& command) const;
   // Forgets the queues of the incarnation's local shards.
   void RemoveLocalQueues(Incarnation incarnation);
+  // For the members that the cluster has as it reaches kDefinitionsVersion.
+  void InheritImports(std::span<const std::string> nodes);
 
   // The records changed since the last call or Load(), by key. They are remembered until then, so
   // a copy that is never saved should call StopTrackingChanges().
@@ -95,6 +110,9 @@ class Topology {
 
   // Empty until it has been set.
   std::string_view session_key() const;
+  // Whether a user has ever been added, changed or deleted.
+  bool users_changed() const;
+  const ImportRecord& imports() const;
 
   // These are by name, leave out hidden queues, and are empty for an unknown virtual host.
   std::vector<const Vhost*> Vhosts() const;
@@ -138,6 +156,7 @@ class Topology {
 
  private:
   std::unique_ptr<TopologyState> state_;
+  uint32_t version_ = kDefinitionsVersion;
   uint64_t access_revision_ = 1;
   uint64_t policy_revision_ = 1;
 };

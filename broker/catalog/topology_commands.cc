@@ -135,10 +135,7 @@ void DeclareExchange(TopologyState& state, proto::ExchangeDefinition definition)
   state.AddExchange(definition);
 }
 
-}  // namespace
-
-Result Judge(const TopologyState& state, const Command& command) {
-  if (const std::optional<Result> refusal = CheckPrecondition(state, command)) return *refusal;
+Result JudgeKind(const TopologyState& state, const Command& command) {
   switch (command.kind_case()) {
     case Command::kDeclareQueue:
       return JudgeDeclare(state, command.declare_queue());
@@ -157,7 +154,7 @@ Result Judge(const TopologyState& state, const Command& command) {
   }
 }
 
-void Execute(TopologyState& state, const Command& command) {
+void ExecuteKind(TopologyState& state, const Command& command) {
   switch (command.kind_case()) {
     case Command::kDeclareQueue:
       DeclareQueue(state, command.declare_queue());
@@ -183,6 +180,27 @@ void Execute(TopologyState& state, const Command& command) {
     }
     default:
       ExecuteAdministration(state, command);
+  }
+}
+
+}  // namespace
+
+Result Judge(const TopologyState& state, const Command& command) {
+  if (const std::optional<Result> refusal = CheckPrecondition(state, command)) return *refusal;
+  if (!command.has_file_entries()) return JudgeKind(state, command);
+  if (!state.imports().Awaits(command.file_entries())) return Accepted(false);
+  if (command.kind_case() == Command::KIND_NOT_SET) return Accepted(true);
+  Result result = JudgeKind(state, command);
+  result.set_changed(result.code() == 0);
+  return result;
+}
+
+void Execute(TopologyState& state, const Command& command) {
+  if (!command.has_file_entries() || JudgeKind(state, command).changed()) {
+    ExecuteKind(state, command);
+  }
+  for (const proto::ImportedEntry& entry : command.file_entries().entries()) {
+    state.imports().Put(entry);
   }
 }
 

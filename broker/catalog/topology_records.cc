@@ -44,6 +44,7 @@ proto::VhostDefinition DefinitionOf(const Vhost& vhost) {
   definition.set_default_queue_type(vhost.default_queue_type);
   definition.set_limits(vhost.limits.table);
   definition.set_serial(vhost.serial);
+  definition.set_protected_from_deletion(vhost.protected_from_deletion);
   return definition;
 }
 
@@ -104,6 +105,7 @@ StateRecord RecordOf(const Policy& policy) {
   definition.set_apply_to(policy.apply_to);
   definition.set_priority(policy.priority);
   definition.set_definition(policy.definition);
+  definition.set_spares_other_types(policy.spares_other_types);
 
   std::string key = KeyOf(kPolicyKeyPrefix, {policy.vhost});
   key.push_back(definition.is_operator() ? 'o' : 'p');

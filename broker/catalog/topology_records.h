@@ -27,6 +27,9 @@ inline constexpr std::string_view kTopicPermissionKeyPrefix = "tt";
 // Then the virtual host, 'o' for an operator's or else 'p', and the name.
 inline constexpr std::string_view kPolicyKeyPrefix = "tp";
 inline constexpr std::string_view kHeaderKey = "th";
+inline constexpr std::string_view kImportHistoryKey = "ti";
+// Then the entry's key, as a 64-bit number.
+inline constexpr std::string_view kImportedEntryKeyPrefix = "tj";
 
 proto::QueueDefinition DefinitionOf(const Queue& queue);
 proto::VhostDefinition DefinitionOf(const Vhost& vhost);

@@ -98,6 +98,16 @@ bool Add(TopologyState& state, const proto::BindingDefinition& definition) {
   return true;
 }
 
+bool Add(TopologyState& state, const proto::ImportHistory& history) {
+  state.imports().SetHistory(history);
+  return history.revision() != 0;
+}
+
+bool Add(TopologyState& state, const proto::ImportedEntry& entry) {
+  state.imports().Put(entry);
+  return entry.digest() != 0;
+}
+
 template <typename Definition>
 bool ParseAndAdd(TopologyState& state, const std::string& value) {
   Definition definition;
@@ -121,6 +131,8 @@ constexpr auto kKinds = std::to_array<RecordKind>({
     {kQueueKeyPrefix, ParseAndAdd<proto::QueueDefinition>},
     {kExchangeKeyPrefix, ParseAndAdd<proto::ExchangeDefinition>},
     {kBindingKeyPrefix, ParseAndAdd<proto::BindingDefinition>},
+    {kImportHistoryKey, ParseAndAdd<proto::ImportHistory>},
+    {kImportedEntryKeyPrefix, ParseAndAdd<proto::ImportedEntry>},
 });
 
 absl::Status Damaged(const StateRecord& record) {

@@ -78,6 +78,7 @@ void TopologyState::PutVhost(const proto::VhostDefinition& definition) {
   host.tags.assign(definition.tags().begin(), definition.tags().end());
   host.default_queue_type = definition.default_queue_type();
   host.limits = ReadLimits(definition.limits());
+  host.protected_from_deletion = definition.protected_from_deletion();
   ledger_.Add(RecordOf(DefinitionOf(host)));
   if (!is_new) return;
   for (const StandardExchange& standard : kStandardExchanges) {
@@ -341,6 +342,7 @@ void TopologyState::RemoveExchanges(Condemned condemned) {
 std::vector<StateRecord> TopologyState::Records() const {
   std::vector<StateRecord> records{RecordOf(header_)};
   users_.AppendRecords(records);
+  imports_.AppendRecords(records);
   for (const auto& [name, value] : parameters_) {
     records.push_back(RecordOf(GlobalParameter{name, value}));
   }

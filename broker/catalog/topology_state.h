@@ -17,6 +17,7 @@
 #include "base/bytes.h"
 #include "base/state_record.h"
 #include "broker/catalog/entities.h"
+#include "broker/catalog/import_record.h"
 #include "broker/catalog/ledger.h"
 #include "broker/catalog/policy.h"
 #include "broker/catalog/user_table.h"
@@ -102,6 +103,8 @@ class TopologyState {
   const proto::TopologyHeader& header() const { return header_; }
   const UserTable& users() const { return users_; }
   UserTable& users() { return users_; }
+  const ImportRecord& imports() const { return imports_; }
+  ImportRecord& imports() { return imports_; }
   Ledger& ledger() { return ledger_; }
   uint64_t NextWalk() const { return ++walks_; }
 
@@ -149,6 +152,7 @@ class TopologyState {
   Ledger ledger_;
   proto::TopologyHeader header_;
   UserTable users_{ledger_};
+  ImportRecord imports_{ledger_};
   Parameters parameters_;
   Vhosts vhosts_;
   absl::btree_map<GroupId, ShardQueues> shards_;

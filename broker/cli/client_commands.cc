@@ -79,6 +79,22 @@ absl::StatusOr<std::string> RequestFor(const Publication& publication) {
                 "the routing key and the headers");
 }
 
+std::string FormatForecast(const Json& report) {
+  std::vector<Row> counts = {{"WOULD BE", "KIND", "COUNT"}};
+  for (const char* verb : {"created", "changed"}) {
+    for (const auto& [kind, count] : report.at(verb).items()) {
+      counts.push_back({verb, kind, count.dump()});
+    }
+  }
+  std::vector<Row> queues = {{"VHOST", "QUEUE", "READY", "WOULD DROP", "TIGHTER LIMITS"}};
+  for (const Json& queue : report.at("endangered_queues")) {
+    queues.push_back({Cell(queue, "/vhost"), Cell(queue, "/name"), Cell(queue, "/messages"),
+                      Cell(queue, "/dropped"), queue.at("limits").dump()});
+  }
+  if (counts.size() == 1) return "Nothing would change.\n";
+  return FormatTable(counts) + (queues.size() == 1 ? "" : "\n" + FormatTable(queues));
+}
+
 void Warn(const Json& report, const char* list, std::string_view label) {
   for (const Json& entry : report.value(list, Json::array())) {
     std::cerr << "quorate: " << label << ": " << Printable(entry.get<std::string>()) << "\n";
@@ -144,16 +160,17 @@ absl::Status ExportDefinitions(const Invocation& call, const std::string& file) 
   });
 }
 
-absl::Status ImportDefinitions(const Invocation& call, const std::string& file) {
+absl::Status ImportDefinitions(const Invocation& call, const std::string& file, bool dry_run) {
   absl::StatusOr<std::string> text = file == "-" ? ReadStandardInput(kLargestDefinitions)
                                                  : ReadTextFile(file, kLargestDefinitions);
   if (!text.ok()) return text.status();
-  const auto answer = call.api.Ask("POST", PathIn(call, "definitions"), *std::move(text));
+  const std::string path = PathIn(call, "definitions") + (dry_run ? "?dry_run=true" : "");
+  const auto answer = call.api.Ask("POST", path, *std::move(text));
   return WithAnswer(call, answer, [&](const Json& report) {
     if (call.as_json) return PrintJson(report);
     Warn(report, "skipped", "skipped");
     Warn(report, "warnings", "warning");
-    return absl::OkStatus();
+    return dry_run ? Print(FormatForecast(report)) : absl::OkStatus();
   });
 }
 

@@ -39,6 +39,6 @@ absl::Status Publish(const Invocation& call, const Publication& publication);
 
 // The file "-" is standard output or input.
 absl::Status ExportDefinitions(const Invocation& call, const std::string& file);
-absl::Status ImportDefinitions(const Invocation& call, const std::string& file);
+absl::Status ImportDefinitions(const Invocation& call, const std::string& file, bool dry_run);
 
 }  // namespace quorate::cli

@@ -254,8 +254,10 @@ void AddDefinitions(CLI::App& app, Action& action) {
 
   ClientCommand load(definitions, "import", "Add those of a file, once all have been checked");
   const auto from = load.Require("FILE", "An export of Quorate or RabbitMQ; - is standard input");
+  const auto dry_run = std::make_shared<bool>(false);
+  load->add_flag("--dry-run", *dry_run, "Only show what would change");
   load.WithVhost("as the file says").WithJson().Does(action, [=](const Invocation& call) {
-    return ImportDefinitions(call, *from);
+    return ImportDefinitions(call, *from, *dry_run);
   });
 }
 

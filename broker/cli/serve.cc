@@ -86,6 +86,7 @@ management::Identity IdentityOf(const Configuration& configuration) {
         std::pair("clustering", configuration.cluster_listen)}) {
     if (address) identity.listeners.push_back({protocol, address->host, address->port});
   }
+  identity.replaces_guest = ReplacesGuest(configuration);
   return identity;
 }
 
@@ -193,7 +194,7 @@ class Process {
     if (network_) network_->Start(*node_);
     for (size_t i = 0; i < loops_.size(); ++i) loops_[i].Start(Text("loop-", i));
     provisioning_ = std::async(std::launch::async, [this] {
-      return Provision(configuration_, loops_.front(), node_->gateway(0), *admin_, authenticator_);
+      return Provision(configuration_, loops_.front(), node_->gateway(0), *admin_);
     });
     CheckResources();
     LogInfo("running with --loops ", loops_.size(), " and --memory-limit ",

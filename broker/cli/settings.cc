@@ -192,7 +192,7 @@ std::vector<Setting> UserSettings(Configuration& to) {
                       "The password itself; as a flag, it shows in ps", Kind::kPassword)),
       AlsoFrom("RABBITMQ_DEFAULT_VHOST", Parsed("admin-vhost", "NAME", admin.vhost, ShortString,
                                                 "That user's virtual host (default: /)")),
-      File("definitions", to.definitions_file, "Definitions in JSON, imported at each start"),
+      File("definitions", to.definitions_file, "Definitions in JSON, applied when they change"),
       OneOf<auth::Hashing>(
           "password-hashing", to.password_hashing,
           {{"argon2id", auth::Hashing::kArgon2id}, {"sha256", auth::Hashing::kSha256}},

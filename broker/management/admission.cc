@@ -192,6 +192,10 @@ Outcome Admission::Authenticate(std::unique_ptr<Applicant>& applicant) {
   if (!auth::MayConnectFrom(applicant->user, request.from_loopback)) {
     return Challenge(request, "User can only log in via localhost");
   }
+  if (applicant->user == auth::kGuest && broker_.identity.replaces_guest && !has_served_ &&
+      !topology.users_changed()) {
+    return NotJoinedYet();
+  }
   const catalog::User* user = topology.FindUser(applicant->user);
   const auto stored = user != nullptr ? std::optional(user->password) : std::nullopt;
   applicant->stored = stored;

@@ -146,6 +146,17 @@ Outcome Call::Apply(proto::TopologyCommand command, Change change) {
   return kLater;
 }
 
+void Call::FinishPut(std::vector<proto::TopologyCommand> rest, const cluster::AdminResult& put) {
+  if (put.error) return Answer(Refused(put));
+  if (rest.empty()) return Answer(Done(put.created));
+  proto::TopologyCommand next = std::move(rest.front());
+  rest.erase(rest.begin());
+  broker_.admin.Change(std::move(next), [self = shared_from_this(), rest = std::move(rest),
+                                         put](const cluster::AdminResult& result) mutable {
+    self->FinishPut(std::move(rest), result.error ? result : put);
+  });
+}
+
 cluster::TopologyAdmin::Callback Call::AnswerWhenDone(Change change) {
   return [self = shared_from_this(), change](const cluster::AdminResult& result) {
     const bool not_found = result.error && result.error->code == amqp::ReplyCode::kNotFound;

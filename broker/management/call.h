@@ -147,6 +147,8 @@ class Call : public std::enable_shared_from_this<Call> {
   // With its precondition. Refuses it if body() has a fault.
   Outcome Apply(proto::TopologyCommand command, Change change);
   cluster::TopologyAdmin::Callback AnswerWhenDone(Change change);
+  // For a PUT that sets more than its object: applies those commands in turn, and then answers.
+  void FinishPut(std::vector<proto::TopologyCommand> rest, const cluster::AdminResult& put);
 
  private:
   Broker& broker_;

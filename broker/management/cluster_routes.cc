@@ -5,10 +5,8 @@
 #include "base/log.h"
 #include "broker/catalog/cluster_name.h"
 #include "broker/management/compatibility.h"
-#include "broker/management/definitions.h"
 #include "broker/management/figures.h"
 #include "broker/management/json.h"
-#include "broker/management/multipart.h"
 #include "broker/management/routes.h"
 #include "broker/management/sampling.h"
 
@@ -193,38 +191,6 @@ Outcome ListFeatureFlags(Call& call) {
 
 Outcome ListNothing(Call& call) { return call.Render({}); }
 
-std::optional<std::string> OnlyVhost(const Call& call) {
-  const std::string* vhost = call.Find("vhost");
-  return vhost != nullptr ? std::optional(*vhost) : std::nullopt;
-}
-
-Outcome Export(Call& call) {
-  return HttpResponse{200, ExportDefinitions(call.topology(), OnlyVhost(call),
-                                             catalog::ClusterName(call.topology()))};
-}
-
-Outcome Import(Call& call) {
-  const HttpRequest& request = call.request();
-  const auto file = UploadedFile(request.Header("content-type"), request.body, "file");
-  if (!file.ok()) return BadRequest(file.status());
-  Broker& broker = call.broker();
-  ImportDefinitions(*file, {OnlyVhost(call)}, broker.gateway, broker.admin, broker.authenticator,
-                    [held = call.shared_from_this()](const absl::StatusOr<ImportReport>& report) {
-                      if (report.ok()) return held->Answer({200, ToJson(*report)});
-                      held->Answer(absl::IsInvalidArgument(report.status())
-                                       ? BadRequest(report.status())
-                                       : Unavailable(FromAbsl(report.status().message())));
-                    });
-  return kLater;
-}
-
-constexpr Route ImportRoute(std::string_view path) {
-  Route route{"POST", path, Role::kAdministrator, Import};
-  route.raw_body = true;
-  route.time_limit = std::chrono::minutes(5);
-  return route;
-}
-
 constexpr auto kRoutes = std::to_array<Route>({
     {"GET", "overview", Role::kManagement, ShowOverview},
     {"GET", "overview/{vhost}", Role::kManagement, ShowOverview},
@@ -238,10 +204,6 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"GET", "deprecated-features", Role::kManagement, ListNothing},
     {"GET", "deprecated-features/used", Role::kManagement, ListNothing},
     {"GET", "extensions", Role::kManagement, ListNothing},
-    {"GET", "definitions", Role::kAdministrator, Export},
-    {"GET", "definitions/{vhost}", Role::kAdministrator, Export},
-    ImportRoute("definitions"),
-    ImportRoute("definitions/{vhost}"),
 });
 
 }  // namespace

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -8,16 +10,14 @@
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "broker/catalog/topology.h"
+#include "broker/management/endangered_queues.h"
 
 // Definitions: users, rights, policies and topology, in the JSON format of RabbitMQ's export.
 
 namespace quorate::auth {
 class Authenticator;
 }  // namespace quorate::auth
-
-namespace quorate::catalog {
-class Topology;
-}  // namespace quorate::catalog
 
 namespace quorate::cluster {
 class Gateway;
@@ -27,23 +27,36 @@ class TopologyAdmin;
 namespace quorate::management {
 
 struct ImportOptions {
-  // Puts everything into this virtual host, and skips what belongs to none.
+  // The one virtual host to import into. What belongs to none, or names another, is skipped.
   std::optional<std::string> vhost;
+  // Gives the report, and changes nothing.
+  bool dry_run = false;
 };
 
-// One sentence for each case.
 struct ImportReport {
-  // What was not imported.
+  // A user that the cluster had.
+  struct ChangedUser {
+    std::string name;
+    bool password = false;
+    bool tags = false;
+  };
+
+  // By kind: "queues".
+  using Counts = std::map<std::string_view, size_t>;
+
+  // What was not imported, in one sentence each.
   std::vector<std::string> skipped;
-  // What was imported, but does not act as it does in RabbitMQ.
+  // What was imported, but may not act as expected.
   std::vector<std::string> warnings;
+  std::vector<ChangedUser> changed_users;
+  std::vector<EndangeredQueue> endangered_queues;
+  Counts created;
+  Counts changed;
 };
 
 using ImportCallback = absl::AnyInvocable<void(absl::StatusOr<ImportReport>)>;
 
-std::string ToJson(const ImportReport& report);
-
-// Finds the faults that a file has whatever cluster it is imported into.
+// Finds the faults that a file has whatever cluster starts with it.
 absl::Status CheckDefinitions(std::string_view text);
 
 // Adds the definitions to the cluster. Call it on the gateway's loop, where `done` runs later,

@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "base/log.h"
+#include "broker/catalog/policy.h"
 #include "broker/catalog/refusal.h"
 #include "broker/catalog/topology.h"
 #include "broker/management/compatibility.h"
@@ -29,6 +30,7 @@ class Exporter {
     out_.Member("rabbit_version", kRabbitMqVersion);
     out_.Member("rabbitmq_version", kRabbitMqVersion);
     out_.Member("product_name", "Quorate");
+    out_.Member(kFormatMember, kFormat);
     out_.Member("rabbitmq_definition_format", is_whole_ ? "cluster" : "single_virtual_host");
     if (is_whole_) {
       out_.Member("original_cluster_name", cluster_name);
@@ -125,7 +127,10 @@ class Exporter {
       Entry(vhost, [&] {
         out_.Member("component", kOperatorPolicyComponent);
         out_.Member("name", policy->name);
-        out_.Member("value", [&] { WriteWithoutMirroring(*policy); });
+        const catalog::Policy exported = WithoutMirroring(*policy);
+        out_.Member("value", [&] { WritePolicy(out_, exported); });
+        // RabbitMQ refuses a value with a member that it does not know.
+        WriteReach(exported);
       });
     }
   }
@@ -134,12 +139,28 @@ class Exporter {
     for (const catalog::Policy* policy : topology_.Policies(PolicyKind::kUser, vhost.name)) {
       Entry(vhost, [&] {
         out_.Member("name", policy->name);
-        WriteWithoutMirroring(*policy);
+        const catalog::Policy exported = WithoutMirroring(*policy);
+        WritePolicy(out_, exported);
+        WriteReach(exported);
       });
     }
   }
 
-  void WriteWithoutMirroring(catalog::Policy policy) {
+  void WriteReach(const catalog::Policy& policy) {
+    if (policy.spares_other_types || !catalog::SparingMatters(policy.apply_to, policy.definition)) {
+      return;
+    }
+    out_.Member(kAllQueueTypesMember, true);
+    Warn({"policy", policy.vhost, policy.name},
+         "RabbitMQ applies it to no queue whose type lacks one of its keys");
+  }
+
+  catalog::Policy WithoutMirroring(catalog::Policy policy) {
+    const auto spares_quorum = [&] {
+      return policy.spares_other_types && catalog::CoversQueues(policy.apply_to, true) &&
+             !catalog::KeyThatTypeLacks(policy.definition, true).empty();
+    };
+    const bool spared_quorum = spares_quorum();
     policy.definition = WithoutPolicyKeys(policy.definition, [&](std::string_view key) {
       const Resource resource{"policy", policy.vhost, policy.name};
       if (key.starts_with("delayed-retry-")) Warn(resource, Text("'", key, "' needs RabbitMQ 4.3"));
@@ -147,7 +168,16 @@ class Exporter {
       Warn(resource, Text("'", key, "' is left out, because RabbitMQ 4 refuses it"));
       return true;
     });
-    WritePolicy(out_, policy);
+    if (!spared_quorum || spares_quorum()) return policy;
+    // Those keys were all that kept it from quorum queues, so something else must.
+    if (policy.apply_to == "queues") {
+      policy.apply_to = "classic_queues";
+    } else {
+      policy.definition = amqp::Table(amqp::TableView(policy.definition))
+                              .Set("queue-mode", amqp::FieldValue::String("default"))
+                              .bytes();
+    }
+    return policy;
   }
 
   void WriteExchanges(const catalog::Vhost& vhost) {

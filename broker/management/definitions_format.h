@@ -19,13 +19,17 @@ inline constexpr std::string_view kOperatorPolicyComponent = "operator_policy";
 // RabbitMQ refuses a whole file for an Argon2id hash in `password_hash`, and ignores this member.
 inline constexpr std::string_view kArgon2idMember = "argon2id_hash";
 
-// Whether a policy key, or an argument without its "x-", is only for RabbitMQ's other type of
-// queue.
+// Quorate's exports have this member since they tell which policies reach every type of queue.
+// In earlier ones, all do.
+inline constexpr std::string_view kFormatMember = "quorate_definition_format";
+inline constexpr int kFormat = 2;
+
+// Whether an argument, without its "x-", is only for RabbitMQ's other type of queue.
 inline bool RabbitMqLacks(std::string_view setting, bool quorum) {
-  constexpr auto kClassicOnly = std::to_array<std::string_view>(
-      {"max-priority", "queue-mode", "queue-master-locator", "ha-mode"});
+  constexpr auto kClassicOnly =
+      std::to_array<std::string_view>({"max-priority", "queue-mode", "queue-master-locator"});
   constexpr auto kQuorumOnly = std::to_array<std::string_view>(
-      {"delivery-limit", "dead-letter-strategy", "quorum-initial-group-size", "target-group-size",
+      {"delivery-limit", "dead-letter-strategy", "quorum-initial-group-size",
        "max-in-memory-length", "max-in-memory-bytes"});
   return (quorum ? std::ranges::count(kClassicOnly, setting)
                  : std::ranges::count(kQuorumOnly, setting)) > 0;

@@ -24,6 +24,10 @@ struct ImportStep {
   std::optional<std::string> password;
   // For a limit on queues that is set now only if that raises it.
   bool only_makes_room = false;
+  // For a queue whose `type` says quorum, which counts for nothing in RabbitMQ.
+  bool claims_quorum = false;
+  // For a file that is read at a node's start: what to record once this step is done.
+  std::optional<proto::TopologyCommand::FileEntries> entries;
 };
 
 // Each step refers only to what earlier ones make, or the cluster has.
@@ -35,6 +39,10 @@ struct ImportPlan {
 // The error names the place of the first fault.
 absl::StatusOr<ImportPlan> ReadDefinitions(std::string_view text, const ImportOptions& options);
 
+// Carries out the steps, which have been rehearsed. Otherwise as ImportDefinitions().
+void ExecuteImport(ImportPlan plan, cluster::Gateway& gateway, cluster::TopologyAdmin& admin,
+                   ImportCallback done);
+
 // Tries the steps of an import on a copy of the topology.
 class Rehearsal {
  public:
@@ -43,14 +51,19 @@ class Rehearsal {
   // Adds the step to the plan if it is needed, and to the report if it is skipped. Fails if the
   // cluster would refuse it.
   absl::Status Try(ImportStep step, ImportPlan& plan);
-  // After the last step, warns of policies that reach more queues here than in RabbitMQ.
-  void Review(ImportReport& report) const;
+  // After the last step, reports what has become of the users and queues that `before` has.
+  void Review(const catalog::Topology& before, ImportReport& report) const;
+
+  const catalog::Topology& topology() const { return copy_; }
 
  private:
   // Each gives the reason to skip the step, if there is one.
   std::optional<std::string> Prepare(proto::QueueDefinition& queue);
   std::optional<std::string> Prepare(proto::ExchangeDefinition& exchange);
   std::optional<std::string> Prepare(const proto::BindingDefinition& binding) const;
+  void KeepDefaultQueueType(proto::VhostDefinition& vhost) const;
+  void ReviewUsers(const catalog::Topology& before, ImportReport& report) const;
+  void ReviewPolicies(const std::string& vhost, ImportReport& report) const;
   bool RaisesQueueLimit(const proto::TopologyCommand::SetLimit& limit) const;
   proto::QueueAddress NewAddress();
 
@@ -60,6 +73,7 @@ class Rehearsal {
   std::set<std::tuple<bool, std::string, std::string>> missing_;
   // Those that the file has policies for.
   std::set<std::string> policy_vhosts_;
+  std::set<std::string> users_;
 };
 
 }  // namespace quorate::management

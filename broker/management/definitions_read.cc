@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <map>
 #include <span>
 #include <utility>
 
@@ -16,7 +17,8 @@ namespace {
 using catalog::CleanName;
 using Command = proto::TopologyCommand;
 
-constexpr int kMaxLimits = 16;
+// How many replicas a shard has, at most.
+constexpr int64_t kReplicas = 3;
 
 // Turns the sections of a file into steps. A fault in an entry is left in its object.
 class Reader {
@@ -25,6 +27,15 @@ class Reader {
 
   absl::StatusOr<ImportPlan> Read(amqp::TableView members) && {
     JsonObject file(members);
+    const auto is_there = [&](const Section& section) {
+      return file.Find(section.name).has_value();
+    };
+    if (std::ranges::none_of(Sections(), is_there)) {
+      return absl::InvalidArgumentError(
+          "the JSON holds no definitions: it has no member such as 'queues', 'exchanges', "
+          "'policies' or 'users'");
+    }
+    ReadOrigin(members);
     for (const Section& section : Sections()) {
       if (absl::Status read = ReadSection(file, section); !read.ok()) return read;
     }
@@ -37,6 +48,16 @@ class Reader {
     }
     OrderPolicies();
     std::ranges::move(last_steps_, std::back_inserter(plan_.steps));
+    for (const auto& [vhost, count] : elsewhere_) {
+      Skip(count, count == 1 ? " entry" : " entries", " of vhost '", vhost,
+           "': the import is only for '", *options_.vhost, "'");
+    }
+    if (plan_.steps.empty() && !elsewhere_.empty()) {
+      return absl::InvalidArgumentError(
+          Text("the file holds nothing for vhost '", *options_.vhost,
+               "': its entries name others, such as '", elsewhere_.begin()->first,
+               "'. To copy a vhost under another name, export that one alone"));
+    }
     return std::move(plan_);
   }
 
@@ -64,6 +85,18 @@ class Reader {
     return kSections;
   }
 
+  void ReadOrigin(amqp::TableView members) {
+    JsonObject file(members);
+    all_queue_types_ = file.String("product_name") == "Quorate" && !file.Find(kFormatMember);
+    original_vhost_ = file.String("original_vhost_name");
+  }
+
+  // In an import into one virtual host, the other one that the entry belongs to, if any.
+  std::optional<std::string_view> OtherVhostOf(JsonObject& object) const {
+    const auto vhost = options_.vhost ? object.Name("vhost") : std::nullopt;
+    return vhost == options_.vhost || vhost == original_vhost_ ? std::nullopt : vhost;
+  }
+
   absl::Status ReadSection(JsonObject& file, const Section& section) {
     const std::optional<amqp::ArrayView> entries = file.Array(section.name);
     if (!entries || entries->empty()) return file.status();
@@ -77,6 +110,10 @@ class Reader {
       const std::optional<amqp::TableView> members = entry.AsTable();
       if (!members) return absl::InvalidArgumentError(Text(place_, ": expected an object"));
       JsonObject object(*members);
+      if (const auto other = OtherVhostOf(object)) {
+        ++elsewhere_[*other];
+        continue;
+      }
       (this->*section.read_entry)(object);
       if (!object.status().ok()) {
         return absl::InvalidArgumentError(Text(place_, ": ", object.status().message()));
@@ -106,6 +143,11 @@ class Reader {
     plan_.report.skipped.push_back(Text(pieces...));
   }
 
+  template <typename... Pieces>
+  void Warn(const Pieces&... pieces) {
+    plan_.report.warnings.push_back(Text(pieces...));
+  }
+
   std::string VhostOf(JsonObject& object) const {
     if (options_.vhost) return *options_.vhost;
     if (!object.Find("vhost")) {
@@ -116,7 +158,15 @@ class Reader {
 
   void AddVhost(JsonObject& object) {
     object.Require({"name"});
-    *AddStep().mutable_put_vhost() = ReadVhost(object);
+    const VhostSettings vhost = ReadVhost(object);
+    const std::string& name = vhost.definition.name();
+    *AddStep().mutable_put_vhost() = vhost.definition;
+    if (vhost.tracing) Skip("'tracing' of vhost '", name, "': ", kNoTracing);
+    if (vhost.protected_from_deletion) {
+      auto& protect = *last_steps_.emplace_back(ImportStep{place_}).command.mutable_protect_vhost();
+      protect.set_vhost(name);
+      protect.set_from_deletion(*vhost.protected_from_deletion);
+    }
   }
 
   void AddUser(JsonObject& object) {
@@ -131,23 +181,19 @@ class Reader {
     plan_.steps.back().password = std::move(user.password);
     Command::SetLimit limit;
     limit.set_user(user.definition.name());
-    AddLimits(object, "limits", std::move(limit));
+    AddLimits(object, "limits", limit);
+    const auto grants = object.Find("permissions").value_or(amqp::FieldView()).AsTable();
+    if (grants && !grants->empty()) {
+      Skip("'permissions' of user '", user.definition.name(),
+           "': list them in the section 'permissions'");
+    }
   }
 
-  void AddLimits(JsonObject& object, std::string_view member, Command::SetLimit limit) {
-    const amqp::TableView limits = object.Table(member).value_or(amqp::TableView());
-    int count = 0;
-    for (const auto& [name, value] : limits) {
-      const std::optional<int64_t> number = JsonObject(limits).Integer(name);
-      if (!number) object.Refuse(name, "must be a whole number");
-      // No subject has so many, and each read searches them all.
-      if (++count > kMaxLimits) return object.Refuse(member, "has too many limits");
-      limit.set_name(std::string(name));
-      limit.set_value(number.value_or(0));
-      *last_steps_.emplace_back(ImportStep{place_}).command.mutable_set_limit() = limit;
-      if (name == "max-queues") {
-        *AddStep().mutable_set_limit() = limit;
-        plan_.steps.back().only_makes_room = true;
+  void AddLimits(JsonObject& object, std::string_view member, const Command::SetLimit& subject) {
+    for (const Command& command : ReadLimits(object, member, subject)) {
+      last_steps_.push_back({place_, command});
+      if (command.set_limit().name() == "max-queues") {
+        plan_.steps.push_back({.place = place_, .command = command, .only_makes_room = true});
       }
     }
   }
@@ -167,6 +213,9 @@ class Reader {
     const std::optional<std::string_view> name = object.Name("name");
     // RabbitMQ's notes to itself, which it does not import either.
     if (name == "internal_cluster_id" || name == "imported_definition_hash_value") return;
+    if (name && name->starts_with("mqtt_")) {
+      Warn("global parameter '", *name, "' has no effect: MQTT is not implemented");
+    }
     *AddStep().mutable_put_global_parameter() = ReadGlobalParameter(object);
   }
 
@@ -178,10 +227,11 @@ class Reader {
     if (component == kVhostLimitsComponent) {
       Command::SetLimit limit;
       limit.set_vhost(vhost);
-      AddLimits(object, "value", std::move(limit));
+      AddLimits(object, "value", limit);
     } else if (component == kOperatorPolicyComponent) {
       JsonObject value(object.Table("value").value_or(amqp::TableView()));
-      proto::PolicyDefinition policy = ReadPolicy(value);
+      proto::PolicyDefinition policy =
+          ReadPolicy(value, object.Bool(kAllQueueTypesMember).value_or(all_queue_types_));
       if (!value.status().ok())
         object.Refuse("value", Text("is invalid: ", value.status().message()));
       policy.set_name(name);
@@ -194,7 +244,7 @@ class Reader {
 
   void AddUserPolicy(JsonObject& object) {
     object.Require({"name"});
-    AddPolicy(VhostOf(object), ReadPolicy(object));
+    AddPolicy(VhostOf(object), ReadPolicy(object, all_queue_types_));
   }
 
   void AddPolicy(const std::string& vhost, proto::PolicyDefinition policy) {
@@ -202,9 +252,13 @@ class Reader {
     const std::string subject = Text("policy '", policy.name(), "' in vhost '", vhost, "'");
     policy.set_definition(WithoutPolicyKeys(policy.definition(), [&](std::string_view key) {
       if (const std::string_view why = catalog::WhyPolicyKeyIsIdle(key); !why.empty()) {
-        plan_.report.warnings.push_back(Text("'", key, "' of ", subject, " is unnecessary: ", why));
+        Warn("'", key, "' of ", subject, " is unnecessary: ", why);
       }
       const std::string_view why = catalog::WhyPolicyKeyIsUnimplemented(key);
+      if (policy.spares_other_types() && catalog::IsOnlyForStreams(key)) {
+        Warn("'", key, "' keeps ", subject, " from every queue: ", why);
+        return false;
+      }
       if (!why.empty()) Skip("'", key, "' of ", subject, ": ", why);
       return !why.empty();
     }));
@@ -226,10 +280,17 @@ class Reader {
     queue.set_vhost(VhostOf(object));
     queue.set_name(CleanName(queue.name()));
     queue.set_durable(object.Bool("durable").value_or(true));
-    if (const auto type = object.String("type")) {
-      queue.set_arguments(WithQueueType(queue.arguments(), *type));
+    const auto type = object.String("type");
+    // An application that names no type can declare a classic queue under any default, but a
+    // quorum queue only where that is the default.
+    if (type && type != "quorum") queue.set_arguments(WithQueueType(queue.arguments(), *type));
+    const auto replicas = amqp::TableView(queue.arguments()).Find("x-quorum-initial-group-size");
+    if (replicas && replicas->AsInteger() > kReplicas) {
+      Warn("'x-quorum-initial-group-size' of queue '", queue.name(), "' in vhost '", queue.vhost(),
+           "' has no effect: a queue has at most ", kReplicas, " replicas");
     }
     *AddStep().mutable_declare_queue() = std::move(queue);
+    plan_.steps.back().claims_quorum = type == "quorum";
   }
 
   void AddBinding(JsonObject& object) {
@@ -246,8 +307,14 @@ class Reader {
   const ImportOptions& options_;
   std::string place_;
   ImportPlan plan_;
-  // Limits, since a virtual host may have more queues than its limit allows.
+  // Protections, and limits, since a virtual host may have more queues than its limit allows.
   std::vector<ImportStep> last_steps_;
+  // For the policies that do not say.
+  bool all_queue_types_ = false;
+  // If the file is the export of one virtual host.
+  std::optional<std::string_view> original_vhost_;
+  // How many entries of each other virtual host were skipped.
+  std::map<std::string_view, size_t> elsewhere_;
 };
 
 }  // namespace

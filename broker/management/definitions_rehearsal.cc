@@ -1,12 +1,17 @@
+#include <algorithm>
 #include <limits>
+#include <set>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "base/log.h"
 #include "broker/amqp/field_table.h"
+#include "broker/auth/authenticator.h"
+#include "broker/auth/password.h"
 #include "broker/catalog/exchange_arguments.h"
+#include "broker/catalog/policy.h"
 #include "broker/catalog/queue_arguments.h"
 #include "broker/catalog/refusal.h"
-#include "broker/management/definitions_format.h"
 #include "broker/management/definitions_plan.h"
 #include "broker/management/responses.h"
 
@@ -32,21 +37,51 @@ bool IsStream(const proto::QueueDefinition& queue) {
   return type && type->AsString() == "stream";
 }
 
+// Nearly every export has it, under another salt. Only a quick hash is tried.
+bool HasGuestsPassword(const catalog::User& user) {
+  return auth::RabbitMqCanCheck(user.password) && auth::Matches(auth::kGuest, user.password);
+}
+
+std::string_view KindOfEntry(const proto::TopologyCommand& command) {
+  using Command = proto::TopologyCommand;
+  switch (command.kind_case()) {
+    case Command::kPutUser:
+      return "users";
+    case Command::kPutPermission:
+      return "permissions";
+    case Command::kPutTopicPermission:
+      return "topic_permissions";
+    case Command::kPutGlobalParameter:
+      return "global_parameters";
+    case Command::kSetLimit:
+      return "limits";
+    case Command::kPutPolicy:
+      return command.put_policy().is_operator() ? "operator_policies" : "policies";
+    case Command::kDeclareExchange:
+      return "exchanges";
+    case Command::kDeclareQueue:
+      return "queues";
+    case Command::kBind:
+      return "bindings";
+    default:
+      return "vhosts";
+  }
+}
+
 }  // namespace
 
-Rehearsal::Rehearsal(const catalog::Topology& topology) {
-  copy_.StopTrackingChanges();
-  CHECK(copy_.Load(topology.Records()).ok());
-}
+Rehearsal::Rehearsal(const catalog::Topology& topology) : copy_(topology.Copy()) {}
 
 absl::Status Rehearsal::Try(ImportStep step, ImportPlan& plan) {
   if (step.only_makes_room && !RaisesQueueLimit(step.command.set_limit())) return absl::OkStatus();
+  if (step.command.has_put_vhost()) KeepDefaultQueueType(*step.command.mutable_put_vhost());
   proto::TopologyCommand command = step.command;
   std::optional<std::string> skipped;
   if (command.has_declare_queue()) skipped = Prepare(*command.mutable_declare_queue());
   if (command.has_declare_exchange()) skipped = Prepare(*command.mutable_declare_exchange());
   if (command.has_bind()) skipped = Prepare(command.bind());
   if (command.has_put_policy()) policy_vhosts_.insert(command.put_policy().vhost());
+  if (command.has_put_user()) users_.insert(command.put_user().name());
   if (skipped) {
     plan.report.skipped.push_back(*std::move(skipped));
     return absl::OkStatus();
@@ -55,30 +90,73 @@ absl::Status Rehearsal::Try(ImportStep step, ImportPlan& plan) {
   if (result.code() != 0) {
     return absl::InvalidArgumentError(Text(step.place, ": ", DetailOf(result.text())));
   }
-  if (result.changed() || step.password) plan.steps.push_back(std::move(step));
+  if (!result.changed()) return absl::OkStatus();
+  const proto::QueueDefinition& queue = command.declare_queue();
+  if (step.claims_quorum && !copy_.FindQueue(queue.vhost(), queue.name())->quorum) {
+    plan.report.warnings.push_back(
+        Because(Resource::OfQueue(queue.vhost(), queue.name()),
+                "it is classic, as in RabbitMQ, where only the argument 'x-queue-type' counts"));
+  }
+  ++(result.created() ? plan.report.created : plan.report.changed)[KindOfEntry(command)];
+  plan.steps.push_back(std::move(step));
   return absl::OkStatus();
 }
 
-void Rehearsal::Review(ImportReport& report) const {
+void Rehearsal::Review(const catalog::Topology& before, ImportReport& report) const {
+  ReviewUsers(before, report);
   for (const std::string& vhost : policy_vhosts_) {
-    // One for each policy.
-    std::set<const catalog::Policy*> warned;
-    for (const catalog::Queue* queue : copy_.Queues(vhost)) {
-      for (const catalog::Policy* policy :
-           {copy_.FindPolicy(catalog::PolicyKind::kUser, vhost, queue->policies.policy),
-            copy_.FindPolicy(catalog::PolicyKind::kOperator, vhost,
-                             queue->policies.operator_policy)}) {
-        if (policy == nullptr) continue;
-        for (const auto& [key, value] : amqp::TableView(policy->definition)) {
-          if (!RabbitMqLacks(key, queue->quorum) || !warned.insert(policy).second) continue;
-          report.warnings.push_back(Because(
-              {"policy", vhost, policy->name},
-              Text("it applies to ", queue->quorum ? "quorum" : "classic", " queues such as '",
-                   queue->name, "', which RabbitMQ spares because of '", key,
-                   "'; narrow its apply-to if that is not wanted")));
-        }
+    ReviewPolicies(vhost, report);
+    FindEndangeredQueues(before, copy_, vhost, report.endangered_queues);
+  }
+}
+
+void Rehearsal::ReviewUsers(const catalog::Topology& before, ImportReport& report) const {
+  for (const std::string& name : users_) {
+    const catalog::User* was = before.FindUser(name);
+    const catalog::User* is = copy_.FindUser(name);
+    if (was == nullptr || is == nullptr) continue;
+    const bool password = was->password.text != is->password.text &&
+                          !(HasGuestsPassword(*was) && HasGuestsPassword(*is));
+    const bool tags = !std::ranges::is_permutation(was->tags, is->tags);
+    if (!password && !tags) continue;
+    report.changed_users.push_back({name, password, tags});
+    if (password) {
+      report.warnings.push_back(Text("user '", name, "': the import ",
+                                     is->password.text.empty() ? "removes" : "replaces",
+                                     " the password"));
+    }
+    if (tags) {
+      report.warnings.push_back(Text("user '", name, "': the import changes the tags from [",
+                                     absl::StrJoin(was->tags, ", "), "] to [",
+                                     absl::StrJoin(is->tags, ", "), "]"));
+    }
+  }
+}
+
+// Every queue has every feature here, so whoever wrote the file by hand may expect otherwise.
+void Rehearsal::ReviewPolicies(const std::string& vhost, ImportReport& report) const {
+  std::set<bool> types;
+  for (const catalog::Queue* queue : copy_.Queues(vhost)) types.insert(queue->quorum);
+  for (const catalog::PolicyKind kind :
+       {catalog::PolicyKind::kUser, catalog::PolicyKind::kOperator}) {
+    for (const catalog::Policy* policy : copy_.Policies(kind, vhost)) {
+      if (!policy->spares_other_types) continue;
+      for (const bool quorum : types) {
+        const std::string_view key = catalog::KeyThatTypeLacks(policy->definition, quorum);
+        if (key.empty() || !catalog::CoversQueues(policy->apply_to, quorum)) continue;
+        report.warnings.push_back(
+            Because({"policy", vhost, policy->name},
+                    Text("it passes over ", quorum ? "quorum" : "classic",
+                         " queues, as in RabbitMQ, where they lack '", key, "'")));
       }
     }
+  }
+}
+
+void Rehearsal::KeepDefaultQueueType(proto::VhostDefinition& vhost) const {
+  const catalog::Vhost* current = copy_.FindVhost(vhost.name());
+  if (current != nullptr && vhost.default_queue_type().empty()) {
+    vhost.set_default_queue_type(current->default_queue_type);
   }
 }
 

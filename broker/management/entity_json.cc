@@ -3,6 +3,9 @@
 #include <utility>
 
 #include "broker/auth/password.h"
+#include "broker/catalog/policy.h"
+#include "broker/catalog/resource_limits.h"
+#include "broker/management/responses.h"
 
 namespace quorate::management {
 namespace {
@@ -20,7 +23,11 @@ std::string TableIn(JsonObject& object, std::string_view member) {
 }
 
 // RabbitMQ has kept these beside the name, under `metadata`, and in both places.
-void ReadVhostMetadata(JsonObject& object, proto::VhostDefinition& vhost) {
+void ReadVhostMetadata(JsonObject& object, VhostSettings& settings) {
+  proto::VhostDefinition& vhost = settings.definition;
+  if (const auto protection = object.Bool("protected_from_deletion")) {
+    settings.protected_from_deletion = protection;
+  }
   if (const auto description = object.String("description")) {
     vhost.set_description(std::string(*description));
   }
@@ -36,9 +43,10 @@ void ReadVhostMetadata(JsonObject& object, proto::VhostDefinition& vhost) {
 
 }  // namespace
 
-proto::VhostDefinition ReadVhost(JsonObject& object) {
-  proto::VhostDefinition vhost;
-  vhost.set_name(NameIn(object, "name"));
+VhostSettings ReadVhost(JsonObject& object) {
+  VhostSettings vhost;
+  vhost.definition.set_name(NameIn(object, "name"));
+  vhost.tracing = object.Bool("tracing").value_or(false);
   ReadVhostMetadata(object, vhost);
   if (const auto table = object.Table("metadata")) {
     JsonObject metadata(*table);
@@ -54,8 +62,14 @@ UserSettings ReadUser(JsonObject& object) {
   UserSettings settings;
   proto::UserDefinition& user = settings.definition;
   user.set_name(NameIn(object, "name"));
-  if (const auto tags = object.Words("tags"))
+  if (const auto tags = object.Words("tags")) {
     user.mutable_tags()->Assign(tags->begin(), tags->end());
+    settings.has_tags = true;
+  } else if (const auto administrator = object.Bool("administrator")) {
+    // What RabbitMQ had before tags, and still takes.
+    if (*administrator) user.add_tags(std::string(catalog::kAdministratorTag));
+    settings.has_tags = true;
+  }
 
   const std::optional<std::string_view> password = object.String("password");
   const std::optional<std::string_view> hash = object.String("password_hash");
@@ -92,7 +106,7 @@ proto::TopicPermissionDefinition ReadTopicPermission(JsonObject& object) {
   return permission;
 }
 
-proto::PolicyDefinition ReadPolicy(JsonObject& object) {
+proto::PolicyDefinition ReadPolicy(JsonObject& object, bool all_queue_types) {
   object.Require({"pattern", "definition"});
   proto::PolicyDefinition policy;
   policy.set_vhost(NameIn(object, "vhost"));
@@ -101,7 +115,32 @@ proto::PolicyDefinition ReadPolicy(JsonObject& object) {
   policy.set_apply_to(StringIn(object, "apply-to"));
   policy.set_priority(object.Integer("priority").value_or(0));
   policy.set_definition(TableIn(object, "definition"));
+  policy.set_spares_other_types(!object.Bool(kAllQueueTypesMember).value_or(all_queue_types) &&
+                                catalog::SparingMatters(policy.apply_to(), policy.definition()));
   return policy;
+}
+
+std::vector<proto::TopologyCommand> ReadLimits(JsonObject& object, std::string_view member,
+                                               const proto::TopologyCommand::SetLimit& subject) {
+  // No subject has so many, and each read searches them all.
+  constexpr size_t kMaxLimits = 16;
+  const amqp::TableView limits = object.Table(member).value_or(amqp::TableView());
+  std::vector<proto::TopologyCommand> commands;
+  for (const auto& [name, value] : limits) {
+    if (commands.size() == kMaxLimits) {
+      object.Refuse(member, "has too many limits");
+      break;
+    }
+    const std::optional<int64_t> number = JsonObject(limits).Integer(name);
+    if (!number) object.Refuse(name, "must be a whole number");
+    auto& limit = *commands.emplace_back().mutable_set_limit() = subject;
+    limit.set_name(std::string(name));
+    limit.set_value(number.value_or(0));
+    if (const catalog::Refusal refusal = catalog::CheckLimitName(limit)) {
+      object.Refuse(member, "has an " + std::string(DetailOf(refusal->text)));
+    }
+  }
+  return commands;
 }
 
 proto::QueueDefinition ReadQueue(JsonObject& object) {
@@ -150,6 +189,7 @@ void WriteVhost(JsonWriter& out, const catalog::Vhost& vhost) {
     out.Member("description", vhost.description);
     out.Member("tags", vhost.tags);
     out.Member("default_queue_type", vhost.default_queue_type);
+    if (vhost.protected_from_deletion) out.Member("protected_from_deletion", true);
   };
   out.Member("name", vhost.name);
   write_metadata();

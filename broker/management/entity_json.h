@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "broker/catalog/entities.h"
 #include "broker/catalog/user.h"
@@ -20,17 +21,33 @@
 
 namespace quorate::management {
 
+// Says of a policy whether it also reaches the queues that RabbitMQ would spare.
+inline constexpr std::string_view kAllQueueTypesMember = "all_queue_types";
+inline constexpr std::string_view kNoTracing = "the firehose is not implemented";
+
+struct VhostSettings {
+  proto::VhostDefinition definition;
+  // Absent to leave it as it is.
+  std::optional<bool> protected_from_deletion;
+  bool tracing = false;
+};
+
 struct UserSettings {
   proto::UserDefinition definition;
   // Still to be hashed.
   std::optional<std::string> password;
+  bool has_tags = false;
 };
 
-proto::VhostDefinition ReadVhost(JsonObject& object);
+VhostSettings ReadVhost(JsonObject& object);
 UserSettings ReadUser(JsonObject& object);
 proto::PermissionDefinition ReadPermission(JsonObject& object);
 proto::TopicPermissionDefinition ReadTopicPermission(JsonObject& object);
-proto::PolicyDefinition ReadPolicy(JsonObject& object);
+// `all_queue_types` counts if the object does not say.
+proto::PolicyDefinition ReadPolicy(JsonObject& object, bool all_queue_types);
+// One for each member of the object `member`. Each is `subject` with a name and a value.
+std::vector<proto::TopologyCommand> ReadLimits(JsonObject& object, std::string_view member,
+                                               const proto::TopologyCommand::SetLimit& subject);
 proto::QueueDefinition ReadQueue(JsonObject& object);
 proto::ExchangeDefinition ReadExchange(JsonObject& object);
 proto::BindingDefinition ReadBinding(JsonObject& object);

@@ -18,6 +18,8 @@ struct Identity {
   std::string name;
   std::string version;
   std::vector<ListenerInfo> listeners;
+  // It gives a new cluster other users, so the guest of an untouched topology is nobody.
+  bool replaces_guest = false;
 };
 
 }  // namespace quorate::management

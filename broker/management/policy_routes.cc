@@ -17,6 +17,7 @@ Row RowOf(const Policy& policy) {
             out.Member("vhost", vhost);
             out.Member("name", policy.name);
             WritePolicy(out, policy);
+            if (policy.spares_other_types) out.Member(kAllQueueTypesMember, false);
           }};
 }
 
@@ -44,7 +45,8 @@ TopologyCommand PolicyDeletion(const Call& call, PolicyKind kind) {
 
 TopologyCommand PolicyPut(Call& call, PolicyKind kind) {
   TopologyCommand command;
-  Address(call, kind, *command.mutable_put_policy() = ReadPolicy(call.body()));
+  Address(call, kind,
+          *command.mutable_put_policy() = ReadPolicy(call.body(), /*all_queue_types=*/true));
   return command;
 }
 

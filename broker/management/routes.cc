@@ -32,9 +32,9 @@ RouteMatch FindRoute(std::string_view method, std::span<const std::string> segme
   RouteMatch match;
   for (const std::span<const Route> routes :
        {QueueRoutes(), MessageRoutes(), ExchangeRoutes(), BindingRoutes(), ClientRoutes(),
-        ClusterRoutes(), HealthRoutes(), VhostRoutes(), UserRoutes(), PolicyRoutes(),
-        SessionRoutes(), BrowsingRoutes(), ReplayRoutes(), ExplanationRoutes(), DiagnosisRoutes(),
-        BackupRoutes()}) {
+        ClusterRoutes(), DefinitionRoutes(), HealthRoutes(), VhostRoutes(), UserRoutes(),
+        PolicyRoutes(), SessionRoutes(), BrowsingRoutes(), ReplayRoutes(), ExplanationRoutes(),
+        DiagnosisRoutes(), BackupRoutes()}) {
     for (const Route& route : routes) {
       std::optional<Call::Path> path = Match(route, segments);
       if (!path) continue;

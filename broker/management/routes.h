@@ -33,6 +33,7 @@ constexpr Route AboutNode(Route route) {
 }
 
 std::span<const Route> ClusterRoutes();
+std::span<const Route> DefinitionRoutes();
 std::span<const Route> HealthRoutes();
 std::span<const Route> VhostRoutes();
 std::span<const Route> UserRoutes();

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "broker/auth/authenticator.h"
 #include "broker/catalog/precondition.h"
+#include "broker/catalog/user_table.h"
 #include "broker/management/entity_json.h"
 #include "broker/management/routes.h"
 
@@ -49,18 +50,52 @@ Outcome ShowUser(Call& call) {
   return call.Show([&](JsonWriter& out) { WriteUser(out, *user); });
 }
 
-void HashAndApply(Call& call, std::string password, TopologyCommand command) {
+// A user, and then what belongs to that user.
+struct UserChange {
+  TopologyCommand put;
+  std::vector<TopologyCommand> rest;
+};
+
+void ApplyChange(Call& call, UserChange change) {
+  call.broker().admin.Change(std::move(change.put),
+                             [held = call.shared_from_this(), rest = std::move(change.rest)](
+                                 const cluster::AdminResult& result) mutable {
+                               held->FinishPut(std::move(rest), result);
+                             });
+}
+
+void HashAndApply(Call& call, std::string password, UserChange change) {
   Loop& loop = call.broker().gateway.loop();
   call.broker().authenticator.Hash(
-      std::move(password), [&loop, held = call.shared_from_this(), command = std::move(command)](
+      std::move(password), [&loop, held = call.shared_from_this(), change = std::move(change)](
                                const std::optional<auth::PasswordHash>& hash) mutable {
         if (!hash) return held->Answer(Unavailable(auth::Explain(auth::Verdict::kBusy)));
-        command.mutable_put_user()->set_password_hash(hash->text);
-        command.mutable_put_user()->set_hashing_algorithm(hash->algorithm);
-        loop.Post([held, command = std::move(command)]() mutable {
-          held->broker().admin.Change(std::move(command), held->AnswerWhenDone(Call::Change::kPut));
+        change.put.mutable_put_user()->set_password_hash(hash->text);
+        change.put.mutable_put_user()->set_hashing_algorithm(hash->algorithm);
+        loop.Post([held, change = std::move(change)]() mutable {
+          ApplyChange(*held, std::move(change));
         });
       });
+}
+
+// RabbitMQ grants a new user the member `permissions`, which is by virtual host.
+void ReadFirstPermissions(Call& call, std::vector<TopologyCommand>& commands) {
+  constexpr size_t kMaxVhosts = 256;
+  const auto grants = call.body().Find("permissions").value_or(amqp::FieldView()).AsTable();
+  size_t count = 0;
+  for (const auto& [vhost, patterns] : grants.value_or(amqp::TableView())) {
+    if (++count > kMaxVhosts) {
+      return call.body().Refuse("permissions", Text("has more than ", kMaxVhosts, " entries"));
+    }
+    JsonObject object(patterns.AsTable().value_or(amqp::TableView()));
+    auto& grant = *commands.emplace_back().mutable_put_permission() = ReadPermission(object);
+    grant.set_user(call["user"]);
+    grant.set_vhost(std::string(vhost));
+    const absl::Status valid =
+        object.status().ok() ? catalog::Compile(grant).status() : object.status();
+    if (!valid.ok()) call.body().Refuse("permissions", Text("is invalid: ", valid.message()));
+    if (!call.topology().HasVhost(vhost)) call.body().Refuse(vhost, "is not a virtual host");
+  }
 }
 
 Outcome PutUser(Call& call) {
@@ -73,16 +108,22 @@ Outcome PutUser(Call& call) {
   if (current == nullptr && !is_edit && !settings.password && !user.has_password_hash()) {
     call.body().Refuse("password", "or 'password_hash' is needed for a new user");
   }
-  TopologyCommand command;
-  call.AddPrecondition(command);
-  command.mutable_precondition()->set_keeps_administrator(true);
+  TopologyCommand::SetLimit subject;
+  subject.set_user(user.name());
+  UserChange change{.rest = ReadLimits(call.body(), "limits", subject)};
+  if (current == nullptr) ReadFirstPermissions(call, change.rest);
+  call.AddPrecondition(change.put);
+  change.put.mutable_precondition()->set_keeps_administrator(true);
   if (!call.body().status().ok()) return BadRequest(call.body().status());
-  if (current != nullptr && !call.body().Find("tags")) {
+  if (current != nullptr && !settings.has_tags) {
     user.mutable_tags()->Assign(current->tags.begin(), current->tags.end());
   }
-  *command.mutable_put_user() = std::move(user);
-  if (!settings.password) return call.Apply(std::move(command), Call::Change::kPut);
-  HashAndApply(call, *std::move(settings.password), std::move(command));
+  *change.put.mutable_put_user() = std::move(user);
+  if (settings.password) {
+    HashAndApply(call, *std::move(settings.password), std::move(change));
+  } else {
+    ApplyChange(call, std::move(change));
+  }
   return kLater;
 }
 

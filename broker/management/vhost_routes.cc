@@ -62,7 +62,7 @@ Outcome ShowVhosts(Call& call) {
 }
 
 // Whoever creates a virtual host is granted all of it.
-void GrantToCreator(Call& call) {
+TopologyCommand GrantToCreator(const Call& call) {
   TopologyCommand command;
   proto::PermissionDefinition& permission = *command.mutable_put_permission();
   permission.set_user(call.caller().name());
@@ -70,15 +70,25 @@ void GrantToCreator(Call& call) {
   permission.set_configure(".*");
   permission.set_write(".*");
   permission.set_read(".*");
-  call.broker().admin.Change(
-      std::move(command), [held = call.shared_from_this()](const cluster::AdminResult& result) {
-        held->Answer(result.error ? Refused(*result.error) : Done(/*created=*/true));
-      });
+  return command;
+}
+
+TopologyCommand Protection(const std::string& vhost, bool from_deletion) {
+  TopologyCommand command;
+  command.mutable_protect_vhost()->set_vhost(vhost);
+  command.mutable_protect_vhost()->set_from_deletion(from_deletion);
+  return command;
 }
 
 Outcome PutVhost(Call& call) {
+  const VhostSettings settings = ReadVhost(call.body());
+  if (settings.tracing) call.body().Refuse("tracing", Text("must be false: ", kNoTracing));
+  const std::optional<bool> protection = settings.protected_from_deletion;
+  if (protection == true && call.topology().version() < catalog::kDefinitionsVersion) {
+    call.body().Refuse("protected_from_deletion", "needs every node to run this release");
+  }
   TopologyCommand command;
-  proto::VhostDefinition& vhost = *command.mutable_put_vhost() = ReadVhost(call.body());
+  proto::VhostDefinition& vhost = *command.mutable_put_vhost() = settings.definition;
   call.AddPrecondition(command);
   if (!call.body().status().ok()) return BadRequest(call.body().status());
   vhost.set_name(call["name"]);
@@ -87,15 +97,29 @@ Outcome PutVhost(Call& call) {
   if (current != nullptr && vhost.default_queue_type().empty()) {
     vhost.set_default_queue_type(current->default_queue_type);
   }
-  call.broker().admin.Change(std::move(command),
-                             [held = call.shared_from_this()](const cluster::AdminResult& result) {
-                               if (result.created) return GrantToCreator(*held);
-                               held->Answer(result.error ? Refused(result) : Done());
-                             });
+  call.broker().admin.Change(std::move(command), [held = call.shared_from_this(),
+                                                  protection](const cluster::AdminResult& result) {
+    std::vector<TopologyCommand> rest;
+    if (protection) rest.push_back(Protection((*held)["name"], *protection));
+    if (result.created) rest.push_back(GrantToCreator(*held));
+    held->FinishPut(std::move(rest), result);
+  });
   return kLater;
 }
 
-Outcome DeleteVhost(Call& call) { return call.Apply(VhostDeletion(call), Call::Change::kDelete); }
+Outcome DeleteVhost(Call& call) {
+  TopologyCommand command = VhostDeletion(call);
+  if (call.topology().FindVhost(call.vhost())->protected_from_deletion) {
+    return ErrorResponse(412, "precondition_failed",
+                         DetailOf(call.topology().Preview(command).text()));
+  }
+  return call.Apply(std::move(command), Call::Change::kDelete);
+}
+
+Outcome ChangeProtection(Call& call) {
+  return call.Apply(Protection(call.vhost(), call.request().method == "POST"),
+                    Call::Change::kOther);
+}
 
 // `kind` is "vhost" or "user".
 void AddLimits(std::vector<Row>& rows, std::string_view kind, const std::string& name,
@@ -153,6 +177,8 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"GET", "vhosts/{vhost}", Role::kAdministrator, ShowVhosts},
     {"PUT", "vhosts/{name}", Role::kAdministrator, PutVhost},
     {"DELETE", "vhosts/{vhost}", Role::kAdministrator, DeleteVhost},
+    {"POST", "vhosts/{vhost}/deletion/protection", Role::kAdministrator, ChangeProtection},
+    {"DELETE", "vhosts/{vhost}/deletion/protection", Role::kAdministrator, ChangeProtection},
     {"GET", "vhost-limits", Role::kManagement, ListVhostLimits},
     {"GET", "vhost-limits/{vhost}", Role::kManagement, ListVhostLimits},
     {"PUT", "vhost-limits/{vhost}/{name}", Role::kAdministrator, ChangeLimit},

@@ -5,7 +5,7 @@ import json
 import os
 
 import pytest
-from management_support import PASSWORD, depth, fill, names
+from management_support import PASSWORD, depth, eventually, fill, names
 
 pytestmark = [
     pytest.mark.management,
@@ -98,12 +98,127 @@ def test_mirroring_keys_are_accepted_and_left_out_of_the_export(api, vhost):
     assert len(mentioning("ha-mode", exported["warnings"])) == 2
 
 
-def test_policy_that_reaches_more_queues_than_in_rabbitmq_is_pointed_out(vhost):
+def test_policy_that_passes_over_queues_is_pointed_out(vhost):
     limit = policy("poison", {"delivery-limit": 3})
     queues = [queue("plain"), queue("other"), queue("replicated", **{"x-queue-type": "quorum"})]
     [warning] = import_into(vhost, policies=[limit], queues=queues)["warnings"]
     assert "'poison'" in warning and "classic" in warning
     assert import_into(vhost, policies=[limit | {"apply-to": "quorum_queues"}])["warnings"] == []
+
+
+def reach(api, vhost):
+    return {each["name"]: (each.get("policy"), each.get("operator_policy")) for each in api.get(f"queues/{vhost}")}
+
+
+def test_policies_keep_their_reach_through_an_export(api, new_vhost):
+    source, target = new_vhost(), new_vhost()
+    quorum = {"x-queue-type": "quorum"}
+    queues = [queue(f"{name}-{kind}", **(quorum if kind == "q" else {})) for name in "abcd" for kind in "cq"]
+    imported = [
+        policy("mirrored", {"ha-mode": "all", "max-length": 1}) | {"pattern": "^a"},
+        policy("mirrored-all", {"ha-mode": "all", "max-length": 1}) | {"pattern": "^b", "apply-to": "all"},
+        policy("retention", {"max-age": "1D", "max-length": 1}, priority=9),
+    ]
+    ceiling = {"pattern": "^d", "definition": {"delivery-limit": 3}}
+    parameters = [{"component": "operator_policy", "name": "ceiling", "value": ceiling}]
+    import_into(source, queues=queues, policies=imported, parameters=parameters)
+    source.policy("put", "^c", {"delivery-limit": 3})
+    api.put(f"operator-policies/{source}/put", ceiling | {"pattern": "^c"})
+    expected = dict.fromkeys(names(queues), (None, None)) | {
+        "a-c": ("mirrored", None),
+        "b-c": ("mirrored-all", None),
+        "c-c": ("put", "put"),
+        "c-q": ("put", "put"),
+        "d-q": (None, "ceiling"),
+    }
+    assert reach(api, source) == expected
+
+    exported = api.get(f"definitions/{source}")
+    assert imported[2] in exported["policies"]
+    import_into(target, **exported)
+    assert reach(api, target) == expected
+    api.put(f"policies/{target}/retention", api.get(f"policies/{target}/retention"))
+    assert reach(api, target) == expected
+
+
+def test_policy_in_an_export_of_the_first_release_reaches_every_type(api, vhost):
+    import_into(vhost, product_name="Quorate", queues=[queue("jobs")], policies=[policy("p", {"delivery-limit": 3})])
+    assert reach(api, vhost) == {"jobs": ("p", None)}
+
+
+def test_entries_of_other_virtual_hosts_stay_out(api, vhost, channel):
+    vhost.queue("jobs")
+    fill(channel, "jobs", 5)
+    theirs = {"policies": [policy("cap", {"max-length": 1}) | {"vhost": "other"}]}
+    reply = api.request("POST", f"definitions/{vhost}", theirs)
+    assert reply.status_code == 400 and "'other'" in reply.json()["reason"]
+
+    queues = [queue("theirs") | {"vhost": "other"}, queue("ours") | {"vhost": vhost.name}]
+    [skipped] = import_into(vhost, queues=queues, **theirs)["skipped"]
+    assert "2 entries of vhost 'other'" in skipped
+    assert (names(api.get(f"queues/{vhost}")), api.get(f"policies/{vhost}")) == (["jobs", "ours"], [])
+    assert depth(channel, "jobs") == 5
+
+
+@pytest.mark.parametrize("document", [{}, {"name": "shop", "files": ["a"]}, {"definitions": {"queues": []}}])
+def test_json_without_definitions_is_refused(api, document):
+    reply = api.request("POST", "definitions", document)
+    assert reply.status_code == 400 and "no definitions" in reply.json()["reason"]
+
+
+def test_report_names_each_user_whose_password_or_tags_change(api, vhost, remove_later):
+    same, password, tags, new = (f"{kind}-{vhost.name}" for kind in ("same", "password", "tags", "new"))
+    for name in same, password, tags, new:
+        remove_later(f"users/{name}")
+    for name in same, password, tags:
+        api.put(f"users/{name}", {"password": PASSWORD, "tags": "management,monitoring"})
+    user = {"password": PASSWORD, "tags": ["monitoring", "management"]}
+    users = [user | {"name": same}, user | {"name": new}, user | {"name": password, "password": "other"}]
+    users.append(user | {"name": tags, "tags": "management"})
+    before = api.get("definitions")
+
+    forecast = api.post("definitions?dry_run=true", {"users": users}).json()
+    assert api.get("definitions") == before
+    assert forecast["changed_users"] == [
+        {"name": password, "password": True, "tags": False},
+        {"name": tags, "password": False, "tags": True},
+    ]
+    assert [len(mentioning(name, forecast["warnings"])) for name in (same, password, tags, new)] == [0, 1, 1, 0]
+    assert api.post("definitions", {"users": users}).json().items() <= forecast.items()
+    assert api.login(password, "other").get("whoami")["name"] == password
+
+
+def test_dry_run_counts_what_would_change_and_be_dropped(api, vhost, channel):
+    vhost.queue("jobs")
+    vhost.queue("refusing", {"x-overflow": "reject-publish"})
+    fill(channel, "jobs", 5)
+    file = {"queues": [queue("jobs"), queue("new")], "policies": [policy("cap", {"max-length": 2})]}
+    endangered = {"vhost": vhost.name, "name": "jobs", "limits": {"max-length": 2}, "messages": 5, "dropped": 3}
+    eventually(
+        lambda: api.post(f"definitions/{vhost}?dry_run=true", file).json(),
+        {"created": {"queues": 1, "policies": 1}, "changed": {}, "endangered_queues": [endangered]},
+    )
+    assert api.status("POST", f"definitions/{vhost}?dry_run=1", file) == 400
+    assert (depth(channel, "jobs"), api.get(f"policies/{vhost}")) == (5, [])
+
+
+def test_import_leaves_an_administrator(api):
+    users = [{"name": user["name"], "tags": []} for user in api.get("users")]
+    reply = api.request("POST", "definitions?dry_run=true", {"users": users})
+    assert reply.status_code == 400 and "administrator" in reply.json()["reason"]
+
+
+def test_tracing_is_never_ignored_silently(api, vhost):
+    reply = api.request("PUT", f"vhosts/{vhost}", {"tracing": True})
+    assert reply.status_code == 400 and "tracing" in reply.json()["reason"]
+    report = api.post("definitions", {"vhosts": [{"name": vhost.name, "tracing": True}]}).json()
+    assert len(mentioning("tracing", report["skipped"])) == 1
+
+
+def test_user_with_a_bad_limit_is_not_made(api, vhost):
+    reply = api.request("PUT", f"users/{vhost}", {"password": PASSWORD, "limits": {"max-cats": 1}})
+    assert reply.status_code == 400 and "max-cats" in reply.json()["reason"]
+    assert api.status("GET", f"users/{vhost}") == 404
 
 
 def test_outranked_policy_never_touches_a_live_queue_during_an_import(vhost, channel):
