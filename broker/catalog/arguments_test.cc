@@ -111,6 +111,18 @@ TEST(QueueArgumentsTest, EveryFeatureReachesTheConfig) {
             Duration(9));
 }
 
+TEST(QueueArgumentsTest, AtLeastOnceKeepsDeadLettersUnlessTheLimitCouldNotBoundThem) {
+  const auto keeps = [](Arguments arguments) {
+    arguments.emplace_back("x-dead-letter-exchange", Str("dead"));
+    return ConfigOf(arguments).keeps_dead_letters();
+  };
+  const std::pair<std::string, FieldValue> safe = {"x-dead-letter-strategy", Str("at-least-once")};
+  EXPECT_FALSE(keeps({{"x-dead-letter-strategy", Str("at-most-once")}}));
+  EXPECT_TRUE(keeps({safe}));
+  EXPECT_TRUE(keeps({safe, {"x-max-length", Int(1)}, {"x-overflow", Str("reject-publish")}}));
+  EXPECT_FALSE(keeps({safe, {"x-max-length", Int(1)}}));
+}
+
 TEST(QueueArgumentsTest, QuorumTypeBringsItsDefaultsAndMustBeReplicated) {
   const std::pair<std::string, FieldValue> quorum = {"x-queue-type", Str("quorum")};
   EXPECT_EQ(ConfigOf({quorum}).delivery_limit(), 20);

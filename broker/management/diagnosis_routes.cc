@@ -34,8 +34,9 @@ std::string Describe(const QueueTrouble& trouble) {
   const Figures& figures = trouble.figures();
   switch (trouble.problem()) {
     case QueueTrouble::DEAD_LETTERS_BLOCKED:
-      return Text(CountOf(figures, Figures::OUTBOX), " dead-lettered or replayed, and none has ",
-                  "left for ", trouble.seconds(), " s: a target is full or has no leader");
+      return Text(CountOf(figures, Figures::OUTBOX),
+                  " dead-lettered or replayed, and the oldest has waited ", trouble.seconds(),
+                  " s: it has no route, or its target is full or has no leader");
     case QueueTrouble::STUCK_UNACKNOWLEDGED:
       return Text("a consumer has held one message for at least ", trouble.seconds(),
                   " s without acknowledging it");

@@ -42,6 +42,7 @@ void Add(queue::QueueCounts& total, const queue::QueueCounts& more) {
   total.unacknowledged_body_bytes += more.unacknowledged_body_bytes;
   total.delayed += more.delayed;
   total.outbox += more.outbox;
+  total.kept += more.kept;
   total.consumers += more.consumers;
 }
 

@@ -224,7 +224,7 @@ void WriteQueues(const MetricsSample& sample, MetricsEndpoint endpoint, Page& pa
   write("quorate", "messages_delayed", "Waiting until they are due, or for a retry",
         [](const auto& stats) { return stats.counts.delayed; });
   write("quorate", "messages_forwarding", "Dead or due, and not yet confirmed by their target",
-        [](const auto& stats) { return stats.counts.outbox; });
+        [](const auto& stats) { return stats.counts.outbox + stats.counts.kept; });
   // A sum of these would fall whenever a queue moved away or was deleted.
   if (aggregated) return;
   write("rabbitmq", "messages_published_total", "Accepted by the queue",
