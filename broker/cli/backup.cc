@@ -15,6 +15,7 @@
 #include "broker/cli/table.h"
 #include "broker/cli/values.h"
 #include "storage/backup.h"
+#include "storage/rocks/data_directory.h"
 #include "storage/rocks/rocks_disk.h"
 
 namespace quorate::cli {
@@ -84,6 +85,7 @@ absl::StatusOr<uint64_t> CopyPages(const ApiClient& api, const std::string& id,
       auto opened = storage::OpenRocksDisk({.directory = directory, .buffer_bytes = kBufferBytes});
       if (!opened.ok()) return opened.status();
       disk = *std::move(opened);
+      if (absl::Status raised = storage::RaiseFormat(directory); !raised.ok()) return raised;
     }
     WriteAndWait(*disk, std::move(step->changes));
     bytes += step->bytes;

@@ -6,11 +6,9 @@
 #include <cmath>
 #include <csignal>
 #include <cstdlib>
-#include <filesystem>
 #include <functional>
 #include <future>
 #include <memory>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -19,6 +17,7 @@
 #include "base/log.h"
 #include "broker/auth/authenticator.h"
 #include "broker/cli/asio_loop.h"
+#include "broker/cli/data_keeper.h"
 #include "broker/cli/provisioner.h"
 #include "broker/cli/random_seed.h"
 #include "broker/cli/resource_monitor.h"
@@ -32,8 +31,6 @@
 #include "broker/server/clients.h"
 #include "broker/server/listener.h"
 #include "raft/grpc/grpc_network.h"
-#include "storage/format.h"
-#include "storage/rocks/data_directory.h"
 #include "storage/rocks/rocks_disk.h"
 
 namespace quorate::cli {
@@ -168,13 +165,13 @@ class Process {
     options.boot_id = ReadFile("/proc/sys/kernel/random/boot_id", 64).value_or("");
     const auto open = [&] {
       disk_ = OrFail(storage::OpenRocksDisk(disk));
-      std::error_code error;
-      options.must_join = has_set_aside_ = std::filesystem::exists(SetAsidePath(), error);
+      options.must_join = data_.HasSetAside();
       return cluster::Node::Open(options, Loops(), *disk_, OnNodeExit);
     };
     absl::StatusOr<std::unique_ptr<cluster::Node>> node = open();
     if (absl::IsAborted(node.status())) {
-      SetDataAside(node.status());
+      disk_.reset();
+      if (const absl::Status moved = data_.SetAside(node.status()); !moved.ok()) Fail(moved);
       node = open();
     }
     node_ = OrFail(std::move(node));
@@ -211,7 +208,7 @@ class Process {
 
   void Stop() {
     LogInfo("stopping");
-    TendDataDirectory();
+    data_.Tend(*node_, *disk_);
     const std::future<void> handed_over = Begin(*node_, &cluster::Node::HandOver);
     if (accepting_) {
       Await(Begin(*listener_, &server::Listener::Shutdown), "closing connections in order");
@@ -230,36 +227,9 @@ class Process {
     return loops;
   }
 
-  std::filesystem::path SetAsidePath() const {
-    return storage::SetAsidePath(configuration_.data_directory);
-  }
-
-  void SetDataAside(const absl::Status& verdict) {
-    disk_.reset();
-    const storage::DataDirectory directory = OrFail(storage::DataDirectory::Open(
-        configuration_.data_directory, /*create=*/false, [](auto&) { return absl::OkStatus(); }));
-    if (const absl::Status moved = directory.SetStoreAside(); !moved.ok()) Fail(moved);
-    LogWarning(verdict.message(), ". This node joins anew, and keeps its data in ",
-               SetAsidePath().string(), " until the others have rebuilt it");
-  }
-
-  void TendDataDirectory() {
-    // Until the cluster's version rises, the node may go back to the release before.
-    if (!has_newest_format_ && node_->ClusterVersion() >= storage::kDataFormat) {
-      has_newest_format_ = storage::RaiseFormat(configuration_.data_directory).ok();
-    }
-    if (has_set_aside_ && node_->ready()) {
-      has_set_aside_ = false;
-      std::error_code error;
-      std::filesystem::remove_all(SetAsidePath(), error);
-      LogInfo("this node has been rebuilt; deleting ", SetAsidePath().string(), ": ",
-              error.message());
-    }
-  }
-
   void Upkeep() {
     CheckResources();
-    TendDataDirectory();
+    data_.Tend(*node_, *disk_);
     if (!accepting_ && provisioning_.wait_for(Duration(0)) == std::future_status::ready) {
       if (const absl::Status status = provisioning_.get(); !status.ok()) Fail(status);
       AcceptClients();
@@ -300,6 +270,7 @@ class Process {
 
   const Configuration& configuration_;
   Keyring& keyring_;
+  DataKeeper data_{configuration_.data_directory};
   std::optional<ResourceMonitor> monitor_;
   std::vector<AsioLoop> loops_;
   const Instant started_at_ = loops_.front().Now();
@@ -317,8 +288,6 @@ class Process {
   std::optional<cluster::TopologyAdmin> admin_;
   std::future<absl::Status> provisioning_;
   std::atomic<bool> accepting_ = false;
-  bool has_set_aside_ = false;
-  bool has_newest_format_ = false;
 };
 
 }  // namespace

@@ -61,6 +61,8 @@ void Group::Handle(Message& message) {
 // tells the sender of a gap, which would make all that follows useless.
 void Group::Admit(const Message& message) {
   if (!leading()) return;
+  // At version 1 the Timekeeper needs the whole state before an outage's first stamp.
+  if (!has_been_current_ && !keeps_own_time() && !IsLocalShard(id_) && id_ != kCatalogGroup) return;
   machine_.BeforeAdmission();
   const proto::Submit& submit = message.envelope.submit();
   Admission& admission = admissions_[StreamOf(submit)];
@@ -119,6 +121,7 @@ void Group::NoteCopies(uint64_t bytes) {
 void Group::FinishEntry() {
   const raft::Entry& entry = committed_.front();
   applied_ = entry.position();
+  has_been_current_ |= HasAppliedOwnTerm();
   unsaved_bytes_ += entry.data.size() + kEntryOverhead;
   context_.unreported_bytes += entry.data.size() + kEntryOverhead;
   NoteUnsaved();

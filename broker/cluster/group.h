@@ -76,6 +76,8 @@ class Group {
   Context& context_;
   StateMachine& machine_;
   GroupClock clock_;
+  // Since the process started.
+  bool has_been_current_ = false;
   Lifetime lifetime_;
 
  private:

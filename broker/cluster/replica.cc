@@ -139,6 +139,7 @@ void Replica::Tick() {
     is_current_ = is_current_ ? raft_.leader() && applied() >= sampled_commit_
                               : raft_.IsCaughtUp() && applied() >= raft_.commit();
     sampled_commit_ = raft_.leader_commit();
+    has_been_current_ |= is_current_;
   }
   if (leading()) {
     steering_.Tick();

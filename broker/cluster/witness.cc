@@ -27,6 +27,13 @@ bool IsWellFormed(const proto::DiskHistory& history) {
          std::cmp_greater_equal(history.last_number(), history.starts_size());
 }
 
+// A machine that is put back with its memory even has the same start, and only fewer writes.
+bool KnowsMore(const proto::DiskHistory& told, const proto::DiskHistory& own) {
+  return told.last_number() > own.last_number() ||
+         LastStart(told).writes() > LastStart(own).writes() ||
+         Compare(own, told) == Kinship::kForked;
+}
+
 void Testify(proto::DiskHistory history, proto::Testimony& testimony) {
   if (testimony.is_brief()) history.mutable_starts()->DeleteSubrange(0, history.starts_size() - 1);
   *testimony.add_histories() = std::move(history);
@@ -88,7 +95,7 @@ void Witness::Hear(MemberId from, Peer& peer, const proto::Testimony& testimony)
     if (!IsWellFormed(told)) continue;
     if (told.member() != own.member()) {
       Learn(from, peer, told, testimony.is_brief());
-    } else if (told.last_number() > own.last_number() || Compare(own, told) == Kinship::kForked) {
+    } else if (KnowsMore(told, own)) {
       exposed_by_ = from;
     }
   }

@@ -141,6 +141,16 @@ TEST_F(WitnessTest, CopyThatLacksOneStartIsExposed) {
   EXPECT_EQ(Find(b_).exposed_by, a_.id);
 }
 
+TEST_F(WitnessTest, MachineThatIsPutBackWithItsMemoryIsExposed) {
+  proto::Envelope forgotten;
+  forgotten.set_from(b_.id.value());
+  forgotten.set_start(b_.history.value().start_id());
+  forgotten.set_synced_writes(1);
+  ASSERT_TRUE(a_.witness.value().Admits(forgotten, now_));
+  Ping(a_, b_);
+  EXPECT_EQ(Find(b_).exposed_by, a_.id);
+}
+
 TEST_F(WitnessTest, WhatOneWitnessSawIsPassedOnAndOutlivesARestart) {
   const MemoryImage copy = CopyThatOnlyAKnowsIsOld();
   Ping(a_, c_);

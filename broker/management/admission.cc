@@ -182,7 +182,7 @@ Outcome Admission::Authenticate(std::unique_ptr<Applicant>& applicant) {
   const std::optional<BrowserSession> session =
       IsSignIn(request, applicant->call->target())
           ? std::nullopt
-          : FindSession(topology, request, loop_.WallNow());
+          : FindSession(topology, request, broker_.node.WallNow());
   if (!session && !applicant->credentials) {
     if (!has_served_ && !broker_.serving()) return NotJoinedYet();
     return Challenge(request, "Login required: there is no session, or it has ended");

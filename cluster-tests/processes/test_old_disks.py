@@ -96,6 +96,33 @@ def test_a_witness_that_returns_too_late_stops_the_cluster_and_keeps_its_message
         node.kill()
 
 
+def test_data_is_kept_when_the_cluster_that_it_came_from_cannot_rebuild_it(cluster, connect):
+    bed = cluster()
+    newest, *older = bed.nodes
+    connect(newest).queue_declare("orders", durable=True)
+    copies = [snapshot(bed, node, "stopped") for node in older]
+    publish(connect(newest), BODIES)
+
+    def lags():
+        return [each["lag"] for group in bed.status(newest)["groups"] for each in group["replicas"]]
+
+    wait_until(lambda: not any(lags()), "every replica to have it all")
+    bed.terminate(newest)
+    bed.kill(*older)
+    newest.start()
+    for node, copy in zip(older, copies):
+        restore(node, copy)
+        node.start()
+        wait_until(lambda: is_set_aside(node), "its data to be set aside")
+
+    newest.kill()
+    output("recover", "--data-dir", newest.data, "--yes")
+    bed.start(newest)
+    for node in older:
+        wait_until(lambda: list(node.data.glob("set-aside-*/quorate-store")), "its old data to be kept")
+    assert drain(connect(older[0])) == BODIES
+
+
 def test_a_node_that_dies_while_it_replaces_its_lost_self_stops_nobody(cluster, connect):
     bed = cluster()
     healthy, _, failing = bed.nodes

@@ -24,7 +24,7 @@ constexpr char kFormatFile[] = "FORMAT";
 constexpr char kNewFormatFile[] = "FORMAT.new";
 constexpr char kFormatPrefix[] = "Quorate data format ";
 
-std::string FormatLine() { return Text(kFormatPrefix, kDataFormat, "\n"); }
+std::string FormatLine(int format) { return Text(kFormatPrefix, format, "\n"); }
 
 absl::Status Unusable(const fs::path& path, const absl::Status& cause) {
   if (absl::IsResourceExhausted(cause)) return cause;
@@ -101,7 +101,8 @@ absl::StatusOr<bool> DataDirectory::HasStore() const {
        entry.increment(error)) {
     const std::string name = entry->path().filename();
     if (name == kStore) return true;
-    if (name != kUnfinishedStore && name != kSetAside && name != "lost+found") stranger = name;
+    if (name != kUnfinishedStore && !name.starts_with(kSetAside) && name != "lost+found")
+      stranger = name;
   }
   if (error) return Unusable(path_, FileError("list", path_, error.value()));
   if (stranger.empty()) return false;
@@ -117,7 +118,7 @@ absl::Status DataDirectory::CreateStore(Populate populate) const {
   if (error) return FileError("remove", unfinished, error.value());
   // Messages and password hashes are for the node's own user only.
   if (::mkdir(unfinished.c_str(), 0700) != 0) return FileError("create", unfinished, errno);
-  absl::Status status = File::Create(unfinished / kFormatFile, FormatLine());
+  absl::Status status = File::Create(unfinished / kFormatFile, FormatLine(kOldestDataFormat));
   if (status.ok()) status = populate(unfinished);
   if (status.ok()) status = File::SyncDirectory(unfinished);
   if (!status.ok()) return status;
@@ -159,10 +160,11 @@ fs::path SetAsidePath(const fs::path& path) { return path / kSetAside; }
 absl::Status RaiseFormat(const fs::path& path) {
   const fs::path store = path / kStore;
   const absl::StatusOr<std::string> current = File::Read(store / kFormatFile, 64);
-  if (!current.ok() || *current == FormatLine()) return current.status();
+  if (!current.ok() || *current == FormatLine(kDataFormat)) return current.status();
   std::error_code error;
   fs::remove(store / kNewFormatFile, error);
-  if (absl::Status made = File::Create(store / kNewFormatFile, FormatLine()); !made.ok()) {
+  if (absl::Status made = File::Create(store / kNewFormatFile, FormatLine(kDataFormat));
+      !made.ok()) {
     return made;
   }
   fs::rename(store / kNewFormatFile, store / kFormatFile, error);

@@ -49,7 +49,7 @@ class DataDirectory {
 std::filesystem::path SetAsidePath(const std::filesystem::path& path);
 
 // Marks the store at `path` as having this release's format, so that older releases refuse it. Call
-// it while the store is open.
+// it while the store is open. A new one has the oldest format.
 absl::Status RaiseFormat(const std::filesystem::path& path);
 
 }  // namespace quorate::storage
