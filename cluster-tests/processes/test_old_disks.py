@@ -74,8 +74,9 @@ def test_a_witness_that_returns_too_late_stops_the_cluster_and_keeps_its_message
     bed = cluster()
     witness, restored, absent = bed.nodes
     connect(witness).queue_declare("orders", durable=True)
+    # It must know the queue, and nothing that came after the copy.
+    assert bed.terminate(absent) == 0
     copy = snapshot(bed, restored, "stopped")
-    absent.kill()
     publish(connect(witness), BODIES)
     bed.kill(witness, restored)
     restore(restored, copy)
