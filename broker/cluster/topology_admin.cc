@@ -35,6 +35,11 @@ AdminResult ResultOf(const proto::TopologyResult& result) {
   return {.error = std::move(error), .outdated = result.outdated()};
 }
 
+AdminResult HasUnseenMessages(std::string_view queue) {
+  return {.error = catalog::PreconditionFailed(Text(queue, " has got other messages meanwhile")),
+          .outdated = true};
+}
+
 Gateway::ResultCallback Translate(TopologyAdmin::Callback done) {
   return [done = std::move(done)](const proto::TopologyResult& result) mutable {
     done(ResultOf(result));
@@ -45,11 +50,13 @@ Task Later(AdminResult result, TopologyAdmin::Callback done) {
   return [result = std::move(result), done = std::move(done)]() mutable { done(result); };
 }
 
-proto::ShardCommand DeleteCommand(QueueRef queue, TopologyAdmin::DeleteConditions conditions = {}) {
+proto::ShardCommand DeleteCommand(QueueRef queue,
+                                  const TopologyAdmin::DeleteConditions& conditions = {}) {
   proto::ShardCommand command;
   command.mutable_delete_queue()->set_queue(queue.id.value());
   command.mutable_delete_queue()->set_if_unused(conditions.if_unused);
   command.mutable_delete_queue()->set_if_empty(conditions.if_empty);
+  if (conditions.seen) *command.mutable_delete_queue()->mutable_seen() = conditions.seen->contents;
   return command;
 }
 
@@ -207,20 +214,29 @@ void TopologyAdmin::Install(bool replicated, proto::QueueConfig config,
 }
 
 void TopologyAdmin::PurgeQueue(std::string_view vhost, std::string_view name, uint64_t connection,
-                               Callback done) {
+                               Callback done, const std::optional<SeenQueue>& seen) {
   const auto found = FindQueue(vhost, name, connection);
   if (const auto* error = std::get_if<amqp::Error>(&found)) {
     Answer({*error}, std::move(done));
     return;
   }
   const QueueRef ref = std::get<const Queue*>(found)->ref;
+  std::string subject = Resource::OfQueue(vhost, name).ToText();
+  if (seen && seen->ref != ref) {
+    Answer(HasUnseenMessages(subject), std::move(done));
+    return;
+  }
   proto::ShardCommand command;
   command.mutable_purge_queue()->set_queue(ref.id.value());
+  if (seen) *command.mutable_purge_queue()->mutable_seen() = seen->contents;
   gateway_.Call(ref.shard, std::move(command),
-                [this, ref, gone = catalog::NotFound(Resource::OfQueue(vhost, name)),
+                [this, ref, subject = std::move(subject),
+                 gone = catalog::NotFound(Resource::OfQueue(vhost, name)),
                  done = std::move(done)](const ShardReply& reply) mutable {
                   if (reply.status() == ShardReply::NO_SUCH_QUEUE) {
                     FinishRemoval(ref, Later({std::move(gone)}, std::move(done)));
+                  } else if (reply.status() == ShardReply::OUTDATED) {
+                    done(HasUnseenMessages(subject));
                   } else {
                     done({.messages = reply.messages()});
                   }
@@ -228,7 +244,8 @@ void TopologyAdmin::PurgeQueue(std::string_view vhost, std::string_view name, ui
 }
 
 void TopologyAdmin::DeleteQueue(std::string_view vhost, std::string_view name,
-                                DeleteConditions conditions, uint64_t connection, Callback done) {
+                                const DeleteConditions& conditions, uint64_t connection,
+                                Callback done) {
   const Queue* queue = gateway_.topology().FindQueue(vhost, CleanName(name));
   if (queue == nullptr) {
     Answer({}, std::move(done));
@@ -239,6 +256,10 @@ void TopologyAdmin::DeleteQueue(std::string_view vhost, std::string_view name,
     Answer({catalog::Locked(resource)}, std::move(done));
     return;
   }
+  if (conditions.seen && conditions.seen->ref != queue->ref) {
+    Answer(HasUnseenMessages(resource.ToText()), std::move(done));
+    return;
+  }
   gateway_.Call(queue->ref.shard, DeleteCommand(queue->ref, conditions),
                 [this, ref = queue->ref, subject = resource.ToText(),
                  done = std::move(done)](const ShardReply& reply) mutable {
@@ -246,6 +267,8 @@ void TopologyAdmin::DeleteQueue(std::string_view vhost, std::string_view name,
                     done({catalog::PreconditionFailed(subject + " in use")});
                   } else if (reply.status() == ShardReply::NOT_EMPTY) {
                     done({catalog::PreconditionFailed(subject + " not empty")});
+                  } else if (reply.status() == ShardReply::OUTDATED) {
+                    done(HasUnseenMessages(subject));
                   } else {
                     FinishRemoval(ref, Later({.messages = reply.messages(), .changed = true},
                                              std::move(done)));

@@ -58,9 +58,16 @@ class TopologyAdmin {
     std::string arguments;
   };
 
+  // A queue's messages as the caller saw them. With it, a purge or a delete takes no others.
+  struct SeenQueue {
+    QueueRef ref;
+    proto::ShardCommand::SeenContents contents;
+  };
+
   struct DeleteConditions {
     bool if_unused = false;
     bool if_empty = false;
+    std::optional<SeenQueue> seen;
   };
 
   explicit TopologyAdmin(Gateway& gateway) : gateway_(gateway) {}
@@ -72,10 +79,10 @@ class TopologyAdmin {
                                                              uint64_t connection) const;
 
   void DeclareQueue(QueueDeclaration declaration, uint64_t connection, Callback done);
-  void PurgeQueue(std::string_view vhost, std::string_view name, uint64_t connection,
-                  Callback done);
-  void DeleteQueue(std::string_view vhost, std::string_view name, DeleteConditions conditions,
-                   uint64_t connection, Callback done);
+  void PurgeQueue(std::string_view vhost, std::string_view name, uint64_t connection, Callback done,
+                  const std::optional<SeenQueue>& seen = std::nullopt);
+  void DeleteQueue(std::string_view vhost, std::string_view name,
+                   const DeleteConditions& conditions, uint64_t connection, Callback done);
   // Removes from the catalog a queue that its shard has deleted: after a reply with `queue_deleted`
   // or NO_SUCH_QUEUE. `done` may be null.
   void FinishRemoval(QueueRef queue, Task done);

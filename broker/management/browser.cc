@@ -88,6 +88,10 @@ queue::Record RecordOf(const proto::BrowsedMessage& message) {
   return queue::ReadRecord(reader);
 }
 
+std::string IdOf(const proto::MessageRanges& among) {
+  return Text(among.shard(), "-", among.queue());
+}
+
 std::string IdOf(const proto::BrowsedMessage& message) {
   return Text(message.lane(), "-", message.id());
 }

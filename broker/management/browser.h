@@ -21,6 +21,8 @@ void BrowseQueue(std::shared_ptr<Call> call, const proto::BrowseQuestion& questi
 // It views `message`.
 queue::Record RecordOf(const proto::BrowsedMessage& message);
 
+// Tells a queue from others that have had its name.
+std::string IdOf(const proto::MessageRanges& among);
 // What names a message within its queue.
 std::string IdOf(const proto::BrowsedMessage& message);
 // The range that holds only that message.

@@ -51,6 +51,7 @@ void WriteMessage(JsonWriter& out, const proto::BrowsedMessage& message, bool al
 HttpResponse Render(const BrowseQuestion& question, const proto::BrowseAnswer& answer,
                     bool always_base64) {
   return ObjectResponse([&](JsonWriter& out) {
+    out.Member("queue_id", IdOf(question.among()));
     out.Member("state", kStates[question.state()]);
     out.Member("offset", question.offset());
     out.Member("total", answer.total());

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "broker/management/fetcher.h"
 #include "broker/management/message_json.h"
+#include "broker/management/publish_report.h"
 #include "broker/management/routes.h"
 #include "broker/server/connection_set.h"
 #include "broker/server/message_router.h"
@@ -13,10 +14,19 @@
 namespace quorate::management {
 namespace {
 
+// `report` is null unless one was asked for.
+HttpResponse Routed(bool routed, const PublishReport* report) {
+  return ObjectResponse([&](JsonWriter& out) {
+    out.Member("routed", routed);
+    if (report != nullptr) report->Write(out);
+  });
+}
+
 // Answers once every shard has applied the message.
 class Publication final : public cluster::Publisher {
  public:
-  explicit Publication(std::shared_ptr<Call> call) : call_(std::move(call)) {}
+  Publication(std::shared_ptr<Call> call, std::shared_ptr<PublishReport> report)
+      : call_(std::move(call)), report_(std::move(report)) {}
 
   void Expect(uint32_t shards) { shards_ = shards; }
 
@@ -27,15 +37,12 @@ class Publication final : public cluster::Publisher {
     std::exchange(call_, nullptr)
         ->Answer(refused_ ? BadRequest("Unable to publish message. Check queue limits. A transient "
                                        "queue may also have ended with its node.")
-                          : Routed(true));
-  }
-
-  static HttpResponse Routed(bool routed) {
-    return ObjectResponse([&](JsonWriter& out) { out.Member("routed", routed); });
+                          : Routed(true, report_.get()));
   }
 
  private:
   std::shared_ptr<Call> call_;
+  std::shared_ptr<PublishReport> report_;
   uint32_t shards_ = 0;
   bool refused_ = false;
 };
@@ -81,13 +88,21 @@ Outcome Publish(Call& call) {
   for (const std::string_view caller : message.callers) {
     replied = broker.gateway.SendReply(caller, message.record) || replied;
   }
+  const auto report = call.target().Flag("report")
+                          ? std::make_shared<PublishReport>(call.topology(), message.queues,
+                                                            message.record, replied)
+                          : nullptr;
   if (message.queues.empty()) {
     if (!replied) ++tally.unroutable_returned;
-    return Publication::Routed(replied);
+    return Routed(replied, report.get());
   }
-  const auto publication = std::make_shared<Publication>(call.shared_from_this());
-  publication->Expect(
-      broker.gateway.Publish(message.queues, message.record, publication, 1).shards);
+  const auto publication = std::make_shared<Publication>(call.shared_from_this(), report);
+  broker.gateway.Atomically([&] {
+    if (report) report->CountArrivals(broker.gateway);
+    publication->Expect(
+        broker.gateway.Publish(message.queues, message.record, publication, 1).shards);
+    if (report) report->CountArrivals(broker.gateway);
+  });
   return kLater;
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "broker/management/entity_json.h"
+#include "broker/management/policy_preview.h"
 #include "broker/management/routes.h"
 
 namespace quorate::management {
@@ -64,6 +65,12 @@ Outcome PutPolicy(Call& call) {
 }
 
 template <PolicyKind kKind>
+Outcome PreviewPolicy(Call& call) {
+  const bool deleted = call.body().Bool("deleted").value_or(false);
+  return PreviewPolicyChange(call, deleted ? PolicyDeletion(call, kKind) : PolicyPut(call, kKind));
+}
+
+template <PolicyKind kKind>
 Outcome DeletePolicy(Call& call) {
   return call.Apply(PolicyDeletion(call, kKind), Call::Change::kDelete);
 }
@@ -118,11 +125,14 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"GET", "policies/{vhost}/{name}", Role::kPolicyMaker, ShowPolicy<kUser>},
     {"PUT", "policies/{vhost}/{name}", Role::kPolicyMaker, PutPolicy<kUser>},
     {"DELETE", "policies/{vhost}/{name}", Role::kPolicyMaker, DeletePolicy<kUser>},
+    {"POST", "policies/{vhost}/{name}/preview", Role::kPolicyMaker, PreviewPolicy<kUser>},
     {"GET", "operator-policies", Role::kManagement, ListPolicies<kOperator>},
     {"GET", "operator-policies/{vhost}", Role::kManagement, ListPolicies<kOperator>},
     {"GET", "operator-policies/{vhost}/{name}", Role::kAdministrator, ShowPolicy<kOperator>},
     {"PUT", "operator-policies/{vhost}/{name}", Role::kAdministrator, PutPolicy<kOperator>},
     {"DELETE", "operator-policies/{vhost}/{name}", Role::kAdministrator, DeletePolicy<kOperator>},
+    {"POST", "operator-policies/{vhost}/{name}/preview", Role::kAdministrator,
+     PreviewPolicy<kOperator>},
     {"GET", "parameters", Role::kPolicyMaker, ListParameters},
     {"GET", "parameters/{component}", Role::kPolicyMaker, ListParameters},
     {"GET", "parameters/{component}/{vhost}", Role::kPolicyMaker, ListParameters},

@@ -1,6 +1,11 @@
 #include <array>
+#include <optional>
+#include <string>
 #include <utility>
+#include <vector>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "base/log.h"
 #include "broker/management/client_json.h"
 #include "broker/management/entity_json.h"
@@ -12,6 +17,7 @@ namespace {
 
 using proto::SurveyQuestion;
 using Selection = Listing::Selection;
+using SeenQueue = cluster::TopologyAdmin::SeenQueue;
 
 // A queue that outlives the topology from which it was copied.
 struct QueueCopy {
@@ -131,6 +137,29 @@ Outcome ListQueues(Call& call) {
   return kLater;
 }
 
+// A queue's revision stands for its messages, since nothing else about it can be overwritten.
+std::string RevisionOf(QueueRef queue, const Figures& figures) {
+  return Text(queue.shard.value(), "-", queue.id.value(), "-", CountOf(figures, Figures::PUBLISHED),
+              "-", CountOf(figures, Figures::READY) + CountOf(figures, Figures::DELAYED));
+}
+
+// A fault goes to the call's body().
+std::optional<SeenQueue> ReadRevision(Call& call) {
+  const std::optional<std::string_view> given = call.target().Parameter(kRevisionParameter);
+  if (!given) return std::nullopt;
+  const std::vector<absl::string_view> parts = absl::StrSplit(ToAbsl(*given), '-');
+  std::array<uint64_t, 4> numbers{};
+  bool valid = parts.size() == numbers.size();
+  for (size_t i = 0; valid && i < numbers.size(); ++i)
+    valid = absl::SimpleAtoi(parts[i], &numbers[i]);
+  if (!valid)
+    call.body().Refuse(kRevisionParameter, Text("must be this queue's ", kRevisionHeader));
+  SeenQueue seen{.ref = {GroupId(numbers[0]), QueueId(numbers[1])}};
+  seen.contents.set_arrivals(numbers[2]);
+  seen.contents.set_waiting(numbers[3]);
+  return seen;
+}
+
 Outcome ShowQueue(Call& call) {
   const catalog::Queue* queue = call.topology().FindQueue(call.vhost(), call["name"]);
   if (queue == nullptr) return NoSuchObject();
@@ -143,6 +172,9 @@ Outcome ShowQueue(Call& call) {
     question.mutable_clients()->set_queue_id(queue->ref.id.value());
   }
   return call.Survey(question, [&call, copy = QueueCopy(*queue)](const ClusterView& view) {
+    if (const proto::QueueFigures* reported = view.FindQueue(copy.queue.ref)) {
+      call.AddHeader(kRevisionHeader, RevisionOf(copy.queue.ref, reported->figures()));
+    }
     return call.listing().RenderOne([&](JsonWriter& out) {
       WriteSettings(out, copy);
       WriteState(out, copy.queue.ref, view);
@@ -177,10 +209,12 @@ Outcome DeleteQueue(Call& call) {
   if (call.topology().FindQueue(call.vhost(), call["name"]) == nullptr) return NoSuchObject();
   const auto resource = catalog::Resource::OfQueue(call.vhost(), call["name"]);
   if (const auto refusal = call.Rights().CheckConfigure(resource)) return Refused(*refusal);
+  const std::optional<SeenQueue> seen = ReadRevision(call);
+  if (!call.body().status().ok()) return BadRequest(call.body().status());
   const Target& target = call.target();
   call.broker().admin.DeleteQueue(
       call.vhost(), call["name"],
-      {.if_unused = target.Flag("if-unused"), .if_empty = target.Flag("if-empty")},
+      {.if_unused = target.Flag("if-unused"), .if_empty = target.Flag("if-empty"), .seen = seen},
       /*connection=*/0, call.AnswerWhenDone(Call::Change::kOther));
   return kLater;
 }
@@ -189,8 +223,10 @@ Outcome PurgeQueue(Call& call) {
   if (call.topology().FindQueue(call.vhost(), call["name"]) == nullptr) return NoSuchObject();
   const auto resource = catalog::Resource::OfQueue(call.vhost(), call["name"]);
   if (const auto refusal = call.Rights().CheckRead(resource)) return Refused(*refusal);
+  const std::optional<SeenQueue> seen = ReadRevision(call);
+  if (!call.body().status().ok()) return BadRequest(call.body().status());
   call.broker().admin.PurgeQueue(call.vhost(), call["name"], /*connection=*/0,
-                                 call.AnswerWhenDone(Call::Change::kOther));
+                                 call.AnswerWhenDone(Call::Change::kOther), seen);
   return kLater;
 }
 

@@ -118,7 +118,7 @@ class Step : public std::enable_shared_from_this<Step> {
 
   void Answer() {
     std::optional<std::string> cursor;
-    if (remaining_ > 0) cursor = absl::WebSafeBase64Escape(among_.SerializeAsString());
+    if (remaining_ > 0) cursor = CursorOf(among_);
     call_->Answer(ObjectResponse([&](JsonWriter& out) {
       out.Member("replayed", WriteCounts(out, "targets", "queue", "replayed", replayed_));
       out.Member("skipped", WriteCounts(out, "problems", "reason", "count", skipped_));
@@ -165,6 +165,10 @@ void ReplayStep(std::shared_ptr<Call> call, proto::MessageRanges among,
 
 bool GoesBefore(const Range& left, const Range& right) {
   return left.lane() != right.lane() ? left.lane() > right.lane() : left.end() <= right.begin();
+}
+
+std::string CursorOf(const proto::MessageRanges& among) {
+  return absl::WebSafeBase64Escape(among.SerializeAsString());
 }
 
 std::optional<proto::MessageRanges> ParseCursor(std::string_view cursor) {

@@ -23,7 +23,8 @@ void ReplayStep(std::shared_ptr<Call> call, proto::MessageRanges among,
 // The order of delivery.
 bool GoesBefore(const proto::MessageRanges::Range& left, const proto::MessageRanges::Range& right);
 
-// Nothing unless ReplayStep() could have made it.
+std::string CursorOf(const proto::MessageRanges& among);
+// Nothing unless a replay could have made it.
 std::optional<proto::MessageRanges> ParseCursor(std::string_view cursor);
 
 }  // namespace quorate::management

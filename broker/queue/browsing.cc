@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <utility>
+#include <vector>
 
 #include "broker/queue/queue.h"
 
@@ -26,9 +27,11 @@ class QueueBrowser {
     answer.set_delayed(counts.delayed);
     answer.set_unacknowledged(counts.unacknowledged);
     answer.set_outbox(counts.outbox);
-    DescribeReady();
+    question_.exact_ranges() ? DescribeReadyExactly() : DescribeReady();
     if (!question_.among().ranges().empty()) {
       answer.set_total(ListReady(question_.among().ranges()));
+    } else if (question_.exact_ranges()) {
+      answer.set_total(ListReady(answer.ready_ranges()));
     } else if (question_.state() == BrowseQuestion::DELAYED) {
       answer.set_total(counts.delayed);
       ListOverdue(counts.ready);
@@ -84,6 +87,41 @@ class QueueBrowser {
       Range& range = *page_.answer.add_ready_ranges();
       range.set_lane(lane.id().lane);
       range.set_end(lane.tail());
+    }
+  }
+
+  // The lanes and ids of the messages that consumers hold or that wait for a retry, in order.
+  std::vector<std::pair<uint32_t, uint64_t>> FindAway() const {
+    std::vector<std::pair<uint32_t, uint64_t>> away;
+    for (const Consumer* consumer : queue_.consumers_.All()) {
+      consumer->held.ForEach(kAllNumbers, [&](uint64_t /*number*/, const TakenMessage& message) {
+        away.emplace_back(message.lane, message.meta.id);
+      });
+    }
+    if (queue_.retries_ != nullptr) {
+      for (const auto& [key, waiting] : queue_.retries_->messages_) away.push_back(key);
+    }
+    std::ranges::sort(away);
+    return away;
+  }
+
+  void DescribeReadyExactly() {
+    const std::vector<std::pair<uint32_t, uint64_t>> away = FindAway();
+    for (const Lane& lane : queue_.lanes()) {
+      const uint32_t number = lane.id().lane;
+      // Each range begins at a ready message, and ends at the next that is away.
+      for (uint64_t from = 0; page_.answer.ready_ranges_size() < kMostExactRanges;) {
+        const auto returned = lane.returned().lower_bound(from);
+        const uint64_t begin =
+            returned != lane.returned().end() ? returned->first : std::max(from, lane.head());
+        if (begin >= lane.tail()) break;
+        const auto next = std::ranges::lower_bound(away, std::pair(number, begin));
+        from = next != away.end() && next->first == number ? next->second : lane.tail();
+        Range& range = *page_.answer.add_ready_ranges();
+        range.set_lane(number);
+        range.set_begin(begin);
+        range.set_end(from);
+      }
     }
   }
 

@@ -12,6 +12,8 @@
 
 namespace quorate::queue {
 
+inline constexpr int kMostExactRanges = 500;
+
 struct BrowsedPage {
   // Its messages lack what only their records and the index tell.
   proto::BrowseAnswer answer;

@@ -9,6 +9,27 @@ namespace quorate::queue {
 
 using proto::ShardReply;
 
+namespace {
+
+// From which a shard tells how many messages a queue has taken, and heeds SeenContents.
+constexpr uint32_t kArrivalsVersion = 2;
+
+uint64_t ArrivalsAt(const Queue& queue) { return queue.Stats().counters.published; }
+
+template <typename Request>
+bool HasNewMessages(const Queue& queue, const Request& request) {
+  return request.has_seen() && ArrivalsAt(queue) != request.seen().arrivals();
+}
+
+// A delete was agreed to with all that consumers hold, but a purge without.
+bool HasMoreToPurge(const Queue& queue, const proto::ShardCommand::PurgeQueue& request) {
+  const QueueCounts counts = queue.Counts();
+  return HasNewMessages(queue, request) ||
+         (request.has_seen() && counts.ready + counts.delayed > request.seen().waiting());
+}
+
+}  // namespace
+
 Queue* EntryRunner::FindQueueOrRefuse(const Command& command, uint64_t id) {
   Queue* queue = state_.queues.FindToChange(QueueId(id));
   if (queue == nullptr) Reply(command, ShardReply::NO_SUCH_QUEUE);
@@ -50,10 +71,17 @@ void EntryRunner::InspectQueue(const Command& command) {
   reply.set_queue(queue->id().value());
   reply.set_messages(counts.ready);
   reply.set_consumers(counts.consumers);
+  if (command.inspect_queue().count_arrivals() && state_.version >= kArrivalsVersion) {
+    reply.set_arrivals(ArrivalsAt(*queue));
+  }
 }
 
 void EntryRunner::PurgeQueue(const Command& command) {
-  if (Queue* queue = FindQueueOrRefuse(command, command.purge_queue().queue())) {
+  Queue* queue = FindQueueOrRefuse(command, command.purge_queue().queue());
+  if (queue == nullptr) return;
+  if (state_.version >= kArrivalsVersion && HasMoreToPurge(*queue, command.purge_queue())) {
+    Reply(command, ShardReply::OUTDATED);
+  } else {
     Reply(command).set_messages(queue->Purge());
   }
 }
@@ -68,6 +96,8 @@ void EntryRunner::DeleteQueue(const Command& command) {
     Reply(command, ShardReply::NOT_EMPTY);
   } else if (request.if_unused() && counts.consumers > 0) {
     Reply(command, ShardReply::IN_USE);
+  } else if (state_.version >= kArrivalsVersion && HasNewMessages(*queue, request)) {
+    Reply(command, ShardReply::OUTDATED);
   } else {
     Delete(*queue);
     Reply(command).set_messages(counts.ready + counts.delayed);
