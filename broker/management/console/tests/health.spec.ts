@@ -54,7 +54,7 @@ test("health follows the nodes as they go down, until the page says that it is s
   cluster.nodes[0].kill();
   await expect(ui.main).toContainText(/This page is stale: it shows what was true at \d\d:\d\d:\d\d/);
   await expect(page.getByRole("button", { name: /^Stale/ })).toBeVisible();
-  await expect(ui.card("n1")).toBeVisible();
+  await expect(ui.card("n1")).toContainText("unknown");
 });
 
 test("a replay shows its progress, and loses nothing when a node dies midway", async ({
@@ -70,8 +70,9 @@ test("a replay shows its progress, and loses nothing when a node dies midway", a
   // The steps after the first are held back, so that the node dies between two of them.
   let release = () => {};
   const released = new Promise<void>((resolve) => (release = resolve));
+  let steps = 0;
   await page.route("**/replay", async (route) => {
-    if (route.request().postData()?.includes("cursor")) await released;
+    if (route.request().method() === "POST" && ++steps > 1) await released;
     await route.continue();
   });
   await ui.signIn(`queues/${vhost}/failed/messages`);

@@ -64,6 +64,7 @@ test("screenshots", async ({ ui, page, cluster }) => {
   ] as const) {
     await ui.visit(view);
     await ui.press(button);
+    await expect(ui.dialog).toBeVisible();
     await save(`dialog-${button.toLowerCase().replace(" ", "-")}`);
   }
   await page.keyboard.press("Escape");

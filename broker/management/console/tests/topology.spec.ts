@@ -108,6 +108,7 @@ test("an exchange is added, bound, published to, unbound and deleted", async ({ 
   expect(await client.channel.get("audit")).toMatchObject({ content: Buffer.from([0, 255]) });
   await ui.enter({ "Routing key": "other" });
   await ui.press("Publish");
+  await expect(ui.main).toContainText("no queue took it");
   await ui.follow("See why");
   await expect(ui.main).toContainText("Dropped:");
 

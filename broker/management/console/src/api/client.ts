@@ -1,5 +1,6 @@
 import { revision, signedInUser } from "../state/session";
 import { parseJson } from "./json";
+import { withQuery } from "./paths";
 
 const READ_TIMEOUT_MS = 10_000;
 
@@ -8,6 +9,8 @@ export class ApiError extends Error {
     /** 0 if no answer came. */
     readonly status: number,
     reason: string,
+    /** It was refused because its object is no longer at the revision that it named. */
+    readonly outdated = false,
   ) {
     super(reason);
   }
@@ -23,6 +26,8 @@ export interface Answer<Data> {
   /** The node is out of touch with the majority. */
   cutOff: boolean;
   missingNodes: string[];
+  /** Lets a change apply only to the object as it was read. */
+  revision?: string;
 }
 
 function errorOf(response: Response, text: string): ApiError {
@@ -30,7 +35,15 @@ function errorOf(response: Response, text: string): ApiError {
   const { error, reason } = fromBroker ? (JSON.parse(text) as Record<string, string>) : {};
   // The other spelling means that a signed-in user lacks a right.
   if (error === "not_authorized") signedInUser.set(null);
-  return new ApiError(response.status, reason ?? `The server answered ${response.status}.`);
+  return new ApiError(response.status, reason ?? `The server answered ${response.status}.`, error === "outdated");
+}
+
+function dataOf(text: string): unknown {
+  try {
+    return parseJson(text);
+  } catch {
+    throw new ApiError(502, "The answer is not the broker’s. A proxy may want you to sign in again.");
+  }
 }
 
 async function send(target: string, init: RequestInit): Promise<{ text: string; headers: Headers }> {
@@ -56,20 +69,23 @@ export async function read<Data>(target: string, body?: string): Promise<Answer<
   const method = body === undefined ? "GET" : "POST";
   const { text, headers } = await send(target, { method, body, signal: AbortSignal.timeout(READ_TIMEOUT_MS) });
   return {
-    data: parseJson(text) as Data,
+    data: dataOf(text) as Data,
     cutOff: headers.has("X-Quorate-Stale"),
     missingNodes: headers.get("X-Quorate-Missing-Nodes")?.split(/, */) ?? [],
+    revision: headers.get("X-Quorate-Revision") ?? undefined,
   };
 }
 
 export async function download(target: string): Promise<string> {
-  return (await send(target, {})).text;
+  const { text } = await send(target, {});
+  dataOf(text);
+  return text;
 }
 
 /** A change that leaves the page's data as it is. A file is sent unread. */
 export async function submit<Data>(method: "PUT" | "POST" | "DELETE", target: string, body?: object): Promise<Data> {
   const { text } = await send(target, { method, body: body instanceof Blob ? body : JSON.stringify(body) });
-  return (text ? parseJson(text) : undefined) as Data;
+  return (text ? dataOf(text) : undefined) as Data;
 }
 
 export function reloadAll(): void {
@@ -78,13 +94,38 @@ export function reloadAll(): void {
 
 /** A change, after which the page reads its data again. */
 export async function change<Data>(method: "PUT" | "POST" | "DELETE", target: string, body?: object): Promise<Data> {
-  const data = await submit<Data>(method, target, body);
-  reloadAll();
-  return data;
+  try {
+    return await submit<Data>(method, target, body);
+  } catch (error) {
+    if (!(error instanceof ApiError) || (error.status !== 0 && error.status !== 504)) throw error;
+    throw new ApiError(error.status, "No answer came, so this may or may not have been done.");
+  } finally {
+    reloadAll();
+  }
 }
 
-/** A PUT that refuses to replace what is there. */
+/** Adds a user, a virtual host, a permission or a policy, and refuses to replace one. */
 export async function create(target: string, body: object): Promise<void> {
+  try {
+    await change("PUT", withQuery(target, { "if-revision": "none" }), body);
+  } catch (error) {
+    if (!(error instanceof ApiError && error.outdated)) throw error;
+    throw new ApiError(error.status, "That one exists already, and was left as it is. Use its Edit to change it.");
+  }
+}
+
+/** Saves an edit of one of those, unless it has changed since it was `old`. */
+export async function replace(target: string, body: object, old: Answer<unknown>): Promise<void> {
+  try {
+    await change("PUT", withQuery(target, { "if-revision": old.revision }), body);
+  } catch (error) {
+    if (!(error instanceof ApiError && error.outdated)) throw error;
+    throw new ApiError(error.status, `Not saved: ${error.message}. Close this form to see how things are now.`);
+  }
+}
+
+/** Adds a queue or an exchange. A PUT never changes one, but would not say that it was there. */
+export async function declare(target: string, body: object): Promise<void> {
   try {
     await read(target);
   } catch (error) {

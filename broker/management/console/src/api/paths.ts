@@ -17,7 +17,7 @@ export function withQuery(target: string, query: Query): string {
 
 /** A list of one virtual host, or of all if `vhost` is empty. */
 export function listPath(list: string, vhost: string): string {
-  return vhost ? path`${list}/${vhost}` : list;
+  return vhost ? list + path`/${vhost}` : list;
 }
 
 export function exchangeSegment(name: string): string {

@@ -151,6 +151,7 @@ export interface Vhost extends Named, Depths {
   description: string;
   tags: string[];
   default_queue_type: string;
+  protected_from_deletion?: boolean;
   message_stats: Traffic;
 }
 
@@ -159,11 +160,38 @@ export interface Policy extends Resource {
   "apply-to": string;
   priority: number;
   definition: Table;
+  /** False if it passes over the queues whose type lacks one of its keys in RabbitMQ. */
+  all_queue_types?: boolean;
+}
+
+/** A queue to which a change would give tighter limits. */
+export interface EndangeredQueue extends Resource {
+  limits: Table;
+  /** Both are null if the queue cannot be reached. */
+  messages: number | null;
+  dropped: number | null;
+}
+
+export interface PolicyPreview {
+  endangered_queues: EndangeredQueue[];
 }
 
 export interface ImportReport {
   skipped: string[];
   warnings: string[];
+}
+
+export interface ImportPreview extends ImportReport, PolicyPreview {
+  changed_users: { name: string; password: boolean; tags: boolean }[];
+  /** How many of each kind. */
+  created: Record<string, number>;
+  changed: Record<string, number>;
+}
+
+export interface PublishReport {
+  /** Whether a queue is known to hold it. */
+  queued: boolean;
+  reason: string;
 }
 
 export type MessageState = "ready" | "delayed" | "unacknowledged";
@@ -185,11 +213,20 @@ export interface Message {
 }
 
 export interface MessagePage {
+  /** Tells the queue from others that have had its name. */
+  queue_id: string;
   state: MessageState;
   offset: number;
   total: number;
   counts: Record<MessageState, number>;
   items: Message[];
+}
+
+export interface ReplayPlan {
+  queue_id: string;
+  remaining: number;
+  /** Stands for just those messages. Null if there are none. */
+  cursor: string | null;
 }
 
 export interface ReplayStep {

@@ -6,11 +6,10 @@ import type { MessagePage, MessageState, Resource } from "../api/types";
 import { clockTime, count } from "../format";
 import { amendQuery, useQuery } from "../state/location";
 import { useReading } from "../state/reading";
-import { openDialog } from "../ui/dialogs";
 import { Card, Empty, Loaded, Notice } from "../ui/layout";
 import { Pager } from "../ui/PagedList";
 import { BODY_LIMIT, deathsOf, MessageItem } from "./MessageItem";
-import { ReplayDialog } from "./ReplayDialog";
+import { confirmReplay } from "./ReplayDialog";
 
 const PAGE_SIZE = 20;
 
@@ -86,11 +85,11 @@ function Messages({ holder, page, replayable }: { holder: Resource; page: Messag
           <div class="actions">
             <button
               disabled={selected.length === 0}
-              onClick={() => openDialog(<ReplayDialog queue={holder} ids={selected} total={selected.length} />)}
+              onClick={() => confirmReplay(holder, { queueId: page.queue_id, ids: selected })}
             >
               Replay {selected.length || ""} selected
             </button>
-            <button class="primary" onClick={() => openDialog(<ReplayDialog queue={holder} total={total} />)}>
+            <button class="primary" onClick={() => confirmReplay(holder)}>
               Replay all
             </button>
           </div>
@@ -155,7 +154,9 @@ export function Browser({ holder, kind }: { holder: Resource; kind: "queue" | "e
       </div>
       {data && error && <Notice tone="bad">{error.message}</Notice>}
       <Loaded reading={reading}>
-        {(page) => <Messages holder={holder} page={page} replayable={isQueue && page.state === "ready"} />}
+        {(page) => (
+          <Messages key={page.queue_id} holder={holder} page={page} replayable={isQueue && page.state === "ready"} />
+        )}
       </Loaded>
     </Card>
   );

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { change } from "../api/client";
 import { exchangePath } from "../api/paths";
-import type { Resource } from "../api/types";
+import type { PublishReport, Resource } from "../api/types";
 import { clockTime } from "../format";
 import { explainQuery } from "../routing/ExplainPage";
 import { href } from "../state/location";
@@ -29,8 +29,7 @@ const KNOWN_PROPERTIES = [
   "app_id",
 ];
 
-interface Outcome {
-  routed: boolean;
+interface Outcome extends PublishReport {
   at: number;
   explanation: string;
 }
@@ -45,7 +44,7 @@ export function PublishForm({ exchange, fixedKey }: { exchange: Resource; fixedK
     const properties = readTable(entries, "properties");
     const unknown = Object.keys(properties).find((name) => !KNOWN_PROPERTIES.includes(name));
     if (unknown) throw new Error(`“${unknown}” is not a property. These are: ${KNOWN_PROPERTIES.join(", ")}.`);
-    const { routed } = await change<{ routed: boolean }>("POST", `${exchangePath(exchange)}/publish`, {
+    const report = await change<PublishReport>("POST", `${exchangePath(exchange)}/publish?report=true`, {
       routing_key: key,
       payload: entries.text("payload"),
       payload_encoding: entries.text("encoding") === "base64" ? "base64" : "string",
@@ -55,7 +54,7 @@ export function PublishForm({ exchange, fixedKey }: { exchange: Resource; fixedK
         headers: Object.keys(headers).length > 0 ? headers : undefined,
       },
     });
-    setOutcome({ routed, at: Date.now(), explanation: href("explain", explainQuery(exchange, key, headers)) });
+    setOutcome({ ...report, at: Date.now(), explanation: href("explain", explainQuery(exchange, key, headers)) });
   };
   return (
     <div class="narrow">
@@ -68,9 +67,11 @@ export function PublishForm({ exchange, fixedKey }: { exchange: Resource; fixedK
           <TableField label="Properties" noun="property" name="properties" presets={PROPERTIES} />
           <CheckField label="Persistent" name="persistent" hint="Sets delivery_mode to 2" initial />
           {outcome && (
-            <Notice tone={outcome.routed ? "good" : "warning"}>
-              {outcome.routed ? "Published and confirmed" : "Published, but no queue took it,"} at{" "}
-              {clockTime(outcome.at)}. <a href={outcome.explanation}>{outcome.routed ? "See its route" : "See why"}</a>
+            <Notice tone={outcome.queued ? "good" : "warning"}>
+              {outcome.queued
+                ? `Published and confirmed at ${clockTime(outcome.at)}.`
+                : `Sent at ${clockTime(outcome.at)}, but ${outcome.reason}.`}{" "}
+              <a href={outcome.explanation}>{outcome.queued ? "See its route" : "See why"}</a>
             </Notice>
           )}
         </Form>

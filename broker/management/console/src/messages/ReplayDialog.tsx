@@ -2,22 +2,22 @@ import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { reasonOf, reloadAll } from "../api/client";
 import { queuePath, withQuery } from "../api/paths";
-import type { Queue, Resource } from "../api/types";
+import type { Queue, ReplayPlan, Resource } from "../api/types";
 import { count, plural } from "../format";
 import { useReading } from "../state/reading";
-import { closeDialog, Dialog } from "../ui/dialogs";
-import { Notice } from "../ui/layout";
+import { closeDialog, Dialog, prepareDialog } from "../ui/dialogs";
+import { Notice, Unavailable } from "../ui/layout";
 import { QueueLink } from "../ui/links";
-import { noProgress, type Progress, replay } from "./replay";
+import { noProgress, planReplay, type Progress, replay } from "./replay";
 
-function Report({ vhost, progress }: { vhost: string; progress: Progress }): VNode {
+function Report({ vhost, total, progress }: { vhost: string; total: number; progress: Progress }): VNode {
   const { replayed, skipped, remaining, cursor, targets, problems } = progress;
   const finished = cursor === null;
-  const done = replayed + skipped;
+  const gone = total - replayed - skipped - remaining;
   return (
     <>
-      <progress aria-label="Replay" value={finished ? 1 : done / Math.max(1, done + remaining)} />
-      <Notice tone={finished ? "good" : "neutral"}>
+      <progress aria-label="Replay" value={finished ? 1 : 1 - remaining / total} />
+      <Notice tone={finished && replayed > 0 ? "good" : "neutral"}>
         <strong>
           {finished
             ? `Replayed ${plural(replayed, "message")}.`
@@ -31,6 +31,12 @@ function Report({ vhost, progress }: { vhost: string; progress: Progress }): VNo
           ))}
         </ul>
       </Notice>
+      {gone > 0 && (
+        <Notice tone="warning">
+          <strong>{plural(gone, "message")} had left this queue already.</strong> A consumer took them, or an attempt
+          whose answer was lost replayed them. None was replayed twice.
+        </Notice>
+      )}
       {skipped > 0 && (
         <Notice tone="warning">
           <strong>Left {plural(skipped, "message")} in this queue.</strong>
@@ -49,7 +55,9 @@ function Report({ vhost, progress }: { vhost: string; progress: Progress }): VNo
 
 function StillOnTheirWay({ queue }: { queue: Resource }): VNode | null {
   const target = withQuery(queuePath(queue), { columns: "messages_dlx" });
-  const waiting = useReading<Queue>(target, { intervalMs: 1000 }).data?.messages_dlx;
+  const reading = useReading<Queue>(target, { intervalMs: 1000 });
+  if (reading.error) return <Unavailable what="whether they have arrived" reading={reading} />;
+  const waiting = reading.data?.messages_dlx;
   if (!waiting) return null;
   return (
     <Notice tone="warning">
@@ -59,7 +67,8 @@ function StillOnTheirWay({ queue }: { queue: Resource }): VNode | null {
   );
 }
 
-export function ReplayDialog({ queue, ids, total }: { queue: Resource; ids?: string[]; total: number }): VNode {
+function ReplayDialog({ queue, plan }: { queue: Resource; plan: ReplayPlan }): VNode {
+  const total = plan.remaining;
   const [progress, setProgress] = useState<Progress>();
   const [running, setRunning] = useState<AbortController>();
   const [failure, setFailure] = useState("");
@@ -67,12 +76,12 @@ export function ReplayDialog({ queue, ids, total }: { queue: Resource; ids?: str
 
   const run = async (): Promise<void> => {
     const controller = new AbortController();
-    const start = progress ?? noProgress(total);
+    const start = progress ?? noProgress(plan);
     setRunning(controller);
     setProgress(start);
     setFailure("");
     try {
-      for await (const step of replay(queue, ids, start, controller.signal)) setProgress(step);
+      for await (const step of replay(queue, start, controller.signal)) setProgress(step);
     } catch (error) {
       setFailure(reasonOf(error));
     }
@@ -85,9 +94,9 @@ export function ReplayDialog({ queue, ids, total }: { queue: Resource; ids?: str
       <div class="form">
         <p>
           Each goes back to the queue that it died in, and leaves this one only when that queue has confirmed it.
-          Consumers will process them again, which cannot be undone.
+          Consumers will process them again, which cannot be undone. Messages that arrive from now on stay here.
         </p>
-        {progress && <Report vhost={queue.vhost} progress={progress} />}
+        {progress && <Report vhost={queue.vhost} total={total} progress={progress} />}
         {progress && !running && <StillOnTheirWay queue={queue} />}
         {failure && (
           <Notice tone="bad">
@@ -107,4 +116,15 @@ export function ReplayDialog({ queue, ids, total }: { queue: Resource; ids?: str
       </div>
     </Dialog>
   );
+}
+
+/** Without a `selection`, it is about all that are ready now. */
+export function confirmReplay(queue: Resource, selection?: { queueId: string; ids: string[] }): void {
+  prepareDialog(async () => {
+    const plan = await planReplay(queue, selection?.ids);
+    if (plan.remaining === 0 || (selection && selection.queueId !== plan.queue_id)) {
+      throw new Error("Those messages are no longer ready in this queue.");
+    }
+    return <ReplayDialog queue={queue} plan={plan} />;
+  });
 }

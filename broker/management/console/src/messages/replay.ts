@@ -1,6 +1,6 @@
-import { ApiError, submit } from "../api/client";
-import { queuePath } from "../api/paths";
-import type { ReplayStep, Resource } from "../api/types";
+import { ApiError, read, submit } from "../api/client";
+import { queuePath, withQuery } from "../api/paths";
+import type { ReplayPlan, ReplayStep, Resource } from "../api/types";
 
 // Enough to outlast an election.
 const ATTEMPTS = 10;
@@ -10,16 +10,21 @@ export interface Progress {
   replayed: number;
   skipped: number;
   remaining: number;
-  /** Undefined before the first step, and null after the last. */
-  cursor?: string | null;
+  /** Null after the last step. */
+  cursor: string | null;
   /** How many went to each queue. */
   targets: ReadonlyMap<string, number>;
   /** How many were skipped for each reason. */
   problems: ReadonlyMap<string, number>;
 }
 
-export function noProgress(remaining: number): Progress {
-  return { replayed: 0, skipped: 0, remaining, targets: new Map(), problems: new Map() };
+/** Fixes which messages a replay is about: `ids`, or all that are ready now. No step then reaches any other. */
+export async function planReplay(queue: Resource, ids?: string[]): Promise<ReplayPlan> {
+  return (await read<ReplayPlan>(withQuery(`${queuePath(queue)}/replay`, { ids: ids?.join(",") }))).data;
+}
+
+export function noProgress({ remaining, cursor }: ReplayPlan): Progress {
+  return { replayed: 0, skipped: 0, remaining, cursor, targets: new Map(), problems: new Map() };
 }
 
 function tally(before: ReadonlyMap<string, number>, more: [string, number][]): Map<string, number> {
@@ -40,15 +45,10 @@ async function requestStep(queue: Resource, body: object, stop: AbortSignal): Pr
   }
 }
 
-/** Replays `ids`, or all, from where `progress` ended, and yields after each step. */
-export async function* replay(
-  queue: Resource,
-  ids: string[] | undefined,
-  progress: Progress,
-  stop: AbortSignal,
-): AsyncGenerator<Progress> {
+/** Replays from where `progress` ended, and yields after each step. */
+export async function* replay(queue: Resource, progress: Progress, stop: AbortSignal): AsyncGenerator<Progress> {
   while (progress.cursor !== null && !stop.aborted) {
-    const step = await requestStep(queue, { ids, cursor: progress.cursor }, stop);
+    const step = await requestStep(queue, { cursor: progress.cursor }, stop);
     progress = {
       replayed: progress.replayed + step.replayed,
       skipped: progress.skipped + step.skipped,

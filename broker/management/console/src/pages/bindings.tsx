@@ -1,15 +1,16 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { change } from "../api/client";
-import { exchangeSegment, listPath, path, withQuery } from "../api/paths";
-import type { Binding, Edge } from "../api/types";
+import { change, read } from "../api/client";
+import { exchangePath, exchangeSegment, listPath, path, withQuery } from "../api/paths";
+import type { Binding, Edge, Exchange } from "../api/types";
 import { useScope } from "../state/location";
-import { confirmRemoval, FormDialog, openDialog } from "../ui/dialogs";
+import { FormDialog, openDialog } from "../ui/dialogs";
 import { type Entries, SelectField, TextField } from "../ui/forms";
 import { AddButton, Badge, Fields, Heading } from "../ui/layout";
 import { ExchangeLink, QueueLink } from "../ui/links";
 import { PagedList } from "../ui/PagedList";
 import { NameField, useVhostChoice } from "../ui/pickers";
+import { confirmRemoval } from "../ui/removal";
 import { actionsColumn, type Column, VHOST_COLUMN } from "../ui/Table";
 import { readTable, TableField } from "../ui/TableField";
 import { BINDING_ARGUMENTS } from "./presets";
@@ -67,7 +68,14 @@ function confirmUnbinding(binding: Binding): void {
   confirmRemoval({
     verb: "Unbind",
     what: `${binding.destination} from ${binding.source}`,
-    consequence: `Messages that only the binding with the key “${binding.routing_key}” matches will no longer reach it.`,
+    look: async () => {
+      const source = (await read<Exchange>(exchangePath({ vhost: binding.vhost, name: binding.source }))).data;
+      const last = source.auto_delete ? ` If it is the last, ${source.name} is deleted with all that waits in it.` : "";
+      return {
+        consequence: `Messages that only the binding with the key “${binding.routing_key}” matches will no longer reach it.${last}`,
+        terms: last,
+      };
+    },
     target: bindingsBetween(binding.vhost, binding) + path`/${binding.properties_key}`,
   });
 }

@@ -5,10 +5,10 @@ import { bytes, count, dateTime, duration, fieldText } from "../format";
 import { go, useScope } from "../state/location";
 import { useReading } from "../state/reading";
 import { hasRole, signedInUser } from "../state/session";
-import { confirmRemoval } from "../ui/dialogs";
 import { Badge, Badges, Card, Facts, Fields, Heading, Loaded } from "../ui/layout";
 import { ConnectionLink } from "../ui/links";
 import { PagedList } from "../ui/PagedList";
+import { confirmRemoval } from "../ui/removal";
 import { actionsColumn, type Column, numberColumn, VHOST_COLUMN } from "../ui/Table";
 
 const STATE_TONES = { running: "good", flow: "warning", blocking: "warning", blocked: "bad" } as const;
@@ -21,7 +21,10 @@ export function confirmClosing(name: string, onDone?: () => void): void {
   confirmRemoval({
     verb: "Close",
     what: `connection ${name}`,
-    consequence: "Its consumers end, its unacknowledged messages are requeued, and its exclusive queues are deleted.",
+    look: () => ({
+      consequence:
+        "Its consumers end, its unacknowledged messages are requeued, and its exclusive queues are deleted with their messages.",
+    }),
     target: path`connections/${name}`,
     onDone,
   });

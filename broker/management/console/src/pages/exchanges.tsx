@@ -1,19 +1,21 @@
 import type { VNode } from "preact";
-import { create } from "../api/client";
-import { exchangePath, listPath } from "../api/paths";
-import type { Exchange, Resource } from "../api/types";
-import { exchangeLabel } from "../format";
+import { ApiError, declare, read } from "../api/client";
+import { exchangePath, listPath, withQuery } from "../api/paths";
+import type { Exchange, MessagePage, Resource } from "../api/types";
+import { exchangeLabel, plural } from "../format";
 import { Browser } from "../messages/Browser";
 import { PublishForm } from "../messages/PublishForm";
 import { explainQuery } from "../routing/ExplainPage";
 import { go, href, useScope } from "../state/location";
 import { useReading } from "../state/reading";
-import { confirmRemoval, FormDialog, openDialog } from "../ui/dialogs";
+import type { Prospect } from "../ui/agreement";
+import { FormDialog, openDialog } from "../ui/dialogs";
 import { CheckField, type Entries, SelectField, TextField } from "../ui/forms";
 import { AddButton, Badges, Fields, Heading, Loaded, Tabs } from "../ui/layout";
 import { ExchangeLink } from "../ui/links";
 import { PagedList } from "../ui/PagedList";
 import { useVhostChoice } from "../ui/pickers";
+import { confirmRemoval } from "../ui/removal";
 import { actionsColumn, type Column, VHOST_COLUMN } from "../ui/Table";
 import { readTable, TableField } from "../ui/TableField";
 import { AddBindingButton, BindingList } from "./bindings";
@@ -26,7 +28,7 @@ function AddExchange(): VNode {
   const { vhost, field } = useVhostChoice();
   const add = async (entries: Entries): Promise<string> => {
     const target = exchangePath({ vhost, name: entries.text("name") });
-    await create(target, {
+    await declare(target, {
       type: entries.text("type"),
       durable: entries.checked("durable"),
       auto_delete: entries.checked("auto_delete"),
@@ -55,14 +57,30 @@ function isBuiltIn({ name }: Exchange): boolean {
   return name === "" || name.startsWith("amq.");
 }
 
+/** Undefined for a user who may delete the exchange but not look into it. */
+async function countDelayed(exchange: Exchange): Promise<number | undefined> {
+  try {
+    const target = withQuery(`${exchangePath(exchange)}/messages`, { count: 1, truncate: 0 });
+    return (await read<MessagePage>(target)).data.total;
+  } catch (error) {
+    if (error instanceof ApiError && error.status === 401) return undefined;
+    throw error;
+  }
+}
+
 function confirmDeletion(exchange: Exchange, onDone?: () => void): void {
-  const contents = exchange.type === DELAYED ? "its bindings and its delayed messages" : "its bindings";
-  confirmRemoval({
-    what: `exchange ${exchange.name}`,
-    consequence: `It goes from ${exchange.vhost} with ${contents}, and publishing to it becomes an error. This cannot be undone.`,
-    target: exchangePath(exchange),
-    onDone,
-  });
+  const look = async (): Promise<Prospect> => {
+    const { type } = (await read<Exchange>(exchangePath(exchange))).data;
+    const messages = type === DELAYED ? await countDelayed(exchange) : undefined;
+    const delayed = messages === undefined ? "delayed messages" : plural(messages, "delayed message");
+    const contents = type === DELAYED ? `its bindings and its ${delayed}` : "its bindings";
+    return {
+      consequence: `It goes from ${exchange.vhost} with ${contents}, and publishing to it becomes an error. This cannot be undone.`,
+      messages,
+      terms: type,
+    };
+  };
+  confirmRemoval({ what: `exchange ${exchange.name}`, look, target: exchangePath(exchange), onDone });
 }
 
 function Features({ exchange }: { exchange: Exchange }): VNode {

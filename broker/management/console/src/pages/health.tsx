@@ -1,10 +1,10 @@
 import type { VNode } from "preact";
-import type { ClusterHealth, GroupHealth, NodeHealth, NodeResources } from "../api/types";
+import type { ClusterHealth, GroupHealth, NodeHealth, NodeResources, QueueHealth } from "../api/types";
 import { bytes, count, duration, plural } from "../format";
-import { useReading } from "../state/reading";
+import { type Reading, useReading } from "../state/reading";
 import { hasRole } from "../state/session";
 import { Icon } from "../ui/Icon";
-import { Badge, Card, Facts, Heading, Loaded, Notice } from "../ui/layout";
+import { Badge, Card, Facts, Heading, Loaded, Notice, Unavailable } from "../ui/layout";
 import { type Column, Table } from "../ui/Table";
 import { TroubledQueues, useQueueHealth } from "./attention";
 
@@ -45,11 +45,33 @@ function Usage({ label, used, limit, text }: { label: string; used: number; limi
   );
 }
 
-function NodeCard({ node, resources }: { node: NodeHealth; resources?: NodeResources }): VNode {
-  const { mem_used: used, mem_limit: limit, disk_free: free, uptime, product_version: version } = resources ?? {};
+function StopVerdict({ node }: { node: NodeHealth }): VNode {
   const safe = node.safe_to_stop;
+  if (!node.running) {
+    return (
+      <p class="verdict bad">
+        <Icon name="bad" />
+        <span>
+          <strong>No answer.</strong> Start it again, or check the network. It catches up by itself.
+        </span>
+      </p>
+    );
+  }
   return (
-    <Card title={node.name} actions={<NodeState node={node} />}>
+    <p class={`verdict ${safe ? "good" : "bad"}`}>
+      <Icon name={safe ? "good" : "bad"} />
+      <span>
+        <strong>{safe ? "Safe to stop" : "Not safe to stop"}</strong>
+        {!safe && `: ${node.safe_to_stop_reason}`}
+      </span>
+    </p>
+  );
+}
+
+function NodeCard({ node, resources, stale }: { node: NodeHealth; resources?: NodeResources; stale: boolean }): VNode {
+  const { mem_used: used, mem_limit: limit, disk_free: free, uptime, product_version: version } = resources ?? {};
+  return (
+    <Card title={node.name} actions={stale ? <Badge>unknown</Badge> : <NodeState node={node} />}>
       <Facts
         of={{
           Alarm: node.alarm || undefined,
@@ -62,34 +84,28 @@ function NodeCard({ node, resources }: { node: NodeHealth; resources?: NodeResou
           Running: uptime !== undefined && `${duration(uptime)}, version ${version}`,
         }}
       />
-      {node.running ? (
-        <p class={`verdict ${safe ? "good" : "bad"}`}>
-          <Icon name={safe ? "good" : "bad"} />
-          <span>
-            <strong>{safe ? "Safe to stop" : "Not safe to stop"}</strong>
-            {!safe && `: ${node.safe_to_stop_reason}`}
-          </span>
-        </p>
-      ) : (
-        <p class="verdict bad">
-          <Icon name="bad" />
-          <span>
-            <strong>No answer.</strong> Start it again, or check the network. It catches up by itself.
-          </span>
-        </p>
-      )}
+      {!stale && <StopVerdict node={node} />}
     </Card>
   );
 }
 
-export function Nodes({ health }: { health: ClusterHealth }): VNode {
-  const resources = useReading<NodeResources[]>("nodes").data;
+/** Of `stale` health, it shows the facts but no verdicts. */
+export function Nodes({ health, stale }: { health: ClusterHealth; stale: boolean }): VNode {
+  const resources = useReading<NodeResources[]>("nodes");
   return (
-    <div class="nodes">
-      {health.nodes.map((node) => (
-        <NodeCard key={node.name} node={node} resources={resources?.find(({ name }) => name === node.name)} />
-      ))}
-    </div>
+    <>
+      {!stale && <Unavailable what="the nodes’ memory and disks" reading={resources} />}
+      <div class="nodes">
+        {health.nodes.map((node) => (
+          <NodeCard
+            key={node.name}
+            node={node}
+            stale={stale}
+            resources={resources.data?.find(({ name }) => name === node.name)}
+          />
+        ))}
+      </div>
+    </>
   );
 }
 
@@ -116,6 +132,22 @@ const GROUP_COLUMNS: Column<GroupHealth>[] = [
   { title: "Lag", kind: "number", cell: ({ lag }) => count(lag) },
 ];
 
+function QueuesVerdict({ reading }: { reading: Reading<QueueHealth> }): VNode {
+  const { data, error, pending, cutOff, missingNodes = [] } = reading;
+  if (error) return <Unavailable what="which queues need attention" reading={reading} />;
+  if (!data || pending) return <p class="loading">Loading…</p>;
+  if (data.total > 0) return <TroubledQueues health={data} />;
+  if (cutOff || missingNodes.length > 0) {
+    return <Notice tone="neutral">The nodes that answered know of no queue in trouble. Others may have some.</Notice>;
+  }
+  return (
+    <Notice tone="good">
+      <strong>No queue needs attention.</strong> None is growing without a consumer, or stuck behind an old
+      unacknowledged message.
+    </Notice>
+  );
+}
+
 export function HealthPage(): VNode {
   const monitors = hasRole("monitoring");
   const cluster = useReading<ClusterHealth>(monitors ? "health/cluster" : null, { intervalMs: 2000 });
@@ -123,32 +155,26 @@ export function HealthPage(): VNode {
   return (
     <>
       <Heading title="Health" about={cluster.data ? `As ${cluster.data.node} sees it` : "What needs attention now"} />
-      {cluster.data && <ClusterVerdict health={cluster.data} />}
-      <Loaded reading={queues}>
-        {(health) =>
-          health.total > 0 ? (
-            <TroubledQueues health={health} />
-          ) : (
-            <Notice tone="good">
-              <strong>No queue needs attention.</strong> None is growing without a consumer, or stuck behind an old
-              unacknowledged message.
-            </Notice>
-          )
-        }
-      </Loaded>
-      {monitors ? (
+      {cluster.data && !cluster.error && <ClusterVerdict health={cluster.data} />}
+      <QueuesVerdict reading={queues} />
+      {!monitors ? (
+        <Notice tone="neutral">Nodes and shards are shown to users with the tag “monitoring”.</Notice>
+      ) : cluster.error ? (
+        <>
+          <Unavailable what="the cluster’s health" reading={cluster} />
+          {cluster.data && <Nodes health={cluster.data} stale />}
+        </>
+      ) : (
         <Loaded reading={cluster}>
           {(health) => (
             <>
-              <Nodes health={health} />
+              <Nodes health={health} stale={false} />
               <Card title="Catalog and shards" actions={<span class="muted">Lag is in log entries</span>}>
                 <Table label="Groups" columns={GROUP_COLUMNS} rows={health.groups} identify={({ name }) => name} />
               </Card>
             </>
           )}
         </Loaded>
-      ) : (
-        <Notice tone="neutral">Nodes and shards are shown to users with the tag “monitoring”.</Notice>
       )}
     </>
   );

@@ -6,7 +6,7 @@ import { href, useScope } from "../state/location";
 import { useReading } from "../state/reading";
 import { hasRole } from "../state/session";
 import { HISTORY_QUERY, HistoryCharts } from "../ui/FlowCharts";
-import { Heading, Loaded, Notice, Stat } from "../ui/layout";
+import { Heading, Loaded, Notice, Stat, Unavailable } from "../ui/layout";
 import { ScopeSelect } from "../ui/pickers";
 import { TroubledQueues, useQueueHealth } from "./attention";
 import { ClusterVerdict, Nodes } from "./health";
@@ -53,18 +53,20 @@ function Totals({ overview }: { overview: Overview }): VNode {
 export function OverviewPage(): VNode {
   const vhost = useScope();
   const overview = useReading<Overview>(withQuery(listPath("overview", vhost), HISTORY_QUERY));
-  const cluster = useReading<ClusterHealth>(hasRole("monitoring") ? "health/cluster" : null).data;
-  const troubled = useQueueHealth(5, vhost).data;
+  const cluster = useReading<ClusterHealth>(hasRole("monitoring") ? "health/cluster" : null);
+  const queues = useQueueHealth(5, vhost);
   const version = overview.data ? ` · Quorate ${overview.data.product_version}` : "";
   return (
     <>
       <Heading title="Overview" about={`The last ten minutes${version}`}>
         <ScopeSelect />
       </Heading>
-      {cluster && cluster.status !== "ok" && <ClusterVerdict health={cluster} />}
-      {troubled && troubled.total > 0 && <TroubledQueues health={troubled} />}
+      <Unavailable what="the cluster’s health" reading={cluster} />
+      {cluster.data && cluster.data.status !== "ok" && <ClusterVerdict health={cluster.data} />}
+      <Unavailable what="which queues need attention" reading={queues} />
+      {queues.data && queues.data.total > 0 && <TroubledQueues health={queues.data} />}
       <Loaded reading={overview}>{(data) => <Totals overview={data} />}</Loaded>
-      {cluster && <Nodes health={cluster} />}
+      {cluster.data && <Nodes health={cluster.data} stale={cluster.error !== undefined} />}
     </>
   );
 }

@@ -1,13 +1,15 @@
 import type { VNode } from "preact";
-import { change, create } from "../api/client";
+import { type Answer, create, read, replace } from "../api/client";
 import { exchangeSegment, listPath, path } from "../api/paths";
 import type { Permission } from "../api/types";
+import { exchangeLabel } from "../format";
 import { href, useScope } from "../state/location";
-import { confirmRemoval, FormDialog, openDialog } from "../ui/dialogs";
+import { FormDialog, openDialog, prepareDialog } from "../ui/dialogs";
 import { type Entries, TextField } from "../ui/forms";
 import { AddButton, Heading, Tabs } from "../ui/layout";
 import { PagedList } from "../ui/PagedList";
 import { NameField, useVhostChoice } from "../ui/pickers";
+import { confirmRemoval } from "../ui/removal";
 import { actionsColumn, type Column, VHOST_COLUMN } from "../ui/Table";
 
 interface GrantProps {
@@ -15,14 +17,20 @@ interface GrantProps {
   user?: string;
   vhost?: string;
   /** The permission to change. */
-  old?: Permission;
+  edited?: Answer<Permission>;
 }
 
 function listOf(topic: boolean | undefined): string {
   return topic ? "topic-permissions" : "permissions";
 }
 
-function GrantForm({ topic, old, ...known }: GrantProps): VNode {
+function permissionPath({ user, vhost, exchange }: Permission): string {
+  const topic = exchange !== undefined;
+  return path`${listOf(topic)}/${vhost}/${user}` + (topic ? path`/${exchangeSegment(exchange)}` : "");
+}
+
+function GrantForm({ topic, edited, ...known }: GrantProps): VNode {
+  const old = edited?.data;
   const { vhost, field } = useVhostChoice(old?.vhost ?? known.vhost);
   const save = async (entries: Entries): Promise<string> => {
     const user = old?.user ?? entries.text("user");
@@ -31,7 +39,7 @@ function GrantForm({ topic, old, ...known }: GrantProps): VNode {
       ? { exchange: old?.exchange ?? entries.text("exchange") }
       : { configure: entries.text("configure") };
     const body = { ...first, write: entries.text("write"), read: entries.text("read") };
-    await (old || topic ? change("PUT", target, body) : create(target, body));
+    await (edited ? replace(target, body, edited) : create(target, body));
     return `Saved the permission of ${user} in ${vhost}.`;
   };
   const title = old ? `Edit the permission of ${old.user} in ${vhost}` : `Grant a ${topic ? "topic " : ""}permission`;
@@ -62,15 +70,18 @@ export function GrantButton(props: GrantProps): VNode {
   return <AddButton onClick={() => openDialog(<GrantForm {...props} />)}>Grant permission</AddButton>;
 }
 
-function confirmRevoking({ user, vhost, exchange }: Permission): void {
+function confirmRevoking(permission: Permission): void {
+  const { user, vhost, exchange } = permission;
   const topic = exchange !== undefined;
+  const target = permissionPath(permission);
+  const consequence = topic
+    ? `The user may then use every routing key with ${exchangeLabel(exchange)}.`
+    : "The user can then no longer use this virtual host.";
   confirmRemoval({
     verb: "Revoke",
     what: `the ${topic ? "topic " : ""}permission of ${user} in ${vhost}`,
-    consequence: topic
-      ? `The user may then use every routing key with ${exchange}.`
-      : "The user can then no longer use this virtual host.",
-    target: path`${listOf(topic)}/${vhost}/${user}` + (topic ? path`/${exchangeSegment(exchange)}` : ""),
+    look: async () => ({ consequence, revision: (await read(target)).revision }),
+    target,
   });
 }
 
@@ -87,7 +98,7 @@ function columnsOf(topic: boolean | undefined): Column<Permission>[] {
     pattern("Write", "write"),
     pattern("Read", "read"),
     actionsColumn((row) => ({
-      Edit: () => openDialog(<GrantForm topic={topic} old={row} />),
+      Edit: () => prepareDialog(async () => <GrantForm topic={topic} edited={await read(permissionPath(row))} />),
       Revoke: () => confirmRevoking(row),
     })),
   ];

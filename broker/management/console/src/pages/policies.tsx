@@ -1,16 +1,19 @@
 import type { VNode } from "preact";
-import { change, create } from "../api/client";
+import { type Answer, create, read, replace } from "../api/client";
 import { listPath, path } from "../api/paths";
-import type { Policy } from "../api/types";
+import type { EndangeredQueue, Policy, PolicyPreview } from "../api/types";
 import { useScope } from "../state/location";
 import { hasRole } from "../state/session";
-import { confirmRemoval, FormDialog, openDialog } from "../ui/dialogs";
+import { type Prospect, useAgreement } from "../ui/agreement";
+import { FormDialog, openDialog, prepareDialog } from "../ui/dialogs";
 import { type Entries, SelectField, TextField } from "../ui/forms";
 import { AddButton, Fields, Heading, Tabs } from "../ui/layout";
 import { PagedList } from "../ui/PagedList";
 import { useVhostChoice } from "../ui/pickers";
+import { confirmRemoval } from "../ui/removal";
 import { actionsColumn, type Column, VHOST_COLUMN } from "../ui/Table";
 import { readTable, TableField } from "../ui/TableField";
+import { prospectOf } from "./endangered";
 import { OPERATOR_POLICY_KEYS, POLICY_KEYS } from "./presets";
 
 const QUEUE_KINDS = ["queues", "classic_queues", "quorum_queues"];
@@ -35,9 +38,15 @@ const OPERATOR = {
 
 type Kind = typeof ORDINARY | typeof OPERATOR;
 
-function PolicyForm({ kind, old }: { kind: Kind; old?: Policy }): VNode {
+async function findEndangered(target: string, body: object): Promise<EndangeredQueue[]> {
+  return (await read<PolicyPreview>(`${target}/preview`, JSON.stringify(body))).data.endangered_queues;
+}
+
+function PolicyForm({ kind, edited }: { kind: Kind; edited?: Answer<Policy> }): VNode {
+  const old = edited?.data;
+  const agreement = useAgreement();
   const { vhost, field } = useVhostChoice(old?.vhost);
-  const save = async (entries: Entries): Promise<string> => {
+  const save = async (entries: Entries): Promise<string | undefined> => {
     const name = old?.name ?? entries.text("name");
     const target = path`${kind.list}/${vhost}/${name}`;
     const body = {
@@ -45,13 +54,23 @@ function PolicyForm({ kind, old }: { kind: Kind; old?: Policy }): VNode {
       "apply-to": entries.text("apply-to"),
       priority: entries.text("priority"),
       definition: readTable(entries, "definition"),
+      all_queue_types: old?.all_queue_types,
     };
-    await (old ? change("PUT", target, body) : create(target, body));
+    const endangered = await findEndangered(target, body);
+    const prospect = prospectOf(endangered);
+    const terms = JSON.stringify([target, body, prospect.terms]);
+    if (endangered.length > 0 && !agreement.covers({ ...prospect, terms }, entries)) return undefined;
+    await (edited ? replace(target, body, edited) : create(target, body));
     return `Saved ${kind.noun} ${name}.`;
   };
   const appliesTo = [...new Set([...kind.appliesTo, old?.["apply-to"] ?? "queues"])];
   return (
-    <FormDialog title={old ? `Edit ${kind.noun} ${old.name}` : `New ${kind.noun}`} action="Save" onSubmit={save}>
+    <FormDialog
+      title={old ? `Edit ${kind.noun} ${old.name}` : `New ${kind.noun}`}
+      action={agreement.seen ? "Save and tighten limits" : "Save"}
+      dangerous={agreement.seen !== undefined}
+      onSubmit={save}
+    >
       {!old && (
         <div class="side-by-side">
           <TextField label="Name" name="name" required />
@@ -64,7 +83,7 @@ function PolicyForm({ kind, old }: { kind: Kind; old?: Policy }): VNode {
         initial={old?.pattern}
         required={old?.pattern !== ""}
         placeholder="^orders\."
-        hint="A regular expression; .* matches every name. A lower limit drops messages at once."
+        hint="A regular expression; .* matches every name."
       />
       <div class="side-by-side">
         <SelectField label="Applies to" name="apply-to" options={appliesTo} initial={old?.["apply-to"]} />
@@ -77,17 +96,32 @@ function PolicyForm({ kind, old }: { kind: Kind; old?: Policy }): VNode {
         initial={old?.definition}
         presets={kind.presets}
       />
+      {agreement.view}
     </FormDialog>
   );
 }
 
 function columnsOf(kind: Kind): Column<Policy>[] {
-  const confirmDeletion = ({ vhost, name }: Policy): void =>
-    confirmRemoval({
-      what: `${kind.noun} ${name}`,
-      consequence: `What it matches in ${vhost} loses these settings at once, and takes those of the next that matches.`,
-      target: path`${kind.list}/${vhost}/${name}`,
-    });
+  const pathOf = ({ vhost, name }: Policy): string => path`${kind.list}/${vhost}/${name}`;
+  const edit = (policy: Policy): void =>
+    prepareDialog(async () => <PolicyForm kind={kind} edited={await read(pathOf(policy))} />);
+  const confirmDeletion = (policy: Policy): void => {
+    const target = pathOf(policy);
+    const look = async (): Promise<Prospect> => {
+      const { revision } = await read(target);
+      const prospect = prospectOf(await findEndangered(target, { deleted: true }));
+      const consequence = (
+        <>
+          <p>
+            What it matches in {policy.vhost} loses these settings at once, and takes those of the next that matches.
+          </p>
+          {prospect.consequence}
+        </>
+      );
+      return { ...prospect, consequence, revision };
+    };
+    confirmRemoval({ what: `${kind.noun} ${policy.name}`, look, target });
+  };
   return [
     { title: "Name", sort: "name", kind: "name", cell: ({ name }) => name },
     VHOST_COLUMN,
@@ -96,7 +130,7 @@ function columnsOf(kind: Kind): Column<Policy>[] {
     { title: "Definition", minor: true, cell: ({ definition }) => <Fields of={definition} /> },
     { title: "Priority", sort: "priority", kind: "number", minor: true, cell: ({ priority }) => priority },
     actionsColumn((policy) => ({
-      Edit: hasRole(kind.role) && (() => openDialog(<PolicyForm kind={kind} old={policy} />)),
+      Edit: hasRole(kind.role) && (() => edit(policy)),
       Delete: hasRole(kind.role) && (() => confirmDeletion(policy)),
     })),
   ];

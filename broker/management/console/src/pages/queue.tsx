@@ -1,4 +1,5 @@
 import type { VNode } from "preact";
+import { read } from "../api/client";
 import { queuePath } from "../api/paths";
 import type { Queue, Resource } from "../api/types";
 import { bytes, count, plural } from "../format";
@@ -6,9 +7,10 @@ import { Browser } from "../messages/Browser";
 import { PublishForm } from "../messages/PublishForm";
 import { go, href } from "../state/location";
 import { useReading } from "../state/reading";
-import { confirmRemoval } from "../ui/dialogs";
+import type { Prospect } from "../ui/agreement";
 import { WatchedCharts } from "../ui/FlowCharts";
 import { Badge, Card, Facts, Fields, Heading, Loaded, Notice, Stat, Tabs } from "../ui/layout";
+import { confirmRemoval } from "../ui/removal";
 import { AddBindingButton, BindingList } from "./bindings";
 import { QueueConsumers } from "./consumers";
 import { confirmQueueDeletion, QueueState } from "./queues";
@@ -16,13 +18,18 @@ import { confirmQueueDeletion, QueueState } from "./queues";
 const TABS = { "": "Summary", messages: "Messages", bindings: "Bindings", publish: "Publish" };
 
 function confirmPurge(queue: Queue): void {
-  const ready = queue.messages_ready === undefined ? "ready messages" : plural(queue.messages_ready, "ready message");
-  confirmRemoval({
-    verb: "Purge",
-    what: `queue ${queue.name}`,
-    consequence: `This discards its ${ready} and any delayed ones, without dead-lettering. Those that consumers hold stay. It cannot be undone.`,
-    target: `${queuePath(queue)}/contents`,
-  });
+  const look = async (): Promise<Prospect> => {
+    const { data, revision } = await read<Queue>(queuePath(queue));
+    const { messages_ready: ready, messages_delayed: delayed = 0 } = data;
+    if (ready === undefined) throw new Error("No node that holds this queue answers.");
+    const contents = plural(ready, "ready message") + (delayed > 0 ? ` and ${plural(delayed, "delayed one")}` : "");
+    return {
+      consequence: `This discards its ${contents}, without dead-lettering. Those that consumers hold stay. It cannot be undone.`,
+      messages: ready + delayed,
+      revision,
+    };
+  };
+  confirmRemoval({ verb: "Purge", what: `queue ${queue.name}`, look, target: `${queuePath(queue)}/contents` });
 }
 
 function Replicas({ queue: { members, online = [], leader, node } }: { queue: Queue }): VNode {
@@ -47,6 +54,9 @@ function Summary({ queue }: { queue: Queue }): VNode {
   const effective = queue.effective_policy_definition;
   return (
     <>
+      {queue.state === "down" && (
+        <Notice tone="bad">No node that holds this queue answers, so its messages and consumers are unknown.</Notice>
+      )}
       {!!queue.messages_dlx && (
         <Notice tone="warning">{plural(queue.messages_dlx, "dead letter")} not yet taken by the target.</Notice>
       )}
@@ -78,7 +88,7 @@ function Summary({ queue }: { queue: Queue }): VNode {
           }}
         />
       </Card>
-      <QueueConsumers consumers={queue.consumer_details ?? []} />
+      {queue.state !== "down" && <QueueConsumers consumers={queue.consumer_details ?? []} />}
     </>
   );
 }
@@ -114,7 +124,7 @@ export function QueuePage({ vhost, name, tab }: Resource & { tab: string }): VNo
   return (
     <>
       <Heading title={name} within={{ title: "Queues", path: "queues" }} about={about}>
-        {queue && (
+        {queue && !queue.exclusive && (
           <>
             {tab === "bindings" && <AddBindingButton vhost={vhost} queue={name} />}
             <button class="dangerous" onClick={() => confirmPurge(queue)}>

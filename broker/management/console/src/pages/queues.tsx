@@ -1,15 +1,17 @@
 import type { VNode } from "preact";
-import { create } from "../api/client";
+import { declare, read } from "../api/client";
 import { listPath, queuePath } from "../api/paths";
 import type { Queue } from "../api/types";
 import { plural } from "../format";
 import { go, useScope } from "../state/location";
-import { confirmRemoval, FormDialog, openDialog } from "../ui/dialogs";
+import type { Prospect } from "../ui/agreement";
+import { FormDialog, openDialog } from "../ui/dialogs";
 import { CheckField, type Entries, TextField } from "../ui/forms";
 import { AddButton, Badge, Badges, Heading } from "../ui/layout";
 import { QueueLink } from "../ui/links";
 import { PagedList } from "../ui/PagedList";
 import { useVhostChoice } from "../ui/pickers";
+import { confirmRemoval } from "../ui/removal";
 import { actionsColumn, type Column, numberColumn, RATE_COLUMNS, VHOST_COLUMN } from "../ui/Table";
 import { readTable, TableField } from "../ui/TableField";
 import { QUEUE_ARGUMENTS } from "./presets";
@@ -18,7 +20,7 @@ function AddQueue(): VNode {
   const { vhost, field } = useVhostChoice();
   const add = async (entries: Entries): Promise<string> => {
     const name = entries.text("name");
-    await create(queuePath({ vhost, name }), {
+    await declare(queuePath({ vhost, name }), {
       durable: entries.checked("durable"),
       auto_delete: entries.checked("auto_delete"),
       arguments: readTable(entries, "arguments"),
@@ -38,14 +40,20 @@ function AddQueue(): VNode {
 }
 
 export function confirmQueueDeletion(queue: Queue, onDone?: () => void): void {
-  const { messages, messages_delayed: delayed = 0 } = queue;
-  const contents = messages === undefined ? "messages" : plural(messages + delayed, "message");
-  confirmRemoval({
-    what: `queue ${queue.name}`,
-    consequence: `It goes from ${queue.vhost} with its ${contents} and its bindings, and its consumers are cancelled. This cannot be undone.`,
-    target: queuePath(queue),
-    onDone,
-  });
+  const look = async (): Promise<Prospect> => {
+    const { data, revision } = await read<Queue>(queuePath(queue));
+    const messages = data.messages === undefined ? undefined : data.messages + (data.messages_delayed ?? 0);
+    const contents = messages === undefined ? "messages, which cannot be counted now," : plural(messages, "message");
+    const letters = data.messages_dlx
+      ? ` Of its ${plural(data.messages_dlx, "undelivered dead letter")}, those without a route go too.`
+      : "";
+    return {
+      consequence: `It goes from ${queue.vhost} with its ${contents} and its bindings, and its consumers are cancelled.${letters} This cannot be undone.`,
+      messages,
+      revision,
+    };
+  };
+  confirmRemoval({ what: `queue ${queue.name}`, look, target: queuePath(queue), onDone });
 }
 
 export function QueueState({ queue: { state } }: { queue: Queue }): VNode {
@@ -87,7 +95,10 @@ const COLUMNS: Column<Queue>[] = [
   numberColumn("Delayed", "messages_delayed", (queue) => queue.messages_delayed, { minor: true }),
   numberColumn("Consumers", "consumers", (queue) => queue.consumers, { minor: true }),
   ...RATE_COLUMNS,
-  { ...actionsColumn((queue: Queue) => ({ Delete: () => confirmQueueDeletion(queue) })), minor: true },
+  {
+    ...actionsColumn((queue: Queue) => ({ Delete: !queue.exclusive && (() => confirmQueueDeletion(queue)) })),
+    minor: true,
+  },
 ];
 
 export function QueuesPage(): VNode {

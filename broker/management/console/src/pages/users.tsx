@@ -1,14 +1,15 @@
 import type { VNode } from "preact";
-import { change, create } from "../api/client";
+import { type Answer, create, read, replace } from "../api/client";
 import { path } from "../api/paths";
 import type { Account } from "../api/types";
 import { go, href } from "../state/location";
 import { useReading } from "../state/reading";
 import { signedInUser } from "../state/session";
-import { confirmRemoval, FormDialog, openDialog } from "../ui/dialogs";
+import { FormDialog, openDialog, prepareDialog } from "../ui/dialogs";
 import { CheckField, type Entries, TextField } from "../ui/forms";
 import { AddButton, Badges, Fields, Heading, Loaded } from "../ui/layout";
 import { PagedList } from "../ui/PagedList";
+import { confirmRemoval } from "../ui/removal";
 import { actionsColumn, type Column } from "../ui/Table";
 import { GrantButton, PermissionList } from "./permissions";
 
@@ -20,14 +21,15 @@ const TAGS: Record<string, string> = {
   impersonator: "May publish with another’s user-id",
 };
 
-function UserForm({ user }: { user?: Account }): VNode {
+function UserForm({ edited }: { edited?: Answer<Account> }): VNode {
+  const user = edited?.data;
   const save = async (entries: Entries): Promise<string> => {
     const name = user?.name ?? entries.text("name");
     const password = entries.text("password");
     if (password !== entries.text("repeated")) throw new Error("The two passwords differ.");
     const body = { tags: entries.all("tags"), password: user ? password || undefined : password };
-    if (user) {
-      await change("PUT", path`users/${name}`, body);
+    if (edited) {
+      await replace(path`users/${name}`, body, edited);
       return `Saved user ${name}.`;
     }
     await create(path`users/${name}`, body);
@@ -63,12 +65,18 @@ function UserForm({ user }: { user?: Account }): VNode {
   );
 }
 
+function edit({ name }: Account): void {
+  prepareDialog(async () => <UserForm edited={await read(path`users/${name}`)} />);
+}
+
 function confirmDeletion({ name }: Account, onDone?: () => void): void {
   const self = name === signedInUser.get()?.name;
+  const target = path`users/${name}`;
+  const consequence = `${self ? "This is you: you will be signed out. " : ""}The user’s permissions go too, and their connections are closed. This cannot be undone.`;
   confirmRemoval({
     what: `user ${name}`,
-    consequence: `${self ? "This is you: you will be signed out. " : ""}The user’s permissions go too, and their connections are closed. This cannot be undone.`,
-    target: path`users/${name}`,
+    look: async () => ({ consequence, revision: (await read(target)).revision }),
+    target,
     typeToConfirm: self ? name : undefined,
     onDone,
   });
@@ -79,7 +87,7 @@ const COLUMNS: Column<Account>[] = [
   { title: "Tags", cell: ({ tags }) => <Badges labels={tags} /> },
   { title: "Password", minor: true, cell: (user) => (user.password_hash ? "Set" : <span class="muted">None</span>) },
   { title: "Limits", minor: true, cell: ({ limits }) => <Fields of={limits} none="None" /> },
-  actionsColumn((user) => ({ Edit: () => openDialog(<UserForm user={user} />), Delete: () => confirmDeletion(user) })),
+  actionsColumn((user) => ({ Edit: () => edit(user), Delete: () => confirmDeletion(user) })),
 ];
 
 export function UsersPage(): VNode {
@@ -110,7 +118,7 @@ export function UserPage({ name }: { name: string }): VNode {
         {user && (
           <>
             <GrantButton user={name} />
-            <button onClick={() => openDialog(<UserForm user={user} />)}>Edit</button>
+            <button onClick={() => edit(user)}>Edit</button>
             <button class="dangerous" onClick={() => confirmDeletion(user, () => go("users"))}>
               Delete
             </button>

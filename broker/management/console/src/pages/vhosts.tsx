@@ -1,20 +1,23 @@
 import type { VNode } from "preact";
-import { change, create } from "../api/client";
+import { type Answer, create, read, replace } from "../api/client";
 import { path, withQuery } from "../api/paths";
 import type { Overview, Vhost } from "../api/types";
 import { plural } from "../format";
 import { go, href } from "../state/location";
 import { useReading } from "../state/reading";
 import { hasRole } from "../state/session";
-import { confirmRemoval, FormDialog, openDialog } from "../ui/dialogs";
+import type { Prospect } from "../ui/agreement";
+import { FormDialog, openDialog, prepareDialog } from "../ui/dialogs";
 import { HISTORY_QUERY, HistoryCharts } from "../ui/FlowCharts";
 import { type Entries, SelectField, TextField } from "../ui/forms";
-import { AddButton, Badges, Heading, Loaded } from "../ui/layout";
+import { AddButton, Badges, Heading, Loaded, Notice, Unavailable } from "../ui/layout";
 import { PagedList } from "../ui/PagedList";
+import { confirmRemoval } from "../ui/removal";
 import { actionsColumn, type Column, numberColumn, RATE_COLUMNS } from "../ui/Table";
 import { GrantButton, PermissionList } from "./permissions";
 
-function VhostForm({ old }: { old?: Vhost }): VNode {
+function VhostForm({ edited }: { edited?: Answer<Vhost> }): VNode {
+  const old = edited?.data;
   const save = async (entries: Entries): Promise<string> => {
     const name = old?.name ?? entries.text("name");
     const target = path`vhosts/${name}`;
@@ -23,7 +26,7 @@ function VhostForm({ old }: { old?: Vhost }): VNode {
       tags: entries.text("tags"),
       default_queue_type: entries.text("type"),
     };
-    await (old ? change("PUT", target, body) : create(target, body));
+    await (edited ? replace(target, body, edited) : create(target, body));
     if (!old) go(target);
     return `${old ? "Saved" : "Added"} virtual host ${name}.`;
   };
@@ -44,11 +47,27 @@ function VhostForm({ old }: { old?: Vhost }): VNode {
   );
 }
 
-function confirmDeletion({ name, messages = 0 }: Vhost): void {
+function edit({ name }: Vhost): void {
+  prepareDialog(async () => <VhostForm edited={await read(path`vhosts/${name}`)} />);
+}
+
+function confirmDeletion({ name }: Vhost): void {
+  const target = path`vhosts/${name}`;
+  const look = async (): Promise<Prospect> => {
+    const { data, revision, missingNodes } = await read<Vhost>(target);
+    if (data.protected_from_deletion) throw new Error("It is protected from deletion.");
+    const messages = (data.messages ?? 0) + (data.messages_delayed ?? 0);
+    const uncounted = missingNodes.length > 0 ? ` and any that are only on ${missingNodes.join(", ")}` : "";
+    return {
+      consequence: `Its queues with their ${plural(messages, "message")}${uncounted}, its exchanges, policies and permissions all go, and its connections are closed. This cannot be undone.`,
+      messages,
+      revision,
+    };
+  };
   confirmRemoval({
     what: `virtual host ${name}`,
-    consequence: `Its queues with their ${plural(messages, "message")}, its exchanges, policies and permissions all go, and its connections are closed. This cannot be undone.`,
-    target: path`vhosts/${name}`,
+    look,
+    target,
     typeToConfirm: name,
     // Lists must not stay limited to it.
     onDone: () => go("vhosts", { vhost: undefined }),
@@ -67,9 +86,9 @@ const COLUMNS: Column<Vhost>[] = [
   {
     title: "Description",
     minor: true,
-    cell: ({ description, tags }) => (
+    cell: ({ description, tags, protected_from_deletion: isProtected }) => (
       <>
-        {description} <Badges labels={tags} />
+        {description} <Badges labels={[...tags, isProtected && "protected from deletion"]} />
       </>
     ),
   },
@@ -77,8 +96,8 @@ const COLUMNS: Column<Vhost>[] = [
   numberColumn("Unacked", "messages_unacknowledged", (vhost) => vhost.messages_unacknowledged),
   ...RATE_COLUMNS,
   actionsColumn((vhost) => ({
-    Edit: hasRole("administrator") && (() => openDialog(<VhostForm old={vhost} />)),
-    Delete: hasRole("administrator") && (() => confirmDeletion(vhost)),
+    Edit: hasRole("administrator") && (() => edit(vhost)),
+    Delete: hasRole("administrator") && !vhost.protected_from_deletion && (() => confirmDeletion(vhost)),
   })),
 ];
 
@@ -102,7 +121,7 @@ export function VhostsPage(): VNode {
 
 export function VhostPage({ name }: { name: string }): VNode {
   const reading = useReading<Vhost>(path`vhosts/${name}`);
-  const overview = useReading<Overview>(withQuery(path`overview/${name}`, HISTORY_QUERY)).data;
+  const overview = useReading<Overview>(withQuery(path`overview/${name}`, HISTORY_QUERY));
   const vhost = reading.data;
   return (
     <>
@@ -113,16 +132,22 @@ export function VhostPage({ name }: { name: string }): VNode {
             <a class="button" href={href("queues", { vhost: name })}>
               Queues
             </a>
-            <button class="dangerous" onClick={() => confirmDeletion(vhost)}>
-              Delete
-            </button>
+            {!vhost.protected_from_deletion && (
+              <button class="dangerous" onClick={() => confirmDeletion(vhost)}>
+                Delete
+              </button>
+            )}
           </>
         )}
       </Heading>
       <Loaded reading={reading}>
-        {() => (
+        {({ protected_from_deletion: isProtected }) => (
           <>
-            {overview && <HistoryCharts depths={overview.queue_totals} traffic={overview.message_stats} />}
+            {isProtected && <Notice tone="neutral">It is protected from deletion. The HTTP API can lift that.</Notice>}
+            <Unavailable what="its history" reading={overview} />
+            {overview.data && (
+              <HistoryCharts depths={overview.data.queue_totals} traffic={overview.data.message_stats} />
+            )}
             <h2>Permissions</h2>
             <PermissionList
               target={path`vhosts/${name}/permissions`}

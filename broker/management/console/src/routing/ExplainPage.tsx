@@ -67,11 +67,11 @@ function QuestionForm({ exchange, routingKey, headers }: Question): VNode {
 }
 
 function Answer({ vhost, explanation }: { vhost: string; explanation: Explanation }): VNode {
-  const { outcome, reason, exchanges, bindings_omitted: omitted } = explanation;
+  const { outcome, reason, queues, exchanges, bindings_omitted: omitted } = explanation;
   const remark = omitted > 0 ? `${plural(omitted, "binding")} left out` : "Solid lines are the path that it takes";
   return (
     <>
-      <Notice tone={OUTCOMES[outcome].tone}>
+      <Notice tone={outcome === "delayed" && queues.length === 0 ? "warning" : OUTCOMES[outcome].tone}>
         <strong>{OUTCOMES[outcome].label}:</strong> {reason}
         <ul>{exchanges.map(({ name, note }) => note && !reason.includes(note) && <li key={name}>{note}</li>)}</ul>
       </Notice>
@@ -104,6 +104,7 @@ export function ExplainPage(): VNode {
         </Empty>
       );
     }
+    if (reading.pending) return <p class="loading">Loading…</p>;
     if (reading.error?.status === 404) {
       return (
         <Notice tone="bad">

@@ -85,6 +85,11 @@ export function Shell({ user }: { user: User }): VNode {
   const [first, ...segments] = decodePath(path) ?? [];
   const section = SECTIONS.find((candidate) => candidate.path === first);
   const cluster = useReading<Named>("cluster-name", { once: true }).data;
+  // A change may have been to the user's own tags.
+  const current = useReading<User>("whoami", { once: true }).data;
+  useEffect(() => {
+    if (current) signedInUser.set(current);
+  }, [current]);
   const otherTheme = useStore(theme) === "dark" ? "light" : "dark";
   const [menuOpen, setMenuOpen] = useState(false);
   const main = useRef<HTMLElement>(null);

@@ -1,9 +1,9 @@
-import type { ComponentChildren, VNode } from "preact";
+import type { VNode } from "preact";
 import { useId, useLayoutEffect, useRef } from "preact/hooks";
-import { change } from "../api/client";
+import { ApiError, reasonOf, reloadAll } from "../api/client";
 import { Store, useStore } from "../state/store";
-import { type Entries, Form, type FormProps, TextField } from "./forms";
-import type { Parent } from "./layout";
+import { type Entries, Form, type FormProps } from "./forms";
+import { Notice, type Parent } from "./layout";
 
 const TOAST_MS = 5000;
 
@@ -11,13 +11,37 @@ const TOAST_MS = 5000;
 const shownDialog = new Store<VNode | null>(null);
 const shownToast = new Store("");
 let toastTimer: number | undefined;
+let awaitedDialog: object | undefined;
 
 export function openDialog(dialog: VNode): void {
+  awaitedDialog = undefined;
   shownDialog.set(dialog);
 }
 
 export function closeDialog(): void {
+  awaitedDialog = undefined;
   shownDialog.set(null);
+}
+
+/** For a dialog that must show how things are now, and not as the page last saw them. */
+export function prepareDialog(prepare: () => Promise<VNode>): void {
+  const failure = (error: unknown): VNode => {
+    reloadAll();
+    const gone = error instanceof ApiError && error.status === 404;
+    return (
+      <Dialog title="Nothing was changed">
+        <div class="form">
+          <Notice tone="bad">{gone ? "It no longer exists." : reasonOf(error)}</Notice>
+          <footer class="actions">
+            <button onClick={closeDialog}>Close</button>
+          </footer>
+        </div>
+      </Dialog>
+    );
+  };
+  const preparation = prepare().catch(failure);
+  awaitedDialog = preparation;
+  void preparation.then((dialog) => awaitedDialog === preparation && openDialog(dialog));
 }
 
 export function toast(text: string): void {
@@ -63,50 +87,21 @@ export function CancelButton(): VNode {
 
 interface FormDialogProps extends Omit<FormProps, "onSubmit"> {
   title: string;
-  /** Gives the sentence that reports success. */
-  onSubmit: (entries: Entries) => Promise<string>;
+  /** Gives the sentence that reports success, or nothing if the dialog has another question. */
+  onSubmit: (entries: Entries) => Promise<string | undefined>;
 }
 
 export function FormDialog({ title, onSubmit, ...form }: FormDialogProps): VNode {
   const submit = async (entries: Entries): Promise<void> => {
     const dialog = shownDialog.get();
-    toast(await onSubmit(entries));
+    const success = await onSubmit(entries);
+    if (success === undefined) return;
+    toast(success);
     if (shownDialog.get() === dialog) closeDialog();
   };
   return (
     <Dialog title={title}>
       <Form {...form} onSubmit={submit} otherButtons={<CancelButton />} />
     </Dialog>
-  );
-}
-
-interface Removal {
-  verb?: "Delete" | "Purge" | "Close" | "Revoke" | "Unbind";
-  /** Such as "queue orders". */
-  what: string;
-  consequence: ComponentChildren;
-  target: string;
-  /** For the gravest: what the user must type first. */
-  typeToConfirm?: string;
-  onDone?: () => void;
-}
-
-const PAST_TENSE = { Delete: "Deleted", Purge: "Purged", Close: "Closed", Revoke: "Revoked", Unbind: "Unbound" };
-
-/** Asks, and then sends a DELETE. */
-export function confirmRemoval({ verb = "Delete", what, consequence, target, typeToConfirm, onDone }: Removal): void {
-  const remove = async (entries: Entries): Promise<string> => {
-    if (typeToConfirm !== undefined && entries.text("confirmation") !== typeToConfirm) {
-      throw new Error(`That is not “${typeToConfirm}”.`);
-    }
-    await change("DELETE", target);
-    onDone?.();
-    return `${PAST_TENSE[verb]} ${what}.`;
-  };
-  openDialog(
-    <FormDialog title={`${verb} ${what}?`} action={verb} dangerous onSubmit={remove}>
-      <p>{consequence}</p>
-      {typeToConfirm !== undefined && <TextField label="Type its name to confirm" name="confirmation" required />}
-    </FormDialog>,
   );
 }

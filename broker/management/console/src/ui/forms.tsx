@@ -57,7 +57,13 @@ export function Form({ action, dangerous, onSubmit, otherButtons, children }: Fo
       {failure && <Notice tone="bad">{failure}</Notice>}
       <footer class="actions">
         {otherButtons}
-        <button type="submit" class={dangerous ? "destructive" : "primary"} aria-disabled={busy}>
+        <button
+          type="submit"
+          class={dangerous ? "destructive" : "primary"}
+          aria-disabled={busy}
+          // The second half of a double click must not answer a question that the first has raised.
+          onClick={(event) => event.detail > 1 && event.preventDefault()}
+        >
           {action}
         </button>
       </footer>

@@ -144,6 +144,16 @@ export function AddButton({ onClick, children }: Parent & { onClick: () => void 
   );
 }
 
+/** For a reading whose absence would look as if all were well. */
+export function Unavailable({ what, reading: { error } }: { what: string; reading: Reading<unknown> }): VNode | null {
+  if (!error) return null;
+  return (
+    <Notice tone="bad">
+      <strong>Could not read {what}.</strong> {error.message}
+    </Notice>
+  );
+}
+
 interface LoadedProps<Data> {
   reading: Reading<Data>;
   children: (data: Data) => ComponentChildren;

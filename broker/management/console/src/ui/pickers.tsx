@@ -20,10 +20,10 @@ export function useAfterTyping(act: (typed: string) => void): (typed: string) =>
   };
 }
 
-function useNames(list: string | null, size: number, search = ""): { names: string[]; more: boolean } {
+function useNames(list: string | null, size: number, search = ""): { names: string[]; more: boolean; error?: Error } {
   const target = list && withQuery(list, { columns: "name", page: 1, page_size: size, name: search });
-  const { data } = useReading<Page<Named>>(target, { once: true });
-  return { names: data?.items.map(({ name }) => name) ?? [], more: (data?.page_count ?? 0) > 1 };
+  const { data, error } = useReading<Page<Named>>(target, { once: true });
+  return { names: data?.items.map(({ name }) => name) ?? [], more: (data?.page_count ?? 0) > 1, error };
 }
 
 /** A text field that suggests a few names of `list`, which may be of any length. */
@@ -47,10 +47,11 @@ export function NameField({ list, ...field }: FieldProps & { list: string | null
 /** The virtual host for a form: `preferred`, the one that lists are limited to, or the user's first. */
 export function useVhostChoice(preferred?: string): { vhost: string; field: VNode } {
   const scope = useScope();
-  const { names, more } = useNames("vhosts", LISTED_VHOSTS);
+  const { names, more, error } = useNames("vhosts", LISTED_VHOSTS);
   const [chosen, setChosen] = useState(preferred ?? (scope || undefined));
   const vhost = chosen ?? names[0] ?? "";
-  const shared = { label: "Virtual host", name: "vhost", initial: vhost, required: true, onChange: setChosen };
+  const hint = error && `Could not list them. ${error.message}`;
+  const shared = { label: "Virtual host", name: "vhost", hint, initial: vhost, required: true, onChange: setChosen };
   const options = vhost && !names.includes(vhost) ? [vhost, ...names] : names;
   return {
     vhost,
