@@ -5,6 +5,8 @@ import type { Prospect } from "../ui/agreement";
 import { Notice } from "../ui/layout";
 
 const SHOWN = 20;
+// The broker lists no more.
+const MOST_LISTED = 1000;
 
 function describe({ limits, messages, dropped }: EndangeredQueue): string {
   const settings = Object.entries(limits).map(([key, value]) => `${key} ${fieldText(value)}`);
@@ -13,13 +15,14 @@ function describe({ limits, messages, dropped }: EndangeredQueue): string {
 }
 
 function Endangered({ queues, dropped }: { queues: EndangeredQueue[]; dropped: number }): VNode {
+  const atLeast = queues.length >= MOST_LISTED ? "at least " : "";
   return (
     <Notice tone="warning">
       <strong>
-        This tightens the limits of {plural(queues.length, "queue")}
-        {dropped > 0 && `, and drops ${plural(dropped, "message")} at once`}.
+        This tightens the limits of {atLeast + plural(queues.length, "queue")}
+        {dropped > 0 && `, and drops ${atLeast}${plural(dropped, "message")} at once`}.
       </strong>{" "}
-      What is over a limit is dead-lettered or lost, unless the queue refuses publishes instead.
+      What is over a limit is dead-lettered or lost.
       <ul>
         {queues.slice(0, SHOWN).map((queue) => (
           <li key={`${queue.vhost}\n${queue.name}`}>

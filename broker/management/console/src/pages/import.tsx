@@ -77,7 +77,7 @@ function prospectOfImport(preview: ImportPreview): Prospect {
       <p>
         {created && `It adds ${created}. `}
         {changed && `It replaces ${changed}, which cannot be undone. `}
-        {created || changed ? "Nothing is deleted." : "It changes nothing."}
+        {created || changed ? "It deletes no definition." : "It changes nothing."}
       </p>
       {limits.consequence}
       <AllRemarks preview={preview} report={preview} />
