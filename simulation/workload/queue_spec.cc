@@ -117,6 +117,12 @@ std::vector<QueueSpec> PassingQueues(World& world) {
   return queues;
 }
 
+QueueSpec Mortal() {
+  QueueSpec mortal = Durable("mortal", {.lasting = false});
+  mortal.declaration.durable = false;
+  return mortal;
+}
+
 void AddHashedPair(std::vector<QueueSpec>& queues) {
   queues.push_back(Durable("hashed-1", {.entrance = Entrance::kBehindPartner}));
   queues.push_back(Durable("hashed-2", {.entrance = Entrance::kHashed, .partner = &queues.back()}));
@@ -202,6 +208,8 @@ std::vector<QueueSpec> DrawQueues(World& world) {
     add_some(DeadLetteringQueues(world, &dead));
   }
   add_some(PassingQueues(world));
+  // It takes a failure of its very node, under a publish, to show what a dead queue answers.
+  if (world.OneIn(2)) queues.push_back(Mortal());
   if (world.OneIn(odds)) AddHashedPair(queues);
   if (world.OneIn(odds)) AddLappingPair(world, queues);
   if (world.OneIn(3)) AddKeepingPair(world, queues);
