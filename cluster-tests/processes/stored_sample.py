@@ -42,6 +42,11 @@ QUEUES: dict[str, dict[str, Any]] = {
     "reminders": {},
     "recent": {},
 }
+# Format 2 has these as well.
+LATER_QUEUES: dict[str, dict[str, Any]] = {
+    "keeping": {"x-dead-letter-strategy": "at-least-once", "x-dead-letter-exchange": "amq.direct"},
+    "idle": {"x-expires": HOUR},
+}
 SETTINGS: dict[str, dict[str, Any]] = {
     "vhosts/shop": {"description": "a shop", "tags": ["sample"], "default_queue_type": "quorum"},
     "users/clerk": {"password": "clerk-sample", "tags": "management"},
@@ -64,7 +69,7 @@ def store_everything(node: Node) -> None:
     def publish(exchange: str, key: str, body: bytes, **properties: Any) -> None:
         channel.basic_publish(exchange, key, body, pika.BasicProperties(**properties))
 
-    for name, arguments in QUEUES.items():
+    for name, arguments in (QUEUES | LATER_QUEUES).items():
         channel.queue_declare(name, durable=True, arguments=arguments)
     channel.exchange_declare("events", "topic", durable=True, arguments={"alternate-exchange": "amq.fanout"})
     channel.exchange_bind("amq.headers", "events", "order.#")
@@ -88,6 +93,18 @@ def store_everything(node: Node) -> None:
     publish("", "unique", b"first", headers={"x-deduplication-header": "order-42"})
     publish("later", "email", b"due", headers={"x-delay": HOUR})
     publish("later", "email", b"not due", headers={"x-delay": CENTURY})
+    publish("", "idle", b"outlasts an outage")
+    publish("", "keeping", b"without a route")
+    channel.basic_reject(channel.basic_get("keeping")[0].delivery_tag, requeue=False)
+    api_of(node).put("vhosts/vault", {"protected_from_deletion": True})
+
+
+def use_another_boot_id(node: Node) -> None:
+    """Otherwise the machine that made the sample would measure its age by the boot clock."""
+    boot_id = node.home / "boot-id"
+    boot_id.write_text("long ago")
+    script = 'mount --bind "$0" /proc/sys/kernel/random/boot_id && exec "$@"'
+    node.argv = ["unshare", "--mount", "sh", "-c", script, str(boot_id), *node.argv]
 
 
 def main(archive: str) -> None:
@@ -97,6 +114,7 @@ def main(archive: str) -> None:
         bed.configure()
         [node] = bed.nodes
         node.env |= LONG_AGO
+        use_another_boot_id(node)
         bed.start(node)
         store_everything(node)
         # A clean stop checkpoints, and a kill leaves the last message in the log alone.

@@ -8,21 +8,43 @@ import pika
 import pytest
 
 from conformance.management.management_support import Api
+from faultkit.waiting import wait_until
 from operating import api_of, complaint
 from stored_sample import BACKLOG, PROPERTIES, QUEUES
 
-SAMPLE = pathlib.Path(__file__).parents[1] / "samples" / "format-1.tar.xz"
+SAMPLES = pathlib.Path(__file__).parents[1] / "samples"
 
 
-@pytest.fixture
-def bed(cluster):
+@pytest.fixture(params=[1, 2], ids="format-{}".format)
+def bed(request, cluster):
     bed = cluster(1, started=False)
-    with tarfile.open(SAMPLE) as tar:
+    with tarfile.open(SAMPLES / f"format-{request.param}.tar.xz") as tar:
         tar.extractall(bed.nodes[0].data)
     return bed
 
 
-def test_format_1_has_its_settings(bed):
+@pytest.mark.parametrize("bed", [1], indirect=True)
+def test_format_1_becomes_format_2_when_the_version_rises(bed):
+    [node] = bed.nodes
+    bed.start(node)
+    marker = node.data / "quorate-store" / "FORMAT"
+    wait_until(lambda: marker.read_text() == "Quorate data format 2\n", "the format to rise")
+    assert bed.status(node)["version"] == 2
+
+
+@pytest.mark.parametrize("bed", [2], indirect=True)
+def test_format_2_has_what_it_added(bed, connect):
+    [node] = bed.nodes
+    bed.start(node)
+    channel = connect(node)
+    assert channel.basic_get("idle", auto_ack=True)[2] == b"outlasts an outage"
+    assert api_of(node).get("vhosts/vault")["protected_from_deletion"] is True
+    channel.queue_declare("found", durable=True)
+    channel.queue_bind("found", "amq.direct", "keeping")
+    assert next(channel.consume("found"))[2] == b"without a route"
+
+
+def test_a_sample_has_its_settings(bed):
     [node] = bed.nodes
     bed.start(node)
     api = api_of(node)
@@ -41,7 +63,7 @@ def test_format_1_has_its_settings(bed):
         assert arguments.items() <= api.get(f"queues/%2F/{name}")["arguments"].items()
 
 
-def test_format_1_has_its_messages(bed, connect):
+def test_a_sample_has_its_messages(bed, connect):
     [node] = bed.nodes
     bed.start(node)
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import time
 
 import pika
 import pytest
@@ -173,6 +174,26 @@ def test_a_cluster_is_upgraded_under_load_and_ends_up_encrypted(old_cluster, wor
     waiting.check()
     assert tap.is_encrypted(mark)
     assert [line for node in bed.nodes for line in re.findall(r".* differ(?:ed|s) from .*", node.log)] == []
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_an_upgrade_that_stops_every_node_costs_no_idle_queue(cluster, connect, size):
+    idle_seconds = 6
+    bed = cluster(size, started=False)
+    for node in bed.nodes:
+        node.argv[0] = OLD
+    bed.start(*bed.nodes)
+    channel = connect(bed.nodes[0])
+    channel.queue_declare("jobs", durable=True, arguments={"x-expires": idle_seconds * 1000})
+    channel.basic_publish("", "jobs", b"kept")
+    bed.kill(*bed.nodes)
+    # The outage is the fault.
+    time.sleep(idle_seconds + 1)
+    for node in bed.nodes:
+        node.argv[0] = str(quorate_binary())
+    # A majority comes first, so that the shards run at version 1.
+    bed.start(*bed.nodes[:2])
+    assert connect(bed.nodes[0]).basic_get("jobs")[2] == b"kept"
 
 
 def test_a_short_secret_is_rotated_first(old_cluster, workload):
