@@ -79,7 +79,7 @@ void Port::Send(const std::string& address, raft::Traffic traffic,
   }
   for (const raft::Packet& packet : packets) {
     network_.tap_(*this, *link.peer, packet);
-    if (link.first_sent_at) CheckForPileUp(link, packet);
+    if (link.piece_sent_at) CheckForPileUp(link, packet);
   }
   if (link.waiting.empty()) {
     link.waiting = std::move(packets);
@@ -154,20 +154,24 @@ void Port::CheckForPileUp(const Link& link, const raft::Packet& packet) const {
 std::vector<raft::Packet> Port::TakeSent(Link& link) {
   const uint64_t speed = SpeedOf(link);
   if (speed == 0) {
-    link.first_sent_at.reset();
+    link.piece_sent_at.reset();
     return std::exchange(link.waiting, {});
   }
   std::vector<raft::Packet> sent;
-  if (link.first_sent_at) {
-    if (world_.now() < *link.first_sent_at) return sent;
+  if (link.piece_sent_at && world_.now() < *link.piece_sent_at) return sent;
+  if (link.piece_sent_at && link.bytes_left == 0) {
     sent.push_back(std::move(link.waiting.front()));
     link.waiting.erase(link.waiting.begin());
-    link.first_sent_at.reset();
+    link.piece_sent_at.reset();
     world_.Count("packets over slow links");
   }
   if (link.waiting.empty()) return sent;
-  const Micros time(1 + (SizeOf(link.waiting.front()) * 1'000'000 / speed));
-  link.first_sent_at = world_.now() + time;
+  if (!link.piece_sent_at) link.bytes_left = SizeOf(link.waiting.front());
+  // A tenth of a second at a time, since the speed may change under a large packet.
+  const uint64_t piece = std::min(link.bytes_left, speed / 10);
+  link.bytes_left -= piece;
+  const Micros time(1 + (piece * 1'000'000 / speed));
+  link.piece_sent_at = world_.now() + time;
   world_.After(time, [this, process = process_, &link] {
     if (process == process_) Pump(link);
   });
@@ -189,7 +193,7 @@ void Port::Break(Link& link, LinkEvent event) {
   const bool was_up = std::exchange(link.accepted_by, 0) != 0;
   if (was_up) link.used_at = world_.now();
   link.waiting.clear();
-  link.first_sent_at.reset();
+  link.piece_sent_at.reset();
   link.gives_up_at.reset();
   link.redial_delay = was_up ? 5ms : std::min<Micros>(2 * link.redial_delay, 100ms);
   link.redial_at = world_.now() + link.redial_delay;

@@ -90,8 +90,10 @@ class Port final : public raft::Network {
     Micros redial_at{};
     Micros redial_delay = 5ms;
     Micros last_arrival{};
-    // On a slow link, when the first waiting packet will have been sent whole.
-    std::optional<Micros> first_sent_at;
+    // On a slow link, when a piece of the first waiting packet will have been sent, and what is
+    // left.
+    std::optional<Micros> piece_sent_at;
+    uint64_t bytes_left = 0;
   };
 
   void PumpAll();
