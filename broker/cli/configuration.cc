@@ -62,7 +62,8 @@ absl::Status CompleteTls(Configuration& configuration) {
   if (peers.certificate.empty() != peers.key.empty() ||
       peers.certificate.empty() != peers.authorities.empty()) {
     return Invalid(
-        "a certificate for other nodes needs all of --cluster-tls-cert-file, --cluster-tls-key-file "
+        "a certificate for other nodes needs all of --cluster-tls-cert-file, "
+        "--cluster-tls-key-file "
         "and "
         "--cluster-tls-ca-file");
   }
