@@ -48,7 +48,7 @@ absl::StatusOr<StoredReplica> LoadReplica(const storage::DiskView& view, GroupId
   absl::StatusOr<storage::LoadedGroup> loaded = storage::LoadGroup(view, group);
   if (!loaded.ok()) return loaded.status();
   StoredReplica stored{.group = *std::move(loaded)};
-  const absl::Status read = ReadNodeRecord(view, ClockRecord(group), stored.clock);
+  absl::Status read = ReadNodeRecord(view, ClockRecord(group), stored.clock);
   if (!read.ok()) return read;
   return stored;
 }
