@@ -314,12 +314,21 @@ bool Faults::Wipe(Machine& victim, Micros duration) {
   if (!fleet_.CanLoseDisk(victim) || !victim.is_wanted()) return false;
   fleet_.Wipe(victim);
   victim.down_until = world_.now() + duration;
-  if (!scenario_.gentle && world_.OneIn(2)) {
-    Later(duration + world_.Between(0us, 1s), [this, &victim] {
-      if (Wipe(victim, world_.AnyScale(1ms, 1s))) LogInfo("FAULT wiped again: ", victim.name());
-    });
-  }
+  if (!scenario_.gentle && !world_.OneIn(3)) WipeOnceJoined(victim);
   return true;
+}
+
+// It falls silent about when it is promoted, so that its leaders take it for alive.
+void Faults::WipeOnceJoined(Machine& victim) {
+  if (victim.node() == nullptr || victim.node()->ClusterVersion() == 0) {
+    return Later(20ms, [this, &victim] { WipeOnceJoined(victim); });
+  }
+  Later(world_.Between(0us, 400ms), [this, &victim] {
+    if (!fleet_.CanLoseDisk(victim) || !victim.is_wanted()) return;
+    LogInfo("FAULT ", victim.name(), " loses power and its disk again");
+    victim.CutPower();
+    Wipe(victim, world_.AnyScale(1ms, 1s));
+  });
 }
 
 // Without a witness the cluster would rightly stop, and wait for its operator.

@@ -43,6 +43,7 @@ class Faults {
   bool HasRecovered();
   void Later(Micros delay, Task event);
   void JumpWildClock();
+  void WipeOnceJoined(Machine& victim);
   void RestoreIfWitnessed(Machine& victim, const storage::MemoryImage& copy, Micros downtime);
   void ExpectAlarmEverywhere() const;
   void ExpectRefusal(const Machine& cut_off) const;
