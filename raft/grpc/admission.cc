@@ -58,7 +58,7 @@ std::vector<Approach> Admission::ApproachesTo(std::string_view target) const {
   std::vector<Approach> approaches;
   if (may_be_clear) approaches.push_back({.encrypted = false});
   approaches.push_back({.encrypted = true});
-  if (AllowsOldPeers(has_files || may_be_clear)) {
+  if (AllowsOldPeers(may_be_clear)) {
     approaches.push_back({.encrypted = has_files, .old = true});
   }
   return approaches;
@@ -86,7 +86,7 @@ absl::Status Admission::Check(Role other, const Showing& shown) const {
   bool has_secret = false;
   if (approach.old) {
     const bool has_files = files_ != nullptr;
-    if (approach.encrypted != has_files || !AllowsOldPeers(has_files || TrustsNetwork())) {
+    if (approach.encrypted != has_files || !AllowsOldPeers(!has_files && TrustsNetwork())) {
       return absl::FailedPreconditionError("it runs an older release than this cluster");
     }
     has_secret = other == Role::kAnswerer || keys_.VerifyOld(shown.proof);

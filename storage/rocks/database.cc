@@ -230,7 +230,7 @@ absl::StatusOr<uint64_t> ProbeWithoutTornManifest(const fs::path& store, uint64_
 absl::StatusOr<std::unique_ptr<Database>> Database::Open(const fs::path& path, bool create) {
   Room room;
   std::unique_ptr<Database> database;
-  const absl::Status opened = room.Await([&] {
+  absl::Status opened = room.Await([&] {
     auto directory = DataDirectory::Open(
         path, create, [&](const fs::path& store) { return Populate(store, room); });
     if (!directory.ok()) return directory.status();

@@ -250,7 +250,18 @@ def test_a_cluster_with_certificates_keeps_its_tls_throughout(old_cluster, workl
         node.argv += [f"--cluster-tls-{kind}-file={file}" for kind, file in files.items()]
     bed.start(*bed.nodes)
     load = workload(bed, rate=30)
-    for node in bed.nodes:
+    first, *others = bed.nodes
+    with load.exposing(first):
+        bed.kill(first)
+        bed.wipe(first)
+        first.argv[0] = str(quorate_binary())
+        first.start()
+        wait_until(lambda: "needs --cluster-encryption upgrading" in first.log, "it to withhold the digest")
+        bed.kill(first)
+        first.argv.append("--cluster-encryption=upgrading")
+        bed.start(first)
+        bed.await_members(bed.nodes)
+    for node in others:
         restart(bed, load, node)
     await_changeover(bed)
     assert load.finish() == {}
