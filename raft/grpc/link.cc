@@ -349,11 +349,13 @@ void Link::LogEnd() {
   const bool is_about_tls = absl::StrContains(why, "Ssl handshake failed") ||
                             absl::StrContains(why, "Tls handshake failed") ||
                             absl::StrContains(why, "is not in peer certificate");
-  if (!(is_impostor || is_about_tls) || traffic_ != Traffic::kControl || !tls_warnings_.IsDue()) {
+  const bool is_older = stream_->status.error_code() == grpc::StatusCode::UNIMPLEMENTED;
+  if (!(is_impostor || is_about_tls || is_older) || traffic_ != Traffic::kControl ||
+      !tls_warnings_.IsDue()) {
     LogDebug("the stream to ", address_, " ended: ", why);
   } else if (is_impostor) {
     LogWarning("whatever answers at ", address_, " cannot prove that it has the cluster secret");
-  } else if (hub_.admission.has_certificate_files()) {
+  } else if (hub_.admission.has_certificate_files() && !is_older) {
     LogWarning("no TLS connection to the node at ", address_, ": ", why);
   } else {
     LogWarning("no TLS connection to the node at ", address_,
