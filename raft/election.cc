@@ -88,7 +88,11 @@ void Raft::GrantVote(MemberId candidate, const VoteRequest& request) {
 
 void Raft::HandlePreVoteRequest(MemberId from, Term term, const VoteRequest& request) {
   // A leader that asks for the next term has restarted or stepped down.
-  if (term > this->term() && from == leader()) std::get<Follower>(role_).leader = MemberId();
+  if (term > this->term() && from == leader()) {
+    lost_leader_ = std::exchange(std::get<Follower>(role_).leader, MemberId());
+    hurry_until_ = clock_ + options_.election_timeout;
+    ResetElectionTimer();
+  }
 
   const bool granted = term > this->term() && !HearsLeader() && IsUpToDate(request.last);
   Send(from, granted ? term : this->term(), VoteResponse{request, granted});

@@ -87,6 +87,8 @@ void Raft::Tick(Instant now) {
       leading->OnHeartbeatDue(context());
     } else {
       BecomeFollower(term());
+      // Followers that can still hear it learn from this that they need not wait for a timeout.
+      Campaign(Ballot::kPreVote);
     }
   }
 }
