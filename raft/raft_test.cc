@@ -151,6 +151,13 @@ TEST_F(RaftTest, TransferToADeadReplicaTimesOut) {
   EXPECT_TRUE(absl::IsInvalidArgument(group[kOne].TransferLeadership(kFour)));
 }
 
+TEST_F(RaftTest, LeaderThatHearsNobodyIsReplacedAsSoonAsItStepsDown) {
+  group.Cut(kTwo, kOne);
+  group.Cut(kThree, kOne);
+  group.Run(1800ms);
+  EXPECT_EQ(group.Leader(), kTwo);
+}
+
 TEST_F(RaftTest, ReadIsConfirmedOnlyByAQuorum) {
   const uint64_t connected = group.Read(kOne);
   group.Settle();
