@@ -76,6 +76,11 @@ Outcome RunSeed(uint64_t seed) {
   if (scenario.has_long_outage) StrikeLongOutage(world, fleet);
   if (scenario.has_disaster) StrikeDisaster(world, fleet, replicas, workload);
   if (!scenario.has_disaster && !fleet.corrupted_group() && world.OneIn(5)) {
+    // The rollout picks its own laggard, and needs every other node healthy.
+    for (Machine* machine : fleet.machines()) {
+      const Micros left = machine->disk().trouble_ends_at() - world.now();
+      if (left > 0us) world.RunFor(left + 1s);
+    }
     fleet.Doubt();
     Await(world, "a whole cluster before the rollout", [&] { return fleet.why_not_whole(); });
     RollOutPastALaggard(world, fleet);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -27,6 +28,9 @@ class SimulatedDisk final : public storage::Disk {
   const storage::MemoryImage& synced() const { return survivors_.front(); }
 
   bool is_idle() const { return pending_.empty(); }
+
+  // Of the last stall or spell without room.
+  Micros trouble_ends_at() const { return std::max(stalled_until_, full_until_); }
 
   void Stall(Micros duration) { stalled_until_ = world_.now() + duration; }
   // For `duration`, only `room` more bytes fit. The first write that does not, even if it only
