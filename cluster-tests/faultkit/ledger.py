@@ -105,7 +105,8 @@ class Ledger:
             self._newest[stream] = message.number
             if timed and witness.is_sheltered:
                 self._note_wait(fate)
-        fate.receivers.append(witness)
+        # A slow client may read the first delivery after another has read the repeat.
+        fate.receivers.insert(len(fate.receivers) if redelivered else 0, witness)
         fate.delivered_at = time.monotonic()
         self.undelivered.discard(message)
         return fate
