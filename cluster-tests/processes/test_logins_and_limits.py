@@ -16,12 +16,11 @@ from pika.exceptions import (
     ProbableAuthenticationError,
 )
 
-from faultkit import certificates, sandbox
+from faultkit import certificates, wiretap
 from faultkit.waiting import PATIENCE, wait_until
 
 PASSWORD = "pässword"
-# Reserved for documentation. The test gives it to its own private network.
-BEYOND_LOOPBACK = "192.0.2.1"
+BEYOND_LOOPBACK = wiretap.HOST
 
 
 def api(node, method, path, **body):
@@ -86,10 +85,8 @@ def test_rights_and_limits_hold_across_nodes_and_restarts(cluster):
         run_until(connection, lambda: False, "the connection to be closed")
 
 
-def test_beyond_loopback_guest_is_refused_and_guessing_is_stopped(cluster, cleanup):
-    sandbox.require("an address beyond loopback")
-    sandbox.run("ip", "address", "add", f"{BEYOND_LOOPBACK}/32", "dev", "lo")
-    cleanup.callback(sandbox.run, "ip", "address", "delete", f"{BEYOND_LOOPBACK}/32", "dev", "lo")
+def test_beyond_loopback_guest_is_refused_and_guessing_is_stopped(cluster):
+    wiretap.add_host()
     bed = cluster(1, started=False)
     (node,) = bed.nodes
     node.argv[node.argv.index("--amqp-listen") + 1] = f"0.0.0.0:{node.amqp_port}"
