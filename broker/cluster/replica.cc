@@ -356,6 +356,13 @@ void Replica::OnEntryApplied(const raft::Entry& entry) {
 
 void Replica::AddToCheckpoint(raft::Position applied, storage::DiskBatch& batch) {
   const uint64_t cap = context_.site.options.retained_log_bytes;
+  if (retained_bytes_ <= cap &&
+      std::ranges::none_of(raft_.Progress(), &raft::PeerProgress::needs_snapshot)) {
+    sender_.ForgetSizes();
+  }
+  // A log no larger than the snapshot is the cheaper to send. So a replica whose link outruns the
+  // log catches up after one snapshot, however long that takes.
+  const uint64_t active_cap = (cap * kActivePeerAllowance) + sender_.largest_transfer();
   const Index needed_now = NeededByActivePeers();
   const Index old_base = raft_.base().index;
   const Index limit =
@@ -363,7 +370,7 @@ void Replica::AddToCheckpoint(raft::Position applied, storage::DiskBatch& batch)
   Index base = old_base;
   while (!retained_.empty() && base < limit &&
          (base + 1 < raft_.retain_from() || retained_bytes_ > cap) &&
-         (base + 1 < needed_now || retained_bytes_ > cap * kActivePeerAllowance)) {
+         (base + 1 < needed_now || retained_bytes_ > active_cap)) {
     ++base;
     retained_bytes_ -= retained_.front();
     retained_.pop_front();

@@ -52,6 +52,12 @@ absl::StatusOr<Message> ReadChunk(const storage::DiskView& view, GroupId group,
   return message;
 }
 
+size_t SizeOf(const Message& chunk) {
+  size_t size = chunk.envelope.ByteSizeLong();
+  for (const SharedBytes& payload : chunk.payloads) size += payload.size();
+  return size;
+}
+
 }  // namespace
 
 void SnapshotSender::Offer(MemberId peer, const storage::Checkpoint& checkpoint) {
@@ -103,13 +109,14 @@ void SnapshotSender::Serve(MemberId peer, Transfer& transfer, const proto::Snaps
         return ReadChunk(*view, group, request, budget);
       },
       [this, peer, id = transfer.id](absl::StatusOr<Message> chunk) {
-        const auto found = transfers_.find(peer);
-        if (found != transfers_.end() && found->second.id == id) --found->second.reads;
-        if (chunk.ok()) {
-          context_.courier.Send(peer, *std::move(chunk), raft::Traffic::kSnapshot);
-        } else {
-          context_.FailStorage(group_, chunk.status());
+        if (!chunk.ok()) return context_.FailStorage(group_, chunk.status());
+        if (const auto found = transfers_.find(peer);
+            found != transfers_.end() && found->second.id == id) {
+          --found->second.reads;
+          found->second.bytes_sent += SizeOf(*chunk);
+          largest_transfer_ = std::max(largest_transfer_, found->second.bytes_sent);
         }
+        context_.courier.Send(peer, *std::move(chunk), raft::Traffic::kSnapshot);
       });
 }
 

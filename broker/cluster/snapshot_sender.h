@@ -27,6 +27,9 @@ class SnapshotSender {
   void Tick(const raft::Raft& raft);
 
   std::optional<Index> LowestOffer() const;
+  // The bytes of the largest transfer since ForgetSizes(), so far.
+  uint64_t largest_transfer() const { return largest_transfer_; }
+  void ForgetSizes() { largest_transfer_ = 0; }
 
  private:
   struct Transfer {
@@ -38,6 +41,7 @@ class SnapshotSender {
     uint64_t step = 0;
     uint64_t attempt = 0;
     int reads = 0;
+    uint64_t bytes_sent = 0;
   };
 
   void Serve(MemberId peer, Transfer& transfer, const proto::Snapshot& request);
@@ -46,6 +50,7 @@ class SnapshotSender {
   Context& context_;
   const GroupId group_;
   absl::btree_map<MemberId, Transfer> transfers_;
+  uint64_t largest_transfer_ = 0;
   Lifetime lifetime_;
 };
 
