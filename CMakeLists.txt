@@ -7,6 +7,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+option(QUORATE_JOIN_SOURCES "Compile the sources of each folder as one file" ON)
+
 include(CTest)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
@@ -17,16 +19,19 @@ foreach(folder
     proto
     raft
     storage
-    broker/amqp
+    broker/fields
+    broker/message
     broker/auth
-    broker/tls
     broker/routing
     broker/catalog
     broker/queue
     broker/cluster
-    broker/server
+    broker/net
+    broker/session
+    broker/amqp091
     broker/management
     broker/cli
+    broker/daemon
     simulation
     fuzzing
     benchmarks

@@ -49,27 +49,27 @@ using GroupId = Number<struct GroupTag>;
 // Given by a shard, which never reuses it.
 using QueueId = Number<struct QueueTag>;
 
-// Given by a stream, which never reuses it.
+// Given by a sender, which never reuses it.
 using ConsumerId = Number<struct ConsumerTag>;
 
 // One loop of one incarnation: the sender of an ordered sequence of commands.
-struct StreamId {
+struct SenderId {
   Incarnation incarnation;
   uint32_t loop = 0;
 
-  auto operator<=>(const StreamId&) const = default;
+  auto operator<=>(const SenderId&) const = default;
 };
 
 inline constexpr uint32_t kMaxLoops = 256;
 inline constexpr GroupId kCatalogGroup{1};
 inline constexpr uint64_t kLocalShardBit = uint64_t{1} << 63;
 
-// Each stream has an unreplicated shard, which ends with it.
-constexpr GroupId LocalShardOf(StreamId stream) {
-  return GroupId(kLocalShardBit | ((stream.incarnation.value() * kMaxLoops) + stream.loop));
+// Each sender has an unreplicated shard, which ends with it.
+constexpr GroupId LocalShardOf(SenderId sender) {
+  return GroupId(kLocalShardBit | ((sender.incarnation.value() * kMaxLoops) + sender.loop));
 }
 constexpr bool IsLocalShard(GroupId group) { return (group.value() & kLocalShardBit) != 0; }
-constexpr StreamId OwnerOf(GroupId local_shard) {
+constexpr SenderId OwnerOf(GroupId local_shard) {
   const uint64_t packed = local_shard.value() & ~kLocalShardBit;
   return {Incarnation(packed / kMaxLoops), static_cast<uint32_t>(packed % kMaxLoops)};
 }

@@ -7,8 +7,33 @@
 
 namespace quorate {
 
-// A member that keeps callbacks from running once their object is gone. The callbacks must run on
-// the object's own loop.
+class Lifetime;
+
+// A pointer that becomes null when its target's Lifetime ends or is reset.
+template <typename T>
+class WeakRef {
+ public:
+  WeakRef() = default;
+
+  T* get() const { return alive_.expired() ? nullptr : target_; }
+
+  // A target that takes the address of one that has gone is another.
+  bool operator==(const WeakRef& other) const {
+    return target_ == other.target_ && !alive_.owner_before(other.alive_) &&
+           !other.alive_.owner_before(alive_);
+  }
+
+ private:
+  friend class Lifetime;
+
+  WeakRef(T& target, std::weak_ptr<char> alive) : target_(&target), alive_(std::move(alive)) {}
+
+  T* target_ = nullptr;
+  std::weak_ptr<char> alive_;
+};
+
+// A member that keeps callbacks from running once their object is gone. It is the one way to
+// outlive an object safely. The callbacks must run on the object's own loop.
 class Lifetime {
  public:
   Lifetime() = default;
@@ -22,7 +47,13 @@ class Lifetime {
     };
   }
 
-  // Cancels the callbacks guarded so far.
+  // The same for an object that is called through an interface.
+  template <typename T>
+  WeakRef<T> Refer(T& target) const {
+    return {target, token_};
+  }
+
+  // Cancels the callbacks and references given so far.
   void Reset() { token_ = std::make_shared<char>(); }
 
  private:

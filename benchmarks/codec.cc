@@ -2,21 +2,22 @@
 
 #include <string>
 
-#include "broker/amqp/method_codec.h"
-#include "broker/amqp/properties.h"
+#include "broker/amqp091/codec/methods.h"
+#include "broker/message/properties.h"
 
-namespace quorate::amqp {
+namespace quorate::amqp091 {
 namespace {
 
 constexpr size_t kFrameMax = 128 << 10;
 
 std::string UsualProperties() {
-  Table headers;
-  headers.Set("tenant", FieldValue::String("acme")).Set("attempt", FieldValue::Integer(1));
-  return Properties{.content_type = "application/json",
-                    .headers = headers.view(),
-                    .delivery_mode = 2,
-                    .message_id = "8c1f0a52-5f0e-4d3b-9a57-0d6c3e1b7f44"}
+  fields::Table headers;
+  headers.Set("tenant", fields::FieldValue::String("acme"))
+      .Set("attempt", fields::FieldValue::Integer(1));
+  return message::Properties{.content_type = "application/json",
+                             .headers = headers.view(),
+                             .delivery_mode = 2,
+                             .message_id = "8c1f0a52-5f0e-4d3b-9a57-0d6c3e1b7f44"}
       .Encode();
 }
 
@@ -33,7 +34,7 @@ void ParsePublish(benchmark::State& state) {
     };
     benchmark::DoNotOptimize(ParseMethod<BasicPublish>(next_payload()).value());
     const ContentHeader header = ContentHeader::Parse(next_payload()).value();
-    benchmark::DoNotOptimize(Properties::Parse(header.properties).value());
+    benchmark::DoNotOptimize(message::Properties::Parse(header.properties).value());
     benchmark::DoNotOptimize(next_payload());
   }
 }
@@ -53,4 +54,4 @@ void WriteDelivery(benchmark::State& state) {
 BENCHMARK(WriteDelivery)->Arg(16)->Arg(1024);
 
 }  // namespace
-}  // namespace quorate::amqp
+}  // namespace quorate::amqp091

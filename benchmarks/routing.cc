@@ -22,7 +22,7 @@ void Route(benchmark::State& state, std::string_view type, std::string_view endi
   Matches matches;
   for (size_t i = 0; state.KeepRunning(); ++i) {
     const Envelope envelope{.routing_key = keys[i % keys.size()]};
-    Message message(envelope);
+    ParsedEnvelope message(envelope);
     matches.clear();
     router->Match(message, matches);
     CHECK(matches.size() == 1);

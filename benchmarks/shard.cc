@@ -1,4 +1,4 @@
-#include "broker/queue/shard.h"
+#include "broker/queue/shard/shard.h"
 
 #include <benchmark/benchmark.h>
 
@@ -6,21 +6,21 @@
 #include <utility>
 
 #include "base/log.h"
-#include "broker/queue/batch.h"
+#include "broker/queue/model/batch.h"
 
 namespace quorate::queue {
 namespace {
 
 using Command = proto::ShardCommand;
 
-constexpr StreamId kStream{Incarnation(1), 0};
+constexpr SenderId kSender{Incarnation(1), 0};
 constexpr ConsumerId kConsumer(1);
 
 void Apply(Shard& shard, BatchBuilder& batch) {
   proto::BatchOrigin origin;
-  origin.set_incarnation(kStream.incarnation.value());
-  origin.set_sequence(shard.NextSequence(kStream));
-  origin.set_seen(shard.FirstEvent(kStream) + shard.Events(kStream, 0).size() - 1);
+  origin.set_incarnation(kSender.incarnation.value());
+  origin.set_sequence(shard.NextSequence(kSender));
+  origin.set_seen(shard.FirstEvent(kSender) + shard.Events(kSender, 0).size() - 1);
   CHECK(shard.Apply(Index(origin.sequence()), WallTime(), batch.Finish(origin)).status.ok());
 }
 
@@ -36,7 +36,7 @@ void PassThroughQueue(benchmark::State& state) {
   command.mutable_consume()->set_consumer(kConsumer.value());
   batch.AddCommand(command);
 
-  const Record record{.routing_key = "orders", .body = "sixteen bytes..."};
+  const message::Record record{.routing_key = "orders", .body = "sixteen bytes..."};
   std::string encoded;
   AppendRecord(record, encoded);
   command.mutable_drained()->set_consumer(kConsumer.value());

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/log.h"
-#include "broker/queue/batch.h"
-#include "broker/queue/shard.h"
+#include "broker/queue/model/batch.h"
+#include "broker/queue/shard/shard.h"
 #include "fuzzing/target.h"
 #include "proto/cluster.pb.h"
 #include "raft/grpc/framing.h"
@@ -71,7 +71,7 @@ std::vector<SharedBytes> ReadFrame(std::string_view frame) {
   return batches;
 }
 
-bool Run(std::string_view input) {
+bool RunBatches(std::string_view input) {
   const std::vector<std::string_view> parts = SplitParts(input);
   std::vector<SharedBytes> batches = ReadFrame(parts.front());
   for (size_t i = 1; i + 1 < parts.size(); i += 2) {
@@ -97,9 +97,9 @@ bool Run(std::string_view input) {
 }
 
 // Builds an input, with queue 1 made by an entry in a frame and queue 2 plain.
-class Story {
+class BatchesStory {
  public:
-  explicit Story(const proto::QueueConfig& config) {
+  explicit BatchesStory(const proto::QueueConfig& config) {
     Command create;
     *create.mutable_create_queue()->mutable_config() = config;
     raft::Append append;
@@ -121,7 +121,7 @@ class Story {
     return command_;
   }
 
-  void Publish(const queue::Record& record) {
+  void Publish(const message::Record& record) {
     Flush();
     const std::array targets = {QueueId(1), QueueId(2)};
     builder_.AddMessage(targets, record);
@@ -154,7 +154,7 @@ class Story {
 };
 
 std::string Tell(const proto::QueueConfig& config, Command::Settle::Outcome outcome) {
-  Story story(config);
+  BatchesStory story(config);
   story.Publish({.priority = 2, .ttl = 5 * kStep, .delay = kStep, .deduplication_id = "id"});
   Command::Consume& consume = *story.Next().mutable_consume();
   consume.set_queue(1);
@@ -191,7 +191,7 @@ std::string Tell(const proto::QueueConfig& config, Command::Settle::Outcome outc
   return story.Finish();
 }
 
-std::vector<std::string> Seeds() {
+std::vector<std::string> BatchesSeeds() {
   proto::QueueConfig limited;
   limited.set_max_length(2);
   limited.set_max_length_bytes(9);
@@ -216,6 +216,6 @@ std::vector<std::string> Seeds() {
 
 }  // namespace
 
-const Target kBatches{"batches", Run, Seeds};
+const Target kBatches{"batches", RunBatches, BatchesSeeds};
 
 }  // namespace quorate::fuzzing

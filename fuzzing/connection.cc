@@ -5,7 +5,7 @@
 #include <deque>
 
 #include "base/log.h"
-#include "broker/server/test_rig.h"
+#include "broker/amqp091/testing/rig.h"
 #include "fuzzing/lone_node.h"
 #include "fuzzing/target.h"
 
@@ -13,7 +13,12 @@ namespace quorate::fuzzing {
 namespace {
 
 // NOLINTNEXTLINE(google-build-using-namespace): it names dozens of methods.
-using namespace server::testing;
+using namespace amqp091;
+// NOLINTNEXTLINE(google-build-using-namespace)
+using namespace amqp091::testing;
+using fields::FieldValue;
+using fields::Table;
+using message::Properties;
 
 enum class Action : char {
   kConnect = 'c',
@@ -34,7 +39,7 @@ constexpr Duration kWaitStep{20};
 constexpr Duration kLongestStory = std::chrono::seconds(15);
 constexpr size_t kMostConnections = 16;
 
-class Session {
+class Conversation {
  public:
   void Do(std::string_view part) {
     ByteReader reader(part);
@@ -142,31 +147,31 @@ class Session {
   Duration time_left_ = kLongestStory;
 };
 
-bool Run(std::string_view input) {
-  Session session;
-  for (const std::string_view part : SplitParts(input)) session.Do(part);
-  return session.Finish();
+bool RunConnection(std::string_view input) {
+  Conversation conversation;
+  for (const std::string_view part : SplitParts(input)) conversation.Do(part);
+  return conversation.Finish();
 }
 
-class Story {
+class ConnectionStory {
  public:
-  Story& Do(Action action, std::string_view rest = "") {
+  ConnectionStory& Do(Action action, std::string_view rest = "") {
     parts_.push_back(Text(std::string(1, static_cast<char>(action)), rest));
     return *this;
   }
 
   template <typename... Methods>
-  Story& Send(uint16_t channel, const Methods&... methods) {
+  ConnectionStory& Send(uint16_t channel, const Methods&... methods) {
     return SendFrames(Frames(channel, methods...));
   }
 
-  Story& Publish(const BasicPublish& method, const Properties& properties = {}) {
+  ConnectionStory& Publish(const BasicPublish& method, const Properties& properties = {}) {
     std::string frames = Frames(1, method);
     AppendContent(frames, 1, properties.Encode(), "body", kFrameMax);
     return SendFrames(frames);
   }
 
-  Story& SendFrames(std::string_view frames) {
+  ConnectionStory& SendFrames(std::string_view frames) {
     while (!frames.empty()) {
       const auto [status, size, frame] = ParseFrame(frames, kFrameMax);
       const std::string prefix = {static_cast<char>(frame.type), static_cast<char>(frame.channel)};
@@ -188,15 +193,15 @@ Table TableOf(std::initializer_list<std::pair<std::string_view, FieldValue>> ent
   return table;
 }
 
-Story WithQueue(const Table& arguments = {}) {
-  Story story;
+ConnectionStory WithQueue(const Table& arguments = {}) {
+  ConnectionStory story;
   story.Do(Action::kConnectAndLogIn)
       .Send(1, QueueDeclare{.queue = "q", .durable = true, .arguments = arguments.view()});
   return story;
 }
 
 std::string Handshake() {
-  return Story()
+  return ConnectionStory()
       .Do(Action::kConnect)
       .Do(Action::kSendBytes, kProtocolHeader)
       .SendFrames(Greeting(/*heartbeat=*/1).substr(kProtocolHeader.size()))
@@ -247,7 +252,7 @@ std::string Consuming(const Table& arguments) {
       .Finish();
 }
 
-std::vector<std::string> Seeds() {
+std::vector<std::string> ConnectionSeeds() {
   const auto text = FieldValue::String;
   const auto number = FieldValue::Integer;
   constexpr std::string_view kReplies = "amq.rabbitmq.reply-to";
@@ -280,6 +285,6 @@ std::vector<std::string> Seeds() {
 
 }  // namespace
 
-const Target kConnection{"connection", Run, Seeds};
+const Target kConnection{"connection", RunConnection, ConnectionSeeds};
 
 }  // namespace quorate::fuzzing

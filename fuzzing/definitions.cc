@@ -1,11 +1,11 @@
-#include "broker/management/definitions.h"
+#include "broker/management/definitions/definitions.h"
 
 #include <utility>
 
 #include "base/files.h"
 #include "base/log.h"
-#include "broker/catalog/exchange_arguments.h"
-#include "broker/management/definitions_plan.h"
+#include "broker/catalog/arguments/exchange_arguments.h"
+#include "broker/management/definitions/plan.h"
 #include "fuzzing/target.h"
 
 namespace quorate::fuzzing {
@@ -25,7 +25,7 @@ void Execute(const management::ImportPlan& plan, catalog::Topology& topology) {
   }
 }
 
-bool Run(std::string_view input) {
+bool RunDefinitions(std::string_view input) {
   absl::StatusOr<management::ImportPlan> read = management::ReadDefinitions(input, {});
   if (!read.ok()) return false;
   catalog::Topology topology;
@@ -46,7 +46,7 @@ bool Run(std::string_view input) {
   return true;
 }
 
-std::vector<std::string> Seeds() {
+std::vector<std::string> DefinitionsSeeds() {
   return {
       ReadTextFile("cluster-tests/samples/definitions-rabbitmq-4.2.json", 1 << 20).value(),
       R"({"users":[{"name":"u","password":"p","tags":"monitoring"}],
@@ -60,6 +60,6 @@ std::vector<std::string> Seeds() {
 
 }  // namespace
 
-const Target kDefinitions{"definitions", Run, Seeds};
+const Target kDefinitions{"definitions", RunDefinitions, DefinitionsSeeds};
 
 }  // namespace quorate::fuzzing

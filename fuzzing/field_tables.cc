@@ -1,27 +1,27 @@
 #include <vector>
 
 #include "base/log.h"
-#include "broker/amqp/field_table.h"
-#include "broker/management/json_writer.h"
+#include "broker/fields/field_table.h"
+#include "broker/management/json/json_writer.h"
 #include "fuzzing/target.h"
 
 namespace quorate::fuzzing {
 namespace {
 
-using amqp::FieldType;
-using amqp::FieldValue;
-using amqp::Table;
-using amqp::TableView;
+using fields::FieldType;
+using fields::FieldValue;
+using fields::Table;
+using fields::TableView;
 
 void CheckEdits(TableView table) {
-  const amqp::TableEntry first = *table.begin();
+  const fields::TableEntry first = *table.begin();
   Table edited(table);
   CHECK(!edited.Erase(first.name).view().Find(first.name));
   CHECK(edited.Set(first.name, first.value).view().Validate().ok());
   CHECK(edited.view().Find(first.name)->payload() == first.value.payload());
 }
 
-bool Run(std::string_view input) {
+bool RunFieldTables(std::string_view input) {
   const TableView table(input);
   // The views promise to be safe on any bytes.
   for (const auto& [name, value] : table) {
@@ -38,7 +38,7 @@ bool Run(std::string_view input) {
   return true;
 }
 
-std::vector<std::string> Seeds() { return {SampleTable()}; }
+std::vector<std::string> FieldTablesSeeds() { return {SampleTable()}; }
 
 }  // namespace
 
@@ -46,7 +46,7 @@ std::string SampleTable() {
   Table scalars;
   const auto add = [&](size_t size, std::initializer_list<FieldType> types) {
     for (const FieldType type : types) {
-      scalars.Set(amqp::NameOf(type), amqp::FieldView(type, std::string(size, '\1')));
+      scalars.Set(fields::NameOf(type), fields::FieldView(type, std::string(size, '\1')));
     }
   };
   using enum FieldType;
@@ -60,6 +60,6 @@ std::string SampleTable() {
   return Table(scalars.view()).Set("list", FieldValue::Array(items)).bytes();
 }
 
-const Target kFieldTables{"field_tables", Run, Seeds};
+const Target kFieldTables{"field_tables", RunFieldTables, FieldTablesSeeds};
 
 }  // namespace quorate::fuzzing

@@ -1,15 +1,15 @@
 #include <tuple>
 
 #include "base/log.h"
-#include "broker/amqp/method_codec.h"
-#include "broker/amqp/properties.h"
+#include "broker/amqp091/codec/methods.h"
+#include "broker/message/properties.h"
 #include "fuzzing/target.h"
 
 namespace quorate::fuzzing {
 namespace {
 
 // NOLINTNEXTLINE(google-build-using-namespace): it names dozens of methods.
-using namespace amqp;
+using namespace amqp091;
 
 // Those with arguments that a client may send.
 using Methods = std::tuple<ConnectionStartOk, ConnectionTuneOk, ConnectionOpen, ConnectionClose,
@@ -47,12 +47,13 @@ bool IsValid(const Frame& frame) {
   if (frame.type != FrameType::kHeader) return true;
   const std::optional<ContentHeader> header = ContentHeader::Parse(frame.payload);
   if (!header) return false;
-  const absl::StatusOr<Properties> properties = Properties::Parse(header->properties);
+  const absl::StatusOr<message::Properties> properties =
+      message::Properties::Parse(header->properties);
   CHECK(!properties.ok() || properties->Encode() == header->properties);
   return properties.ok();
 }
 
-bool Run(std::string_view input) {
+bool RunFrames(std::string_view input) {
   bool valid = true;
   while (!input.empty()) {
     const ParsedFrame parsed = ParseFrame(input, kMinFrameMax);
@@ -66,11 +67,11 @@ bool Run(std::string_view input) {
   return valid;
 }
 
-std::vector<std::string> Seeds() {
+std::vector<std::string> FramesSeeds() {
   auto seeds = std::apply([](auto... kinds) { return std::vector{FrameOf(kinds)...}; }, Methods());
   const std::string table = SampleTable();
   seeds.push_back(FrameOf(QueueDeclare{.queue = "é", .arguments = TableView(table)}));
-  const Properties properties{
+  const message::Properties properties{
       .content_type = "a/b", .headers = TableView(table), .priority = 1, .timestamp = 1};
   AppendContent(seeds.emplace_back(), 1, properties.Encode(), "body", kMinFrameMax);
   return seeds;
@@ -78,6 +79,6 @@ std::vector<std::string> Seeds() {
 
 }  // namespace
 
-const Target kFrames{"frames", Run, Seeds};
+const Target kFrames{"frames", RunFrames, FramesSeeds};
 
 }  // namespace quorate::fuzzing

@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "broker/cluster/node.h"
-#include "broker/server/clients.h"
-#include "broker/server/test_doubles.h"
+#include "broker/session/clients.h"
+#include "broker/session/testing/doubles.h"
 #include "storage/memory_disk.h"
 
 namespace quorate::fuzzing {
@@ -16,15 +16,15 @@ class LoneNode {
   LoneNode();
 
   // `wire` must outlive the node.
-  void Connect(server::testing::Wire& wire);
+  void Connect(session::testing::Wire& wire);
   void Elapse(Duration span = {}) { loop_.RunFor(span); }
   size_t connection_count();
 
  private:
-  server::testing::ManualLoop loop_;
+  session::testing::ManualLoop loop_;
   storage::MemoryDisk disk_;
   std::unique_ptr<cluster::Node> node_;
-  std::unique_ptr<server::Clients> clients_;
+  std::unique_ptr<session::Clients> clients_;
 };
 
 }  // namespace quorate::fuzzing

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "broker/queue/record.h"
+#include "broker/message/record.h"
 #include "fuzzing/target.h"
 #include "storage/keys.h"
 #include "storage/memory_disk.h"
@@ -16,21 +16,21 @@ namespace {
 
 using storage::Space;
 
-constexpr GroupId kGroup{2};
+constexpr GroupId kSegmentsGroup{2};
 constexpr LaneId kLane{QueueId(1), 0};
 constexpr IdRange kEveryId{0, UINT64_MAX};
 
 std::string LaneKey() {
-  return storage::Key(storage::Table::kSegment, kGroup, kLane.queue, kLane.lane);
+  return storage::Key(storage::Table::kSegment, kSegmentsGroup, kLane.queue, kLane.lane);
 }
 
 bool IsRecord(const StoredMessage& message) {
   ByteReader reader(message.record.view());
-  queue::ReadRecord(reader);
+  message::ReadRecord(reader);
   return reader.ok() && reader.empty();
 }
 
-bool Run(std::string_view input) {
+bool RunSegments(std::string_view input) {
   const std::vector<std::string_view> parts = SplitParts(input);
   storage::DiskBatch batch;
   for (size_t i = 0; i + 2 < parts.size(); i += 3) {
@@ -42,11 +42,12 @@ bool Run(std::string_view input) {
   disk.Apply(batch);
 
   storage::DiskBatch ignored;
-  storage::SweepSegments(disk, kGroup, {{kLane, {{2, 4}, {7, 9}}, 8}}, ignored).IgnoreError();
-  storage::ApplySegmentChanges(disk, kGroup, {.dead = {{kLane, {2, 3}, {1, 6}}}}, ignored);
+  storage::SweepSegments(disk, kSegmentsGroup, {{kLane, {{2, 4}, {7, 9}}, 8}}, ignored)
+      .IgnoreError();
+  storage::ApplySegmentChanges(disk, kSegmentsGroup, {.dead = {{kLane, {2, 3}, {1, 6}}}}, ignored);
 
-  const auto index = storage::ReadIndex(disk, kGroup, kLane, 0, SIZE_MAX);
-  const auto messages = storage::ReadMessages(disk, kGroup, kLane, kEveryId, SIZE_MAX);
+  const auto index = storage::ReadIndex(disk, kSegmentsGroup, kLane, 0, SIZE_MAX);
+  const auto messages = storage::ReadMessages(disk, kSegmentsGroup, kLane, kEveryId, SIZE_MAX);
   if (!index.ok() || !messages.ok()) return false;
   // Queues search both by id, and count on them to agree.
   CHECK(std::ranges::adjacent_find(*index, std::greater_equal(), &MessageMeta::id) == index->end());
@@ -54,16 +55,16 @@ bool Run(std::string_view input) {
   return std::ranges::all_of(*messages, IsRecord);
 }
 
-std::vector<std::string> Seeds() {
+std::vector<std::string> SegmentsSeeds() {
   std::string record;
-  queue::AppendRecord({.routing_key = "k", .body = "body", .ttl = Duration(9)}, record);
+  message::AppendRecord({.routing_key = "k", .body = "body", .ttl = Duration(9)}, record);
   const auto size = static_cast<uint32_t>(record.size());
   storage::DiskBatch batch;
   for (const uint64_t first : {1, 6}) {
     const SharedBytes bytes(record);
     storage::PutMessages(
-        kGroup, {kLane, {{{first, 4, size}, bytes}, {{first + 3, 4, size, WallTime()}, bytes}}},
-        batch);
+        kSegmentsGroup,
+        {kLane, {{{first, 4, size}, bytes}, {{first + 3, 4, size, WallTime()}, bytes}}}, batch);
   }
   std::vector<std::string> parts;
   for (const auto& [space, key, value] : batch.changes) {
@@ -76,6 +77,6 @@ std::vector<std::string> Seeds() {
 
 }  // namespace
 
-const Target kSegments{"segments", Run, Seeds};
+const Target kSegments{"segments", RunSegments, SegmentsSeeds};
 
 }  // namespace quorate::fuzzing

@@ -5,10 +5,10 @@
 #include <optional>
 
 #include "base/log.h"
-#include "broker/cluster/disk_history.h"
-#include "broker/cluster/stored_state.h"
-#include "broker/cluster/witness_clerk.h"
-#include "broker/queue/ledger.h"
+#include "broker/cluster/context/disk_history.h"
+#include "broker/cluster/context/stored_state.h"
+#include "broker/cluster/membership/old_disk.h"
+#include "broker/queue/model/change_tracker.h"
 #include "proto/shard_state.pb.h"
 #include "storage/checkpoint.h"
 

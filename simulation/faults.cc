@@ -4,7 +4,7 @@
 #include <chrono>
 #include <utility>
 
-#include "broker/cluster/timing.h"
+#include "broker/cluster/context/options.h"
 #include "simulation/disk_images.h"
 #include "simulation/workload/frontend.h"
 

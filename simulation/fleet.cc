@@ -42,10 +42,10 @@ std::vector<Machine*> Fleet::machines() const {
   return present;
 }
 
-bool Fleet::Runs(StreamId stream) const {
+bool Fleet::Runs(SenderId sender) const {
   return std::ranges::any_of(machines_, [&](const auto& machine) {
     return std::ranges::any_of(machine->frontends(), [&](const auto& frontend) {
-      return frontend->gateway().stream() == stream;
+      return frontend->gateway().sender() == sender;
     });
   });
 }

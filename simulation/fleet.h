@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "broker/cluster/status.h"
+#include "broker/cluster/context/status.h"
 #include "simulation/machine.h"
 
 namespace quorate::simulation {
@@ -21,7 +21,7 @@ class Fleet {
   // Those that are not gone.
   std::vector<Machine*> machines() const;
   // Also on a machine that is gone, and still stopping.
-  bool Runs(StreamId stream) const;
+  bool Runs(SenderId sender) const;
   Machine& MachineAt(const Port& port) const;
 
   // Empty once the status has shown every wanted machine as a ready member, and every group with

@@ -60,8 +60,10 @@ void Machine::Start(std::vector<cluster::Peer> peers) {
     return;
   }
   node_ = *std::move(opened);
+  clients_ = std::make_unique<session::Clients>(
+      *node_, loops_.size(), session::Options{.windows_to_share = scenario_.consumer_window});
   for (size_t loop = 0; loop < loops_.size(); ++loop) {
-    frontends_.push_back(std::make_unique<Frontend>(world_, *this, node_->gateway(loop)));
+    frontends_.push_back(std::make_unique<Frontend>(world_, *this, clients_->on_loop(loop)));
   }
   port_.Open(*node_);
   node_->Start(&port_);
@@ -128,6 +130,7 @@ void Machine::EndProcess(bool powered) {
   disk_.OnProcessEnded();
   for (const auto& frontend : frontends_) frontend->Disconnect();
   node_.reset();
+  clients_.reset();
   frontends_.clear();
 }
 

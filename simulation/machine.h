@@ -8,6 +8,7 @@
 
 #include "absl/status/status.h"
 #include "broker/cluster/node.h"
+#include "broker/session/clients.h"
 #include "simulation/scenario.h"
 #include "simulation/world/simulated_disk.h"
 #include "simulation/world/simulated_loop.h"
@@ -92,6 +93,7 @@ class Machine {
   // Of every process so far, since the world's events refer to them.
   std::vector<std::unique_ptr<SimulatedLoop>> all_loops_;
   std::vector<SimulatedLoop*> loops_;
+  std::unique_ptr<session::Clients> clients_;
   std::vector<std::unique_ptr<Frontend>> frontends_;
   std::unique_ptr<cluster::Node> node_;
   uint64_t process_ = 0;

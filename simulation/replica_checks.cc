@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "broker/queue/shard.h"
+#include "broker/queue/shard/shard.h"
 #include "raft/types.h"
 #include "storage/group_log.h"
 

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "broker/cluster/stop_safety.h"
+#include "broker/cluster/context/status.h"
 
 namespace quorate::simulation {
 namespace {

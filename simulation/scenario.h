@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "broker/cluster/options.h"
+#include "broker/cluster/context/options.h"
 #include "simulation/world/world.h"
 
 namespace quorate::simulation {
@@ -49,6 +49,8 @@ struct Scenario {
 
   Micros time_between_publishes{};
   size_t largest_body = 0;
+  // How far deliveries may run ahead of a client's socket.
+  size_t consumer_window = 0;
   // A few bodies are large enough to fill a batch, an append or a feed.
   bool has_huge_bodies = false;
 };

@@ -17,7 +17,7 @@ namespace {
 
 // Keeps an index small when messages are tiny.
 constexpr size_t kSegmentMessages = 4096;
-constexpr uint64_t kNoLimit = std::numeric_limits<uint64_t>::max();
+constexpr uint64_t kUnbounded = std::numeric_limits<uint64_t>::max();
 
 struct SegmentId {
   GroupId group;
@@ -197,7 +197,7 @@ absl::StatusOr<std::vector<MessageMeta>> ReadIndex(const DiskView& view, GroupId
                                                    uint64_t from, size_t about_count) {
   std::vector<MessageMeta> found;
   absl::Status status;
-  ScanLane(view, group, lane, {from, kNoLimit}, [&](const SegmentId& id, std::string_view index) {
+  ScanLane(view, group, lane, {from, kUnbounded}, [&](const SegmentId& id, std::string_view index) {
     const auto metas = ParseIndex(id, index);
     status = !found.empty() && id.first <= found.back().id ? Overlapping(id) : metas.status();
     if (!status.ok()) return false;
@@ -215,7 +215,7 @@ absl::StatusOr<std::vector<StoredMessage>> ReadMessages(const DiskView& view, Gr
   std::vector<StoredMessage> found;
   absl::Status status;
   size_t bytes = 0;
-  ScanLane(view, group, lane, {ids.begin, kNoLimit},
+  ScanLane(view, group, lane, {ids.begin, kUnbounded},
            [&](const SegmentId& id, std::string_view index) {
              if (id.first >= ids.end) return false;
              const size_t before = found.size();

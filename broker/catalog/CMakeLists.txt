@@ -1,3 +1,4 @@
 quorate_library(catalog PURE
-  PUBLIC quorate_base quorate_proto quorate_amqp quorate_auth quorate_routing
+  ROOMS model arguments access roster topology
+  PUBLIC quorate_base quorate_proto quorate_fields quorate_auth quorate_routing
   PRIVATE ${XXHASH_LIBRARY})

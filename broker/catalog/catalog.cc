@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "base/coding.h"
-#include "broker/catalog/precondition.h"
-#include "broker/catalog/roster.h"
+#include "broker/catalog/roster/roster.h"
+#include "broker/catalog/topology/precondition.h"
 
 namespace quorate::catalog {
 namespace {
@@ -17,10 +17,10 @@ constexpr char kAnswerKey = 'a';
 constexpr char kLastChangeKey = 'c';
 constexpr char kRosterKey = 'r';
 
-std::string AnswerKey(StreamId stream) {
+std::string AnswerKey(SenderId sender) {
   std::string key(1, kAnswerKey);
-  PutFixed(key, stream.incarnation.value());
-  PutFixed(key, stream.loop);
+  PutFixed(key, sender.incarnation.value());
+  PutFixed(key, sender.loop);
   return key;
 }
 
@@ -33,7 +33,7 @@ StateRecord Catalog::RosterRecord(const proto::Roster& roster) {
 absl::Status Catalog::Load(std::span<const StateRecord> records) {
   proto::Roster roster;
   Index last_change;
-  absl::btree_map<StreamId, proto::CatalogAnswer> answers;
+  absl::btree_map<SenderId, proto::CatalogAnswer> answers;
   for (const StateRecord& record : records) {
     if (!record.value) continue;
     ByteReader key(record.key);
@@ -46,8 +46,8 @@ absl::Status Catalog::Load(std::span<const StateRecord> records) {
       last_change = Index(value.Varint());
       is_sound = value.ok();
     } else if (kind == kAnswerKey) {
-      const StreamId stream{Incarnation(key.Fixed<uint64_t>()), key.Fixed<uint32_t>()};
-      is_sound = key.ok() && answers[stream].ParseFromString(*record.value);
+      const SenderId sender{Incarnation(key.Fixed<uint64_t>()), key.Fixed<uint32_t>()};
+      is_sound = key.ok() && answers[sender].ParseFromString(*record.value);
     }
     if (!is_sound) return absl::DataLossError("a record of the catalog is damaged");
   }
@@ -85,9 +85,9 @@ absl::Status Catalog::Apply(Index index, std::string_view entry) {
 }
 
 void Catalog::ApplyBatch(Index index, const proto::CatalogEntry::Batch& batch) {
-  const StreamId stream{Incarnation(batch.origin().incarnation()), batch.origin().loop()};
-  const proto::CatalogAnswer* last = Answer(stream);
-  if (FindMember(roster_, stream.incarnation) == nullptr ||
+  const SenderId sender{Incarnation(batch.origin().incarnation()), batch.origin().loop()};
+  const proto::CatalogAnswer* last = Answer(sender);
+  if (FindMember(roster_, sender.incarnation) == nullptr ||
       batch.origin().sequence() != (last != nullptr ? last->sequence() : 0) + 1) {
     return;
   }
@@ -99,8 +99,8 @@ void Catalog::ApplyBatch(Index index, const proto::CatalogEntry::Batch& batch) {
     if (result.changed()) last_change_ = index;
   }
   answer.set_index(last_change_.value());
-  answers_[stream] = std::move(answer);
-  if (tracks_changes_) changed_answers_.insert(stream);
+  answers_[sender] = std::move(answer);
+  if (tracks_changes_) changed_answers_.insert(sender);
 }
 
 void Catalog::ApplyRoster(Index index, proto::Roster roster) {
@@ -143,9 +143,9 @@ std::vector<StateRecord> Catalog::TakeChanges() {
   std::string last_change;
   PutVarint(last_change, last_change_.value());
   changes.push_back({std::string(1, kLastChangeKey), std::move(last_change)});
-  for (const StreamId stream : std::exchange(changed_answers_, {})) {
-    changes.push_back({AnswerKey(stream), std::nullopt});
-    if (const proto::CatalogAnswer* answer = Answer(stream)) {
+  for (const SenderId sender : std::exchange(changed_answers_, {})) {
+    changes.push_back({AnswerKey(sender), std::nullopt});
+    if (const proto::CatalogAnswer* answer = Answer(sender)) {
       changes.back().value = answer->SerializeAsString();
     }
   }
@@ -157,16 +157,16 @@ void Catalog::StopTrackingChanges() {
   topology_.StopTrackingChanges();
 }
 
-const proto::CatalogAnswer* Catalog::Answer(StreamId stream) const {
-  const auto found = answers_.find(stream);
+const proto::CatalogAnswer* Catalog::Answer(SenderId sender) const {
+  const auto found = answers_.find(sender);
   return found == answers_.end() ? nullptr : &found->second;
 }
 
 uint64_t Catalog::Hash() const {
   std::string state = roster_.SerializeAsString();
   PutFixed(state, last_change_.value());
-  for (const auto& [stream, answer] : answers_) {
-    state += AnswerKey(stream);
+  for (const auto& [sender, answer] : answers_) {
+    state += AnswerKey(sender);
     PutFixed(state, answer.sequence());
   }
   return XXH3_64bits_withSeed(state.data(), state.size(), topology_.Hash());

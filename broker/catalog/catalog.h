@@ -10,13 +10,13 @@
 #include "absl/status/status.h"
 #include "base/ids.h"
 #include "base/state_record.h"
-#include "broker/catalog/topology.h"
+#include "broker/catalog/topology/topology.h"
 #include "proto/catalog.pb.h"
 #include "proto/roster.pb.h"
 
 namespace quorate::catalog {
 
-// The catalog group's state machine: the roster, the topology, and each stream's last answer.
+// The catalog group's state machine: the roster, the topology, and each sender's last answer.
 //
 // The same entries give the same state on every replica. Not thread-safe: each loop has its own.
 class Catalog {
@@ -41,8 +41,8 @@ class Catalog {
   const proto::Roster& roster() const { return roster_; }
   // The entry that last changed the topology.
   Index last_change() const { return last_change_; }
-  // Null if the stream has sent nothing, or has ended.
-  const proto::CatalogAnswer* Answer(StreamId stream) const;
+  // Null if the sender has sent nothing, or has ended.
+  const proto::CatalogAnswer* Answer(SenderId sender) const;
 
   uint64_t Hash() const;
   // The last Verify entry and the hash taken there, which the next one will carry.
@@ -58,10 +58,10 @@ class Catalog {
   proto::Roster roster_;
   Topology topology_;
   Index last_change_;
-  absl::btree_map<StreamId, proto::CatalogAnswer> answers_;
+  absl::btree_map<SenderId, proto::CatalogAnswer> answers_;
 
   bool tracks_changes_ = true;
-  absl::btree_set<StreamId> changed_answers_;
+  absl::btree_set<SenderId> changed_answers_;
   proto::ShardCommand::Verify verified_;
   Index diverged_at_;
 };

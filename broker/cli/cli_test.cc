@@ -6,13 +6,12 @@
 
 #include "absl/strings/str_replace.h"
 #include "base/log.h"
-#include "broker/cli/cluster_commands.h"
-#include "broker/cli/configuration.h"
-#include "broker/cli/file_watcher.h"
-#include "broker/cli/resource_monitor.h"
-#include "broker/cli/secrets.h"
-#include "broker/cli/sources.h"
-#include "broker/cli/table.h"
+#include "broker/cli/commands/cluster_commands.h"
+#include "broker/cli/commands/table.h"
+#include "broker/cli/settings/configuration.h"
+#include "broker/cli/settings/secrets.h"
+#include "broker/cli/settings/sources.h"
+#include "broker/cli/testing/files.h"
 
 namespace quorate::cli {
 namespace {
@@ -22,22 +21,6 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::StartsWith;
 
-TEST(ResourceAlarmTest, StartsAtALimitAndEndsATenthAwayFromIt) {
-  ResourceAlarm alarm({.memory = 1000, .disk_free = 100});
-  EXPECT_EQ(alarm.Update({1000, 100}), std::nullopt);
-  EXPECT_EQ(alarm.Update({1001, 100}), "low on memory");
-  EXPECT_EQ(alarm.Update({901, 99}), "low on disk & memory");
-  EXPECT_EQ(alarm.Update({900, 109}), "low on disk");
-  EXPECT_EQ(alarm.Update({999, 109}), std::nullopt);
-  EXPECT_EQ(alarm.Update({999, 110}), "");
-}
-
-TEST(ResourceAlarmTest, AnIdleProcessIsWithinTheDefaultMemoryLimit) {
-  const ResourceUsage usage = MeasureUsage(::testing::TempDir());
-  EXPECT_GT(usage.memory, 0);
-  EXPECT_LT(usage.memory, DefaultLimits(::testing::TempDir()).memory);
-}
-
 TEST(TableTest, AlignsByColumnsAndEscapesWhatATerminalWouldObey) {
   EXPECT_EQ(
       FormatTable({{"NAME", "N"}, {"注文票", "1"}, {"żółw", ""}, {"\x1b[2J\n", "\xff\xc2\x9b"}}),
@@ -46,20 +29,6 @@ TEST(TableTest, AlignsByColumnsAndEscapesWhatATerminalWouldObey) {
       "żółw       -\n"
       "\\x1b[2J\\n  \\xff\\xc2\\x9b\n");
 }
-
-// A folder of the test's own.
-class FilesTest : public ::testing::Test {
- protected:
-  FilesTest() { std::filesystem::create_directory(folder_); }
-  ~FilesTest() override { std::filesystem::remove_all(folder_); }
-
-  std::string Write(const std::string& name, std::string_view contents) const {
-    std::ofstream(folder_ + name) << contents;
-    return folder_ + name;
-  }
-
-  const std::string folder_ = Text(::testing::TempDir(), "cli-test-", getpid(), "/");
-};
 
 TEST_F(FilesTest, WhatAnEditorAddsIsNoPartOfASecret) {
   for (const char* contents :
@@ -90,27 +59,6 @@ TEST_F(FilesTest, UnfitSecretIsRefused) {
            {folder_ + "absent", "No such file"}}) {
     EXPECT_THAT(ReadClusterSecrets(path).status().ToString(), HasSubstr(complaint));
   }
-}
-
-TEST_F(FilesTest, WatcherLoadsAChangeOnceItHasSettled) {
-  int loads = 0;
-  FileWatcher watcher;
-  const auto load = [&] { return ++loads == 2 ? absl::DataLossError("unfit") : absl::OkStatus(); };
-  ASSERT_TRUE(watcher.Add("a file", {Write("file", "first"), ""}, load).ok());
-  const auto loads_after_poll = [&] {
-    watcher.Poll();
-    return loads;
-  };
-  EXPECT_EQ(loads_after_poll(), 1);
-  Write("file", "sec");
-  EXPECT_EQ(loads_after_poll(), 1);
-  Write("file", "second");
-  EXPECT_EQ(loads_after_poll(), 1);
-  EXPECT_EQ(loads_after_poll(), 2);
-  EXPECT_EQ(loads_after_poll(), 2);
-  Write("file", "third");
-  watcher.Poll();
-  EXPECT_EQ(loads_after_poll(), 3);
 }
 
 class ConfigurationTest : public FilesTest {
@@ -177,7 +125,7 @@ TEST_F(ConfigurationTest, FileGivesTheSameHoweverItWasSaved) {
     EXPECT_EQ(configuration.data_directory, folder_ + "data");
     EXPECT_EQ(configuration.loops, 3);
     EXPECT_EQ(configuration.memory_limit, uint64_t{2} << 30);
-    EXPECT_EQ(configuration.amqp.consumer_timeout, std::chrono::minutes(90));
+    EXPECT_EQ(configuration.clients.consumer_timeout, std::chrono::minutes(90));
   }
 }
 

@@ -1,2 +1,3 @@
 quorate_library(cluster
+  ROOMS context replication client shard net membership
   PUBLIC quorate_base quorate_proto quorate_raft quorate_storage quorate_catalog quorate_queue)

@@ -3,10 +3,9 @@
 #include <functional>
 #include <utility>
 
-#include "broker/cluster/stored_state.h"
-#include "broker/cluster/timing.h"
-#include "broker/cluster/verdict.h"
-#include "broker/cluster/witness_clerk.h"
+#include "broker/cluster/context/options.h"
+#include "broker/cluster/context/stored_state.h"
+#include "broker/cluster/membership/old_disk.h"
 #include "storage/segments.h"
 
 namespace quorate::cluster {
@@ -22,13 +21,16 @@ bool IsFor(MemberId self, const proto::Envelope& envelope) {
 
 }  // namespace
 
-Coordinator::Coordinator(Site& site, const Crew& crew, proto::Identity identity)
-    : site_(site), crew_(crew), context_(crew.front()->context()), identity_(std::move(identity)) {}
+Coordinator::Coordinator(NodeContext& node, const LoopHosts& hosts, proto::Identity identity)
+    : node_(node),
+      hosts_(hosts),
+      context_(hosts.front()->context()),
+      identity_(std::move(identity)) {}
 
 absl::Status Coordinator::Open(const storage::DiskView& view) {
   absl::Status status = ReadVerdict(view, identity_.cluster());
-  status.Update(site_.history.Open(view, site_.self, context_.random() | 1, first_write_));
-  status.Update(RestoreWitness(view, identity_.cluster(), site_.witness));
+  status.Update(node_.history.Open(view, node_.self, context_.random() | 1, first_write_));
+  status.Update(RestoreWitness(view, identity_.cluster(), node_.witness));
   if (!status.ok()) return status;
   identity_.set_starts(identity_.starts() + 1);
   PutIdentity(identity_, first_write_);
@@ -44,15 +46,15 @@ void Coordinator::Start(raft::Network* network) {
     refusals_.emplace(context_);
     if (membership_ == nullptr)
       bootstrap_.emplace(context_, std::bind_front(&Coordinator::Adopt, this));
-    site_.network = network;
+    node_.network = network;
     Tick();
-    OnEveryLoop(crew_, [](Worker& worker) { worker.Tick(); });
+    OnEveryLoop(hosts_, [](LoopHost& host) { host.Tick(); });
   });
 }
 
 void Coordinator::Tick() {
   if (membership_ != nullptr) {
-    site_.version = context_.roster().version();
+    node_.version = context_.roster().version();
     changeover_.Tick();
     membership_->Tick();
     const bool is_ready = membership_->IsReady() && !is_stopping_;
@@ -78,7 +80,7 @@ void Coordinator::Adopt(uint64_t cluster, proto::Roster founding, uint64_t since
         lifetime_, [](const storage::DiskView& view) { return LoadReplica(view, kCatalogGroup); },
         [this](absl::StatusOr<StoredReplica> catalog) {
           if (const absl::Status entered = Enter(std::move(catalog)); !entered.ok()) {
-            site_.on_exit(entered);
+            node_.on_exit(entered);
           }
         });
   });
@@ -86,38 +88,38 @@ void Coordinator::Adopt(uint64_t cluster, proto::Roster founding, uint64_t since
 
 absl::Status Coordinator::Enter(absl::StatusOr<StoredReplica> catalog) {
   absl::StatusOr<std::unique_ptr<Membership>> membership =
-      Membership::Create(crew_, identity_, std::move(catalog));
+      Membership::Create(hosts_, identity_, std::move(catalog));
   if (!membership.ok()) return membership.status();
   membership_ = *std::move(membership);
-  site_.cluster = identity_.cluster();
+  node_.cluster = identity_.cluster();
   if (!alarm_.empty()) membership_->mesh().SetAlarm(alarm_);
   return absl::OkStatus();
 }
 
-void Coordinator::Handle(Message& message) {
+void Coordinator::Handle(PeerMessage& message) {
   const proto::Envelope& envelope = message.envelope;
   if (membership_ == nullptr) {
     if (envelope.has_hello()) bootstrap_->HandleHello(message);
     if (envelope.has_hello_reply()) bootstrap_->HandleReply(message);
   } else if (!envelope.has_hello() && envelope.cluster() != identity_.cluster()) {
     HandleStranger(message);
-  } else if (IsFor(site_.self, envelope)) {
+  } else if (IsFor(node_.self, envelope)) {
     membership_->Handle(message);
   } else {
-    context_.courier.Relay(std::move(message));
+    context_.messenger.Relay(std::move(message));
   }
 }
 
-void Coordinator::HandleStranger(const Message& message) {
+void Coordinator::HandleStranger(const PeerMessage& message) {
   const proto::Envelope& envelope = message.envelope;
   if (envelope.has_rejection()) refusals_->OnOtherCluster(envelope.rejection().address());
   if (!envelope.has_ping()) return;
   const std::string& address = envelope.ping().profile().address();
   refusals_->OnOtherCluster(address);
-  Message answer;
+  PeerMessage answer;
   answer.envelope.mutable_rejection()->set_reason(proto::Rejection::OTHER_CLUSTER);
-  answer.envelope.mutable_rejection()->set_address(site_.options.address);
-  context_.courier.SendToAddress(address, message.from(), std::move(answer));
+  answer.envelope.mutable_rejection()->set_address(node_.options.address);
+  context_.messenger.SendToAddress(address, message.from(), std::move(answer));
 }
 
 void Coordinator::OnLinkEvent(const std::string& address, raft::LinkEvent event) {

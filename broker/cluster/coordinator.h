@@ -6,12 +6,11 @@
 #include <string>
 
 #include "absl/status/status.h"
-#include "broker/cluster/bootstrap.h"
-#include "broker/cluster/changeover.h"
-#include "broker/cluster/membership.h"
-#include "broker/cluster/refusals.h"
-#include "broker/cluster/site.h"
-#include "broker/cluster/worker.h"
+#include "broker/cluster/context/node_context.h"
+#include "broker/cluster/membership/bootstrap.h"
+#include "broker/cluster/membership/membership.h"
+#include "broker/cluster/net/peer_compatibility.h"
+#include "broker/cluster/shard/loop_host.h"
 
 namespace quorate::cluster {
 
@@ -19,7 +18,7 @@ namespace quorate::cluster {
 // as a whole. It runs on the first loop.
 class Coordinator {
  public:
-  Coordinator(Site& site, const Crew& crew, proto::Identity identity);
+  Coordinator(NodeContext& node, const LoopHosts& hosts, proto::Identity identity);
 
   // Before the loops run.
   absl::Status Open(const storage::DiskView& view);
@@ -27,7 +26,7 @@ class Coordinator {
 
   void Start(raft::Network* network);
 
-  void Handle(Message& message);
+  void Handle(PeerMessage& message);
   void OnLinkEvent(const std::string& address, raft::LinkEvent event);
   void SetAlarm(std::string reason);
 
@@ -41,11 +40,11 @@ class Coordinator {
   void Tick();
   void Adopt(uint64_t cluster, proto::Roster founding, uint64_t since, uint32_t version);
   absl::Status Enter(absl::StatusOr<StoredReplica> catalog);
-  void HandleStranger(const Message& message);
+  void HandleStranger(const PeerMessage& message);
 
-  Site& site_;
-  const Crew& crew_;
-  Context& context_;
+  NodeContext& node_;
+  const LoopHosts& hosts_;
+  LoopContext& context_;
   proto::Identity identity_;
   // What to write before the node speaks.
   storage::DiskBatch first_write_;

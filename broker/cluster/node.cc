@@ -4,14 +4,14 @@
 #include <utility>
 
 #include "base/log.h"
-#include "broker/catalog/roster.h"
-#include "broker/cluster/browsing_responder.h"
+#include "broker/catalog/roster/roster.h"
+#include "broker/cluster/clean_stop.h"
+#include "broker/cluster/context/node_context.h"
+#include "broker/cluster/context/stored_state.h"
 #include "broker/cluster/coordinator.h"
-#include "broker/cluster/departure.h"
-#include "broker/cluster/site.h"
+#include "broker/cluster/shard/browsing_responder.h"
+#include "broker/cluster/shard/loop_host.h"
 #include "broker/cluster/stop_gate.h"
-#include "broker/cluster/stored_state.h"
-#include "broker/cluster/worker.h"
 #include "storage/backup.h"
 
 namespace quorate::cluster {
@@ -39,35 +39,35 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Open(NodeOptions options, std::vecto
   identity->set_name(options.name);
 
   std::unique_ptr<Node> node(new Node());
-  Site& site = *(node->site_ = std::make_unique<Site>());
-  site.options = std::move(options);
-  site.self = MemberId(identity->id());
-  site.loops = std::move(loops);
-  site.disk = &disk;
-  const Loop& first = *site.loops.front();
-  site.wall_offset = first.WallNow().time_since_epoch() - first.Now().time_since_epoch();
-  site.on_exit = std::move(on_exit);
-  site.handle = [&self = *node](uint32_t loop, Message& message) {
+  NodeContext& context = *(node->context_ = std::make_unique<NodeContext>());
+  context.options = std::move(options);
+  context.self = MemberId(identity->id());
+  context.loops = std::move(loops);
+  context.disk = &disk;
+  const Loop& first = *context.loops.front();
+  context.wall_offset = first.WallNow().time_since_epoch() - first.Now().time_since_epoch();
+  context.on_exit = std::move(on_exit);
+  context.handle = [&self = *node](uint32_t loop, PeerMessage& message) {
     const proto::Envelope& envelope = message.envelope;
-    if (MemberId(envelope.to()) == self.site_->self &&
+    if (MemberId(envelope.to()) == self.context_->self &&
         envelope.destination_case() != proto::Envelope::DESTINATION_NOT_SET) {
-      self.workers_[loop]->Handle(message);
+      self.hosts_[loop]->Handle(message);
     } else {
       self.coordinator_->Handle(message);
     }
   };
-  for (uint32_t loop = 0; loop < site.loops.size(); ++loop) {
-    node->workers_.push_back(std::make_unique<Worker>(site, loop, node->workers_));
-    if (absl::Status opened = node->workers_.back()->shards().Open(*view); !opened.ok()) {
+  for (uint32_t loop = 0; loop < context.loops.size(); ++loop) {
+    node->hosts_.push_back(std::make_unique<LoopHost>(context, loop, node->hosts_));
+    if (absl::Status opened = node->hosts_.back()->shards().Open(*view); !opened.ok()) {
       return opened;
     }
   }
-  site.responders[Subject::kBrowsing] = BrowsingResponder(node->workers_);
-  node->coordinator_ = std::make_unique<Coordinator>(site, node->workers_, *std::move(identity));
+  context.responders[Subject::kBrowsing] = BrowsingResponder(node->hosts_);
+  node->coordinator_ = std::make_unique<Coordinator>(context, node->hosts_, *std::move(identity));
   node->stop_gate_ =
-      std::make_unique<StopGate>(node->workers_.front()->context(), *node->coordinator_);
-  site.responders[Subject::kStopping] = [&gate = *node->stop_gate_](const SharedBytes& question,
-                                                                    auto answer) {
+      std::make_unique<StopGate>(node->hosts_.front()->context(), *node->coordinator_);
+  context.responders[Subject::kStopping] = [&gate = *node->stop_gate_](const SharedBytes& question,
+                                                                       auto answer) {
     answer(gate.Answer(question));
   };
   if (absl::Status opened = node->coordinator_->Open(*view); !opened.ok()) return opened;
@@ -76,43 +76,42 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Open(NodeOptions options, std::vecto
 
 void Node::Start(raft::Network* network) {
   coordinator_->Attach(network);
-  site_->loops.front()->Post([this, network] { coordinator_->Start(network); });
+  context_->loops.front()->Post([this, network] { coordinator_->Start(network); });
 }
 
-Gateway& Node::gateway(size_t loop) { return workers_[loop]->gateway(); }
+Gateway& Node::gateway(size_t loop) { return hosts_[loop]->gateway(); }
 
 bool Node::ready() const { return coordinator_->ready(); }
 
-uint32_t Node::ClusterVersion() const { return site_->version; }
+uint32_t Node::ClusterVersion() const { return context_->version; }
 
-WallTime Node::WallNow() const { return site_->WallNow(); }
+WallTime Node::WallNow() const { return context_->WallNow(); }
 
-Duration Node::ClockError() const { return site_->clock_error; }
+Duration Node::ClockError() const { return context_->clock_error; }
 
 void Node::SetAlarm(std::string reason) {
-  site_->loops.front()->Post(
+  context_->loops.front()->Post(
       [this, reason = std::move(reason)]() mutable { coordinator_->SetAlarm(std::move(reason)); });
 }
 
 void Node::AskToStop(absl::AnyInvocable<void(std::string)> done) {
-  site_->loops.front()->Post(
+  context_->loops.front()->Post(
       [this, done = std::move(done)]() mutable { stop_gate_->AskToStop(std::move(done)); });
 }
 
 void Node::HandOver(Task done) {
-  site_->loops.front()->Post([this, done = std::move(done)]() mutable {
+  context_->loops.front()->Post([this, done = std::move(done)]() mutable {
     coordinator_->OnStopping();
-    HandOverLeadership(workers_, std::move(done));
+    HandOverLeadership(hosts_, std::move(done));
   });
 }
 
 void Node::Stop(Task done) {
-  site_->loops.front()->Post([this, done = std::move(done)]() mutable {
+  context_->loops.front()->Post([this, done = std::move(done)]() mutable {
     coordinator_->OnStopping();
     if (Membership* membership = coordinator_->membership()) {
-      Resign(workers_, *membership, [this, done = std::move(done)]() mutable {
-        SaveEverything(workers_, std::move(done));
-      });
+      Resign(hosts_, *membership,
+             [this, done = std::move(done)]() mutable { SaveEverything(hosts_, std::move(done)); });
     } else {
       done();
     }
@@ -120,7 +119,7 @@ void Node::Stop(Task done) {
 }
 
 void Node::Describe(absl::AnyInvocable<void(ClusterStatus)> done) {
-  site_->loops.front()->Post([this, done = std::move(done)]() mutable {
+  context_->loops.front()->Post([this, done = std::move(done)]() mutable {
     if (Membership* membership = coordinator_->membership()) {
       membership->admin().Describe(std::move(done));
     } else {
@@ -130,7 +129,7 @@ void Node::Describe(absl::AnyInvocable<void(ClusterStatus)> done) {
 }
 
 void Node::Inspect(absl::AnyInvocable<void(ClusterStatus)> done) {
-  site_->loops.front()->Post(
+  context_->loops.front()->Post(
       [this, done = std::move(done)]() mutable { stop_gate_->Inspect(std::move(done)); });
 }
 
@@ -138,7 +137,7 @@ MemberCounts Node::CountMembers() const {
   MemberCounts counts;
   Membership* membership = coordinator_->membership();
   if (membership == nullptr) return counts;
-  const proto::Roster& roster = workers_.front()->context().roster();
+  const proto::Roster& roster = hosts_.front()->context().roster();
   for (const proto::Member& member : roster.members()) {
     if (catalog::FindMember(roster, member.profile().name()) != &member) continue;
     ++counts.all;
@@ -148,7 +147,7 @@ MemberCounts Node::CountMembers() const {
 }
 
 void Node::RemoveMember(std::string name, absl::AnyInvocable<void(absl::Status)> done) {
-  site_->loops.front()->Post([this, name = std::move(name), done = std::move(done)]() mutable {
+  context_->loops.front()->Post([this, name = std::move(name), done = std::move(done)]() mutable {
     if (Membership* membership = coordinator_->membership()) {
       membership->admin().RemoveMember(std::move(name), std::move(done));
     } else {
@@ -160,10 +159,10 @@ void Node::RemoveMember(std::string name, absl::AnyInvocable<void(absl::Status)>
 void Node::Ask(std::string question, Duration limit,
                absl::AnyInvocable<void(std::vector<MemberAnswer>)> done, Subject subject) {
   question.insert(question.begin(), static_cast<char>(subject));
-  site_->loops.front()->Post(
+  context_->loops.front()->Post(
       [this, bytes = SharedBytes(std::move(question)), limit, done = std::move(done)]() mutable {
         if (Membership* membership = coordinator_->membership()) {
-          membership->canvass().Ask(bytes, limit, std::move(done));
+          membership->poll().Ask(bytes, limit, std::move(done));
         } else {
           done({});
         }
@@ -171,25 +170,23 @@ void Node::Ask(std::string question, Duration limit,
 }
 
 void Node::SetResponder(Responder responder, Subject subject) {
-  site_->responders[subject] = std::move(responder);
+  context_->responders[subject] = std::move(responder);
 }
 
 void Node::VisitGroups(size_t loop, absl::FunctionRef<void(const GroupView&)> visit) const {
-  Worker& worker = *workers_[loop];
-  for (const auto& [id, group] : worker.context().groups) {
-    GroupView view{.id = id, .shard = worker.shards().Find(id), .leading = group->leading()};
+  LoopHost& host = *hosts_[loop];
+  for (const auto& [id, group] : host.context().groups) {
+    GroupView view{.id = id, .shard = host.shards().Find(id), .leading = group->leading()};
     if (const Replica* replica = group->replica()) replica->Describe(view);
     visit(view);
   }
 }
 
-queue::ShardActivity Node::Activity(size_t loop) const {
-  return workers_[loop]->context().activity;
-}
+queue::ShardActivity Node::Activity(size_t loop) const { return hosts_[loop]->context().activity; }
 
 std::vector<ReplicaDigest> Node::Digests(size_t loop) const {
-  std::vector<ReplicaDigest> digests = workers_[loop]->shards().Digests();
-  const Context& context = workers_[loop]->context();
+  std::vector<ReplicaDigest> digests = hosts_[loop]->shards().Digests();
+  const LoopContext& context = hosts_[loop]->context();
   if (context.roster().revision() == 0) return digests;
   const bool leading = loop == 0 && context.groups.at(kCatalogGroup)->leading();
   digests.push_back({kCatalogGroup, context.catalog_applied, context.catalog.Hash(), leading,
@@ -198,13 +195,13 @@ std::vector<ReplicaDigest> Node::Digests(size_t loop) const {
 }
 
 void Node::OnPackets(std::vector<raft::Packet> packets) {
-  if (site_->network == nullptr) return;
-  const uint64_t cluster = site_->cluster;
-  const Instant now = site_->loops.front()->Now();
-  std::vector<Message> messages;
+  if (context_->network == nullptr) return;
+  const uint64_t cluster = context_->cluster;
+  const Instant now = context_->loops.front()->Now();
+  std::vector<PeerMessage> messages;
   messages.reserve(packets.size());
   for (raft::Packet& packet : packets) {
-    Message message{.payloads = std::move(packet.payloads)};
+    PeerMessage message{.payloads = std::move(packet.payloads)};
     proto::Envelope& envelope = message.envelope;
     const std::string_view header = packet.header.view();
     if (!envelope.ParseFromArray(header.data(), static_cast<int>(header.size()))) {
@@ -213,17 +210,18 @@ void Node::OnPackets(std::vector<raft::Packet> packets) {
     }
     // No group hears from outside its cluster.
     const bool is_from_member = cluster != 0 && envelope.cluster() == cluster;
-    const bool is_to_relay = envelope.to() != 0 && MemberId(envelope.to()) != site_->self;
-    if (is_from_member && !is_to_relay && !site_->witness.Admits(envelope, now)) continue;
+    const bool is_to_relay = envelope.to() != 0 && MemberId(envelope.to()) != context_->self;
+    if (is_from_member && !is_to_relay && !context_->witness.Admits(envelope, now)) continue;
     if (is_from_member || envelope.destination_case() == proto::Envelope::DESTINATION_NOT_SET) {
       messages.push_back(std::move(message));
     }
   }
-  site_->Deliver(std::move(messages));
+  context_->Deliver(std::move(messages));
 }
 
 void Node::OnLinkEvent(const std::string& address, raft::LinkEvent event) {
-  site_->loops.front()->Post([this, address, event] { coordinator_->OnLinkEvent(address, event); });
+  context_->loops.front()->Post(
+      [this, address, event] { coordinator_->OnLinkEvent(address, event); });
 }
 
 }  // namespace quorate::cluster

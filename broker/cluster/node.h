@@ -11,9 +11,9 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "base/loop.h"
-#include "broker/cluster/options.h"
-#include "broker/cluster/status.h"
-#include "broker/queue/shard_types.h"
+#include "broker/cluster/context/options.h"
+#include "broker/cluster/context/status.h"
+#include "broker/queue/model/shard_types.h"
 #include "raft/network.h"
 #include "storage/disk.h"
 
@@ -21,9 +21,9 @@ namespace quorate::cluster {
 
 class Gateway;
 class Coordinator;
-class Site;
+class NodeContext;
 class StopGate;
-class Worker;
+class LoopHost;
 
 // One member of a cluster: its replicas, its lease, and a gateway for each loop.
 //
@@ -108,8 +108,8 @@ class Node final : public raft::NetworkListener {
  private:
   Node();
 
-  std::unique_ptr<Site> site_;
-  std::vector<std::unique_ptr<Worker>> workers_;
+  std::unique_ptr<NodeContext> context_;
+  std::vector<std::unique_ptr<LoopHost>> hosts_;
   std::unique_ptr<Coordinator> coordinator_;
   std::unique_ptr<StopGate> stop_gate_;
 };

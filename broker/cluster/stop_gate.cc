@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "absl/container/btree_map.h"
-#include "broker/cluster/stop_safety.h"
-#include "broker/cluster/timing.h"
+#include "broker/cluster/context/options.h"
+#include "broker/cluster/context/status.h"
 
 namespace quorate::cluster {
 namespace {
@@ -60,7 +60,7 @@ void StopGate::AskToStop(VerdictCallback done) {
 
 std::string StopGate::Answer(const SharedBytes& question) {
   if (!question.empty() && static_cast<Intent>(question.view().front()) != Intent::kStaying &&
-      question.view().substr(1) != context_.site.options.name) {
+      question.view().substr(1) != context_.node.options.name) {
     company_at_ = context_.loop.Now();
   }
   return {static_cast<char>(context_.standing.stopping ? Intent::kGoing : intent_)};
@@ -100,8 +100,8 @@ void StopGate::Measure(std::unique_ptr<Inspection> inspection) {
 void StopGate::AskForIntents(std::unique_ptr<Inspection> inspection) {
   if (inspection->wants_to_stop) intent_ = Intent::kGoing;
   const std::string head{static_cast<char>(Subject::kStopping), static_cast<char>(intent_)};
-  coordinator_.membership()->canvass().Ask(
-      SharedBytes(head + context_.site.options.name), kIntentLimit,
+  coordinator_.membership()->poll().Ask(
+      SharedBytes(head + context_.node.options.name), kIntentLimit,
       [inspection = std::move(inspection)](std::vector<MemberAnswer> answers) mutable {
         for (MemberStatus& member : inspection->status.members) {
           const std::optional<Intent> intent = IntentOf(answers, member.name);
@@ -120,7 +120,7 @@ void StopGate::AskForIntents(std::unique_ptr<Inspection> inspection) {
 
 std::string StopGate::FindObstacle(const Inspection& inspection) {
   const Instant now = context_.loop.Now();
-  const std::string& self = context_.site.options.name;
+  const std::string& self = context_.node.options.name;
 
   // It serves nobody. Its restart may be the cure, as when no node can reach another.
   const bool has_lease = coordinator_.membership()->lease().IsHeld();

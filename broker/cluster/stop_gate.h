@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "absl/functional/any_invocable.h"
-#include "broker/cluster/context.h"
+#include "broker/cluster/context/loop_context.h"
+#include "broker/cluster/context/status.h"
 #include "broker/cluster/coordinator.h"
-#include "broker/cluster/status.h"
 
 namespace quorate::cluster {
 
@@ -22,7 +22,7 @@ class StopGate {
   using StatusCallback = absl::AnyInvocable<void(ClusterStatus)>;
   using VerdictCallback = absl::AnyInvocable<void(std::string obstacle)>;
 
-  StopGate(Context& context, Coordinator& coordinator)
+  StopGate(LoopContext& context, Coordinator& coordinator)
       : context_(context), coordinator_(coordinator) {}
 
   // As in Node.
@@ -44,7 +44,7 @@ class StopGate {
   void AskForIntents(std::unique_ptr<Inspection> inspection);
   std::string FindObstacle(const Inspection& inspection);
 
-  Context& context_;
+  LoopContext& context_;
   Coordinator& coordinator_;
   Intent intent_ = Intent::kStaying;
   // When another member last said that it wants to stop.

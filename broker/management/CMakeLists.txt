@@ -1,5 +1,6 @@
 add_subdirectory(console)
 
 quorate_library(management
-  PUBLIC quorate_auth quorate_server prometheus-cpp::core
-  PRIVATE ${XXHASH_LIBRARY} quorate_console quorate_tls Boost::url nlohmann_json::nlohmann_json Threads::Threads)
+  ROOMS json http monitoring definitions routes
+  PUBLIC quorate_amqp091 quorate_cluster quorate_fields quorate_session prometheus-cpp::core
+  PRIVATE ${XXHASH_LIBRARY} quorate_console Boost::url nlohmann_json::nlohmann_json Threads::Threads)

@@ -5,7 +5,7 @@
 
 #include "absl/strings/escaping.h"
 #include "base/log.h"
-#include "broker/management/json.h"
+#include "broker/management/json/cluster_report.h"
 
 // What a client of the API needs.
 

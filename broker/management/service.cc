@@ -3,10 +3,10 @@
 #include <utility>
 
 #include "base/log.h"
-#include "broker/management/admission.h"
-#include "broker/management/call.h"
-#include "broker/management/console_site.h"
-#include "broker/management/reporter.h"
+#include "broker/management/http/console_site.h"
+#include "broker/management/monitoring/reporter.h"
+#include "broker/management/request_pipeline.h"
+#include "broker/management/routes/call.h"
 
 namespace quorate::management {
 namespace {
@@ -28,7 +28,7 @@ bool ComesFromAnotherSite(const HttpRequest& request) {
 struct Service::Parts {
   Reporter reporter;
   Broker broker;
-  Admission admission{broker};
+  RequestPipeline pipeline{broker};
 };
 
 Service::Service(Identity identity, Loop& background)
@@ -37,7 +37,7 @@ Service::Service(Identity identity, Loop& background)
 Service::~Service() = default;
 
 void Service::Attach(cluster::Node& node, storage::Disk& disk, size_t loops,
-                     server::Clients& clients, const server::Options& amqp,
+                     session::Clients& clients, const amqp091::Options& amqp,
                      auth::Authenticator& authenticator, ResourceSource resources) {
   // The first loop has the catalog and the lease to look after.
   const size_t loop = loops - 1;
@@ -70,7 +70,7 @@ void Service::Handle(HttpRequest request, Respond respond) {
     return respond(ErrorResponse(403, "forbidden", "a page of another site may change nothing"));
   }
   if (!open_) return respond(Unavailable(Text(identity_.name, " is still starting")));
-  parts_->admission.Admit(std::move(request), *std::move(target), std::move(respond));
+  parts_->pipeline.Admit(std::move(request), *std::move(target), std::move(respond));
 }
 
 }  // namespace quorate::management

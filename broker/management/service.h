@@ -5,9 +5,8 @@
 #include <memory>
 
 #include "base/loop.h"
-#include "broker/management/http.h"
-#include "broker/management/identity.h"
-#include "broker/management/resources.h"
+#include "broker/management/http/http.h"
+#include "broker/management/monitoring/identity.h"
 
 namespace quorate::auth {
 class Authenticator;
@@ -17,10 +16,13 @@ namespace quorate::cluster {
 class Node;
 }  // namespace quorate::cluster
 
-namespace quorate::server {
-class Clients;
+namespace quorate::amqp091 {
 struct Options;
-}  // namespace quorate::server
+}  // namespace quorate::amqp091
+
+namespace quorate::session {
+class Clients;
+}  // namespace quorate::session
 
 namespace quorate::storage {
 class Disk;
@@ -38,8 +40,8 @@ class Service {
   ~Service();
 
   // Call it once, before the node's loops run. Until they do, the API answers 503.
-  void Attach(cluster::Node& node, storage::Disk& disk, size_t loops, server::Clients& clients,
-              const server::Options& amqp, auth::Authenticator& authenticator,
+  void Attach(cluster::Node& node, storage::Disk& disk, size_t loops, session::Clients& clients,
+              const amqp091::Options& amqp, auth::Authenticator& authenticator,
               ResourceSource resources);
 
   // The node has begun to accept AMQP. Until then it is not ready, and changes wait.

@@ -1,1 +1,4 @@
-quorate_library(queue PURE PUBLIC quorate_base quorate_proto quorate_amqp PRIVATE ${XXHASH_LIBRARY})
+quorate_library(queue PURE
+  ROOMS model messages consumers forwarding shard
+  PUBLIC quorate_base quorate_proto quorate_message
+  PRIVATE ${XXHASH_LIBRARY})

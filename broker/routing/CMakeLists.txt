@@ -1,1 +1,1 @@
-quorate_library(routing PURE PUBLIC quorate_base quorate_amqp PRIVATE ${XXHASH_LIBRARY})
+quorate_library(routing PURE PUBLIC quorate_base quorate_fields quorate_message PRIVATE ${XXHASH_LIBRARY})

@@ -25,13 +25,13 @@ std::optional<int64_t> WeightOf(const Binding& binding) {
   return weight;
 }
 
-std::optional<std::string_view> FindString(amqp::TableView table, std::string_view name) {
-  return table.Find(name).value_or(amqp::FieldView()).AsString();
+std::optional<std::string_view> FindString(fields::TableView table, std::string_view name) {
+  return table.Find(name).value_or(fields::FieldView()).AsString();
 }
 
 }  // namespace
 
-HashRouter::HashRouter(amqp::TableView arguments) {
+HashRouter::HashRouter(fields::TableView arguments) {
   if (const auto header = FindString(arguments, kHeaderArgument)) {
     source_ = Source::kHeader;
     header_ = *header;
@@ -67,13 +67,13 @@ void HashRouter::Add(const Binding& binding) {
 
 void HashRouter::Remove(const Binding& binding) { candidates_.erase(&binding); }
 
-uint64_t HashRouter::HashOf(Message& message) const {
+uint64_t HashRouter::HashOf(ParsedEnvelope& message) const {
   switch (source_) {
     case Source::kRoutingKey:
       break;
     case Source::kHeader: {
-      const amqp::FieldView value =
-          message.properties().FindHeader(header_).value_or(amqp::FieldView());
+      const fields::FieldView value =
+          message.properties().FindHeader(header_).value_or(fields::FieldView());
       const auto number = value.AsInteger();
       return number ? HashNumber(static_cast<uint64_t>(*number)) : HashBytes(value.payload());
     }
@@ -87,7 +87,7 @@ uint64_t HashRouter::HashOf(Message& message) const {
   return HashBytes(message.envelope().routing_key);
 }
 
-void HashRouter::Match(Message& message, Matches& matches) {
+void HashRouter::Match(ParsedEnvelope& message, Matches& matches) {
   const uint64_t hash = HashOf(message);
   const Binding* winner = nullptr;
   double best = std::numeric_limits<double>::infinity();

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "absl/container/btree_map.h"
-#include "broker/amqp/field_table.h"
+#include "broker/fields/field_table.h"
 #include "broker/routing/router.h"
 
 namespace quorate::routing {
@@ -22,14 +22,14 @@ class HashRouter final : public Router {
   static constexpr std::string_view kHeaderArgument = "hash-header";
   static constexpr std::string_view kPropertyArgument = "hash-property";
 
-  explicit HashRouter(amqp::TableView arguments);
+  explicit HashRouter(fields::TableView arguments);
 
   static bool CanHashProperty(std::string_view name);
 
   std::optional<std::string> FindFault(const Binding& binding) const override;
   void Add(const Binding& binding) override;
   void Remove(const Binding& binding) override;
-  void Match(Message& message, Matches& matches) override;
+  void Match(ParsedEnvelope& message, Matches& matches) override;
 
  private:
   enum class Source { kRoutingKey, kHeader, kMessageId, kCorrelationId, kTimestamp };
@@ -40,7 +40,7 @@ class HashRouter final : public Router {
   };
 
   static std::optional<Source> SourceOfProperty(std::string_view name);
-  uint64_t HashOf(Message& message) const;
+  uint64_t HashOf(ParsedEnvelope& message) const;
 
   Source source_ = Source::kRoutingKey;
   std::string header_;

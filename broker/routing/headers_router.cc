@@ -13,11 +13,11 @@ constexpr std::string_view kModeArgument = "x-match";
 }  // namespace
 
 std::optional<std::string> HeadersRouter::FindFault(const Binding& binding) const {
-  const auto argument = amqp::TableView(binding.arguments).Find(kModeArgument);
+  const auto argument = fields::TableView(binding.arguments).Find(kModeArgument);
   if (!argument) return std::nullopt;
   const auto mode = argument->AsString();
   if (!mode) {
-    return Text("Invalid x-match field type ", amqp::NameOf(argument->type()), " (value ",
+    return Text("Invalid x-match field type ", fields::NameOf(argument->type()), " (value ",
                 argument->ToText(), "); expected longstr");
   }
   if (mode == "all" || mode == "any" || mode == "all-with-x" || mode == "any-with-x") {
@@ -28,12 +28,12 @@ std::optional<std::string> HeadersRouter::FindFault(const Binding& binding) cons
 }
 
 void HeadersRouter::Add(const Binding& binding) {
-  const amqp::TableView arguments(binding.arguments);
+  const fields::TableView arguments(binding.arguments);
   const std::string_view mode =
-      arguments.Find(kModeArgument).value_or(amqp::FieldView()).AsString().value_or("all");
+      arguments.Find(kModeArgument).value_or(fields::FieldView()).AsString().value_or("all");
   Rule& rule = rules_[&binding];
   rule.needs_all = mode.starts_with("all");
-  for (const amqp::TableEntry& entry : arguments) {
+  for (const fields::TableEntry& entry : arguments) {
     if (entry.name == kModeArgument) continue;
     if (entry.name.starts_with("x-") && !mode.ends_with("-with-x")) continue;
     rule.conditions.push_back(entry);
@@ -42,8 +42,8 @@ void HeadersRouter::Add(const Binding& binding) {
 
 void HeadersRouter::Remove(const Binding& binding) { rules_.erase(&binding); }
 
-void HeadersRouter::Match(Message& message, Matches& matches) {
-  for (const auto& [name, value] : message.properties().headers.value_or(amqp::TableView())) {
+void HeadersRouter::Match(ParsedEnvelope& message, Matches& matches) {
+  for (const auto& [name, value] : message.properties().headers.value_or(fields::TableView())) {
     headers_.emplace(name, value);
   }
   for (const auto& [binding, rule] : rules_) {
@@ -53,11 +53,11 @@ void HeadersRouter::Match(Message& message, Matches& matches) {
 }
 
 bool HeadersRouter::Rule::Accepts(const Headers& headers) const {
-  const auto holds = [&headers](const amqp::TableEntry& condition) {
+  const auto holds = [&headers](const fields::TableEntry& condition) {
     const auto header = headers.find(condition.name);
     // A void value asks only that the header be present.
-    return header != headers.end() &&
-           (condition.value.type() == amqp::FieldType::kVoid || header->second == condition.value);
+    return header != headers.end() && (condition.value.type() == fields::FieldType::kVoid ||
+                                       header->second == condition.value);
   };
   return needs_all ? std::ranges::all_of(conditions, holds)
                    : std::ranges::any_of(conditions, holds);

@@ -7,7 +7,7 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
-#include "broker/amqp/field_table.h"
+#include "broker/fields/field_table.h"
 #include "broker/routing/router.h"
 
 namespace quorate::routing {
@@ -18,17 +18,17 @@ class HeadersRouter final : public Router {
   std::optional<std::string> FindFault(const Binding& binding) const override;
   void Add(const Binding& binding) override;
   void Remove(const Binding& binding) override;
-  void Match(Message& message, Matches& matches) override;
+  void Match(ParsedEnvelope& message, Matches& matches) override;
 
  private:
-  using Headers = absl::flat_hash_map<std::string_view, amqp::FieldView>;
+  using Headers = absl::flat_hash_map<std::string_view, fields::FieldView>;
 
   struct Rule {
     bool Accepts(const Headers& headers) const;
 
     bool needs_all = true;
     // They view the binding's arguments.
-    std::vector<amqp::TableEntry> conditions;
+    std::vector<fields::TableEntry> conditions;
   };
 
   absl::btree_map<const Binding*, Rule> rules_;

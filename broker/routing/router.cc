@@ -18,7 +18,7 @@ class FanoutRouter final : public Router {
   void Add(const Binding& binding) override { bindings_.insert(&binding); }
   void Remove(const Binding& binding) override { bindings_.erase(&binding); }
 
-  void Match(Message& /*message*/, Matches& matches) override {
+  void Match(ParsedEnvelope& /*message*/, Matches& matches) override {
     for (const Binding* binding : bindings_) matches.push_back(binding);
   }
 
@@ -36,7 +36,7 @@ class DirectRouter final : public Router {
     if (found->second.bindings.empty()) by_key_.erase(found);
   }
 
-  void Match(Message& message, Matches& matches) override {
+  void Match(ParsedEnvelope& message, Matches& matches) override {
     ++message_;
     message.envelope().ForEachKey([&](std::string_view key) {
       const auto found = by_key_.find(ToAbsl(key));
@@ -59,14 +59,14 @@ class DirectRouter final : public Router {
 
 }  // namespace
 
-const amqp::Properties& Message::properties() {
+const message::Properties& ParsedEnvelope::properties() {
   if (!properties_) {
-    properties_ = amqp::Properties::Parse(envelope_.properties).value_or(amqp::Properties());
+    properties_ = message::Properties::Parse(envelope_.properties).value_or(message::Properties());
   }
   return *properties_;
 }
 
-std::unique_ptr<Router> MakeRouter(std::string_view type, amqp::TableView arguments) {
+std::unique_ptr<Router> MakeRouter(std::string_view type, fields::TableView arguments) {
   if (type == "direct") return std::make_unique<DirectRouter>();
   if (type == "fanout") return std::make_unique<FanoutRouter>();
   if (type == "topic") return std::make_unique<TopicRouter>();

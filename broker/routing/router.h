@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "broker/amqp/field_table.h"
-#include "broker/amqp/properties.h"
+#include "broker/fields/field_table.h"
+#include "broker/message/properties.h"
 #include "broker/routing/envelope.h"
 
 namespace quorate::routing {
@@ -24,16 +24,16 @@ struct Binding {
 using Matches = std::vector<const Binding*>;
 
 // A message on its way through exchanges. Its properties are parsed at most once.
-class Message {
+class ParsedEnvelope {
  public:
-  explicit Message(const Envelope& envelope) : envelope_(envelope) {}
+  explicit ParsedEnvelope(const Envelope& envelope) : envelope_(envelope) {}
 
   const Envelope& envelope() const { return envelope_; }
-  const amqp::Properties& properties();
+  const message::Properties& properties();
 
  private:
   const Envelope& envelope_;
-  std::optional<amqp::Properties> properties_;
+  std::optional<message::Properties> properties_;
 };
 
 // The bindings of one exchange, arranged for its type's rule. Not thread-safe.
@@ -50,12 +50,12 @@ class Router {
 
   // Appends the bindings that match, in no fixed order, and once however many keys match.
   // Allocates nothing once its buffers have grown.
-  virtual void Match(Message& message, Matches& matches) = 0;
+  virtual void Match(ParsedEnvelope& message, Matches& matches) = 0;
 };
 
 inline constexpr std::string_view kConsistentHashType = "x-consistent-hash";
 
 // Takes an exchange's type and arguments. Returns null for an unknown type.
-std::unique_ptr<Router> MakeRouter(std::string_view type, amqp::TableView arguments);
+std::unique_ptr<Router> MakeRouter(std::string_view type, fields::TableView arguments);
 
 }  // namespace quorate::routing

@@ -18,8 +18,8 @@
 namespace quorate::routing {
 namespace {
 
-using amqp::FieldValue;
-using amqp::Table;
+using fields::FieldValue;
+using fields::Table;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
@@ -52,18 +52,18 @@ class Exchange {
     return router_->FindFault({"queue", std::move(key), arguments.bytes()});
   }
 
-  Matches Match(std::string_view key, const amqp::Properties& properties = {},
+  Matches Match(std::string_view key, const message::Properties& properties = {},
                 std::span<const std::string_view> extra_keys = {}) {
     const std::string encoded = properties.Encode();
     const Envelope envelope{key, extra_keys, encoded};
-    Message message(envelope);
+    ParsedEnvelope message(envelope);
     Matches matches;
     router_->Match(message, matches);
     return matches;
   }
 
   // Sorted, with any duplicates left in.
-  Names Route(std::string_view key, const amqp::Properties& properties = {},
+  Names Route(std::string_view key, const message::Properties& properties = {},
               std::span<const std::string_view> extra_keys = {}) {
     Names names;
     for (const Binding* match : Match(key, properties, extra_keys)) {
@@ -201,7 +201,7 @@ TEST(TopicRouterTest, AgreesWithANaiveMatcherWhileBindingsComeAndGo) {
 TEST(HeadersRouterTest, NumbersMatchWhateverTheirWidth) {
   Exchange exchange("headers");
   exchange.Bind("queue", "", One("n", FieldValue::Integer(7)));
-  EXPECT_THAT(exchange.Route(Table().Set("n", {amqp::FieldType::kInt8, "\x07"})),
+  EXPECT_THAT(exchange.Route(Table().Set("n", {fields::FieldType::kInt8, "\x07"})),
               ElementsAre("queue"));
   EXPECT_THAT(exchange.Route(One("n", FieldValue::String("7"))), IsEmpty());
 }

@@ -56,7 +56,7 @@ void TopicRouter::Remove(const Binding& binding) {
   }
 }
 
-void TopicRouter::Match(Message& message, Matches& matches) {
+void TopicRouter::Match(ParsedEnvelope& message, Matches& matches) {
   ++message_;
   message.envelope().ForEachKey([&](std::string_view key) { MatchKey(key, matches); });
 }

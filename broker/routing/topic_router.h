@@ -20,7 +20,7 @@ class TopicRouter final : public Router {
  public:
   void Add(const Binding& binding) override;
   void Remove(const Binding& binding) override;
-  void Match(Message& message, Matches& matches) override;
+  void Match(ParsedEnvelope& message, Matches& matches) override;
 
  private:
   struct Node {

@@ -49,7 +49,7 @@ bool IsLocal(const GrpcNetworkOptions& options, const Doorway& doorway) {
 class Transport final : public GrpcNetwork {
  public:
   Transport(const GrpcNetworkOptions& options, std::unique_ptr<Doorway> doorway)
-      : hub_{.admission = Admission(options, IsLocal(options, *doorway)),
+      : hub_{.authenticator = PeerAuthenticator(options, IsLocal(options, *doorway)),
              .advertised_address = options.advertised_address},
         port_(doorway->port()),
         doorway_(std::move(doorway)) {
@@ -57,7 +57,7 @@ class Transport final : public GrpcNetwork {
     constexpr auto kFromSocket =
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD;
     encrypted_ = builder.experimental().AddExternalConnectionAcceptor(
-        kFromSocket, hub_.admission.ForListening());
+        kFromSocket, hub_.authenticator.ForListening());
     clear_ = builder.experimental().AddExternalConnectionAcceptor(
         kFromSocket, grpc::InsecureServerCredentials());
     builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000);
@@ -102,14 +102,14 @@ class Transport final : public GrpcNetwork {
   }
 
   void SetSecrets(const std::vector<std::string>& secrets) override {
-    hub_.admission.SetSecrets(secrets);
+    hub_.authenticator.SetSecrets(secrets);
   }
 
   void SetCertificates(PeerCertificates certificates) override {
-    hub_.admission.SetCertificates(std::move(certificates));
+    hub_.authenticator.SetCertificates(std::move(certificates));
   }
 
-  void Expect(OldPeers old_peers) override { hub_.admission.Expect(old_peers); }
+  void Expect(OldPeers old_peers) override { hub_.authenticator.Expect(old_peers); }
 
   uint16_t port() const override { return port_; }
 
@@ -132,7 +132,7 @@ class Transport final : public GrpcNetwork {
   using Acceptor = grpc::experimental::ExternalConnectionAcceptor;
 
   void Receive(Doorway::Visitor visitor) {
-    if (visitor.speaks_tls || hub_.admission.AcceptsClearText()) {
+    if (visitor.speaks_tls || hub_.authenticator.AcceptsClearText()) {
       Acceptor::NewConnectionParameters connection{.fd = visitor.socket.Release()};
       (visitor.speaks_tls ? encrypted_ : clear_)->HandleNewConnection(&connection);
     } else if (clear_text_warnings_.IsDue()) {

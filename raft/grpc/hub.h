@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "absl/functional/any_invocable.h"
-#include "raft/grpc/admission.h"
+#include "raft/grpc/peer_authenticator.h"
 #include "raft/grpc/whereabouts.h"
 #include "raft/network.h"
 
@@ -99,7 +99,7 @@ class Inbound;
 
 // What all the streams of one network share.
 struct Hub {
-  Admission admission;
+  PeerAuthenticator authenticator;
   const std::string advertised_address;
   Whereabouts whereabouts;
   grpc::AsyncGenericService service;

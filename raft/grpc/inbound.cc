@@ -58,10 +58,10 @@ class Inbound {
 
   // Checks the stream anew whenever this node's demands have changed.
   absl::Status Admit() {
-    const uint64_t revision = hub_.admission.revision();
+    const uint64_t revision = hub_.authenticator.revision();
     if (std::exchange(admitted_at_, revision) == revision) return absl::OkStatus();
-    absl::Status status = hub_.admission.Check(Admission::Role::kDialler, shown_);
-    status.Update(hub_.admission.CheckProtocols(Metadata(kProtocolsKey)));
+    absl::Status status = hub_.authenticator.Check(PeerAuthenticator::Role::kDialler, shown_);
+    status.Update(hub_.authenticator.CheckProtocols(Metadata(kProtocolsKey)));
     return status;
   }
 
@@ -81,7 +81,7 @@ class Inbound {
     context_.AddInitialMetadata(kAddressKey, hub_.advertised_address);
     if (!is_old) {
       context_.AddInitialMetadata(
-          kProofKey, hub_.admission.Proof(Admission::Role::kAnswerer, shown_.approach));
+          kProofKey, hub_.authenticator.Proof(PeerAuthenticator::Role::kAnswerer, shown_.approach));
     }
     const grpc::Slice report(hub_.whereabouts.Report());
     call_.Write(grpc::ByteBuffer(&report, 1), Then(&Inbound::OnAccepted));

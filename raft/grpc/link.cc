@@ -198,24 +198,24 @@ void Link::Dial() {
   if (!target) return;
   lookup_ = {};
   hub_.outbound.Add(1);
-  Open({*target, lead, follows_lead}, hub_.admission.ApproachesTo(*target).front(), 0);
+  Open({*target, lead, follows_lead}, hub_.authenticator.ApproachesTo(*target).front(), 0);
 }
 
 void Link::Open(Route route, Approach approach, size_t attempt) {
-  const Admission& admission = hub_.admission;
+  const PeerAuthenticator& authenticator = hub_.authenticator;
   stream_ = std::make_unique<Stream>();
   stream_->route = std::move(route);
   stream_->attempt = attempt;
   stream_->shown.approach = approach;
   // A new channel has no backoff.
   stream_->channel = grpc::CreateCustomChannel(
-      stream_->route.target, admission.ForDialling(approach), ArgumentsFor(address_, approach));
+      stream_->route.target, authenticator.ForDialling(approach), ArgumentsFor(address_, approach));
   stream_->dial_deadline = Clock::now() + kDialTimeout;
   grpc::ClientContext& context = stream_->context;
   context.AddMetadata(approach.old ? kOldProofKey : kProofKey,
-                      admission.Proof(Admission::Role::kDialler, approach));
+                      authenticator.Proof(PeerAuthenticator::Role::kDialler, approach));
   if (approach.old) context.AddMetadata(kFallbackKey, "1");
-  context.AddMetadata(kProtocolsKey, admission.protocols());
+  context.AddMetadata(kProtocolsKey, authenticator.protocols());
   context.AddMetadata(kAddressKey, hub_.advertised_address);
   stream_->call = grpc::GenericStub(stream_->channel)
                       .PrepareCall(&context, approach.old ? kOldMethod : kMethod, hub_.queue.get());
@@ -228,7 +228,7 @@ bool Link::TryNextApproach() {
       EventFor(stream_->status) != LinkEvent::kBroken) {
     return false;
   }
-  const std::vector<Approach> approaches = hub_.admission.ApproachesTo(stream_->route.target);
+  const std::vector<Approach> approaches = hub_.authenticator.ApproachesTo(stream_->route.target);
   const size_t next = stream_->attempt + 1;
   if (next >= approaches.size()) return false;
   Open(stream_->route, approaches[next], next);
@@ -236,9 +236,9 @@ bool Link::TryNextApproach() {
 }
 
 bool Link::Admit() {
-  const uint64_t revision = hub_.admission.revision();
+  const uint64_t revision = hub_.authenticator.revision();
   if (std::exchange(stream_->admitted_at, revision) != revision &&
-      !hub_.admission.Check(Admission::Role::kAnswerer, stream_->shown).ok()) {
+      !hub_.authenticator.Check(PeerAuthenticator::Role::kAnswerer, stream_->shown).ok()) {
     stream_->distrusted = true;
     stream_->context.TryCancel();
   }
@@ -355,7 +355,7 @@ void Link::LogEnd() {
     LogDebug("the stream to ", address_, " ended: ", why);
   } else if (is_impostor) {
     LogWarning("whatever answers at ", address_, " cannot prove that it has the cluster secret");
-  } else if (hub_.admission.has_certificate_files() && !is_older) {
+  } else if (hub_.authenticator.has_certificate_files() && !is_older) {
     LogWarning("no TLS connection to the node at ", address_, ": ", why);
   } else {
     LogWarning("no TLS connection to the node at ", address_,

@@ -10,7 +10,7 @@ namespace quorate::raft {
 
 // gRPC's credentials for both ends of a connection, from a key that this process makes for itself.
 // The handshake shows only that each end holds the key of its certificate, and looks at no name,
-// issuer or date. Admission then demands that a cluster secret has signed that certificate.
+// issuer or date. PeerAuthenticator then demands that a cluster secret has signed that certificate.
 class OwnTls {
  public:
   OwnTls();

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "broker/amqp/field_table.h"
+#include "broker/cluster/client/topology_admin.h"
+#include "broker/fields/field_table.h"
 #include "simulation/machine.h"
 
 namespace quorate::simulation {
@@ -15,7 +16,7 @@ constexpr const char* kExchange = "amq.direct";
 
 AdministeringClient::AdministeringClient(Stage& stage, Frontend& frontend)
     : Client(stage, frontend, Role::kAdministrator, 2 * stage.scenario.time_between_publishes),
-      name_(Text("switch-", number_)) {}
+      name_(Text("switch-", serial_)) {}
 
 void AdministeringClient::Step() {
   CheckEveryNode();
@@ -36,44 +37,42 @@ void AdministeringClient::Step() {
 }
 
 void AdministeringClient::ChangeTo(State next) {
-  LogDebug("client ", number_, " changes ", name_, " to state ", static_cast<int>(next));
+  LogDebug("client ", serial_, " changes ", name_, " to state ", static_cast<int>(next));
   auto done = Request("a change of topology", [this, next](const AdminResult& result) {
     ExpectSuccess("change the topology", result);
     world_.Count("topology changes checked on every node");
     state_ = next;
     CheckEveryNode();
   });
-  cluster::TopologyAdmin& admin = frontend_.admin();
   proto::BindingDefinition binding;
   binding.set_vhost(kVhost);
   binding.set_source(kExchange);
   binding.set_destination(name_);
   binding.set_routing_key(name_);
   if (state_ == State::kAbsent) {
-    admin.DeclareQueue({.vhost = kVhost, .name = name_, .durable = true}, number_, std::move(done));
+    session().DeclareQueue({.name = name_, .durable = true}, std::move(done));
   } else if (next == State::kAbsent) {
-    admin.DeleteQueue(kVhost, name_, {}, number_, std::move(done));
+    session().DeleteQueue(name_, {}, std::move(done));
   } else if (next == State::kBound) {
-    admin.Bind(std::move(binding), number_, std::move(done));
+    session().Bind(std::move(binding), std::move(done));
   } else {
-    admin.Unbind(std::move(binding), number_, std::move(done));
+    session().Unbind(std::move(binding), std::move(done));
   }
 }
 
 void AdministeringClient::Disturb(const QueueSpec& spec) {
-  const catalog::Queue* queue = gateway_.topology().FindQueue(kVhost, spec.name());
+  const catalog::Queue* queue = topology().FindQueue(kVhost, spec.name());
   if (queue == nullptr) return;
   const bool purges = world_.OneIn(2);
-  LogDebug("client ", number_, purges ? " purges " : " deletes ", spec.name());
+  LogDebug("client ", serial_, purges ? " purges " : " deletes ", spec.name());
   auto done = Request("a purge or a deletion", [this, purges](const AdminResult& result) {
     if (!result.error) world_.Count(purges ? "queues purged" : "queues deleted");
   });
   if (purges) {
-    stage_.ledger.OnPurging(queue->ref);
-    frontend_.admin().PurgeQueue(kVhost, spec.name(), number_, std::move(done));
+    stage_.audit.OnPurging(queue->ref);
+    session().PurgeQueue(spec.name(), /*seen=*/std::nullopt, std::move(done));
   } else {
-    frontend_.admin().DeleteQueue(kVhost, spec.name(), {.if_unused = world_.OneIn(3)}, number_,
-                                  std::move(done));
+    session().DeleteQueue(spec.name(), {.if_unused = world_.OneIn(3)}, std::move(done));
   }
 }
 
@@ -83,10 +82,10 @@ void AdministeringClient::ChangePolicy(const QueueSpec& spec) {
   policy.set_vhost(kVhost);
   policy.set_name("limit");
   policy.set_pattern(spec.name());
-  const auto limit = amqp::FieldValue::Integer(world_.Pick({1, 10, 1000}));
+  const auto limit = fields::FieldValue::Integer(world_.Pick({1, 10, 1000}));
   policy.set_definition(
-      amqp::Table().Set(world_.Pick({"max-length", "max-length-bytes"}), limit).bytes());
-  frontend_.admin().Change(std::move(command),
+      fields::Table().Set(world_.Pick({"max-length", "max-length-bytes"}), limit).bytes());
+  clients().admin().Change(std::move(command),
                            Request("a policy", [this](const AdminResult& result) {
                              ExpectSuccess("set a policy", result);
                              world_.Count("policies set");
@@ -95,11 +94,10 @@ void AdministeringClient::ChangePolicy(const QueueSpec& spec) {
 
 // The queue's next client binds it again.
 void AdministeringClient::CutDeadLetterRoute(const QueueSpec& spec) {
-  frontend_.admin().Unbind(DeadLetterBindingOf(spec), number_,
-                           Request("an unbinding", [this](const AdminResult& result) {
-                             if (result.changed)
-                               world_.Count("routes taken from kept dead letters");
-                           }));
+  session().Unbind(DeadLetterBindingOf(spec),
+                   Request("an unbinding", [this](const AdminResult& result) {
+                     if (result.changed) world_.Count("routes taken from kept dead letters");
+                   }));
 }
 
 // A frozen node counts too: it would route the moment it woke.

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "broker/catalog/topology.h"
+#include "broker/catalog/topology/topology.h"
 #include "simulation/workload/client.h"
 
 namespace quorate::simulation {

@@ -1,60 +1,100 @@
 #include "simulation/workload/client.h"
 
-#include <utility>
+#include <chrono>
+#include <variant>
 
-#include "broker/queue/shard_types.h"
+#include "broker/queue/model/shard_types.h"
 #include "simulation/machine.h"
 
 namespace quorate::simulation {
 
 Client::Client(Stage& stage, Frontend& frontend, Role role, Micros pace)
-    : stage_(stage),
+    : session::Connection(frontend.loop_clients(), {.loopback = true}),
+      stage_(stage),
       world_(stage.world),
       frontend_(frontend),
-      gateway_(frontend.gateway()),
-      number_(++stage.last_number),
+      serial_(++stage.last_number),
       role_(role),
       pace_(pace) {}
 
 std::string Client::ToText() const {
-  return Text("client ", number_, " on ", frontend_.machine().name(),
-              awaited_.empty() ? "" : " awaits ", awaited_,
-              AwaitsConfirms() ? " awaits a confirm" : "",
-              gateway_.serving() ? "" : ", which does not serve");
+  const bool waits = channel_ && channel_->waiting();
+  return Text("client ", serial_, " on ", frontend_.machine().name(), waits ? " awaits " : "",
+              waits ? awaited_ : "", AwaitsConfirms() ? " awaits a confirm" : "",
+              clients().serving() ? "" : ", which does not serve");
+}
+
+void Client::Start() {
+  ActAs(std::string(auth::kGuest));
+  OpenSession(kVhost, [this](const Refusal& refusal) {
+    ExpectSuccess("connect", {refusal});
+    state_ = State::kOpen;
+    channel_.emplace(session(), /*number=*/1, static_cast<session::Channel::Observer&>(*this))
+        .Admit([] {});
+  });
+  ScheduleStep();
 }
 
 void Client::ScheduleStep() {
   const Micros wait = world_.OneIn(3) ? world_.Between(0ms, 2ms) : world_.Between(0us, 3 * pace_);
-  gateway_.loop().PostAfter(std::chrono::floor<Duration>(wait), [this, self = shared_from_this()] {
-    if (!connected_) return;
+  clients().loop().PostAfter(std::chrono::floor<Duration>(wait), lifetime_.Guard([this] {
+    if (!connected_ || state_ != State::kOpen) return;
     ScheduleStep();
-    if (!awaited_.empty() || !gateway_.serving()) return;
-    if (!close_requested_) {
-      Step();
-    } else if (!AwaitsConfirms()) {
-      OnClosing();
-      Close();
-    }
-  });
+    TryStep();
+  }));
 }
 
-void Client::Close() {
-  if (!used_shards_.empty()) {
-    proto::ShardCommand barrier;
-    barrier.mutable_barrier();
-    gateway_.Call(used_shards_.extract(used_shards_.begin()).value(), std::move(barrier),
-                  Request("a barrier", [this](const proto::ShardReply& /*reply*/) { Close(); }));
-    return;
-  }
-  frontend_.admin().ReleaseConnection(number_, Request("its release", [this] {
-                                        OnClosed();
-                                        connected_ = false;
-                                        frontend_.Remove(*this);
-                                      }));
+void Client::TryStep() {
+  output_.written += std::exchange(output_.unwritten, 0);
+  OnWritten();
+  if (channel_->waiting() || !MayHandleRequests()) return;
+  if (!close_requested_) return Step();
+  if (AwaitsConfirms()) return;
+  OnClosing();
+  state_ = State::kReleasing;
+  awaited_ = "its release";
+  BeginClosing();
+  channel_->Release();
+  RequestTurn();
+}
+
+Client::Next Client::TakeTurn() {
+  if (state_ == State::kFinished) return Next::kDestroy;
+  if (!connected_ || !channel_) return Next::kWait;
+  if (state_ == State::kOpen) OnTurn();
+  channel_->Advance();
+  if (state_ != State::kReleasing || channel_->waiting()) return Next::kWait;
+  state_ = State::kDeletingQueues;
+  channel_.reset();
+  ReleaseSession([this] {
+    if (connected_) OnClosed();
+    Finish();
+  });
+  return Next::kWait;
+}
+
+void Client::Abort(std::string_view /*reason*/) { Finish(); }
+
+void Client::Finish() {
+  state_ = State::kFinished;
+  Disconnect();
+  channel_.reset();
+  DropSession();
+  frontend_.Remove(*this);
+  RequestTurn();
+}
+
+void Client::Expel(std::string_view reason) {
+  world_.Fail("client ", serial_, " was expelled: ", reason);
+}
+
+void Client::OnFailed(const Error& error, bool /*prompted*/) {
+  if (connected_ && !Expects(error)) world_.Fail("client ", serial_, " failed: ", error.text);
+  RequestClose();
 }
 
 bool Client::Prepare(const QueueSpec& spec) {
-  if (spec.needs_safe_moves() && gateway_.version() < queue::kSafeMovesVersion) {
+  if (spec.needs_safe_moves() && frontend_.gateway().version() < queue::kSafeMovesVersion) {
     RequestClose();
     return false;
   }
@@ -69,31 +109,28 @@ bool Client::Prepare(const QueueSpec& spec) {
     if (spec.lasting) ExpectSuccess("set up its queue", result);
   });
   if (const auto* exchange = std::get_if<proto::ExchangeDefinition>(&step)) {
-    frontend_.admin().DeclareExchange(*exchange, /*passive=*/false, std::move(done));
+    session().DeclareExchange(*exchange, /*passive=*/false, std::move(done));
   } else {
-    frontend_.admin().Bind(std::get<proto::BindingDefinition>(step), number_, std::move(done));
+    session().Bind(std::get<proto::BindingDefinition>(step), std::move(done));
   }
   return false;
 }
 
 void Client::Declare(const QueueSpec& spec) {
-  frontend_.admin().DeclareQueue(
-      spec.declaration, number_, Request("a queue", [this, &spec](const AdminResult& result) {
-        LogDebug("client ", number_, " declared ", spec.name());
-        const bool is_locked =
-            result.error && result.error->code == amqp::ReplyCode::kResourceLocked;
+  session().DeclareQueue(
+      spec.declaration, Request("a queue", [this, &spec](const AdminResult& result) {
+        LogDebug("client ", serial_, " declared ", spec.name());
+        const bool is_locked = result.error && result.error->kind == Error::Kind::kLocked;
         if (!(is_locked && spec.declaration.exclusive)) ExpectSuccess("declare", result);
       }));
 }
 
-void Client::Send(GroupId shard, proto::ShardCommand command,
-                  cluster::Gateway::ReplyCallback done) {
-  NoteUseOf(shard);
-  gateway_.Call(shard, std::move(command), std::move(done));
+void Client::Route(session::Publication& publication) {
+  ExpectSuccess("publish", {session().Route(publication, channel().consumers().reply_to())});
 }
 
 void Client::ExpectSuccess(std::string_view what, const AdminResult& result) const {
-  if (result.error) world_.Fail("client ", number_, " could not ", what, ": ", result.error->text);
+  if (result.error) world_.Fail("client ", serial_, " could not ", what, ": ", result.error->text);
 }
 
 }  // namespace quorate::simulation

@@ -1,18 +1,23 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <memory>
-#include <set>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "base/lifetime.h"
+#include "broker/session/channel.h"
+#include "broker/session/connection.h"
 #include "simulation/scenario.h"
+#include "simulation/workload/audit.h"
 #include "simulation/workload/frontend.h"
-#include "simulation/workload/ledger.h"
 #include "simulation/workload/queue_spec.h"
+#include "simulation/world/world.h"
 
 namespace quorate::simulation {
 
@@ -21,10 +26,10 @@ struct Stage {
   World& world;
   const Scenario& scenario;
   const std::vector<QueueSpec> queues;
-  Ledger ledger;
-  // The gateways of every process that exists.
+  Audit audit;
+  // One for each loop of every process that exists.
   std::function<std::vector<Frontend*>()> frontends;
-  std::function<bool(StreamId)> is_running;
+  std::function<bool(SenderId)> is_running;
   uint64_t last_number = 0;
   // The queue to which each key has been hashed.
   std::map<std::string, std::string> hashed_keys;
@@ -32,9 +37,9 @@ struct Stage {
   uint64_t parked_so_far = 0;
 };
 
-// A connection with one channel. It uses its gateway as a real one does: only while that serves,
-// and with at most one request unanswered.
-class Client : public std::enable_shared_from_this<Client> {
+// An application and its connection in one, with one channel. It drives the real session layer as a
+// front end does, with steps of its own in place of frames.
+class Client : public session::Connection, protected session::Channel::Observer {
  public:
   enum class Role : uint8_t {
     kPublisher,
@@ -46,65 +51,92 @@ class Client : public std::enable_shared_from_this<Client> {
   };
 
   Client(Stage& stage, Frontend& frontend, Role role, Micros pace);
-  Client(const Client&) = delete;
-  Client& operator=(const Client&) = delete;
-  virtual ~Client() = default;
 
   Role role() const { return role_; }
   std::string ToText() const;
 
-  void Start() { ScheduleStep(); }
+  void Start();
   void RequestClose() { close_requested_ = true; }
-  virtual void OnDisconnected() { connected_ = false; }
+  // Its process or its node's incarnation has ended. It does and believes nothing further.
+  void Disconnect() { connected_ = false; }
 
  protected:
-  using AdminResult = cluster::AdminResult;
+  using AdminResult = catalog::AdminResult;
 
+  // Only while its session may be asked something.
   virtual void Step() = 0;
+  // Soon after RequestTurn(), unless it has begun to close.
+  virtual void OnTurn() {}
   virtual bool AwaitsConfirms() const { return false; }
   // The last chance to send something. The client goes once all that it sent has been applied.
   virtual void OnClosing() {}
   virtual void OnClosed() {}
+  // Whether it can explain the failure of its channel. It then closes.
+  virtual bool Expects(const Error& /*error*/) { return false; }
 
-  // Wraps the callback of a request, and takes no step until it has run.
+  session::Channel& channel() { return *channel_; }
+  const catalog::Topology& topology() const { return clients().topology(); }
+  bool connected() const { return connected_; }
+
+  // Wraps a callback that the channel runs by itself, and so already waits for.
+  template <typename Callback>
+  auto Then(std::string_view what, Callback callback) {
+    awaited_ = what;
+    return [this, callback = std::move(callback)](const auto&... answer) mutable {
+      if (connected_) callback(answer...);
+    };
+  }
+  // Wraps one for the session, and takes no step until it has run.
   template <typename Callback>
   auto Request(std::string_view what, Callback callback) {
-    awaited_ = what;
-    return [this, self = shared_from_this(),
-            callback = std::move(callback)](const auto&... answer) mutable {
-      if (!connected_) return;
-      awaited_ = {};
-      callback(answer...);
-    };
+    return channel().Await(Then(what, std::move(callback)));
   }
 
   // Takes the next step towards having declared `spec` with all that it needs, and returns true
   // once there is none.
   bool Prepare(const QueueSpec& spec);
-  void Send(GroupId shard, proto::ShardCommand command, cluster::Gateway::ReplyCallback done);
-  void NoteUseOf(GroupId shard) { used_shards_.insert(shard); }
+  // Fails the seed if the broker refuses it.
+  void Route(session::Publication& publication);
   void ExpectSuccess(std::string_view what, const AdminResult& result) const;
-  bool connected() const { return connected_; }
+
+  // Its socket takes these bytes at its next step.
+  void AddOutput(size_t bytes) { output_.unwritten += bytes; }
 
   Stage& stage_;
   World& world_;
   Frontend& frontend_;
-  cluster::Gateway& gateway_;
-  const uint64_t number_;
+  // Unlike number(), no client of another loop has it.
+  const uint64_t serial_;
 
  private:
+  enum class State : uint8_t { kConnecting, kOpen, kReleasing, kDeletingQueues, kFinished };
+
+  Next TakeTurn() final;
+  void Abort(std::string_view reason) final;
+  void Tick() final { TickSession(/*is_heard=*/true); }
+  void Shutdown() final { RequestClose(); }
+  void Expel(std::string_view reason) final;
+  OutputSize output_size() const final { return output_; }
+  void DescribeProtocol(proto::ConnectionReport& /*report*/) const final {}
+  void OnWoken() final { RequestTurn(); }
+  void OnFailed(const Error& error, bool prompted) final;
+
   void ScheduleStep();
-  void Close();
+  void TryStep();
+  void Finish();
   void Declare(const QueueSpec& spec);
 
   const Role role_;
   const Micros pace_;
-  std::set<GroupId> used_shards_;
+  State state_ = State::kConnecting;
+  std::optional<session::Channel> channel_;
+  OutputSize output_;
   std::string_view awaited_;
   std::vector<SetupStep> setup_;
   size_t setup_done_ = 0;
   bool connected_ = true;
   bool close_requested_ = false;
+  Lifetime lifetime_;
 };
 
 }  // namespace quorate::simulation

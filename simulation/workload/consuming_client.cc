@@ -1,17 +1,15 @@
 #include "simulation/workload/consuming_client.h"
 
+#include <algorithm>
 #include <utility>
-
-#include "broker/catalog/topology.h"
+#include <variant>
 
 namespace quorate::simulation {
 namespace {
 
-using proto::ShardCommand;
-using proto::ShardReply;
-using Settlement = ShardCommand::Settle;
+using session::Outcome;
 
-constexpr uint64_t kDrainedStep = 20'000;
+constexpr const char* kConsumerTag = "reader";
 
 }  // namespace
 
@@ -21,105 +19,114 @@ ConsumingClient::ConsumingClient(Stage& stage, Frontend& frontend, const QueueSp
              stage.scenario.time_between_publishes),
       spec_(spec),
       manner_(manner),
-      prefetch_(IsPrompt() ? 0 : world_.Pick({0, 1, 5, 30})),
+      prefetch_(IsPrompt() || manner == Manner::kPolling ? 0 : world_.Pick({0, 1, 5, 30})),
+      no_ack_(manner == Manner::kResident && world_.OneIn(3)),
+      transactional_(!IsPrompt() && world_.OneIn(3)),
       reader_{.presence = frontend.presence()} {}
 
 void ConsumingClient::Step() {
   if (manner_ != Manner::kDraining && !Prepare(spec_)) return;
-  if (!id_) return Subscribe();
-  ReportDrained();
+  if (!std::exchange(configured_, true)) Configure();
+  if (channel().waiting()) return;
+  if (manner_ == Manner::kPolling ? held_.empty() && uncommitted_.empty() : !subscribed_) {
+    return Read();
+  }
   if (IsPrompt()) return;
+
   SettleSome();
-  if (manner_ == Manner::kPolling && held_.empty()) {
-    Forget();
-  } else if (world_.OneIn(8) && !settled_.empty()) {
-    ShardCommand barrier;
-    barrier.mutable_barrier();
-    Send(reader_.queue.shard, std::move(barrier),
-         Request("a barrier", [this](const ShardReply& /*reply*/) { OnSettlementsApplied(); }));
-  } else if (world_.OneIn(40) && !cancelled_ && manner_ != Manner::kPolling) {
-    Cancel(/*release=*/false);
-  } else if (world_.OneIn(20) && prefetch_ != 0 && manner_ == Manner::kSubscribing) {
-    RaisePrefetch();
+  if (!uncommitted_.empty() && !world_.OneIn(4)) {
+    EndTransaction();
+  } else if (world_.OneIn(40) && subscribed_ && !cancelled_) {
+    cancelled_ = true;
+    channel().consumers().Cancel(kConsumerTag, Then("a cancellation", [] {}));
+  } else if (world_.OneIn(20) && prefetch_ != 0) {
+    ++prefetch_;
+    SetPrefetch();
   }
   if (world_.OneIn(cancelled_ ? 3 : 25)) RequestClose();
 }
 
-void ConsumingClient::Subscribe() {
-  const auto found = frontend_.admin().FindQueue(kVhost, spec_.name(), number_);
+// With nothing under way, neither makes the channel wait.
+void ConsumingClient::Configure() {
+  SetPrefetch();
+  if (transactional_) channel().StartTransactions(Then("transactions", [] {}));
+}
+
+void ConsumingClient::SetPrefetch() {
+  using Scope = session::Consumers::Scope;
+  channel().consumers().SetPrefetch(
+      prefetch_, manner_ == Manner::kBorrowing ? Scope::kAllTogether : Scope::kEachConsumer,
+      Then("a prefetch", [] {}));
+}
+
+void ConsumingClient::Read() {
+  const session::Session::FoundQueue found = session().FindQueue(spec_.name());
   const auto* queue = std::get_if<const catalog::Queue*>(&found);
   if (queue == nullptr || (reader_.queue.id && reader_.queue != (*queue)->ref)) {
     return OnQueueGone();
   }
   reader_.queue = (*queue)->ref;
-  id_ = gateway_.AddConsumer(reader_.queue.shard, this);
-  last_delivery_ = 0;
   reader_.subscribed_at = world_.now();
-  ShardCommand command;
+  LogDebug("client ", serial_, " reads ", spec_.name(), " in group ", reader_.queue.shard);
+
   if (manner_ == Manner::kPolling) {
-    command.mutable_get()->set_queue(reader_.queue.id.value());
-    command.mutable_get()->set_consumer(id_.value());
-  } else {
-    ShardCommand::Consume& consume = *command.mutable_consume();
-    consume.set_queue(reader_.queue.id.value());
-    consume.set_consumer(id_.value());
-    consume.mutable_limits()->set_prefetch(prefetch_);
-    consume.mutable_limits()->set_needs_loans(manner_ == Manner::kBorrowing);
-    if (world_.Below(4) == 0) consume.set_window_cut(queue::kConsumerWindow - 4 * kDrainedStep);
-    if (!spec_.single_active) consume.set_priority(static_cast<int64_t>(world_.Below(2)));
+    return channel().consumers().Get(spec_.name(), /*no_ack=*/false, *this, Then("a get", [this] {
+                                       if (world_.OneIn(10)) RequestClose();
+                                     }));
   }
-  LogDebug("client ", number_, " reads ", spec_.name(), " in group ", reader_.queue.shard);
-  Send(reader_.queue.shard, std::move(command),
-       Request("its consumer", [this](const ShardReply& reply) {
-         if (reply.status() == ShardReply::NO_SUCH_QUEUE) {
-           OnQueueGone();
-         } else if (reply.status() == ShardReply::EMPTY) {
-           Forget();
-           if (world_.OneIn(10)) RequestClose();
-         } else if (reply.status() != ShardReply::OK) {
-           world_.Fail("client ", number_, " was refused by ", spec_.name());
-         }
-       }));
+  fields::Table arguments;
+  if (!spec_.single_active) {
+    arguments.Set("x-priority", fields::FieldValue::Integer(world_.Pick({0, 1})));
+  }
+  channel().consumers().Subscribe(
+      {.queue = spec_.name(),
+       .tag = kConsumerTag,
+       .no_ack = no_ack_,
+       .arguments = arguments.bytes()},
+      *this, Then("its consumer", [this](std::string_view /*tag*/) { subscribed_ = true; }));
 }
 
-void ConsumingClient::OnDelivery(const cluster::Delivery& delivery) {
-  if (!connected()) world_.Fail("a delivery came after its stream had ended");
-  if (delivery.number <= last_delivery_ ||
-      (spec_.lasting && delivery.number != last_delivery_ + 1)) {
-    world_.Fail("client ", number_, " got delivery ", delivery.number, " after ", last_delivery_);
+void ConsumingClient::OnDelivery(const session::Delivery& delivery) {
+  AddOutput(delivery.properties.size() + delivery.record.body.size());
+  if (!connected()) return;
+  if (delivery.tag != ++last_tag_) {
+    world_.Fail("client ", serial_, " got delivery ", delivery.tag, " after ", last_tag_ - 1);
   }
-  last_delivery_ = delivery.number;
-  undrained_cost_ += delivery.cost;
-  const Held held{delivery.number, stage_.ledger.OnDelivered(reader_, delivery)};
-  LogDebug("client ", number_, " gets message ", held.id, delivery.redelivered ? " again" : "");
+  if (!subscribed_ && manner_ != Manner::kPolling) {
+    world_.Fail("client ", serial_, " got a delivery before its consumer had started");
+  }
+  const Held held{delivery.tag, stage_.audit.OnDelivered(reader_, delivery)};
+  LogDebug("client ", serial_, " gets message ", held.id, delivery.redelivered ? " again" : "");
   if (spec_.single_active && !cancelled_) CheckIsOnlyActive();
-  if (IsPrompt()) return Settle(held, Settlement::ACKNOWLEDGED);
-  held_.push_back(held);
-  if (prefetch_ != 0 && held_.size() > prefetch_) {
-    world_.Fail("client ", number_, " holds more than its prefetch");
+  if (no_ack_) {
+    world_.Count("deliveries that need no acknowledgement");
+    return NoteSettled(held);
   }
+  held_.push_back(held);
+  if (prefetch_ != 0 && held_.size() + uncommitted_.size() > prefetch_) {
+    world_.Fail("client ", serial_, " holds more than its prefetch");
+  }
+  if (IsPrompt()) RequestTurn();
+}
+
+void ConsumingClient::OnTurn() {
+  if (!IsPrompt() || held_.empty() || channel().waiting()) return;
+  for (const Held& held : std::exchange(held_, {})) NoteSettled(held);
+  channel().Settle(last_tag_, /*multiple=*/true, Outcome::kAcknowledged);
 }
 
 // The queue moves on from a consumer only when that one is cancelled or evicted.
 void ConsumingClient::CheckIsOnlyActive() {
   for (const Frontend* frontend : stage_.frontends()) {
-    for (const auto& client : frontend->clients()) {
-      const auto* other = dynamic_cast<const ConsumingClient*>(client.get());
+    for (const Client* client : frontend->clients()) {
+      const auto* other = dynamic_cast<const ConsumingClient*>(client);
       if (other != nullptr && other != this && other->reader_.queue == reader_.queue &&
-          !other->cancelled_ && other->id_ && other->last_delivery_ != 0 &&
-          !other->reader_.presence->MayBeEvicted()) {
-        world_.Fail("clients ", number_, " and ", other->number_, " are both active consumers");
+          !other->cancelled_ && other->last_tag_ != 0 && !other->reader_.presence->MayBeEvicted()) {
+        world_.Fail("clients ", serial_, " and ", other->serial_, " are both active consumers");
       }
     }
   }
-  if (last_delivery_ == 1) world_.Count("single consumers activated");
-}
-
-void ConsumingClient::RaisePrefetch() {
-  ShardCommand command;
-  command.mutable_set_limits()->set_consumer(id_.value());
-  command.mutable_set_limits()->mutable_limits()->set_prefetch(++prefetch_);
-  Send(reader_.queue.shard, std::move(command), nullptr);
+  if (last_tag_ == 1) world_.Count("single consumers activated");
 }
 
 void ConsumingClient::SettleSome() {
@@ -129,82 +136,75 @@ void ConsumingClient::SettleSome() {
     if (!in_order && world_.OneIn(2)) {
       held_.push_back(held);
     } else if (world_.OneIn(8)) {
-      Settle(held, world_.Pick({Settlement::RETURNED, Settlement::FAILED}));
+      Settle(held, world_.Pick({Outcome::kReturned, Outcome::kFailed}));
     } else if (world_.OneIn(spec_.has_laps ? 2 : 8) && !spec_.has_cycle) {
       // In a cycle, a rejected message would rightly go round.
-      Settle(held, Settlement::REJECTED);
+      Settle(held, Outcome::kRejected);
     } else {
-      Settle(held, Settlement::ACKNOWLEDGED);
+      Settle(held, Outcome::kAcknowledged);
     }
   }
 }
 
-void ConsumingClient::Settle(const Held& held, Ledger::Outcome outcome) {
-  LogDebug("client ", number_, " settles message ", held.id, " as ",
-           Settlement::Outcome_Name(outcome));
-  stage_.ledger.OnSettled(reader_, held.id, outcome);
-  gateway_.Settle(reader_.queue.shard, id_, held.number, outcome);
-  if (outcome == Settlement::ACKNOWLEDGED || (outcome == Settlement::REJECTED && !spec_.has_laps)) {
+void ConsumingClient::Settle(Held held, Outcome outcome) {
+  held.outcome = outcome;
+  transactional_ ? uncommitted_.push_back(held) : NoteSettled(held);
+  channel().Settle(held.tag, /*multiple=*/false, outcome);
+}
+
+void ConsumingClient::NoteSettled(const Held& held) {
+  LogDebug("client ", serial_, " settles message ", held.id, " with outcome ",
+           static_cast<int>(held.outcome));
+  stage_.audit.OnSettled(reader_, held.id, held.outcome);
+  if (held.outcome == Outcome::kAcknowledged ||
+      (held.outcome == Outcome::kRejected && !spec_.has_laps)) {
     settled_.push_back(held.id);
   }
 }
 
-void ConsumingClient::ReportDrained() {
-  if (undrained_cost_ < kDrainedStep) return;
-  ShardCommand command;
-  command.mutable_drained()->set_consumer(id_.value());
-  command.mutable_drained()->set_cost(std::exchange(undrained_cost_, 0));
-  Send(reader_.queue.shard, std::move(command), nullptr);
+void ConsumingClient::EndTransaction() {
+  const std::vector<Held> ended = std::exchange(uncommitted_, {});
+  if (world_.OneIn(5)) {
+    world_.Count("settlements rolled back", ended.size());
+    held_.insert(held_.end(), ended.begin(), ended.end());
+    CHECK(channel().Rollback());
+    return;
+  }
+  world_.Count("settlements committed", ended.size());
+  for (const Held& held : ended) NoteSettled(held);
+  channel().Commit(Then("a commit", [this] { OnSettlementsApplied(); }));
 }
 
-void ConsumingClient::OnHungry() {
-  if (!connected()) return;
-  ShardCommand command;
-  command.mutable_lend()->set_consumer(id_.value());
-  command.mutable_lend()->set_credit(1 + world_.Below(10));
-  gateway_.Call(reader_.queue.shard, std::move(command), nullptr);
-}
-
-void ConsumingClient::OnCancelled() {
+void ConsumingClient::OnCancelled(std::string_view /*consumer_tag*/) {
   if (!connected()) return;
   held_.clear();
+  uncommitted_.clear();
   OnQueueGone();
+}
+
+bool ConsumingClient::Expects(const Error& error) {
+  if (error.kind != Error::Kind::kNotFound) return false;
+  OnQueueGone();
+  return true;
 }
 
 void ConsumingClient::OnQueueGone() {
   if (spec_.lasting) world_.Fail("the queue ", spec_.name(), " has vanished");
-  Forget();
+  cancelled_ = true;
   RequestClose();
 }
 
-void ConsumingClient::Cancel(bool release) {
-  cancelled_ = true;
-  ShardCommand command;
-  command.mutable_cancel()->set_consumer(id_.value());
-  command.mutable_cancel()->set_release(release);
-  Send(reader_.queue.shard, std::move(command), nullptr);
-}
-
-void ConsumingClient::Forget() {
-  if (id_) gateway_.RemoveConsumer(std::exchange(id_, ConsumerId()));
-}
-
 void ConsumingClient::OnClosing() {
-  if (!id_) return;
-  for (const Held& held : held_) stage_.ledger.OnSettled(reader_, held.id, Settlement::FAILED);
-  Cancel(/*release=*/true);
-  Forget();
+  cancelled_ = true;
+  for (const std::vector<Held>* unsettled : {&held_, &uncommitted_}) {
+    for (const Held& held : *unsettled) stage_.audit.OnSettled(reader_, held.id, Outcome::kFailed);
+  }
 }
 
 void ConsumingClient::OnSettlementsApplied() {
   for (const MessageId id : std::exchange(settled_, {})) {
-    stage_.ledger.OnSettlementApplied(reader_, id);
+    stage_.audit.OnSettlementApplied(reader_, id);
   }
-}
-
-void ConsumingClient::OnDisconnected() {
-  Client::OnDisconnected();
-  Forget();
 }
 
 }  // namespace quorate::simulation

@@ -1,20 +1,22 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "simulation/workload/client.h"
 
 namespace quorate::simulation {
 
-// Consumes from one queue, or polls it, and settles what it gets in every way and any order.
-class ConsumingClient final : public Client, public cluster::Consumer {
+// Consumes from one queue, or polls it, and settles what it gets in every way and any order, at
+// once or in transactions.
+class ConsumingClient final : public Client, private session::Consumer::Observer {
  public:
   enum class Manner : uint8_t {
     kSubscribing,
-    kBorrowing,  // as under a global prefetch
+    kBorrowing,  // under a prefetch for the whole channel
     kPolling,
-    kResident,  // acknowledges everything at once, and otherwise sends nothing
+    kResident,  // acknowledges everything at once, or needs not, and otherwise sends nothing
     kDraining,  // the same, and declares nothing
   };
 
@@ -22,43 +24,46 @@ class ConsumingClient final : public Client, public cluster::Consumer {
 
   const QueueSpec& spec() const { return spec_; }
 
-  void OnDelivery(const cluster::Delivery& delivery) override;
-  void OnCancelled() override;
-  void OnHungry() override;
-  void OnLoanUsed(uint32_t /*lent*/, uint32_t /*used*/) override {}
-  void OnDisconnected() override;
-
  private:
   struct Held {
-    uint64_t number = 0;
+    uint64_t tag = 0;
     MessageId id;
+    // Only while it is in the open transaction.
+    session::Outcome outcome = session::Outcome::kAcknowledged;
   };
 
   void Step() override;
+  void OnTurn() override;
   void OnClosing() override;
   void OnClosed() override { OnSettlementsApplied(); }
+  bool Expects(const Error& error) override;
+  void OnDelivery(const session::Delivery& delivery) override;
+  void OnCancelled(std::string_view consumer_tag) override;
 
-  void Subscribe();
-  void OnQueueGone();
   bool IsPrompt() const { return manner_ == Manner::kResident || manner_ == Manner::kDraining; }
-  void RaisePrefetch();
+  void Configure();
+  void SetPrefetch();
+  void Read();
+  void OnQueueGone();
   void SettleSome();
-  void Settle(const Held& held, Ledger::Outcome outcome);
+  void Settle(Held held, session::Outcome outcome);
+  void NoteSettled(const Held& held);
+  void EndTransaction();
   void OnSettlementsApplied();
-  void ReportDrained();
-  void Cancel(bool release);
-  void Forget();
   void CheckIsOnlyActive();
 
   const QueueSpec& spec_;
   const Manner manner_;
   uint32_t prefetch_;
-  Ledger::Reader reader_;
-  ConsumerId id_;
+  const bool no_ack_;
+  const bool transactional_;
+  Audit::Reader reader_;
+  bool configured_ = false;
+  bool subscribed_ = false;
   bool cancelled_ = false;
-  uint64_t last_delivery_ = 0;
-  uint64_t undrained_cost_ = 0;
+  uint64_t last_tag_ = 0;
   std::vector<Held> held_;
+  std::vector<Held> uncommitted_;
   // Acknowledged or rejected, and not yet known to be applied.
   std::vector<MessageId> settled_;
 };

@@ -11,50 +11,44 @@ bool Presence::MayBeEvicted() const {
   return frontend == nullptr || !frontend->gateway().serving() || !frontend->machine().is_wanted();
 }
 
-Frontend::Frontend(World& world, Machine& machine, cluster::Gateway& gateway)
+Frontend::Frontend(World& world, Machine& machine, session::LoopClients& loop_clients)
     : world_(world),
       machine_(machine),
-      gateway_(gateway),
-      admin_(gateway),
+      loop_clients_(loop_clients),
       presence_(std::make_shared<Presence>(Presence{this})) {
-  gateway.SetObserver(this);
+  gateway().SetObserver(this);
 }
 
-void Frontend::Add(std::shared_ptr<Client> client) {
-  clients_.push_back(std::move(client));
+void Frontend::Add(std::unique_ptr<Client> client) {
+  if (!accepts_clients()) return;
+  clients_.push_back(client.get());
+  loop_clients_.AddConnection(std::move(client));
   clients_.back()->Start();
 }
 
-void Frontend::Remove(const Client& client) {
-  std::erase_if(clients_, [&](const auto& each) { return each.get() == &client; });
-}
+void Frontend::Remove(const Client& client) { std::erase(clients_, &client); }
 
 void Frontend::CloseClients(Duration patience, Task done) {
-  closing_ = true;
-  for (const auto& client : clients_) client->RequestClose();
-  AwaitNoClients(patience, std::move(done));
-}
-
-void Frontend::AwaitNoClients(Duration patience, Task done) {
-  constexpr Duration kPeriod = 20ms;
-  gateway_.loop().PostAfter(kPeriod, [=, this, done = std::move(done)]() mutable {
-    if (clients_.empty() || patience <= kPeriod) return done();
-    AwaitNoClients(patience - kPeriod, std::move(done));
-  });
+  const auto first = [once = std::make_shared<Task>(std::move(done))] {
+    if (*once) std::exchange(*once, nullptr)();
+  };
+  loop_clients_.Shutdown(first);
+  loop_clients_.loop().PostAfter(patience, first);
 }
 
 void Frontend::Disconnect() {
   presence_->frontend = nullptr;
-  for (const auto& client : std::exchange(clients_, {})) client->OnDisconnected();
+  for (Client* client : std::exchange(clients_, {})) client->Disconnect();
 }
 
-void Frontend::OnStreamEnded(std::string_view reason) {
-  LogInfo("stream ended: ", reason);
+void Frontend::OnSenderEnded(std::string_view reason) {
+  LogInfo("sender ended: ", reason);
   if (machine_.spared_since <= world_.now()) {
     world_.Fail("a healthy node disconnected its clients: ", reason);
   }
-  world_.Count("streams ended");
+  world_.Count("senders ended");
   Disconnect();
+  loop_clients_.OnSenderEnded(reason);
   presence_ = std::make_shared<Presence>(Presence{this});
 }
 

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <string_view>
 #include <vector>
 
-#include "broker/cluster/gateway.h"
-#include "broker/cluster/topology_admin.h"
+#include "base/loop.h"
+#include "broker/cluster/client/gateway.h"
+#include "broker/session/clients.h"
 #include "simulation/world/world.h"
 
 namespace quorate::simulation {
@@ -15,49 +15,49 @@ class Client;
 class Frontend;
 class Machine;
 
-// One stream's life, as its clients share it. It outlives them in the ledger.
+// One sender's life, as its clients share it. It outlives them in the audit.
 struct Presence {
   // Whether the cluster could rightly have given up on it, and so passed on what it held.
   bool MayBeEvicted() const;
 
-  // Null once the stream or its process has ended.
+  // Null once the sender or its process has ended.
   Frontend* frontend = nullptr;
 };
 
-// Stands where one loop's AMQP connections would: it holds the clients of one gateway.
+// Stands where one loop's listeners would: it gives the session layer its clients, and watches what
+// the gateway tells that.
 class Frontend final : public cluster::GatewayObserver {
  public:
-  Frontend(World& world, Machine& machine, cluster::Gateway& gateway);
+  Frontend(World& world, Machine& machine, session::LoopClients& loop_clients);
 
   Machine& machine() const { return machine_; }
-  cluster::Gateway& gateway() const { return gateway_; }
-  cluster::TopologyAdmin& admin() { return admin_; }
+  session::LoopClients& loop_clients() const { return loop_clients_; }
+  cluster::Gateway& gateway() const { return loop_clients_.gateway(); }
   std::shared_ptr<const Presence> presence() const { return presence_; }
-  const std::vector<std::shared_ptr<Client>>& clients() const { return clients_; }
-  bool accepts_clients() const { return !closing_ && gateway_.serving(); }
+  // Those that are connected.
+  const std::vector<Client*>& clients() const { return clients_; }
+  bool accepts_clients() const {
+    return loop_clients_.takes_connections() && loop_clients_.serving();
+  }
 
-  void Add(std::shared_ptr<Client> client);
+  // Does nothing unless it accepts clients.
+  void Add(std::unique_ptr<Client> client);
   void Remove(const Client& client);
-
-  // Takes no more clients, and asks those it has to close. `done` runs when they have, or after
+  // Drains the loop, as a clean stop does. `done` runs when its clients have gone, or after
   // `patience`.
   void CloseClients(Duration patience, Task done);
-  // Drops every client without a word to the cluster.
+  // Silences every client without a word to the cluster.
   void Disconnect();
 
-  void OnStateChanged() override {}
-  void OnStreamEnded(std::string_view reason) override;
+  void OnStateChanged() override { loop_clients_.OnStateChanged(); }
+  void OnSenderEnded(std::string_view reason) override;
 
  private:
-  void AwaitNoClients(Duration patience, Task done);
-
   World& world_;
   Machine& machine_;
-  cluster::Gateway& gateway_;
-  cluster::TopologyAdmin admin_;
+  session::LoopClients& loop_clients_;
   std::shared_ptr<Presence> presence_;
-  std::vector<std::shared_ptr<Client>> clients_;
-  bool closing_ = false;
+  std::vector<Client*> clients_;
 };
 
 }  // namespace quorate::simulation

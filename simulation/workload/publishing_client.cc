@@ -1,9 +1,12 @@
 #include "simulation/workload/publishing_client.h"
 
 #include <algorithm>
-#include <string>
+#include <chrono>
+#include <optional>
+#include <utility>
 
-#include "broker/queue/shard_types.h"
+#include "broker/message/properties.h"
+#include "broker/queue/model/shard_types.h"
 #include "simulation/machine.h"
 
 namespace quorate::simulation {
@@ -14,8 +17,6 @@ using Entrance = QueueSpec::Entrance;
 constexpr size_t kMostUnconfirmed = 40;
 constexpr size_t kHugeBody = size_t{1200} << 10;
 constexpr uint64_t kHashedKeys = 8;
-// The property flags of a message without properties.
-constexpr std::string_view kNoProperties("\0\0", 2);
 
 }  // namespace
 
@@ -26,112 +27,148 @@ PublishingClient::PublishingClient(Stage& stage, Frontend& frontend, const Queue
       bursts_left_(bursts) {}
 
 void PublishingClient::Step() {
-  if (!Prepare(spec_) || !gateway_.alarm().empty() || unconfirmed_.size() > kMostUnconfirmed)
-    return;
-  if (--bursts_left_ == 0) RequestClose();
-  const uint64_t count = world_.OneIn(4) ? 1 + world_.Below(12) : 1;
-  const auto publish = [&](uint64_t transaction) {
-    for (uint64_t i = 0; i < count; ++i) PublishOne(transaction);
-  };
+  if (!Prepare(spec_)) return;
+  if (!std::exchange(has_mode_, true)) return ChooseMode();
+  if (!uncommitted_.empty() && !world_.OneIn(3)) return EndTransaction();
+  if (BlocksPublish() || unconfirmed_.size() > kMostUnconfirmed) return;
+  if (bursts_left_ == 0) return uncommitted_.empty() ? RequestClose() : EndTransaction();
+  --bursts_left_;
+  for (uint64_t left = world_.OneIn(4) ? 1 + world_.Below(12) : 1; left > 0; --left) PublishOne();
+  if (!uncommitted_.empty() && world_.OneIn(2)) EndTransaction();
+}
+
+void PublishingClient::ChooseMode() {
   // A transaction is atomic only within a shard.
   const bool may_spread =
       spec_.entrance == Entrance::kCopied || spec_.entrance == Entrance::kHashed;
-  const bool may_split = spec_.refuses && gateway_.version() < queue::kSafeMovesVersion;
-  if (count > 1 && !may_spread && !may_split && !spec_.deduplicates && world_.OneIn(3)) {
-    world_.Count("transactions");
-    gateway_.Atomically([&] { publish(++stage_.last_number); });
-  } else {
-    publish(0);
+  const bool may_split = spec_.refuses && frontend_.gateway().version() < queue::kSafeMovesVersion;
+  if (may_spread || may_split || spec_.deduplicates || bursts_left_ == 1 || !world_.OneIn(4)) {
+    CHECK(channel().StartConfirming());
+    return;
+  }
+  channel().StartTransactions(
+      Then("transactions", [this] { transaction_ = ++stage_.last_number; }));
+}
+
+void PublishingClient::EndTransaction() {
+  transaction_ = ++stage_.last_number;
+  if (world_.OneIn(6)) {
+    world_.Count("transactions rolled back");
+    CHECK(channel().Rollback());
+    return ForgetUncommitted();
+  }
+  world_.Count("transactions");
+  for (const Unconfirmed& message : std::exchange(uncommitted_, {})) NoteSent(message);
+  channel().Commit(Then("a commit", [this] { Conclude(unconfirmed_.size(), /*refused=*/false); }));
+}
+
+void PublishingClient::ForgetUncommitted() {
+  for (const Unconfirmed& message : std::exchange(uncommitted_, {})) {
+    stage_.audit.OnWithdrawn(message.id);
   }
 }
 
-void PublishingClient::PublishOne(uint64_t transaction) {
-  Ledger::Publication publication{.publisher = number_,
-                                  .priority = static_cast<uint8_t>(world_.Below(5)),
-                                  .transaction = transaction,
-                                  .body_size = world_.Below(stage_.scenario.largest_body)};
-  if (stage_.scenario.has_huge_bodies && world_.OneIn(25))
+// A commit that a queue refuses closes the channel.
+bool PublishingClient::Expects(const Error& error) {
+  if (transaction_ == 0 || unconfirmed_.empty() || error.kind != Error::Kind::kPreconditionFailed) {
+    return false;
+  }
+  Conclude(unconfirmed_.size(), /*refused=*/true);
+  return true;
+}
+
+void PublishingClient::PublishOne() {
+  Audit::Publication publication{.publisher = serial_,
+                                 .priority = static_cast<uint8_t>(world_.Below(5)),
+                                 .transaction = transaction_,
+                                 .body_size = world_.Below(stage_.scenario.largest_body)};
+  if (stage_.scenario.has_huge_bodies && world_.OneIn(25)) {
     publication.body_size = world_.Below(kHugeBody);
+  }
   if (spec_.entrance == Entrance::kDelayed) {
     publication.delay = std::chrono::ceil<Duration>(world_.AnyScale(1ms, 3s));
   }
   if (spec_.ttl > 0ms && world_.OneIn(3)) publication.ttl = Duration(world_.Below(500));
 
   const bool is_direct =
-      spec_.entrance == Entrance::kFanout && (transaction != 0 || !world_.OneIn(3));
+      spec_.entrance == Entrance::kFanout && (transaction_ != 0 || !world_.OneIn(3));
   const std::string exchange = is_direct ? "" : spec_.exchange();
   const std::string key =
       spec_.entrance == Entrance::kHashed ? Text(world_.Below(kHashedKeys)) : spec_.name();
-  const std::span<const QueueRef> routed = Route(exchange, key);
+  const std::vector<QueueRef> routed = ExpectedRoute(exchange, key);
   if (routed.empty()) {
     if (spec_.lasting) world_.Fail("nothing is routed to ", spec_.name(), " after its declaration");
-    RequestClose();
-    return;
+    return RequestClose();
   }
+  const auto local = std::ranges::find_if(routed, IsLocalShard, &QueueRef::shard);
+  const QueueRef local_queue = local == routed.end() ? QueueRef() : *local;
+  // A commit has one answer, which could not speak for a queue and for its successor.
+  if (!uncommitted_.empty() && uncommitted_.back().local_queue != local_queue) return;
 
   std::optional<MessageId> id;
   if (spec_.deduplicates && !spec_.is_forgetful && world_.OneIn(3)) {
-    id = stage_.ledger.PickForRepeat(routed.front());
+    id = stage_.audit.PickForRepeat(routed.front());
   }
-  if (!id) id = stage_.ledger.OnPublished(publication, DestinationsOf(routed));
-  const std::string body = stage_.ledger.BodyOf(*id);
-  const std::string name = Text(*id);
-  const queue::Record record{.exchange = exchange,
-                             .routing_key = key,
-                             .properties = kNoProperties,
-                             .body = body,
-                             .priority = publication.priority,
-                             .ttl = publication.ttl,
-                             .delay = publication.delay,
-                             .deduplication_id = spec_.deduplicates
-                                                     ? std::optional<std::string_view>(name)
-                                                     : std::nullopt};
-  const cluster::Gateway::Receipt receipt =
-      gateway_.Publish(routed, record, {shared_from_this(), this}, ++last_tag_);
-  LogDebug("client ", number_, " publishes message ", *id, " to ", spec_.name(), " in group ",
+  if (!id) id = stage_.audit.OnPublished(publication, DestinationsOf(routed));
+  LogDebug("client ", serial_, " publishes message ", *id, " to ", spec_.name(), " in group ",
            routed.front().shard);
-  for (const QueueRef queue : routed) NoteUseOf(queue.shard);
-  const auto local = std::ranges::find_if(routed, IsLocalShard, &QueueRef::shard);
-  const GroupId local_shard = local == routed.end() ? GroupId() : local->shard;
-  unconfirmed_[last_tag_] = {.id = *id,
-                             .shards = receipt.shards,
-                             .sent_at = world_.now(),
-                             .tolerable_pause = frontend_.machine().tolerable_pause,
-                             .local_shard = local_shard,
-                             .was_dead = local_shard && !stage_.is_running(OwnerOf(local_shard))};
+
+  const std::string body = stage_.audit.BodyOf(*id);
+  const std::string properties = PropertiesOf(publication, *id);
+  session::Publication sent{.record = {exchange, key, properties, body}};
+  Route(sent);
+  if (!std::ranges::equal(sent.queues, routed)) world_.Fail("message ", *id, " was misrouted");
+  const Unconfirmed message{.id = *id, .local_queue = local_queue};
+  transaction_ != 0 ? uncommitted_.push_back(message) : NoteSent(message);
+  channel().Publish(sent);
 }
 
-std::span<const QueueRef> PublishingClient::Route(const std::string& exchange,
-                                                  const std::string& key) {
-  const catalog::Topology& topology = gateway_.topology();
-  const catalog::Exchange* found = topology.FindExchange(kVhost, exchange);
+std::string PublishingClient::PropertiesOf(const Audit::Publication& publication,
+                                           MessageId id) const {
+  using fields::FieldValue;
+  fields::Table headers;
+  if (publication.delay) headers.Set("x-delay", FieldValue::Integer(publication.delay->count()));
+  if (spec_.deduplicates) headers.Set("x-deduplication-header", FieldValue::String(Text(id)));
+  if (spec_.entrance == Entrance::kCopied) {
+    const FieldValue partner = FieldValue::String(spec_.partner->name());
+    headers.Set("BCC", FieldValue::Array({&partner, 1}));
+  }
+  message::Properties properties{.priority = publication.priority};
+  if (!headers.view().empty()) properties.headers = headers.view();
+  const std::string expiration = Text(publication.ttl.value_or(0ms).count());
+  if (publication.ttl) properties.expiration = expiration;
+  return properties.Encode();
+}
+
+std::vector<QueueRef> PublishingClient::ExpectedRoute(const std::string& exchange,
+                                                      const std::string& key) {
+  const catalog::Exchange* found = topology().FindExchange(kVhost, exchange);
   if (found == nullptr) world_.Fail("the exchange ", exchange, " has vanished");
   std::vector<std::string_view> copies;
   if (spec_.entrance == Entrance::kCopied) copies.push_back(spec_.partner->name());
-  const std::span<const QueueRef> routed = topology.Route(
-      *found, {key, copies, kNoProperties, /*delayed=*/spec_.entrance == Entrance::kDelayed},
+  const std::span<const QueueRef> routed = topology().Route(
+      *found, {key, copies, message::kNoProperties, spec_.entrance == Entrance::kDelayed},
       scratch_);
   if (!copies.empty() && routed.size() != 2) world_.Fail("a blind copy was not routed");
   if (spec_.entrance == Entrance::kHashed && !routed.empty()) {
-    const std::string& queue = topology.FindQueue(routed.front())->name;
+    const std::string& queue = topology().FindQueue(routed.front())->name;
     if (routed.size() > 1 || stage_.hashed_keys.try_emplace(key, queue).first->second != queue) {
       world_.Fail("the key ", key, " was hashed to two queues");
     }
   }
-  return routed;
+  return {routed.begin(), routed.end()};
 }
 
-std::vector<Ledger::Destination> PublishingClient::DestinationsOf(
+std::vector<Audit::Destination> PublishingClient::DestinationsOf(
     std::span<const QueueRef> routed) const {
-  const catalog::Topology& topology = gateway_.topology();
   const auto find = [&](const QueueSpec& spec) {
-    const catalog::Queue* queue = topology.FindQueue(kVhost, spec.name());
+    const catalog::Queue* queue = topology().FindQueue(kVhost, spec.name());
     if (queue == nullptr) world_.Fail("the queue ", spec.name(), " has vanished");
     return queue->ref;
   };
-  std::vector<Ledger::Destination> destinations;
+  std::vector<Audit::Destination> destinations;
   for (const QueueRef ref : routed) {
-    const catalog::Queue& queue = *topology.FindQueue(ref);
+    const catalog::Queue& queue = *topology().FindQueue(ref);
     const QueueSpec& spec =
         queue.hidden() ? spec_ : *std::ranges::find(stage_.queues, queue.name, &QueueSpec::name);
     destinations.push_back(
@@ -140,30 +177,45 @@ std::vector<Ledger::Destination> PublishingClient::DestinationsOf(
   return destinations;
 }
 
-void PublishingClient::OnApplied(uint64_t first_tag, uint32_t count, size_t /*bytes*/,
-                                 bool refused) {
+void PublishingClient::NoteSent(Unconfirmed message) {
+  const GroupId local_shard = message.local_queue.shard;
+  message.sent_at = world_.now();
+  message.tolerable_pause = frontend_.machine().tolerable_pause;
+  // A commit rightly drops what is for a queue that somebody has deleted since.
+  message.was_dead = local_shard && !stage_.is_running(OwnerOf(local_shard)) &&
+                     (topology().FindQueue(message.local_queue) != nullptr ||
+                      frontend_.gateway().HasEnded(local_shard));
+  message.may_wait = local_shard || (!unconfirmed_.empty() && unconfirmed_.back().may_wait);
+  unconfirmed_.push_back(message);
+}
+
+void PublishingClient::OnConfirmed(uint64_t last, uint64_t count, bool refused) {
   if (!connected()) return;
-  for (uint64_t tag = first_tag; tag < first_tag + count; ++tag) {
-    const auto entry = unconfirmed_.find(tag);
-    if (entry == unconfirmed_.end()) world_.Fail("client ", number_, " got a stray confirm");
-    Unconfirmed& message = entry->second;
-    message.refused |= refused;
-    if (--message.shards > 0) continue;
-    if (!message.local_shard && frontend_.machine().spared_since <= message.sent_at &&
-        world_.now() - message.sent_at >
-            std::max(message.tolerable_pause, frontend_.machine().tolerable_pause)) {
-      world_.Fail("a healthy node took ", (world_.now() - message.sent_at) / 1ms,
-                  " ms to confirm message ", message.id);
+  if (last - count != last_confirmed_ || count == 0 || count > unconfirmed_.size()) {
+    world_.Fail("client ", serial_, " got ", count, " confirms up to ", last, " after ",
+                last_confirmed_);
+  }
+  last_confirmed_ = last;
+  Conclude(count, refused);
+}
+
+void PublishingClient::Conclude(uint64_t count, bool refused) {
+  const Machine& machine = frontend_.machine();
+  for (; count > 0; --count, unconfirmed_.pop_front()) {
+    const Unconfirmed& message = unconfirmed_.front();
+    const Micros pause = world_.now() - message.sent_at;
+    if (!message.may_wait && machine.spared_since <= message.sent_at &&
+        pause > std::max(message.tolerable_pause, machine.tolerable_pause)) {
+      world_.Fail("a healthy node took ", pause / 1ms, " ms to confirm message ", message.id);
     }
-    LogDebug("message ", message.id, message.refused ? " is refused" : " is confirmed");
-    if (message.was_dead && !message.refused)
+    LogDebug("message ", message.id, refused ? " is refused" : " is confirmed");
+    if (message.was_dead && !refused) {
       world_.Fail("message ", message.id, " was confirmed by a queue that had died with its node");
+    }
     // Its other queues have it all the same, and the one that died is owed nothing.
-    const bool has_died =
-        message.refused && message.local_shard && gateway_.HasEnded(message.local_shard);
+    const bool has_died = refused && frontend_.gateway().HasEnded(message.local_queue.shard);
     if (has_died) world_.Count("messages refused by a queue that died");
-    stage_.ledger.OnConfirmed(message.id, message.refused && !has_died);
-    unconfirmed_.erase(entry);
+    stage_.audit.OnConfirmed(message.id, refused && !has_died);
   }
 }
 

@@ -1,49 +1,61 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
-#include <memory>
-#include <optional>
+#include <deque>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "broker/catalog/topology.h"
 #include "simulation/workload/client.h"
 
 namespace quorate::simulation {
 
-// Publishes in bursts and transactions to one queue, or to the exchange in front of it.
-class PublishingClient final : public Client, public cluster::Publisher {
+// Publishes in bursts to one queue, or to the exchange in front of it, with confirms or in
+// transactions.
+class PublishingClient final : public Client {
  public:
   // It closes after `bursts`.
   PublishingClient(Stage& stage, Frontend& frontend, const QueueSpec& spec, uint64_t bursts);
 
-  void OnApplied(uint64_t first_tag, uint32_t count, size_t bytes, bool refused) override;
-
  private:
   struct Unconfirmed {
     MessageId id;
-    uint32_t shards = 0;
-    bool refused = false;
     Micros sent_at{};
     Micros tolerable_pause{};
-    // The shard of a queue that lives on one node, and whether that had ended before the publish.
-    GroupId local_shard;
+    // Its queue, if that lives on one node, and whether that had ended before the publish.
+    QueueRef local_queue;
     bool was_dead = false;
+    // It is, or is confirmed behind, one for such a queue, which may be waited for any time.
+    bool may_wait = false;
   };
 
   void Step() override;
   bool AwaitsConfirms() const override { return !unconfirmed_.empty(); }
-  void PublishOne(uint64_t transaction);
-  std::span<const QueueRef> Route(const std::string& exchange, const std::string& key);
-  std::vector<Ledger::Destination> DestinationsOf(std::span<const QueueRef> routed) const;
+  void OnClosing() override { ForgetUncommitted(); }
+  bool Expects(const Error& error) override;
+  void OnConfirmed(uint64_t last, uint64_t count, bool refused) override;
+
+  void ChooseMode();
+  void EndTransaction();
+  void ForgetUncommitted();
+  void PublishOne();
+  // Where the catalog says that it should go.
+  std::vector<QueueRef> ExpectedRoute(const std::string& exchange, const std::string& key);
+  std::vector<Audit::Destination> DestinationsOf(std::span<const QueueRef> routed) const;
+  std::string PropertiesOf(const Audit::Publication& publication, MessageId id) const;
+  void NoteSent(Unconfirmed message);
+  // For the oldest.
+  void Conclude(uint64_t count, bool refused);
 
   const QueueSpec& spec_;
   uint64_t bursts_left_;
   catalog::RouteScratch scratch_;
-  uint64_t last_tag_ = 0;
-  std::map<uint64_t, Unconfirmed> unconfirmed_;
+  bool has_mode_ = false;
+  // The open one, or zero in confirm mode.
+  uint64_t transaction_ = 0;
+  std::vector<Unconfirmed> uncommitted_;
+  std::deque<Unconfirmed> unconfirmed_;
+  uint64_t last_confirmed_ = 0;
 };
 
 }  // namespace quorate::simulation

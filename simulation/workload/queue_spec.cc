@@ -3,13 +3,13 @@
 #include <initializer_list>
 #include <utility>
 
-#include "broker/amqp/field_table.h"
+#include "broker/fields/field_table.h"
 #include "simulation/scenario.h"
 
 namespace quorate::simulation {
 namespace {
 
-using amqp::FieldValue;
+using fields::FieldValue;
 using Entrance = QueueSpec::Entrance;
 using Arguments = std::initializer_list<std::pair<const char*, FieldValue>>;
 
@@ -23,7 +23,7 @@ constexpr uint64_t kMonths = (uint64_t{1} << 32) + 1;
 FieldValue Integer(uint64_t value) { return FieldValue::Integer(static_cast<int64_t>(value)); }
 
 std::string With(std::string_view table, Arguments arguments) {
-  amqp::Table edited{amqp::TableView(table)};
+  fields::Table edited{fields::TableView(table)};
   for (const auto& [key, value] : arguments) edited.Set(key, value);
   return edited.bytes();
 }
@@ -38,7 +38,7 @@ void DeadLetterTo(QueueSpec& spec, std::string_view exchange, std::string_view k
 }
 
 QueueSpec Durable(std::string name, QueueSpec spec, Arguments arguments = {}) {
-  spec.declaration = {.vhost = kVhost, .name = std::move(name), .durable = true};
+  spec.declaration = {.name = std::move(name), .durable = true};
   AddArguments(spec, arguments);
   if (spec.dead_letter_queue != nullptr) {
     DeadLetterTo(spec, spec.has_cycle ? kCycleExchange : "", spec.dead_letter_queue->name());

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "base/time.h"
-#include "broker/cluster/topology_admin.h"
+#include "broker/catalog/model/requests.h"
+#include "proto/topology.pb.h"
 #include "simulation/world/world.h"
 
 namespace quorate::simulation {
@@ -35,7 +36,7 @@ struct QueueSpec {
   // Where its publishers send, other than the default exchange.
   std::string exchange() const;
 
-  cluster::TopologyAdmin::QueueDeclaration declaration;
+  catalog::QueueDeclaration declaration;
   Entrance entrance = Entrance::kByName;
   // Nobody deletes or purges it, and it never goes by itself.
   bool lasting = true;

@@ -1,26 +1,25 @@
 #pragma once
 
-#include <cstdint>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "simulation/workload/client.h"
 
 namespace quorate::simulation {
 
 // Has a direct reply-to address, and sends replies to those of the others like it.
-class ReplyingClient final : public Client, public cluster::ReplyConsumer {
+class ReplyingClient final : public Client, private session::Consumer::Observer {
  public:
   ReplyingClient(Stage& stage, Frontend& frontend);
 
-  void OnReply(const queue::Record& record) override;
-  void OnDisconnected() override;
-
  private:
   void Step() override;
-  void OnClosing() override { Forget(); }
+  void OnClosing() override { address_.clear(); }
+  void OnDelivery(const session::Delivery& delivery) override;
+
+  std::vector<const ReplyingClient*> FindListening() const;
   void ReplyTo(const ReplyingClient& other);
-  void Forget();
 
   // Empty while it takes no replies.
   std::string address_;

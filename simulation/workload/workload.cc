@@ -19,9 +19,9 @@ Workload::Workload(World& world, const Scenario& scenario, Fleet& fleet)
       stage_{world,
              scenario,
              DrawQueues(world),
-             Ledger(world, scenario),
+             Audit(world, scenario),
              [this] { return Frontends(); },
-             [&fleet](StreamId stream) { return fleet.Runs(stream); }},
+             [&fleet](SenderId sender) { return fleet.Runs(sender); }},
       wanted_{{Role::kPublisher, 2 + world.Below(4)},
               {Role::kConsumer, 1 + world.Below(6)},
               {Role::kResident, world.Pick({0, 0, 1, 3})},
@@ -63,25 +63,25 @@ const QueueSpec& Workload::PickQueue(Role role) {
   }
 }
 
-std::shared_ptr<Client> Workload::NewClient(Role role, Frontend& frontend) {
-  if (role == Role::kAdministrator) return std::make_shared<AdministeringClient>(stage_, frontend);
-  if (role == Role::kReplier) return std::make_shared<ReplyingClient>(stage_, frontend);
+std::unique_ptr<Client> Workload::NewClient(Role role, Frontend& frontend) {
+  if (role == Role::kAdministrator) return std::make_unique<AdministeringClient>(stage_, frontend);
+  if (role == Role::kReplier) return std::make_unique<ReplyingClient>(stage_, frontend);
   if (role == Role::kReplayer)
-    return std::make_shared<ReplayingClient>(stage_, frontend, stage_.queues.back());
+    return std::make_unique<ReplayingClient>(stage_, frontend, stage_.queues.back());
   const QueueSpec& spec = PickQueue(role);
   if (role == Role::kPublisher) {
-    return std::make_shared<PublishingClient>(stage_, frontend, spec, 1 + world_.Below(40));
+    return std::make_unique<PublishingClient>(stage_, frontend, spec, 1 + world_.Below(40));
   }
   Manner manner = world_.OneIn(5) ? Manner::kBorrowing : Manner::kSubscribing;
   if (world_.OneIn(7) && !spec.single_active) manner = Manner::kPolling;
   if (role == Role::kResident) manner = Manner::kResident;
-  return std::make_shared<ConsumingClient>(stage_, frontend, spec, manner);
+  return std::make_unique<ConsumingClient>(stage_, frontend, spec, manner);
 }
 
 void Workload::CloseClients() {
   wanted_.clear();
   for (const Frontend* frontend : Frontends()) {
-    for (const auto& client : frontend->clients()) {
+    for (Client* client : frontend->clients()) {
       if (client->role() != Role::kResident) client->RequestClose();
     }
   }
@@ -89,7 +89,7 @@ void Workload::CloseClients() {
 
 std::string Workload::FindOpenClient() const {
   for (const Frontend* frontend : Frontends()) {
-    for (const auto& client : frontend->clients()) {
+    for (Client* client : frontend->clients()) {
       if (client->role() != Role::kResident) return client->ToText();
     }
   }
@@ -98,13 +98,13 @@ std::string Workload::FindOpenClient() const {
 
 void Workload::StartDraining() {
   for (Frontend* frontend : Frontends()) {
-    frontend->Add(std::make_shared<PublishingClient>(stage_, *frontend, stage_.queues.front(), 1));
+    frontend->Add(std::make_unique<PublishingClient>(stage_, *frontend, stage_.queues.front(), 1));
   }
   // This shows whether the residents, which may have been idle through every fault, still listen.
   for (const QueueSpec& spec : stage_.queues) {
     if (!spec.lasting || !spec.has_publishers()) continue;
     Frontend& frontend = *world_.Pick(Frontends());
-    frontend.Add(std::make_shared<PublishingClient>(stage_, frontend, spec, 1));
+    frontend.Add(std::make_unique<PublishingClient>(stage_, frontend, spec, 1));
   }
 }
 
@@ -114,8 +114,8 @@ std::string Workload::FindUnfinishedWork() {
   std::vector<const QueueSpec*> drained;
   for (const Frontend* frontend : frontends) {
     if (!frontend->gateway().serving()) return frontend->machine().name() + " does not serve";
-    for (const auto& client : frontend->clients()) {
-      if (const auto* consumer = dynamic_cast<const ConsumingClient*>(client.get())) {
+    for (Client* client : frontend->clients()) {
+      if (const auto* consumer = dynamic_cast<const ConsumingClient*>(client)) {
         drained.push_back(&consumer->spec());
       } else {
         unfinished = client->ToText();
@@ -131,11 +131,11 @@ std::string Workload::FindUnfinishedWork() {
     Frontend& frontend = *world_.Pick(frontends);
     // A queue whose declaration is not yet answered need not be known everywhere.
     if (frontend.gateway().topology().FindQueue(kVhost, spec.name()) != nullptr) {
-      frontend.Add(std::make_shared<ConsumingClient>(stage_, frontend, spec, Manner::kDraining));
+      frontend.Add(std::make_unique<ConsumingClient>(stage_, frontend, spec, Manner::kDraining));
     }
     unfinished = "nobody drains " + spec.name();
   }
-  return unfinished.empty() ? stage_.ledger.FindOwedMessage(topology) : unfinished;
+  return unfinished.empty() ? stage_.audit.FindOwedMessage(topology) : unfinished;
 }
 
 }  // namespace quorate::simulation

@@ -18,7 +18,7 @@ class Workload {
   Workload(World& world, const Scenario& scenario, Fleet& fleet);
 
   // Expects nothing further of the messages published so far.
-  void WriteOff() { stage_.ledger.WriteOff(); }
+  void WriteOff() { stage_.audit.WriteOff(); }
   // All but the residents.
   void CloseClients();
   // Describes one; empty if there is none.
@@ -32,7 +32,7 @@ class Workload {
  private:
   std::vector<Frontend*> Frontends() const;
   void AddClients();
-  std::shared_ptr<Client> NewClient(Client::Role role, Frontend& frontend);
+  std::unique_ptr<Client> NewClient(Client::Role role, Frontend& frontend);
   const QueueSpec& PickQueue(Client::Role role);
 
   World& world_;

@@ -56,7 +56,7 @@ function toInitializer([name, bytes]) {
 writeFileSync(
   argv[2],
   `// Written by broker/management/console/bundle.js.
-#include "broker/management/console_files.h"
+#include "broker/management/http/console_files.h"
 
 std::span<const quorate::management::ConsoleFile> quorate::management::ConsoleFiles() {
   static constexpr ConsoleFile kFiles[] = {

@@ -1,1 +1,0 @@
-quorate_library(amqp PURE PUBLIC quorate_base)

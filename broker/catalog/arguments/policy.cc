@@ -1,0 +1,322 @@
+#include "broker/catalog/arguments/policy.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <tuple>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "base/log.h"
+#include "broker/catalog/arguments/arguments.h"
+#include "broker/catalog/arguments/queue_arguments.h"
+#include "broker/fields/field_table.h"
+
+namespace quorate::catalog {
+namespace {
+
+constexpr size_t kMaxDefinitionSize = 16 << 10;
+
+struct Key {
+  enum Use {
+    // Stands for the queue argument "x-<name>", which beats it.
+    kSetting,
+    // The same, but it beats the argument of a quorum queue.
+    kQuorumOverride,
+    // The same, but it beats the argument.
+    kOverride,
+    // The same, but of two values the smaller counts.
+    kWait,
+    // So too, and an operator policy may have it.
+    kLimit,
+    kExchangeSetting,
+    kIdle,
+  };
+
+  std::string_view name;
+  Use use = kSetting;
+  std::string_view why_idle;
+};
+
+constexpr std::string_view kReplicated = "every durable queue is replicated";
+constexpr std::string_view kPlaced = "the cluster places and balances queues itself";
+constexpr std::string_view kPaged = "every queue keeps its backlog on disk";
+constexpr std::string_view kNoFederation = "federation is not implemented";
+constexpr std::string_view kNoStreams = "streams are not implemented";
+
+constexpr auto kKeys = std::to_array<Key>({
+    {"message-ttl", Key::kLimit},
+    {"expires", Key::kLimit},
+    {"max-length", Key::kLimit},
+    {"max-length-bytes", Key::kLimit},
+    {"delivery-limit", Key::kLimit},
+    {"overflow", Key::kQuorumOverride},
+    {"dead-letter-exchange"},
+    {"dead-letter-routing-key"},
+    {"dead-letter-strategy"},
+    {"consumer-timeout", Key::kWait},
+    {"delayed-retry-type", Key::kOverride},
+    {"delayed-retry-min", Key::kWait},
+    {"delayed-retry-max", Key::kWait},
+    {"alternate-exchange", Key::kExchangeSetting},
+    {"ha-mode", Key::kIdle, kReplicated},
+    {"ha-params", Key::kIdle, kReplicated},
+    {"ha-sync-mode", Key::kIdle, kReplicated},
+    {"ha-sync-batch-size", Key::kIdle, kReplicated},
+    {"ha-promote-on-shutdown", Key::kIdle, kReplicated},
+    {"ha-promote-on-failure", Key::kIdle, kReplicated},
+    {"target-group-size", Key::kIdle, kPlaced},
+    {"queue-leader-locator", Key::kIdle, kPlaced},
+    {"queue-master-locator", Key::kIdle, kPlaced},
+    {"queue-mode", Key::kIdle, kPaged},
+    {"queue-version", Key::kIdle, kPaged},
+    {"max-in-memory-length", Key::kIdle, kPaged},
+    {"max-in-memory-bytes", Key::kIdle, kPaged},
+});
+
+constexpr auto kUnimplementedKeys = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"federation-upstream", kNoFederation},
+    {"federation-upstream-set", kNoFederation},
+    {"federation-upstream-pattern", kNoFederation},
+    {"max-age", kNoStreams},
+    {"stream-max-segment-size-bytes", kNoStreams},
+    {"stream-filter-size-bytes", kNoStreams},
+    {"initial-cluster-size", kNoStreams},
+    {"consumer-disconnected-timeout", "it is not implemented"},
+});
+
+// What RabbitMQ has for one type of queue only. Replicas must agree on these.
+constexpr auto kClassicKeys = std::to_array<std::string_view>(
+    {"queue-mode", "queue-master-locator", "ha-mode", "ha-params", "ha-sync-mode",
+     "ha-promote-on-shutdown", "ha-promote-on-failure"});
+constexpr auto kQuorumKeys = std::to_array<std::string_view>(
+    {"delivery-limit", "dead-letter-strategy", "max-in-memory-length", "max-in-memory-bytes",
+     "target-group-size"});
+constexpr auto kStreamKeys = std::to_array<std::string_view>(
+    {"max-age", "stream-max-segment-size-bytes", "initial-cluster-size"});
+
+const Key* FindKey(std::string_view name) {
+  const auto* found = std::ranges::find(kKeys, name, &Key::name);
+  return found == kKeys.end() ? nullptr : found;
+}
+
+bool HasUse(std::string_view name, Key::Use use) {
+  const Key* key = FindKey(name);
+  return key != nullptr && key->use == use;
+}
+
+// A negative limit is none, which makes it the largest.
+bool IsSmaller(fields::FieldView a, fields::FieldView b) {
+  return static_cast<uint64_t>(a.AsInteger().value_or(-1)) <
+         static_cast<uint64_t>(b.AsInteger().value_or(-1));
+}
+
+// `argument` is the queue's own value, if it has one.
+bool PolicyCounts(const Key& key, fields::FieldView value,
+                  std::optional<fields::FieldView> argument, bool quorum) {
+  if (key.use == Key::kExchangeSetting || key.use == Key::kIdle) return false;
+  if (!argument || key.use == Key::kOverride) return true;
+  if (key.use == Key::kLimit || key.use == Key::kWait) return IsSmaller(value, *argument);
+  return key.use == Key::kQuorumOverride && quorum;
+}
+
+void CheckKey(std::string_view name, PolicyKind kind, ArgumentReader& reader) {
+  const Key* key = FindKey(name);
+  if (key == nullptr) {
+    const std::string_view why = WhyPolicyKeyIsUnimplemented(name);
+    reader.Refuse(name, why.empty() ? "not a recognised policy setting" : why);
+  } else if (kind == PolicyKind::kOperator && key->use != Key::kLimit && key->use != Key::kIdle &&
+             name != "overflow") {
+    reader.Refuse(name, "not a setting of operator policies");
+  } else if (key->use == Key::kExchangeSetting) {
+    reader.Name(name);
+  }
+}
+
+bool Covers(std::string_view apply_to, PolicyTarget::Kind kind) {
+  if (apply_to.empty() || apply_to == "all") return true;
+  if (kind == PolicyTarget::Kind::kExchange) return apply_to == "exchanges";
+  return apply_to == "queues" ||
+         apply_to ==
+             (kind == PolicyTarget::Kind::kQuorumQueue ? "quorum_queues" : "classic_queues");
+}
+
+// May be shorter than it could be.
+std::string LiteralPrefixOf(std::string_view pattern) {
+  if (!pattern.starts_with('^') || pattern.find('|') != std::string_view::npos) return "";
+  std::string prefix;
+  for (pattern.remove_prefix(1); !pattern.empty(); pattern.remove_prefix(1)) {
+    if (pattern.starts_with("\\.")) {
+      pattern.remove_prefix(1);
+    } else if (!absl::ascii_isalnum(pattern[0]) && pattern[0] != '-' && pattern[0] != '_') {
+      break;
+    }
+    prefix.push_back(pattern[0]);
+  }
+  // What follows may make the last character optional.
+  if (!prefix.empty() && !pattern.empty() && pattern != "$") prefix.pop_back();
+  return prefix;
+}
+
+bool Beats(const PolicyNode& challenger, const Policy* holder, PolicyTarget target) {
+  if (!target.name.starts_with(challenger.prefix)) return false;
+  if (holder != nullptr &&
+      std::tie(challenger.priority, holder->name) <= std::tie(holder->priority, challenger.name)) {
+    return false;
+  }
+  if (target.kind == PolicyTarget::Kind::kExchange && challenger.kind == PolicyKind::kOperator) {
+    return false;
+  }
+  if ((target.kind == PolicyTarget::Kind::kClassicQueue && challenger.spares_classic) ||
+      (target.kind == PolicyTarget::Kind::kQuorumQueue && challenger.spares_quorum)) {
+    return false;
+  }
+  return Covers(challenger.apply_to, target.kind) && challenger.pattern.Matches(target.name);
+}
+
+AppliedPolicies Merge(const Policy* policy, const Policy* ceiling) {
+  AppliedPolicies applied;
+  fields::Table definition;
+  if (policy != nullptr) {
+    applied.policy = policy->name;
+    definition = fields::Table(fields::TableView(policy->definition));
+  }
+  if (ceiling != nullptr) {
+    applied.operator_policy = ceiling->name;
+    for (const auto& [name, value] : fields::TableView(ceiling->definition)) {
+      const auto own = definition.view().Find(name);
+      if (!own || !HasUse(name, Key::kLimit) || IsSmaller(value, *own)) definition.Set(name, value);
+    }
+  }
+  applied.definition = definition.view().Canonical();
+  return applied;
+}
+
+}  // namespace
+
+Refusal CheckPolicy(const proto::PolicyDefinition& definition) {
+  const Resource resource{definition.is_operator() ? "operator policy" : "policy",
+                          definition.vhost(), definition.name()};
+  const auto invalid = [&](std::string_view reason) {
+    return PreconditionFailed(Text("invalid ", resource.ToText(), ": ", reason));
+  };
+  if (const auto pattern = auth::Pattern::Compile(definition.pattern()); !pattern.ok()) {
+    return invalid(FromAbsl(pattern.status().message()));
+  }
+  constexpr auto kTargets = std::to_array<std::string_view>(
+      {"", "all", "exchanges", "queues", "classic_queues", "quorum_queues", "streams"});
+  if (std::ranges::find(kTargets, definition.apply_to()) == kTargets.end()) {
+    return invalid(Text("apply-to '", definition.apply_to(),
+                        "' is not one of all, exchanges, queues, classic_queues, quorum_queues"));
+  }
+  if (definition.definition().empty()) return invalid("its definition is empty");
+  if (definition.definition().size() > kMaxDefinitionSize) {
+    return invalid(Text("its definition is larger than ", kMaxDefinitionSize, " bytes"));
+  }
+  ArgumentReader reader(resource, definition.definition());
+  for (const fields::TableEntry& entry : fields::TableView(definition.definition())) {
+    // There it has its whole effect, which is to keep the policy from every queue.
+    if (definition.spares_other_types() && IsOnlyForStreams(entry.name)) continue;
+    CheckKey(entry.name, KindOf(definition), reader);
+  }
+  return reader.refusal() ? reader.refusal() : CheckPolicyValues(resource, definition.definition());
+}
+
+std::string_view WhyPolicyKeyIsIdle(std::string_view name) {
+  const Key* key = FindKey(name);
+  return key == nullptr ? "" : key->why_idle;
+}
+
+std::string_view WhyPolicyKeyIsUnimplemented(std::string_view name) {
+  for (const auto& [key, why] : kUnimplementedKeys) {
+    if (key == name) return why;
+  }
+  return "";
+}
+
+bool IsOnlyForStreams(std::string_view name) { return std::ranges::count(kStreamKeys, name) > 0; }
+
+std::string_view KeyThatTypeLacks(std::string_view definition, bool quorum) {
+  for (const auto& [name, value] : fields::TableView(definition)) {
+    const auto lacking =
+        quorum ? std::ranges::count(kClassicKeys, name) : std::ranges::count(kQuorumKeys, name);
+    if (lacking > 0 || IsOnlyForStreams(name)) return name;
+  }
+  return "";
+}
+
+bool CoversQueues(std::string_view apply_to, bool quorum) {
+  return Covers(apply_to, PolicyTarget::OfQueue("", quorum).kind);
+}
+
+bool SparingMatters(std::string_view apply_to, std::string_view definition) {
+  for (const auto& [name, value] : fields::TableView(definition)) {
+    if (IsOnlyForStreams(name)) return true;
+  }
+  return std::ranges::any_of(std::array{false, true}, [&](bool quorum) {
+    return CoversQueues(apply_to, quorum) && !KeyThatTypeLacks(definition, quorum).empty();
+  });
+}
+
+const PolicyNode* PolicySet::Find(PolicyKind kind, std::string_view name) const {
+  const auto found = of(kind).find(name);
+  return found == of(kind).end() ? nullptr : &found->second;
+}
+
+const PolicyNode* PolicySet::Choose(PolicyKind kind, PolicyTarget target) const {
+  const PolicyNode* best = nullptr;
+  for (const auto& [name, policy] : of(kind)) {
+    if (Beats(policy, best, target)) best = &policy;
+  }
+  return best;
+}
+
+AppliedPolicies PolicySet::Apply(PolicyTarget target) const {
+  return Merge(Choose(PolicyKind::kUser, target), Choose(PolicyKind::kOperator, target));
+}
+
+AppliedPolicies PolicySet::Reapply(PolicyTarget target, const AppliedPolicies& before,
+                                   PolicyKind kind, std::string_view changed) const {
+  const std::string& holder = kind == PolicyKind::kUser ? before.policy : before.operator_policy;
+  const PolicyNode* best = Find(kind, changed);
+  if (holder == changed) {
+    best = Choose(kind, target);
+  } else if (best == nullptr || !Beats(*best, Find(kind, holder), target)) {
+    return before;
+  }
+  return kind == PolicyKind::kUser
+             ? Merge(best, Find(PolicyKind::kOperator, before.operator_policy))
+             : Merge(Find(PolicyKind::kUser, before.policy), best);
+}
+
+PolicyNode PolicyOf(const proto::PolicyDefinition& definition) {
+  Policy policy{.vhost = definition.vhost(),
+                .name = definition.name(),
+                .kind = KindOf(definition),
+                .pattern = auth::Pattern::Compile(definition.pattern()).value_or(auth::Pattern()),
+                .apply_to = definition.apply_to().empty() ? "all" : definition.apply_to(),
+                .priority = definition.priority(),
+                .definition = fields::TableView(definition.definition()).Canonical(),
+                .spares_other_types = definition.spares_other_types()};
+  const auto spares = [&](bool quorum) {
+    return definition.spares_other_types() &&
+           !KeyThatTypeLacks(definition.definition(), quorum).empty();
+  };
+  return {std::move(policy), LiteralPrefixOf(definition.pattern()), spares(false), spares(true)};
+}
+
+std::string EffectiveArguments(std::string_view arguments, std::string_view policy_definition) {
+  fields::Table effective{fields::TableView(arguments)};
+  const auto type = effective.view().Find("x-queue-type");
+  const bool quorum = type && type->AsString() == "quorum";
+  for (const auto& [name, value] : fields::TableView(policy_definition)) {
+    const Key* key = FindKey(name);
+    const std::string argument = Text("x-", name);
+    if (key != nullptr && PolicyCounts(*key, value, effective.view().Find(argument), quorum)) {
+      effective.Set(argument, value);
+    }
+  }
+  return effective.bytes();
+}
+
+}  // namespace quorate::catalog

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "broker/catalog/model/entities.h"
+#include "broker/catalog/model/refusal.h"
+#include "proto/topology.pb.h"
+
+namespace quorate::catalog {
+
+// Refuses a bad pattern or target, an unknown key, and a value that would not do as an argument.
+Refusal CheckPolicy(const proto::PolicyDefinition& definition);
+
+// Why a key that is accepted in a policy does nothing; empty if it does something.
+std::string_view WhyPolicyKeyIsIdle(std::string_view name);
+// Why a key that RabbitMQ has is refused; empty for any other.
+std::string_view WhyPolicyKeyIsUnimplemented(std::string_view name);
+
+// The first key of a policy's definition that RabbitMQ lacks for that type of queue, if any.
+std::string_view KeyThatTypeLacks(std::string_view definition, bool quorum);
+// Whether RabbitMQ lacks the key for both types.
+bool IsOnlyForStreams(std::string_view name);
+bool CoversQueues(std::string_view apply_to, bool quorum);
+// Whether `spares_other_types` makes any difference to such a policy.
+bool SparingMatters(std::string_view apply_to, std::string_view definition);
+
+// A queue or an exchange, as policies see it.
+struct PolicyTarget {
+  enum class Kind { kExchange, kClassicQueue, kQuorumQueue };
+
+  static PolicyTarget OfQueue(std::string_view name, bool quorum) {
+    return {quorum ? Kind::kQuorumQueue : Kind::kClassicQueue, name};
+  }
+
+  Kind kind = Kind::kExchange;
+  std::string_view name;
+};
+
+struct PolicyNode : Policy {
+  // Every name that matches starts so. Some frameworks make a policy for each queue, and this rules
+  // out nearly all of those faster than their patterns would.
+  std::string prefix;
+  bool spares_classic = false;
+  bool spares_quorum = false;
+};
+
+// The policies and operator policies of one virtual host.
+//
+// Of each kind, one applies to a target: of those that match, the one with the highest priority,
+// and then with the first name.
+class PolicySet {
+ public:
+  using ByName = std::map<std::string, PolicyNode, std::less<>>;
+
+  const ByName& of(PolicyKind kind) const { return kinds_[static_cast<size_t>(kind)]; }
+  ByName& of(PolicyKind kind) { return kinds_[static_cast<size_t>(kind)]; }
+  const PolicyNode* Find(PolicyKind kind, std::string_view name) const;
+
+  AppliedPolicies Apply(PolicyTarget target) const;
+  // The same, given what applied before one policy was put or removed. It tries fewer patterns.
+  AppliedPolicies Reapply(PolicyTarget target, const AppliedPolicies& before, PolicyKind kind,
+                          std::string_view changed) const;
+
+ private:
+  const PolicyNode* Choose(PolicyKind kind, PolicyTarget target) const;
+
+  std::array<ByName, 2> kinds_;
+};
+
+inline PolicyKind KindOf(const proto::PolicyDefinition& definition) {
+  return definition.is_operator() ? PolicyKind::kOperator : PolicyKind::kUser;
+}
+
+// Views the definition's `vhost`. With an invalid pattern, it matches nothing.
+PolicyNode PolicyOf(const proto::PolicyDefinition& definition);
+
+// A queue's arguments as its policies amend them. Which of the two counts depends on the key.
+std::string EffectiveArguments(std::string_view arguments, std::string_view policy_definition);
+
+}  // namespace quorate::catalog

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "broker/catalog/model/entities.h"
+#include "broker/catalog/model/refusal.h"
+#include "proto/topology.pb.h"
+
+namespace quorate::catalog {
+
+// Whether the subject's kind has a limit of that name.
+Refusal CheckLimitName(const proto::TopologyCommand::SetLimit& command);
+
+Limits ReadLimits(std::string table);
+Limits WithLimit(const Limits& limits, const proto::TopologyCommand::SetLimit& command);
+
+}  // namespace quorate::catalog

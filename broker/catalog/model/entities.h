@@ -1,0 +1,177 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/ids.h"
+#include "base/time.h"
+#include "broker/auth/pattern.h"
+#include "proto/topology.pb.h"
+
+namespace quorate::catalog {
+
+inline constexpr std::string_view kDefaultVhost = "/";
+inline constexpr std::string_view kDelayedExchangeType = "x-delayed-message";
+
+// Names that only the broker may give.
+inline bool IsReserved(std::string_view name) { return name.starts_with("amq."); }
+
+// RabbitMQ drops line breaks from the names in declarations, deletions and bindings.
+inline std::string CleanName(std::string_view name) {
+  std::string clean(name);
+  std::erase_if(clean, [](char c) { return c == '\n' || c == '\r'; });
+  return clean;
+}
+
+// A connection, as the owner of exclusive queues.
+struct Owner {
+  SenderId sender;
+  uint64_t connection = 0;
+
+  auto operator<=>(const Owner&) const = default;
+};
+
+// Each `arguments` below is the fields of a valid AMQP table, without the table's length.
+
+// What a virtual host or a user may have at once.
+struct Limits {
+  // As they were set: the fields of an AMQP table, such as {"max-queues": 10}.
+  std::string table;
+  std::optional<uint64_t> max_connections;
+  std::optional<uint64_t> max_channels;
+  std::optional<uint64_t> max_queues;
+};
+
+struct Vhost {
+  std::string name;
+  // Tells it from a deleted one of the same name.
+  uint64_t serial = 0;
+  std::string description;
+  std::vector<std::string> tags;
+  // "classic" or "quorum".
+  std::string default_queue_type;
+  Limits limits;
+  bool protected_from_deletion = false;
+};
+
+enum class PolicyKind { kUser, kOperator };
+
+struct Policy {
+  std::string_view vhost;
+  std::string name;
+  PolicyKind kind = PolicyKind::kUser;
+  auth::Pattern pattern;
+  std::string apply_to;
+  int64_t priority = 0;
+  // The fields of a valid AMQP table.
+  std::string definition;
+  // As in RabbitMQ, it passes over the queues whose type lacks one of its keys there.
+  bool spares_other_types = false;
+};
+
+// What policies say about a queue or an exchange.
+struct AppliedPolicies {
+  // Each is a name, or empty for none.
+  std::string policy;
+  std::string operator_policy;
+  // Both definitions, merged: the fields of a canonical AMQP table.
+  std::string definition;
+
+  bool operator==(const AppliedPolicies&) const = default;
+};
+
+struct Queue {
+  QueueRef ref;
+  // Empty once the virtual host has been deleted.
+  std::string_view vhost;
+  // Empty for a hidden queue: that of a delayed exchange, or one of a deleted virtual host.
+  std::string name;
+  std::string arguments;
+  // Present if it is exclusive.
+  std::optional<Owner> owner;
+  bool durable = false;
+  bool auto_delete = false;
+  AppliedPolicies policies;
+
+  // The rest is what `arguments` and `policies` say.
+
+  // Declared with the type `quorum`.
+  bool quorum = false;
+  std::optional<Duration> consumer_timeout;
+  std::optional<uint64_t> delivery_limit;
+  bool delays_retries = false;
+
+  bool hidden() const { return name.empty(); }
+};
+
+struct Exchange {
+  std::string_view vhost;
+  // Empty for the default exchange.
+  std::string name;
+  std::string type;
+  std::string arguments;
+  bool durable = false;
+  bool auto_delete = false;
+  bool internal = false;
+  // Where the messages of an x-delayed-message exchange wait.
+  std::optional<QueueRef> delayed_queue;
+  AppliedPolicies policies;
+};
+
+struct Binding {
+  std::string_view vhost;
+  std::string_view source;
+  std::string_view destination;
+  // Otherwise the destination is a queue.
+  bool to_exchange = false;
+  std::string_view routing_key;
+  // In canonical form.
+  std::string_view arguments;
+};
+
+struct GlobalParameter {
+  std::string_view name;
+  // For fields::FieldView::Read().
+  std::string_view value;
+};
+
+inline QueueRef FromProto(const proto::QueueAddress& address) {
+  return {GroupId(address.shard()), QueueId(address.id())};
+}
+
+inline proto::QueueAddress ToProto(QueueRef ref) {
+  proto::QueueAddress address;
+  address.set_shard(ref.shard.value());
+  address.set_id(ref.id.value());
+  return address;
+}
+
+inline Owner FromProto(const proto::QueueOwner& owner) {
+  return {{Incarnation(owner.incarnation()), owner.loop()}, owner.connection()};
+}
+
+inline proto::QueueOwner ToProto(const Owner& owner) {
+  proto::QueueOwner result;
+  result.set_incarnation(owner.sender.incarnation.value());
+  result.set_loop(owner.sender.loop);
+  result.set_connection(owner.connection);
+  return result;
+}
+
+inline AppliedPolicies FromProto(const proto::AppliedPolicies& policies) {
+  return {policies.policy(), policies.operator_policy(), policies.definition()};
+}
+
+inline proto::AppliedPolicies ToProto(const AppliedPolicies& policies) {
+  proto::AppliedPolicies result;
+  result.set_policy(policies.policy);
+  result.set_operator_policy(policies.operator_policy);
+  result.set_definition(policies.definition);
+  return result;
+}
+
+}  // namespace quorate::catalog

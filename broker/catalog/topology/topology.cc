@@ -1,0 +1,255 @@
+#include "broker/catalog/topology/topology.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+#include "broker/catalog/arguments/queue_arguments.h"
+#include "broker/catalog/model/refusal.h"
+#include "broker/catalog/topology/administration.h"
+#include "broker/catalog/topology/precondition.h"
+#include "broker/catalog/topology/topology_commands.h"
+#include "broker/catalog/topology/topology_records.h"
+#include "broker/catalog/topology/topology_restore.h"
+#include "broker/catalog/topology/topology_state.h"
+
+namespace quorate::catalog {
+namespace {
+
+// What the command has that came with kDefinitionsVersion. Empty if nothing.
+std::string_view NoveltyOf(const proto::TopologyCommand& command) {
+  if (command.has_protect_vhost()) return "protection from deletion";
+  if (command.put_policy().spares_other_types()) return "a policy that passes over a type of queue";
+  const bool is_about_file =
+      command.has_file_entries() || command.has_put_import_history() || command.has_finish_import();
+  return is_about_file ? "a record of definitions" : "";
+}
+
+}  // namespace
+
+// Takes a message through the graph of exchanges, visiting each at most once.
+class RouteScratch::Walk {
+ public:
+  std::span<const QueueRef> Run(const ExchangeNode& start, const routing::Envelope& envelope,
+                                uint64_t number) {
+    routing::ParsedEnvelope message(envelope);
+    number_ = number;
+    queues_.clear();
+    reached_default_ = false;
+    Reach(&start);
+    while (!pending_.empty()) {
+      const ExchangeNode& exchange = *pending_.back();
+      pending_.pop_back();
+      Visit(exchange, message);
+    }
+    if (queues_.size() > 1) {
+      std::ranges::sort(queues_);
+      queues_.erase(std::unique(queues_.begin(), queues_.end()), queues_.end());
+    }
+    return queues_;
+  }
+
+  bool reached_default() const { return reached_default_; }
+
+ private:
+  void Reach(const ExchangeNode* exchange) {
+    if (exchange == nullptr || exchange->walk == number_) return;
+    exchange->walk = number_;
+    pending_.push_back(exchange);
+  }
+
+  void Visit(const ExchangeNode& exchange, routing::ParsedEnvelope& message) {
+    if (exchange.name.empty()) {
+      reached_default_ = true;
+      message.envelope().ForEachKey([&](std::string_view key) {
+        if (const Queue* queue = exchange.host->FindQueue(key)) queues_.push_back(queue->ref);
+      });
+    } else if (exchange.delayed_queue && message.envelope().delayed) {
+      queues_.push_back(*exchange.delayed_queue);
+    } else {
+      FollowBindings(exchange, message);
+    }
+  }
+
+  void FollowBindings(const ExchangeNode& exchange, routing::ParsedEnvelope& message) {
+    matches_.clear();
+    exchange.router->Match(message, matches_);
+    for (const routing::Binding* match : matches_) {
+      const auto& binding = static_cast<const BindingNode&>(*match);
+      if (binding.queue != nullptr) queues_.push_back(binding.queue->ref);
+      Reach(binding.exchange);
+    }
+    if (matches_.empty() && exchange.alternate) {
+      Reach(exchange.host->FindExchange(*exchange.alternate));
+    }
+  }
+
+  uint64_t number_ = 0;
+  bool reached_default_ = false;
+  std::vector<const ExchangeNode*> pending_;
+  routing::Matches matches_;
+  std::vector<QueueRef> queues_;
+};
+
+RouteScratch::RouteScratch() : walk_(std::make_unique<Walk>()) {}
+RouteScratch::~RouteScratch() = default;
+
+bool RouteScratch::reached_default_exchange() const { return walk_->reached_default(); }
+
+Topology::Topology() : state_(std::make_unique<TopologyState>()) { AddDefaults(*state_); }
+Topology::Topology(Topology&& other) noexcept = default;
+Topology& Topology::operator=(Topology&& other) noexcept = default;
+Topology::~Topology() = default;
+
+Topology Topology::Copy() const {
+  Topology copy;
+  copy.StopTrackingChanges();
+  CHECK(copy.Load(Records()).ok());
+  copy.version_ = version_;
+  return copy;
+}
+
+proto::TopologyResult Topology::Apply(const proto::TopologyCommand& command) {
+  proto::TopologyResult result = Preview(command);
+  if (!result.changed()) return result;
+  Execute(*state_, command);
+  if (command.has_put_policy() || command.has_delete_policy()) {
+    ++policy_revision_;
+  } else if (command.kind_case() >= proto::TopologyCommand::kPutVhost) {
+    ++access_revision_;
+  }
+  return result;
+}
+
+proto::TopologyResult Topology::Preview(const proto::TopologyCommand& command) const {
+  proto::TopologyResult result = Judge(*state_, command);
+  if (!result.changed() || version_ >= kDefinitionsVersion || NoveltyOf(command).empty()) {
+    return result;
+  }
+  return Refused(PreconditionFailed(
+      Text(NoveltyOf(command), " needs every node to run this release; finish the upgrade first")));
+}
+
+uint64_t Topology::RevisionOf(const proto::TopologyCommand& command) const {
+  return catalog::RevisionOf(*state_, command);
+}
+
+void Topology::RemoveLocalQueues(Incarnation incarnation) {
+  const GroupId first = LocalShardOf({incarnation, 0});
+  const GroupId last = LocalShardOf({incarnation, kMaxLoops - 1});
+  const auto& shards = state_->shards();
+  for (auto shard = shards.lower_bound(first); shard != shards.end() && shard->first <= last;
+       shard = shards.lower_bound(first)) {
+    state_->RemoveQueue(*shard->second.begin()->second);
+  }
+}
+
+void Topology::InheritImports(std::span<const std::string> nodes) {
+  state_->imports().Inherit(nodes);
+}
+
+const ImportRecord& Topology::imports() const { return state_->imports(); }
+bool Topology::users_changed() const { return state_->header().users_changed(); }
+
+std::vector<StateRecord> Topology::TakeChanges() { return state_->tracker().TakeChanges(); }
+void Topology::StopTrackingChanges() { state_->tracker().set_tracks_changes(false); }
+std::vector<StateRecord> Topology::Records() const { return state_->Records(); }
+uint64_t Topology::Hash() const { return state_->tracker().hash(); }
+
+absl::Status Topology::Load(std::span<const StateRecord> records) {
+  auto loaded = std::make_unique<TopologyState>();
+  const bool tracks_changes = state_->tracker().tracks_changes();
+  const bool is_new = std::ranges::none_of(
+      records, [](const StateRecord& record) { return record.key == kHeaderKey && record.value; });
+  // The defaults count as changes, so that they are saved together with whatever alters them.
+  loaded->tracker().set_tracks_changes(is_new && tracks_changes);
+  if (is_new) AddDefaults(*loaded);
+  if (absl::Status status = Restore(*loaded, records); !status.ok()) return status;
+  if (!is_new) loaded->tracker().set_tracks_changes(tracks_changes);
+  state_ = std::move(loaded);
+  ++access_revision_;
+  ++policy_revision_;
+  return absl::OkStatus();
+}
+
+bool Topology::HasVhost(std::string_view vhost) const {
+  return state_->FindVhost(vhost) != nullptr;
+}
+
+const Exchange* Topology::FindExchange(std::string_view vhost, std::string_view name) const {
+  const VhostNode* host = state_->FindVhost(vhost);
+  return host == nullptr ? nullptr : host->FindExchange(name);
+}
+
+const Queue* Topology::FindQueue(std::string_view vhost, std::string_view name) const {
+  const VhostNode* host = state_->FindVhost(vhost);
+  return host == nullptr ? nullptr : host->FindQueue(name);
+}
+
+const Queue* Topology::FindQueue(QueueRef ref) const { return state_->FindQueue(ref); }
+
+const Exchange* Topology::FindDelayedExchange(QueueRef hidden) const {
+  const QueueNode* queue = state_->FindQueue(hidden);
+  return queue == nullptr ? nullptr : queue->delays_for;
+}
+
+size_t Topology::CountQueues(GroupId shard) const {
+  const auto found = state_->shards().find(shard);
+  return found == state_->shards().end() ? 0 : found->second.size();
+}
+
+std::vector<QueueRef> Topology::QueuesOf(GroupId shard) const {
+  std::vector<QueueRef> queues;
+  if (const auto found = state_->shards().find(shard); found != state_->shards().end()) {
+    for (const auto& [id, queue] : found->second) queues.push_back(queue->ref);
+  }
+  return queues;
+}
+
+std::vector<QueueRef> Topology::QueuesOf(const Owner& owner) const {
+  std::vector<QueueRef> queues;
+  for (auto entry = state_->owned().lower_bound({owner, QueueRef()});
+       entry != state_->owned().end() && entry->first == owner; ++entry) {
+    queues.push_back(entry->second);
+  }
+  return queues;
+}
+
+std::vector<QueueRef> Topology::DoomedQueues(GroupId shard, size_t limit) const {
+  std::vector<QueueRef> queues;
+  for (auto queue = state_->doomed().lower_bound({shard, QueueId()});
+       queue != state_->doomed().end() && queue->shard == shard && queues.size() < limit; ++queue) {
+    queues.push_back(*queue);
+  }
+  return queues;
+}
+
+proto::QueueConfig Topology::ConfigOf(const Queue& queue) const {
+  if (!queue.hidden()) return ReadQueueSettings(DefinitionOf(queue)).config;
+  const Exchange* exchange = FindDelayedExchange(queue.ref);
+  return DelayedQueueConfig(queue.vhost, exchange != nullptr ? exchange->name : "");
+}
+
+proto::QueueConfig Topology::ConfigOf(const proto::QueueDefinition& definition) const {
+  proto::QueueDefinition covered = definition;
+  *covered.mutable_policies() = ToProto(PoliciesFor(*state_, definition));
+  return ReadQueueSettings(covered).config;
+}
+
+std::span<const QueueRef> Topology::Route(const Exchange& exchange,
+                                          const routing::Envelope& envelope,
+                                          RouteScratch& scratch) const {
+  return scratch.walk_->Run(static_cast<const ExchangeNode&>(exchange), envelope,
+                            state_->NextWalk());
+}
+
+std::span<const QueueRef> Topology::RouteDue(QueueRef hidden, const routing::Envelope& envelope,
+                                             RouteScratch& scratch) const {
+  const Exchange* exchange = FindDelayedExchange(hidden);
+  if (exchange == nullptr) return {};
+  routing::Envelope due = envelope;
+  due.delayed = false;
+  return Route(*exchange, due, scratch);
+}
+
+}  // namespace quorate::catalog

@@ -1,0 +1,172 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "base/ids.h"
+#include "base/state_record.h"
+#include "broker/catalog/access/user.h"
+#include "broker/catalog/model/entities.h"
+#include "broker/fields/field_table.h"
+#include "broker/routing/envelope.h"
+#include "proto/shard.pb.h"
+#include "proto/topology.pb.h"
+
+namespace quorate::catalog {
+
+class ImportRecord;
+class TopologyState;
+
+// The version of the roster from which the catalog records definitions files, protects virtual
+// hosts, and has policies that spare a type of queue.
+inline constexpr uint32_t kDefinitionsVersion = 2;
+
+// Working memory for routing. Reuse one, and routing allocates nothing.
+class RouteScratch {
+ public:
+  RouteScratch();
+  ~RouteScratch();
+
+  // Whether the last message that was routed came to the default exchange, where a key may be a
+  // direct reply address.
+  bool reached_default_exchange() const;
+
+ private:
+  friend class Topology;
+  class Walk;
+  std::unique_ptr<Walk> walk_;
+};
+
+// The virtual hosts with their exchanges, queues, bindings and policies, the routing that follows,
+// and the users with their rights.
+//
+// The same commands give the same state and results on every replica. Pointers that it returns
+// last until the next change. Not thread-safe: each loop has its own.
+class Topology {
+ public:
+  // The key of each of its records starts with this.
+  static constexpr char kKeyPrefix = 't';
+
+  // Has the virtual host "/", and the administrator "guest" with every right in it. So has one that
+  // is loaded from no records.
+  Topology();
+  Topology(Topology&& other) noexcept;
+  Topology& operator=(Topology&& other) noexcept;
+  ~Topology();
+
+  // One that tracks no changes.
+  Topology Copy() const;
+
+  // The roster's, which is not saved here. A command that needs a later one is refused.
+  uint32_t version() const { return version_; }
+  void set_version(uint32_t version) { version_ = version; }
+
+  // Any command is safe: a bad one is refused, and changes nothing.
+  proto::TopologyResult Apply(const proto::TopologyCommand& command);
+  // What Apply() would return now.
+  proto::TopologyResult Preview(const proto::TopologyCommand& command) const;
+  // For a precondition: that of the object which the command would put or delete.
+  uint64_t RevisionOf(const proto::TopologyCommand& command) const;
+  // Forgets the queues of the incarnation's local shards.
+  void RemoveLocalQueues(Incarnation incarnation);
+  // For the members that the cluster has as it reaches kDefinitionsVersion.
+  void InheritImports(std::span<const std::string> nodes);
+
+  // The records changed since the last call or Load(), by key. They are remembered until then, so
+  // a copy that is never saved should call StopTrackingChanges().
+  std::vector<StateRecord> TakeChanges();
+  // Lasts through Load().
+  void StopTrackingChanges();
+  // Every record, by key.
+  std::vector<StateRecord> Records() const;
+  // Replaces the state, unless the records are damaged. They may come in any order; those with
+  // another prefix or no value are skipped.
+  absl::Status Load(std::span<const StateRecord> records);
+  // Equal for equal states, however they were reached. Takes constant time.
+  uint64_t Hash() const;
+
+  // Each Find returns null if there is none.
+  bool HasVhost(std::string_view vhost) const;
+  const Vhost* FindVhost(std::string_view name) const;
+  const User* FindUser(std::string_view name) const;
+  const Policy* FindPolicy(PolicyKind kind, std::string_view vhost, std::string_view name) const;
+  std::optional<GlobalParameter> FindGlobalParameter(std::string_view name) const;
+  const Exchange* FindExchange(std::string_view vhost, std::string_view name) const;
+  const Queue* FindQueue(std::string_view vhost, std::string_view name) const;
+  // Finds hidden queues too, doomed or not.
+  const Queue* FindQueue(QueueRef ref) const;
+  // The exchange whose hidden queue this is.
+  const Exchange* FindDelayedExchange(QueueRef hidden) const;
+
+  // Changes whenever a user, a right, a limit or a virtual host may have. It is never zero, and
+  // means nothing to another copy.
+  uint64_t access_revision() const { return access_revision_; }
+
+  // Empty until it has been set.
+  std::string_view session_key() const;
+  // Whether a user has ever been added, changed or deleted.
+  bool users_changed() const;
+  const ImportRecord& imports() const;
+
+  // These are by name, leave out hidden queues, and are empty for an unknown virtual host.
+  std::vector<const Vhost*> Vhosts() const;
+  std::vector<const User*> Users() const;
+  std::vector<GlobalParameter> GlobalParameters() const;
+  std::vector<const Policy*> Policies(PolicyKind kind, std::string_view vhost) const;
+  std::vector<const Exchange*> Exchanges(std::string_view vhost) const;
+  std::vector<const Queue*> Queues(std::string_view vhost) const;
+  size_t CountQueues(std::string_view vhost) const;
+
+  // By source, and then by destination. The default exchange's implicit bindings are not listed.
+  std::vector<Binding> Bindings(std::string_view vhost) const;
+  std::vector<Binding> BindingsFrom(const Exchange& source) const;
+  std::vector<Binding> BindingsTo(const Exchange& destination) const;
+  std::vector<Binding> BindingsTo(const Queue& destination) const;
+
+  // What a queue's arguments and policies ask of its shard.
+  proto::QueueConfig ConfigOf(const Queue& queue) const;
+  // The same for a valid queue that is about to be declared.
+  proto::QueueConfig ConfigOf(const proto::QueueDefinition& definition) const;
+  // Changes whenever a policy may have. It means nothing to another copy.
+  uint64_t PolicyHash() const { return policy_revision_; }
+
+  // These include hidden queues. Lists are in order.
+  size_t CountQueues(GroupId shard) const;
+  std::vector<QueueRef> QueuesOf(GroupId shard) const;
+  std::vector<QueueRef> QueuesOf(const Owner& owner) const;
+  // The first `limit` of the shard's hidden queues whose exchange or virtual host is gone. The
+  // shard's leader deletes each there, and then sends remove_queue.
+  std::vector<QueueRef> DoomedQueues(GroupId shard, size_t limit) const;
+
+  // The queues that get a message published to `exchange`, which FindExchange() gave: in order,
+  // each once, and valid until `scratch` is used again. Whether the exchange is internal is for the
+  // caller to check.
+  std::span<const QueueRef> Route(const Exchange& exchange, const routing::Envelope& envelope,
+                                  RouteScratch& scratch) const;
+  // The same for a message that has waited in `hidden`, and is delayed no further. It goes nowhere
+  // if the exchange is gone.
+  std::span<const QueueRef> RouteDue(QueueRef hidden, const routing::Envelope& envelope,
+                                     RouteScratch& scratch) const;
+
+ private:
+  std::unique_ptr<TopologyState> state_;
+  uint32_t version_ = kDefinitionsVersion;
+  uint64_t access_revision_ = 1;
+  uint64_t policy_revision_ = 1;
+};
+
+// It lasts as long as a pointer into `topology` does.
+inline std::string_view ClusterName(const Topology& topology) {
+  const auto parameter = topology.FindGlobalParameter("cluster_name");
+  ByteReader reader(parameter ? parameter->value : "");
+  return fields::FieldView::Read(reader).AsString().value_or("quorate");
+}
+
+}  // namespace quorate::catalog

@@ -1,0 +1,366 @@
+#include "broker/catalog/topology/topology_state.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/log.h"
+#include "broker/catalog/arguments/exchange_arguments.h"
+#include "broker/catalog/arguments/queue_arguments.h"
+#include "broker/catalog/arguments/resource_limits.h"
+#include "broker/catalog/topology/topology_records.h"
+
+namespace quorate::catalog {
+namespace {
+
+struct StandardExchange {
+  const char* name;
+  const char* type;
+  bool internal = false;
+};
+
+constexpr auto kStandardExchanges = std::to_array<StandardExchange>({
+    {"", "direct"},
+    {"amq.direct", "direct"},
+    {"amq.fanout", "fanout"},
+    {"amq.topic", "topic"},
+    {"amq.headers", "headers"},
+    {"amq.match", "headers"},
+    {"amq.rabbitmq.log", "topic", true},
+    {"amq.rabbitmq.trace", "topic", true},
+});
+
+// The standard exchanges come with their virtual host, and have no records.
+bool HasRecord(const Exchange& exchange) {
+  return !exchange.name.empty() && !IsReserved(exchange.name);
+}
+
+void ReadSettings(QueueNode& queue) {
+  const QueueSettings settings = ReadQueueSettings(DefinitionOf(queue));
+  queue.quorum = settings.quorum;
+  queue.consumer_timeout = settings.consumer_timeout;
+  queue.delays_retries = settings.config.delayed_retry() != proto::QueueConfig::RETRY_DISABLED;
+  queue.delivery_limit.reset();
+  if (settings.config.has_delivery_limit()) queue.delivery_limit = settings.config.delivery_limit();
+}
+
+IncomingBindings& IncomingOf(const BindingNode& binding) {
+  return binding.queue != nullptr ? binding.queue->incoming : binding.exchange->incoming;
+}
+
+}  // namespace
+
+QueueNode* VhostNode::FindQueue(std::string_view queue) const {
+  const auto found = queues.find(ToAbsl(queue));
+  return found == queues.end() ? nullptr : found->second;
+}
+
+ExchangeNode* VhostNode::FindExchange(std::string_view exchange) const {
+  const auto found = exchanges.find(ToAbsl(exchange));
+  return found == exchanges.end() ? nullptr : found->second.get();
+}
+
+void TopologyState::SetHeader(const proto::TopologyHeader& header) {
+  if (header_.last_serial() != 0) tracker_.Remove(RecordOf(header_));
+  header_ = header;
+  tracker_.Add(RecordOf(header_));
+}
+
+void TopologyState::PutVhost(const proto::VhostDefinition& definition) {
+  const auto [entry, is_new] = vhosts_.try_emplace(definition.name());
+  VhostNode& host = entry->second;
+  if (is_new) {
+    host.name = definition.name();
+  } else {
+    tracker_.Remove(RecordOf(DefinitionOf(host)));
+  }
+  host.serial = definition.serial();
+  host.description = definition.description();
+  host.tags.assign(definition.tags().begin(), definition.tags().end());
+  host.default_queue_type = definition.default_queue_type();
+  host.limits = ReadLimits(definition.limits());
+  host.protected_from_deletion = definition.protected_from_deletion();
+  tracker_.Add(RecordOf(DefinitionOf(host)));
+  if (!is_new) return;
+  for (const StandardExchange& standard : kStandardExchanges) {
+    proto::ExchangeDefinition exchange;
+    exchange.set_vhost(host.name);
+    exchange.set_name(standard.name);
+    exchange.set_type(standard.type);
+    exchange.set_durable(true);
+    exchange.set_internal(standard.internal);
+    InsertExchange(exchange);
+  }
+}
+
+void TopologyState::RemoveVhost(const std::string& name) {
+  VhostNode& host = vhosts_.at(name);
+  Condemned condemned;
+  for (const auto& [key, exchange] : host.exchanges) condemned.insert(exchange.get());
+  RemoveExchanges(std::move(condemned));
+  // The queues of delayed exchanges are doomed by now, and must let go of the name too.
+  std::vector<QueueNode*> queues;
+  for (const QueueRef ref : doomed_) {
+    if (QueueNode* queue = FindQueue(ref); queue->vhost == name) queues.push_back(queue);
+  }
+  for (const auto& [key, queue] : std::exchange(host.queues, {})) queues.push_back(queue);
+  for (QueueNode* queue : queues) Doom(*queue);
+
+  for (const PolicyKind kind : {PolicyKind::kUser, PolicyKind::kOperator}) {
+    for (const auto& [key, policy] : host.policies.of(kind)) tracker_.Remove(RecordOf(policy));
+  }
+  users_.RemoveRightsIn(name);
+  tracker_.Remove(RecordOf(DefinitionOf(host)));
+  vhosts_.erase(name);
+}
+
+void TopologyState::Doom(QueueNode& queue) {
+  tracker_.Remove(RecordOf(queue));
+  if (queue.owner) owned_.erase({*queue.owner, queue.ref});
+  static_cast<Queue&>(queue) = {.ref = queue.ref};
+  doomed_.insert(queue.ref);
+  tracker_.Add(RecordOf(queue));
+}
+
+void TopologyState::SetParameter(const std::string& name, std::optional<std::string> value) {
+  if (const auto removed = parameters_.extract(name)) {
+    tracker_.Remove(RecordOf(GlobalParameter{name, removed.mapped()}));
+  }
+  if (!value) return;
+  tracker_.Add(RecordOf(GlobalParameter{name, *value}));
+  parameters_[name] = *std::move(value);
+}
+
+void TopologyState::AddPolicy(const proto::PolicyDefinition& definition) {
+  VhostNode& host = vhosts_.at(definition.vhost());
+  PolicyNode& policy = host.policies.of(KindOf(definition))[definition.name()];
+  policy = PolicyOf(definition);
+  policy.vhost = host.name;
+  tracker_.Add(RecordOf(policy));
+  for (const StandardExchange& standard : kStandardExchanges) {
+    if (*standard.name != '\0') Reapply(*host.FindExchange(standard.name), definition);
+  }
+}
+
+void TopologyState::PutPolicy(const proto::PolicyDefinition& definition) {
+  ErasePolicy(definition);
+  AddPolicy(definition);
+  Reapply(definition);
+}
+
+void TopologyState::RemovePolicy(const proto::PolicyDefinition& definition) {
+  ErasePolicy(definition);
+  Reapply(definition);
+}
+
+void TopologyState::ErasePolicy(const proto::PolicyDefinition& definition) {
+  PolicySet& policies = vhosts_.at(definition.vhost()).policies;
+  if (const auto removed = policies.of(KindOf(definition)).extract(definition.name())) {
+    tracker_.Remove(RecordOf(removed.mapped()));
+  }
+}
+
+// The order of the hash maps does not show in the result.
+void TopologyState::Reapply(const proto::PolicyDefinition& changed) {
+  const VhostNode& host = vhosts_.at(changed.vhost());
+  for (const auto& [name, queue] : host.queues) {
+    AppliedPolicies policies =
+        host.policies.Reapply(PolicyTarget::OfQueue(queue->name, queue->quorum), queue->policies,
+                              KindOf(changed), changed.name());
+    if (policies == queue->policies) continue;
+    tracker_.Remove(RecordOf(*queue));
+    queue->policies = std::move(policies);
+    ReadSettings(*queue);
+    tracker_.Add(RecordOf(*queue));
+  }
+  for (const auto& [name, exchange] : host.exchanges) {
+    if (!name.empty()) Reapply(*exchange, changed);
+  }
+}
+
+void TopologyState::Reapply(ExchangeNode& exchange, const proto::PolicyDefinition& changed) {
+  AppliedPolicies policies = exchange.host->policies.Reapply(
+      {.name = exchange.name}, exchange.policies, KindOf(changed), changed.name());
+  if (policies == exchange.policies) return;
+  if (HasRecord(exchange)) tracker_.Remove(RecordOf(exchange));
+  exchange.policies = std::move(policies);
+  exchange.alternate = AlternateOf(exchange);
+  if (HasRecord(exchange)) tracker_.Add(RecordOf(exchange));
+}
+
+const VhostNode* TopologyState::FindVhost(std::string_view name) const {
+  const auto found = vhosts_.find(name);
+  return found == vhosts_.end() ? nullptr : &found->second;
+}
+
+QueueNode* TopologyState::FindQueue(QueueRef ref) const {
+  const auto shard = shards_.find(ref.shard);
+  if (shard == shards_.end()) return nullptr;
+  const auto queue = shard->second.find(ref.id);
+  return queue == shard->second.end() ? nullptr : queue->second.get();
+}
+
+bool TopologyState::IsFreeAddress(const proto::QueueAddress& address) const {
+  const QueueRef ref = FromProto(address);
+  return ref.shard && ref.id && FindQueue(ref) == nullptr;
+}
+
+BindingNode TopologyState::Resolve(const proto::BindingDefinition& definition) const {
+  BindingNode binding;
+  binding.to_exchange = definition.to_exchange();
+  binding.key = definition.routing_key();
+  binding.arguments = fields::TableView(definition.arguments()).Canonical();
+  const VhostNode* host = FindVhost(definition.vhost());
+  if (host == nullptr) return binding;
+  binding.source = host->FindExchange(definition.source());
+  if (definition.to_exchange()) {
+    binding.exchange = host->FindExchange(definition.destination());
+    if (binding.exchange != nullptr) binding.destination = binding.exchange->name;
+  } else {
+    binding.queue = host->FindQueue(definition.destination());
+    if (binding.queue != nullptr) binding.destination = binding.queue->name;
+  }
+  return binding;
+}
+
+void TopologyState::AddQueue(const proto::QueueDefinition& definition) {
+  const QueueRef ref = FromProto(definition.address());
+  QueueNode& queue = *(shards_[ref.shard][ref.id] = std::make_unique<QueueNode>());
+  queue.ref = ref;
+  queue.name = definition.name();
+  if (!definition.vhost().empty()) {
+    VhostNode& host = vhosts_.at(definition.vhost());
+    queue.vhost = host.name;
+    if (!queue.hidden()) host.queues[queue.name] = &queue;
+  }
+  queue.arguments = definition.arguments();
+  queue.durable = definition.durable();
+  queue.auto_delete = definition.auto_delete();
+  queue.policies = FromProto(definition.policies());
+  if (definition.has_owner()) {
+    queue.owner = FromProto(definition.owner());
+    owned_.emplace(*queue.owner, ref);
+  }
+  ReadSettings(queue);
+  if (queue.hidden()) doomed_.insert(ref);
+  tracker_.Add(RecordOf(queue));
+}
+
+ExchangeNode& TopologyState::InsertExchange(const proto::ExchangeDefinition& definition) {
+  VhostNode& host = vhosts_.at(definition.vhost());
+  auto owner = std::make_unique<ExchangeNode>();
+  ExchangeNode& exchange = *owner;
+  exchange.host = &host;
+  exchange.vhost = host.name;
+  exchange.name = definition.name();
+  exchange.type = definition.type();
+  exchange.arguments = definition.arguments();
+  exchange.durable = definition.durable();
+  exchange.auto_delete = definition.auto_delete();
+  exchange.internal = definition.internal();
+  exchange.policies = FromProto(definition.policies());
+  exchange.router = ReadExchangeSettings(definition).router;
+  exchange.alternate = AlternateOf(exchange);
+  host.exchanges[exchange.name] = std::move(owner);
+  return exchange;
+}
+
+void TopologyState::AddExchange(const proto::ExchangeDefinition& definition) {
+  ExchangeNode& exchange = InsertExchange(definition);
+  if (definition.has_delayed_queue()) {
+    const QueueRef hidden = FromProto(definition.delayed_queue());
+    exchange.delayed_queue = hidden;
+    FindQueue(hidden)->delays_for = &exchange;
+    doomed_.erase(hidden);
+  }
+  tracker_.Add(RecordOf(exchange));
+}
+
+void TopologyState::AddBinding(BindingNode binding) {
+  ExchangeNode& source = *binding.source;
+  const BindingNode& added = *source.outgoing.insert(std::move(binding)).first;
+  source.router->Add(added);
+  IncomingOf(added).insert(&added);
+  tracker_.Add(RecordOf(added));
+}
+
+void TopologyState::RemoveQueue(QueueNode& queue) {
+  Condemned condemned;
+  UnlinkAll(queue.incoming, condemned);
+  // Left in place, it would confirm delayed messages and keep none.
+  if (queue.delays_for != nullptr) condemned.insert(queue.delays_for);
+  RemoveExchanges(std::move(condemned));
+
+  tracker_.Remove(RecordOf(queue));
+  const QueueRef ref = queue.ref;
+  doomed_.erase(ref);
+  if (queue.owner) owned_.erase({*queue.owner, ref});
+  if (!queue.hidden()) vhosts_.find(queue.vhost)->second.queues.erase(queue.name);
+  ShardQueues& shard = shards_[ref.shard];
+  shard.erase(ref.id);
+  if (shard.empty()) shards_.erase(ref.shard);
+}
+
+void TopologyState::RemoveExchange(ExchangeNode& exchange) { RemoveExchanges({&exchange}); }
+
+void TopologyState::RemoveBinding(const BindingNode& binding) {
+  Condemned condemned;
+  Unlink(binding, condemned);
+  RemoveExchanges(std::move(condemned));
+}
+
+void TopologyState::Unlink(const BindingNode& binding, Condemned& condemned) {
+  tracker_.Remove(RecordOf(binding));
+  ExchangeNode& source = *binding.source;
+  IncomingOf(binding).erase(&binding);
+  source.router->Remove(binding);
+  source.outgoing.erase(source.outgoing.find(binding));
+  if (source.auto_delete && source.outgoing.empty()) condemned.insert(&source);
+}
+
+void TopologyState::UnlinkAll(IncomingBindings& incoming, Condemned& condemned) {
+  while (!incoming.empty()) Unlink(**incoming.begin(), condemned);
+}
+
+// A loop, because a client can make a chain of auto-delete exchanges as long as it likes.
+void TopologyState::RemoveExchanges(Condemned condemned) {
+  while (!condemned.empty()) {
+    ExchangeNode& exchange = **condemned.begin();
+    while (!exchange.outgoing.empty()) Unlink(*exchange.outgoing.begin(), condemned);
+    UnlinkAll(exchange.incoming, condemned);
+    condemned.erase(&exchange);
+
+    if (HasRecord(exchange)) tracker_.Remove(RecordOf(exchange));
+    if (exchange.delayed_queue) {
+      FindQueue(*exchange.delayed_queue)->delays_for = nullptr;
+      doomed_.insert(*exchange.delayed_queue);
+    }
+    auto& exchanges = exchange.host->exchanges;
+    exchanges.erase(exchanges.find(exchange.name));
+  }
+}
+
+std::vector<StateRecord> TopologyState::Records() const {
+  std::vector<StateRecord> records{RecordOf(header_)};
+  users_.AppendRecords(records);
+  imports_.AppendRecords(records);
+  for (const auto& [name, value] : parameters_) {
+    records.push_back(RecordOf(GlobalParameter{name, value}));
+  }
+  for (const auto& [shard, queues] : shards_) {
+    for (const auto& [id, queue] : queues) records.push_back(RecordOf(*queue));
+  }
+  for (const auto& [vhost, host] : vhosts_) {
+    records.push_back(RecordOf(DefinitionOf(host)));
+    for (const PolicyKind kind : {PolicyKind::kUser, PolicyKind::kOperator}) {
+      for (const auto& [name, policy] : host.policies.of(kind)) records.push_back(RecordOf(policy));
+    }
+    for (const auto& [name, exchange] : host.exchanges) {
+      if (HasRecord(*exchange)) records.push_back(RecordOf(*exchange));
+      for (const BindingNode& binding : exchange->outgoing) records.push_back(RecordOf(binding));
+    }
+  }
+  std::ranges::sort(records, {}, &StateRecord::key);
+  return records;
+}
+
+}  // namespace quorate::catalog

@@ -1,0 +1,164 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
+#include "absl/container/flat_hash_map.h"
+#include "base/bytes.h"
+#include "base/state_record.h"
+#include "broker/catalog/arguments/policy.h"
+#include "broker/catalog/model/change_tracker.h"
+#include "broker/catalog/model/entities.h"
+#include "broker/catalog/topology/import_record.h"
+#include "broker/catalog/topology/user_table.h"
+#include "broker/routing/router.h"
+#include "proto/topology.pb.h"
+
+// The inside of Topology: a graph whose nodes stay at their addresses.
+
+namespace quorate::catalog {
+
+struct ExchangeNode;
+struct QueueNode;
+struct VhostNode;
+
+struct BindingNode : routing::Binding {
+  auto identity() const {
+    return std::tuple<bool, std::string_view, std::string_view, std::string_view>(
+        to_exchange, destination, key, arguments);
+  }
+  bool operator<(const BindingNode& other) const { return identity() < other.identity(); }
+
+  ExchangeNode* source = nullptr;
+  // Exactly one of these is the destination.
+  QueueNode* queue = nullptr;
+  ExchangeNode* exchange = nullptr;
+};
+
+// Ordered by address, which differs between replicas. It is walked only to remove all that it
+// holds, and that ends the same in any order.
+using IncomingBindings = absl::btree_set<const BindingNode*>;
+
+struct QueueNode : Queue {
+  IncomingBindings incoming;
+  // For a hidden queue that is not doomed.
+  ExchangeNode* delays_for = nullptr;
+};
+
+struct ExchangeNode : Exchange {
+  VhostNode* host = nullptr;
+  std::optional<std::string> alternate;
+  std::set<BindingNode> outgoing;
+  IncomingBindings incoming;
+  std::unique_ptr<routing::Router> router;
+  // The last routing walk that came here.
+  mutable uint64_t walk = 0;
+};
+
+// The keys view the nodes' names.
+struct VhostNode : Vhost {
+  QueueNode* FindQueue(std::string_view queue) const;
+  ExchangeNode* FindExchange(std::string_view exchange) const;
+
+  absl::flat_hash_map<absl::string_view, QueueNode*> queues;
+  absl::flat_hash_map<absl::string_view, std::unique_ptr<ExchangeNode>> exchanges;
+  PolicySet policies;
+};
+
+// Keeps the graph, its indexes, its records and its hash in step. Whether a change is allowed is
+// for the caller to check.
+class TopologyState {
+ public:
+  using ShardQueues = absl::btree_map<QueueId, std::unique_ptr<QueueNode>>;
+  using Vhosts = std::map<std::string, VhostNode, std::less<>>;
+  using Parameters = std::map<std::string, std::string, std::less<>>;
+
+  // Has nothing, not even a header.
+  TopologyState() = default;
+  TopologyState(const TopologyState&) = delete;
+  TopologyState& operator=(const TopologyState&) = delete;
+
+  const VhostNode* FindVhost(std::string_view name) const;
+  QueueNode* FindQueue(QueueRef ref) const;
+  bool IsFreeAddress(const proto::QueueAddress& address) const;
+  // With null for each end that does not exist.
+  BindingNode Resolve(const proto::BindingDefinition& definition) const;
+
+  // Has no empty shard.
+  const absl::btree_map<GroupId, ShardQueues>& shards() const { return shards_; }
+  const absl::btree_set<std::pair<Owner, QueueRef>>& owned() const { return owned_; }
+  const absl::btree_set<QueueRef>& doomed() const { return doomed_; }
+  const Vhosts& vhosts() const { return vhosts_; }
+  const Parameters& parameters() const { return parameters_; }
+  const proto::TopologyHeader& header() const { return header_; }
+  const UserTable& users() const { return users_; }
+  UserTable& users() { return users_; }
+  const ImportRecord& imports() const { return imports_; }
+  ImportRecord& imports() { return imports_; }
+  ChangeTracker& tracker() { return tracker_; }
+  uint64_t NextWalk() const { return ++walks_; }
+
+  void SetHeader(const proto::TopologyHeader& header);
+  // Takes all of the definition. A new virtual host gets the standard exchanges.
+  void PutVhost(const proto::VhostDefinition& definition);
+  // Dooms its queues, and removes all else that is in it and the rights to it.
+  void RemoveVhost(const std::string& name);
+  // Nothing removes the parameter.
+  void SetParameter(const std::string& name, std::optional<std::string> value);
+
+  // For a saved policy, whose effect on queues and exchanges is in their own records.
+  void AddPolicy(const proto::PolicyDefinition& definition);
+  void PutPolicy(const proto::PolicyDefinition& definition);
+  void RemovePolicy(const proto::PolicyDefinition& definition);
+
+  // These take `policies` from the definition. A nameless queue is doomed until an exchange claims
+  // it, and needs no virtual host.
+  void AddQueue(const proto::QueueDefinition& definition);
+  // Its hidden queue, if it has one, has been added.
+  void AddExchange(const proto::ExchangeDefinition& definition);
+  void AddBinding(BindingNode binding);
+
+  // Each also removes the bindings that lose an end, and the auto-delete exchanges that lose their
+  // last binding.
+  void RemoveQueue(QueueNode& queue);
+  void RemoveExchange(ExchangeNode& exchange);
+  // `binding` is in its source's `outgoing`.
+  void RemoveBinding(const BindingNode& binding);
+
+  std::vector<StateRecord> Records() const;
+
+ private:
+  using Condemned = absl::btree_set<ExchangeNode*>;
+
+  ExchangeNode& InsertExchange(const proto::ExchangeDefinition& definition);
+  void Unlink(const BindingNode& binding, Condemned& condemned);
+  void UnlinkAll(IncomingBindings& incoming, Condemned& condemned);
+  void RemoveExchanges(Condemned condemned);
+  void Doom(QueueNode& queue);
+  void ErasePolicy(const proto::PolicyDefinition& definition);
+  void Reapply(const proto::PolicyDefinition& changed);
+  void Reapply(ExchangeNode& exchange, const proto::PolicyDefinition& changed);
+
+  ChangeTracker tracker_;
+  proto::TopologyHeader header_;
+  UserTable users_{tracker_};
+  ImportRecord imports_{tracker_};
+  Parameters parameters_;
+  Vhosts vhosts_;
+  absl::btree_map<GroupId, ShardQueues> shards_;
+  absl::btree_set<std::pair<Owner, QueueRef>> owned_;
+  absl::btree_set<QueueRef> doomed_;
+  mutable uint64_t walks_ = 0;
+};
+
+}  // namespace quorate::catalog

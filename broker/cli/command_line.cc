@@ -1,0 +1,356 @@
+#include "broker/cli/command_line.h"
+
+#include <CLI/CLI.hpp>
+#include <cstdlib>
+#include <functional>
+#include <iostream>
+#include <memory>
+#include <string>
+
+#include "base/log.h"
+#include "broker/cli/commands/backup.h"
+#include "broker/cli/commands/client_commands.h"
+#include "broker/cli/commands/cluster_commands.h"
+#include "broker/cli/commands/inspection_commands.h"
+#include "broker/cli/commands/recover.h"
+#include "broker/cli/commands/replay_command.h"
+#include "broker/cli/commands/serve_command.h"
+#include "broker/cli/commands/table.h"
+#include "broker/cli/settings/configuration.h"
+#include "broker/cli/settings/values.h"
+
+namespace quorate::cli {
+namespace {
+
+constexpr int kUsageError = 2;
+
+// What the command that was named does. It returns the exit status.
+using Action = std::function<int()>;
+
+// The action runs only once the whole line has been parsed.
+void OnCommand(CLI::App& command, Action& chosen, Action action) {
+  command.callback([&chosen, action = std::move(action)] { chosen = action; });
+}
+
+int Fail(std::string_view message, int status) {
+  std::cerr << "quorate: " << Printable(message) << "\n";
+  return status;
+}
+
+int Finish(const absl::Status& status) {
+  if (!status.ok()) return Fail(FromAbsl(status.message()), EXIT_FAILURE);
+  return std::cout.flush() ? EXIT_SUCCESS : Fail("cannot write to standard output", EXIT_FAILURE);
+}
+
+void AddServe(CLI::App& app, ServeCommand& command, Action& action) {
+  struct Given {
+    Strings flags;
+    std::string file;
+    bool only_check = false;
+  };
+  const auto given = std::make_shared<Given>();
+  CLI::App& serve = *app.add_subcommand("serve", "Run a node; with no flags, alone on loopback");
+  serve.add_option("--config", given->file, "Settings in TOML")
+      ->type_name("FILE")
+      ->envname(kConfigVariable);
+  serve.add_flag("--check", given->only_check, "Only check the settings, and show those given");
+  for (const Setting& setting : command.settings()) {
+    const auto store = [given, name = std::string(setting.name)](const std::string& value) {
+      given->flags[name] = value;
+    };
+    serve.add_option_function<std::string>(setting.Flag(), store, setting.help)
+        ->type_name(setting.value_name)
+        ->group(std::string(setting.group));
+  }
+  serve.footer(
+      "A setting such as --data-dir is also the variable QUORATE_DATA_DIR and the key data-dir.\n"
+      "A flag wins over a variable, and a variable over the file.");
+  OnCommand(serve, action, [given, &command] {
+    const absl::Status status = command.Run(given->flags, given->file, given->only_check);
+    if (status.ok()) return EXIT_SUCCESS;
+    if (command.log_format() == LogFormat::kText) {
+      return Fail(FromAbsl(status.message()), kUsageError);
+    }
+    LogError(status.message());
+    return kUsageError;
+  });
+}
+
+// A command that asks a node, with the options that all of those share.
+class ClientCommand {
+ public:
+  ClientCommand(CLI::App& parent, const std::string& name, const std::string& help)
+      : command_(*parent.add_subcommand(name, help)) {
+    ApiOptions& api = given_->api;
+    const auto add = [&](const char* flags, std::string& value, const char* type,
+                         const char* what) {
+      return command_.add_option(flags, value, what)->type_name(type)->group("Connection");
+    };
+    add("--url,--http", api.url, "URL", "Any node's HTTP API")
+        ->envname("QUORATE_URL")
+        ->capture_default_str();
+    add("-u,--user", api.user, "NAME", "(default: guest)")->envname("QUORATE_USER");
+    add("-p,--password", api.password, "TEXT", "As a flag, it shows in ps")
+        ->envname("QUORATE_PASSWORD");
+    add("--password-file", api.password_file, "FILE", "Holds the password")
+        ->envname("QUORATE_PASSWORD_FILE");
+    add("--ca-file", api.ca_file, "FILE", "Whom to trust for HTTPS (default: as the system does)")
+        ->envname("QUORATE_CA_FILE");
+    add("--timeout", api.timeout, "TIME", "For each request")->capture_default_str();
+  }
+
+  ClientCommand& WithJson() {
+    command_.add_flag("--json", given_->as_json, "Print JSON");
+    return *this;
+  }
+
+  ClientCommand& WithVhost(const std::string& fallback) {
+    command_
+        .add_option_function<std::string>(
+            "--vhost", [given = given_](const std::string& name) { given->vhost = name; },
+            "The virtual host (default: " + fallback + ")")
+        ->type_name("NAME");
+    return *this;
+  }
+
+  // Adds a positional argument or an option, and returns where its value will be.
+  std::shared_ptr<std::string> Add(const std::string& name, const std::string& help,
+                                   std::string fallback = "") {
+    auto value = std::make_shared<std::string>(std::move(fallback));
+    command_.add_option(name, *value, help)->type_name("");
+    return value;
+  }
+
+  std::shared_ptr<std::string> Require(const std::string& name, const std::string& help) {
+    auto value = Add(name, help);
+    command_.get_option(name)->required();
+    return value;
+  }
+
+  CLI::App* operator->() { return &command_; }
+
+  void Does(Action& action, std::function<absl::Status(const Invocation&)> run) {
+    OnCommand(command_, action, [given = given_, run = std::move(run)] {
+      const absl::StatusOr<ApiClient> api = ApiClient::Make(given->api);
+      if (!api.ok()) return Fail(FromAbsl(api.status().message()), kUsageError);
+      // An empty segment would make the path that of all of them.
+      if (given->vhost == "") return Fail("--vhost is empty", kUsageError);
+      return Finish(run({*api, given->vhost, given->as_json}));
+    });
+  }
+
+ private:
+  struct Given {
+    ApiOptions api;
+    std::optional<std::string> vhost;
+    bool as_json = false;
+  };
+
+  CLI::App& command_;
+  const std::shared_ptr<Given> given_ = std::make_shared<Given>();
+};
+
+// Adds what routes a message, and returns what reads it once the line has been parsed.
+std::function<Publication()> AddRoutingOptions(ClientCommand& command) {
+  const auto message = std::make_shared<Publication>();
+  command->add_option("KEY", message->routing_key, "The routing key; with no --exchange, a queue")
+      ->type_name("")
+      ->required();
+  command->add_option("-e,--exchange", message->exchange, "(default: the default exchange)")
+      ->type_name("NAME");
+  const CLI::Option* headers = command->add_option("-H,--header")
+                                   ->description("A header with a text value; may be repeated")
+                                   ->type_name("NAME=VALUE")
+                                   ->take_all();
+  command->add_option("--properties", message->properties, R"(Such as {"priority": 3})")
+      ->type_name("JSON");
+  return [=] {
+    message->headers = headers->results();
+    return *message;
+  };
+}
+
+void AddPublish(CLI::App& app, Action& action) {
+  ClientCommand publish(app, "publish", "Publish one message, and wait until it is confirmed");
+  const auto routing = AddRoutingOptions(publish);
+  const CLI::Option* body_given =
+      publish->add_option("BODY")->description("(default: standard input)");
+  publish.WithVhost("/").WithJson().Does(action, [=](const Invocation& call) {
+    Publication message = routing();
+    if (!body_given->empty()) message.body = body_given->results().front();
+    return Publish(call, message);
+  });
+}
+
+void AddPeek(CLI::App& app, Action& action) {
+  ClientCommand peek(app, "peek", "Show messages of a queue, without touching them");
+  const auto name = peek.Require("QUEUE", "Its name");
+  const auto count = peek.Add("-n,--count", "How many", "10");
+  peek->get_option("--count")->type_name("N")->capture_default_str();
+  const auto offset = peek.Add("--offset", "How many to pass over", "0");
+  peek->get_option("--offset")->type_name("N");
+  const auto state = peek.Add("--state", "ready (default), delayed or unacknowledged");
+  peek->get_option("--state")->type_name("STATE")->check(
+      CLI::IsMember({"ready", "delayed", "unacknowledged"}).description(""));
+  const CLI::Option* in_exchange = peek->add_flag("--delayed-exchange")
+                                       ->description("QUEUE names an x-delayed-message exchange");
+  peek.WithVhost("/").WithJson().Does(action, [=](const Invocation& call) {
+    const absl::StatusOr<uint64_t> most = ParseNumber(*count, 1, UINT16_MAX);
+    if (!most.ok()) return From("--count", most.status());
+    const absl::StatusOr<uint64_t> first = ParseNumber(*offset, 0, INT64_MAX);
+    if (!first.ok()) return From("--offset", first.status());
+    return Peek(call, {*name, !in_exchange->empty(), *state, *first, *most});
+  });
+}
+
+void AddReplay(CLI::App& app, Action& action) {
+  ClientCommand replay(app, "replay", "Send dead letters back to the queues that they died in");
+  const auto queue = replay.Require("QUEUE", "The queue that holds them");
+  const auto ids = std::make_shared<std::vector<std::string>>();
+  replay->add_option("ID", *ids, "As peek shows them (default: all that are ready)")->type_name("");
+  replay.WithVhost("/").WithJson().Does(
+      action, [=](const Invocation& call) { return Replay(call, *queue, *ids); });
+}
+
+void AddInspection(CLI::App& app, Action& action) {
+  AddPeek(app, action);
+
+  ClientCommand explain(app, "explain", "Show where a message would go, and publish nothing");
+  const auto routing = AddRoutingOptions(explain);
+  explain.WithVhost("/").WithJson().Does(
+      action, [=](const Invocation& call) { return Explain(call, routing()); });
+
+  AddReplay(app, action);
+
+  ClientCommand health(app, "health", "Show what needs attention, and which nodes may be stopped");
+  const auto age = health.Add("--unacknowledged-age", "When a held message counts as stuck", "5m");
+  health->get_option("--unacknowledged-age")->type_name("TIME")->capture_default_str();
+  health.WithVhost("all").WithJson().Does(action, [=](const Invocation& call) {
+    const absl::StatusOr<Duration> old = ParseDuration(*age, std::chrono::seconds(1));
+    return old.ok() ? ShowHealth(call, *old) : From("--unacknowledged-age", old.status());
+  });
+}
+
+void AddDailyCommands(CLI::App& app, Action& action) {
+  ClientCommand(app, "status", "Show totals, rates and each node's resources")
+      .WithJson()
+      .Does(action, ShowStatus);
+
+  ClientCommand queues(app, "queues", "List queues, with their counts and rates");
+  const auto pattern = queues.Add("PATTERN", "Only names that this regular expression is found in");
+  queues.WithVhost("all").WithJson().Does(
+      action, [=](const Invocation& call) { return ListQueues(call, *pattern); });
+
+  AddPublish(app, action);
+}
+
+void AddDefinitions(CLI::App& app, Action& action) {
+  CLI::App& definitions =
+      *app.add_subcommand("definitions", "Save or load users, policies and topology, as JSON");
+  definitions.require_subcommand(1);
+
+  ClientCommand save(definitions, "export", "Write them in RabbitMQ's format");
+  const auto to = save.Add("FILE", "(default: standard output)", "-");
+  save.WithVhost("all").Does(action,
+                             [=](const Invocation& call) { return ExportDefinitions(call, *to); });
+
+  ClientCommand load(definitions, "import", "Add those of a file, once all have been checked");
+  const auto from = load.Require("FILE", "An export of Quorate or RabbitMQ; - is standard input");
+  const auto dry_run = std::make_shared<bool>(false);
+  load->add_flag("--dry-run", *dry_run, "Only show what would change");
+  load.WithVhost("as the file says").WithJson().Does(action, [=](const Invocation& call) {
+    return ImportDefinitions(call, *from, *dry_run);
+  });
+}
+
+void AddCluster(CLI::App& app, Action& action) {
+  CLI::App& cluster = *app.add_subcommand("cluster", "Inspect or change a running cluster");
+  cluster.require_subcommand(1);
+
+  ClientCommand(cluster, "status", "Show members, groups, leaders and lag")
+      .WithJson()
+      .Does(action, [](const Invocation& call) {
+        return ShowClusterStatus(call.api, call.as_json, std::cout);
+      });
+
+  ClientCommand remove(cluster, "remove", "Drain a live member or replace a dead one");
+  const auto member = remove.Require("NAME", "The member's --node-name");
+  const CLI::Option* no_wait =
+      remove->add_flag("--no-wait")->description("Return before its replicas move");
+  remove.Does(action, [=](const Invocation& call) {
+    return RemoveMember(call.api, *member, no_wait->empty(), std::cout);
+  });
+}
+
+void AddBackup(CLI::App& app, Action& action) {
+  ClientCommand backup(app, "backup", "Copy a running node's data; recover restores the copy");
+  const auto directory = backup.Require("DIR", "A new directory on this machine");
+  backup.Does(action, [=](const Invocation& call) { return Backup(call, *directory); });
+}
+
+void AddRecover(CLI::App& app, Action& action) {
+  CLI::App& recover = *app.add_subcommand(
+      "recover", "Turn a backup, or the last node's data, into a cluster of one");
+  const auto directory = std::make_shared<std::string>(kDefaultDataDirectory);
+  recover.add_option("--data-dir", *directory, "The stopped node's data")
+      ->type_name("DIR")
+      ->envname("QUORATE_DATA_DIR")
+      ->capture_default_str();
+  const CLI::Option& yes = *recover.add_flag("--yes")->description("Do not ask before acting");
+  OnCommand(recover, action, [directory, &yes] {
+    return Finish(Recover(*directory, !yes.empty(), std::cin, std::cout));
+  });
+}
+
+// Names no word after an unknown flag, which may be a password.
+std::string ComplainOfExtras(const CLI::App& app, const ServeCommand& serve) {
+  const std::vector<std::string> extras = app.remaining(/*recurse=*/true);
+  const auto flag =
+      std::ranges::find_if(extras, [](const std::string& word) { return word.starts_with("--"); });
+  if (flag == extras.end()) {
+    if (app.get_subcommands().empty())
+      return Text("there is no command '", extras.at(0), "'. See --help");
+    return "there are more words than this command takes. Put a value with spaces in quotes, and "
+           "see --help";
+  }
+  const std::string name = flag->substr(0, flag->find('='));
+  const Setting* similar =
+      app.got_subcommand("serve") ? FindSimilar(name.substr(2), serve.settings()) : nullptr;
+  return Text("there is no flag ", name, ". ",
+              similar != nullptr ? Text("Did you mean ", similar->Flag(), "?") : "See --help");
+}
+
+}  // namespace
+
+int RunCommandLine(int argument_count, char** arguments, Daemon& daemon) {
+  CLI::App app("Quorate, a replicated AMQP 0-9-1 message broker.", "quorate");
+  app.set_version_flag("--version", "quorate " QUORATE_VERSION);
+  app.get_formatter()->column_width(36);
+  app.require_subcommand(0, 1);
+
+  Action action;
+  ServeCommand serve(daemon);
+  AddServe(app, serve, action);
+  AddDailyCommands(app, action);
+  AddInspection(app, action);
+  AddDefinitions(app, action);
+  AddCluster(app, action);
+  AddBackup(app, action);
+  AddRecover(app, action);
+
+  try {
+    app.parse(argument_count, arguments);
+  } catch (const CLI::Success& help_or_version) {
+    return app.exit(help_or_version);
+  } catch (const CLI::ExtrasError&) {
+    return Fail(ComplainOfExtras(app, serve), kUsageError);
+  } catch (const CLI::ParseError& error) {
+    return Fail(Text(error.what(), ". See --help"), kUsageError);
+  }
+
+  if (action) return action();
+  std::cerr << app.help();
+  return kUsageError;
+}
+
+}  // namespace quorate::cli

@@ -1,0 +1,96 @@
+#include "broker/cli/commands/api_client.h"
+
+#include <boost/url/parse.hpp>
+#include <boost/url/url_view.hpp>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "broker/cli/settings/secrets.h"
+#include "broker/cli/settings/values.h"
+#include "broker/management/api.h"
+#include "broker/management/json/cluster_report.h"
+
+namespace quorate::cli {
+namespace {
+
+namespace urls = boost::urls;
+
+constexpr char kGuest[] = "guest";
+constexpr uint16_t kHttpPort = 80;
+constexpr uint16_t kHttpsPort = 443;
+
+}  // namespace
+
+absl::StatusOr<ApiClient> ApiClient::Make(const ApiOptions& options) {
+  const std::string text =
+      absl::StrContains(options.url, "://") ? options.url : "http://" + options.url;
+  const auto url = urls::parse_absolute_uri(text);
+  const bool secure = url && url->scheme_id() == urls::scheme::https;
+  if (!url || (!secure && url->scheme_id() != urls::scheme::http) || url->has_query() ||
+      url->encoded_host().empty() || (url->has_port() && url->port_number() == 0)) {
+    return Invalid("--url is not like http://127.0.0.1:15672 or https://broker.example:15671");
+  }
+  if (!secure && !options.ca_file.empty()) return Invalid("--ca-file needs an https:// --url");
+  const absl::StatusOr<Duration> timeout = ParseDuration(options.timeout, Duration(1));
+  if (!timeout.ok()) return From("--timeout", timeout.status());
+
+  ApiClient client;
+  const uint16_t usual_port = secure ? kHttpsPort : kHttpPort;
+  client.address_ = {url->host_address(), url->has_port() ? url->port_number() : usual_port};
+  if (secure) client.tls_ = {options.ca_file};
+  client.prefix_ = std::string(absl::StripSuffix(std::string(url->encoded_path()), "/"));
+  client.timeout_ = *timeout;
+  client.user_ = url->has_userinfo() ? url->user() : kGuest;
+  client.password_ = url->has_password() ? url->password() : kGuest;
+  if (!options.user.empty()) client.user_ = options.user;
+  if (!options.password.empty()) client.password_ = options.password;
+  if (!options.password_file.empty()) {
+    auto password = ReadPassword(options.password_file);
+    if (!password.ok()) return From("--password-file", password.status());
+    client.password_ = *std::move(password);
+  }
+  return client;
+}
+
+absl::StatusOr<std::string> ApiClient::Ask(std::string method, std::string_view path,
+                                           std::string body) const {
+  const management::HttpRequest request{
+      .method = std::move(method),
+      .target = Text(prefix_, path),
+      .authorization = management::BasicAuthorization(user_, password_),
+      .body = std::move(body),
+      .headers = {{"content-type", "application/json"}}};
+  auto response = management::Fetch(address_.host, address_.port, request, timeout_, tls_);
+  const absl::Status& failure = response.status();
+  if (absl::IsUnavailable(failure)) {
+    return absl::UnavailableError(Text("no answer from ", address_.ToString(), " (",
+                                       failure.message(),
+                                       "). Give --url the HTTP address of a running node"));
+  }
+  if (absl::IsUnauthenticated(failure)) {
+    return Invalid("the certificate of ", address_.ToString(), " is not trusted (",
+                   failure.message(), "). Check --ca-file and the host in --url");
+  }
+  if (!failure.ok()) return failure;
+  if (response->status / 100 == 2) return std::move(response->body);
+
+  std::string reason = management::ReasonOf(response->body);
+  if (reason.empty()) {
+    reason = Text(address_.ToString(), " answered with HTTP status ", response->status);
+  } else if (response->status == 404) {
+    return absl::NotFoundError(reason);
+  }
+  if (response->status == 401) {
+    reason =
+        Text("the user ", user_, " was refused (", reason, "). See --user and --password-file");
+  }
+  return absl::FailedPreconditionError(reason);
+}
+
+absl::Status ApiClient::Unintelligible() const {
+  return absl::FailedPreconditionError(
+      Text(address_.ToString(), " does not answer as a Quorate node does"));
+}
+
+}  // namespace quorate::cli

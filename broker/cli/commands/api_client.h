@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "base/time.h"
+#include "broker/cli/settings/values.h"
+#include "broker/management/http/http_client.h"
+
+namespace quorate::cli {
+
+// How a command reaches the HTTP API, as typed. Empty means not given.
+struct ApiOptions {
+  // [http[s]://][USER:PASSWORD@]HOST[:PORT][/PREFIX]
+  std::string url = "http://127.0.0.1:15672";
+  std::string user;
+  std::string password;
+  std::string password_file;
+  std::string ca_file;
+  std::string timeout = "60s";
+};
+
+// Asks one node. No error quotes the password.
+class ApiClient {
+ public:
+  static absl::StatusOr<ApiClient> Make(const ApiOptions& options);
+
+  // Returns the body of a successful response. Unavailable means that none came, and NotFound
+  // stands for 404. `path` is percent-encoded, and `body` is JSON.
+  absl::StatusOr<std::string> Ask(std::string method, std::string_view path,
+                                  std::string body = "") const;
+
+  // For a body that makes no sense.
+  absl::Status Unintelligible() const;
+
+ private:
+  ApiClient() = default;
+
+  Address address_;
+  std::optional<management::ClientTls> tls_;
+  std::string prefix_;
+  std::string user_;
+  std::string password_;
+  Duration timeout_{};
+};
+
+}  // namespace quorate::cli

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "base/log.h"
+#include "base/log_format.h"
+#include "broker/amqp091/options.h"
+#include "broker/auth/password.h"
+#include "broker/cli/settings/values.h"
+#include "broker/cluster/context/options.h"
+#include "broker/net/tls/server_context.h"
+#include "broker/session/limits.h"
+#include "raft/grpc/grpc_network.h"
+
+namespace quorate::cli {
+
+inline constexpr char kDefaultDataDirectory[] = "quorate-data";
+inline constexpr size_t kLargestDefinitions = size_t{64} << 20;
+
+// Who takes guest's place when a cluster first starts. All is empty if nobody does.
+struct Administrator {
+  std::string user;
+  std::string password;
+  std::string password_file;
+  std::string vhost;
+};
+
+// All that `quorate serve` can be told, with the defaults. settings.cc names the fields.
+struct Configuration {
+  std::string data_directory = kDefaultDataDirectory;
+
+  // An absent listener is off.
+  std::optional<Address> amqp_listen = Address{"127.0.0.1", 5672};
+  std::optional<Address> amqps_listen;
+  std::optional<Address> http_listen = Address{"127.0.0.1", 15672};
+  std::optional<Address> https_listen;
+  std::optional<Address> metrics_listen = Address{"127.0.0.1", 15692};
+  std::optional<Address> cluster_listen;
+
+  cluster::NodeOptions node;
+  std::string cluster_secret_file;
+  raft::Encryption cluster_encryption = raft::Encryption::kOn;
+  tls::Files cluster_tls;
+  Duration stop_wait{};
+
+  tls::Files client_tls;
+  std::optional<tls::ClientCertificate> client_certificate;
+  session::Options clients;
+  amqp091::Options amqp;
+
+  Administrator administrator;
+  auth::Hashing password_hashing = auth::Hashing::kArgon2id;
+  std::string definitions_file;
+  // What that file holds.
+  std::string definitions;
+
+  std::optional<uint32_t> loops;
+  std::optional<uint64_t> memory_limit;
+  std::optional<uint64_t> disk_free_limit;
+
+  LogLevel log_level = LogLevel::kInfo;
+  LogFormat log_format = LogFormat::kText;
+};
+
+// Checks the settings against each other, reads the password and the definitions, and fills in what
+// follows from the rest: the node's name and addresses, `loops`, `client_certificate` and the
+// administrator.
+absl::Status Complete(Configuration& configuration);
+
+}  // namespace quorate::cli

@@ -1,0 +1,247 @@
+#include "broker/cli/settings/settings.h"
+
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "broker/cli/settings/values.h"
+#include "broker/fields/strings.h"
+
+namespace quorate::cli {
+namespace {
+
+using Kind = Setting::Kind;
+
+constexpr uint64_t kSmallestFrameMax = 4096;
+constexpr uint64_t kLargestFrameMax = 1 << 20;
+
+template <typename Field, typename Parse>
+Setting Parsed(std::string_view name, std::string value_name, Field& field, Parse parse,
+               std::string help, Kind kind = Kind::kText) {
+  return {name, std::move(value_name), std::move(help), kind,
+          [&field, parse = std::move(parse)](std::string_view text) {
+            const auto value = parse(text);
+            if (value.ok()) field = static_cast<Field>(*value);
+            return value.status();
+          }};
+}
+
+std::string WithDefault(std::string_view help, std::string_view value) {
+  return Text(help, " (default: ", value, ")");
+}
+
+absl::StatusOr<std::string> AnyText(std::string_view text) { return std::string(text); }
+
+absl::StatusOr<std::string> ShortString(std::string_view text) {
+  if (text.size() <= fields::kMaxShortString && fields::IsUtf8(text)) return std::string(text);
+  return Invalid("it must be UTF-8, and at most ", fields::kMaxShortString, " bytes");
+}
+
+Setting File(std::string_view name, std::string& field, std::string help) {
+  return Parsed(name, "FILE", field, AnyText, std::move(help), Kind::kPath);
+}
+
+Setting Listener(std::string_view name, std::optional<Address>& field, std::string_view help) {
+  const auto parse = [](std::string_view text) -> absl::StatusOr<std::optional<Address>> {
+    if (absl::EqualsIgnoreCase(ToAbsl(text), "off")) return std::nullopt;
+    return ParseAddress(text);
+  };
+  return Parsed(name, "HOST:PORT", field, parse,
+                WithDefault(help, field ? field->ToString() : "off"));
+}
+
+template <typename Field>
+Setting Count(std::string_view name, Field& field, uint64_t least, uint64_t most,
+              std::string help) {
+  const auto parse = [=](std::string_view text) { return ParseNumber(text, least, most); };
+  return Parsed(name, "N", field, parse, std::move(help), Kind::kNumber);
+}
+
+template <typename Field>
+Setting Size(std::string_view name, Field& field, uint64_t least, uint64_t most, std::string help) {
+  const auto parse = [=](std::string_view text) { return ParseSize(text, least, most); };
+  return Parsed(name, "SIZE", field, parse, std::move(help), Kind::kNumber);
+}
+
+Setting Time(std::string_view name, Duration& field, Duration least, std::string_view help) {
+  const auto parse = [=](std::string_view text) { return ParseDuration(text, least); };
+  return Parsed(name, "TIME", field, parse, WithDefault(help, FormatDuration(field)),
+                Kind::kNumber);
+}
+
+// The first choice must be the default.
+template <typename Value, typename Field>
+Setting OneOf(std::string_view name, Field& field,
+              const std::vector<std::pair<const char*, Value>>& choices, std::string_view help) {
+  const std::string words = absl::StrJoin(
+      choices, ", ", [](std::string* out, const auto& choice) { *out += choice.first; });
+  const auto parse = [=](std::string_view text) -> absl::StatusOr<Value> {
+    for (const auto& [word, value] : choices) {
+      if (absl::EqualsIgnoreCase(ToAbsl(text), word)) return value;
+    }
+    return Invalid("'", text, "' is not one of ", words);
+  };
+  return Parsed(name, "WORD", field, parse, WithDefault(Text(help, ": ", words), choices[0].first));
+}
+
+Setting AlsoFrom(std::string_view rabbitmq_variable, Setting setting) {
+  setting.rabbitmq_variable = rabbitmq_variable;
+  return setting;
+}
+
+std::vector<Setting> NodeSettings(Configuration& to) {
+  return {
+      Parsed("data-dir", "DIR", to.data_directory, AnyText,
+             WithDefault("Where the node keeps its data; made if missing", to.data_directory),
+             Kind::kPath),
+      Parsed("node-name", "NAME", to.node.name, ParseNodeName,
+             "Unique in the cluster and fixed for the data's life (default: quorate)"),
+      Size("memory-limit", to.memory_limit, 0, UINT64_MAX,
+           "Block publishers above this, such as 2GiB (default: 60% of memory)"),
+      Size("disk-free-limit", to.disk_free_limit, 0, UINT64_MAX,
+           "Block publishers below this (default: 10% of the disk, 256MiB to 1GiB)"),
+      Count("loops", to.loops, 1, kMaxLoops,
+            "Threads for clients and queues (default: one per core, at most 8)"),
+      OneOf<LogLevel>("log-level", to.log_level,
+                      {{"info", LogLevel::kInfo},
+                       {"debug", LogLevel::kDebug},
+                       {"warning", LogLevel::kWarning},
+                       {"error", LogLevel::kError}},
+                      "The least that is logged"),
+      OneOf<LogFormat>("log-format", to.log_format,
+                       {{"text", LogFormat::kText}, {"json", LogFormat::kJson}},
+                       "Of each line on standard error"),
+  };
+}
+
+std::vector<Setting> ListenerSettings(Configuration& to) {
+  Setting http = Listener("http-listen", to.http_listen, "For the HTTP API, /livez and /readyz");
+  // Whoever moves one port may be running several nodes, whose other ports would clash.
+  http.set = [&to, set = std::move(http.set)](std::string_view text) {
+    to.metrics_listen.reset();
+    return set(text);
+  };
+  return {
+      Listener("amqp-listen", to.amqp_listen, "For AMQP 0-9-1 clients"),
+      Listener("amqps-listen", to.amqps_listen, "For AMQP 0-9-1 clients, with TLS"),
+      std::move(http),
+      Listener("https-listen", to.https_listen, "The same, with TLS"),
+      Listener("metrics-listen", to.metrics_listen,
+               "For Prometheus; off if only --http-listen is given"),
+  };
+}
+
+std::vector<Setting> ClusterSettings(Configuration& to) {
+  return {
+      Parsed("peers", "NAME=HOST:PORT,...", to.node.peers, ParsePeers,
+             "The founding nodes' cluster addresses; a node not named joins through them",
+             Kind::kList),
+      Parsed("cluster-listen", "HOST:PORT", to.cluster_listen, ParseAddress,
+             "For other nodes (default: the advertised address)"),
+      Parsed("cluster-advertise", "HOST:PORT", to.node.address, ParseDialledAddress,
+             "What other nodes dial (default: its entry in --peers, or --cluster-listen)"),
+      File("cluster-secret-file", to.cluster_secret_file,
+           "Holds the secret that all nodes share; needed beyond loopback"),
+      OneOf<raft::Encryption>("cluster-encryption", to.cluster_encryption,
+                              {{"on", raft::Encryption::kOn},
+                               {"upgrading", raft::Encryption::kUpgrading},
+                               {"off", raft::Encryption::kOff}},
+                              "TLS between nodes beyond loopback"),
+      File("cluster-tls-cert-file", to.cluster_tls.certificate,
+           "This node's certificate for other nodes; it names the advertised host"),
+      File("cluster-tls-key-file", to.cluster_tls.key, "Its private key"),
+      File("cluster-tls-ca-file", to.cluster_tls.authorities, "Who signs nodes' certificates"),
+      Parsed("zone", "NAME", to.node.zone, ShortString, "A queue's replicas are spread over zones"),
+      Size("retained-log", to.node.retained_log_bytes, 0, UINT64_MAX,
+           WithDefault("Log kept per group for an absent replica",
+                       FormatSize(to.node.retained_log_bytes))),
+      Time("stop-wait", to.stop_wait, Duration(0),
+           "The longest to serve on after SIGTERM while other nodes need this one"),
+  };
+}
+
+std::vector<Setting> ClientTlsSettings(Configuration& to) {
+  return {
+      File("tls-cert-file", to.client_tls.certificate, "The certificate for AMQPS and HTTPS"),
+      File("tls-key-file", to.client_tls.key, "Its private key"),
+      File("tls-client-ca-file", to.client_tls.authorities,
+           "Ask AMQPS clients for a certificate signed by one of these"),
+      OneOf<tls::ClientCertificate>("tls-client-certificate", to.client_certificate,
+                                    {{"required", tls::ClientCertificate::kRequired},
+                                     {"optional", tls::ClientCertificate::kOptional}},
+                                    "Whether they must then show one"),
+      OneOf<session::CertificateLogin>(
+          "tls-certificate-login", to.clients.certificate_login,
+          {{"distinguished-name", session::CertificateLogin::kDistinguishedName},
+           {"common-name", session::CertificateLogin::kCommonName}},
+          "The user's name, for EXTERNAL"),
+  };
+}
+
+std::vector<Setting> UserSettings(Configuration& to) {
+  Administrator& admin = to.administrator;
+  return {
+      AlsoFrom("RABBITMQ_DEFAULT_USER",
+               Parsed("admin-user", "NAME", admin.user, ShortString,
+                      "The administrator that a new cluster gets instead of guest")),
+      File("admin-password-file", admin.password_file, "Holds that user's password"),
+      AlsoFrom("RABBITMQ_DEFAULT_PASS",
+               Parsed("admin-password", "TEXT", admin.password, AnyText,
+                      "The password itself; as a flag, it shows in ps", Kind::kPassword)),
+      AlsoFrom("RABBITMQ_DEFAULT_VHOST", Parsed("admin-vhost", "NAME", admin.vhost, ShortString,
+                                                "That user's virtual host (default: /)")),
+      File("definitions", to.definitions_file, "Definitions in JSON, applied when they change"),
+      OneOf<auth::Hashing>(
+          "password-hashing", to.password_hashing,
+          {{"argon2id", auth::Hashing::kArgon2id}, {"sha256", auth::Hashing::kSha256}},
+          "For new passwords"),
+  };
+}
+
+std::vector<Setting> AmqpSettings(Configuration& configuration) {
+  amqp091::Options& amqp = configuration.amqp;
+  session::Options& to = configuration.clients;
+  return {
+      Count("heartbeat", amqp.heartbeat_seconds, 0, UINT16_MAX,
+            WithDefault("Seconds offered to clients; 0 offers none", Text(amqp.heartbeat_seconds))),
+      Size("frame-max", amqp.frame_max, kSmallestFrameMax, kLargestFrameMax,
+           WithDefault("The largest frame", FormatSize(amqp.frame_max))),
+      Count("channel-max", amqp.channel_max, 1, UINT16_MAX,
+            WithDefault("Channels per connection", Text(amqp.channel_max))),
+      Size("max-message-size", to.max_message_size, 1, session::Options::kLargestMessageSize,
+           WithDefault("The largest body", FormatSize(to.max_message_size))),
+      Count("max-connections", to.max_connections, 0, UINT32_MAX,
+            "On this node (default: 0, as many as its file descriptors allow)"),
+      Time("consumer-timeout", to.consumer_timeout, Duration(0),
+           "To acknowledge a delivery from a quorum queue; 0 is no limit"),
+      Time("handshake-timeout", to.handshake_timeout, Duration(1),
+           "To open a connection, TLS included"),
+  };
+}
+
+}  // namespace
+
+std::string Setting::Flag() const { return Text("--", name); }
+
+std::string Setting::Variable() const {
+  return "QUORATE_" + absl::AsciiStrToUpper(absl::StrReplaceAll(ToAbsl(name), {{"-", "_"}}));
+}
+
+std::vector<Setting> SettingsOf(Configuration& configuration) {
+  std::vector<Setting> all;
+  for (const auto& [group, settings_of] :
+       {std::pair("Node", &NodeSettings),
+        std::pair("Listeners (each may be off)", &ListenerSettings),
+        std::pair("Cluster", &ClusterSettings), std::pair("TLS for clients", &ClientTlsSettings),
+        std::pair("Users and definitions", &UserSettings), std::pair("AMQP", &AmqpSettings)}) {
+    for (Setting& setting : settings_of(configuration)) {
+      setting.group = group;
+      all.push_back(std::move(setting));
+    }
+  }
+  return all;
+}
+
+}  // namespace quorate::cli

@@ -1,0 +1,149 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/functional/function_ref.h"
+#include "base/bytes.h"
+#include "base/ids.h"
+#include "base/lifetime.h"
+#include "base/loop.h"
+#include "broker/message/record.h"
+#include "proto/shard.pb.h"
+#include "proto/topology.pb.h"
+
+namespace quorate::catalog {
+class Topology;
+}  // namespace quorate::catalog
+
+namespace quorate::cluster {
+
+// Learns what became of the messages that it published.
+class Publisher {
+ public:
+  virtual ~Publisher() = default;
+
+  // One shard has applied the messages [first_tag, first_tag + count), which took `bytes` of what
+  // Publish() returned. With `refused`, a queue turned each of them away or ended with its node.
+  virtual void OnApplied(uint64_t first_tag, uint32_t count, size_t bytes, bool refused) = 0;
+};
+
+struct Delivery {
+  // Names it in Settle(). It rises, with a gap where a queue was deleted under a delivery.
+  uint64_t number = 0;
+  bool redelivered = false;
+  // How often it was given back before: the x-delivery-count header.
+  uint32_t delivery_count = 0;
+  // Its share of the consumer's window, to be returned in a Drained command.
+  uint64_t cost = 0;
+  // Valid only during the call, or for as long as `large_record` is kept.
+  message::Record record;
+  // The bytes of a record that is too large to copy for each consumer. Otherwise empty.
+  SharedBytes large_record;
+};
+
+// Receives one consumer's events, in the order in which its shard made them.
+class Consumer {
+ public:
+  virtual ~Consumer() = default;
+
+  virtual void OnDelivery(const Delivery& delivery) = 0;
+  // Its queue is gone, with all that it held. No event follows.
+  virtual void OnCancelled() = 0;
+  virtual void OnHungry() = 0;
+  virtual void OnLoanUsed(uint32_t lent, uint32_t used) = 0;
+};
+
+// Receives direct replies.
+class ReplyConsumer {
+ public:
+  virtual ~ReplyConsumer() = default;
+  virtual void OnReply(const message::Record& record) = 0;
+};
+
+class GatewayObserver {
+ public:
+  virtual ~GatewayObserver() = default;
+
+  // serving(), alarm() or the topology's access_revision() has changed.
+  virtual void OnStateChanged() = 0;
+
+  // The sender has ended, and every consumer, local queue and pending callback with it: none of
+  // those callbacks will run. Close every connection at once, and make no further call for them.
+  virtual void OnSenderEnded(std::string_view reason) = 0;
+};
+
+// The cluster, as the connections of one loop see it. Use it only from that loop.
+//
+// Commands to one shard are applied exactly once and in order, whatever fails elsewhere, and are
+// sent as one batch when the loop's current work is done. No callback runs inside the call that
+// gave it, and any callback may call the gateway.
+class Gateway {
+ public:
+  using ReplyCallback = absl::AnyInvocable<void(const proto::ShardReply&)>;
+  using ResultCallback = absl::AnyInvocable<void(const proto::TopologyResult&)>;
+
+  struct Receipt {
+    // How many calls to OnApplied() will cover the message: one for each shard.
+    uint32_t shards = 0;
+    size_t bytes = 0;
+  };
+
+  virtual ~Gateway() = default;
+
+  virtual void SetObserver(GatewayObserver* observer) = 0;
+  virtual Loop& loop() = 0;
+
+  // Whether the node holds a lease, by the clock now. Without one, topology() may be stale: handle
+  // no client input until it is back. Consumers get no events meanwhile.
+  virtual bool serving() const = 0;
+  // Why publishers are blocked, as connection.blocked words it; empty if they are not.
+  virtual std::string_view alarm() const = 0;
+  virtual SenderId sender() const = 0;
+  virtual uint64_t Random() = 0;
+  // Every member understands what this version brought.
+  virtual uint32_t version() const = 0;
+
+  // Pointers into it last until the loop's current task ends.
+  virtual const catalog::Topology& topology() const = 0;
+  // `done` runs once every serving node has applied the command, and topology() shows it.
+  virtual void ChangeTopology(proto::TopologyCommand command, ResultCallback done) = 0;
+  // `done` runs once every serving node has applied all that topology() shows now.
+  virtual void AwaitTopology(Task done) = 0;
+  // Where a new queue should live: a replicated shard, or this sender's local one.
+  virtual GroupId ChooseShard(bool replicated) = 0;
+
+  // Whether it is a local shard that has gone with its node, queues and all.
+  virtual bool HasEnded(GroupId shard) const = 0;
+  // `done` may be null. A local shard that has ended answers NO_SUCH_QUEUE.
+  virtual void Call(GroupId shard, proto::ShardCommand command, ReplyCallback done) = 0;
+  // Adds to a Settle command, so that a run of acknowledgements makes one.
+  virtual void Settle(GroupId shard, ConsumerId consumer, uint64_t number,
+                      proto::ShardCommand::Settle::Outcome outcome) = 0;
+  // `queues` has no duplicates. Consecutive tags are reported together.
+  virtual Receipt Publish(std::span<const QueueRef> queues, const message::Record& record,
+                          const WeakRef<Publisher>& publisher, uint64_t tag) = 0;
+  // All that `send` sends to one shard is applied in one entry, and each queue takes all of its
+  // messages or none.
+  virtual void Atomically(absl::FunctionRef<void()> send) = 0;
+
+  // Gives the id for a Consume or a Get on `shard`. `consumer` must stay until RemoveConsumer(),
+  // which tells the shard nothing and may be called from the consumer's own events.
+  virtual ConsumerId AddConsumer(GroupId shard, Consumer* consumer) = 0;
+  virtual void RemoveConsumer(ConsumerId id) = 0;
+
+  // Direct reply-to. An address is printable ASCII that is hard to guess and works on any node.
+  virtual std::string AddReplyConsumer(ReplyConsumer* consumer) = 0;
+  virtual void RemoveReplyConsumer(std::string_view address) = 0;
+  // At most once. Returns false if `address` names no live sender.
+  virtual bool SendReply(std::string_view address, const message::Record& record) = 0;
+  virtual void FindReplyConsumer(std::string_view address,
+                                 absl::AnyInvocable<void(bool found)> done) = 0;
+};
+
+}  // namespace quorate::cluster

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_map.h"
+#include "broker/cluster/client/catalog_client.h"
+#include "broker/cluster/client/gateway.h"
+#include "broker/cluster/client/reply_exchange.h"
+#include "broker/cluster/client/shard_client.h"
+#include "broker/cluster/context/loop_context.h"
+
+namespace quorate::cluster {
+
+// The gateway of one loop. Between two incarnations it has no sender, and drops what it is given.
+class LoopGateway final : public Gateway {
+ public:
+  explicit LoopGateway(LoopContext& context) : context_(context) {}
+
+  // Publishes a message from another queue's outbox.
+  Receipt Forward(std::span<const QueueRef> queues, const message::Record& record,
+                  const WeakRef<Publisher>& publisher, uint64_t tag,
+                  const queue::ForwardMark& mark);
+
+  void Handle(const PeerMessage& message);
+  void Tick();
+  void OnStandingChanged();
+  void OnCatalogChanged();
+  void SetCurrentHere(GroupId shard, bool is_current);
+
+  void SetObserver(GatewayObserver* observer) override { observer_ = observer; }
+  Loop& loop() override { return context_.loop; }
+  bool serving() const override;
+  std::string_view alarm() const override { return context_.standing.alarm; }
+  SenderId sender() const override { return context_.sender(); }
+  uint64_t Random() override { return context_.random(); }
+  uint32_t version() const override { return context_.roster().version(); }
+
+  const catalog::Topology& topology() const override { return context_.catalog.topology(); }
+  void ChangeTopology(proto::TopologyCommand command, ResultCallback done) override;
+  void AwaitTopology(Task done) override;
+  GroupId ChooseShard(bool replicated) override;
+
+  bool HasEnded(GroupId shard) const override { return HasEndedShard(context_.roster(), shard); }
+  void Call(GroupId shard, proto::ShardCommand command, ReplyCallback done) override;
+  void Settle(GroupId shard, ConsumerId consumer, uint64_t number,
+              proto::ShardCommand::Settle::Outcome outcome) override;
+  Receipt Publish(std::span<const QueueRef> queues, const message::Record& record,
+                  const WeakRef<Publisher>& publisher, uint64_t tag) override;
+  void Atomically(absl::FunctionRef<void()> send) override;
+
+  ConsumerId AddConsumer(GroupId shard, Consumer* consumer) override;
+  void RemoveConsumer(ConsumerId id) override;
+
+  std::string AddReplyConsumer(ReplyConsumer* consumer) override;
+  void RemoveReplyConsumer(std::string_view address) override;
+  bool SendReply(std::string_view address, const message::Record& record) override;
+  void FindReplyConsumer(std::string_view address,
+                         absl::AnyInvocable<void(bool found)> done) override;
+
+ private:
+  // All that ends with an incarnation.
+  struct Clients {
+    Clients(LoopContext& context, const Leaders& leaders)
+        : incarnation(context.standing.incarnation), catalog(context, leaders), replies(context) {}
+
+    Incarnation incarnation;
+    CatalogClient catalog;
+    ReplyExchange replies;
+    absl::btree_map<GroupId, std::unique_ptr<ShardClient>> shards;
+    absl::flat_hash_map<ConsumerId, GroupId> consumer_shards;
+  };
+
+  ShardClient& ClientOf(GroupId shard);
+  ShardClient* FindClient(GroupId shard) const;
+  Receipt Send(std::span<const QueueRef> queues, const message::Record& record,
+               const WeakRef<Publisher>& publisher, uint64_t tag, const queue::ForwardMark* mark);
+  void HandleLeaderNotice(const PeerMessage& message);
+  void TickClients();
+  void NoticeServing();
+
+  LoopContext& context_;
+  GatewayObserver* observer_ = nullptr;
+  ShardClient::Shared shared_;
+  std::unique_ptr<Clients> clients_;
+  std::string announced_alarm_;
+  uint64_t announced_access_ = 0;
+  mutable bool lapse_was_seen_ = false;
+  ConsumerId last_consumer_;
+  uint64_t last_commit_ = 0;
+  std::vector<QueueRef> sorted_queues_;
+  std::vector<QueueId> shard_queues_;
+};
+
+}  // namespace quorate::cluster

@@ -1,0 +1,226 @@
+#include "broker/cluster/client/shard_client.h"
+
+#include <utility>
+
+#include "base/log.h"
+#include "broker/catalog/roster/roster.h"
+#include "broker/queue/model/shard_types.h"
+
+namespace quorate::cluster {
+namespace {
+
+// Behind unanswered batches, publishes wait until they have this much for each of them, because a
+// commit costs more than a few messages do. Acknowledgements alone go at once: consumers wait.
+constexpr size_t kWorthPipeliningBytes = size_t{8} << 10;
+// Behind this many, it waits until it is full.
+constexpr size_t kPipelineDepth = 4;
+constexpr size_t kFullBatchBytes = size_t{512} << 10;
+// No larger entry could be replicated. A full batch and the messages of the largest transaction
+// stay below it.
+constexpr size_t kLargestBatchBytes = size_t{72} << 20;
+// What a message counts for each further queue. That takes a byte or two of the batch, but as long
+// to apply as a small message.
+constexpr size_t kCopyCost = 64;
+
+}  // namespace
+
+bool HasEndedShard(const proto::Roster& roster, GroupId shard) {
+  return IsLocalShard(shard) && catalog::HasEnded(roster, OwnerOf(shard).incarnation);
+}
+
+ShardClient::ShardClient(LoopContext& context, const Shared& shared, GroupId shard)
+    : context_(context),
+      shared_(shared),
+      shard_(shard),
+      batches_(context, shared.leaders, shard),
+      subscriber_(context, shard),
+      flush_(context.loop, [this] { Flush(); }) {}
+
+void ShardClient::Call(proto::ShardCommand command, Gateway::ReplyCallback done) {
+  command.set_request(done ? ++last_request_ : 0);
+  if (done) requests_[last_request_] = std::move(done);
+  BeforeAdding();
+  open_.AddCommand(std::move(command));
+  OnAdded();
+}
+
+void ShardClient::Settle(ConsumerId consumer, uint64_t number,
+                         proto::ShardCommand::Settle::Outcome outcome) {
+  BeforeAdding();
+  open_.AddSettle(consumer, number, outcome);
+  OnAdded();
+}
+
+size_t ShardClient::Publish(std::span<const QueueId> queues, const message::Record& record,
+                            const WeakRef<Publisher>& publisher, uint64_t tag,
+                            const queue::ForwardMark* mark) {
+  BeforeAdding();
+  size_t encoded = 0;
+  if (mark != nullptr) {
+    encoded = open_.AddForwarded(queues, record, *mark);
+  } else if (commit_ != 0 && context_.roster().version() >= queue::kSafeMovesVersion) {
+    encoded = open_.AddCommitted(queues, record, commit_);
+  } else {
+    encoded = open_.AddMessage(queues, record);
+  }
+  const size_t bytes = encoded + (queues.size() - 1) * kCopyCost;
+  if (open_runs_.empty() || open_runs_.back().publisher != publisher ||
+      open_runs_.back().first_tag + open_runs_.back().count != tag) {
+    open_runs_.push_back({publisher, tag});
+  }
+  ++open_runs_.back().count;
+  open_runs_.back().bytes += bytes;
+  OnAdded();
+  return bytes;
+}
+
+// A transaction can leave the batch far beyond full, and the next must not be split because of it.
+void ShardClient::BeforeAdding() {
+  if (std::exchange(commit_, shared_.commit) != shared_.commit && open_.size() >= kFullBatchBytes)
+    Seal();
+}
+
+void ShardClient::OnAdded() {
+  if (open_.size() >= (commit_ != 0 ? kLargestBatchBytes : kFullBatchBytes)) Seal();
+  flush_.Schedule();
+}
+
+void ShardClient::Flush() {
+  if (HasShardEnded()) {
+    AnswerForEndedShard();
+    return;
+  }
+  const size_t ahead = batches_.unanswered();
+  const bool is_worth_it = open_runs_.empty() || open_.size() >= ahead * kWorthPipeliningBytes;
+  if (!open_.empty() && ahead < kPipelineDepth && is_worth_it) Seal();
+  FollowBestSource();
+}
+
+void ShardClient::Seal() {
+  proto::BatchOrigin origin = batches_.NextOrigin();
+  origin.set_seen(subscriber_.next_event() - 1);
+  sealed_runs_.push_back(std::exchange(open_runs_, {}));
+  batches_.Send(open_.Finish(origin));
+}
+
+void ShardClient::Tick() {
+  if (!IsBusy()) return;
+  batches_.Tick();
+  flush_.Schedule();
+}
+
+bool ShardClient::IsBusy() const {
+  return !open_.empty() || !sealed_runs_.empty() || !consumers_.empty();
+}
+
+// A replica on this node saves a hop and a copy of every body.
+void ShardClient::FollowBestSource() {
+  if (!shared_.serving) {
+    subscriber_.Follow(MemberId());
+  } else if (shared_.current_here.contains(shard_)) {
+    subscriber_.Follow(context_.node.self);
+  } else {
+    subscriber_.Follow(shared_.leaders.Of(context_.roster(), shard_));
+  }
+}
+
+void ShardClient::AnswerForEndedShard() {
+  if (!open_.empty()) Seal();
+  const Fifo<std::vector<Run>> batches = std::exchange(sealed_runs_, {});
+  auto requests = std::exchange(requests_, {});
+  while (batches_.unanswered() > 0) batches_.Answered();
+  // Whether or not their queues took them, the messages have gone with those.
+  for (const std::vector<Run>& runs : batches) {
+    for (const Run& run : runs) {
+      if (Publisher* publisher = run.publisher.get()) {
+        publisher->OnApplied(run.first_tag, run.count, run.bytes, /*refused=*/true);
+      }
+    }
+  }
+  proto::ShardReply reply;
+  reply.set_status(proto::ShardReply::NO_SUCH_QUEUE);
+  for (auto& [request, done] : requests) done(reply);
+  // A consumer that those callbacks added has a reply still to come, which must be first.
+  while (requests_.empty() && !consumers_.empty()) {
+    consumers_.extract(consumers_.begin()).mapped()->OnCancelled();
+  }
+}
+
+void ShardClient::HandleFeed(const PeerMessage& feed) {
+  if (HasShardEnded() || !subscriber_.Accept(feed)) return;
+  std::span<const SharedBytes> payloads = feed.payloads;
+  for (const proto::ShardEvent& event : feed.envelope.feed().events()) {
+    if (!event.has_deliveries()) {
+      HandleEvent(event);
+    } else if (!payloads.empty()) {
+      Deliver(ConsumerId(event.deliveries().consumer()), DeliveryReader(payloads));
+    }
+  }
+  if (!open_.empty()) flush_.Schedule();
+}
+
+void ShardClient::HandleEvent(const proto::ShardEvent& event) {
+  if (event.has_applied()) {
+    if (sealed_runs_.empty() || event.applied().sequence() != batches_.first_unanswered()) return;
+    const std::vector<Run> runs = std::move(sealed_runs_.front());
+    sealed_runs_.pop_front();
+    batches_.Answered();
+    const auto& refused = event.applied().refused();
+    Report(runs, {refused.data(), static_cast<size_t>(refused.size())});
+  } else if (event.has_reply()) {
+    if (auto request = requests_.extract(event.reply().request())) request.mapped()(event.reply());
+  } else if (event.has_cancelled()) {
+    if (auto consumer = consumers_.extract(ConsumerId(event.cancelled().consumer()))) {
+      consumer.mapped()->OnCancelled();
+    }
+  } else if (event.has_hungry()) {
+    if (Consumer* consumer = FindConsumer(event.hungry().consumer())) consumer->OnHungry();
+  } else if (Consumer* consumer = FindConsumer(event.loan_used().consumer())) {
+    consumer->OnLoanUsed(event.loan_used().lent(), event.loan_used().used());
+  }
+}
+
+void ShardClient::Deliver(ConsumerId id, DeliveryReader deliveries) {
+  while (!deliveries.done()) {
+    Consumer* consumer = FindConsumer(id.value());
+    if (consumer == nullptr) return;
+    const std::optional<Delivery> delivery = deliveries.Next();
+    if (!delivery) {
+      LogError("a malformed delivery came from ", catalog::NameOf(shard_),
+               "; it stays unacknowledged until its consumer closes");
+      return;
+    }
+    consumer->OnDelivery(*delivery);
+  }
+}
+
+Consumer* ShardClient::FindConsumer(uint64_t id) const {
+  const auto found = consumers_.find(ConsumerId(id));
+  return found == consumers_.end() ? nullptr : found->second;
+}
+
+// `refused` holds rising positions among the messages of all the runs.
+void ShardClient::Report(const std::vector<Run>& runs, std::span<const uint32_t> refused) {
+  uint32_t start = 0;
+  for (const Run& run : runs) {
+    size_t bytes = run.bytes;
+    const uint32_t end = start + run.count;
+    const auto report = [&](uint32_t from, uint32_t to, bool is_refused) {
+      Publisher* publisher = run.publisher.get();
+      if (from == to || publisher == nullptr) return;
+      publisher->OnApplied(run.first_tag + (from - start), to - from, std::exchange(bytes, 0),
+                           is_refused);
+    };
+    uint32_t position = start;
+    for (; !refused.empty() && refused.front() < end; refused = refused.subspan(1)) {
+      if (refused.front() < position) continue;
+      report(position, refused.front(), false);
+      position = refused.front() + 1;
+      report(position - 1, position, true);
+    }
+    report(position, end, false);
+    start = end;
+  }
+}
+
+}  // namespace quorate::cluster

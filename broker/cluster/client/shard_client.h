@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
+#include "base/fifo.h"
+#include "broker/cluster/client/batch_sender.h"
+#include "broker/cluster/client/feed.h"
+#include "broker/cluster/client/gateway.h"
+#include "broker/cluster/context/loop_context.h"
+#include "broker/queue/model/batch.h"
+
+namespace quorate::cluster {
+
+// Whether it is a local shard whose incarnation has ended.
+bool HasEndedShard(const proto::Roster& roster, GroupId shard);
+
+// One sender's dealings with one shard: it gathers commands into batches, and hands the shard's
+// events to those who wait for them.
+class ShardClient {
+ public:
+  // What the clients of one sender share.
+  struct Shared {
+    Leaders leaders;
+    // The shards of which this node has a replica that keeps up and is not moving away.
+    absl::btree_set<GroupId> current_here;
+    bool serving = false;
+    // While it is not zero, what is added is one transaction, and stays in one batch.
+    uint64_t commit = 0;
+  };
+
+  ShardClient(LoopContext& context, const Shared& shared, GroupId shard);
+
+  void Call(proto::ShardCommand command, Gateway::ReplyCallback done);
+  void Settle(ConsumerId consumer, uint64_t number, proto::ShardCommand::Settle::Outcome outcome);
+  // Returns the bytes that the message takes. `mark` is null unless it comes from an outbox.
+  size_t Publish(std::span<const QueueId> queues, const message::Record& record,
+                 const WeakRef<Publisher>& publisher, uint64_t tag, const queue::ForwardMark* mark);
+
+  void AddConsumer(ConsumerId id, Consumer* consumer) { consumers_[id] = consumer; }
+  void RemoveConsumer(ConsumerId id) { consumers_.erase(id); }
+
+  void HandleFeed(const PeerMessage& feed);
+  // Chooses the feed's source anew, and retries what is overdue.
+  void Tick();
+  // Whether it can be destroyed, being for a local shard that has ended.
+  bool IsSpent() const { return HasShardEnded() && !IsBusy(); }
+
+  BatchSender& batches() { return batches_; }
+
+ private:
+  // Consecutive messages of one publisher.
+  struct Run {
+    WeakRef<Publisher> publisher;
+    uint64_t first_tag = 0;
+    uint32_t count = 0;
+    size_t bytes = 0;
+  };
+
+  bool IsBusy() const;
+  bool HasShardEnded() const { return HasEndedShard(context_.roster(), shard_); }
+  void BeforeAdding();
+  void OnAdded();
+  void Flush();
+  void Seal();
+  void FollowBestSource();
+  void AnswerForEndedShard();
+
+  void HandleEvent(const proto::ShardEvent& event);
+  void Deliver(ConsumerId id, DeliveryReader deliveries);
+  Consumer* FindConsumer(uint64_t id) const;
+  static void Report(const std::vector<Run>& runs, std::span<const uint32_t> refused);
+
+  LoopContext& context_;
+  const Shared& shared_;
+  const GroupId shard_;
+  BatchSender batches_;
+  Subscriber subscriber_;
+  Deferred flush_;
+
+  queue::BatchBuilder open_;
+  std::vector<Run> open_runs_;
+  // The transaction that the last addition was part of, if any.
+  uint64_t commit_ = 0;
+  // One for each unanswered batch.
+  Fifo<std::vector<Run>> sealed_runs_;
+  uint64_t last_request_ = 0;
+  absl::btree_map<uint64_t, Gateway::ReplyCallback> requests_;
+  absl::btree_map<ConsumerId, Consumer*> consumers_;
+};
+
+}  // namespace quorate::cluster

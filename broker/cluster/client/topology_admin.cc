@@ -1,0 +1,398 @@
+#include "broker/cluster/client/topology_admin.h"
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/escaping.h"
+#include "base/coding.h"
+#include "base/log.h"
+#include "broker/catalog/arguments/exchange_arguments.h"
+#include "broker/catalog/arguments/queue_arguments.h"
+#include "broker/catalog/model/refusal.h"
+#include "broker/catalog/topology/topology.h"
+#include "broker/queue/shard/queue.h"
+
+namespace quorate::cluster {
+namespace {
+
+using catalog::AdminResult;
+using catalog::CleanName;
+using catalog::Queue;
+using catalog::Resource;
+using proto::ShardReply;
+
+std::string NewQueueName(Gateway& gateway) {
+  std::string random;
+  PutFixed(random, gateway.Random());
+  PutFixed(random, gateway.Random());
+  return "amq.gen-" + absl::WebSafeBase64Escape(random);
+}
+
+AdminResult ResultOf(const proto::TopologyResult& result) {
+  if (result.code() == 0) return {.changed = result.changed(), .created = result.created()};
+  return {.error = catalog::RefusalIn(result), .outdated = result.outdated()};
+}
+
+proto::ShardCommand::SeenContents ContentsOf(const catalog::SeenQueue& seen) {
+  proto::ShardCommand::SeenContents contents;
+  contents.set_arrivals(seen.arrivals);
+  contents.set_waiting(seen.waiting);
+  return contents;
+}
+
+AdminResult HasUnseenMessages(std::string_view queue) {
+  return {.error = PreconditionFailed(Text(queue, " has got other messages meanwhile")),
+          .outdated = true};
+}
+
+Gateway::ResultCallback Translate(TopologyAdmin::Callback done) {
+  return [done = std::move(done)](const proto::TopologyResult& result) mutable {
+    done(ResultOf(result));
+  };
+}
+
+Task Later(AdminResult result, TopologyAdmin::Callback done) {
+  return [result = std::move(result), done = std::move(done)]() mutable { done(result); };
+}
+
+proto::ShardCommand DeleteCommand(QueueRef queue,
+                                  const catalog::DeleteConditions& conditions = {}) {
+  proto::ShardCommand command;
+  command.mutable_delete_queue()->set_queue(queue.id.value());
+  command.mutable_delete_queue()->set_if_unused(conditions.if_unused);
+  command.mutable_delete_queue()->set_if_empty(conditions.if_empty);
+  if (conditions.seen)
+    *command.mutable_delete_queue()->mutable_seen() = ContentsOf(*conditions.seen);
+  return command;
+}
+
+}  // namespace
+
+bool TopologyAdmin::IsLockedFor(const Queue* queue, uint64_t connection) const {
+  return queue != nullptr && queue->owner && *queue->owner != OwnerFor(connection);
+}
+
+std::variant<const Queue*, Error> TopologyAdmin::FindQueue(std::string_view vhost,
+                                                           std::string_view name,
+                                                           uint64_t connection) const {
+  const Queue* queue = gateway_.topology().FindQueue(vhost, name);
+  if (queue == nullptr) return catalog::NotFound(Resource::OfQueue(vhost, name));
+  if (IsLockedFor(queue, connection)) return catalog::Locked(Resource::OfQueue(vhost, name));
+  return queue;
+}
+
+void TopologyAdmin::DeclareQueue(std::string vhost, catalog::QueueDeclaration declaration,
+                                 uint64_t connection, Callback done) {
+  std::string name = CleanName(declaration.name);
+  if (declaration.passive) {
+    Inspect(std::move(vhost), std::move(name), connection, std::move(done));
+    return;
+  }
+  if (catalog::IsReserved(name)) {
+    Answer({catalog::ReservedName(Resource::OfQueue(vhost, name))}, std::move(done));
+    return;
+  }
+  proto::QueueDefinition definition;
+  definition.set_vhost(std::move(vhost));
+  definition.set_name(name.empty() ? NewQueueName(gateway_) : std::move(name));
+  definition.set_auto_delete(declaration.auto_delete);
+  definition.set_arguments(std::move(declaration.arguments));
+  if (declaration.exclusive && connection != 0) {
+    // It ends with its connection, so it is transient whatever the client says.
+    *definition.mutable_owner() = catalog::ToProto(OwnerFor(connection));
+    done = TrackExclusive(connection, std::move(done));
+  } else {
+    definition.set_durable(declaration.durable);
+  }
+  Declare(std::move(definition), std::move(done));
+}
+
+TopologyAdmin::Callback TopologyAdmin::TrackExclusive(uint64_t connection, Callback done) {
+  // The declarations of a sender that has ended will never finish.
+  if (std::exchange(declaring_sender_, gateway_.sender()) != gateway_.sender()) declaring_.clear();
+  ++declaring_[connection].count;
+  return [this, connection, done = std::move(done)](const AdminResult& result) mutable {
+    std::vector<Task> releases;
+    if (Declaring& declaring = declaring_[connection]; --declaring.count == 0) {
+      releases = std::move(declaring.releases);
+      declaring_.erase(connection);
+    }
+    done(result);
+    for (Task& release : releases) release();
+  };
+}
+
+void TopologyAdmin::Inspect(std::string vhost, std::string name, uint64_t connection,
+                            Callback done) {
+  const auto found = FindQueue(vhost, name, connection);
+  if (const auto* error = std::get_if<Error>(&found)) {
+    Answer({*error}, std::move(done));
+    return;
+  }
+  Redeclare(*std::get<const Queue*>(found), std::nullopt, std::move(done),
+            [this, vhost = std::move(vhost), name = std::move(name), connection](Callback then) {
+              Inspect(vhost, name, connection, std::move(then));
+            });
+}
+
+void TopologyAdmin::Declare(proto::QueueDefinition definition, Callback done) {
+  const Queue* queue = gateway_.topology().FindQueue(definition.vhost(), definition.name());
+  catalog::AddDefaultQueueType(gateway_.topology().FindVhost(definition.vhost()), queue,
+                               definition);
+  if (queue == nullptr) {
+    Create(std::move(definition), std::move(done));
+    return;
+  }
+  Refusal refusal = catalog::CheckEquivalent(definition, *queue);
+  Redeclare(*queue, std::move(refusal), std::move(done),
+            [this, definition = std::move(definition)](Callback then) {
+              Declare(definition, std::move(then));
+            });
+}
+
+void TopologyAdmin::Redeclare(const Queue& queue, Refusal refusal, Callback done,
+                              absl::AnyInvocable<void(Callback)> retry) {
+  proto::ShardCommand command;
+  command.mutable_inspect_queue()->set_queue(queue.ref.id.value());
+  command.mutable_inspect_queue()->set_renew(!refusal);
+  gateway_.Call(
+      queue.ref.shard, std::move(command),
+      [this, ref = queue.ref, result = AdminResult{std::move(refusal), queue.name},
+       done = std::move(done), retry = std::move(retry)](const ShardReply& reply) mutable {
+        if (reply.status() == ShardReply::NO_SUCH_QUEUE) {
+          FinishRemoval(ref, [done = std::move(done), retry = std::move(retry)]() mutable {
+            retry(std::move(done));
+          });
+          return;
+        }
+        result.messages = reply.messages();
+        result.consumers = reply.consumers();
+        Answer(std::move(result), std::move(done));
+      });
+}
+
+void TopologyAdmin::Create(proto::QueueDefinition definition, Callback done) {
+  if (Refusal refusal = catalog::ReadQueueSettings(definition).refusal) {
+    Answer({std::move(refusal)}, std::move(done));
+    return;
+  }
+  const bool replicated = definition.durable();
+  proto::TopologyCommand command;
+  *command.mutable_declare_queue() = definition;
+  proto::QueueConfig config =
+      queue::ForVersion(gateway_.topology().ConfigOf(definition), gateway_.version());
+  Install(replicated, std::move(config), std::move(command),
+          [this, definition = std::move(definition),
+           done = std::move(done)](const proto::TopologyResult& result) mutable {
+            if (result.code() != 0) {
+              done(ResultOf(result));
+            } else if (result.changed()) {
+              done({.queue = definition.name(), .changed = true, .created = true});
+            } else {
+              // Another declaration won the name, which makes this one a redeclaration.
+              Declare(std::move(definition), std::move(done));
+            }
+          });
+}
+
+void TopologyAdmin::Install(bool replicated, proto::QueueConfig config,
+                            proto::TopologyCommand declaration, Gateway::ResultCallback done) {
+  const GroupId shard = gateway_.ChooseShard(replicated);
+  proto::ShardCommand create;
+  *create.mutable_create_queue()->mutable_config() = std::move(config);
+  gateway_.Call(shard, std::move(create),
+                [this, shard, declaration = std::move(declaration),
+                 done = std::move(done)](const ShardReply& reply) mutable {
+                  // Should the shard have made none, the id is zero and the catalog refuses it.
+                  const QueueRef made{shard, QueueId(reply.queue())};
+                  *(declaration.has_declare_queue()
+                        ? declaration.mutable_declare_queue()->mutable_address()
+                        : declaration.mutable_declare_exchange()->mutable_delayed_queue()) =
+                      catalog::ToProto(made);
+                  gateway_.ChangeTopology(
+                      std::move(declaration), [this, made, done = std::move(done)](
+                                                  const proto::TopologyResult& result) mutable {
+                        if (!result.changed()) {
+                          gateway_.Call(made.shard, DeleteCommand(made), nullptr);
+                        }
+                        done(result);
+                      });
+                });
+}
+
+void TopologyAdmin::PurgeQueue(std::string_view vhost, std::string_view name, uint64_t connection,
+                               Callback done, const std::optional<catalog::SeenQueue>& seen) {
+  const auto found = FindQueue(vhost, name, connection);
+  if (const auto* error = std::get_if<Error>(&found)) {
+    Answer({*error}, std::move(done));
+    return;
+  }
+  const QueueRef ref = std::get<const Queue*>(found)->ref;
+  std::string subject = Resource::OfQueue(vhost, name).ToText();
+  if (seen && seen->ref != ref) {
+    Answer(HasUnseenMessages(subject), std::move(done));
+    return;
+  }
+  proto::ShardCommand command;
+  command.mutable_purge_queue()->set_queue(ref.id.value());
+  if (seen) *command.mutable_purge_queue()->mutable_seen() = ContentsOf(*seen);
+  gateway_.Call(ref.shard, std::move(command),
+                [this, ref, subject = std::move(subject),
+                 gone = catalog::NotFound(Resource::OfQueue(vhost, name)),
+                 done = std::move(done)](const ShardReply& reply) mutable {
+                  if (reply.status() == ShardReply::NO_SUCH_QUEUE) {
+                    FinishRemoval(ref, Later({std::move(gone)}, std::move(done)));
+                  } else if (reply.status() == ShardReply::OUTDATED) {
+                    done(HasUnseenMessages(subject));
+                  } else {
+                    done({.messages = reply.messages()});
+                  }
+                });
+}
+
+void TopologyAdmin::DeleteQueue(std::string_view vhost, std::string_view name,
+                                const catalog::DeleteConditions& conditions, uint64_t connection,
+                                Callback done) {
+  const Queue* queue = gateway_.topology().FindQueue(vhost, CleanName(name));
+  if (queue == nullptr) {
+    Answer({}, std::move(done));
+    return;
+  }
+  const Resource resource = Resource::OfQueue(vhost, queue->name);
+  if (IsLockedFor(queue, connection)) {
+    Answer({catalog::Locked(resource)}, std::move(done));
+    return;
+  }
+  if (conditions.seen && conditions.seen->ref != queue->ref) {
+    Answer(HasUnseenMessages(resource.ToText()), std::move(done));
+    return;
+  }
+  gateway_.Call(queue->ref.shard, DeleteCommand(queue->ref, conditions),
+                [this, ref = queue->ref, subject = resource.ToText(),
+                 done = std::move(done)](const ShardReply& reply) mutable {
+                  if (reply.status() == ShardReply::IN_USE) {
+                    done({PreconditionFailed(subject + " in use")});
+                  } else if (reply.status() == ShardReply::NOT_EMPTY) {
+                    done({PreconditionFailed(subject + " not empty")});
+                  } else if (reply.status() == ShardReply::OUTDATED) {
+                    done(HasUnseenMessages(subject));
+                  } else {
+                    FinishRemoval(ref, Later({.messages = reply.messages(), .changed = true},
+                                             std::move(done)));
+                  }
+                });
+}
+
+void TopologyAdmin::FinishRemoval(QueueRef queue, Task done) {
+  proto::TopologyCommand command;
+  *command.mutable_remove_queue() = catalog::ToProto(queue);
+  Change(std::move(command), [done = std::move(done)](const AdminResult& /*result*/) mutable {
+    if (done) done();
+  });
+}
+
+void TopologyAdmin::ReleaseConnection(uint64_t connection, Task done) {
+  const auto declaring = declaring_.find(connection);
+  if (declaring != declaring_.end() && declaring_sender_ == gateway_.sender()) {
+    declaring->second.releases.emplace_back([this, connection, done = std::move(done)]() mutable {
+      ReleaseConnection(connection, std::move(done));
+    });
+    return;
+  }
+  const std::vector<QueueRef> queues = gateway_.topology().QueuesOf(OwnerFor(connection));
+  if (queues.empty()) {
+    if (done) gateway_.loop().Post(std::move(done));
+    return;
+  }
+  struct Progress {
+    size_t remaining;
+    Task done;
+  };
+  const auto progress = std::make_shared<Progress>(Progress{queues.size(), std::move(done)});
+  for (const QueueRef queue : queues) {
+    gateway_.Call(queue.shard, DeleteCommand(queue),
+                  [this, queue, progress](const ShardReply& /*reply*/) {
+                    FinishRemoval(queue, [progress] {
+                      if (--progress->remaining == 0 && progress->done) progress->done();
+                    });
+                  });
+  }
+}
+
+void TopologyAdmin::DeclareExchange(proto::ExchangeDefinition definition, bool passive,
+                                    Callback done) {
+  definition.set_name(CleanName(definition.name()));
+  definition.clear_delayed_queue();
+  const bool exists =
+      gateway_.topology().FindExchange(definition.vhost(), definition.name()) != nullptr;
+  if (passive) {
+    AdminResult result;
+    if (definition.name().empty()) {
+      result.error = catalog::DefaultExchangeRefused();
+    } else if (!exists) {
+      result.error = catalog::NotFound(Resource::OfExchange(definition.vhost(), definition.name()));
+    }
+    Answer(std::move(result), std::move(done));
+    return;
+  }
+  proto::TopologyCommand command;
+  *command.mutable_declare_exchange() = definition;
+  if (exists || definition.type() != catalog::kDelayedExchangeType ||
+      catalog::ReadExchangeSettings(definition).refusal) {
+    Change(std::move(command), std::move(done));
+    return;
+  }
+  Install(/*replicated=*/true, catalog::DelayedQueueConfig(definition.vhost(), definition.name()),
+          std::move(command), Translate(std::move(done)));
+}
+
+void TopologyAdmin::DeleteExchange(std::string_view vhost, std::string_view name, bool if_unused,
+                                   Callback done) {
+  proto::TopologyCommand command;
+  command.mutable_delete_exchange()->set_vhost(std::string(vhost));
+  command.mutable_delete_exchange()->set_name(CleanName(name));
+  command.mutable_delete_exchange()->set_if_unused(if_unused);
+  Change(std::move(command), std::move(done));
+}
+
+void TopologyAdmin::Bind(proto::BindingDefinition binding, uint64_t connection, Callback done) {
+  ChangeBinding(std::move(binding), /*bind=*/true, connection, std::move(done));
+}
+
+void TopologyAdmin::Unbind(proto::BindingDefinition binding, uint64_t connection, Callback done) {
+  ChangeBinding(std::move(binding), /*bind=*/false, connection, std::move(done));
+}
+
+void TopologyAdmin::ChangeBinding(proto::BindingDefinition binding, bool bind, uint64_t connection,
+                                  Callback done) {
+  binding.set_source(CleanName(binding.source()));
+  binding.set_destination(CleanName(binding.destination()));
+  proto::TopologyCommand command;
+  *(bind ? command.mutable_bind() : command.mutable_unbind()) = binding;
+  const catalog::Topology& topology = gateway_.topology();
+  // Anyone may remove a binding that does not exist.
+  if (!binding.to_exchange() &&
+      IsLockedFor(topology.FindQueue(binding.vhost(), binding.destination()), connection) &&
+      (bind || topology.Preview(command).changed())) {
+    Answer({catalog::Locked(Resource::OfQueue(binding.vhost(), binding.destination()))},
+           std::move(done));
+    return;
+  }
+  Change(std::move(command), std::move(done));
+}
+
+void TopologyAdmin::Change(proto::TopologyCommand command, Callback done) {
+  const proto::TopologyResult preview = gateway_.topology().Preview(command);
+  if (preview.changed()) {
+    gateway_.ChangeTopology(std::move(command), Translate(std::move(done)));
+  } else {
+    Answer(ResultOf(preview), std::move(done));
+  }
+}
+
+void TopologyAdmin::Answer(AdminResult result, Callback done) {
+  gateway_.AwaitTopology(Later(std::move(result), std::move(done)));
+}
+
+}  // namespace quorate::cluster

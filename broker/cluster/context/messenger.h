@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "base/lifetime.h"
+#include "broker/cluster/context/node_context.h"
+#include "broker/cluster/context/peer_message.h"
+#include "raft/network.h"
+
+namespace quorate::cluster {
+
+struct PeerState {
+  std::string address;
+  // The address of the member through which to reach it. Empty while the direct link works.
+  std::string relay;
+  bool reachable = false;
+  bool may_lead = false;
+
+  bool operator==(const PeerState&) const = default;
+};
+
+using Peers = absl::btree_map<MemberId, PeerState>;
+
+// Sends one loop's messages, in batches, to this node or others. Any message to another node may
+// be lost; those of one kind of traffic otherwise keep their order while the route stays the same.
+class Messenger {
+ public:
+  Messenger(const NodeContext& node, Loop& loop);
+
+  void Send(MemberId to, PeerMessage message, raft::Traffic traffic = raft::Traffic::kControl);
+  // To this node and every peer.
+  void Broadcast(const PeerMessage& message);
+  // Never through a relay. `to` is zero if this node does not know who is there.
+  void SendToAddress(const std::string& address, MemberId to, PeerMessage message);
+  // Passes on a message that came for another member.
+  void Relay(PeerMessage message);
+
+  const Peers& peers() const { return peers_; }
+  void SetPeers(Peers peers) { peers_ = std::move(peers); }
+  // While muted it sends nothing to other nodes.
+  void SetMuted(bool muted) { muted_ = muted; }
+
+ private:
+  void Address(PeerMessage& message, MemberId to) const;
+  void Enqueue(const std::string& address, raft::Traffic traffic, PeerMessage message);
+  void Flush();
+
+  const NodeContext& node_;
+  Peers peers_;
+  bool muted_ = false;
+  std::vector<PeerMessage> local_;
+  absl::btree_map<std::pair<raft::Traffic, std::string>, std::vector<raft::Packet>> remote_;
+  Deferred flush_;
+};
+
+}  // namespace quorate::cluster

@@ -1,0 +1,223 @@
+#include "broker/cluster/replication/group.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+#include "broker/catalog/roster/roster.h"
+#include "broker/cluster/context/options.h"
+#include "broker/cluster/replication/state_machine.h"
+
+namespace quorate::cluster {
+namespace {
+
+// Applying waits for the disk once this many checkpoints' worth is held only in memory.
+constexpr uint64_t kMostUnsavedCheckpoints = 8;
+constexpr uint64_t kReportsPerCheckpoint = 8;
+constexpr uint32_t kOwnTimeVersion = 2;
+
+std::vector<LiveIds> EverythingBelow(std::vector<LiveIds> tails) {
+  for (LiveIds& lane : tails) lane.ranges = {{0, lane.tail}};
+  return tails;
+}
+
+}  // namespace
+
+Group::Group(LoopContext& context, GroupId id, StateMachine& machine)
+    : context_(context), machine_(machine), id_(id), may_have_strays_(!IsLocalShard(id)) {
+  CHECK(context_.groups.emplace(id, this).second);
+}
+
+Group::~Group() { context_.groups.erase(id_); }
+
+std::optional<Index> Group::Propose(SharedBytes data) {
+  if (!leading()) return std::nullopt;
+  // In this order, a freeze in between cannot get into the stamp unnoticed.
+  const WallTime stamp = Now();
+  machine_.BeforeProposal();
+  return Append(std::move(data), stamp);
+}
+
+WallTime Group::Now() {
+  const Instant now = context_.loop.Now();
+  if (!clock_.is_started()) {
+    const WallTime wall = context_.node.WallNow();
+    if (!IsLocalShard(id_) && context_.roster().version() < kOwnTimeVersion) return wall;
+    clock_.Set(term(), wall, now);
+  }
+  if (clock_.At(now) < machine_.Time()) clock_.Set(term(), machine_.Time(), now);
+  return clock_.At(now);
+}
+
+void Group::Handle(PeerMessage& message) {
+  if (message.envelope.has_submit()) {
+    Admit(message);
+  } else {
+    machine_.Handle(message);
+  }
+}
+
+// The state machine alone decides which batches count. This only keeps repeats out of the log, and
+// tells the sender of a gap, which would make all that follows useless.
+void Group::Admit(const PeerMessage& message) {
+  if (!leading()) return;
+  // At version 1 the Timekeeper needs the whole state before an outage's first stamp.
+  if (!has_been_current_ && !keeps_own_time() && !IsLocalShard(id_) && id_ != kCatalogGroup) return;
+  machine_.BeforeAdmission();
+  const proto::Submit& submit = message.envelope.submit();
+  Intake& intake = intakes_[SenderOf(submit)];
+  intake.next = std::max(intake.next, submit.first_unanswered());
+  const bool is_question = message.payloads.empty();
+  const bool has_gap = submit.sequence() > intake.next;
+  if (is_question || (has_gap && !intake.asked_to_resend)) {
+    PeerMessage answer = PeerMessage::ForLoop(submit.loop());
+    proto::LeaderNotice& notice = *answer.envelope.mutable_leader_notice();
+    notice.set_group(id_.value());
+    notice.set_term(term().value());
+    if (has_gap) notice.set_resend_from(intake.next);
+    notice.set_attempt(submit.attempt());
+    intake.asked_to_resend = has_gap;
+    context_.messenger.Send(message.from(), std::move(answer));
+  } else if (submit.sequence() == intake.next && Propose(message.payloads.front())) {
+    intake = {intake.next + 1, false};
+  }
+}
+
+void Group::OnLeadershipChanged() {
+  intakes_.clear();
+  machine_.OnLeadershipChanged();
+}
+
+void Group::Tick() {
+  if (!unsaved_since_ || context_.loop.Now() - *unsaved_since_ < kIdleCheckpointDelay) return;
+  absl::erase_if(intakes_, [&](const auto& intake) {
+    return catalog::HasEnded(context_.roster(), intake.first.incarnation);
+  });
+  Checkpoint(nullptr);
+}
+
+void Group::ApplyCommitted() {
+  const uint64_t most_unsaved = kMostUnsavedCheckpoints * context_.node.options.checkpoint_bytes;
+  while (!stalled_ && !committed_.empty() &&
+         !(saving_ && unsaved_bytes_ + unsaved_copies_ > most_unsaved)) {
+    const raft::Entry& entry = committed_.front();
+    stalled_ = entry.kind == raft::EntryKind::kCommand && !machine_.Apply(entry);
+    if (!stalled_) FinishEntry();
+  }
+  machine_.OnApplied();
+}
+
+void Group::FinishStalledEntry() {
+  stalled_ = false;
+  FinishEntry();
+  ApplyCommitted();
+}
+
+void Group::NoteCopies(uint64_t bytes) {
+  unsaved_copies_ += bytes;
+  context_.unreported_bytes += bytes;
+}
+
+void Group::FinishEntry() {
+  const raft::Entry& entry = committed_.front();
+  applied_ = entry.position();
+  has_been_current_ |= HasAppliedOwnTerm();
+  unsaved_bytes_ += entry.data.size() + kEntryOverhead;
+  context_.unreported_bytes += entry.data.size() + kEntryOverhead;
+  NoteUnsaved();
+  OnEntryApplied(entry);
+  committed_.pop_front();
+  PaceCheckpoints();
+  TryCheckpoint();
+}
+
+void Group::JumpTo(raft::Position position) {
+  committed_.clear();
+  stalled_ = false;
+  applied_ = position;
+}
+
+void Group::NoteUnsaved() {
+  if (!unsaved_since_) unsaved_since_ = context_.loop.Now();
+}
+
+void Group::PaceCheckpoints() {
+  CheckpointPacer& pacer = context_.node.checkpoints;
+  const uint64_t usual_bytes = context_.node.options.checkpoint_bytes;
+  if (context_.unreported_bytes >= usual_bytes / kReportsPerCheckpoint &&
+      context_.checkpoint_round == pacer.round()) {
+    context_.unreported_bytes = 0;
+    Unsaved unsaved;
+    for (const auto& [id, group] : context_.groups) {
+      if (group->IsWorthSaving()) unsaved += {group->unsaved_bytes_, group->machine_.Unstored()};
+    }
+    pacer.Report(context_.loop_index, unsaved, usual_bytes);
+  }
+  const uint64_t round = pacer.round();
+  if (std::exchange(context_.checkpoint_round, round) == round) return;
+  for (const auto& [id, group] : context_.groups) {
+    if (group->IsWorthSaving()) group->Checkpoint(nullptr);
+  }
+}
+
+// A group with a large state waits until saving it is worth the cost.
+bool Group::IsWorthSaving() const {
+  return !checkpoint_wanted_ && unsaved_bytes_ + unsaved_copies_ > last_record_bytes_;
+}
+
+void Group::Checkpoint(Task done) {
+  checkpoint_wanted_ = true;
+  if (done) checkpoint_waiters_.push_back(std::move(done));
+  TryCheckpoint();
+}
+
+void Group::ReleaseCheckpoints() {
+  saving_ = false;
+  may_have_strays_ = true;
+  TryCheckpoint();
+  ApplyCommitted();
+}
+
+void Group::TryCheckpoint() {
+  if (!checkpoint_wanted_ || saving_ || stalled_) return;
+  checkpoint_wanted_ = false;
+  saving_ = true;
+  unsaved_bytes_ = 0;
+  unsaved_copies_ = 0;
+  unsaved_since_.reset();
+
+  std::optional<std::vector<LiveIds>> kept;
+  if (std::exchange(may_have_strays_, false)) kept = EverythingBelow(machine_.StoredTails());
+  storage::DiskBatch batch;
+  AddToCheckpoint(applied_, batch);
+  StateMachine::Changes changes = machine_.TakeChanges();
+  last_record_bytes_ = 0;
+  for (const StateRecord& record : changes.records) {
+    if (record.value) last_record_bytes_ += record.value->size();
+  }
+
+  WriteCheckpoint(context_, lifetime_,
+                  {id_, std::move(kept), std::move(changes), std::move(batch),
+                   [this, waiters = std::exchange(checkpoint_waiters_, {})]() mutable {
+                     OnCheckpointWritten(std::move(waiters));
+                   }});
+}
+
+void Group::OnCheckpointWritten(std::vector<Task> waiters) {
+  saving_ = false;
+  machine_.OnCheckpointWritten();
+  for (Task& waiter : waiters) waiter();
+  TryCheckpoint();
+  if (!committed_.empty()) ApplyCommitted();
+}
+
+LocalGroup::LocalGroup(LoopContext& context, GroupId id, StateMachine& machine)
+    : Group(context, id, machine), apply_(context.loop, [this] { ApplyCommitted(); }) {}
+
+std::optional<Index> LocalGroup::Append(SharedBytes data, WallTime stamp) {
+  Commit({term(), ++last_, raft::EntryKind::kCommand, stamp, std::move(data)});
+  apply_.Schedule();
+  return last_;
+}
+
+}  // namespace quorate::cluster

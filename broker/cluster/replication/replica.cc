@@ -1,0 +1,422 @@
+#include "broker/cluster/replication/replica.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+#include "broker/catalog/roster/roster.h"
+#include "raft/wire.h"
+#include "storage/group_log.h"
+
+namespace quorate::cluster {
+namespace {
+
+// How much may be on its way to a follower. A leader keeps twice that in memory for a slower one.
+// It shrinks with the checkpoints, on a node with little memory.
+size_t WindowBytes(const LoopContext& context) {
+  return std::max<size_t>(2 * context.node.options.checkpoint_bytes, 1 << 20);
+}
+
+// A replica that is answering is worth a longer log than an absent one: cutting it off would only
+// start another snapshot.
+constexpr uint64_t kActivePeerAllowance = 16;
+// Followers can commit without their leader, so its own disk may fall behind. It then takes no more
+// entries, and the senders offer them again.
+constexpr size_t kMostCachedBytes = size_t{128} << 20;
+// A checkpoint deletes this many entries at most, beyond twice those that it covers. All of a log
+// that was kept for an absent replica would hold up the loop and the disk.
+constexpr uint64_t kTruncationStep = 8192;
+constexpr uint64_t kLeastHeartbeatBytes = 64 << 10;
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Replica>> Replica::Create(LoopContext& context, GroupId id,
+                                                         StateMachine& machine,
+                                                         StoredReplica loaded) {
+  storage::LoadedGroup& stored = loaded.group;
+  const storage::Checkpoint checkpoint{
+      {stored.applied_term, stored.raft.applied}, stored.raft.configuration, stored.raft.base};
+  const raft::Position vote_floor = stored.raft.vote_floor;
+  absl::StatusOr<raft::Raft> raft = raft::Raft::Create(
+      {.self = context.node.self, .seed = context.random(), .window_bytes = WindowBytes(context)},
+      std::move(stored.raft));
+  if (!raft.ok()) return raft.status();
+
+  std::unique_ptr<Replica> replica(new Replica(context, id, machine, *std::move(raft)));
+  replica->clock_.Restore(loaded.clock, replica->MachineClocks());
+  replica->vote_floor_ = vote_floor;
+  replica->checkpoint_ = checkpoint;
+  replica->configuration_ = checkpoint.configuration;
+  replica->JumpTo(checkpoint.applied);
+  stored.entry_sizes.resize(checkpoint.applied.index - checkpoint.log_base.index);
+  for (const size_t size : stored.entry_sizes) {
+    replica->retained_.push_back(size + kEntryOverhead);
+    replica->retained_bytes_ += size + kEntryOverhead;
+  }
+  return replica;
+}
+
+Replica::Replica(LoopContext& context, GroupId id, StateMachine& machine, raft::Raft raft)
+    : Group(context, id, machine),
+      raft_(std::move(raft)),
+      flush_(context.loop, [this] { Flush(); }),
+      stored_last_(raft_.last_index()),
+      lag_(context, id, raft_),
+      reconfigurer_(context, id, raft_),
+      jury_(context, id),
+      snapshot_sender_(context, id),
+      snapshot_receiver_(context, id, machine, *this) {}
+
+std::optional<Index> Replica::Append(SharedBytes data, WallTime stamp) {
+  if (raft_.cached_bytes() > kMostCachedBytes) return std::nullopt;
+  const absl::StatusOr<Index> index = raft_.Propose(std::move(data), stamp);
+  if (!index.ok()) return std::nullopt;
+  if (!timed_) {
+    timed_ = *index;
+    timed_since_ = context_.loop.Now();
+  }
+  flush_.Schedule();
+  return *index;
+}
+
+void Replica::Handle(PeerMessage& message) {
+  if (message.envelope.has_raft()) {
+    absl::StatusOr<raft::Message> decoded =
+        raft::DecodeMessage(message.envelope.raft(), message.payloads);
+    if (!decoded.ok()) {
+      LogWarning("ignoring a message from ", catalog::NameOf(context_.roster(), message.from()),
+                 ": ", decoded.status().message());
+      return;
+    }
+    Step(message.envelope, *std::move(decoded));
+  } else if (message.envelope.has_state_hash()) {
+    jury_.Handle(message);
+  } else if (message.envelope.snapshot().has_pull() ||
+             message.envelope.snapshot().has_keep_alive()) {
+    snapshot_sender_.Handle(message);
+  } else if (message.envelope.has_snapshot()) {
+    snapshot_receiver_.Handle(message, raft_);
+  } else if (message.envelope.has_shortfall()) {
+    lag_.HandleShortfall(message.envelope.shortfall());
+  } else {
+    Group::Handle(message);
+  }
+}
+
+void Replica::Step(const proto::Envelope& envelope, raft::Message message) {
+  const MemberId from = message.from;
+  const Term their_term = message.term;
+  raft_.Step(std::move(message));
+  if (envelope.has_clock() && their_term == term()) {
+    const Instant now = context_.loop.Now();
+    if (envelope.raft().has_vote_response()) {
+      if (led_term_ != term()) clock_.OnVote(from, envelope.clock(), now);
+    } else if (from == raft_.leader()) {
+      clock_.Follow(term(), raft_.last().term, WallTime(Duration(envelope.clock().time())), now);
+    }
+  }
+  NoticeLeadership();
+  flush_.Schedule();
+}
+
+void Replica::Send(const raft::Message& outgoing) {
+  PeerMessage message = PeerMessage::ForGroup(id());
+  proto::RaftMessage& encoded = *message.envelope.mutable_raft();
+  raft::EncodeMessage(outgoing, encoded, message.payloads);
+  const bool leads = leading() && (encoded.has_append() || encoded.has_heartbeat());
+  // This starts the clock, or brings it up to the state's time.
+  if (leads) Now();
+  if (clock_.is_started() && (leads || encoded.vote_response().granted())) {
+    *message.envelope.mutable_clock() = clock_.Read(context_.loop.Now());
+  }
+  context_.messenger.Send(outgoing.to, std::move(message), raft::TrafficOf(outgoing));
+}
+
+void Replica::Tick() {
+  const Instant now = context_.loop.Now();
+  raft_.Tick(now);
+  if (sampling_.Beats(now) || !is_current_) {
+    is_current_ = is_current_ ? raft_.leader() && applied() >= sampled_commit_
+                              : raft_.IsCaughtUp() && applied() >= raft_.commit();
+    sampled_commit_ = raft_.leader_commit();
+    has_been_current_ |= is_current_;
+  }
+  if (leading()) {
+    reconfigurer_.Tick();
+    if (announcing_.Beats(now)) context_.messenger.Broadcast(LeaderNotice());
+  }
+  jury_.Tick(machine_.LastHash(), raft_);
+  snapshot_sender_.Tick(raft_);
+  snapshot_receiver_.Tick(raft_);
+  lag_.Tick(snapshot_receiver_.is_under_way());
+  // A log that was kept for a replica goes once that has caught up, even if nothing is published.
+  if (!retained_.empty() && raft_.retain_from() > raft_.base().index + 1) NoteUnsaved();
+  Flush();
+  ReleaseEntries();
+  Group::Tick();
+}
+
+void Replica::ConfirmLeadership(uint64_t token) {
+  raft_.ReadIndex(token);
+  flush_.Schedule();
+}
+
+void Replica::OnPeerLost(MemberId member) {
+  raft_.OnPeerLost(member);
+  flush_.Schedule();
+}
+
+void Replica::OnPeerBack(MemberId member) {
+  raft_.OnPeerBack(member);
+  if (leading()) context_.messenger.Send(member, LeaderNotice());
+  flush_.Schedule();
+}
+
+// A leader just stops sending to a replica that it drops, which would look current until its
+// election timeout.
+bool Replica::StaysCurrent() const {
+  const proto::Placement* placement = catalog::FindPlacement(context_.roster(), id());
+  return is_current_ && !jury_.differs_from_leader() && placement != nullptr &&
+         catalog::Lists(placement->targets(), context_.node.self);
+}
+
+bool Replica::IsCaughtUp() const {
+  const proto::Placement* placement = catalog::FindPlacement(context_.roster(), id());
+  if (placement == nullptr || !lag_.keeps_up() || (raft_.leader() && !is_current_)) return false;
+  if (!catalog::Lists(placement->targets(), context_.node.self)) return true;
+  // While the voter that it replaces is still counted, the quorum is larger than it will be.
+  const raft::Configuration& configuration = raft_.committed_configuration();
+  return configuration.IsVoter(context_.node.self) &&
+         std::cmp_less_equal(configuration.voters.size(), placement->targets_size());
+}
+
+bool Replica::HasFallenBehind() const {
+  if (!lag_.has_fallen_behind()) return false;
+  const proto::Placement* placement = catalog::FindPlacement(context_.roster(), id());
+  return placement != nullptr && catalog::Lists(placement->targets(), context_.node.self);
+}
+
+bool Replica::HandOver() {
+  if (!leading()) return false;
+  flush_.Schedule();
+  return reconfigurer_.HandOver();
+}
+
+void Replica::Describe(GroupView& view) const {
+  view.has_leader = static_cast<bool>(raft_.leader());
+  view.term = term();
+  view.applied = applied();
+  view.commit = raft_.leader_commit();
+  view.last_written = stored_last_;
+  view.truncated = raft_.base().index;
+  view.counters = counters_;
+}
+
+proto::GroupReport Replica::Report() const {
+  proto::GroupReport report;
+  report.set_group(id().value());
+  report.set_term(term().value());
+  report.set_commit(raft_.commit().value());
+  // Until then, any of its log may have been committed by an earlier leader.
+  const Index needed = raft_.HasCommittedInTerm() ? raft_.commit() : raft_.last_index();
+  const auto add = [&](MemberId member, Index match) {
+    proto::GroupReport::Replica& entry = *report.add_replicas();
+    entry.set_member(member.value());
+    entry.set_voter(raft_.configuration().IsVoter(member));
+    entry.set_lag(needed - std::min(match, needed));
+  };
+  add(context_.node.self, raft_.durable());
+  for (const raft::PeerProgress& peer : raft_.Progress()) {
+    if (peer.member != context_.node.self) add(peer.member, peer.match);
+  }
+  return report;
+}
+
+storage::DiskBatch Replica::Retire() {
+  if (const raft::Ready ready = raft_.TakeReady(); ready.write) Persist(*ready.write);
+  storage::DiskBatch batch;
+  storage::PutVoteFloor(id(), std::max(vote_floor_, raft_.last()), batch);
+  return batch;
+}
+
+void Replica::Flush() {
+  raft::Ready ready = raft_.TakeReady();
+  if (ready.write) Persist(*ready.write);
+  for (const raft::Message& outgoing : ready.messages) Send(outgoing);
+  for (const raft::LogRead& read : ready.log_reads) ReadLog(read);
+  for (const raft::SnapshotNeeded& needed : ready.snapshots) {
+    if (snapshot_sender_.OfferAgain(needed.peer, raft_.base().index)) continue;
+    Checkpoint([this, peer = needed.peer] { snapshot_sender_.Offer(peer, checkpoint_); });
+  }
+  NoticeLeadership();
+  if (timed_ && raft_.commit() >= timed_) {
+    timed_ = Index();
+    counters_.commit_time += context_.loop.Now() - timed_since_;
+    ++counters_.timed_commits;
+  }
+  if (!ready.committed.empty()) {
+    for (raft::Entry& entry : ready.committed) Commit(std::move(entry));
+    ApplyCommitted();
+    ReleaseEntries();
+  }
+  for (const raft::ConfirmedRead& read : ready.reads) machine_.OnReadConfirmed(read);
+}
+
+void Replica::Persist(const raft::LogWrite& write) {
+  storage::DiskBatch batch;
+  if (write.hard_state) storage::PutHardState(id(), *write.hard_state, batch);
+  if (write.truncate_from) {
+    storage::DeleteEntries(id(), write.truncate_from, stored_last_, batch);
+    stored_last_ = write.truncate_from - 1;
+  }
+  storage::PutEntries(id(), write.entries, batch);
+  if (!write.entries.empty()) stored_last_ = write.entries.back().index;
+  SaveClock(batch);
+  context_.WriteLog(std::move(batch), lifetime_, [this, sequence = write.sequence] {
+    raft_.OnPersisted(sequence);
+    NoticeLeadership();
+    flush_.Schedule();
+  });
+}
+
+GroupClock::Machine Replica::MachineClocks() const {
+  return {context_.node.options.boot_id, context_.loop.Now(), context_.loop.WallNow()};
+}
+
+// It goes with the entries, so that no log has stamps of a clock that its replica has forgotten.
+void Replica::SaveClock(storage::DiskBatch& batch) {
+  if (const auto changed = clock_.TakeChange(MachineClocks())) PutClock(id(), *changed, batch);
+}
+
+void Replica::ReadLog(const raft::LogRead& read) {
+  context_.Read(
+      lifetime_,
+      [group = id(), read](const storage::DiskView& view) {
+        return storage::ReadEntries(view, group, read.first, read.last, read.max_bytes);
+      },
+      [this, read](absl::StatusOr<std::vector<raft::Entry>> entries) {
+        if (absl::IsNotFound(entries.status())) entries = std::vector<raft::Entry>();
+        if (!entries.ok()) {
+          context_.FailStorage(id(), entries.status());
+          return;
+        }
+        raft_.OnLogRead(read.peer, *entries);
+        flush_.Schedule();
+      });
+}
+
+void Replica::NoticeLeadership() {
+  const Term led_term = leading() ? term() : Term();
+  if (std::exchange(led_term_, led_term) == led_term) return;
+  timed_ = Index();
+  if (leading()) {
+    // The last entry is the new term's no-op.
+    clock_.TakeOver(term(), raft_.TermAt(raft_.last_index() - 1).value_or(Term()),
+                    raft_.configuration().voters.size(), context_.loop.Now());
+    ++counters_.elections_won;
+    LogInfo("leading ", catalog::NameOf(id()), " in term ", term());
+    context_.messenger.Broadcast(LeaderNotice());
+  }
+  OnLeadershipChanged();
+}
+
+PeerMessage Replica::LeaderNotice() const {
+  PeerMessage message = PeerMessage::ForEveryLoop();
+  message.envelope.mutable_leader_notice()->set_group(id().value());
+  message.envelope.mutable_leader_notice()->set_term(term().value());
+  return message;
+}
+
+void Replica::ReleaseEntries() {
+  const bool keeps_for_peers = leading() && raft_.cached_bytes() < 2 * WindowBytes(context_);
+  raft_.ReleaseEntries(keeps_for_peers ? std::min(applied(), NeededByActivePeers() - 1)
+                                       : applied());
+}
+
+Index Replica::NeededByActivePeers() const {
+  Index needed = snapshot_sender_.LowestOffer().value_or(applied()) + 1;
+  for (const raft::PeerProgress& peer : raft_.Progress()) {
+    if (peer.recently_active && !peer.needs_snapshot) needed = std::min(needed, peer.match + 1);
+  }
+  return needed;
+}
+
+void Replica::OnEntryApplied(const raft::Entry& entry) {
+  retained_.push_back(entry.data.size() + kEntryOverhead);
+  retained_bytes_ += retained_.back();
+  lag_.OnApplied(entry.index, retained_.back());
+  // Heartbeats tell followers how far they may truncate. Under load the periodic ones are too far
+  // apart, and what is not truncated by the next flush is written twice.
+  const uint64_t step = std::max(context_.node.options.checkpoint_bytes / 4, kLeastHeartbeatBytes);
+  if (leading() && retained_bytes_ % step < retained_.back()) ConfirmLeadership(/*token=*/0);
+  if (entry.kind == raft::EntryKind::kConfiguration) {
+    configuration_ = *raft::DecodeConfiguration(entry.data.view());
+  }
+}
+
+void Replica::AddToCheckpoint(raft::Position applied, storage::DiskBatch& batch) {
+  const uint64_t cap = context_.node.options.retained_log_bytes;
+  if (retained_bytes_ <= cap &&
+      std::ranges::none_of(raft_.Progress(), &raft::PeerProgress::needs_snapshot)) {
+    snapshot_sender_.ForgetSizes();
+  }
+  // A log no larger than the snapshot is the cheaper to send. So a replica whose link outruns the
+  // log catches up after one snapshot, however long that takes.
+  const uint64_t active_cap = (cap * kActivePeerAllowance) + snapshot_sender_.largest_transfer();
+  const Index needed_now = NeededByActivePeers();
+  const Index old_base = raft_.base().index;
+  const Index limit =
+      old_base + kTruncationStep + (2 * (applied.index - checkpoint_.applied.index));
+  Index base = old_base;
+  while (!retained_.empty() && base < limit &&
+         (base + 1 < raft_.retain_from() || retained_bytes_ > cap) &&
+         (base + 1 < needed_now || retained_bytes_ > active_cap)) {
+    ++base;
+    retained_bytes_ -= retained_.front();
+    retained_.pop_front();
+  }
+  raft_.Compact(base);
+  checkpoint_ = {applied, configuration_, raft_.base()};
+  storage::PutCheckpoint(id(), checkpoint_, batch);
+  storage::DeleteEntries(id(), old_base + 1, base, batch);
+}
+
+void Replica::PrepareForSnapshot(Task ready) {
+  Checkpoint([this, then = std::move(ready)]() mutable {
+    HoldCheckpoints();
+    then();
+  });
+}
+
+void Replica::AbandonSnapshot() { ReleaseCheckpoints(); }
+
+void Replica::InstallSnapshot(const storage::Checkpoint& checkpoint,
+                              std::vector<StateRecord> records, storage::DiskBatch batch) {
+  Flush();
+  const Index old_base = raft_.base().index;
+  const Index index = checkpoint.applied.index;
+  const raft::SnapshotOutcome outcome =
+      raft_.RestoreSnapshot(checkpoint.applied, checkpoint.configuration);
+  if (outcome == raft::SnapshotOutcome::kRejected) {
+    AbandonSnapshot();
+    return;
+  }
+  const bool keeps_log = outcome == raft::SnapshotOutcome::kLogKept;
+  storage::DeleteEntries(id(), old_base + 1, keeps_log ? index : stored_last_, batch);
+  if (!keeps_log) stored_last_ = index;
+  storage::PutCheckpoint(id(), checkpoint, batch);
+  SaveClock(batch);
+  context_.Write(std::move(batch), storage::Disk::Sync::kYes, lifetime_,
+                 [this] { ReleaseCheckpoints(); });
+
+  checkpoint_ = checkpoint;
+  configuration_ = checkpoint.configuration;
+  retained_.clear();
+  retained_bytes_ = 0;
+  JumpTo(checkpoint.applied);
+  machine_.Install(std::move(records));
+  LogInfo("installed a snapshot of ", catalog::NameOf(id()), " at index ", index);
+  flush_.Schedule();
+}
+
+}  // namespace quorate::cluster

@@ -1,0 +1,222 @@
+#include "broker/cluster/shard/feeder.h"
+
+#include <algorithm>
+#include <limits>
+#include <string>
+#include <utility>
+
+#include "base/log.h"
+#include "broker/cluster/client/feed.h"
+#include "storage/segments.h"
+
+namespace quorate::cluster {
+namespace {
+
+constexpr size_t kMostBytes = size_t{8} << 20;
+constexpr size_t kMostChunks = 64;
+constexpr size_t kLargestLoad = size_t{1} << 20;
+constexpr Duration kIdleLimit{5000};
+
+}  // namespace
+
+SharedBytes BodyCache::Find(LaneId lane, uint64_t id) {
+  for (auto chunk = chunks_.end(); chunk != chunks_.begin();) {
+    --chunk;
+    if (chunk->lane != lane) continue;
+    const auto found = std::ranges::lower_bound(chunk->messages, id, {},
+                                                [](const StoredMessage& at) { return at.meta.id; });
+    if (found == chunk->messages.end() || found->meta.id != id) continue;
+    SharedBytes record = found->record;
+    // A queue is mostly read in order, so a chunk that has been read to its end goes first.
+    if (found + 1 == chunk->messages.end()) {
+      std::rotate(chunks_.begin(), chunk, chunk + 1);
+    } else {
+      std::rotate(chunk, chunk + 1, chunks_.end());
+    }
+    return record;
+  }
+  return {};
+}
+
+void BodyCache::Load(LaneId lane, uint64_t id, size_t bytes, Task done) {
+  context_.Read(
+      lifetime_,
+      [shard = shard_, lane, id, bytes](const storage::DiskView& view) {
+        return storage::ReadMessages(view, shard, lane, {id, std::numeric_limits<uint64_t>::max()},
+                                     std::clamp<size_t>(bytes, 1, kLargestLoad));
+      },
+      [this, lane,
+       then = std::move(done)](absl::StatusOr<std::vector<StoredMessage>> messages) mutable {
+        if (!messages.ok()) {
+          context_.FailStorage(shard_, messages.status());
+          return;
+        }
+        if (!messages->empty()) Insert(lane, *std::move(messages));
+        then();
+      });
+}
+
+void BodyCache::Insert(LaneId lane, std::vector<StoredMessage> messages) {
+  Chunk added{lane, std::move(messages)};
+  for (const StoredMessage& message : added.messages) {
+    added.bytes += message.record.size() + sizeof message;
+  }
+  size_t total = added.bytes;
+  for (const Chunk& chunk : chunks_) total += chunk.bytes;
+  while (!chunks_.empty() && (total > kMostBytes || chunks_.size() >= kMostChunks)) {
+    total -= chunks_.front().bytes;
+    chunks_.erase(chunks_.begin());
+  }
+  chunks_.push_back(std::move(added));
+  last_load_ = context_.loop.Now();
+}
+
+void BodyCache::Tick() {
+  if (!chunks_.empty() && context_.loop.Now() - last_load_ > kIdleLimit) chunks_.clear();
+}
+
+void BodyCache::Clear() {
+  chunks_.clear();
+  lifetime_.Reset();
+}
+
+namespace {
+
+constexpr size_t kFeedBytes = size_t{1} << 20;
+// A record keeps its whole segment in memory. An event that needs more reads than this has its
+// messages scattered over a backlog, so they are copied instead.
+constexpr size_t kMostSharedLoads = 8;
+constexpr Duration kSubscriptionLimit{5000};
+
+}  // namespace
+
+void Feeder::HandleSubscribe(const PeerMessage& message) {
+  const proto::Subscribe& subscribe = message.envelope.subscribe();
+  const SenderId sender = SenderOf(subscribe);
+  Subscription& subscription = subscriptions_[sender];
+  if (subscribe.epoch() < subscription.epoch) return;
+  if (subscribe.end()) {
+    subscriptions_.erase(sender);
+    return;
+  }
+  const bool is_new = subscribe.epoch() > subscription.epoch;
+  if (is_new) subscription = {message.from(), subscribe.epoch(), subscribe.next_event()};
+  subscription.last_heard = context_.loop.Now();
+  while (!subscription.unacknowledged.empty() &&
+         subscription.unacknowledged.front().next_event <= subscribe.next_event()) {
+    subscription.unacknowledged_cost -= subscription.unacknowledged.front().cost;
+    subscription.unacknowledged.pop_front();
+  }
+  // An empty feed travels behind the others, and so shows the subscriber whether one was lost.
+  if (subscribe.next_event() != subscription.next_event) {
+    Send(subscription, StartFeed(sender, subscription));
+  }
+  Pump(sender, subscription);
+}
+
+void Feeder::SendNewEvents() {
+  for (const SenderId sender : shard_.TakeSendersWithNewEvents()) {
+    const auto found = subscriptions_.find(sender);
+    if (found != subscriptions_.end()) Pump(sender, found->second);
+  }
+}
+
+void Feeder::Tick() {
+  absl::erase_if(subscriptions_, [&](const auto& entry) {
+    return context_.loop.Now() - entry.second.last_heard > kSubscriptionLimit;
+  });
+}
+
+void Feeder::Pump(SenderId sender, Subscription& subscription) {
+  // Events are forgotten only once the sender has seen them, so it has a newer feed elsewhere.
+  if (subscription.load != 0 || subscription.next_event < shard_.FirstEvent(sender)) return;
+  PeerMessage feed = StartFeed(sender, subscription);
+  size_t bytes = 0;
+  for (const proto::ShardEvent& event : shard_.Events(sender, subscription.next_event)) {
+    if (subscription.unacknowledged_cost >= kFeedWindow) break;
+    if (event.has_deliveries()) {
+      const ConsumerId consumer(event.deliveries().consumer());
+      if (subscription.deliveries.empty()) {
+        shard_.FindDeliveries(sender, consumer, event.deliveries().first(),
+                              event.deliveries().count(), subscription.deliveries);
+      }
+      if (!FindBodies(sender, consumer, subscription)) break;
+      bytes += EncodeDeliveries(subscription.deliveries, feed.payloads);
+      subscription.deliveries.clear();
+      subscription.complete = 0;
+      subscription.loads = 0;
+    }
+    *feed.envelope.mutable_feed()->add_events() = event;
+    ++subscription.next_event;
+    bytes += sizeof event;
+    if (bytes >= kFeedBytes) {
+      Send(subscription, std::exchange(feed, StartFeed(sender, subscription)));
+      bytes = 0;
+    }
+  }
+  if (bytes > 0) Send(subscription, std::move(feed));
+}
+
+// Returns false, having started a read, if a body is on disk.
+bool Feeder::FindBodies(SenderId sender, ConsumerId consumer, Subscription& subscription) {
+  std::vector<queue::HeldDelivery>& deliveries = subscription.deliveries;
+  for (; subscription.complete < deliveries.size(); ++subscription.complete) {
+    queue::HeldDelivery& held = deliveries[subscription.complete];
+    if (held.record.empty()) held.record = bodies_.Find(held.lane, held.id);
+    if (!held.record.empty()) {
+      if (subscription.loads > kMostSharedLoads) {
+        held.record = SharedBytes(std::string(held.record.view()));
+      }
+      continue;
+    }
+    ++subscription.loads;
+    subscription.load = ++last_load_;
+    bodies_.Load(
+        held.lane, held.id, (deliveries.size() - subscription.complete) * held.record_size,
+        [this, sender, consumer, load = subscription.load] { OnLoaded(sender, load, consumer); });
+    return false;
+  }
+  return true;
+}
+
+void Feeder::OnLoaded(SenderId sender, uint64_t load, ConsumerId consumer) {
+  const auto found = subscriptions_.find(sender);
+  if (found == subscriptions_.end() || found->second.load != load) return;
+  Subscription& subscription = found->second;
+  subscription.load = 0;
+  queue::HeldDelivery& held = subscription.deliveries[subscription.complete];
+  held.record = bodies_.Find(held.lane, held.id);
+  if (held.record.empty()) {
+    std::vector<queue::HeldDelivery> still_held;
+    shard_.FindDeliveries(sender, consumer, held.number, 1, still_held);
+    if (!still_held.empty()) {
+      context_.FailStorage(id_, absl::DataLossError(Text("message ", held.id, " of queue ",
+                                                         held.lane.queue, " is missing")));
+      return;
+    }
+    // The consumer or its queue went away meanwhile, so look again at what it holds.
+    subscription.deliveries.clear();
+    subscription.complete = 0;
+  }
+  Pump(sender, subscription);
+}
+
+PeerMessage Feeder::StartFeed(SenderId sender, const Subscription& subscription) const {
+  PeerMessage message = PeerMessage::ForLoop(sender.loop);
+  proto::Feed& feed = *message.envelope.mutable_feed();
+  feed.set_group(id_.value());
+  feed.set_incarnation(sender.incarnation.value());
+  feed.set_epoch(subscription.epoch);
+  feed.set_first_event(subscription.next_event);
+  return message;
+}
+
+void Feeder::Send(Subscription& subscription, PeerMessage feed) {
+  if (const size_t cost = FeedCost(feed); cost > 0) {
+    subscription.unacknowledged.push_back({subscription.next_event, cost});
+    subscription.unacknowledged_cost += cost;
+  }
+  context_.messenger.Send(subscription.member, std::move(feed), raft::Traffic::kData);
+}
+
+}  // namespace quorate::cluster

@@ -1,0 +1,238 @@
+#include "broker/cluster/shard/forwarder.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "base/log.h"
+#include "broker/catalog/roster/roster.h"
+#include "broker/cluster/replication/replica.h"
+#include "broker/cluster/shard/outbox_router.h"
+
+namespace quorate::cluster {
+namespace {
+
+// About this many messages are dealt with before the loop's other work has its turn.
+constexpr size_t kStepMessages = 1024;
+// For all outboxes together. It is several times what one may have in flight, so that a few which
+// wait for a silent shard do not hold up the rest.
+constexpr size_t kMostBytesInFlight = 8 * OutboxProgress::kWindowBytes;
+constexpr size_t kMostReads = 2;
+
+}  // namespace
+
+Forwarder::Forwarder(LoopContext& context, LoopGateway& gateway, GroupId id, queue::Shard& shard)
+    : context_(context),
+      gateway_(gateway),
+      id_(id),
+      shard_(shard),
+      router_(context, id),
+      route_watch_(context, gateway, id, shard),
+      pump_(context.loop, [this] { Pump(); }) {}
+
+void Forwarder::Restart(bool leading) {
+  lifetime_.Reset();
+  sources_.clear();
+  awake_.clear();
+  bytes_in_flight_ = 0;
+  reads_ = 0;
+  leading_ = leading;
+  sending_as_ = context_.standing.incarnation;
+  route_watch_.Restart(leading);
+  if (!leading) return;
+  for (const QueueId queue : shard_.QueuesWithOutbox()) Watch(queue);
+}
+
+void Forwarder::OnApplied() {
+  for (const QueueId queue : shard_.TakeGrownOutboxes()) {
+    if (leading_) Watch(queue);
+  }
+  route_watch_.OnApplied();
+}
+
+void Forwarder::Tick() {
+  if (sending_as_ != context_.standing.incarnation) Restart(leading_);
+  // A source stays until its trim has been applied, or it would send those messages again.
+  absl::erase_if(sources_, [this](const auto& entry) {
+    const auto& [queue, source] = entry;
+    return !source.awake && !source.reading && source.counted_bytes == 0 &&
+           source.progress->idle() && shard_.ReadOutbox(queue, 0, 1).empty();
+  });
+  // This ends the waits for a lease and for room in a full queue.
+  for (const auto& [queue, source] : sources_) Wake(queue);
+  route_watch_.Tick();
+}
+
+void Forwarder::Watch(QueueId queue) {
+  std::unique_ptr<OutboxProgress>& progress = sources_[queue].progress;
+  if (progress == nullptr) {
+    progress = std::make_unique<OutboxProgress>([this, queue] { Wake(queue); });
+  }
+  Wake(queue);
+}
+
+void Forwarder::Wake(QueueId queue) {
+  Source& source = sources_.at(queue);
+  CountBytes(source);
+  if (!std::exchange(source.awake, true)) awake_.push_back(queue);
+  pump_.Schedule();
+}
+
+// Without a lease the catalog may be stale, and a message that it routes nowhere is gone for good.
+// Until the entries of earlier terms are applied, an outbox may still show messages that have left,
+// which after a disaster recovery their targets would take again.
+bool Forwarder::MayRoute() const {
+  const Replica* replica = context_.groups.at(id_)->replica();
+  return gateway_.serving() && sending_as_ == context_.standing.incarnation &&
+         (replica == nullptr || replica->raft().TermAt(replica->applied()) == replica->term());
+}
+
+void Forwarder::Pump() {
+  if (!MayRoute()) return;
+  for (size_t work = 0; !awake_.empty(); ++work) {
+    if (bytes_in_flight_ >= kMostBytesInFlight || reads_ >= kMostReads) return;
+    if (work >= kStepMessages) {
+      pump_.Schedule();
+      return;
+    }
+    const QueueId queue = awake_.front();
+    awake_.pop_front();
+    Source& source = sources_.at(queue);
+    source.awake = false;
+    work += Serve(queue, source);
+  }
+}
+
+size_t Forwarder::Serve(QueueId queue, Source& source) {
+  Trim(queue, source);
+  OutboxProgress& progress = *source.progress;
+  const size_t room = std::min(progress.Room(context_.loop.Now()), kStepMessages);
+  if (room == 0 || source.reading) return 0;
+  std::vector<queue::OutboxMessage> messages = shard_.ReadOutbox(queue, progress.next(), room);
+  if (messages.empty()) return 0;
+  if (messages.front().number != progress.next()) {
+    // This is the first look at the outbox, or an earlier leader's trim has just arrived.
+    if (!progress.idle()) return 0;
+    progress.SkipTo(messages.front().number);
+    source.trimmed_below = progress.floor();
+  }
+  if (!messages.front().record.empty()) return Send(queue, source, messages);
+  Read(queue, source, std::move(messages));
+  return 0;
+}
+
+void Forwarder::Trim(QueueId queue, Source& source) {
+  const uint64_t floor = source.progress->floor();
+  if (std::exchange(source.trimmed_below, floor) == floor) return;
+  const QueueRef self{id_, queue};
+  size_t cost = 0;
+  for (const OutboxProgress::Return& each : source.progress->TakeReturns()) {
+    ByteReader reader(each.record.view());
+    gateway_.Forward({&self, 1}, message::ReadRecord(reader), /*publisher=*/{}, each.number,
+                     {.source = self, .number = each.number, .returns = true});
+    cost += each.cost();
+  }
+  Gateway::ReplyCallback done;
+  if (cost > 0) {
+    done = source.progress->lifetime().Guard(
+        [progress = source.progress.get(), cost](const proto::ShardReply& /*reply*/) {
+          progress->OnReturned(cost);
+        });
+  }
+  proto::ShardCommand command;
+  command.mutable_trim_outbox()->set_queue(queue.value());
+  command.mutable_trim_outbox()->set_through(floor - 1);
+  gateway_.Call(id_, std::move(command), std::move(done));
+}
+
+void Forwarder::Read(QueueId queue, Source& source, std::vector<queue::OutboxMessage> messages) {
+  source.reading = true;
+  ++reads_;
+  context_.Read(
+      lifetime_,
+      [id = id_, messages = std::move(messages)](const storage::DiskView& view) mutable {
+        return ReadOutboxRecords(view, id, std::move(messages));
+      },
+      [this, queue](const absl::StatusOr<std::vector<queue::OutboxMessage>>& read) {
+        if (!read.ok()) {
+          context_.FailStorage(id_, read.status());
+          return;
+        }
+        --reads_;
+        Source& reader = sources_.at(queue);
+        reader.reading = false;
+        if (MayRoute()) Send(queue, reader, *read);
+        Wake(queue);
+      });
+}
+
+size_t Forwarder::Send(QueueId queue, Source& source,
+                       std::span<const queue::OutboxMessage> messages) {
+  const proto::QueueConfig* config = shard_.Config(queue);
+  if (config == nullptr) return 0;
+  OutboxProgress& progress = *source.progress;
+  const Instant now = context_.loop.Now();
+  // Disaster recovery can take an outbox back to numbers that its targets have had. It also gives
+  // the cluster a new id, which makes this a new source to them.
+  const GroupId shard_name(id_.value() ^ context_.node.cluster);
+  // The same floor throughout lets the messages share one command.
+  queue::ForwardMark mark{.source = {shard_name, queue},
+                          .floor = progress.floor(),
+                          .needs_targets = gateway_.version() >= queue::kSafeMovesVersion};
+  size_t count = 0;
+  for (const queue::OutboxMessage& message : messages) {
+    if (message.record.empty() || progress.Room(now) == 0 || message.number != progress.next()) {
+      break;
+    }
+    mark.number = message.number;
+    Dispatch(queue, source, *config, message, mark);
+    ++count;
+  }
+  Wake(queue);
+  return count;
+}
+
+void Forwarder::Dispatch(QueueId queue, Source& source, const proto::QueueConfig& config,
+                         const queue::OutboxMessage& message, const queue::ForwardMark& mark) {
+  std::span<const QueueRef> targets = router_.Route(queue, config.route(), message);
+  message::Republication& republication = router_.republication();
+  const bool is_damaged = !republication.damage().empty();
+  if (is_damaged && !std::exchange(source.reported_damage, true)) {
+    LogWarning("message ", message.id, " of queue ", queue, " in ", catalog::NameOf(id_),
+               " cannot be read, and is passed on as bytes: ", republication.damage());
+  }
+  const bool has_replied = Reply(source, message.number);
+  const QueueRef self{id_, queue};
+  if (targets.empty() && !has_replied && shard_.Contains(queue)) {
+    const bool is_replayed = message.reason == message::OutboxReason::kReplayed;
+    const bool may_return = gateway_.version() >= queue::kSafeMovesVersion;
+    if (config.keeps_dead_letters() || message.reason == message::OutboxReason::kKept ||
+        (may_return && (is_replayed || is_damaged))) {
+      std::string record;
+      message::AppendRecord(republication.returned(), record);
+      return source.progress->OnStranded(SharedBytes(std::move(record)));
+    }
+    // Until every member understands a return, it is enqueued there like any other.
+    if (is_replayed) targets = {&self, 1};
+  }
+  source.progress->OnSent(gateway_.Forward(targets, republication.record(), source.progress->ref(),
+                                           message.number, mark));
+}
+
+bool Forwarder::Reply(Source& source, uint64_t number) {
+  if (router_.callers().empty()) return false;
+  if (number <= source.replied_through) return true;
+  bool sent = false;
+  for (const std::string_view caller : router_.callers()) {
+    sent = gateway_.SendReply(caller, router_.republication().record()) || sent;
+  }
+  if (sent) source.replied_through = number;
+  return sent;
+}
+
+void Forwarder::CountBytes(Source& source) {
+  bytes_in_flight_ -= std::exchange(source.counted_bytes, source.progress->bytes_in_flight());
+  bytes_in_flight_ += source.counted_bytes;
+}
+
+}  // namespace quorate::cluster

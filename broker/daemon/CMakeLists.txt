@@ -1,0 +1,7 @@
+quorate_library(daemon
+  PUBLIC quorate_cli quorate_storage_rocks Boost::headers
+  PRIVATE Threads::Threads)
+target_compile_definitions(quorate_daemon PRIVATE QUORATE_VERSION="${PROJECT_VERSION}")
+
+add_executable(quorate main.cc)
+target_link_libraries(quorate PRIVATE quorate_daemon quorate_warnings)

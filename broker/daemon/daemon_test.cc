@@ -1,0 +1,50 @@
+#include <gtest/gtest.h>
+
+#include "broker/cli/testing/files.h"
+#include "broker/daemon/file_watcher.h"
+#include "broker/daemon/resource_monitor.h"
+
+namespace quorate::daemon {
+namespace {
+
+using cli::FilesTest;
+
+TEST(ResourceAlarmTest, StartsAtALimitAndEndsATenthAwayFromIt) {
+  ResourceAlarm alarm({.memory = 1000, .disk_free = 100});
+  EXPECT_EQ(alarm.Update({1000, 100}), std::nullopt);
+  EXPECT_EQ(alarm.Update({1001, 100}), "low on memory");
+  EXPECT_EQ(alarm.Update({901, 99}), "low on disk & memory");
+  EXPECT_EQ(alarm.Update({900, 109}), "low on disk");
+  EXPECT_EQ(alarm.Update({999, 109}), std::nullopt);
+  EXPECT_EQ(alarm.Update({999, 110}), "");
+}
+
+TEST(ResourceAlarmTest, AnIdleProcessIsWithinTheDefaultMemoryLimit) {
+  const ResourceUsage usage = MeasureUsage(::testing::TempDir());
+  EXPECT_GT(usage.memory, 0);
+  EXPECT_LT(usage.memory, DefaultLimits(::testing::TempDir()).memory);
+}
+
+TEST_F(FilesTest, WatcherLoadsAChangeOnceItHasSettled) {
+  int loads = 0;
+  FileWatcher watcher;
+  const auto load = [&] { return ++loads == 2 ? absl::DataLossError("unfit") : absl::OkStatus(); };
+  ASSERT_TRUE(watcher.Add("a file", {Write("file", "first"), ""}, load).ok());
+  const auto loads_after_poll = [&] {
+    watcher.Poll();
+    return loads;
+  };
+  EXPECT_EQ(loads_after_poll(), 1);
+  Write("file", "sec");
+  EXPECT_EQ(loads_after_poll(), 1);
+  Write("file", "second");
+  EXPECT_EQ(loads_after_poll(), 1);
+  EXPECT_EQ(loads_after_poll(), 2);
+  EXPECT_EQ(loads_after_poll(), 2);
+  Write("file", "third");
+  watcher.Poll();
+  EXPECT_EQ(loads_after_poll(), 3);
+}
+
+}  // namespace
+}  // namespace quorate::daemon

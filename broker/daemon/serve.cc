@@ -1,0 +1,325 @@
+#include "broker/daemon/serve.h"
+
+#include <sys/resource.h>
+
+#include <atomic>
+#include <cmath>
+#include <csignal>
+#include <cstdlib>
+#include <functional>
+#include <future>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/random_seed.h"
+#include "broker/amqp091/connection.h"
+#include "broker/auth/authenticator.h"
+#include "broker/cluster/node.h"
+#include "broker/daemon/asio_loop.h"
+#include "broker/daemon/data_keeper.h"
+#include "broker/daemon/provisioner.h"
+#include "broker/daemon/resource_monitor.h"
+#include "broker/daemon/stopping.h"
+#include "broker/management/http/http_server.h"
+#include "broker/management/monitoring/metrics.h"
+#include "broker/management/service.h"
+#include "broker/net/listener.h"
+#include "broker/session/clients.h"
+#include "raft/grpc/grpc_network.h"
+#include "storage/rocks/rocks_disk.h"
+
+namespace quorate::daemon {
+namespace {
+
+// For each step of a clean stop. A node that is cut off from the others can finish none of them.
+constexpr Duration kStopStepLimit = std::chrono::seconds(3);
+
+constexpr Duration kProvisionCheckPeriod{5};
+// A scrape has no body.
+constexpr management::HttpLimits kMetricsLimits{.connections = 32, .body_bytes = 1 << 10};
+
+// No destructor runs, because other threads are still at work. The disk is made to survive that.
+[[noreturn]] void Fail(const absl::Status& status) {
+  LogError(status.message());
+  std::_Exit(EXIT_FAILURE);
+}
+
+template <typename Value>
+Value OrFail(absl::StatusOr<Value> result) {
+  if (!result.ok()) Fail(result.status());
+  return *std::move(result);
+}
+
+void OnNodeExit(const absl::Status& status) {
+  if (absl::IsAborted(status)) {
+    LogWarning("restarting, to set this node's data aside: ", status.message());
+    Fail(RestartProcess());
+  }
+  if (!status.ok()) Fail(status);
+  RequestStop();
+}
+
+// Each client takes a file descriptor, and the usual soft limit is 1024.
+void RaiseFileLimit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+management::Identity IdentityOf(const cli::Configuration& configuration) {
+  management::Identity identity{configuration.node.name, QUORATE_VERSION};
+  for (const auto& [protocol, address] :
+       {std::pair("amqp", configuration.amqp_listen),
+        std::pair("amqp/ssl", configuration.amqps_listen),
+        std::pair("http", configuration.http_listen),
+        std::pair("https", configuration.https_listen),
+        std::pair("http/prometheus", configuration.metrics_listen),
+        std::pair("clustering", configuration.cluster_listen)}) {
+    if (address) identity.listeners.push_back({protocol, address->host, address->port});
+  }
+  identity.replaces_guest = ReplacesGuest(configuration);
+  return identity;
+}
+
+std::string DescribeListeners(const cli::Configuration& configuration) {
+  std::vector<std::string> listeners;
+  for (const auto& [what, address] : {std::pair("AMQP", configuration.amqp_listen),
+                                      std::pair("AMQPS", configuration.amqps_listen),
+                                      std::pair("HTTP", configuration.http_listen),
+                                      std::pair("HTTPS", configuration.https_listen),
+                                      std::pair("scrapes", configuration.metrics_listen),
+                                      std::pair("peers", configuration.cluster_listen)}) {
+    if (address) listeners.push_back(Text(what, " on ", address->ToString()));
+  }
+  return absl::StrJoin(listeners, ", ");
+}
+
+// Calls `step` on `target`, and returns what becomes ready when the step says that it is done.
+template <typename Target>
+std::future<void> Begin(Target& target, void (Target::*step)(Task)) {
+  std::promise<void> done;
+  std::future<void> finished = done.get_future();
+  (target.*step)([done = std::move(done)]() mutable { done.set_value(); });
+  return finished;
+}
+
+void Await(const std::future<void>& step, std::string_view name) {
+  if (step.wait_for(kStopStepLimit) == std::future_status::timeout) {
+    LogWarning("gave up on ", name, "; nothing that was confirmed is lost");
+  }
+}
+
+// The parts of a running node. It is never destroyed.
+class Process {
+ public:
+  Process(const cli::Configuration& configuration, Keyring& keyring)
+      : configuration_(configuration),
+        keyring_(keyring),
+        loops_(configuration.loops.value()),
+        api_(IdentityOf(configuration), api_loop_) {}
+
+  // It comes first, so that a port in use leaves no new data directory behind.
+  void BindPorts() {
+    const auto amqp091 = [this](size_t loop, std::unique_ptr<net::Socket> socket, net::Link link) {
+      amqp091::Connection::Accept(clients_->on_loop(loop), authenticator_, configuration_.amqp,
+                                  std::move(socket), std::move(link));
+    };
+    std::vector<net::Listener::Port> ports;
+    if (const auto& amqp = configuration_.amqp_listen) {
+      ports.push_back({"AMQP", amqp->host, amqp->port, amqp091});
+    }
+    if (const auto& amqps = configuration_.amqps_listen) {
+      ports.push_back({"AMQP", amqps->host, amqps->port, amqp091, &keyring_.amqps()});
+    }
+    listener_ = OrFail(net::Listener::Bind(loops_.front().context(), ports));
+    if (const auto& http = configuration_.http_listen) {
+      http_.push_back(OrFail(management::HttpServer::Listen(http->host, http->port)));
+    }
+    if (const auto& https = configuration_.https_listen) {
+      http_.push_back(
+          OrFail(management::HttpServer::Listen(https->host, https->port, {}, &keyring_.https())));
+    }
+    if (const auto& metrics = configuration_.metrics_listen) {
+      metrics_ =
+          OrFail(management::HttpServer::Listen(metrics->host, metrics->port, kMetricsLimits));
+    }
+    if (configuration_.cluster_listen) {
+      network_ = OrFail(raft::GrpcNetwork::Listen(keyring_.network_options()));
+    }
+    keyring_.StartReloading(network_.get());
+    api_loop_.Start("api");
+    for (const auto& server : http_) {
+      server->Start(std::bind_front(&management::Service::Handle, &api_));
+    }
+  }
+
+  void OpenNode() {
+    const double scale = BufferScale(configuration_.data_directory, configuration_.memory_limit);
+    storage::RocksDiskOptions disk{.directory = configuration_.data_directory};
+    disk.buffer_bytes = std::llround(scale * static_cast<double>(disk.buffer_bytes));
+    disk.on_sync = [this](std::chrono::nanoseconds time) { syncs_.Add(time); };
+    cluster::NodeOptions options = configuration_.node;
+    options.seed = RandomSeed();
+    options.checkpoint_bytes = std::llround(scale * static_cast<double>(options.checkpoint_bytes));
+    options.snapshot_chunk_bytes = options.checkpoint_bytes / 2;
+    options.boot_id = ReadFile("/proc/sys/kernel/random/boot_id", 64).value_or("");
+    const auto open = [&] {
+      disk_ = OrFail(storage::OpenRocksDisk(disk));
+      options.must_join = data_.HasSetAside();
+      return cluster::Node::Open(options, Loops(), *disk_, OnNodeExit);
+    };
+    absl::StatusOr<std::unique_ptr<cluster::Node>> node = open();
+    if (absl::IsAborted(node.status())) {
+      disk_.reset();
+      if (const absl::Status moved = data_.SetAside(node.status()); !moved.ok()) Fail(moved);
+      node = open();
+    }
+    node_ = OrFail(std::move(node));
+    monitor_.emplace(configuration_.data_directory, configuration_.memory_limit,
+                     configuration_.disk_free_limit);
+  }
+
+  void Start() {
+    LogInfo("Quorate ", QUORATE_VERSION, ", node ", configuration_.node.name, ", data in ",
+            configuration_.data_directory, ": accepting ", DescribeListeners(configuration_));
+    clients_ = std::make_unique<session::Clients>(*node_, loops_.size(), configuration_.clients);
+    api_.Attach(*node_, *disk_, loops_.size(), *clients_, configuration_.amqp, authenticator_,
+                [this] { return monitor_->Latest(); });
+    admin_.emplace(node_->gateway(0));
+    node_->Start(network_.get());
+    if (network_) network_->Start(*node_);
+    for (size_t i = 0; i < loops_.size(); ++i) loops_[i].Start(Text("loop-", i));
+    provisioning_ = std::async(std::launch::async, [this] {
+      return Provision(configuration_, loops_.front(), node_->gateway(0), *admin_);
+    });
+    CheckResources();
+    LogInfo("running with --loops ", loops_.size(), " and --memory-limit ",
+            monitor_->Latest().memory_limit >> 20, "MiB");
+    if (metrics_) ServeMetrics();
+  }
+
+  void RunUntilStopped() {
+    while (!WaitForStop(accepting_ ? monitor_->Pause() : kProvisionCheckPeriod)) Upkeep();
+    if (configuration_.stop_wait > Duration(0)) {
+      HoldStop(*node_, configuration_.stop_wait, [this] { Upkeep(); });
+    }
+  }
+
+  void Stop() {
+    LogInfo("stopping");
+    data_.Tend(*node_, *disk_);
+    const std::future<void> handed_over = Begin(*node_, &cluster::Node::HandOver);
+    if (accepting_) {
+      Await(Begin(*this, &Process::CloseConnections), "closing connections in order");
+    }
+    Await(handed_over, "handing over leadership");
+    Await(Begin(*node_, &cluster::Node::Stop), "the last checkpoint");
+    if (network_) network_->Stop();
+    LogInfo("stopped");
+  }
+
+ private:
+  std::vector<Loop*> Loops() {
+    std::vector<Loop*> loops;
+    loops.reserve(loops_.size());
+    for (AsioLoop& loop : loops_) loops.push_back(&loop);
+    return loops;
+  }
+
+  void CloseConnections(Task done) {
+    listener_->Close(
+        [this, done = std::move(done)]() mutable { clients_->Shutdown(std::move(done)); });
+  }
+
+  void Upkeep() {
+    CheckResources();
+    data_.Tend(*node_, *disk_);
+    if (!accepting_ && provisioning_.wait_for(Duration(0)) == std::future_status::ready) {
+      if (const absl::Status status = provisioning_.get(); !status.ok()) Fail(status);
+      AcceptClients();
+    }
+  }
+
+  void CheckResources() {
+    if (std::optional<std::string> reason = monitor_->Check()) node_->SetAlarm(*std::move(reason));
+  }
+
+  // Those that came earlier have waited in the kernel's backlog.
+  void AcceptClients() {
+    std::vector<boost::asio::io_context*> contexts;
+    contexts.reserve(loops_.size());
+    for (AsioLoop& loop : loops_) contexts.push_back(&loop.context());
+    listener_->Start(std::move(contexts));
+    accepting_ = true;
+    api_.OnAccepting();
+  }
+
+  void ServeMetrics() {
+    management::MetricsSources sources{.node_name = configuration_.node.name,
+                                       .version = QUORATE_VERSION,
+                                       .node = node_.get(),
+                                       .loops = Loops(),
+                                       .clients = clients_.get(),
+                                       .syncs = &syncs_};
+    sources.process = [this] {
+      return management::ProcessFacts{
+          accepting_ && node_->ready(), loops_.front().Now() - started_at_, monitor_->Latest(),
+          keyring_.client_certificate_expiry(), keyring_.cluster_certificate_expiry()};
+    };
+    metrics_->Start([sources = std::move(sources)](const management::HttpRequest& request,
+                                                   management::Respond respond) {
+      respond(management::AnswerScrape(sources, request));
+    });
+  }
+
+  const cli::Configuration& configuration_;
+  Keyring& keyring_;
+  DataKeeper data_{configuration_.data_directory};
+  std::optional<ResourceMonitor> monitor_;
+  std::vector<AsioLoop> loops_;
+  const Instant started_at_ = loops_.front().Now();
+  management::SyncTimes syncs_;
+  AsioLoop api_loop_;
+  management::Service api_;
+  std::unique_ptr<net::Listener> listener_;
+  std::vector<std::unique_ptr<management::HttpServer>> http_;
+  std::unique_ptr<management::HttpServer> metrics_;
+  std::unique_ptr<raft::GrpcNetwork> network_;
+  std::unique_ptr<storage::Disk> disk_;
+  std::unique_ptr<cluster::Node> node_;
+  auth::Authenticator authenticator_{configuration_.password_hashing};
+  std::unique_ptr<session::Clients> clients_;
+  std::optional<cluster::TopologyAdmin> admin_;
+  std::future<absl::Status> provisioning_;
+  std::atomic<bool> accepting_ = false;
+};
+
+}  // namespace
+
+void Serve(const cli::Configuration& configuration, Keyring& keyring) {
+  ExitOnStopSignal();
+  // Whatever reads the log may go away.
+  std::signal(SIGPIPE, SIG_IGN);
+  // Tools that renew certificates send it, expecting the reload that happens anyway.
+  if (!configuration.client_tls.certificate.empty() ||
+      !configuration.cluster_tls.certificate.empty()) {
+    std::signal(SIGHUP, SIG_IGN);
+  }
+  RaiseFileLimit();
+
+  Process process(configuration, keyring);
+  process.BindPorts();
+  process.OpenNode();
+  DeferStopSignal();
+  process.Start();
+  process.RunUntilStopped();
+  process.Stop();
+  std::_Exit(EXIT_SUCCESS);
+}
+
+}  // namespace quorate::daemon

@@ -1,0 +1,1 @@
+quorate_library(fields PURE PUBLIC quorate_base)

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "broker/catalog/topology/topology.h"
+#include "broker/management/definitions/definitions.h"
+#include "proto/topology.pb.h"
+
+namespace quorate::management {
+
+struct ImportStep {
+  // Its place in the file: "queues[3]".
+  std::string place;
+  proto::TopologyCommand command;
+  // For a user whose password has yet to be hashed.
+  std::optional<std::string> password;
+  // For a limit on queues that is set now only if that raises it.
+  bool only_makes_room = false;
+  // For a queue whose `type` says quorum, which counts for nothing in RabbitMQ.
+  bool claims_quorum = false;
+  // For a file that is read at a node's start: what to record once this step is done.
+  std::optional<proto::TopologyCommand::FileEntries> entries;
+};
+
+// Each step refers only to what earlier ones make, or the cluster has.
+struct ImportPlan {
+  std::vector<ImportStep> steps;
+  ImportReport report;
+};
+
+// The error names the place of the first fault.
+absl::StatusOr<ImportPlan> ReadDefinitions(std::string_view text, const ImportOptions& options);
+
+// Carries out the steps, which have been rehearsed. Otherwise as ImportDefinitions().
+void ExecuteImport(ImportPlan plan, cluster::Gateway& gateway, cluster::TopologyAdmin& admin,
+                   ImportCallback done);
+
+// Tries the steps of an import on a copy of the topology.
+class Rehearsal {
+ public:
+  explicit Rehearsal(const catalog::Topology& topology);
+
+  // Adds the step to the plan if it is needed, and to the report if it is skipped. Fails if the
+  // cluster would refuse it.
+  absl::Status Try(ImportStep step, ImportPlan& plan);
+  // After the last step, reports what has become of the users and queues that `before` has.
+  void Review(const catalog::Topology& before, ImportReport& report) const;
+
+  const catalog::Topology& topology() const { return copy_; }
+
+ private:
+  // Each gives the reason to skip the step, if there is one.
+  std::optional<std::string> Prepare(proto::QueueDefinition& queue);
+  std::optional<std::string> Prepare(proto::ExchangeDefinition& exchange);
+  std::optional<std::string> Prepare(const proto::BindingDefinition& binding) const;
+  void KeepDefaultQueueType(proto::VhostDefinition& vhost) const;
+  void ReviewUsers(const catalog::Topology& before, ImportReport& report) const;
+  void ReviewPolicies(const std::string& vhost, ImportReport& report) const;
+  bool RaisesQueueLimit(const proto::TopologyCommand::SetLimit& limit) const;
+  proto::QueueAddress NewAddress();
+
+  catalog::Topology copy_;
+  uint64_t addresses_ = 0;
+  // The skipped queues and exchanges that do not exist: whether an exchange, virtual host and name.
+  std::set<std::tuple<bool, std::string, std::string>> missing_;
+  // Those that the file has policies for.
+  std::set<std::string> policy_vhosts_;
+  std::set<std::string> users_;
+};
+
+}  // namespace quorate::management

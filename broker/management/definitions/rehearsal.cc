@@ -1,0 +1,219 @@
+#include <algorithm>
+#include <limits>
+#include <set>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "base/log.h"
+#include "broker/auth/authenticator.h"
+#include "broker/auth/password.h"
+#include "broker/catalog/arguments/exchange_arguments.h"
+#include "broker/catalog/arguments/policy.h"
+#include "broker/catalog/arguments/queue_arguments.h"
+#include "broker/catalog/model/refusal.h"
+#include "broker/fields/field_table.h"
+#include "broker/management/definitions/plan.h"
+#include "broker/management/http/responses.h"
+
+namespace quorate::management {
+namespace {
+
+using Command = proto::TopologyCommand;
+
+using catalog::Resource;
+
+// No real queue lives there.
+constexpr GroupId kImaginaryShard{std::numeric_limits<uint64_t>::max()};
+
+std::string Because(const Resource& resource, std::string_view reason) {
+  return Text(resource.ToText(), ": ", reason);
+}
+
+std::optional<std::string> IfDifferent(const Resource& resource, const Refusal& refusal) {
+  if (!refusal) return std::nullopt;
+  return Because(resource, Text("it exists with other settings (", refusal->text, ")"));
+}
+
+bool IsStream(const proto::QueueDefinition& queue) {
+  const auto type = fields::TableView(queue.arguments()).Find("x-queue-type");
+  return type && type->AsString() == "stream";
+}
+
+// Nearly every export has it, under another salt. Only a quick hash is tried.
+bool HasGuestsPassword(const catalog::User& user) {
+  return auth::RabbitMqCanCheck(user.password) && auth::Matches(auth::kGuest, user.password);
+}
+
+std::string_view KindOfEntry(const proto::TopologyCommand& command) {
+  switch (command.kind_case()) {
+    case Command::kPutUser:
+      return "users";
+    case Command::kPutPermission:
+      return "permissions";
+    case Command::kPutTopicPermission:
+      return "topic_permissions";
+    case Command::kPutGlobalParameter:
+      return "global_parameters";
+    case Command::kSetLimit:
+      return "limits";
+    case Command::kPutPolicy:
+      return command.put_policy().is_operator() ? "operator_policies" : "policies";
+    case Command::kDeclareExchange:
+      return "exchanges";
+    case Command::kDeclareQueue:
+      return "queues";
+    case Command::kBind:
+      return "bindings";
+    default:
+      return "vhosts";
+  }
+}
+
+}  // namespace
+
+Rehearsal::Rehearsal(const catalog::Topology& topology) : copy_(topology.Copy()) {}
+
+absl::Status Rehearsal::Try(ImportStep step, ImportPlan& plan) {
+  if (step.only_makes_room && !RaisesQueueLimit(step.command.set_limit())) return absl::OkStatus();
+  if (step.command.has_put_vhost()) KeepDefaultQueueType(*step.command.mutable_put_vhost());
+  proto::TopologyCommand command = step.command;
+  std::optional<std::string> skipped;
+  if (command.has_declare_queue()) skipped = Prepare(*command.mutable_declare_queue());
+  if (command.has_declare_exchange()) skipped = Prepare(*command.mutable_declare_exchange());
+  if (command.has_bind()) skipped = Prepare(command.bind());
+  if (command.has_put_policy()) policy_vhosts_.insert(command.put_policy().vhost());
+  if (command.has_put_user()) users_.insert(command.put_user().name());
+  if (skipped) {
+    plan.report.skipped.push_back(*std::move(skipped));
+    return absl::OkStatus();
+  }
+  const proto::TopologyResult result = copy_.Apply(command);
+  if (result.code() != 0) {
+    return absl::InvalidArgumentError(Text(step.place, ": ", catalog::RefusalIn(result)->text));
+  }
+  if (!result.changed()) return absl::OkStatus();
+  const proto::QueueDefinition& queue = command.declare_queue();
+  if (step.claims_quorum && !copy_.FindQueue(queue.vhost(), queue.name())->quorum) {
+    plan.report.warnings.push_back(
+        Because(Resource::OfQueue(queue.vhost(), queue.name()),
+                "it is classic, as in RabbitMQ, where only the argument 'x-queue-type' counts"));
+  }
+  ++(result.created() ? plan.report.created : plan.report.changed)[KindOfEntry(command)];
+  plan.steps.push_back(std::move(step));
+  return absl::OkStatus();
+}
+
+void Rehearsal::Review(const catalog::Topology& before, ImportReport& report) const {
+  ReviewUsers(before, report);
+  for (const std::string& vhost : policy_vhosts_) {
+    ReviewPolicies(vhost, report);
+    FindEndangeredQueues(before, copy_, vhost, report.endangered_queues);
+  }
+}
+
+void Rehearsal::ReviewUsers(const catalog::Topology& before, ImportReport& report) const {
+  for (const std::string& name : users_) {
+    const catalog::User* was = before.FindUser(name);
+    const catalog::User* is = copy_.FindUser(name);
+    if (was == nullptr || is == nullptr) continue;
+    const bool password = was->password.text != is->password.text &&
+                          !(HasGuestsPassword(*was) && HasGuestsPassword(*is));
+    const bool tags = !std::ranges::is_permutation(was->tags, is->tags);
+    if (!password && !tags) continue;
+    report.changed_users.push_back({name, password, tags});
+    if (password) {
+      report.warnings.push_back(Text("user '", name, "': the import ",
+                                     is->password.text.empty() ? "removes" : "replaces",
+                                     " the password"));
+    }
+    if (tags) {
+      report.warnings.push_back(Text("user '", name, "': the import changes the tags from [",
+                                     absl::StrJoin(was->tags, ", "), "] to [",
+                                     absl::StrJoin(is->tags, ", "), "]"));
+    }
+  }
+}
+
+// Every queue has every feature here, so whoever wrote the file by hand may expect otherwise.
+void Rehearsal::ReviewPolicies(const std::string& vhost, ImportReport& report) const {
+  std::set<bool> types;
+  for (const catalog::Queue* queue : copy_.Queues(vhost)) types.insert(queue->quorum);
+  for (const catalog::PolicyKind kind :
+       {catalog::PolicyKind::kUser, catalog::PolicyKind::kOperator}) {
+    for (const catalog::Policy* policy : copy_.Policies(kind, vhost)) {
+      if (!policy->spares_other_types) continue;
+      for (const bool quorum : types) {
+        const std::string_view key = catalog::KeyThatTypeLacks(policy->definition, quorum);
+        if (key.empty() || !catalog::CoversQueues(policy->apply_to, quorum)) continue;
+        report.warnings.push_back(
+            Because({"policy", vhost, policy->name},
+                    Text("it passes over ", quorum ? "quorum" : "classic",
+                         " queues, as in RabbitMQ, where they lack '", key, "'")));
+      }
+    }
+  }
+}
+
+void Rehearsal::KeepDefaultQueueType(proto::VhostDefinition& vhost) const {
+  const catalog::Vhost* current = copy_.FindVhost(vhost.name());
+  if (current != nullptr && vhost.default_queue_type().empty()) {
+    vhost.set_default_queue_type(current->default_queue_type);
+  }
+}
+
+std::optional<std::string> Rehearsal::Prepare(proto::QueueDefinition& queue) {
+  const Resource resource = Resource::OfQueue(queue.vhost(), queue.name());
+  const catalog::Queue* current = copy_.FindQueue(queue.vhost(), queue.name());
+  if (IsStream(queue) || catalog::IsReserved(queue.name())) {
+    missing_.emplace(false, queue.vhost(), queue.name());
+    return Because(resource, IsStream(queue) ? "streams are not implemented"
+                                             : "only the broker may give such a name");
+  }
+  catalog::AddDefaultQueueType(copy_.FindVhost(queue.vhost()), current, queue);
+  if (current != nullptr) return IfDifferent(resource, catalog::CheckEquivalent(queue, *current));
+  *queue.mutable_address() = NewAddress();
+  return std::nullopt;
+}
+
+std::optional<std::string> Rehearsal::Prepare(proto::ExchangeDefinition& exchange) {
+  const Resource resource = Resource::OfExchange(exchange.vhost(), exchange.name());
+  if (const catalog::Exchange* current = copy_.FindExchange(exchange.vhost(), exchange.name())) {
+    return IfDifferent(resource, catalog::CheckEquivalent(exchange, *current));
+  }
+  if (exchange.type() == catalog::kDelayedExchangeType) {
+    *exchange.mutable_delayed_queue() = NewAddress();
+    return std::nullopt;
+  }
+  // Plugins' types start so. Any other that is unknown is a mistake.
+  const bool is_foreign =
+      exchange.type().starts_with("x-") && !catalog::ReadExchangeSettings(exchange).router;
+  if (!is_foreign && !catalog::IsReserved(exchange.name())) return std::nullopt;
+  missing_.emplace(true, exchange.vhost(), exchange.name());
+  return Because(resource, is_foreign ? Text("the type '", exchange.type(), "' is not implemented")
+                                      : "only the broker may give such a name");
+}
+
+std::optional<std::string> Rehearsal::Prepare(const proto::BindingDefinition& binding) const {
+  const std::string& vhost = binding.vhost();
+  const catalog::Queue* queue =
+      binding.to_exchange() ? nullptr : copy_.FindQueue(vhost, binding.destination());
+  const bool is_locked = queue != nullptr && queue->owner;
+  if (!is_locked && !missing_.contains({true, vhost, binding.source()}) &&
+      !missing_.contains({binding.to_exchange(), vhost, binding.destination()})) {
+    return std::nullopt;
+  }
+  return Text("binding from '", binding.source(), "' to '", binding.destination(), "' in vhost '",
+              vhost, "': ", is_locked ? "the queue is exclusive" : "one of its ends was skipped");
+}
+
+bool Rehearsal::RaisesQueueLimit(const proto::TopologyCommand::SetLimit& limit) const {
+  const catalog::Vhost* vhost = copy_.FindVhost(limit.vhost());
+  if (vhost == nullptr || !vhost->limits.max_queues) return false;
+  return limit.value() < 0 || std::cmp_greater(limit.value(), *vhost->limits.max_queues);
+}
+
+proto::QueueAddress Rehearsal::NewAddress() {
+  return catalog::ToProto(QueueRef{kImaginaryShard, QueueId(++addresses_)});
+}
+
+}  // namespace quorate::management

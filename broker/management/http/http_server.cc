@@ -1,0 +1,338 @@
+#include "broker/management/http/http_server.h"
+
+#include <array>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/ssl/stream.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/write.hpp>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/empty_body.hpp>
+#include <boost/beast/http/read.hpp>
+#include <boost/beast/http/string_body.hpp>
+#include <boost/beast/http/write.hpp>
+#include <functional>
+#include <list>
+#include <optional>
+#include <sstream>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "base/log.h"
+#include "broker/management/http/responses.h"
+#include "broker/net/tls/server_context.h"
+
+namespace quorate::management {
+namespace {
+
+namespace asio = boost::asio;
+namespace http = boost::beast::http;
+using asio::ip::tcp;
+using boost::system::error_code;
+
+constexpr Duration kPauseAfterFailedAccept{100};
+constexpr size_t kReadBytes = 64 << 10;
+
+bool IsLoopback(const asio::ip::address& address) {
+  if (!address.is_v6() || !address.to_v6().is_v4_mapped()) return address.is_loopback();
+  return asio::ip::make_address_v4(asio::ip::v4_mapped, address.to_v6()).is_loopback();
+}
+
+// A socket, with or without TLS.
+class HttpSocket {
+ public:
+  using executor_type = tcp::socket::executor_type;
+
+  HttpSocket(tcp::socket socket, const tls::ServerContext* tls) : socket_(std::move(socket)) {
+    if (tls != nullptr) secure_.emplace(socket_, tls->NewSession().release());
+  }
+
+  tcp::socket& socket() { return socket_; }
+  executor_type get_executor() { return socket_.get_executor(); }
+
+  template <typename Handler>
+  void Handshake(Handler handler) {
+    if (!secure_) return handler(error_code());
+    secure_->async_handshake(asio::ssl::stream_base::server, std::move(handler));
+  }
+
+  template <typename Buffers, typename Handler>
+  void async_read_some(const Buffers& buffers, Handler&& handler) {
+    if (secure_) return secure_->async_read_some(buffers, std::forward<Handler>(handler));
+    socket_.async_read_some(buffers, std::forward<Handler>(handler));
+  }
+
+  template <typename Buffers, typename Handler>
+  void async_write_some(const Buffers& buffers, Handler&& handler) {
+    if (secure_) return secure_->async_write_some(buffers, std::forward<Handler>(handler));
+    socket_.async_write_some(buffers, std::forward<Handler>(handler));
+  }
+
+ private:
+  tcp::socket socket_;
+  std::optional<asio::ssl::stream<tcp::socket&>> secure_;
+};
+
+class HttpConnection;
+
+// What the sessions of one server share.
+struct Shared {
+  HttpLimits limits;
+  const tls::ServerContext* tls = nullptr;
+  HttpHandler handler;
+  // The open ones, by the time of their last request.
+  std::list<HttpConnection*> sessions;
+  size_t held_bytes = 0;
+};
+
+class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
+ public:
+  HttpConnection(tcp::socket socket, Shared& shared)
+      : stream_(std::move(socket), shared.tls),
+        timer_(stream_.get_executor()),
+        shared_(shared),
+        place_(shared.sessions.insert(shared.sessions.end(), this)) {}
+
+  void Start() {
+    error_code ignored;
+    std::ignore = stream_.socket().set_option(tcp::no_delay(true), ignored);
+    SetDeadline();
+    stream_.Handshake(Then(&HttpConnection::ReadRequest));
+  }
+
+  void Close() {
+    if (!is_open()) return;
+    error_code ignored;
+    std::ignore = stream_.socket().close(ignored);
+    timer_.cancel();
+    Hold(0);
+    shared_.sessions.erase(place_);
+  }
+
+ private:
+  // The end of an operation on the stream. There is one such type, because each is slow to compile.
+  struct Continuation {
+    void operator()(error_code error, size_t /*bytes*/ = 0) const {
+      if (!session->is_open()) return;
+      error ? session->OnError(error) : std::invoke(step, session);
+    }
+
+    std::shared_ptr<HttpConnection> session;
+    void (HttpConnection::*step)();
+  };
+
+  Continuation Then(void (HttpConnection::*step)()) { return {shared_from_this(), step}; }
+  bool is_open() { return stream_.socket().is_open(); }
+
+  void SetDeadline() {
+    timer_.expires_after(shared_.limits.timeout);
+    timer_.async_wait([self = shared_from_this()](error_code cancelled) {
+      if (!cancelled) self->Close();
+    });
+  }
+
+  void Hold(size_t bytes) { shared_.held_bytes += bytes - std::exchange(held_bytes_, bytes); }
+
+  bool HoldsTooMuch() const {
+    return held_bytes_ > kReadBytes && shared_.held_bytes - held_bytes_ > shared_.limits.held_bytes;
+  }
+
+  void ReadRequest() {
+    Hold(0);
+    output_body_.clear();
+    output_body_.shrink_to_fit();
+    parser_.emplace();
+    parser_->header_limit(shared_.limits.header_bytes);
+    parser_->body_limit(shared_.limits.body_bytes);
+    head_ = false;
+    SetDeadline();
+    http::async_read_some(stream_, buffer_, *parser_, Then(&HttpConnection::OnHeader));
+  }
+
+  void OnHeader() {
+    if (parser_->is_done()) return Dispatch();
+    // A read takes only as much as there is room for.
+    buffer_.reserve(kReadBytes);
+    if (!boost::beast::iequals(parser_->get()[http::field::expect], "100-continue")) {
+      return ReadBody();
+    }
+    output_header_ = "HTTP/1.1 100 Continue\r\n\r\n";
+    Flush(&HttpConnection::ReadBody);
+  }
+
+  void ReadBody() {
+    Hold(parser_->get().body().size());
+    if (HoldsTooMuch()) return Refuse(Unavailable("too many large requests are arriving at once"));
+    if (parser_->is_done()) return Dispatch();
+    http::async_read_some(stream_, buffer_, *parser_, Then(&HttpConnection::ReadBody));
+  }
+
+  void Dispatch() {
+    timer_.cancel();
+    Hold(0);
+    shared_.sessions.splice(shared_.sessions.end(), shared_.sessions, place_);
+    http::request<http::string_body> parsed = parser_->release();
+    head_ = parsed.method() == http::verb::head;
+    reads_only_ = head_ || parsed.method() == http::verb::get;
+    keep_alive_ = parsed.keep_alive() && parsed.version() > 10;
+    error_code error;
+    const tcp::endpoint peer = stream_.socket().remote_endpoint(error);
+    HttpRequest request{.method = head_ ? "GET" : std::string(parsed.method_string()),
+                        .target = std::string(parsed.target()),
+                        .authorization = std::string(parsed[http::field::authorization]),
+                        .body = std::move(parsed.body()),
+                        .from_loopback = !error && IsLoopback(peer.address()),
+                        .peer_host = peer.address().to_string(),
+                        .encrypted = shared_.tls != nullptr};
+    for (const auto& field : parsed) {
+      request.headers.emplace_back(absl::AsciiStrToLower(std::string(field.name_string())),
+                                   field.value());
+    }
+    shared_.handler(
+        std::move(request), [self = shared_from_this(),
+                             executor = stream_.get_executor()](HttpResponse response) mutable {
+          asio::post(executor, [self = std::move(self), response = std::move(response)]() mutable {
+            if (self->is_open()) self->Write(std::move(response));
+          });
+        });
+  }
+
+  void OnError(error_code error) {
+    const HttpLimits& limits = shared_.limits;
+    if (error == http::error::body_limit) {
+      Refuse(ErrorResponse(413, "payload_too_large",
+                           Text("the body is larger than ", limits.body_bytes, " bytes")));
+    } else if (error == http::error::header_limit || error == http::error::buffer_overflow) {
+      Refuse(ErrorResponse(431, "headers_too_large",
+                           Text("the headers are larger than ", limits.header_bytes, " bytes")));
+    } else if (error.category() == error_code(http::error::bad_method).category() &&
+               error != http::error::end_of_stream) {
+      Refuse(BadRequest(Text("not valid HTTP: ", error.message())));
+    } else {
+      Close();
+    }
+  }
+
+  void Refuse(HttpResponse response) {
+    Hold(0);
+    parser_.reset();
+    keep_alive_ = false;
+    Write(std::move(response));
+  }
+
+  void Write(HttpResponse response) {
+    Hold(response.body.size());
+    // Any other response may tell of a change, or carry messages that have left their queue.
+    if (reads_only_ && HoldsTooMuch()) {
+      response = Unavailable("too many large responses are waiting to be read");
+      Hold(0);
+    }
+    http::response<http::empty_body> header;
+    header.result(response.status);
+    if (header.result() != http::status::no_content) header.content_length(response.body.size());
+    if (!response.body.empty()) header.set(http::field::content_type, response.content_type);
+    header.set("X-Content-Type-Options", "nosniff");
+    header.set(http::field::cache_control, "no-store");
+    for (const auto& [name, value] : response.headers) header.set(name, value);
+    header.keep_alive(keep_alive_);
+    output_header_ = (std::ostringstream() << header.base()).str();
+    if (!head_) output_body_ = std::move(response.body);
+    SetDeadline();
+    Flush(keep_alive_ ? &HttpConnection::ReadRequest : &HttpConnection::HangUp);
+  }
+
+  void Flush(void (HttpConnection::*step)()) {
+    const std::array buffers{asio::buffer(output_header_), asio::buffer(output_body_)};
+    asio::async_write(stream_, buffers, Then(step));
+  }
+
+  // Closing with unread input would reset the connection, and the client would miss the answer.
+  void HangUp() {
+    error_code ignored;
+    std::ignore = stream_.socket().shutdown(tcp::socket::shutdown_send, ignored);
+    Discard();
+  }
+
+  void Discard() {
+    buffer_.clear();
+    stream_.socket().async_read_some(buffer_.prepare(kReadBytes), Then(&HttpConnection::Discard));
+  }
+
+  HttpSocket stream_;
+  asio::steady_timer timer_;
+  Shared& shared_;
+  std::list<HttpConnection*>::iterator place_;
+  boost::beast::flat_buffer buffer_{kReadBytes};
+  std::optional<http::request_parser<http::string_body>> parser_;
+  size_t held_bytes_ = 0;
+  bool head_ = false;
+  bool reads_only_ = false;
+  bool keep_alive_ = false;
+  std::string output_header_;
+  std::string output_body_;
+};
+
+class BeastServer final : public HttpServer {
+ public:
+  BeastServer(HttpLimits limits, const tls::ServerContext* tls) : shared_{limits, tls} {}
+
+  ~BeastServer() override { context_.stop(); }
+
+  absl::Status Bind(const std::string& host, uint16_t port) {
+    try {
+      const auto found = tcp::resolver(context_).resolve(host, Text(port), tcp::resolver::passive);
+      acceptor_ = tcp::acceptor(context_, found.begin()->endpoint());
+      return absl::OkStatus();
+    } catch (const boost::system::system_error& error) {
+      return absl::UnavailableError(Text("cannot listen for HTTP",
+                                         shared_.tls != nullptr ? "S" : "", " on ", host, ":", port,
+                                         ": ", error.code().message()));
+    }
+  }
+
+  void Start(HttpHandler handler) override {
+    shared_.handler = std::move(handler);
+    Accept();
+    thread_ = std::jthread([this] { context_.run(); });
+    pthread_setname_np(thread_.native_handle(), "http");
+  }
+
+  uint16_t port() const override { return acceptor_.local_endpoint().port(); }
+
+ private:
+  void Accept() {
+    acceptor_.async_accept([this](error_code error, tcp::socket socket) {
+      if (error) {
+        // Most likely the process is out of file descriptors.
+        pause_.expires_after(kPauseAfterFailedAccept);
+        pause_.async_wait([this](error_code) { Accept(); });
+        return;
+      }
+      if (shared_.sessions.size() >= shared_.limits.connections) {
+        shared_.sessions.front()->Close();
+      }
+      std::make_shared<HttpConnection>(std::move(socket), shared_)->Start();
+      Accept();
+    });
+  }
+
+  Shared shared_;
+  asio::io_context context_{1};
+  tcp::acceptor acceptor_{context_};
+  asio::steady_timer pause_{context_};
+  std::jthread thread_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Listen(const std::string& host,
+                                                               uint16_t port, HttpLimits limits,
+                                                               const tls::ServerContext* tls) {
+  auto server = std::make_unique<BeastServer>(limits, tls);
+  if (absl::Status bound = server->Bind(host, port); !bound.ok()) return bound;
+  return server;
+}
+
+}  // namespace quorate::management

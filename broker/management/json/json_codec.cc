@@ -1,0 +1,109 @@
+#include "broker/management/json/json_codec.h"
+
+#include <nlohmann/json.hpp>
+#include <utility>
+#include <vector>
+
+#include "base/log.h"
+#include "broker/fields/field_table.h"
+#include "broker/fields/strings.h"
+
+namespace quorate::management {
+namespace {
+
+using fields::FieldType;
+using fields::FieldValue;
+using fields::FieldView;
+using nlohmann::json;
+
+// Encodes as the parser goes, so that a document costs a small multiple of its size.
+class FieldEncoder final : public json::json_sax_t {
+ public:
+  absl::StatusOr<std::string> Finish() && {
+    if (!fault_.empty()) return absl::InvalidArgumentError(fault_);
+    return std::move(out_);
+  }
+
+  bool null() override { return Add(FieldView()); }
+  bool boolean(bool value) override { return Add(FieldValue::Bool(value)); }
+  bool number_integer(int64_t value) override { return Add(FieldValue::Integer(value)); }
+  bool number_unsigned(uint64_t value) override {
+    if (value > INT64_MAX) return Fail(Text("the JSON number ", value, " is too large"));
+    return number_integer(static_cast<int64_t>(value));
+  }
+  bool number_float(double value, const std::string& /*text*/) override {
+    return Add(FieldValue::Double(value));
+  }
+  bool string(std::string& value) override { return Add({FieldType::kString, value}); }
+  bool binary(json::binary_t& /*value*/) override { return Fail("not JSON"); }
+
+  bool start_object(size_t /*size*/) override { return Open(FieldType::kTable); }
+  bool end_object() override { return Close(); }
+  bool start_array(size_t /*size*/) override { return Open(FieldType::kArray); }
+  bool end_array() override { return Close(); }
+
+  bool key(std::string& name) override {
+    if (name.size() > fields::kMaxShortString) {
+      return Fail(Text("a JSON key is longer than ", fields::kMaxShortString, " bytes"));
+    }
+    fields::PutShortString(out_, name);
+    return true;
+  }
+
+  bool parse_error(size_t /*position*/, const std::string& /*token*/,
+                   const json::exception& error) override {
+    // The library's code comes first, and the text last read, which may be a password, last.
+    std::string_view what = error.what();
+    what.remove_prefix(what.find(' ') + 1);
+    return Fail(Text("invalid JSON: ", what.substr(0, what.find("; last read"))));
+  }
+
+ private:
+  bool Add(FieldView value) {
+    value.AppendTo(out_);
+    return true;
+  }
+
+  bool Open(FieldType type) {
+    if (starts_.size() >= fields::kMaxNesting) {
+      return Fail(Text("JSON is nested more than ", fields::kMaxNesting, " deep"));
+    }
+    Add({type, ""});
+    starts_.push_back(out_.size());
+    return true;
+  }
+
+  bool Close() {
+    std::string length;
+    PutFixed(length, static_cast<uint32_t>(out_.size() - starts_.back()));
+    out_.replace(starts_.back() - length.size(), length.size(), length);
+    starts_.pop_back();
+    return true;
+  }
+
+  bool Fail(std::string fault) {
+    fault_ = std::move(fault);
+    return false;
+  }
+
+  std::string out_;
+  // Where the contents of each open table or array begin, after its length.
+  std::vector<size_t> starts_;
+  std::string fault_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::string> JsonToField(std::string_view text) {
+  FieldEncoder encoder;
+  json::sax_parse(text, &encoder);
+  return std::move(encoder).Finish();
+}
+
+std::string JsonString(std::string_view text) {
+  return json(text).dump(-1, ' ', /*ensure_ascii=*/false, json::error_handler_t::replace);
+}
+
+std::string JsonNumber(double number) { return json(number).dump(); }
+
+}  // namespace quorate::management

@@ -1,0 +1,161 @@
+#include "broker/management/monitoring/client_json.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "broker/management/monitoring/figures.h"
+
+namespace quorate::management {
+namespace {
+
+using proto::ConnectionReport;
+
+std::string_view StateOf(const ConnectionReport& connection) {
+  switch (connection.state()) {
+    case ConnectionReport::BLOCKING:
+      return "blocking";
+    case ConnectionReport::BLOCKED:
+      return "blocked";
+    case ConnectionReport::FLOW:
+      return "flow";
+    default:
+      return "running";
+  }
+}
+
+void WritePeer(JsonWriter& out, const ConnectionReport& connection) {
+  out.Member("peer_host", connection.peer_host());
+  out.Member("peer_port", connection.peer_port());
+}
+
+void WriteOwner(JsonWriter& out, const ConnectionEntry& entry) {
+  out.Member("node", entry.node);
+  out.Member("user", entry.report->user());
+  out.Member("vhost", entry.report->vhost());
+}
+
+std::string_view ActivityOf(const ConsumerEntry& entry, const ClusterView& view) {
+  const proto::QueueFigures* queue = view.FindQueue(entry.queue());
+  if (queue == nullptr || !queue->has_active_consumer()) return "up";
+  const auto& active = queue->active_consumer();
+  const ConnectionReport& connection = *entry.channel.connection.report;
+  const bool is_active = active.incarnation() == connection.incarnation() &&
+                         active.loop() == connection.loop() && active.id() == entry.report->id();
+  return is_active ? "single_active" : "waiting";
+}
+
+}  // namespace
+
+std::string ChannelEntry::name() const {
+  return Text(connection.report->name(), " (", report->number(), ")");
+}
+
+std::vector<ConnectionEntry> ConnectionsIn(const ClusterView& view) {
+  std::vector<ConnectionEntry> entries;
+  for (const ClusterView::Member& member : view.members()) {
+    if (!member.answer) continue;
+    for (const auto& report : member.answer->connections())
+      entries.push_back({member.name, &report});
+  }
+  std::ranges::sort(entries, {}, [](const ConnectionEntry& entry) -> std::string_view {
+    return entry.report->name();
+  });
+  return entries;
+}
+
+std::vector<ChannelEntry> ChannelsIn(const ClusterView& view) {
+  std::vector<ChannelEntry> entries;
+  for (const ConnectionEntry& connection : ConnectionsIn(view)) {
+    for (const auto& report : connection.report->channels())
+      entries.push_back({connection, &report});
+  }
+  return entries;
+}
+
+std::vector<ConsumerEntry> ConsumersIn(const ClusterView& view) {
+  std::vector<ConsumerEntry> entries;
+  for (const ChannelEntry& channel : ChannelsIn(view)) {
+    for (const auto& report : channel.report->consumers()) entries.push_back({channel, &report});
+  }
+  return entries;
+}
+
+void WriteConnection(JsonWriter& out, const ConnectionEntry& entry) {
+  const ConnectionReport& connection = *entry.report;
+  const fields::TableView properties(connection.client_properties());
+  out.Member("name", connection.name());
+  if (const auto name = properties.Find("connection_name")) out.Member("user_provided_name", *name);
+  WriteOwner(out, entry);
+  out.Member("state", StateOf(connection));
+  out.Member("type", "network");
+  out.Member("protocol", "AMQP 0-9-1");
+  out.Member("host", connection.host());
+  out.Member("port", connection.port());
+  WritePeer(out, connection);
+  out.Member("auth_mechanism", connection.mechanism());
+  out.Member("ssl", connection.has_tls());
+  if (connection.has_tls()) {
+    out.Member("ssl_protocol", connection.tls().protocol());
+    out.Member("ssl_cipher", connection.tls().cipher());
+    out.Member("peer_cert_subject", connection.tls().peer_subject());
+    out.Member("peer_cert_issuer", connection.tls().peer_issuer());
+  }
+  out.Member("connected_at", connection.connected_at_ms());
+  out.Member("timeout", connection.heartbeat_seconds());
+  out.Member("frame_max", connection.frame_max());
+  out.Member("channel_max", connection.channel_max());
+  out.Member("channels", connection.channel_count());
+  out.Member("recv_oct", connection.bytes_received());
+  out.Member("send_oct", connection.bytes_sent());
+  out.Member("client_properties", properties);
+}
+
+void WriteChannel(JsonWriter& out, const ChannelEntry& entry) {
+  const proto::ChannelReport& channel = *entry.report;
+  const ConnectionReport& connection = *entry.connection.report;
+  out.Member("name", entry.name());
+  out.Member("number", channel.number());
+  WriteOwner(out, entry.connection);
+  out.Member("state", connection.state() == ConnectionReport::FLOW ? "flow" : "running");
+  out.Member("connection_details", [&] {
+    out.Member("name", connection.name());
+    WritePeer(out, connection);
+  });
+  out.Member("confirm", channel.confirm());
+  out.Member("transactional", channel.transactional());
+  out.Member("prefetch_count", channel.prefetch());
+  out.Member("global_prefetch_count", channel.global_prefetch());
+  out.Member("consumer_count", channel.consumers_size());
+  out.Member("messages_unacknowledged", channel.unacknowledged());
+  out.Member("messages_unconfirmed", channel.unconfirmed());
+  out.Member("messages_uncommitted", channel.uncommitted_messages());
+  out.Member("acks_uncommitted", channel.uncommitted_acks());
+  WriteClientTraffic(out, FiguresOf(channel.messages()), Rates::kUnknown);
+}
+
+void WriteConsumer(JsonWriter& out, const ConsumerEntry& entry, const ClusterView& view) {
+  const proto::ConsumerReport& consumer = *entry.report;
+  const ConnectionReport& connection = *entry.channel.connection.report;
+  const std::string_view activity = ActivityOf(entry, view);
+  out.Member("consumer_tag", consumer.tag());
+  out.Member("queue", [&] {
+    out.Member("name", consumer.queue());
+    out.Member("vhost", connection.vhost());
+  });
+  out.Member("channel_details", [&] {
+    out.Member("name", entry.channel.name());
+    out.Member("number", entry.channel.report->number());
+    out.Member("connection_name", connection.name());
+    WriteOwner(out, entry.channel.connection);
+    WritePeer(out, connection);
+  });
+  out.Member("ack_required", consumer.ack_required());
+  out.Member("exclusive", consumer.exclusive());
+  out.Member("active", activity != "waiting");
+  out.Member("activity_status", activity);
+  out.Member("prefetch_count", consumer.prefetch());
+  if (consumer.timeout_ms() != 0) out.Member("consumer_timeout", consumer.timeout_ms());
+  out.Member("arguments", fields::TableView(consumer.arguments()));
+}
+
+}  // namespace quorate::management

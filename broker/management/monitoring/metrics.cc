@@ -1,0 +1,134 @@
+#include "broker/management/monitoring/metrics.h"
+
+#include <algorithm>
+#include <future>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "base/log.h"
+#include "broker/catalog/topology/topology.h"
+#include "broker/cluster/client/gateway.h"
+#include "broker/cluster/node.h"
+#include "broker/management/http/target.h"
+#include "broker/management/monitoring/metrics_sample.h"
+#include "broker/queue/shard/shard.h"
+#include "broker/session/clients.h"
+
+namespace quorate::management {
+namespace {
+
+// Half of Prometheus's usual timeout.
+constexpr Duration kPatience = std::chrono::seconds(5);
+
+HttpResponse Plain(unsigned status, std::string text) {
+  return {status, std::move(text), "text/plain; version=0.0.4; charset=utf-8"};
+}
+
+std::optional<MetricsEndpoint> EndpointAt(const std::vector<std::string>& path) {
+  const std::string joined = absl::StrJoin(path, "/");
+  if (joined == "metrics") return MetricsEndpoint::kAggregated;
+  if (joined == "metrics/per-object") return MetricsEndpoint::kPerObject;
+  if (joined == "metrics/detailed") return MetricsEndpoint::kDetailed;
+  return std::nullopt;
+}
+
+void AddCounts(queue::QueueCounts& total, const queue::QueueCounts& more) {
+  total.ready += more.ready;
+  total.ready_body_bytes += more.ready_body_bytes;
+  total.unacknowledged += more.unacknowledged;
+  total.unacknowledged_body_bytes += more.unacknowledged_body_bytes;
+  total.delayed += more.delayed;
+  total.outbox += more.outbox;
+  total.kept += more.kept;
+  total.consumers += more.consumers;
+}
+
+// Runs on that loop.
+void SampleLoop(cluster::Node& node, size_t loop, bool each_queue, MetricsSample& sample) {
+  const catalog::Topology& topology = node.gateway(loop).topology();
+  if (loop == 0) {
+    sample.cluster_name = catalog::ClusterName(topology);
+    sample.members = node.CountMembers();
+    sample.clock_error = node.ClockError();
+  }
+  sample.activity += node.Activity(loop);
+  node.VisitGroups(loop, [&](const cluster::GroupView& group) {
+    if (!IsLocalShard(group.id)) {
+      sample.groups.push_back(group);
+      sample.groups.back().shard = nullptr;
+    }
+    if (group.shard == nullptr || !group.leading) return;
+    group.shard->VisitQueues([&](const queue::QueueStats& stats) {
+      const catalog::Queue* queue = topology.FindQueue({group.id, stats.id});
+      if (queue == nullptr) return;
+      AddCounts(sample.queue_totals, stats.counts);
+      if (queue->hidden()) return;
+      ++sample.queue_count;
+      if (each_queue) sample.queues.push_back({std::string(queue->vhost), queue->name, stats});
+    });
+  });
+}
+
+// Gives nothing if a loop is too busy. The sample is shared, because that loop will still fill it.
+std::shared_ptr<MetricsSample> TakeSample(const MetricsSources& sources, bool each_queue) {
+  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  auto sample = std::make_shared<MetricsSample>();
+  const auto await = [&](const auto& begin) {
+    const auto done = std::make_shared<std::promise<void>>();
+    const std::future<void> finished = done->get_future();
+    begin(done);
+    return finished.wait_until(deadline) == std::future_status::ready;
+  };
+  for (size_t loop = 0; loop < sources.loops.size(); ++loop) {
+    const bool in_time = await([&](const auto& done) {
+      sources.loops[loop]->Post([node = sources.node, loop, each_queue, sample, done] {
+        SampleLoop(*node, loop, each_queue, *sample);
+        done->set_value();
+      });
+    });
+    if (!in_time) return nullptr;
+  }
+  const bool in_time = await([&](const auto& done) {
+    sources.clients->Report({}, [sample, done](proto::ClientsReport report) {
+      sample->clients = std::move(report);
+      done->set_value();
+    });
+  });
+  if (!in_time) return nullptr;
+  sample->node_name = sources.node_name;
+  sample->version = sources.version;
+  sample->process = sources.process();
+  sample->syncs = sources.syncs->Collect();
+  return sample;
+}
+
+void KeepNamedVhosts(const Target& target, std::vector<QueueSample>& queues) {
+  const auto named = target.parameters.equal_range("vhost");
+  if (named.first == named.second) return;
+  std::erase_if(queues, [&](const QueueSample& queue) {
+    return std::none_of(named.first, named.second,
+                        [&](const auto& parameter) { return parameter.second == queue.vhost; });
+  });
+}
+
+}  // namespace
+
+HttpResponse AnswerScrape(const MetricsSources& sources, const HttpRequest& request) {
+  const absl::StatusOr<Target> target = Target::Parse(request.target);
+  if (!target.ok()) return Plain(400, Text(target.status().message(), "\n"));
+  const std::optional<MetricsEndpoint> endpoint = EndpointAt(target->segments);
+  if (!endpoint) return Plain(404, "try /metrics, /metrics/per-object or /metrics/detailed\n");
+  if (request.method != "GET") {
+    HttpResponse response = Plain(405, "use GET\n");
+    response.headers.emplace_back("Allow", "GET, HEAD");
+    return response;
+  }
+  const auto sample = TakeSample(sources, /*each_queue=*/endpoint != MetricsEndpoint::kAggregated);
+  if (sample == nullptr) return Plain(503, "the node is too busy to answer\n");
+  if (endpoint == MetricsEndpoint::kDetailed) KeepNamedVhosts(*target, sample->queues);
+  return Plain(200, FormatMetrics(*sample, *endpoint));
+}
+
+}  // namespace quorate::management

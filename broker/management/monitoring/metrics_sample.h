@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "broker/cluster/context/status.h"
+#include "broker/management/monitoring/metrics.h"
+#include "broker/queue/model/shard_types.h"
+#include "proto/clients.pb.h"
+
+namespace quorate::management {
+
+// RabbitMQ's three, by the value of the label rabbitmq_endpoint.
+enum class MetricsEndpoint { kAggregated, kPerObject, kDetailed };
+
+struct QueueSample {
+  std::string vhost;
+  std::string name;
+  queue::QueueStats stats;
+};
+
+// One node's figures at about one moment.
+struct MetricsSample {
+  std::string cluster_name;
+  std::string node_name;
+  std::string version;
+  cluster::MemberCounts members;
+  Duration clock_error{};
+  ProcessFacts process;
+  proto::ClientsReport clients;
+  prometheus::ClientMetric syncs;
+
+  // The replicated ones. Their `shard` is null.
+  std::vector<cluster::GroupView> groups;
+  // The rest covers only the shards that this node leads, so that a sum over nodes is the
+  // cluster's.
+  queue::ShardActivity activity;
+  uint64_t queue_count = 0;
+  // With the messages that delayed exchanges hold.
+  queue::QueueCounts queue_totals;
+  // Empty unless each queue is asked for.
+  std::vector<QueueSample> queues;
+};
+
+// In Prometheus's text format.
+std::string FormatMetrics(const MetricsSample& sample, MetricsEndpoint endpoint);
+
+}  // namespace quorate::management

@@ -1,0 +1,216 @@
+#include "broker/management/monitoring/reporter.h"
+
+#include <unistd.h>
+
+#include <utility>
+
+#include "base/log.h"
+#include "broker/catalog/topology/topology.h"
+#include "broker/cluster/client/gateway.h"
+#include "broker/queue/shard/shard.h"
+
+namespace quorate::management {
+namespace {
+
+using proto::SurveyQuestion;
+
+// What Node::Ask() can carry.
+constexpr size_t kMaxAnswerBytes = 64 << 20;
+
+// It reuses the memory of `figures`.
+void ReadFigures(const queue::QueueStats& stats, Figures& figures) {
+  figures.Clear();
+  Add(figures, Figures::CONSUMERS, stats.counts.consumers);
+  Add(figures, Figures::OUTBOX, stats.counts.outbox + stats.counts.kept);
+  Add(figures, Figures::DELAYED, stats.counts.delayed);
+  Add(figures, Figures::UNACKNOWLEDGED_BYTES, stats.counts.unacknowledged_body_bytes);
+  Add(figures, Figures::READY_BYTES, stats.counts.ready_body_bytes);
+  Add(figures, Figures::ACKNOWLEDGED, stats.counters.acknowledged);
+  Add(figures, Figures::REDELIVERED, stats.counters.redelivered);
+  Add(figures, Figures::FETCHED, stats.counters.fetched);
+  Add(figures, Figures::DELIVERED, stats.counters.delivered);
+  Add(figures, Figures::PUBLISHED, stats.counters.published);
+  Add(figures, Figures::UNACKNOWLEDGED, stats.counts.unacknowledged);
+  Add(figures, Figures::READY, stats.counts.ready);
+}
+
+void AddQueue(const queue::QueueStats& stats, const Figures& figures, proto::ShardFigures& shard) {
+  proto::QueueFigures& queue = *shard.add_queues();
+  queue.set_id(stats.id.value());
+  if (figures.counts_size() + figures.rates_size() > 0) *queue.mutable_figures() = figures;
+  if (const auto& active = stats.active_consumer) {
+    queue.mutable_active_consumer()->set_incarnation(active->sender.incarnation.value());
+    queue.mutable_active_consumer()->set_loop(active->sender.loop);
+    queue.mutable_active_consumer()->set_id(active->id.value());
+  }
+}
+
+}  // namespace
+
+struct Reporter::Inquiry {
+  SurveyQuestion question;
+  absl::AnyInvocable<void(std::string)> send;
+  proto::SurveyAnswer answer;
+};
+
+Reporter::Reporter(const Identity& identity, ResourceSource resources, cluster::Node& node,
+                   size_t loops, session::Clients& clients)
+    : identity_(identity),
+      resources_(std::move(resources)),
+      node_(node),
+      clients_(clients),
+      started_(loop(0).Now()),
+      queue_meters_(loops),
+      sampler_(node, loops, clients) {
+  node.SetResponder(
+      [this](const SharedBytes& question, absl::AnyInvocable<void(std::string)> send) {
+        auto inquiry = std::make_unique<Inquiry>(Inquiry{.send = std::move(send)});
+        if (!inquiry->question.ParseFromString(std::string(question.view()))) return;
+        DescribeNode(*inquiry->answer.mutable_node());
+        sampler_.ReportTraffic(inquiry->question, inquiry->answer);
+        AddQueues(0, std::move(inquiry));
+      });
+  for (size_t index = 0; index < loops; ++index) {
+    // Not at once, or the replay of the log would count as traffic.
+    loop(index).Post([this, index] {
+      loop(index).PostAfter(kSamplePeriod, [this, index] { SampleQueues(index); });
+    });
+  }
+  loop(0).Post([this] { SampleClients(); });
+}
+
+Loop& Reporter::loop(size_t index) const { return node_.gateway(index).loop(); }
+
+void Reporter::SampleQueues(size_t index) {
+  std::map<GroupId, QueueMeter> earlier = std::exchange(queue_meters_[index], {});
+  Figures figures;
+  node_.VisitGroups(index, [&](const cluster::GroupView& group) {
+    if (group.shard == nullptr) return;
+    QueueMeter& meter = queue_meters_[index][group.id] = std::move(earlier[group.id]);
+    // A local shard shows no index.
+    if (group.applied && std::exchange(meter.applied, group.applied) == group.applied) {
+      return meter.rates.RepeatSample(loop(index).Now());
+    }
+    meter.rates.BeginSample(loop(index).Now());
+    group.shard->VisitQueues([&](const queue::QueueStats& stats) {
+      ReadFigures(stats, figures);
+      meter.rates.Record(stats.id, figures);
+    });
+  });
+  loop(index).PostAfter(kSamplePeriod, [this, index] { SampleQueues(index); });
+}
+
+void Reporter::SampleClients() {
+  clients_.Report({}, [this](const proto::ClientsReport& report) {
+    const std::scoped_lock lock(vhost_mutex_);
+    vhost_meter_.BeginSample(loop(0).Now());
+    for (const auto& totals : report.totals())
+      vhost_meter_.Record(totals.vhost(), FiguresOf(totals));
+  });
+  loop(0).PostAfter(kSamplePeriod, [this] { SampleClients(); });
+}
+
+void Reporter::DescribeNode(proto::NodeFigures& figures) const {
+  figures.set_version(identity_.version);
+  figures.set_uptime_ms((loop(0).Now() - started_).count());
+  figures.set_process_id(getpid());
+  figures.set_loops(queue_meters_.size());
+  for (const ListenerInfo& info : identity_.listeners) {
+    proto::NodeFigures::Listener& listener = *figures.add_listeners();
+    listener.set_protocol(info.protocol);
+    listener.set_host(info.host);
+    listener.set_port(info.port);
+  }
+  const Resources resources = resources_();
+  figures.set_memory_used(resources.memory_used);
+  figures.set_memory_limit(resources.memory_limit);
+  figures.set_memory_alarm(resources.memory_alarm);
+  figures.set_disk_free(resources.disk_free);
+  figures.set_disk_free_limit(resources.disk_free_limit);
+  figures.set_disk_alarm(resources.disk_alarm);
+  figures.set_open_files(resources.open_files);
+  figures.set_max_files(resources.max_files);
+}
+
+void Reporter::AddQueues(size_t index, std::unique_ptr<Inquiry> inquiry) {
+  const bool wants_figures = inquiry->question.queues() != SurveyQuestion::NONE;
+  if (index == queue_meters_.size() || (!wants_figures && !inquiry->question.has_troubles())) {
+    return AddClients(std::move(inquiry));
+  }
+  loop(index).Post([this, index, wants_figures, inquiry = std::move(inquiry)]() mutable {
+    sampler_.ReportShards(index, inquiry->question, inquiry->answer);
+    node_.VisitGroups(index, [&](const cluster::GroupView& group) {
+      // A follower stands in for a leader that is missing, or may be and costs little to double.
+      const bool speaks = group.leading || !group.has_leader ||
+                          inquiry->question.queues() == SurveyQuestion::LISTED;
+      if (group.shard != nullptr && speaks && wants_figures) AddShard(index, group, *inquiry);
+    });
+    AddQueues(index + 1, std::move(inquiry));
+  });
+}
+
+void Reporter::AddShard(size_t index, const cluster::GroupView& group, Inquiry& inquiry) const {
+  proto::ShardFigures& shard = AddShardFigures(group, inquiry.answer);
+  const SurveyQuestion::Queues wanted = inquiry.question.queues();
+  const catalog::Topology& topology = node_.gateway(index).topology();
+  const auto meter = queue_meters_[index].find(group.id);
+  const Instant now = loop(index).Now();
+  std::map<std::string_view, Figures> sums;
+  Figures figures;
+  const auto add = [&](const queue::QueueStats& stats) {
+    if (wanted == SurveyQuestion::WITH_ACTIVE_CONSUMER && !stats.active_consumer) return;
+    ReadFigures(stats, figures);
+    if (meter != queue_meters_[index].end()) meter->second.rates.AddRates(stats.id, now, figures);
+    if (wanted != SurveyQuestion::TOTALS) return AddQueue(stats, figures, shard);
+    const catalog::Queue* queue = topology.FindQueue(QueueRef{group.id, stats.id});
+    if (queue == nullptr) return;
+    Figures& sum = sums[queue->vhost];
+    for (const auto kind : {Figures::READY, Figures::UNACKNOWLEDGED, Figures::DELAYED}) {
+      Add(sum, kind, CountOf(figures, kind), RateOf(figures, kind));
+    }
+  };
+  if (wanted != SurveyQuestion::LISTED) group.shard->VisitQueues(add);
+  for (const proto::QueueAddress& address : inquiry.question.listed()) {
+    if (GroupId(address.shard()) != group.id) continue;
+    if (const auto stats = group.shard->Stats(QueueId(address.id()))) add(*stats);
+  }
+  for (auto& [vhost, sum] : sums) {
+    proto::VhostFigures& entry = *shard.add_vhosts();
+    entry.set_vhost(std::string(vhost));
+    *entry.mutable_figures() = std::move(sum);
+  }
+}
+
+void Reporter::AddClients(std::unique_ptr<Inquiry> inquiry) {
+  const bool wants_totals = inquiry->question.queues() == SurveyQuestion::TOTALS;
+  if (!wants_totals && !inquiry->question.has_clients()) return CloseAndAnswer(std::move(inquiry));
+  proto::ClientsQuery query = inquiry->question.clients();
+  clients_.Report(std::move(query), [this, wants_totals, inquiry = std::move(inquiry)](
+                                        proto::ClientsReport report) mutable {
+    inquiry->answer.mutable_connections()->Swap(report.mutable_connections());
+    if (wants_totals) {
+      const std::scoped_lock lock(vhost_mutex_);
+      for (const proto::VhostTotals& totals : report.totals()) {
+        proto::VhostFigures& entry = *inquiry->answer.add_vhosts();
+        entry.set_vhost(totals.vhost());
+        *entry.mutable_figures() = FiguresOf(totals);
+        vhost_meter_.AddRates(totals.vhost(), loop(0).Now(), *entry.mutable_figures());
+      }
+    }
+    CloseAndAnswer(std::move(inquiry));
+  });
+}
+
+void Reporter::CloseAndAnswer(std::unique_ptr<Inquiry> inquiry) {
+  const SurveyQuestion& question = inquiry->question;
+  auto answer = [inquiry = std::move(inquiry)](size_t /*closed*/) {
+    std::string bytes = inquiry->answer.SerializeAsString();
+    if (bytes.size() <= kMaxAnswerBytes) return inquiry->send(std::move(bytes));
+    LogWarning("an HTTP listing leaves this node out, whose part would take ", bytes.size() >> 20,
+               " MiB; ask for one virtual host at a time");
+  };
+  if (!question.has_close()) return answer(0);
+  clients_.Close(question.close().filter(), question.close().reason(), std::move(answer));
+}
+
+}  // namespace quorate::management

@@ -1,0 +1,156 @@
+#include "broker/management/monitoring/trouble_watch.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "broker/management/monitoring/figures.h"
+#include "broker/queue/shard/browsing.h"
+
+namespace quorate::management {
+namespace {
+
+using proto::QueueTrouble;
+
+uint64_t Seconds(Duration duration) {
+  return std::chrono::floor<std::chrono::seconds>(duration).count();
+}
+
+// It changes when the dead letter that has waited longest moves.
+uint64_t OutboxFront(const queue::Shard& shard, QueueId queue) {
+  if (const IdRange kept = shard.KeptIds(queue); kept.begin < kept.end) return ~kept.begin;
+  return shard.ReadOutbox(queue, 0, 1).front().number;
+}
+
+// Such a queue holds messages for a time, and is meant to have no consumer.
+bool IsWaitingRoom(const proto::QueueConfig& config) {
+  return config.has_message_ttl_ms() && config.dead_letters();
+}
+
+}  // namespace
+
+TroubleRank RankOf(QueueTrouble::Problem problem, uint64_t seconds, uint64_t ready) {
+  const bool by_depth = problem == QueueTrouble::GROWING_WITHOUT_CONSUMERS;
+  return {problem, -static_cast<int64_t>(by_depth ? ready : seconds)};
+}
+
+struct TroubleWatch::Finding {
+  QueueTrouble::Problem problem{};
+  uint64_t seconds = 0;
+  queue::QueueCounts counts;
+  const catalog::Queue* queue = nullptr;
+};
+
+void TroubleWatch::BeginSample(Instant now, bool baseline) {
+  now_ = now;
+  baseline_ = baseline;
+  earlier_ = std::exchange(latest_, {});
+  latest_.backlogs.reserve(earlier_.backlogs.size());
+}
+
+void TroubleWatch::Record(const queue::Shard& shard, const queue::QueueStats& stats) {
+  const auto note_front = [this](const auto& earlier, auto& latest, auto key, uint64_t number) {
+    const auto before = earlier.find(key);
+    const bool unmoved = before != earlier.end() && before->second.number == number;
+    latest[key] = unmoved ? before->second : Front{number, now_};
+  };
+  const queue::QueueCounts& counts = stats.counts;
+  if (counts.ready > 0) {
+    const auto found = earlier_.backlogs.find(stats.id);
+    Backlog backlog = found != earlier_.backlogs.end() ? found->second : Backlog();
+    if (counts.ready > backlog.ready) backlog.grew_at = now_;
+    if (counts.ready < backlog.ready || counts.consumers > 0 || baseline_) backlog.grew_at.reset();
+    backlog.ready = counts.ready;
+    latest_.backlogs[stats.id] = backlog;
+  }
+  if (counts.outbox + counts.kept > 0) {
+    note_front(earlier_.outboxes, latest_.outboxes, stats.id, OutboxFront(shard, stats.id));
+  }
+  if (counts.unacknowledged > 0) {
+    queue::VisitOldestDeliveries(shard, stats.id, [&](uint64_t consumer, uint64_t delivery) {
+      note_front(earlier_.deliveries, latest_.deliveries, std::pair(stats.id, consumer), delivery);
+    });
+  }
+}
+
+std::optional<TroubleWatch::Finding> TroubleWatch::Examine(const queue::Shard& shard, QueueId queue,
+                                                           Instant now,
+                                                           uint64_t unacknowledged_seconds) const {
+  const std::optional<queue::QueueCounts> counts = shard.Counts(queue);
+  if (!counts) return std::nullopt;
+  if (const auto outbox = latest_.outboxes.find(queue);
+      outbox != latest_.outboxes.end() && now - outbox->second.since >= kOutboxPatience &&
+      counts->outbox + counts->kept > 0 && OutboxFront(shard, queue) == outbox->second.number) {
+    return Finding{QueueTrouble::DEAD_LETTERS_BLOCKED, Seconds(now - outbox->second.since),
+                   *counts};
+  }
+  Instant held_since = now;
+  queue::VisitOldestDeliveries(shard, queue, [&](uint64_t consumer, uint64_t delivery) {
+    const auto held = latest_.deliveries.find(std::pair(queue, consumer));
+    if (held != latest_.deliveries.end() && held->second.number == delivery) {
+      held_since = std::min(held_since, held->second.since);
+    }
+  });
+  if (held_since < now && Seconds(now - held_since) >= unacknowledged_seconds) {
+    return Finding{QueueTrouble::STUCK_UNACKNOWLEDGED, Seconds(now - held_since), *counts};
+  }
+  const auto found = latest_.backlogs.find(queue);
+  const Backlog backlog = found != latest_.backlogs.end() ? found->second : Backlog();
+  if (backlog.grew_at && now - *backlog.grew_at <= kGrowthMemory && counts->consumers == 0 &&
+      counts->ready >= backlog.ready && !IsWaitingRoom(*shard.Config(queue))) {
+    return Finding{QueueTrouble::GROWING_WITHOUT_CONSUMERS, Seconds(now - *backlog.grew_at),
+                   *counts};
+  }
+  return std::nullopt;
+}
+
+void TroubleWatch::Report(const queue::Shard& shard, const catalog::Topology& topology, Instant now,
+                          const proto::SurveyQuestion& question,
+                          proto::ShardFigures& answer) const {
+  const uint64_t patience = question.troubles().unacknowledged_seconds();
+  std::vector<QueueId> suspects;
+  suspects.reserve(latest_.outboxes.size());
+  for (const auto& [queue, front] : latest_.outboxes) suspects.push_back(queue);
+  for (const auto& [key, front] : latest_.deliveries) {
+    if (Seconds(now - front.since) >= patience) suspects.push_back(key.first);
+  }
+  for (const auto& [queue, backlog] : latest_.backlogs) {
+    if (backlog.grew_at && now - *backlog.grew_at <= kGrowthMemory) suspects.push_back(queue);
+  }
+  std::ranges::sort(suspects);
+  suspects.erase(std::unique(suspects.begin(), suspects.end()), suspects.end());
+
+  const auto& names = question.scope().vhosts();
+  const absl::flat_hash_set<absl::string_view> vhosts(names.begin(), names.end());
+  std::vector<Finding> findings;
+  for (const QueueId id : suspects) {
+    const catalog::Queue* queue = topology.FindQueue(QueueRef{GroupId(answer.id()), id});
+    if (queue == nullptr || queue->hidden()) continue;
+    if (!question.scope().all() && !vhosts.contains(ToAbsl(queue->vhost))) continue;
+    if (const std::optional<Finding> finding = Examine(shard, id, now, patience)) {
+      findings.emplace_back(*finding).queue = queue;
+    }
+  }
+  answer.set_trouble_count(findings.size());
+  const auto shown = std::min<size_t>(question.troubles().count(), findings.size());
+  std::ranges::partial_sort(
+      findings, findings.begin() + static_cast<ptrdiff_t>(shown), {}, [](const Finding& finding) {
+        return std::pair(RankOf(finding.problem, finding.seconds, finding.counts.ready),
+                         finding.queue->ref);
+      });
+  findings.resize(shown);
+  for (const Finding& finding : findings) {
+    QueueTrouble& trouble = *answer.add_troubles();
+    trouble.set_vhost(std::string(finding.queue->vhost));
+    trouble.set_name(finding.queue->name);
+    trouble.set_problem(finding.problem);
+    trouble.set_seconds(finding.seconds);
+    Figures& figures = *trouble.mutable_figures();
+    Add(figures, Figures::READY, finding.counts.ready);
+    Add(figures, Figures::UNACKNOWLEDGED, finding.counts.unacknowledged);
+    Add(figures, Figures::OUTBOX, finding.counts.outbox + finding.counts.kept);
+    Add(figures, Figures::CONSUMERS, finding.counts.consumers);
+  }
+}
+
+}  // namespace quorate::management

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "base/ids.h"
+#include "base/time.h"
+#include "broker/catalog/topology/topology.h"
+#include "broker/queue/shard/shard.h"
+#include "proto/survey.pb.h"
+
+namespace quorate::management {
+
+// Less is worse.
+using TroubleRank = std::pair<proto::QueueTrouble::Problem, int64_t>;
+TroubleRank RankOf(proto::QueueTrouble::Problem problem, uint64_t seconds, uint64_t ready);
+
+// Finds the queues of one replica that need attention, by comparing samples. It remembers nothing
+// of an empty queue, and what it knows is neither replicated nor saved.
+class TroubleWatch {
+ public:
+  // For how long a queue counts as growing once it has grown.
+  static constexpr Duration kGrowthMemory = std::chrono::minutes(5);
+  static constexpr Duration kOutboxPatience = std::chrono::seconds(10);
+
+  // Call it, and then Record() for each queue. Nothing counts as having grown in a `baseline`.
+  void BeginSample(Instant now, bool baseline);
+  void Record(const queue::Shard& shard, const queue::QueueStats& stats);
+  void EndSample() { earlier_ = {}; }
+
+  // Leaves out what has been put right since the last sample.
+  void Report(const queue::Shard& shard, const catalog::Topology& topology, Instant now,
+              const proto::SurveyQuestion& question, proto::ShardFigures& answer) const;
+
+ private:
+  struct Backlog {
+    uint64_t ready = 0;
+    // While it had no consumer, if it has not shrunk since.
+    std::optional<Instant> grew_at;
+  };
+  // The number at the front of a line, and when it was first seen there.
+  struct Front {
+    uint64_t number = 0;
+    Instant since;
+  };
+  struct Sample {
+    absl::flat_hash_map<QueueId, Backlog> backlogs;
+    // Of the dead letters that are kept, or else of the outbox.
+    absl::flat_hash_map<QueueId, Front> outboxes;
+    // By queue and consumer.
+    absl::flat_hash_map<std::pair<QueueId, uint64_t>, Front> deliveries;
+  };
+  struct Finding;
+
+  std::optional<Finding> Examine(const queue::Shard& shard, QueueId queue, Instant now,
+                                 uint64_t unacknowledged_seconds) const;
+
+  Instant now_;
+  bool baseline_ = false;
+  Sample earlier_;
+  Sample latest_;
+};
+
+}  // namespace quorate::management

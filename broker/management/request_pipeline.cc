@@ -1,0 +1,288 @@
+#include "broker/management/request_pipeline.h"
+
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "base/log.h"
+#include "broker/fields/strings.h"
+#include "broker/management/http/browser_session.h"
+#include "broker/management/http/forwarding.h"
+
+namespace quorate::management {
+namespace {
+
+constexpr size_t kMaxRequests = 512;
+constexpr size_t kMaxBodyBytes = 256 << 20;
+// Longer than an election takes.
+constexpr Duration kLeaseWait = std::chrono::seconds(5);
+constexpr Duration kLeasePoll{20};
+constexpr Duration kSessionKeyRetry = std::chrono::seconds(5);
+// It is parsed before anyone has logged in.
+constexpr size_t kMaxSignInBytes = 16 << 10;
+
+struct Credentials {
+  std::string user;
+  std::string password;
+};
+
+std::optional<Credentials> ReadCredentials(const std::string& authorization) {
+  constexpr absl::string_view kScheme = "Basic ";
+  std::string pair;
+  if (!absl::StartsWithIgnoreCase(authorization, kScheme) ||
+      !absl::Base64Unescape(authorization.substr(kScheme.size()), &pair)) {
+    return std::nullopt;
+  }
+  const size_t colon = pair.find(':');
+  if (colon == std::string::npos) return std::nullopt;
+  return Credentials{pair.substr(0, colon), pair.substr(colon + 1)};
+}
+
+bool IsSignIn(const HttpRequest& request, const Target& target) {
+  return request.method == "POST" && target.segments.size() == 2 && target.segments[1] == "session";
+}
+
+// Nothing if it names no user.
+absl::StatusOr<std::optional<Credentials>> ReadSignIn(std::string_view body) {
+  if (body.empty()) return std::nullopt;
+  if (body.size() > kMaxSignInBytes) {
+    return absl::InvalidArgumentError(Text("a sign-in is at most ", kMaxSignInBytes, " bytes"));
+  }
+  const absl::StatusOr<fields::Table> members = ParseJsonObject(body);
+  if (!members.ok()) return members.status();
+  JsonObject given(members->view());
+  if (!given.Find("username")) return std::nullopt;
+  given.Require({"password"});
+  Credentials credentials{std::string(given.String("username").value_or("")),
+                          std::string(given.String("password").value_or(""))};
+  if (!given.status().ok()) return given.status();
+  return credentials;
+}
+
+// A proxy on this machine makes every client look like loopback.
+void LookBehindProxy(HttpRequest& request) {
+  if (!request.from_loopback) return;
+  const std::optional<std::string> host = FindForwardedHost(request.headers);
+  request.from_loopback = !host;
+  if (host && !host->empty()) request.peer_host = *host;
+}
+
+HttpResponse Challenge(const HttpRequest& request, std::string_view reason) {
+  HttpResponse response = ErrorResponse(401, "not_authorized", reason);
+  // The header would make a browser ask for the password itself, and remember it.
+  if (ComesFromScript(request)) return response;
+  response.headers.emplace_back("WWW-Authenticate", R"(Basic realm="Quorate", charset="UTF-8")");
+  return response;
+}
+
+HttpResponse LoginFailed(const HttpRequest& request) {
+  return Challenge(request, "Login failed: wrong user name or password");
+}
+
+std::optional<HttpResponse> CheckVhost(const Call& call, const std::string& vhost) {
+  const std::string& method = call.request().method;
+  if (!call.topology().HasVhost(vhost)) {
+    if (method == "GET" || method == "DELETE") return NoSuchObject();
+    return ErrorResponse(404, "not_found", Text("no virtual host '", vhost, "'"));
+  }
+  if (call.caller().MayEnter(vhost)) return std::nullopt;
+  return NotAuthorised("User not authorised to access virtual host");
+}
+
+// What a PUT creates must be fit for AMQP, and for JSON.
+std::optional<HttpResponse> CheckNewNames(const Call& call) {
+  for (const auto& [segment, name] : call.path()) {
+    if (name.empty() || name.size() > fields::kMaxShortString || !fields::IsUtf8(name)) {
+      return BadRequest(Text("a name must be 1 to ", fields::kMaxShortString, " bytes of UTF-8"));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+struct RequestPipeline::Applicant {
+  std::shared_ptr<Call> call;
+  // Absent if it has only a cookie.
+  std::optional<Credentials> credentials;
+  std::string user;
+  // What the password or the session was checked against.
+  std::optional<auth::PasswordHash> stored;
+  auth::Verdict verdict = auth::Verdict::kRefused;
+  const Route* route = nullptr;
+  Duration waited{0};
+};
+
+RequestPipeline::RequestPipeline(Broker& broker) : broker_(broker), loop_(broker.gateway.loop()) {
+  loop_.Post([this] { WatchForFirstLease(); });
+}
+
+void RequestPipeline::WatchForFirstLease() {
+  has_served_ = broker_.serving();
+  if (has_served_) return ProvideSessionKey();
+  loop_.PostAfter(kLeasePoll, [this] { WatchForFirstLease(); });
+}
+
+// Ahead of need, so that an operator can sign in while there is no majority.
+void RequestPipeline::ProvideSessionKey() {
+  if (!broker_.gateway.topology().session_key().empty()) return;
+  broker_.gateway.ChangeTopology(NewSessionKeyCommand(), [](const proto::TopologyResult&) {});
+  loop_.PostAfter(kSessionKeyRetry, [this] { ProvideSessionKey(); });
+}
+
+void RequestPipeline::Admit(HttpRequest request, Target target, Respond respond) {
+  LookBehindProxy(request);
+  std::optional<Credentials> credentials = ReadCredentials(request.authorization);
+  if (IsSignIn(request, target)) {
+    auto given = ReadSignIn(request.body);
+    if (!given.ok()) return respond(BadRequest(given.status()));
+    if (*given) credentials = *std::move(given);
+  }
+  if (!credentials && !ComesFromScript(request)) {
+    return respond(Challenge(request, "Login required: use HTTP Basic authentication"));
+  }
+  Load& load = request.method == "GET" ? reads_ : changes_;
+  if (load.requests >= kMaxRequests || load.bytes >= kMaxBodyBytes) {
+    return respond(Unavailable(Text("more than ", kMaxRequests, " requests or ",
+                                    kMaxBodyBytes >> 20, " MiB of their bodies are in progress")));
+  }
+  const size_t bytes = request.body.size();
+  ++load.requests;
+  load.bytes += bytes;
+  std::shared_ptr<Call> call(
+      new Call(broker_, std::move(request), std::move(target), std::move(respond)),
+      [&load, bytes](Call* ended) {
+        delete ended;
+        --load.requests;
+        load.bytes -= bytes;
+      });
+  loop_.Post(
+      Prepare(&RequestPipeline::Authenticate,
+              std::make_unique<Applicant>(Applicant{std::move(call), std::move(credentials)})));
+}
+
+Task RequestPipeline::Prepare(Step step, std::unique_ptr<Applicant> applicant) {
+  return [this, step, applicant = std::move(applicant)]() mutable {
+    const std::shared_ptr<Call> call = applicant->call;
+    if (Outcome outcome = (this->*step)(applicant)) call->Answer(*std::move(outcome));
+  };
+}
+
+HttpResponse RequestPipeline::NotJoinedYet() const {
+  return Unavailable(
+      Text(broker_.identity.name, " has not reached its cluster yet, and may not know this user"));
+}
+
+Outcome RequestPipeline::Authenticate(std::unique_ptr<Applicant>& applicant) {
+  const HttpRequest& request = applicant->call->request();
+  const catalog::Topology& topology = broker_.gateway.topology();
+  // A session cannot renew itself.
+  const std::optional<BrowserSession> session =
+      IsSignIn(request, applicant->call->target())
+          ? std::nullopt
+          : FindSession(topology, request, broker_.node.WallNow());
+  if (!session && !applicant->credentials) {
+    if (!has_served_ && !broker_.serving()) return NotJoinedYet();
+    return Challenge(request, "Login required: there is no session, or it has ended");
+  }
+  const Credentials credentials = applicant->credentials.value_or(Credentials());
+  applicant->user = session ? session->user : credentials.user;
+  if (!auth::MayConnectFrom(applicant->user, request.from_loopback)) {
+    return Challenge(request, "User can only log in via localhost");
+  }
+  if (applicant->user == auth::kGuest && broker_.identity.replaces_guest && !has_served_ &&
+      !topology.users_changed()) {
+    return NotJoinedYet();
+  }
+  const catalog::User* user = topology.FindUser(applicant->user);
+  const auto stored = user != nullptr ? std::optional(user->password) : std::nullopt;
+  applicant->stored = stored;
+  if (session) {
+    applicant->verdict = auth::Verdict::kAccepted;
+    return FindHandler(applicant);
+  }
+  broker_.authenticator.Check(
+      {credentials.user, credentials.password, request.from_loopback, request.peer_host}, stored,
+      [this, applicant = std::move(applicant)](auth::Verdict verdict) mutable {
+        applicant->verdict = verdict;
+        loop_.Post(Prepare(&RequestPipeline::FindHandler, std::move(applicant)));
+      });
+  return kLater;
+}
+
+Outcome RequestPipeline::FindHandler(std::unique_ptr<Applicant>& applicant) {
+  switch (const auth::Verdict verdict = applicant->verdict) {
+    case auth::Verdict::kAccepted:
+      break;
+    case auth::Verdict::kRefused:
+      LogWarning("HTTP login refused for user '", fields::FitShortString(applicant->user),
+                 "' from ", applicant->call->request().peer_host);
+      if (has_served_ || broker_.serving()) return LoginFailed(applicant->call->request());
+      return NotJoinedYet();
+    case auth::Verdict::kBusy:
+      return Unavailable(auth::Explain(verdict));
+    case auth::Verdict::kThrottled:
+      return ErrorResponse(429, "too_many_requests", auth::Explain(verdict));
+  }
+  Call& call = *applicant->call;
+  RouteMatch match = FindRoute(call.request().method, std::span(call.target().segments).subspan(1));
+  if (match.route == nullptr) {
+    return match.other_methods.empty() ? NoSuchObject() : WrongMethod(match.other_methods);
+  }
+  applicant->route = match.route;
+  call.set_path(std::move(match.path));
+  const bool has_json = !match.route->raw_body && !call.request().body.empty() &&
+                        (match.route->method == "PUT" || match.route->method == "POST");
+  if (!has_json) return AwaitLease(applicant);
+  broker_.background.Post(Prepare(&RequestPipeline::ParseBody, std::move(applicant)));
+  return kLater;
+}
+
+Outcome RequestPipeline::ParseBody(std::unique_ptr<Applicant>& applicant) {
+  applicant->call->ParseBody();
+  loop_.Post(Prepare(&RequestPipeline::AwaitLease, std::move(applicant)));
+  return kLater;
+}
+
+Outcome RequestPipeline::AwaitLease(std::unique_ptr<Applicant>& applicant) {
+  const Route& route = *applicant->route;
+  if (broker_.serving() || route.about_node) return Run(*applicant);
+  if (route.method == "GET" && has_served_) {
+    applicant->call->MarkStale();
+    return Run(*applicant);
+  }
+  if (applicant->waited >= kLeaseWait) {
+    return Unavailable(Text(broker_.identity.name,
+                            " cannot reach a majority of its cluster; nothing was changed"));
+  }
+  applicant->waited += kLeasePoll;
+  loop_.PostAfter(kLeasePoll, Prepare(&RequestPipeline::AwaitLease, std::move(applicant)));
+  return kLater;
+}
+
+Outcome RequestPipeline::Run(Applicant& applicant) {
+  Call& call = *applicant.call;
+  const Route& route = *applicant.route;
+  const catalog::User* user = call.topology().FindUser(applicant.user);
+  if (user == nullptr || user->password != applicant.stored) return LoginFailed(call.request());
+  call.set_caller(Caller(*user));
+  for (const Role role : {Role::kManagement, route.role}) {
+    if (!call.caller().Is(role)) return NotAuthorised(Caller::DescribeLack(role));
+  }
+  if (const std::string* vhost = call.Find("vhost")) {
+    if (auto refusal = CheckVhost(call, *vhost)) return refusal;
+  }
+  if (auto refusal = route.method == "PUT" ? CheckNewNames(call) : std::nullopt) return refusal;
+  if (!call.syntax().ok()) return BadRequest(call.syntax());
+  if (route.method != "GET") {
+    call.GiveUpAfter(route.time_limit);
+  } else if (const absl::Status parsed = call.ParseListing(); !parsed.ok()) {
+    return BadRequest(parsed);
+  }
+  return route.handler(call);
+}
+
+}  // namespace quorate::management

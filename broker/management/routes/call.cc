@@ -1,0 +1,211 @@
+#include "broker/management/routes/call.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "base/log.h"
+
+namespace quorate::management {
+
+Caller::Caller(const catalog::User& user) : name_(user.name), tags_(user.tags) {
+  for (const auto& [vhost, permission] : user.permissions) vhosts_.insert(vhost);
+}
+
+bool Caller::Is(Role role) const {
+  return std::ranges::any_of(tags_, [role](const std::string& tag) {
+    if (tag == "policymaker") return role == Role::kManagement || role == Role::kPolicyMaker;
+    if (tag == "monitoring") return role == Role::kManagement || role == Role::kMonitor;
+    if (tag == "management") return role == Role::kManagement;
+    return tag == catalog::kAdministratorTag;
+  });
+}
+
+std::string_view Caller::DescribeLack(Role role) {
+  switch (role) {
+    case Role::kManagement:
+      return "Not management user";
+    case Role::kPolicyMaker:
+      return "Not policymaker user";
+    case Role::kMonitor:
+      return "Not monitor user";
+    case Role::kAdministrator:
+      break;
+  }
+  return "Not administrator user";
+}
+
+HttpResponse Refused(const catalog::AdminResult& result) {
+  CHECK(result.error.has_value());
+  if (!result.outdated) return Refused(*result.error);
+  return ErrorResponse(412, "outdated", result.error->text);
+}
+
+Call::Call(Broker& broker, HttpRequest request, Target target, Respond respond)
+    : broker_(broker),
+      request_(std::move(request)),
+      target_(std::move(target)),
+      reply_(std::make_shared<Reply>()) {
+  reply_->respond = std::move(respond);
+}
+
+Call::~Call() {
+  if (reply_->sent) return;
+  Answer(Unavailable("this node lost touch with the cluster; the request may have taken effect"));
+}
+
+void Call::ParseBody() {
+  if (absl::StripAsciiWhitespace(request_.body).empty()) return;
+  absl::StatusOr<fields::Table> members = ParseJsonObject(request_.body);
+  syntax_ = members.status();
+  if (!members.ok()) return;
+  members_ = *std::move(members);
+  body_ = JsonObject(members_.view());
+}
+
+absl::Status Call::ParseListing() {
+  absl::StatusOr<Listing> listing = Listing::Parse(target_);
+  if (!listing.ok()) return listing.status();
+  listing_ = *std::move(listing);
+  return absl::OkStatus();
+}
+
+const std::string* Call::Find(std::string_view segment) const {
+  const auto found = std::ranges::find(path_, segment, &Path::value_type::first);
+  return found == path_.end() ? nullptr : &found->second;
+}
+
+const std::string& Call::operator[](std::string_view segment) const {
+  const std::string* value = Find(segment);
+  CHECK(value != nullptr);
+  return *value;
+}
+
+std::vector<const catalog::Vhost*> Call::Scope() const {
+  std::vector<const catalog::Vhost*> vhosts;
+  if (const std::string* name = Find("vhost")) {
+    vhosts.push_back(topology().FindVhost(*name));
+  } else {
+    vhosts = topology().Vhosts();
+  }
+  std::erase_if(vhosts, [this](const catalog::Vhost* vhost) {
+    return vhost == nullptr || !caller_.MaySee(vhost->name);
+  });
+  return vhosts;
+}
+
+proto::SurveyQuestion::Scope Call::SurveyScope() const {
+  proto::SurveyQuestion::Scope scope;
+  scope.set_all(Find("vhost") == nullptr && caller_.Is(Role::kMonitor));
+  if (scope.all()) return scope;
+  for (const catalog::Vhost* vhost : Scope()) scope.add_vhosts(vhost->name);
+  return scope;
+}
+
+session::Session::FoundQueue Call::FindQueueToRead() const {
+  const session::Session session = OpenSession();
+  const std::string& name = (*this)["name"];
+  const session::Session::FoundQueue found = session.FindQueue(name);
+  if (std::holds_alternative<Error>(found)) return found;
+  const Refusal refusal = session.rights().CheckRead(catalog::Resource::OfQueue(vhost(), name));
+  return refusal ? *refusal : found;
+}
+
+void Call::AddPrecondition(proto::TopologyCommand& command) {
+  const std::optional<std::string_view> given = target_.Parameter(kRevisionParameter);
+  if (!given) return;
+  uint64_t revision = 0;
+  if (*given != "none" && !absl::SimpleAtoi(ToAbsl(*given), &revision)) {
+    body_.Refuse(kRevisionParameter, Text("must be 'none' or this object's ", kRevisionHeader));
+  }
+  command.mutable_precondition()->set_revision(revision);
+}
+
+void Call::ShowRevision(const proto::TopologyCommand& deletion) {
+  AddHeader(kRevisionHeader, Text(topology().RevisionOf(deletion)));
+}
+
+void Call::Reply::Send(HttpResponse response) {
+  if (sent.exchange(true)) return;
+  if (stale && response.status == 404) {
+    response =
+        Unavailable("this node is out of touch with the cluster, and knows of no such thing");
+  }
+  if (stale) response.headers.emplace_back("X-Quorate-Stale", "true");
+  response.headers.insert(response.headers.end(), headers.begin(), headers.end());
+  std::exchange(respond, nullptr)(std::move(response));
+}
+
+void Call::GiveUpAfter(Duration limit) {
+  broker_.gateway.loop().PostAfter(limit, [reply = reply_, limit] {
+    if (reply->may_give_up) {
+      reply->Send(Unavailable(Text("the cluster did not answer within ", limit.count() / 1000,
+                                   " s; the request may still take effect")));
+    }
+  });
+}
+
+bool Call::CancelGivingUp() {
+  reply_->may_give_up = false;
+  return !reply_->sent;
+}
+
+Outcome Call::List(std::vector<Row> rows) {
+  broker_.background.Post(
+      [self = shared_from_this(), rows = std::move(rows)] { self->Answer(self->Render(rows)); });
+  return kLater;
+}
+
+HttpResponse Call::Render(const std::vector<Row>& rows) const {
+  return listing_.Render(
+      rows.size(), [&](size_t row) -> std::string_view { return rows[row].name; },
+      [&](JsonWriter& out, size_t row) { rows[row].write_members(out); });
+}
+
+Outcome Call::Survey(const proto::SurveyQuestion& question,
+                     absl::AnyInvocable<HttpResponse(const ClusterView&)> render) {
+  ClusterView::Survey(
+      broker_.node, question, broker_.background,
+      [self = shared_from_this(), render = std::move(render)](const ClusterView& view) mutable {
+        HttpResponse response = render(view);
+        if (const std::vector<std::string> silent = view.SilentMembers(); !silent.empty()) {
+          response.headers.emplace_back("X-Quorate-Missing-Nodes", absl::StrJoin(silent, ","));
+        }
+        self->Answer(std::move(response));
+      });
+  return kLater;
+}
+
+Outcome Call::Apply(proto::TopologyCommand command, Change change) {
+  AddPrecondition(command);
+  if (!body_.status().ok()) return BadRequest(body_.status());
+  broker_.admin.Change(std::move(command), AnswerWhenDone(change));
+  return kLater;
+}
+
+void Call::FinishPut(std::vector<proto::TopologyCommand> rest, const catalog::AdminResult& put) {
+  if (put.error) return Answer(Refused(put));
+  if (rest.empty()) return Answer(Done(put.created));
+  proto::TopologyCommand next = std::move(rest.front());
+  rest.erase(rest.begin());
+  broker_.admin.Change(std::move(next), [self = shared_from_this(), rest = std::move(rest),
+                                         put](const catalog::AdminResult& result) mutable {
+    self->FinishPut(std::move(rest), result.error ? result : put);
+  });
+}
+
+cluster::TopologyAdmin::Callback Call::AnswerWhenDone(Change change) {
+  return [self = shared_from_this(), change](const catalog::AdminResult& result) {
+    const bool not_found = result.error && result.error->kind == Error::Kind::kNotFound;
+    if (change == Change::kDelete && (not_found || (!result.error && !result.changed))) {
+      self->Answer(NoSuchObject());
+    } else if (result.error) {
+      self->Answer(Refused(result));
+    } else {
+      self->Answer(Done(change == Change::kPut && result.created));
+    }
+  };
+}
+
+}  // namespace quorate::management

@@ -1,0 +1,157 @@
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/log.h"
+#include "broker/management/monitoring/client_json.h"
+#include "broker/management/routes/routes.h"
+
+namespace quorate::management {
+namespace {
+
+using proto::ClientsQuery;
+using proto::SurveyQuestion;
+
+constexpr std::string_view kDefaultReason = "Closed via management plugin";
+
+// About the connections that the path names.
+SurveyQuestion QuestionFor(const Call& call, ClientsQuery::Detail detail) {
+  SurveyQuestion question;
+  question.mutable_clients()->set_detail(detail);
+  proto::ConnectionFilter& filter = *question.mutable_clients()->mutable_filter();
+  if (const std::string* name = call.Find("connection")) filter.set_name(*name);
+  if (const std::string* user = call.Find("user")) filter.set_user(*user);
+  if (const std::string* vhost = call.Find("vhost")) filter.set_vhost(*vhost);
+  if (const std::string* channel = call.Find("channel")) {
+    filter.set_name(channel->substr(0, channel->rfind(" (")));
+  }
+  return question;
+}
+
+// Without `role`, a user has only their own connections.
+bool MayTouch(const Call& call, Role role, std::string_view owner) {
+  return call.caller().Is(role) || call.caller().name() == owner;
+}
+
+HttpResponse NotOwner() { return NotAuthorised("User not authorised to access object"); }
+
+// Why the one connection in the view may not be used.
+std::optional<HttpResponse> CheckConnection(const Call& call, Role role, const ClusterView& view) {
+  const std::vector<ConnectionEntry> found = ConnectionsIn(view);
+  if (found.empty()) return NoSuchObject();
+  for (const ConnectionEntry& entry : found) {
+    if (!MayTouch(call, role, entry.report->user())) return NotOwner();
+  }
+  return std::nullopt;
+}
+
+template <typename Entry, typename Write>
+HttpResponse Render(const Call& call, const std::vector<Entry>& entries, Write write) {
+  std::string name;
+  return call.listing().Render(
+      entries.size(), [&](size_t row) -> std::string_view { return name = entries[row].name(); },
+      [&](JsonWriter& out, size_t row) { write(out, entries[row]); });
+}
+
+template <ClientsQuery::Detail kDetail>
+Outcome ListOwnOrAll(Call& call) {
+  SurveyQuestion question = QuestionFor(call, kDetail);
+  const std::string* user = call.Find("user");
+  if (user != nullptr && !MayTouch(call, Role::kMonitor, *user)) return NotOwner();
+  if (!call.caller().Is(Role::kMonitor)) {
+    question.mutable_clients()->mutable_filter()->set_user(call.caller().name());
+  }
+  return call.Survey(question, [&call](const ClusterView& view) {
+    return kDetail == ClientsQuery::CHANNELS ? Render(call, ChannelsIn(view), WriteChannel)
+                                             : Render(call, ConnectionsIn(view), WriteConnection);
+  });
+}
+
+Outcome ShowConnection(Call& call) {
+  return call.Survey(
+      QuestionFor(call, ClientsQuery::CONNECTIONS), [&call](const ClusterView& view) {
+        if (auto refusal = CheckConnection(call, Role::kMonitor, view)) return *std::move(refusal);
+        return call.listing().RenderOne(
+            [&](JsonWriter& out) { WriteConnection(out, ConnectionsIn(view).front()); });
+      });
+}
+
+Outcome ListChannelsOfConnection(Call& call) {
+  return call.Survey(QuestionFor(call, ClientsQuery::CHANNELS), [&call](const ClusterView& view) {
+    if (auto refusal = CheckConnection(call, Role::kMonitor, view)) return *std::move(refusal);
+    return Render(call, ChannelsIn(view), WriteChannel);
+  });
+}
+
+Outcome ShowChannel(Call& call) {
+  SurveyQuestion question = QuestionFor(call, ClientsQuery::CHANNELS);
+  question.set_queues(SurveyQuestion::WITH_ACTIVE_CONSUMER);
+  return call.Survey(question, [&call](const ClusterView& view) {
+    if (auto refusal = CheckConnection(call, Role::kMonitor, view)) return *std::move(refusal);
+    const std::vector<ChannelEntry> channels = ChannelsIn(view);
+    const auto channel = std::ranges::find(channels, call["channel"], &ChannelEntry::name);
+    if (channel == channels.end()) return NoSuchObject();
+    return call.listing().RenderOne([&](JsonWriter& out) {
+      WriteChannel(out, *channel);
+      out.ArrayMember("consumer_details", [&] {
+        for (const proto::ConsumerReport& consumer : channel->report->consumers()) {
+          out.Value([&] { WriteConsumer(out, {*channel, &consumer}, view); });
+        }
+      });
+    });
+  });
+}
+
+Outcome ListConsumers(Call& call) {
+  SurveyQuestion question = QuestionFor(call, ClientsQuery::CHANNELS);
+  question.set_queues(SurveyQuestion::WITH_ACTIVE_CONSUMER);
+  return call.Survey(question, [&call](const ClusterView& view) {
+    std::vector<ConsumerEntry> consumers = ConsumersIn(view);
+    std::erase_if(consumers, [&](const ConsumerEntry& entry) {
+      return !call.caller().MaySee(entry.channel.connection.report->vhost());
+    });
+    return Render(call, consumers, [&](JsonWriter& out, const ConsumerEntry& entry) {
+      WriteConsumer(out, entry, view);
+    });
+  });
+}
+
+// One connection, or all of a user's.
+Outcome CloseConnections(Call& call) {
+  const std::string* user = call.Find("user");
+  if (user != nullptr && !MayTouch(call, Role::kAdministrator, *user)) return NotOwner();
+  SurveyQuestion question = QuestionFor(call, ClientsQuery::CONNECTIONS);
+  SurveyQuestion::Close& close = *question.mutable_close();
+  *close.mutable_filter() = question.clients().filter();
+  if (!call.caller().Is(Role::kAdministrator))
+    close.mutable_filter()->set_user(call.caller().name());
+  const std::string_view reason = call.request().Header("x-reason");
+  close.set_reason(std::string(reason.empty() ? kDefaultReason : reason));
+  return call.Survey(question, [&call, user](const ClusterView& view) {
+    return user != nullptr ? Done()
+                           : CheckConnection(call, Role::kAdministrator, view).value_or(Done());
+  });
+}
+
+constexpr auto kClientRoutes = std::to_array<Route>({
+    {"GET", "connections", Role::kManagement, ListOwnOrAll<ClientsQuery::CONNECTIONS>},
+    {"GET", "vhosts/{vhost}/connections", Role::kManagement,
+     ListOwnOrAll<ClientsQuery::CONNECTIONS>},
+    {"GET", "connections/username/{user}", Role::kManagement,
+     ListOwnOrAll<ClientsQuery::CONNECTIONS>},
+    {"DELETE", "connections/username/{user}", Role::kManagement, CloseConnections},
+    {"GET", "connections/{connection}", Role::kManagement, ShowConnection},
+    {"DELETE", "connections/{connection}", Role::kManagement, CloseConnections},
+    {"GET", "connections/{connection}/channels", Role::kManagement, ListChannelsOfConnection},
+    {"GET", "channels", Role::kManagement, ListOwnOrAll<ClientsQuery::CHANNELS>},
+    {"GET", "vhosts/{vhost}/channels", Role::kManagement, ListOwnOrAll<ClientsQuery::CHANNELS>},
+    {"GET", "channels/{channel}", Role::kManagement, ShowChannel},
+    {"GET", "consumers", Role::kManagement, ListConsumers},
+    {"GET", "consumers/{vhost}", Role::kManagement, ListConsumers},
+});
+
+}  // namespace
+
+std::span<const Route> ClientRoutes() { return kClientRoutes; }
+
+}  // namespace quorate::management

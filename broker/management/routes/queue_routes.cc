@@ -1,0 +1,234 @@
+#include <array>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "base/log.h"
+#include "broker/management/json/entity_json.h"
+#include "broker/management/monitoring/client_json.h"
+#include "broker/management/monitoring/figures.h"
+#include "broker/management/routes/routes.h"
+
+namespace quorate::management {
+namespace {
+
+using proto::SurveyQuestion;
+using Selection = Listing::Selection;
+using catalog::SeenQueue;
+
+// A queue that outlives the topology from which it was copied.
+struct QueueCopy {
+  explicit QueueCopy(const catalog::Queue& original) : vhost(original.vhost), queue(original) {
+    queue.vhost = {};
+  }
+
+  std::string vhost;
+  catalog::Queue queue;
+};
+
+std::optional<std::string_view> UnlessEmpty(std::string_view name) {
+  return name.empty() ? std::nullopt : std::optional(name);
+}
+
+void WriteSettings(JsonWriter& out, const QueueCopy& copy) {
+  const catalog::Queue& queue = copy.queue;
+  WriteQueue(out, queue);
+  out.Member("vhost", copy.vhost);
+  out.Member("exclusive", queue.owner.has_value());
+  out.Member("policy", UnlessEmpty(queue.policies.policy));
+  out.Member("operator_policy", UnlessEmpty(queue.policies.operator_policy));
+  out.Member("effective_policy_definition", fields::TableView(queue.policies.definition));
+  if (queue.delivery_limit) {
+    out.Member("delivery_limit", *queue.delivery_limit);
+  } else if (queue.quorum) {
+    out.Member("delivery_limit", "unlimited");
+  }
+}
+
+void WriteState(JsonWriter& out, QueueRef ref, const ClusterView& view) {
+  const ClusterView::Shard& shard = view.ShardOf(ref.shard);
+  const proto::QueueFigures* reported = view.FindQueue(ref);
+  out.Member("state", reported == nullptr ? "down" : shard.led ? "running" : "minority");
+  out.Member("node", UnlessEmpty(shard.speaker));
+  if (!IsLocalShard(ref.shard)) {
+    out.Member("shard", ref.shard.value());
+    out.Member("leader", shard.led ? UnlessEmpty(shard.speaker) : std::nullopt);
+    out.Member("members", shard.members);
+    out.Member("online", shard.online);
+  }
+  // Zeros would tell an autoscaler that there is no work.
+  if (reported == nullptr) return;
+  const Figures& figures = reported->figures();
+  const uint64_t ready_bytes = CountOf(figures, Figures::READY_BYTES);
+  const uint64_t held_bytes = CountOf(figures, Figures::UNACKNOWLEDGED_BYTES);
+  out.Member("consumers", CountOf(figures, Figures::CONSUMERS));
+  WriteDepth(out, figures);
+  out.Member("messages_dlx", CountOf(figures, Figures::OUTBOX));
+  out.Member("message_bytes", ready_bytes + held_bytes);
+  out.Member("message_bytes_ready", ready_bytes);
+  out.Member("message_bytes_unacknowledged", held_bytes);
+  WriteQueueTraffic(out, figures);
+}
+
+// Where the page is known already, only its queues are asked about.
+Outcome SurveyQueues(Call& call, std::vector<QueueCopy> queues, std::optional<Selection> page) {
+  SurveyQuestion question;
+  question.set_queues(SurveyQuestion::ALL);
+  if (page && page->rows.size() <= Listing::kMaxPageSize) {
+    question.set_queues(SurveyQuestion::LISTED);
+    for (const size_t row : page->rows) {
+      *question.add_listed() = catalog::ToProto(queues[row].queue.ref);
+    }
+  }
+  return call.Survey(question, [&call, queues = std::move(queues),
+                                page = std::move(page)](const ClusterView& view) {
+    const auto write = [&](JsonWriter& out, size_t row) {
+      WriteSettings(out, queues[row]);
+      WriteState(out, queues[row].queue.ref, view);
+    };
+    if (page) return call.listing().Render(*page, write);
+    return call.listing().Render(
+        queues.size(), [&](size_t row) -> std::string_view { return queues[row].queue.name; },
+        write);
+  });
+}
+
+// Runs in the background.
+Outcome SelectAndSurvey(Call& call, std::vector<QueueCopy> queues) {
+  absl::StatusOr<Selection> page = call.listing().Select(
+      queues.size(), [&](size_t row) -> std::string_view { return queues[row].queue.name; },
+      [&](JsonWriter& out, size_t row) { WriteSettings(out, queues[row]); });
+  if (!page.ok()) return BadRequest(page.status());
+  return SurveyQueues(call, std::move(queues), *std::move(page));
+}
+
+Outcome ListQueues(Call& call) {
+  std::vector<const catalog::Queue*> originals;
+  for (const catalog::Vhost* vhost : call.Scope()) {
+    const std::vector<const catalog::Queue*> more = call.topology().Queues(vhost->name);
+    originals.insert(originals.end(), more.begin(), more.end());
+  }
+  const Listing& listing = call.listing();
+  std::vector<QueueCopy> queues;
+  // Copying holds up the loop's messages, so a page that is cheap to choose is chosen first.
+  if (!(listing.filters() && call.target().Flag("use_regex")) && listing.sort().empty()) {
+    absl::StatusOr<Selection> page = listing.Select(
+        originals.size(), [&](size_t row) -> std::string_view { return originals[row]->name; },
+        [](JsonWriter&, size_t) {});
+    if (!page.ok()) return BadRequest(page.status());
+    queues.reserve(page->rows.size());
+    for (size_t& row : page->rows)
+      queues.emplace_back(*originals[std::exchange(row, queues.size())]);
+    return SurveyQueues(call, std::move(queues), *std::move(page));
+  }
+  queues.reserve(originals.size());
+  for (const catalog::Queue* queue : originals) queues.emplace_back(*queue);
+  if (!listing.sort().empty() && listing.sort() != "name" && listing.sort() != "vhost") {
+    return SurveyQueues(call, std::move(queues), std::nullopt);
+  }
+  call.broker().background.Post(
+      [held = call.shared_from_this(), queues = std::move(queues)]() mutable {
+        Outcome outcome = SelectAndSurvey(*held, std::move(queues));
+        if (outcome) held->Answer(*std::move(outcome));
+      });
+  return kLater;
+}
+
+// A queue's revision stands for its messages, since nothing else about it can be overwritten.
+std::string RevisionOf(QueueRef queue, const Figures& figures) {
+  return Text(queue.shard.value(), "-", queue.id.value(), "-", CountOf(figures, Figures::PUBLISHED),
+              "-", CountOf(figures, Figures::READY) + CountOf(figures, Figures::DELAYED));
+}
+
+// A fault goes to the call's body().
+std::optional<SeenQueue> ReadRevision(Call& call) {
+  const std::optional<std::string_view> given = call.target().Parameter(kRevisionParameter);
+  if (!given) return std::nullopt;
+  const std::vector<absl::string_view> parts = absl::StrSplit(ToAbsl(*given), '-');
+  std::array<uint64_t, 4> numbers{};
+  bool valid = parts.size() == numbers.size();
+  for (size_t i = 0; valid && i < numbers.size(); ++i)
+    valid = absl::SimpleAtoi(parts[i], &numbers[i]);
+  if (!valid)
+    call.body().Refuse(kRevisionParameter, Text("must be this queue's ", kRevisionHeader));
+  return SeenQueue{{GroupId(numbers[0]), QueueId(numbers[1])}, numbers[2], numbers[3]};
+}
+
+Outcome ShowQueue(Call& call) {
+  const catalog::Queue* queue = call.topology().FindQueue(call.vhost(), call["name"]);
+  if (queue == nullptr) return NoSuchObject();
+  SurveyQuestion question;
+  question.set_queues(SurveyQuestion::LISTED);
+  *question.add_listed() = catalog::ToProto(queue->ref);
+  if (call.listing().Shows("consumer_details")) {
+    question.mutable_clients()->set_detail(proto::ClientsQuery::CHANNELS);
+    question.mutable_clients()->set_queue_shard(queue->ref.shard.value());
+    question.mutable_clients()->set_queue_id(queue->ref.id.value());
+  }
+  return call.Survey(question, [&call, copy = QueueCopy(*queue)](const ClusterView& view) {
+    if (const proto::QueueFigures* reported = view.FindQueue(copy.queue.ref)) {
+      call.AddHeader(kRevisionHeader, RevisionOf(copy.queue.ref, reported->figures()));
+    }
+    return call.listing().RenderOne([&](JsonWriter& out) {
+      WriteSettings(out, copy);
+      WriteState(out, copy.queue.ref, view);
+      out.ArrayMember("consumer_details", [&] {
+        for (const ConsumerEntry& entry : ConsumersIn(view)) {
+          if (entry.queue() == copy.queue.ref) out.Value([&] { WriteConsumer(out, entry, view); });
+        }
+      });
+    });
+  });
+}
+
+Outcome PutQueue(Call& call) {
+  const proto::QueueDefinition queue = ReadQueue(call.body());
+  if (!call.body().status().ok()) return BadRequest(call.body().status());
+  // It would be given a name of the broker's choice.
+  if (catalog::CleanName(call["name"]).empty()) return BadRequest("a queue needs a name");
+  call.OpenSession().DeclareQueue({.name = call["name"],
+                                   .durable = queue.durable(),
+                                   .auto_delete = queue.auto_delete(),
+                                   .arguments = queue.arguments()},
+                                  call.AnswerWhenDone(Call::Change::kPut));
+  return kLater;
+}
+
+Outcome DeleteQueue(Call& call) {
+  if (call.topology().FindQueue(call.vhost(), call["name"]) == nullptr) return NoSuchObject();
+  const std::optional<SeenQueue> seen = ReadRevision(call);
+  if (!call.body().status().ok()) return BadRequest(call.body().status());
+  const Target& target = call.target();
+  call.OpenSession().DeleteQueue(
+      call["name"],
+      {.if_unused = target.Flag("if-unused"), .if_empty = target.Flag("if-empty"), .seen = seen},
+      call.AnswerWhenDone(Call::Change::kOther));
+  return kLater;
+}
+
+Outcome PurgeQueue(Call& call) {
+  if (call.topology().FindQueue(call.vhost(), call["name"]) == nullptr) return NoSuchObject();
+  const std::optional<SeenQueue> seen = ReadRevision(call);
+  if (!call.body().status().ok()) return BadRequest(call.body().status());
+  call.OpenSession().PurgeQueue(call["name"], seen, call.AnswerWhenDone(Call::Change::kOther));
+  return kLater;
+}
+
+constexpr auto kQueueRoutes = std::to_array<Route>({
+    {"GET", "queues", Role::kManagement, ListQueues},
+    {"GET", "queues/detailed", Role::kManagement, ListQueues},
+    {"GET", "queues/{vhost}", Role::kManagement, ListQueues},
+    {"GET", "queues/{vhost}/{name}", Role::kManagement, ShowQueue},
+    {"PUT", "queues/{vhost}/{name}", Role::kManagement, PutQueue},
+    {"DELETE", "queues/{vhost}/{name}", Role::kManagement, DeleteQueue},
+    {"DELETE", "queues/{vhost}/{name}/contents", Role::kManagement, PurgeQueue},
+});
+
+}  // namespace
+
+std::span<const Route> QueueRoutes() { return kQueueRoutes; }
+
+}  // namespace quorate::management

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <chrono>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "broker/management/routes/call.h"
+
+namespace quorate::management {
+
+struct Route {
+  std::string_view method;
+  // After "/api/". A segment in braces stands for any one. `{vhost}` must be a virtual host that
+  // exists, and that the caller may enter.
+  std::string_view path;
+  Role role;
+  Outcome (*handler)(Call& call);
+
+  // It needs no lease, nor even a copy of the catalog.
+  bool about_node = false;
+  // The handler gets the body as it came, and not as a JSON object.
+  bool raw_body = false;
+  // For any method but GET.
+  Duration time_limit = std::chrono::seconds(15);
+};
+
+constexpr Route AboutNode(Route route) {
+  route.about_node = true;
+  return route;
+}
+
+std::span<const Route> ClusterRoutes();
+std::span<const Route> DefinitionRoutes();
+std::span<const Route> HealthRoutes();
+std::span<const Route> VhostRoutes();
+std::span<const Route> UserRoutes();
+std::span<const Route> PolicyRoutes();
+std::span<const Route> QueueRoutes();
+std::span<const Route> ExchangeRoutes();
+std::span<const Route> BindingRoutes();
+std::span<const Route> MessageRoutes();
+std::span<const Route> ClientRoutes();
+std::span<const Route> SessionRoutes();
+std::span<const Route> BrowsingRoutes();
+std::span<const Route> ReplayRoutes();
+std::span<const Route> ExplanationRoutes();
+std::span<const Route> DiagnosisRoutes();
+std::span<const Route> BackupRoutes();
+
+struct RouteMatch {
+  // The first that matches. Null if none does.
+  const Route* route = nullptr;
+  Call::Path path;
+  // Otherwise, the methods that the path does have.
+  std::vector<std::string_view> other_methods;
+};
+
+RouteMatch FindRoute(std::string_view method, std::span<const std::string> segments);
+
+// A path cannot hold the default exchange's empty name.
+inline std::string ExchangeName(const std::string& segment) {
+  return segment == "amq.default" ? "" : segment;
+}
+
+}  // namespace quorate::management

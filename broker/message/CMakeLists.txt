@@ -1,0 +1,1 @@
+quorate_library(message PURE PUBLIC quorate_base quorate_proto quorate_fields)

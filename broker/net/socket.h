@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "broker/net/tls/session.h"
+
+namespace quorate::net {
+
+// Hears from a socket, on its loop, and never inside a call to that socket.
+class SocketObserver {
+ public:
+  virtual ~SocketObserver() = default;
+
+  // `bytes` is valid only during the call.
+  virtual void OnRead(std::string_view bytes) = 0;
+  virtual void OnWritable() = 0;
+  // The peer has closed the socket or it has broken, and all that could be read has been.
+  virtual void OnDisconnected() = 0;
+};
+
+struct Endpoint {
+  // "127.0.0.1:40312", "[::1]:5672"
+  std::string ToText() const {
+    return (host.find(':') == std::string::npos ? host : "[" + host + "]") + ":" +
+           std::to_string(port);
+  }
+
+  std::string host;
+  uint16_t port = 0;
+};
+
+// The two ends of a socket.
+struct Link {
+  Endpoint peer;
+  Endpoint local;
+  bool loopback = false;
+};
+
+// A client's byte stream. Destroying it closes it, after what was written, and is allowed within
+// a call to its observer.
+class Socket {
+ public:
+  virtual ~Socket() = default;
+
+  // Starts reading.
+  virtual void Start(SocketObserver& observer) = 0;
+
+  // Takes what it can without waiting, and returns how much. If that is not all, OnWritable()
+  // follows when there is room, unless the socket has broken.
+  virtual size_t Write(std::string_view bytes) = 0;
+
+  // While this is off, neither OnRead() nor OnDisconnected() is called.
+  virtual void SetReading(bool reading) = 0;
+
+  // Whether the peer has closed or the socket has broken, even if there is more to read.
+  virtual bool IsPeerGone() = 0;
+
+  // Nothing for a plain socket. Ask only after something has been read.
+  virtual std::optional<tls::SessionInfo> DescribeTls() const = 0;
+};
+
+// The process's limit on file descriptors, less a reserve for its storage and its peers. Sockets
+// past this are closed at once.
+size_t MaxSockets();
+
+}  // namespace quorate::net

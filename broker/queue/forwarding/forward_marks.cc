@@ -1,0 +1,113 @@
+#include "broker/queue/forwarding/forward_marks.h"
+
+#include <algorithm>
+
+#include "broker/queue/model/shard_types.h"
+
+namespace quorate::queue {
+
+bool ForwardMarks::Offer(QueueId target, const ForwardMark& message, SenderId sender, WallTime now,
+                         absl::FunctionRef<bool()> enqueue) {
+  Mark& mark = Use({RecordKind::kForwardMark, target.value(), message.source.shard.value(),
+                    message.source.id.value()},
+                   now);
+  if (message.floor > mark.floor) {
+    mark.floor = message.floor;
+    mark.accepted.RemoveBelow(mark.floor);
+  }
+  const auto refusal = std::find_if(mark.refusals.begin(), mark.refusals.end(),
+                                    [sender](const auto& each) { return each.first == sender; });
+  if (refusal != mark.refusals.end()) {
+    const bool started_again = message.number <= refusal->second || message.floor > refusal->second;
+    if (!started_again) return mark.Has(message.number);
+    mark.refusals.erase(refusal);
+  }
+  if (mark.Has(message.number)) return true;
+  if (!enqueue()) {
+    mark.refusals.emplace_back(sender, message.number);
+    return false;
+  }
+  mark.accepted.Add({message.number, message.number + 1});
+  return true;
+}
+
+void ForwardMarks::ForgetTarget(QueueId target) {
+  while (true) {
+    const auto next = marks_.lower_bound({RecordKind::kForwardMark, target.value()});
+    if (next == marks_.end() || next->first.owner != target.value()) return;
+    Erase(RecordKey(next->first));
+  }
+}
+
+void ForwardMarks::ForgetSenders(absl::FunctionRef<bool(Incarnation)> has_ended) {
+  for (auto& [key, mark] : marks_) {
+    const auto ended = [&](const auto& refusal) { return has_ended(refusal.first.incarnation); };
+    if (std::erase_if(mark.refusals, ended) > 0) tracker_.Touch(key);
+  }
+}
+
+bool ForwardMarks::Save(const RecordKey& key, proto::SavedForwardMark& saved) const {
+  const auto found = marks_.find(key);
+  if (found == marks_.end()) return false;
+  uint64_t position = found->second.floor;
+  saved.set_floor(position);
+  for (const auto& [begin, end] : found->second.accepted.runs()) {
+    saved.add_gap(begin - std::exchange(position, end));
+    saved.add_count(end - begin);
+  }
+  saved.set_used_at(ToMilliseconds(found->second.used_at));
+  for (const auto& [sender, number] : found->second.refusals) {
+    proto::SavedForwardMark::Refusal& refusal = *saved.add_refusals();
+    refusal.set_incarnation(sender.incarnation.value());
+    refusal.set_loop(sender.loop);
+    refusal.set_number(number);
+  }
+  return true;
+}
+
+bool ForwardMarks::Restore(const RecordKey& key, const proto::SavedForwardMark& saved) {
+  if (saved.gap_size() != saved.count_size()) return false;
+  Mark& mark = marks_[key];
+  mark.floor = saved.floor();
+  IdRange run{.end = mark.floor};
+  for (int i = 0; i < saved.gap_size(); ++i) {
+    run.begin = run.end + saved.gap(i);
+    run.end = run.begin + saved.count(i);
+    mark.accepted.Add(run);
+  }
+  mark.used_at = FromMilliseconds(saved.used_at());
+  for (const proto::SavedForwardMark::Refusal& refusal : saved.refusals()) {
+    mark.refusals.emplace_back(SenderId{Incarnation(refusal.incarnation()), refusal.loop()},
+                               refusal.number());
+  }
+  by_use_.emplace(mark.used_at, key);
+  return true;
+}
+
+ForwardMarks::Mark& ForwardMarks::Use(const RecordKey& key, WallTime now) {
+  tracker_.Touch(key);
+  if (const auto found = marks_.find(key); found != marks_.end()) {
+    Mark& mark = found->second;
+    if (mark.used_at != now) {
+      by_use_.erase({std::exchange(mark.used_at, now), key});
+      by_use_.emplace(now, key);
+    }
+    return mark;
+  }
+  // Two go for each that comes, so that a burst is undone.
+  for (int i = 0;
+       i < 2 && marks_.size() >= kAlwaysKept && by_use_.begin()->first + kIdleTime <= now; ++i) {
+    Erase(RecordKey(by_use_.begin()->second));
+  }
+  by_use_.emplace(now, key);
+  return marks_.emplace(key, Mark{.used_at = now}).first->second;
+}
+
+void ForwardMarks::Erase(const RecordKey& key) {
+  const auto found = marks_.find(key);
+  by_use_.erase({found->second.used_at, key});
+  marks_.erase(found);
+  tracker_.Touch(key);
+}
+
+}  // namespace quorate::queue

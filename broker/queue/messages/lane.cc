@@ -1,0 +1,147 @@
+#include "broker/queue/messages/lane.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "broker/queue/model/shard_types.h"
+
+namespace quorate::queue {
+
+void Lane::Append(uint32_t body_size, WallTime deadline, SharedBytes record) {
+  const MessageMeta meta{tail_++, body_size, static_cast<uint32_t>(record.size()), deadline};
+  if (deadline != kNever) expiring_end_ = tail_;
+  cache_.Append(meta, std::move(record));
+}
+
+std::optional<WallTime> Lane::FrontDeadline() {
+  if (!returned_.empty()) return returned_.begin()->second.meta.deadline;
+  if (head_ >= expiring_end_) return kNever;
+  if (!head_deadline_) {
+    if (const MessageMeta* meta = cache_.HeadMeta(head_)) head_deadline_ = meta->deadline;
+  }
+  return head_deadline_;
+}
+
+TakenMessage Lane::Take() {
+  if (!returned_.empty()) {
+    const TakenMessage message = returned_.begin()->second;
+    returned_.erase(returned_.begin());
+    TouchReturned(message.meta.id);
+    return message;
+  }
+  const TakenMessage message{.meta = *cache_.HeadMeta(head_), .lane = id_.lane};
+  ++head_;
+  head_deadline_.reset();
+  cache_.OnHeadAdvanced();
+  return message;
+}
+
+bool Lane::StepOverHead() {
+  const MessageMeta* meta = cache_.HeadMeta(head_);
+  if (meta == nullptr) return false;
+  GiveBack({.meta = *meta, .lane = id_.lane});
+  ++head_;
+  head_deadline_.reset();
+  cache_.OnHeadAdvanced();
+  return true;
+}
+
+std::optional<TakenMessage> Lane::TakeReturned(uint64_t id) {
+  const auto taken = returned_.extract(id);
+  if (!taken) return std::nullopt;
+  TouchReturned(id);
+  return taken.mapped();
+}
+
+void Lane::GiveBack(const TakenMessage& message) {
+  returned_.emplace_hint(returned_.end(), message.meta.id, message);
+  TouchReturned(message.meta.id);
+}
+
+void Lane::Release(IdRange ids) {
+  dead_.Add(ids);
+  const uint64_t stored_tail = cache_.stored_tail();
+  if (ids.begin < stored_tail) released_.Add({ids.begin, std::min(ids.end, stored_tail)});
+  cache_.Release(ids);
+}
+
+void Lane::Purge() {
+  for (const auto& [id, message] : returned_) {
+    TouchReturned(id);
+    Release(message.ids());
+  }
+  returned_.clear();
+  Release({head_, tail_});
+  head_ = tail_;
+  head_deadline_.reset();
+  cache_.OnPurged();
+}
+
+LiveIds Lane::Live() const {
+  LiveIds live{.lane = id_, .tail = tail_};
+  uint64_t next = 1;
+  for (const auto& [begin, end] : dead_.runs()) {
+    if (next < begin) live.ranges.push_back({next, begin});
+    next = end;
+  }
+  if (next < tail_) live.ranges.push_back({next, tail_});
+  return live;
+}
+
+void Lane::TakeSegmentChanges(size_t piece_bytes, SegmentChanges& changes) {
+  size_t room = 0;
+  for (StoredMessage& message : cache_.TakeUnstored()) {
+    if (room == 0) {
+      changes.added.push_back({id_});
+      room = piece_bytes;
+    }
+    room -= std::min(room, message.record.size());
+    changes.added.back().messages.push_back(std::move(message));
+  }
+  IdRange dead;
+  for (const auto& [begin, end] : released_.runs()) {
+    if (begin < dead.end) {
+      changes.dead.back().released.end = end;
+    } else {
+      dead = dead_.RunAround(begin);
+      changes.dead.push_back({.lane = id_, .released = {begin, end}, .dead = dead});
+    }
+  }
+  released_.Clear();
+}
+
+bool Lane::IsCold() const {
+  return cache_.empty() && released_.empty() && cache_.stored_tail() == tail_;
+}
+
+void Lane::Save(proto::SavedLane& saved) const {
+  saved.set_number(id_.lane);
+  saved.set_head(head_);
+  saved.set_tail(tail_);
+  saved.set_expiring_end(expiring_end_);
+  if (head_deadline_) saved.set_head_deadline(ToMilliseconds(*head_deadline_));
+}
+
+void Lane::SaveReturned(uint64_t page, proto::SavedMessages& saved) const {
+  const IdRange ids = PageRange(page);
+  for (auto it = returned_.lower_bound(ids.begin); it != returned_.end() && it->first < ids.end;
+       ++it) {
+    SaveMessage(0, it->second, saved);
+  }
+}
+
+bool Lane::Restore(const proto::SavedLane& saved) {
+  head_ = saved.head();
+  tail_ = saved.tail();
+  expiring_end_ = saved.expiring_end();
+  if (saved.has_head_deadline()) head_deadline_ = FromMilliseconds(saved.head_deadline());
+  dead_.Add({1, head_});
+  cache_ = LaneCache(tail_);
+  return head_ >= 1 && head_ <= tail_ && expiring_end_ <= tail_;
+}
+
+void Lane::TouchReturned(uint64_t id) {
+  tracker_->Touch({RecordKind::kReturned, id_.queue.value(), id_.lane, id / kPageSize});
+}
+
+}  // namespace quorate::queue

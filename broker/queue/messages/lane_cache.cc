@@ -1,0 +1,97 @@
+#include "broker/queue/messages/lane_cache.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace quorate::queue {
+namespace {
+
+constexpr uint64_t kShortestReach = 64;
+constexpr uint64_t kLongestReach = 32768;
+
+}  // namespace
+
+void LaneCache::Release(IdRange ids) {
+  for (uint64_t id = std::max(ids.begin, recent_begin_); id < ids.end; ++id) {
+    const size_t size = std::exchange(recent_[id - recent_begin_].record, {}).size();
+    if (id >= stored_ && size > 0) unstored_bytes_ -= size + sizeof(StoredMessage);
+  }
+  size_t dead = 0;
+  while (dead < recent_.size() && recent_[dead].record.empty()) ++dead;
+  if (dead == 0) return;
+  recent_.pop_front(dead);
+  recent_begin_ += dead;
+}
+
+size_t LaneCache::reach() const {
+  return std::clamp(2 * std::max(taken_, taken_before_), kShortestReach, kLongestReach);
+}
+
+void LaneCache::ExtendIndex(const MessageMeta& meta) {
+  index_.push_back(meta);
+  index_peak_ = std::max<uint32_t>(index_peak_, index_.size());
+}
+
+bool LaneCache::ProvideIndex(uint64_t head, const std::vector<MessageMeta>& index) {
+  index_requested_ = false;
+  const size_t before = index_.size();
+  const size_t most = reach();
+  for (const MessageMeta& meta : index) {
+    if (index_.size() >= most) break;
+    if (meta.id == head + index_.size() && meta.id < recent_begin_) ExtendIndex(meta);
+  }
+  return index_.size() > before;
+}
+
+std::optional<uint64_t> LaneCache::TakeIndexWant(uint64_t head, bool has_consumers) {
+  const uint64_t next = head + index_.size();
+  if (index_requested_ || next >= recent_begin_ || index_.size() >= reach() / 2 ||
+      !(has_consumers || taken_ > 0)) {
+    return std::nullopt;
+  }
+  index_requested_ = true;
+  return next;
+}
+
+std::vector<StoredMessage> LaneCache::TakeUnstored() {
+  const uint64_t tail = recent_begin_ + recent_.size();
+  std::vector<StoredMessage> messages;
+  for (uint64_t id = std::max(stored_, recent_begin_); id < tail; ++id) {
+    const StoredMessage& message = recent_[id - recent_begin_];
+    if (!message.record.empty()) messages.push_back(message);
+  }
+  stored_ = tail;
+  unstored_bytes_ = 0;
+  return messages;
+}
+
+void LaneCache::OnCheckpointWritten(uint64_t head, bool has_consumers) {
+  Evict(has_consumers ? written_ : stored_, head, has_consumers || taken_ > 0);
+  written_ = stored_;
+  taken_before_ = std::exchange(taken_, 0);
+}
+
+void LaneCache::Trim(uint64_t head, bool has_consumers) {
+  taken_before_ = 0;
+  Evict(written_, head, has_consumers);
+}
+
+void LaneCache::Evict(uint64_t end, uint64_t head, bool keep_index) {
+  const size_t most = keep_index ? reach() : 0;
+  for (uint64_t id = head + index_.size(); id >= recent_begin_ && id < end && index_.size() < most;
+       ++id) {
+    ExtendIndex(recent_[id - recent_begin_].meta);
+  }
+  if (end > recent_begin_) {
+    recent_.pop_front(end - recent_begin_);
+    recent_begin_ = end;
+  }
+  if (recent_.empty()) recent_.clear();
+  if (index_.empty() || index_peak_ > 2 * most) {
+    const Fifo<MessageMeta> whole = std::exchange(index_, {});
+    index_peak_ = 0;
+    for (size_t i = 0; i < std::min(most, whole.size()); ++i) ExtendIndex(whole[i]);
+  }
+}
+
+}  // namespace quorate::queue

@@ -1,0 +1,200 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/btree_set.h"
+#include "base/bytes.h"
+#include "base/ids.h"
+#include "broker/message/record.h"
+#include "broker/queue/consumers/consumer.h"
+#include "broker/queue/forwarding/outbox.h"
+#include "broker/queue/messages/deduplicator.h"
+#include "broker/queue/messages/lane.h"
+#include "broker/queue/messages/schedules.h"
+#include "broker/queue/model/change_tracker.h"
+#include "broker/queue/model/shard_types.h"
+#include "proto/shard_state.pb.h"
+
+namespace quorate::queue {
+
+// What the queues of a shard share.
+struct QueueContext {
+  // Stands still in pauses, and so measures how long a client has been silent.
+  WallTime served_time() const { return now - paused; }
+
+  ChangeTracker tracker;
+  WallTime now;
+  // For how long, in all, no client could be served.
+  Duration paused{};
+  // From the shard's time to what users are shown.
+  Duration wall_offset{};
+  // How many more messages the entry being applied may move.
+  uint64_t budget = 0;
+  // Why a call returned that it had stalled.
+  std::optional<IndexWant> needs;
+  // The consumers with unannounced deliveries.
+  std::vector<Consumer*> delivered_to;
+  absl::btree_set<QueueId> grown_outboxes;
+  // The queues that have kept more letters, or been configured while they keep some.
+  absl::btree_set<QueueId> changed_keepers;
+  ShardActivity activity;
+};
+
+// What `current` becomes when it is changed to `wanted`, as far as a living queue can change.
+proto::QueueConfig Reconfigured(const proto::QueueConfig& current, proto::QueueConfig wanted);
+
+// Leaves out what a cluster at `version` does not understand.
+proto::QueueConfig ForVersion(proto::QueueConfig config, uint32_t version);
+
+// When a message that arrives `now` expires.
+WallTime DeadlineOf(const message::Record& record, const proto::QueueConfig& config, WallTime now);
+
+// Moves one queue's messages between its lanes, its consumers, its schedules and its outbox.
+//
+// A call that can stall returns false after setting the context's `needs`. Repeating it once the
+// index is there has the same outcome as if it had not stalled. After any change, call Advance().
+class Queue {
+ public:
+  using Outcome = proto::ShardCommand::Settle::Outcome;
+  enum class Intake { kAccepted, kRefused, kRefusedAndDeadLettered };
+  enum class Source {
+    kClient,
+    // A client's transaction, which Fits() has judged as a whole.
+    kFittingCommit,
+    kOverflowingCommit,
+    kDeadLetters,
+    kDelayedExchange,
+  };
+
+  Queue(QueueId id, proto::QueueConfig config, Incarnation creator, QueueContext& context);
+
+  QueueId id() const { return id_; }
+  Incarnation creator() const { return creator_; }
+  const proto::QueueConfig& config() const { return config_; }
+  void Configure(const proto::QueueConfig& wanted);
+  QueueCounts Counts() const;
+  QueueStats Stats() const;
+  ConsumerSet& consumers() { return consumers_; }
+  bool has_subscribers() const { return consumers_.subscriber_count() > 0; }
+  bool has_ready() const { return ready_.messages > 0; }
+
+  // `encoded` is the encoding of `record`. A duplicate is accepted and dropped.
+  Intake Enqueue(const message::Record& record, SharedBytes encoded, Source source);
+  // In queue_commands.cc. Whether the length limit would refuse none of these, if they came now.
+  bool Fits(std::span<const std::string_view> records);
+
+  // Does what is due, delivers what it can and enforces the limits, as far as the budget goes.
+  [[nodiscard]] bool Advance();
+  // When Advance() or IsAbandoned() should next be called, as of the last Advance().
+  WallTime wakeup() const { return wakeup_; }
+
+  // Sets `found` to whether DeliverNext() may be called.
+  [[nodiscard]] bool FindNext(bool& found);
+  void DeliverNext(Consumer& consumer);
+  // Numbers that are not held are skipped.
+  void Settle(Consumer& consumer, IdRange numbers, Outcome outcome);
+  // Drops the messages that are ready or wait for a retry, and returns how many.
+  uint64_t Purge();
+
+  // In queue_moves.cc. Sets `moved` to how many went to the outbox, or to nothing if they lie too
+  // deep.
+  [[nodiscard]] bool Replay(const proto::ShardCommand::Replay& replay,
+                            std::optional<uint64_t>& moved);
+
+  // x-expires counts from the last use.
+  void MarkUsed() { last_used_ = context_.served_time(); }
+  bool IsAbandoned() const { return AbandonedAt() <= context_.now; }
+  // Drops all but the outbox. It must have no consumers.
+  void MarkDeleted();
+  bool deleted() const { return deleted_; }
+
+  uint64_t outbox_size() const { return outbox_ == nullptr ? 0 : outbox_->size(); }
+  std::vector<OutboxMessage> ReadOutbox(uint64_t from, size_t limit) const;
+  void TrimOutbox(uint64_t through);
+
+  // These are in queue_moves.cc.
+  // Message `number` of the outbox found no target, and all before it are done with.
+  void TakeBack(uint64_t number, const message::Record& record, SharedBytes encoded);
+  // The ids of the letters that wait for a route.
+  IdRange kept_ids() const;
+  std::vector<OutboxMessage> ReadKept(IdRange ids) const;
+  void RetryKept();
+  // Whether it has messages that would be lost with it, beside those that are ready or delayed.
+  bool IsAnswerable() const;
+
+  // By falling number.
+  std::span<Lane> lanes() { return lanes_; }
+  std::span<const Lane> lanes() const { return lanes_; }
+  Lane* FindLane(uint32_t number);
+  const Lane* FindLane(uint32_t number) const;
+
+ private:
+  friend class QueueBrowser;
+  friend class QueueCodec;
+
+  // Lanes up to 255 are priorities. These store what reject-publish-dlx turns away, and the letters
+  // that wait for a route. In a lane of their own, those cost no memory and pin no other message.
+  static constexpr uint32_t kRefusedLane = 256;
+  static constexpr uint32_t kKeptLane = 257;
+
+  // What the length limit counts when a client publishes.
+  QueueLength LimitedLength() const;
+  bool IsFullFor(const message::Record& record, Source source) const;
+  void Append(const message::Record& record, SharedBytes encoded);
+  void DropKept();
+
+  Lane& FindOrAddLane(uint32_t number);
+  // The lane of highest priority with a ready message, of which there must be one.
+  Lane& TopLane();
+  Outbox& outbox();
+  RetrySchedule& retries();
+  DelaySchedule& delays();
+
+  // Stores a message that is never ready, and returns its id.
+  uint64_t Park(uint32_t lane, const message::Record& record, SharedBytes encoded);
+  TakenMessage Take(Lane& lane);
+  void Deliver(Lane& lane, Consumer& consumer);
+  void GiveBack(TakenMessage message, Outcome outcome);
+  void MakeReady(const TakenMessage& message);
+  // Dead-letters or drops it.
+  void Kill(const TakenMessage& message, message::OutboxReason reason);
+  void AddToOutbox(uint32_t lane, IdRange ids, uint64_t body_bytes, message::OutboxReason reason);
+
+  void ForgetDeduplicationIds();
+  void ReleaseDue();
+  bool Dispatch();
+  // Sets `next` to the earliest deadline that is left.
+  bool Expire(WallTime& next);
+  bool Stall(const Lane& lane);
+  WallTime AbandonedAt() const;
+
+  QueueId id_;
+  Incarnation creator_;
+  proto::QueueConfig config_;
+  QueueContext& context_;
+  bool deleted_ = false;
+  WallTime last_used_;
+  WallTime wakeup_ = kNever;
+  QueueLength ready_;
+  // How many of `ready_` came from a delayed exchange when there was no room. Refusing them would
+  // hold up the exchange's other queues, so they stand in line here and still count as delayed.
+  uint64_t overdue_ = 0;
+  QueueLength held_;
+  QueueLength kept_;
+  QueueCounters counters_;
+  std::vector<Lane> lanes_;
+  ConsumerSet consumers_;
+  // Each is made when it is first needed, so that a plain queue stays small.
+  std::unique_ptr<Outbox> outbox_;
+  std::unique_ptr<RetrySchedule> retries_;
+  std::unique_ptr<DelaySchedule> delays_;
+  std::unique_ptr<Deduplicator> deduplicator_;
+};
+
+}  // namespace quorate::queue

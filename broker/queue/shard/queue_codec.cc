@@ -1,0 +1,141 @@
+#include "broker/queue/shard/queue_codec.h"
+
+#include <utility>
+
+namespace quorate::queue {
+namespace {
+
+bool Revive(Queue& queue, uint32_t lane_number, IdRange ids) {
+  Lane* lane = queue.FindLane(lane_number);
+  return lane != nullptr && lane->Revive(ids);
+}
+
+}  // namespace
+
+std::optional<std::string> QueueCodec::Encode(const Queue& queue, const RecordKey& key) {
+  const auto lane = static_cast<uint32_t>(key.part);
+  switch (key.kind) {
+    case RecordKind::kReturned:
+      return EncodePage<proto::SavedMessages>([&](auto& saved) {
+        if (const Lane* found = queue.FindLane(lane)) found->SaveReturned(key.page, saved);
+      });
+    case RecordKind::kRetries:
+      return EncodePage<proto::SavedMessages>([&](auto& saved) {
+        if (queue.retries_) queue.retries_->Save(lane, key.page, saved);
+      });
+    case RecordKind::kDelays:
+      return EncodePage<proto::SavedDelays>([&](auto& saved) {
+        if (queue.delays_) queue.delays_->Save(key.page, saved);
+      });
+    case RecordKind::kOutbox:
+      return EncodePage<proto::SavedOutbox>([&](auto& saved) {
+        if (queue.outbox_) queue.outbox_->Save(key.page, saved);
+      });
+    case RecordKind::kDeduplication:
+      return EncodePage<proto::SavedDeduplication>([&](auto& saved) {
+        if (queue.deduplicator_) queue.deduplicator_->Save(key.page, saved);
+      });
+    default:
+      return EncodeQueue(queue);
+  }
+}
+
+std::string QueueCodec::EncodeQueue(const Queue& queue) {
+  proto::SavedQueue saved;
+  *saved.mutable_config() = queue.config_;
+  saved.set_creator(queue.creator_.value());
+  saved.set_deleted(queue.deleted_);
+  saved.set_last_used(ToMilliseconds(queue.last_used_));
+  saved.set_wakeup(ToMilliseconds(queue.wakeup_));
+  saved.set_ready_body_bytes(queue.ready_.body_bytes);
+  saved.set_overdue(queue.overdue_);
+  saved.set_kept(queue.kept_.messages);
+  saved.set_kept_body_bytes(queue.kept_.body_bytes);
+  saved.set_published(queue.counters_.published);
+  saved.set_delivered(queue.counters_.delivered);
+  saved.set_fetched(queue.counters_.fetched);
+  saved.set_redelivered(queue.counters_.redelivered);
+  saved.set_acknowledged(queue.counters_.acknowledged);
+  for (const Lane& lane : queue.lanes_) lane.Save(*saved.add_lanes());
+  if (queue.outbox_) saved.set_next_outbox_number(queue.outbox_->next_number());
+  queue.consumers_.Save(saved);
+  return saved.SerializeAsString();
+}
+
+std::unique_ptr<Queue> QueueCodec::Decode(QueueId id, std::string_view value,
+                                          QueueContext& context) {
+  proto::SavedQueue saved;
+  if (!ParseRecord(value, saved)) return nullptr;
+  auto queue = std::make_unique<Queue>(id, std::move(*saved.mutable_config()),
+                                       Incarnation(saved.creator()), context);
+  queue->deleted_ = saved.deleted();
+  queue->last_used_ = FromMilliseconds(saved.last_used());
+  queue->wakeup_ = FromMilliseconds(saved.wakeup());
+  queue->ready_.body_bytes = saved.ready_body_bytes();
+  queue->overdue_ = saved.overdue();
+  queue->counters_ = {.published = saved.published(),
+                      .delivered = saved.delivered(),
+                      .fetched = saved.fetched(),
+                      .redelivered = saved.redelivered(),
+                      .acknowledged = saved.acknowledged()};
+  for (const proto::SavedLane& saved_lane : saved.lanes()) {
+    if (queue->FindLane(saved_lane.number()) != nullptr) return nullptr;
+    Lane& lane = queue->FindOrAddLane(saved_lane.number());
+    if (!lane.Restore(saved_lane)) return nullptr;
+    queue->ready_.messages += lane.ready();
+  }
+  queue->kept_ = {saved.kept(), saved.kept_body_bytes()};
+  if (saved.kept() > 0 && !Revive(*queue, Queue::kKeptLane, queue->kept_ids())) return nullptr;
+  if (saved.next_outbox_number() != 0) {
+    queue->outbox_ = std::make_unique<Outbox>(id, context.tracker, saved.next_outbox_number());
+  }
+  queue->consumers_.Restore(saved);
+  return queue;
+}
+
+bool QueueCodec::Restore(Queue& queue, const RecordKey& key, std::string_view value) {
+  switch (key.kind) {
+    case RecordKind::kReturned:
+    case RecordKind::kRetries: {
+      proto::SavedMessages saved;
+      return ParseRecord(value, saved) &&
+             RestoreMessages(saved, [&](uint64_t due, const TakenMessage& message) {
+               if (!Revive(queue, message.lane, message.ids())) return false;
+               if (key.kind == RecordKind::kRetries) {
+                 queue.retries().Add(message, FromMilliseconds(static_cast<int64_t>(due)));
+               } else {
+                 queue.FindLane(message.lane)->GiveBack(message);
+                 ++queue.ready_.messages;
+               }
+               return true;
+             });
+    }
+    case RecordKind::kDelays: {
+      proto::SavedDelays saved;
+      return ParseRecord(value, saved) && queue.delays().Restore(key.page, saved, [&](uint64_t id) {
+        return Revive(queue, 0, {id, id + 1});
+      });
+    }
+    case RecordKind::kOutbox: {
+      proto::SavedOutbox saved;
+      return ParseRecord(value, saved) &&
+             queue.outbox().Restore(
+                 saved, [&](uint32_t lane, IdRange ids) { return Revive(queue, lane, ids); });
+    }
+    case RecordKind::kDeduplication: {
+      proto::SavedDeduplication saved;
+      return queue.deduplicator_ && ParseRecord(value, saved) &&
+             queue.deduplicator_->Restore(saved);
+    }
+    default:
+      return false;
+  }
+}
+
+bool QueueCodec::RestoreHeld(Queue& queue, const TakenMessage& message) {
+  ++queue.held_.messages;
+  queue.held_.body_bytes += message.meta.body_size;
+  return Revive(queue, message.lane, message.ids());
+}
+
+}  // namespace quorate::queue

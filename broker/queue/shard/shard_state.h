@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "base/state_record.h"
+#include "broker/queue/consumers/sender.h"
+#include "broker/queue/forwarding/forward_marks.h"
+#include "broker/queue/model/shard_types.h"
+#include "broker/queue/shard/queue.h"
+#include "broker/queue/shard/queue_table.h"
+
+namespace quorate::queue {
+
+// All that a shard knows between entries, and how that is saved. Its parts point at each other, so
+// it never moves.
+struct ShardState {
+  ShardState() = default;
+  ShardState(const ShardState&) = delete;
+  ShardState& operator=(const ShardState&) = delete;
+
+  // Call it on a new state only.
+  absl::Status Load(std::span<const StateRecord> records);
+  // Encodes the records that were touched, and returns the tracker.
+  ChangeTracker& RefreshTracker();
+
+  QueueContext context;
+  QueueTable queues{context.tracker};
+  SenderTable senders{context.tracker};
+  ForwardMarks forward_marks{context.tracker};
+  QueueId next_queue_id{1};
+  uint32_t version = 0;
+  // Not replicated.
+  // From the entry before to the one being applied.
+  Duration last_step{};
+  Verification verification;
+  std::vector<QueueId> configured_queues;
+};
+
+}  // namespace quorate::queue

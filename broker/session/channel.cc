@@ -1,0 +1,154 @@
+#include "broker/session/channel.h"
+
+#include "base/log.h"
+#include "broker/session/transaction.h"
+
+namespace quorate::session {
+
+Channel::Channel(Session& session, uint16_t number, Observer& observer)
+    : session_(session),
+      number_(number),
+      observer_(observer),
+      vhost_tally_(session.tally()),
+      counted_(vhost_tally_.channels),
+      producer_(*this, observer),
+      consumers_(*this) {
+  session.AddChannel(number, *this);
+}
+
+Channel::~Channel() {
+  if (!released_) session_.RemoveChannel(number_);
+}
+
+void Channel::Admit(Task done) {
+  const Principal& principal = session_.rights().principal();
+  LoopClients& clients = session_.clients();
+  seat_.emplace(clients.census(), Census::Seat::Kind::kChannel, principal.name(), session_.vhost());
+  counted_.Set(1);
+  ++vhost_tally_.channels_opened;
+
+  const catalog::User* user = principal.FindUser();
+  if (user == nullptr || !user->limits.max_channels) return done();
+  auto judge = [this, &principal, limit = *user->limits.max_channels,
+                done = std::move(done)](const proto::CensusAnswer& counts) mutable {
+    if (counts.user_channels() <= limit) return done();
+    Fail({Error::Kind::kNotAllowed,
+          Text("number of channels opened for user '", principal.name(),
+               "' has reached the maximum allowed user limit of (", limit, ")")});
+  };
+  seat_->CountCluster(clients.loop(), Await(std::move(judge)));
+}
+
+void Channel::Publish(const Publication& publication) {
+  transaction_ ? transaction_->Add(publication) : producer_.Publish(publication);
+}
+
+void Channel::Settle(uint64_t tag, bool multiple, Outcome outcome) {
+  consumers_.Take(tag, multiple, [&](const TagRun& run) {
+    transaction_ ? transaction_->Add(run, outcome) : consumers_.Settle(run, outcome);
+  });
+}
+
+bool Channel::StartConfirming() {
+  if (transaction_) return Permits(PreconditionFailed("cannot switch from tx to confirm mode"));
+  producer_.StartConfirming();
+  return true;
+}
+
+void Channel::StartTransactions(Task done) {
+  if (producer_.confirming()) {
+    return Fail(PreconditionFailed("cannot switch from confirm to tx mode"));
+  }
+  if (!transaction_) transaction_ = std::make_unique<Transaction>(*this);
+  // What became of earlier messages must not fail the first commit.
+  producer_.AwaitApplied();
+  AfterWaits([this, done = std::move(done)]() mutable {
+    producer_.TakeRefusal();
+    done();
+  });
+}
+
+bool Channel::CheckTransactional() {
+  return transaction_ != nullptr || Permits(PreconditionFailed("channel is not transactional"));
+}
+
+void Channel::Commit(Task done) {
+  if (CheckTransactional()) transaction_->Commit(std::move(done));
+}
+
+bool Channel::Rollback() {
+  if (!CheckTransactional()) return false;
+  transaction_->Rollback();
+  return true;
+}
+
+void Channel::AfterWaits(Task then) {
+  if (!waiting()) return then();
+  after_waits_.push_back(std::move(then));
+}
+
+void Channel::EndWait() {
+  CHECK(waits_ > 0);
+  --waits_;
+  Wake();
+  while (!waiting() && !after_waits_.empty()) {
+    Task then = std::move(after_waits_.front());
+    after_waits_.pop_front();
+    then();
+  }
+}
+
+void Channel::Advance() {
+  producer_.SendConfirms();
+  if (!released_) consumers_.Advance();
+}
+
+void Channel::Release() {
+  CHECK(!waiting() && !released_);
+  released_ = true;
+  session_.RemoveChannel(number_);
+  consumers_.Release();
+  producer_.AwaitApplied();
+}
+
+bool Channel::CheckUnfinishedBytes() {
+  if (session_.usage().unfinished <= kMaxUnfinishedBytes) return true;
+  Fail(
+      {Error::Kind::kTooMuchHeld, Text("unfinished messages and open transactions are larger than ",
+                                       kMaxUnfinishedBytes, " bytes")});
+  return false;
+}
+
+void Channel::Describe(proto::ChannelReport& report) const {
+  report.set_number(number_);
+  tally_.Describe(*report.mutable_messages());
+  producer_.Describe(report);
+  consumers_.Describe(report);
+  if (transaction_) transaction_->Describe(report);
+}
+
+Client::Next Request::TakeTurn() {
+  if (finished_) return Next::kDestroy;
+  channel_.Advance();
+  return Next::kWait;
+}
+
+void Request::Abort(std::string_view /*reason*/) {
+  finished_ = true;
+  RequestTurn();
+}
+
+void Request::Finish(Task then) {
+  channel_.Release();
+  channel_.AfterWaits([this, then = std::move(then)]() mutable {
+    then();
+    finished_ = true;
+    RequestTurn();
+  });
+}
+
+void Request::OnFailed(const Error& error, bool /*prompted*/) {
+  if (!failure_) failure_ = error;
+}
+
+}  // namespace quorate::session

@@ -1,0 +1,214 @@
+#include "broker/session/connection.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+#include "broker/cluster/client/gateway.h"
+#include "broker/cluster/client/topology_admin.h"
+#include "broker/session/login.h"
+
+namespace quorate::session {
+namespace {
+
+// Leaves some sockets for clients that are being told that there is no room.
+size_t MaxConnections(const Options& options) {
+  const size_t possible = net::MaxSockets() / 16 * 15;
+  return options.max_connections == 0 ? possible : std::min(possible, options.max_connections);
+}
+
+Error NotAllowed(std::string text) { return {Error::Kind::kNotAllowed, std::move(text)}; }
+
+}  // namespace
+
+Connection::Connection(LoopClients& clients, net::Link link)
+    : Client(clients), info_{.link = std::move(link), .connected_at = clients.loop().WallNow()} {
+  info_.name = Text(info_.link.peer.ToText(), " -> ", info_.link.local.ToText());
+}
+
+std::string_view Connection::Mechanisms() const { return MechanismsFor(info_.tls); }
+
+void Connection::ActAs(std::string user) {
+  info_.user = user;
+  principal_.emplace(clients().topology(), std::move(user));
+}
+
+void Connection::LogIn(auth::Authenticator& authenticator, std::string_view mechanism,
+                       std::string_view response, Callback done) {
+  info_.mechanism = mechanism;
+  const std::optional<Credentials> credentials =
+      ReadCredentials(mechanism, response, info_.tls, clients().options().certificate_login);
+  if (!credentials) return done(RefuseLogin(": it is not offered, or the response is malformed"));
+
+  // Before the check, so that a user who takes the name meanwhile is not mistaken for this one.
+  ActAs(std::string(credentials->user));
+  const catalog::User* user = principal_->FindUser();
+  if (!credentials->password) {
+    const bool accepted = user != nullptr && auth::MayConnectFrom(user->name, info_.link.loopback);
+    return Conclude(accepted ? auth::Verdict::kAccepted : auth::Verdict::kRefused, std::move(done));
+  }
+  auto resume = waiting_.Guard([this, done = std::move(done)](auth::Verdict given) mutable {
+    Conclude(given, std::move(done));
+  });
+  authenticator.Check(
+      {info_.user, *credentials->password, info_.link.loopback, info_.link.peer.host},
+      user != nullptr ? std::optional(user->password) : std::nullopt,
+      [&loop = clients().loop(), resume = std::move(resume)](auth::Verdict verdict) mutable {
+        loop.Post([then = std::move(resume), verdict]() mutable { then(verdict); });
+      });
+}
+
+void Connection::Conclude(auth::Verdict verdict, Callback done) {
+  if (verdict == auth::Verdict::kAccepted) return done(std::nullopt);
+  std::string reason = Explain(verdict);
+  if (!auth::MayConnectFrom(info_.user, info_.link.loopback)) {
+    reason = "that user can only connect via localhost";
+  }
+  done(RefuseLogin(Text(" for user '", info_.user, reason.empty() ? "'" : "': ", reason)));
+}
+
+Error Connection::RefuseLogin(std::string_view detail) {
+  principal_.reset();
+  clients().tallies().CountRefusedLogin();
+  return {Error::Kind::kAccessRefused,
+          Text("Login was refused using authentication mechanism ", info_.mechanism, detail)};
+}
+
+void Connection::OpenSession(std::string vhost, Callback done) {
+  CHECK(principal_.has_value());
+  info_.vhost = std::move(vhost);
+  // Nothing is counted yet, so this finds only what has nothing to do with limits.
+  if (const Refusal obstacle = FindObstacle({})) return done(obstacle);
+
+  const Census::Seat& seat =
+      seat_.emplace(clients().census(), Census::Seat::Kind::kConnection, info_.user, info_.vhost);
+  if (const size_t limit = MaxConnections(clients().options()); seat.node_connections() > limit) {
+    return done(
+        NotAllowed(Text("connection refused: node connection limit (", limit, ") is reached")));
+  }
+  if (!principal_->FindUser()->limits.max_connections &&
+      !clients().topology().FindVhost(info_.vhost)->limits.max_connections) {
+    return Admit({}, std::move(done));
+  }
+  seat.CountCluster(
+      clients().loop(),
+      waiting_.Guard([this, done = std::move(done)](const proto::CensusAnswer& counts) mutable {
+        Admit(counts, std::move(done));
+      }));
+}
+
+void Connection::Admit(const proto::CensusAnswer& counts, Callback done) {
+  if (const Refusal obstacle = FindObstacle(counts)) return done(obstacle);
+  LogDebug("connection ", info_.name, " opened by user '", info_.user, "' in vhost '", info_.vhost,
+           "'");
+  session_ = std::make_unique<Session>(clients(), *principal_, info_.vhost, this);
+  access_revision_ = clients().topology().access_revision();
+  open_ = true;
+  done(std::nullopt);
+}
+
+Refusal Connection::FindObstacle(const proto::CensusAnswer& counts) const {
+  const catalog::Vhost* vhost = clients().topology().FindVhost(info_.vhost);
+  if (vhost == nullptr) return NotAllowed(Text("vhost ", info_.vhost, " not found"));
+  const auto refused = [&](const auto&... reason) {
+    return NotAllowed(
+        Text("access to vhost '", info_.vhost, "' refused for user '", info_.user, "'", reason...));
+  };
+  if (!principal_->MayEnter(info_.vhost)) return refused();
+  if (const auto limit = vhost->limits.max_connections;
+      limit && counts.vhost_connections() > *limit) {
+    return refused(": connection limit (", *limit, ") is reached");
+  }
+  if (const auto limit = principal_->FindUser()->limits.max_connections;
+      limit && counts.user_connections() > *limit) {
+    return NotAllowed(Text("connection refused for user '", info_.user,
+                           "': user connection limit (", *limit, ") is reached"));
+  }
+  return std::nullopt;
+}
+
+bool Connection::MayHandleRequests() const {
+  return (session_ == nullptr || session_->usage().unapplied < kMaxUnappliedBytes) &&
+         !HasTooManyGets() && unwindowed_output() < kMaxUnwindowedOutput && clients().serving();
+}
+
+size_t Connection::unwindowed_output() const {
+  const size_t unwritten = output_size().unwritten;
+  if (session_ == nullptr) return unwritten;
+  return unwritten - std::min(unwritten, session_->usage().windowed_output);
+}
+
+void Connection::OnWritten() {
+  if (session_ != nullptr) session_->unwritten().OnWritten(output_size().written);
+}
+
+bool Connection::BlocksPublish() {
+  blocked_ = !clients().alarm().empty();
+  return blocked_;
+}
+
+bool Connection::Unblock() {
+  if (!blocked_ || !open_ || !clients().alarm().empty()) return false;
+  blocked_ = false;
+  return true;
+}
+
+void Connection::NoticeChangedRights() {
+  const uint64_t revision = clients().topology().access_revision();
+  if (!open_ || std::exchange(access_revision_, revision) == revision) return;
+  if (const auto deletion = session_->rights().DescribeDeletion()) return Expel(*deletion);
+  session_->CheckRights();
+}
+
+// Acknowledgements may be waiting in the socket of a node that has only paused.
+void Connection::TickSession(bool is_heard) {
+  if (session_ != nullptr) session_->Tick(open_ && clients().serving(), is_heard);
+}
+
+void Connection::BeginClosing() {
+  open_ = false;
+  waiting_.Reset();
+  seat_.reset();
+}
+
+void Connection::ReleaseSession(Task done) {
+  clients().admin().ReleaseConnection(number(), waiting_.Guard(std::move(done)));
+}
+
+void Connection::DropSession() {
+  BeginClosing();
+  session_.reset();
+}
+
+void Connection::Describe(proto::ConnectionReport& report, bool with_channels) const {
+  report.set_name(info_.name);
+  report.set_peer_host(info_.link.peer.host);
+  report.set_peer_port(info_.link.peer.port);
+  report.set_host(info_.link.local.host);
+  report.set_port(info_.link.local.port);
+  report.set_user(info_.user);
+  report.set_vhost(info_.vhost);
+  report.set_mechanism(info_.mechanism);
+  report.set_client_properties(info_.properties);
+  report.set_connected_at_ms(info_.connected_at.time_since_epoch().count());
+  const SenderId sender = clients().gateway().sender();
+  report.set_incarnation(sender.incarnation.value());
+  report.set_loop(sender.loop);
+  report.set_number(number());
+  report.set_bytes_sent(output_size().written);
+  if (info_.tls) {
+    proto::ConnectionReport::Tls& tls = *report.mutable_tls();
+    tls.set_protocol(info_.tls->protocol);
+    tls.set_cipher(info_.tls->cipher);
+    tls.set_peer_subject(info_.tls->peer_subject);
+    tls.set_peer_issuer(info_.tls->peer_issuer);
+  }
+  DescribeProtocol(report);
+  if (!clients().alarm().empty()) {
+    report.set_state(blocked_ ? proto::ConnectionReport::BLOCKED
+                              : proto::ConnectionReport::BLOCKING);
+  }
+  session_->DescribeChannels(report, with_channels);
+}
+
+}  // namespace quorate::session

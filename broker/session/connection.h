@@ -1,0 +1,132 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/functional/any_invocable.h"
+#include "base/error.h"
+#include "base/lifetime.h"
+#include "broker/auth/authenticator.h"
+#include "broker/net/socket.h"
+#include "broker/session/census.h"
+#include "broker/session/clients.h"
+#include "broker/session/session.h"
+
+namespace quorate::session {
+
+// Who is at the other end of a connection.
+struct ClientInfo {
+  net::Link link;
+  // "127.0.0.1:40312 -> 127.0.0.1:5672"
+  std::string name;
+  WallTime connected_at;
+  std::optional<tls::SessionInfo> tls;
+  // What the client says of itself: the fields of a valid table.
+  std::string properties;
+  std::string mechanism;
+  std::string user;
+  std::string vhost;
+};
+
+// What a connection is in every protocol: a login, a session, a place among the limits, and an end.
+// A front end derives from it, and adds the bytes on the wire.
+//
+// Its life is LogIn(), OpenSession(), BeginClosing(), ReleaseSession() and DropSession(). It may
+// begin to close at any point.
+class Connection : public Client {
+ public:
+  // May run inside the call that gave it, and does not run after BeginClosing().
+  using Callback = absl::AnyInvocable<void(const Refusal&)>;
+
+  // The bytes for the client.
+  struct OutputSize {
+    uint64_t written = 0;
+    size_t unwritten = 0;
+  };
+
+  Connection(LoopClients& clients, net::Link link);
+
+  // --- What a front end provides.
+
+  // Every LoopClients::kTick. It should call TickSession().
+  virtual void Tick() = 0;
+  // These close it, once what the client has sent so far is applied. The node is stopping, or an
+  // operator or a revoked right has removed an open connection.
+  virtual void Shutdown() = 0;
+  virtual void Expel(std::string_view reason) = 0;
+  virtual OutputSize output_size() const = 0;
+  // What the protocol's handshake agreed, and whether input is held back.
+  virtual void DescribeProtocol(proto::ConnectionReport& report) const = 0;
+
+  // --- What it may use.
+
+  const ClientInfo& info() const { return info_; }
+  void set_tls(std::optional<tls::SessionInfo> tls) { info_.tls = std::move(tls); }
+  void set_properties(std::string_view properties) { info_.properties = properties; }
+
+  // The SASL mechanisms that the client can use, separated by spaces.
+  std::string_view Mechanisms() const;
+  void LogIn(auth::Authenticator& authenticator, std::string_view mechanism,
+             std::string_view response, Callback done);
+  // Instead of LogIn(), for a client that needs to prove nothing.
+  void ActAs(std::string user);
+  // After either. It counts the connection toward the limits of its node, user and virtual host.
+  void OpenSession(std::string vhost, Callback done);
+
+  // From the success of OpenSession() until BeginClosing().
+  bool open() const { return open_; }
+  // From the same success until DropSession().
+  Session& session() const { return *session_; }
+
+  // Whether the cluster serves, and the client has not made the broker hold too much.
+  bool MayHandleRequests() const;
+  bool HasTooManyGets() const {
+    return session_ != nullptr && session_->usage().pending_gets >= kMaxPendingGets;
+  }
+  // Roughly, the part of the output that nothing else bounds.
+  size_t unwindowed_output() const;
+  // Call it when the socket has taken bytes.
+  void OnWritten();
+
+  // Call it before a publish. During an alarm it returns true, and input must wait for Unblock().
+  bool BlocksPublish();
+  bool blocked() const { return blocked_; }
+  // Returns whether that has just ended a block.
+  bool Unblock();
+
+  // Call it before handling input. It may expel the connection, or fail channels.
+  void NoticeChangedRights();
+  // `is_heard` tells whether the client's input is being read.
+  void TickSession(bool is_heard);
+
+  // It is no longer listed, and counts toward no limit.
+  void BeginClosing();
+  // Deletes its exclusive queues. Call it once its channels have gone.
+  void ReleaseSession(Task done);
+  void DropSession();
+
+  void Describe(proto::ConnectionReport& report, bool with_channels) const;
+
+ private:
+  void Conclude(auth::Verdict verdict, Callback done);
+  Error RefuseLogin(std::string_view detail);
+  // `counts` is of the whole cluster.
+  void Admit(const proto::CensusAnswer& counts, Callback done);
+  Refusal FindObstacle(const proto::CensusAnswer& counts) const;
+
+  ClientInfo info_;
+  std::optional<Principal> principal_;
+  std::optional<Census::Seat> seat_;
+  std::unique_ptr<Session> session_;
+  bool open_ = false;
+  bool blocked_ = false;
+  uint64_t access_revision_ = 0;
+  // Of the step that it is waiting for.
+  Lifetime waiting_;
+};
+
+}  // namespace quorate::session

@@ -1,0 +1,447 @@
+#include "broker/session/consumer.h"
+
+#include <algorithm>
+#include <chrono>
+#include <ratio>
+#include <utility>
+
+#include "base/log.h"
+#include "broker/cluster/client/gateway.h"
+#include "broker/cluster/client/topology_admin.h"
+#include "broker/message/properties.h"
+#include "broker/queue/model/shard_types.h"
+#include "broker/session/channel.h"
+#include "broker/session/connection.h"
+
+namespace quorate::session {
+namespace {
+
+using proto::ShardCommand;
+using proto::ShardReply;
+
+// Deadlines are rounded up to this, so that deliveries close in time share a run of tags.
+using DeadlineStep = std::chrono::duration<int64_t, std::deci>;
+// As good as for ever, and safe to add to the time.
+constexpr Duration kLongestTimeout = std::chrono::years(1000);
+
+ShardCommand::Settle::Outcome ToProto(Outcome outcome) {
+  switch (outcome) {
+    case Outcome::kAcknowledged:
+      return ShardCommand::Settle::ACKNOWLEDGED;
+    case Outcome::kRejected:
+      return ShardCommand::Settle::REJECTED;
+    case Outcome::kFailed:
+      return ShardCommand::Settle::FAILED;
+    case Outcome::kReturned:
+      return ShardCommand::Settle::RETURNED;
+    case Outcome::kPeeked:
+      break;
+  }
+  return ShardCommand::Settle::PEEKED;
+}
+
+void FillLimits(const Consumer& consumer, const DeliveryBook& book, ShardCommand::Limits& limits) {
+  if (!consumer.terms().no_ack) limits.set_prefetch(consumer.prefetch());
+  limits.set_needs_loans(book.global_prefetch.limited());
+}
+
+}  // namespace
+
+struct Consumer::Found {
+  cluster::Delivery delivery;
+  SharedBytes record;
+};
+
+class Consumer::Receiver final : public cluster::Consumer {
+ public:
+  explicit Receiver(session::Consumer& consumer) : consumer_(consumer) {}
+
+  void OnDelivery(const cluster::Delivery& delivery) override { consumer_.OnDelivery(delivery); }
+  void OnCancelled() override { consumer_.OnQueueGone(); }
+
+  void OnHungry() override {
+    consumer_.book_.global_prefetch.OnHungry(consumer_.id_, consumer_.counts_globally());
+    consumer_.channel_.Wake();
+  }
+
+  void OnLoanUsed(uint32_t lent, uint32_t /*used*/) override {
+    consumer_.book_.global_prefetch.OnLoanEnded(consumer_.id_, lent);
+    consumer_.channel_.Wake();
+  }
+
+ private:
+  session::Consumer& consumer_;
+};
+
+Consumer::Consumer(Channel& channel, DeliveryBook& book, Observer& observer, QueueRef queue,
+                   Terms terms, std::optional<Duration> own_timeout)
+    : channel_(channel),
+      book_(book),
+      observer_(observer),
+      queue_(queue),
+      terms_(std::move(terms)),
+      own_timeout_(own_timeout),
+      receiver_(std::make_unique<Receiver>(*this)),
+      id_(gateway().AddConsumer(queue.shard, receiver_.get())),
+      unsettled_(channel.session().usage().unacknowledged),
+      unwritten_(channel.session().usage().windowed_output),
+      of_session_(channel.session().usage().consumers, 1),
+      of_windows_(channel.session().usage().windows),
+      of_gets_(channel.session().usage().pending_gets),
+      arguments_size_(channel.session().usage().consumer_arguments, terms_.arguments.size()),
+      of_vhost_(channel.session().tally().consumers) {
+  ReadQueueSettings();
+}
+
+Consumer::~Consumer() = default;
+
+cluster::Gateway& Consumer::gateway() const { return channel_.session().clients().gateway(); }
+
+catalog::Resource Consumer::resource() const {
+  return catalog::Resource::OfQueue(channel_.session().vhost(), terms_.queue);
+}
+
+void Consumer::ReadQueueSettings() {
+  const LoopClients& clients = channel_.session().clients();
+  settings_read_at_tick_ = clients.ticks();
+  const catalog::Queue* queue = clients.topology().FindQueue(queue_);
+  if (queue == nullptr) return;
+  // Consumers of a classic queue do not expect the header, unless the queue acts on the count.
+  shows_delivery_count_ = queue->quorum || queue->delivery_limit || queue->delays_retries;
+  timeout_ = own_timeout_ ? own_timeout_ : queue->consumer_timeout;
+  // As in RabbitMQ, only queues declared as `quorum` have a timeout that nobody asked for.
+  const Duration usual = clients.options().consumer_timeout;
+  if (!timeout_ && queue->quorum && usual > Duration(0)) timeout_ = usual;
+}
+
+void Consumer::Describe(proto::ConsumerReport& report) const {
+  report.set_tag(terms_.tag);
+  report.set_queue(terms_.queue);
+  report.set_shard(queue_.shard.value());
+  report.set_queue_id(queue_.id.value());
+  report.set_id(id_.value());
+  report.set_ack_required(!terms_.no_ack);
+  report.set_exclusive(terms_.exclusive);
+  report.set_prefetch(prefetch_);
+  report.set_arguments(terms_.arguments);
+  report.set_timeout_ms(timeout_.value_or(Duration(0)).count());
+}
+
+// Starting and stopping.
+
+void Consumer::Subscribe(int64_t priority, uint32_t prefetch,
+                         absl::AnyInvocable<void(std::string_view)> started) {
+  Session& session = channel_.session();
+  prefetch_ = prefetch;
+  started_ = std::move(started);
+  of_windows_.Set(1);
+  window_ =
+      std::min<uint64_t>(session.clients().options().windows_to_share / session.usage().windows,
+                         queue::kConsumerWindow);
+
+  ShardCommand command;
+  ShardCommand::Consume& consume = *command.mutable_consume();
+  consume.set_queue(queue_.id.value());
+  consume.set_consumer(id_.value());
+  consume.set_exclusive(terms_.exclusive);
+  consume.set_priority(priority);
+  consume.set_window_cut(queue::kConsumerWindow - window_);
+  FillLimits(*this, book_, *consume.mutable_limits());
+  gateway().Call(queue_.shard, std::move(command), channel_.Await([this](const ShardReply& reply) {
+    reply.status() == ShardReply::OK ? Announce() : Refuse(reply);
+  }));
+}
+
+// Any event shows that the consumer has started, and may come before the reply.
+void Consumer::Announce() {
+  if (state_ != State::kStarting || is_get()) return;
+  state_ = State::kRunning;
+  book_.running.emplace(terms_.tag, this);
+  of_vhost_.Set(1);
+  std::exchange(started_, nullptr)(terms_.tag);
+}
+
+void Consumer::Refuse(const ShardReply& reply) {
+  gone_ = true;
+  Stop();
+  if (reply.status() == ShardReply::EXCLUSIVE_USE) {
+    return channel_.Fail(
+        {Error::Kind::kAccessRefused, Text(resource().ToText(), " in exclusive use")});
+  }
+  channel_.session().clients().admin().FinishRemoval(queue_, channel_.Await());
+  channel_.Fail(catalog::NotFound(resource()));
+}
+
+void Consumer::Get(Task on_empty) {
+  of_gets_.Set(1);
+  ShardCommand command;
+  command.mutable_get()->set_queue(queue_.id.value());
+  command.mutable_get()->set_consumer(id_.value());
+  gateway().Call(
+      queue_.shard, std::move(command),
+      channel_.Await([this, then = std::move(on_empty)](const ShardReply& reply) mutable {
+        OnGetReply(reply, std::move(then));
+      }));
+}
+
+void Consumer::OnGetReply(const ShardReply& reply, Task on_empty) {
+  of_gets_.Set(0);
+  if (const std::unique_ptr<Found> found = std::move(found_)) {
+    ByteReader reader(found->record.view());
+    found->delivery.record = message::ReadRecord(reader);
+    if (channel_.Permits(CheckFits(found->delivery.record))) {
+      Deliver(found->delivery, reply.messages());
+    } else {
+      SendOutcome(found->delivery.number, Outcome::kPeeked);
+    }
+  } else if (reply.status() == ShardReply::EMPTY) {
+    gone_ = true;
+    channel_.Count(&MessageTally::get_empty);
+    on_empty();
+  } else {
+    // Even with OK: the queue was deleted before the message could be read.
+    Refuse(reply);
+  }
+  Stop();
+}
+
+void Consumer::Cancel(Task done) {
+  state_ = State::kCancelling;
+  SendCancel(/*release=*/false, std::move(done));
+}
+
+void Consumer::TimeOut(const TagRun& run) {
+  // First, or the messages would come straight back.
+  if (running()) {
+    const std::string reason =
+        Text("consumer '", terms_.tag, "' of ", resource().ToText(),
+             " timed out waiting for a delivery acknowledgement. Timeout used: ",
+             timeout_.value_or(Duration()).count(), " ms");
+    LogWarning("connection ", channel_.session().connection()->info().name, ": ", reason);
+    state_ = State::kEvicting;
+    SendCancel(/*release=*/false, [this] { NotifyCancel(); });
+    if (!terms_.understands_cancel) channel_.FailUnprompted(PreconditionFailed(reason));
+  }
+  Settle(run, Outcome::kReturned);
+}
+
+void Consumer::Release() {
+  Stop();
+  if (!std::exchange(gone_, true)) SendCancel(/*release=*/true, [] {});
+}
+
+void Consumer::SendCancel(bool release, Task then) {
+  ShardCommand command;
+  command.mutable_cancel()->set_consumer(id_.value());
+  command.mutable_cancel()->set_release(release);
+  auto on_reply = [this, then = std::move(then)](const ShardReply& reply) mutable {
+    Stop();
+    if (!reply.queue_deleted()) return then();
+    gone_ = true;
+    channel_.session().clients().admin().FinishRemoval(queue_, channel_.Await(std::move(then)));
+  };
+  gateway().Call(queue_.shard, std::move(command), channel_.Await(std::move(on_reply)));
+}
+
+void Consumer::NotifyCancel() {
+  if (!terms_.understands_cancel) return;
+  // A client that deletes its own consumer's queue expects the answer to that first.
+  channel_.AfterWaits([&observer = observer_, tag = terms_.tag] { observer.OnCancelled(tag); });
+}
+
+void Consumer::OnQueueGone() {
+  gone_ = true;
+  Announce();
+  // Otherwise a command is on its way, whose reply will stop it.
+  if (!running()) return;
+  NotifyCancel();
+  Stop();
+}
+
+void Consumer::Stop() {
+  if (state_ == State::kStopped) return;
+  if (state_ != State::kStarting) book_.running.erase(terms_.tag);
+  state_ = State::kStopped;
+  of_vhost_.Set(0);
+  gateway().RemoveConsumer(id_);
+  book_.global_prefetch.Forget(id_);
+  channel_.Wake();
+  FinishIfDone();
+}
+
+void Consumer::FinishIfDone() {
+  if (state_ != State::kStopped || unsettled_.amount() > 0) return;
+  of_session_.Set(0);
+  of_windows_.Set(0);
+  book_.finished.push_back(id_);
+  channel_.Wake();
+}
+
+// Delivering.
+
+void Consumer::OnDelivery(const cluster::Delivery& delivery) {
+  if (is_get()) {
+    found_ = std::make_unique<Found>(Found{delivery, delivery.large_record});
+    if (!found_->record.empty()) return;
+    std::string copy;
+    message::AppendRecord(delivery.record, copy);
+    found_->record = SharedBytes(std::move(copy));
+  } else if (state_ == State::kEvicting) {
+    SendOutcome(delivery.number, Outcome::kReturned);
+  } else if (state_ == State::kRefusing) {
+    SendOutcome(delivery.number, Outcome::kPeeked);
+  } else {
+    Announce();
+    if (Refusal error = CheckFits(delivery.record)) {
+      return RefuseDelivery(delivery, *std::move(error));
+    }
+    Deliver(delivery, std::nullopt);
+  }
+}
+
+// The client's acknowledgement would destroy what it never saw. So the message stays for another,
+// unless its queue ends with this one.
+Refusal Consumer::CheckFits(const message::Record& record) const {
+  const std::optional<std::string> misfit = observer_.FindMisfit(record);
+  if (!misfit) return std::nullopt;
+  const catalog::Queue* queue = gateway().topology().FindQueue(queue_);
+  if (queue == nullptr || queue->owner || (queue->auto_delete && !is_get())) return std::nullopt;
+  return PreconditionFailed(Text("a message stays in ", resource().ToText(), ": ", *misfit));
+}
+
+// Closing the channel at once would count as a failure of each message that is on its way.
+void Consumer::RefuseDelivery(const cluster::Delivery& delivery, Error error) {
+  if (std::exchange(state_, State::kRefusing) == State::kRunning) {
+    SendCancel(/*release=*/false, [] {});
+  }
+  SendOutcome(delivery.number, Outcome::kPeeked);
+  channel_.AfterWaits(
+      [&channel = channel_, error = std::move(error)] { channel.FailUnprompted(error); });
+}
+
+void Consumer::Deliver(const cluster::Delivery& delivery, std::optional<uint64_t> messages_left) {
+  Session& session = channel_.session();
+  if (settings_read_at_tick_ != session.clients().ticks()) ReadQueueSettings();
+  Count(delivery);
+
+  const message::Record& record = delivery.record;
+  Delivery given{.tag = ++book_.last_tag,
+                 .consumer_tag = terms_.tag,
+                 .redelivered = delivery.redelivered,
+                 .delivery_count = delivery.delivery_count,
+                 .record = record,
+                 .properties = record.properties,
+                 .messages_left = messages_left};
+  if (!delivery.large_record.empty()) given.shared_body = delivery.large_record.Share(record.body);
+  std::string counted;
+  if (shows_delivery_count_ && delivery.delivery_count > 0) {
+    counted = message::WithDeliveryCount(record.properties, delivery.delivery_count);
+    given.properties = counted;
+  }
+
+  if (const Connection* connection = session.connection()) {
+    const size_t before = connection->output_size().unwritten;
+    observer_.OnDelivery(given);
+    const auto [written, unwritten] = connection->output_size();
+    const size_t windowed_bytes = is_get() ? 0 : unwritten - before;
+    unwritten_.Add(windowed_bytes);
+    session.unwritten().Add(*this, lifetime_, written + unwritten,
+                            {.first_number = delivery.number,
+                             .count = 1,
+                             .cost = delivery.cost,
+                             .windowed_bytes = windowed_bytes});
+  } else {
+    observer_.OnDelivery(given);
+  }
+
+  unsettled_.Add(1);
+  if (counts_globally()) book_.global_prefetch.OnDelivered();
+  if (terms_.no_ack) return;
+  book_.unacked.Add({.first_tag = given.tag,
+                     .count = 1,
+                     .consumer = this,
+                     .first_number = delivery.number,
+                     .deadline = Deadline()});
+}
+
+void Consumer::Count(const cluster::Delivery& delivery) {
+  if (is_get()) {
+    channel_.Count(terms_.no_ack ? &MessageTally::delivered_get_auto_ack
+                                 : &MessageTally::delivered_get_manual_ack);
+  } else {
+    channel_.Count(terms_.no_ack ? &MessageTally::delivered_consume_auto_ack
+                                 : &MessageTally::delivered_consume_manual_ack);
+  }
+  if (delivery.redelivered) channel_.Count(&MessageTally::redelivered);
+}
+
+Instant Consumer::Deadline() const {
+  if (!timeout_) return Instant::max();
+  return std::chrono::ceil<DeadlineStep>(channel_.session().HeardTime() +
+                                         std::min(*timeout_, kLongestTimeout));
+}
+
+// Credit.
+
+void Consumer::UpdateLimits(uint32_t prefetch) {
+  prefetch_ = prefetch;
+  ShardCommand command;
+  command.mutable_set_limits()->set_consumer(id_.value());
+  FillLimits(*this, book_, *command.mutable_set_limits()->mutable_limits());
+  gateway().Call(queue_.shard, std::move(command), channel_.Await());
+}
+
+void Consumer::Lend(uint32_t credit) {
+  ShardCommand command;
+  command.mutable_lend()->set_consumer(id_.value());
+  command.mutable_lend()->set_credit(credit);
+  gateway().Call(queue_.shard, std::move(command), nullptr);
+}
+
+void Consumer::OnWritten(const WrittenRun& run) {
+  unwritten_.Remove(run.windowed_bytes);
+  if (terms_.no_ack) SettleNumbers(run.first_number, run.count, Outcome::kAcknowledged);
+  drained_ += run.cost;
+  ReopenWindow();
+}
+
+void Consumer::ReopenWindow() {
+  if (drained_ < window_ / 4 || !running()) return;
+  if (!terms_.no_ack && unsettled_.amount() > kFewUnacknowledged &&
+      channel_.session().usage().unacknowledged >= kMaxUnacknowledged) {
+    book_.withholding = true;
+    if (std::exchange(warned_of_hoarding_, true)) return;
+    return LogWarning("connection ", channel_.session().connection()->info().name,
+                      " has reached the maximum (", kMaxUnacknowledged,
+                      ") of unacknowledged deliveries: pausing its consumer of ",
+                      resource().ToText());
+  }
+  ShardCommand command;
+  command.mutable_drained()->set_consumer(id_.value());
+  command.mutable_drained()->set_cost(std::exchange(drained_, 0));
+  gateway().Call(queue_.shard, std::move(command), nullptr);
+}
+
+// Settling.
+
+void Consumer::Settle(const TagRun& run, Outcome outcome) {
+  SettleNumbers(run.first_number, run.count, outcome);
+  if (!counts_globally()) return;
+  book_.global_prefetch.OnSettled(run.count);
+  if (book_.global_prefetch.limited()) channel_.Wake();
+}
+
+void Consumer::SettleNumbers(uint64_t first, uint64_t count, Outcome outcome) {
+  CHECK(count <= unsettled_.amount());
+  for (uint64_t number = first; number < first + count && !gone_; ++number) {
+    SendOutcome(number, outcome);
+  }
+  unsettled_.Remove(count);
+  FinishIfDone();
+}
+
+void Consumer::SendOutcome(uint64_t number, Outcome outcome) {
+  gateway().Settle(queue_.shard, id_, number, ToProto(outcome));
+}
+
+}  // namespace quorate::session

@@ -1,0 +1,228 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/functional/any_invocable.h"
+#include "base/bytes.h"
+#include "base/error.h"
+#include "base/ids.h"
+#include "base/lifetime.h"
+#include "broker/catalog/model/entities.h"
+#include "broker/catalog/model/refusal.h"
+#include "broker/message/record.h"
+#include "broker/session/deliveries.h"
+#include "broker/session/limits.h"
+
+namespace quorate::cluster {
+struct Delivery;
+class Gateway;
+}  // namespace quorate::cluster
+
+namespace quorate::proto {
+class ConsumerReport;
+class ShardReply;
+}  // namespace quorate::proto
+
+namespace quorate::session {
+
+class Channel;
+
+// What a client does with a delivery.
+enum class Outcome : uint8_t {
+  kAcknowledged,
+  // It is dropped or dead-lettered.
+  kRejected,
+  // It is requeued, and counts toward its delivery limit.
+  kFailed,
+  // It is requeued, and does not.
+  kReturned,
+  // It is requeued as if it had never left.
+  kPeeked,
+};
+
+// A message for the client. It is valid only during the call that gives it.
+struct Delivery {
+  // Names it in Channel::Settle(). A channel numbers its deliveries from 1.
+  uint64_t tag = 0;
+  // Empty for a get.
+  std::string_view consumer_tag;
+  bool redelivered = false;
+  // How often it was given back before.
+  uint32_t delivery_count = 0;
+  const message::Record& record;
+  // The record's, and what the broker adds on delivery.
+  std::string_view properties;
+  // The record's body, if it is too large to copy for each consumer. Otherwise empty.
+  SharedBytes shared_body;
+  // Only for a get: the ready messages behind it.
+  std::optional<uint64_t> messages_left;
+};
+
+// What the consumers of a channel keep together.
+struct DeliveryBook {
+  uint64_t last_tag = 0;
+  UnackedTags unacked;
+  GlobalPrefetch global_prefetch;
+  // The consumers that the client knows of, by tag.
+  absl::btree_map<std::string, Consumer*, std::less<>> running;
+  // Those that have stopped and hold nothing, for their owner to destroy.
+  std::vector<ConsumerId> finished;
+  // One of them has kept its window shut, for kMaxUnacknowledged.
+  bool withholding = false;
+};
+
+// A channel's side of one consumer in a shard: a subscription, or a single get. It lasts until it
+// has stopped and all its deliveries are settled. Consumers makes and owns it.
+class Consumer {
+ public:
+  // One may serve many consumers, and must outlive them.
+  class Observer {
+   public:
+    virtual ~Observer() = default;
+    // A connection adds it to its output within the call.
+    virtual void OnDelivery(const Delivery& delivery) = 0;
+    // The consumer has been stopped unasked: its queue has gone, or it has timed out.
+    virtual void OnCancelled(std::string_view /*consumer_tag*/) {}
+    // Why the client could not be given the message as it was published, if it could not.
+    virtual std::optional<std::string> FindMisfit(const message::Record& /*record*/) const {
+      return std::nullopt;
+    }
+  };
+
+  // What a client asks for.
+  struct Terms {
+    std::string queue;
+    // The broker chooses one if this is empty. A get has none.
+    std::string tag;
+    // Each delivery counts as acknowledged once it is written.
+    bool no_ack = false;
+    bool exclusive = false;
+    // The fields of a valid table.
+    std::string arguments;
+    // Otherwise a timeout fails the whole channel, since the client would not notice.
+    bool understands_cancel = true;
+  };
+
+  // Call Subscribe() or Get() next.
+  Consumer(Channel& channel, DeliveryBook& book, Observer& observer, QueueRef queue, Terms terms,
+           std::optional<Duration> own_timeout = std::nullopt);
+  ~Consumer();
+
+  ConsumerId id() const { return id_; }
+  QueueRef queue() const { return queue_; }
+  const Terms& terms() const { return terms_; }
+  // Zero means no limit.
+  uint32_t prefetch() const { return prefetch_; }
+  bool running() const { return state_ == State::kRunning; }
+  bool consuming() const { return !is_get() && state_ <= State::kRunning; }
+  // Whether the shard has forgotten it, or is about to.
+  bool gone() const { return gone_; }
+  catalog::Resource resource() const;
+  void Describe(proto::ConsumerReport& report) const;
+
+  // The channel waits for these three. `started` runs before the first delivery.
+  void Subscribe(int64_t priority, uint32_t prefetch,
+                 absl::AnyInvocable<void(std::string_view tag)> started);
+  void Get(Task on_empty);
+  // Deliveries that are on their way come before `done`.
+  void Cancel(Task done);
+
+  // Tells the shard of a new prefetch, or that the global one was turned on or off.
+  void UpdateLimits(uint32_t prefetch);
+  void Lend(uint32_t credit);
+  void Settle(const TagRun& run, Outcome outcome);
+  // The run has missed its deadline: stops the consumer, and requeues the run.
+  void TimeOut(const TagRun& run);
+
+  void OnWritten(const WrittenRun& run);
+  // Lets the shard send as much again as the socket has taken.
+  void ReopenWindow();
+  // The channel is closing: stops, and gives back all that it holds.
+  void Release();
+
+ private:
+  class Receiver;
+  struct Found;
+
+  enum class State : uint8_t {
+    kStarting,
+    kRunning,
+    // Deliveries still on their way go to the client.
+    kCancelling,
+    // Deliveries still on their way go back to the queue.
+    kEvicting,
+    // The same, as if they had never left, because the client could not be given one.
+    kRefusing,
+    kStopped,
+  };
+
+  cluster::Gateway& gateway() const;
+  bool is_get() const { return terms_.tag.empty(); }
+  bool counts_globally() const { return !is_get() && !terms_.no_ack; }
+
+  void Announce();
+  void Refuse(const proto::ShardReply& reply);
+  void OnGetReply(const proto::ShardReply& reply, Task on_empty);
+  // `then` runs when the shard has stopped it, and a queue that went with it has left the catalog.
+  void SendCancel(bool release, Task then);
+  void NotifyCancel();
+
+  void OnDelivery(const cluster::Delivery& delivery);
+  void OnQueueGone();
+  void Deliver(const cluster::Delivery& delivery, std::optional<uint64_t> messages_left);
+  // Why the client cannot be given it, if so.
+  Refusal CheckFits(const message::Record& record) const;
+  void RefuseDelivery(const cluster::Delivery& delivery, Error error);
+  void Count(const cluster::Delivery& delivery);
+  // Takes up what the queue's arguments and policies say now.
+  void ReadQueueSettings();
+  Instant Deadline() const;
+
+  void SendOutcome(uint64_t number, Outcome outcome);
+  void SettleNumbers(uint64_t first, uint64_t count, Outcome outcome);
+  void Stop();
+  void FinishIfDone();
+
+  Channel& channel_;
+  DeliveryBook& book_;
+  Observer& observer_;
+  const QueueRef queue_;
+  const Terms terms_;
+  const std::optional<Duration> own_timeout_;
+  const std::unique_ptr<Receiver> receiver_;
+  const ConsumerId id_;
+
+  State state_ = State::kStarting;
+  bool gone_ = false;
+  bool warned_of_hoarding_ = false;
+  bool shows_delivery_count_ = false;
+  uint32_t prefetch_ = 0;
+  absl::AnyInvocable<void(std::string_view)> started_;
+  Share unsettled_;
+  uint64_t window_ = 0;
+  Share unwritten_;
+  // The cost of the deliveries written since the shard was last told.
+  uint64_t drained_ = 0;
+  // What a get found, kept until the shard has said how many messages are left.
+  std::unique_ptr<Found> found_;
+  uint64_t settings_read_at_tick_ = 0;
+  std::optional<Duration> timeout_;
+
+  // Each is one until it has finished.
+  Share of_session_;
+  Share of_windows_;
+  // One while a get waits for its reply.
+  Share of_gets_;
+  Share arguments_size_;
+  // One while it is running.
+  Share of_vhost_;
+  Lifetime lifetime_;
+};
+
+}  // namespace quorate::session

@@ -1,0 +1,261 @@
+#include "broker/session/consumers.h"
+
+#include <algorithm>
+#include <utility>
+#include <variant>
+
+#include "absl/strings/escaping.h"
+#include "base/coding.h"
+#include "base/log.h"
+#include "broker/cluster/client/gateway.h"
+#include "broker/routing/reply_names.h"
+#include "broker/session/channel.h"
+#include "broker/session/connection.h"
+
+namespace quorate::session {
+namespace {
+
+std::string NewConsumerTag(cluster::Gateway& gateway) {
+  std::string random;
+  PutFixed(random, gateway.Random());
+  PutFixed(random, gateway.Random());
+  return "amq.ctag-" + absl::WebSafeBase64Escape(random);
+}
+
+}  // namespace
+
+// The consumer of the pseudo-queue for direct replies.
+class Consumers::Replies final : public cluster::ReplyConsumer {
+ public:
+  Replies(Consumers& consumers, Consumer::Observer& observer, std::string tag)
+      : consumers_(consumers), observer_(observer), tag_(std::move(tag)) {}
+
+  const std::string& tag() const { return tag_; }
+
+  void OnReply(const message::Record& record) override {
+    Channel& channel = consumers_.channel_;
+    if (channel.session().connection()->unwindowed_output() > kMaxOutputForReplies) return;
+    channel.Count(&MessageTally::delivered_consume_auto_ack);
+    observer_.OnDelivery({.tag = ++consumers_.book_.last_tag,
+                          .consumer_tag = tag_,
+                          .record = record,
+                          .properties = record.properties});
+  }
+
+ private:
+  Consumers& consumers_;
+  Consumer::Observer& observer_;
+  const std::string tag_;
+};
+
+Consumers::Consumers(Channel& channel) : channel_(channel) {}
+
+Consumers::~Consumers() = default;
+
+void Consumers::SetPrefetch(uint32_t count, Scope scope, Task done) {
+  GlobalPrefetch& global = book_.global_prefetch;
+  const bool was_limited = global.limited();
+  global.set_limit(scope == Scope::kAllTogether ? count : 0);
+  if (scope != Scope::kAllTogether) prefetch_ = count;
+  for (const auto& [tag, consumer] : book_.running) {
+    const uint32_t wanted = scope == Scope::kEachConsumer ? count : consumer->prefetch();
+    if (wanted != consumer->prefetch() || was_limited != global.limited()) {
+      consumer->UpdateLimits(wanted);
+    }
+  }
+  channel_.AfterWaits(std::move(done));
+  channel_.Wake();
+}
+
+bool Consumers::HasTag(std::string_view tag) const {
+  return book_.running.contains(tag) || (replies_ != nullptr && replies_->tag() == tag);
+}
+
+void Consumers::Subscribe(Consumer::Terms terms, Consumer::Observer& observer,
+                          absl::AnyInvocable<void(std::string_view)> started) {
+  Session& session = channel_.session();
+  // Only a connection can say when its deliveries have been written.
+  CHECK(session.connection() != nullptr);
+  if (terms.tag.empty()) terms.tag = NewConsumerTag(session.clients().gateway());
+  if (HasTag(terms.tag)) {
+    return channel_.Fail(
+        {Error::Kind::kNotAllowed, Text("attempt to reuse consumer tag '", terms.tag, "'")});
+  }
+  if (terms.queue == routing::kReplyQueue) {
+    if (SubscribeToReplies(terms, observer)) started(terms.tag);
+    return;
+  }
+
+  const catalog::Queue* queue = FindQueueToRead(terms.queue);
+  int64_t priority = 0;
+  std::optional<Duration> timeout;
+  if (queue == nullptr || !ReadArguments(terms, priority, timeout)) return;
+  Add(std::make_unique<Consumer>(channel_, book_, observer, queue->ref, std::move(terms), timeout))
+      .Subscribe(priority, prefetch_, std::move(started));
+}
+
+bool Consumers::ReadArguments(const Consumer::Terms& terms, int64_t& priority,
+                              std::optional<Duration>& timeout) {
+  Session& session = channel_.session();
+  if (session.usage().consumer_arguments + terms.arguments.size() > kMaxConsumerArguments) {
+    channel_.Fail(
+        {Error::Kind::kNotAllowed, Text("reached maximum (", kMaxConsumerArguments,
+                                        " bytes) of consumers' arguments per connection")});
+    return false;
+  }
+  for (const auto& [name, value] : fields::TableView(terms.arguments)) {
+    const std::optional<int64_t> number = value.AsInteger();
+    std::string_view fault;
+    if (name == "x-priority") {
+      priority = number.value_or(0);
+      if (!number) fault = "expected an integer";
+    } else if (name == "x-consumer-timeout") {
+      timeout = Duration(number.value_or(0));
+      if (number.value_or(0) <= 0) fault = "expected a positive number of milliseconds";
+    } else if (name == "x-stream-offset") {
+      fault = "streams are not implemented";
+    }
+    if (fault.empty()) continue;
+    channel_.Fail(catalog::InvalidArgument(catalog::Resource::OfQueue(session.vhost(), terms.queue),
+                                           name, fault));
+    return false;
+  }
+  return true;
+}
+
+bool Consumers::SubscribeToReplies(const Consumer::Terms& terms, Consumer::Observer& observer) {
+  if (replies_) return channel_.Permits(PreconditionFailed("reply consumer already set"));
+  if (!terms.no_ack)
+    return channel_.Permits(PreconditionFailed("reply consumer cannot acknowledge"));
+  replies_ = std::make_unique<Replies>(*this, observer, terms.tag);
+  reply_to_ = Text(routing::kReplyPrefix,
+                   channel_.session().clients().gateway().AddReplyConsumer(replies_.get()));
+  return true;
+}
+
+void Consumers::StopReplies() {
+  if (const auto address = routing::ReplyAddressIn(reply_to_)) {
+    channel_.session().clients().gateway().RemoveReplyConsumer(*address);
+  }
+  replies_.reset();
+  reply_to_.clear();
+}
+
+void Consumers::Get(std::string_view queue, bool no_ack, Consumer::Observer& observer,
+                    Task on_empty) {
+  const catalog::Queue* found = FindQueueToRead(queue);
+  if (found == nullptr) return;
+  Add(std::make_unique<Consumer>(channel_, book_, observer, found->ref,
+                                 Consumer::Terms{.queue = found->name, .no_ack = no_ack}))
+      .Get(std::move(on_empty));
+}
+
+const catalog::Queue* Consumers::FindQueueToRead(std::string_view name) {
+  Session& session = channel_.session();
+  if (session.usage().consumers >= kMaxConsumers) {
+    channel_.Fail(
+        {Error::Kind::kNotAllowed, Text("reached maximum (", kMaxConsumers,
+                                        ") of consumers and unacknowledged gets per connection")});
+    return nullptr;
+  }
+  const auto resource = catalog::Resource::OfQueue(session.vhost(), name);
+  if (!channel_.Permits(session.rights().CheckRead(resource))) return nullptr;
+  const Session::FoundQueue found = session.FindQueue(name);
+  if (const auto* queue = std::get_if<const catalog::Queue*>(&found)) return *queue;
+  channel_.Fail(std::get<Error>(found));
+  return nullptr;
+}
+
+Consumer& Consumers::Add(std::unique_ptr<Consumer> consumer) {
+  const ConsumerId id = consumer->id();
+  return *consumers_.emplace(id, std::move(consumer)).first->second;
+}
+
+void Consumers::Cancel(std::string_view tag, Task done) {
+  if (const auto found = book_.running.find(tag); found != book_.running.end()) {
+    return found->second->Cancel(std::move(done));
+  }
+  if (HasTag(tag)) StopReplies();
+  done();
+}
+
+void Consumers::ReturnAll() {
+  Take(/*tag=*/0, /*multiple=*/true,
+       [this](const TagRun& run) { Settle(run, Outcome::kReturned); });
+}
+
+void Consumers::Take(uint64_t tag, bool multiple, UnackedTags::Visitor taken) {
+  if (book_.unacked.Take(tag, multiple, taken)) return;
+  channel_.Fail(PreconditionFailed(Text("unknown delivery tag ", tag)));
+}
+
+void Consumers::Settle(const TagRun& run, Outcome outcome) {
+  if (run.consumer == nullptr) return;
+  if (outcome == Outcome::kAcknowledged) channel_.Count(&MessageTally::acknowledged, run.count);
+  run.consumer->Settle(run, outcome);
+}
+
+void Consumers::AwaitShard(GroupId shard) {
+  proto::ShardCommand command;
+  command.mutable_barrier();
+  channel_.session().clients().gateway().Call(shard, std::move(command), channel_.Await());
+}
+
+void Consumers::CheckDeadlines(Instant now) {
+  if (std::exchange(book_.withholding, false)) {
+    for (const auto& [tag, consumer] : book_.running) consumer->ReopenWindow();
+  }
+  if (now < book_.unacked.earliest_deadline()) return;
+  timeout_due_ = true;
+  channel_.Wake();
+}
+
+void Consumers::CheckRights() {
+  for (const auto& [id, consumer] : consumers_) {
+    if (!consumer->consuming()) continue;
+    if (const Refusal refusal = channel_.session().rights().CheckRead(consumer->resource())) {
+      return channel_.FailUnprompted(*refusal);
+    }
+  }
+}
+
+bool Consumers::ReadFrom(QueueRef queue) const {
+  return std::ranges::any_of(book_.running,
+                             [&](const auto& entry) { return entry.second->queue() == queue; });
+}
+
+void Consumers::Describe(proto::ChannelReport& report) const {
+  report.set_prefetch(prefetch_);
+  report.set_global_prefetch(book_.global_prefetch.limit());
+  report.set_unacknowledged(book_.unacked.CountTags());
+  for (const auto& [tag, consumer] : book_.running) consumer->Describe(*report.add_consumers());
+}
+
+void Consumers::Advance() {
+  // While the channel waits, a reply may be on its way to any consumer.
+  if (!channel_.waiting()) {
+    DestroyFinished();
+    if (std::exchange(timeout_due_, false)) {
+      book_.unacked.Expire(channel_.session().HeardTime(),
+                           [](const TagRun& run) { run.consumer->TimeOut(run); });
+    }
+  }
+  if (!book_.global_prefetch.limited()) return;
+  for (const auto& [id, credit] : book_.global_prefetch.Lend()) consumers_.at(id)->Lend(credit);
+}
+
+void Consumers::DestroyFinished() {
+  for (const ConsumerId id : std::exchange(book_.finished, {})) {
+    const auto node = consumers_.extract(id);
+    if (!node.mapped()->gone()) settling_shards_.insert(node.mapped()->queue().shard);
+  }
+}
+
+void Consumers::Release() {
+  StopReplies();
+  DestroyFinished();
+  for (const auto& [id, consumer] : consumers_) consumer->Release();
+  for (const GroupId shard : settling_shards_) AwaitShard(shard);
+}
+
+}  // namespace quorate::session

@@ -1,0 +1,160 @@
+#include "broker/session/deliveries.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "absl/container/flat_hash_set.h"
+#include "broker/session/consumer.h"
+
+namespace quorate::session {
+namespace {
+
+// Removes the first `count` deliveries from `run`, and returns them.
+TagRun SplitFront(TagRun& run, uint64_t count) {
+  TagRun front = run;
+  front.count = count;
+  run.first_tag += count;
+  run.first_number += count;
+  run.count -= count;
+  return front;
+}
+
+bool Continues(const TagRun& earlier, const TagRun& later) {
+  return earlier.first_tag + earlier.count == later.first_tag &&
+         earlier.first_number + earlier.count == later.first_number &&
+         earlier.consumer == later.consumer && earlier.deadline == later.deadline;
+}
+
+}  // namespace
+
+void UnackedTags::Add(const TagRun& run) {
+  earliest_deadline_ = std::min(earliest_deadline_, run.deadline);
+  if (!runs_.empty() && Continues(runs_.rbegin()->second, run)) {
+    runs_.rbegin()->second.count += run.count;
+    return;
+  }
+  if (const auto next = runs_.upper_bound(run.first_tag);
+      next != runs_.begin() && std::prev(next)->second.first_tag > run.first_tag) {
+    const auto place = std::prev(next);
+    // `run` was taken from the front of this one, whose key is now in the way.
+    const TagRun later = place->second;
+    runs_.erase(place);
+    runs_.emplace(later.first_tag, later);
+  }
+  runs_.emplace(run.first_tag, run);
+}
+
+bool UnackedTags::Take(uint64_t tag, bool multiple, Visitor taken) {
+  if (multiple && tag == 0) {
+    for (const auto& [key, run] : runs_) taken(run);
+    runs_.clear();
+    return true;
+  }
+  auto place = runs_.upper_bound(tag);
+  if (place == runs_.begin()) return false;
+  --place;
+  if (tag < place->second.first_tag || tag - place->second.first_tag >= place->second.count) {
+    return false;
+  }
+
+  if (multiple) {
+    for (auto earlier = runs_.begin(); earlier != place; ++earlier) taken(earlier->second);
+    place = runs_.erase(runs_.begin(), place);
+  } else if (TagRun rest = place->second; tag > rest.first_tag) {
+    place->second = SplitFront(rest, tag - rest.first_tag);
+    place = runs_.emplace(tag, rest).first;
+  }
+  TagRun& run = place->second;
+  taken(SplitFront(run, tag - run.first_tag + 1));
+  if (run.count == 0) runs_.erase(place);
+  return true;
+}
+
+uint64_t UnackedTags::CountTags() const {
+  uint64_t count = 0;
+  for (const auto& [key, run] : runs_) count += run.count;
+  return count;
+}
+
+void UnackedTags::Expire(Instant now, Visitor expired) {
+  absl::flat_hash_set<const Consumer*> late;
+  for (const auto& [key, run] : runs_) {
+    if (run.deadline <= now) late.insert(run.consumer);
+  }
+  earliest_deadline_ = Instant::max();
+  for (auto& [key, run] : runs_) {
+    if (late.contains(run.consumer)) {
+      expired(run);
+      run.consumer = nullptr;
+      run.deadline = Instant::max();
+    }
+    earliest_deadline_ = std::min(earliest_deadline_, run.deadline);
+  }
+}
+
+void GlobalPrefetch::OnHungry(ConsumerId consumer, bool counts) {
+  std::vector<ConsumerId>& hungry = counts ? hungry_ : hungry_uncounted_;
+  if (std::ranges::find(hungry, consumer) == hungry.end()) hungry.push_back(consumer);
+}
+
+void GlobalPrefetch::OnLoanEnded(ConsumerId consumer, uint32_t credit) {
+  const auto loan = lent_.find(consumer);
+  if (loan == lent_.end()) return;
+  loan->second -= std::min<uint64_t>(loan->second, credit);
+  if (loan->second == 0) lent_.erase(loan);
+}
+
+void GlobalPrefetch::Forget(ConsumerId consumer) {
+  lent_.erase(consumer);
+  std::erase(hungry_, consumer);
+  std::erase(hungry_uncounted_, consumer);
+}
+
+std::vector<GlobalPrefetch::Loan> GlobalPrefetch::Lend() {
+  uint64_t used = unsettled_;
+  for (const auto& [consumer, credit] : lent_) used += credit;
+
+  if (used >= limit_) return {};
+
+  std::vector<Loan> loans;
+  while (used < limit_ && loans.size() < hungry_.size()) {
+    const ConsumerId consumer = hungry_[loans.size()];
+    const uint64_t credit =
+        std::max<uint64_t>(1, (limit_ - used) / (hungry_.size() - loans.size()));
+    loans.push_back({consumer, static_cast<uint32_t>(credit)});
+    lent_[consumer] += credit;
+    used += credit;
+  }
+  hungry_.erase(hungry_.begin(), hungry_.begin() + std::ssize(loans));
+  for (const ConsumerId consumer : hungry_uncounted_) loans.push_back({consumer, UINT32_MAX});
+  hungry_uncounted_.clear();
+  return loans;
+}
+
+void UnwrittenDeliveries::Add(Consumer& consumer, const Lifetime& lifetime, uint64_t end,
+                              const WrittenRun& run) {
+  // Deliveries share a marker up to this cost, and count as written when the last of them is.
+  constexpr uint64_t kMaxMarkerCost = 32 << 10;
+  if (!markers_.empty() && markers_.back().consumer.get() == &consumer) {
+    WrittenRun& earlier = markers_.back().run;
+    if (earlier.first_number + earlier.count == run.first_number &&
+        earlier.cost + run.cost <= kMaxMarkerCost) {
+      earlier.count += run.count;
+      earlier.cost += run.cost;
+      earlier.windowed_bytes += run.windowed_bytes;
+      markers_.back().end = end;
+      return;
+    }
+  }
+  markers_.push_back({end, run, lifetime.Refer(consumer)});
+}
+
+void UnwrittenDeliveries::OnWritten(uint64_t position) {
+  while (!markers_.empty() && markers_.front().end <= position) {
+    const Marker marker = std::move(markers_.front());
+    markers_.pop_front();
+    if (Consumer* consumer = marker.consumer.get()) consumer->OnWritten(marker.run);
+  }
+}
+
+}  // namespace quorate::session

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+#include "broker/catalog/model/refusal.h"
+#include "broker/catalog/topology/topology.h"
+#include "broker/fields/field_table.h"
+
+namespace quorate::session {
+
+// A user who has proved who they are. It answers by the catalog as it is at each call, and allows
+// nothing once the user has been deleted, even if another has taken the name.
+class Principal {
+ public:
+  // `topology` is that of the loop on which it will be used.
+  Principal(const catalog::Topology& topology, std::string user);
+
+  const catalog::Topology& topology() const { return topology_; }
+  const std::string& name() const { return name_; }
+  // Null after a deletion.
+  const catalog::User* FindUser() const;
+
+  bool MayEnter(std::string_view vhost) const;
+  // Whether it may publish under another's user-id.
+  bool MayImpersonate() const;
+  // `name` is that of a queue or an exchange.
+  bool Allows(catalog::Right right, std::string_view vhost, std::string_view name) const;
+  // Whether a topic exchange's keys need to be asked about at all.
+  bool LimitsKeys(std::string_view vhost, std::string_view exchange) const;
+  bool AllowsKey(catalog::Right right, std::string_view vhost, std::string_view exchange,
+                 std::string_view key) const;
+
+ private:
+  const catalog::Topology& topology_;
+  std::string name_;
+  std::optional<uint64_t> serial_;
+};
+
+// The rights that each request needs in one virtual host, checked against a principal.
+class Rights {
+ public:
+  using Resource = catalog::Resource;
+
+  Rights(Principal principal, std::string vhost);
+  Rights(const Rights&) = delete;
+  Rights& operator=(const Rights&) = delete;
+
+  const Principal& principal() const { return principal_; }
+  const std::string& vhost() const { return vhost_; }
+
+  // Says so if the user or the virtual host has been deleted since this was made, even if another
+  // has taken its name. Everything is refused from then on.
+  std::optional<std::string> DescribeDeletion() const;
+  bool MayEnter() const { return HasVhost() && principal_.MayEnter(vhost_); }
+
+  Refusal CheckConfigure(const Resource& resource) const;
+  Refusal CheckWrite(const Resource& resource) const;
+  Refusal CheckRead(const Resource& resource) const;
+
+  // These include the rights for a dead-letter or an alternate exchange. An empty queue name stands
+  // for one that the broker will choose.
+  Refusal CheckDeclareQueue(std::string_view name, fields::TableView arguments) const;
+  Refusal CheckDeclareExchange(std::string_view name, fields::TableView arguments) const;
+  // To add it or to remove it.
+  Refusal CheckBinding(const proto::BindingDefinition& binding) const;
+
+  // These two remember their answers until a right changes, so that they can be asked for every
+  // message. The second is for topic permissions.
+  Refusal CheckPublish(std::string_view exchange);
+  Refusal CheckRoutingKey(const catalog::Exchange& exchange, std::string_view key);
+
+ private:
+  struct Grant {
+    bool may_publish = false;
+    bool limits_keys = false;
+    std::optional<std::string> last_allowed_key;
+  };
+  using Grants = std::map<std::string, Grant, std::less<>>;
+
+  const catalog::Topology& topology() const { return principal_.topology(); }
+  bool HasVhost() const;
+  Refusal Check(catalog::Right right, const Resource& resource) const;
+  Refusal CheckKey(catalog::Right right, const catalog::Exchange& exchange,
+                   std::string_view key) const;
+  // For a declaration whose `argument` names an exchange that will get its messages.
+  Refusal CheckDeclaration(const Resource& resource,
+                           std::optional<fields::FieldView> argument) const;
+  Grant& GrantFor(std::string_view exchange);
+
+  const Principal principal_;
+  const std::string vhost_;
+  const std::optional<uint64_t> vhost_serial_;
+
+  // By exchange, as of `revision_`.
+  Grants grants_;
+  Grants::value_type* last_grant_ = nullptr;
+  uint64_t revision_ = 0;
+};
+
+}  // namespace quorate::session

@@ -1,0 +1,147 @@
+#include "broker/session/producer.h"
+
+#include <algorithm>
+
+#include "base/lifetime.h"
+#include "base/log.h"
+#include "broker/cluster/client/gateway.h"
+#include "broker/session/channel.h"
+
+namespace quorate::session {
+
+class Producer::Receiver final : public cluster::Publisher {
+ public:
+  explicit Receiver(Producer& producer) : producer_(producer) {}
+
+  const WeakRef<cluster::Publisher>& ref() const { return ref_; }
+
+  void OnApplied(uint64_t first_tag, uint32_t count, size_t bytes, bool refused) override {
+    producer_.OnApplied(first_tag, count, bytes, refused);
+  }
+
+ private:
+  Producer& producer_;
+  Lifetime lifetime_;
+  const WeakRef<cluster::Publisher> ref_ = lifetime_.Refer<cluster::Publisher>(*this);
+};
+
+Producer::Producer(Channel& channel, Observer& observer)
+    : channel_(channel),
+      observer_(observer),
+      receiver_(std::make_unique<Receiver>(*this)),
+      unfinished_(channel.session().usage().unfinished),
+      unapplied_bytes_(channel.session().usage().unapplied),
+      publisher_(channel.session().tally().publishers) {}
+
+Producer::~Producer() = default;
+
+bool Producer::CheckBodySize(uint64_t size) {
+  const size_t limit = channel_.session().clients().options().max_message_size;
+  return size <= limit ||
+         channel_.Permits(PreconditionFailed(
+             Text("message size ", size, " is larger than configured max size ", limit)));
+}
+
+bool Producer::Reserve(size_t bytes) {
+  unfinished_.Set(bytes);
+  return bytes == 0 || channel_.CheckUnfinishedBytes();
+}
+
+bool Producer::Send(const Publication& publication) {
+  cluster::Gateway& gateway = channel_.session().clients().gateway();
+  const message::Record& record = publication.record;
+  const uint64_t tag = next_tag_++;
+  cluster::Gateway::Receipt receipt;
+  if (!publication.queues.empty()) {
+    receipt = gateway.Publish(publication.queues, record, receiver_->ref(), tag);
+  }
+  unapplied_count_ += receipt.shards;
+  unapplied_bytes_.Add(receipt.bytes);
+  bool replied = false;
+  for (const std::string_view caller : publication.callers) {
+    replied = gateway.SendReply(caller, record) || replied;
+  }
+
+  const bool routed = replied || !publication.queues.empty();
+  Count(publication, routed);
+  if (!routed && publication.mandatory) observer_.OnReturned(record);
+  if (confirming_) {
+    unconfirmed_.push_back({.shards = receipt.shards});
+    // This bounds the list while one shard is stuck and the others are not.
+    unapplied_bytes_.Add(sizeof(Unconfirmed));
+    // Like RabbitMQ, it answers each unroutable message in turn, right after its return.
+    if (receipt.shards == 0) SendConfirms();
+  }
+  return replied;
+}
+
+std::shared_ptr<const PublishReport> Producer::PublishWithReport(const Publication& publication) {
+  cluster::Gateway& gateway = channel_.session().clients().gateway();
+  const auto report = std::make_shared<PublishReport>(gateway.topology(), publication);
+  gateway.Atomically([&] {
+    report->CountArrivals(gateway);
+    report->replied_ = Send(publication);
+    report->CountArrivals(gateway);
+  });
+  return report;
+}
+
+void Producer::Count(const Publication& publication, bool routed) {
+  Session& session = channel_.session();
+  if (session.connection() != nullptr) publisher_.Set(1);
+  session.clients().tallies().CountBody(publication.record.body.size());
+  channel_.Count(&MessageTally::received);
+  if (confirming_) channel_.Count(&MessageTally::received_confirm);
+  if (routed) {
+    // A direct reply has no queue.
+    channel_.Count(&MessageTally::routed, std::max<size_t>(publication.queues.size(), 1));
+  } else {
+    channel_.Count(publication.mandatory ? &MessageTally::unroutable_returned
+                                         : &MessageTally::unroutable_dropped);
+  }
+}
+
+void Producer::OnApplied(uint64_t first_tag, uint32_t count, size_t bytes, bool refused) {
+  CHECK(count <= unapplied_count_ && first_tag + count <= next_tag_);
+  unapplied_count_ -= count;
+  unapplied_bytes_.Remove(bytes);
+  refused_ = refused_ || refused;
+  const uint64_t first_unconfirmed = next_tag_ - unconfirmed_.size();
+  for (uint64_t tag = std::max(first_tag, first_unconfirmed); tag < first_tag + count; ++tag) {
+    Unconfirmed& message = unconfirmed_[tag - first_unconfirmed];
+    --message.shards;
+    message.refused = message.refused || refused;
+  }
+  channel_.Wake();
+  if (unapplied_count_ == 0 && on_all_applied_) std::exchange(on_all_applied_, nullptr)();
+}
+
+void Producer::SendConfirms() {
+  while (!unconfirmed_.empty() && unconfirmed_.front().shards == 0) {
+    const bool refused = unconfirmed_.front().refused;
+    const auto* end = std::ranges::find_if(unconfirmed_, [&](const Unconfirmed& message) {
+      return message.shards != 0 || message.refused != refused;
+    });
+    const auto count = static_cast<size_t>(end - unconfirmed_.begin());
+    unconfirmed_.pop_front(count);
+    unapplied_bytes_.Remove(count * sizeof(Unconfirmed));
+    last_confirmed_number_ += count;
+    if (!refused) channel_.Count(&MessageTally::confirmed, count);
+    observer_.OnConfirmed(last_confirmed_number_, count, refused);
+  }
+}
+
+void Producer::AwaitApplied() {
+  if (unapplied_count_ > 0) on_all_applied_ = channel_.Await();
+}
+
+void Producer::Describe(proto::ChannelReport& report) const {
+  report.set_confirm(confirming_);
+  report.set_unconfirmed(unconfirmed_.size());
+}
+
+void Producer::Shrink() {
+  if (unconfirmed_.empty()) unconfirmed_.clear();
+}
+
+}  // namespace quorate::session

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "base/ids.h"
+#include "broker/catalog/topology/topology.h"
+#include "broker/message/property_reader.h"
+#include "broker/message/record.h"
+#include "broker/session/principal.h"
+
+namespace quorate::cluster {
+class Gateway;
+}  // namespace quorate::cluster
+
+namespace quorate::session {
+
+// A published message on its way to its queues. It owns nothing.
+struct Publication {
+  message::Record record;
+  // It comes back to its publisher if it goes nowhere.
+  bool mandatory = false;
+
+  // Routing gives the rest.
+  std::span<const QueueRef> queues;
+  // The addresses that get it as a direct reply.
+  std::span<const std::string_view> callers;
+  // Those of its CC and BCC headers.
+  std::span<const std::string_view> extra_keys;
+};
+
+// Checks publications, and the right to make them, and finds their queues. One serves a whole loop.
+class PublicationRouter {
+ public:
+  // Takes a message as the client sent it: the exchange, routing key, properties and body. Fills in
+  // the rest, with views that last until the next call. `reply_to` is what the publisher's direct
+  // replies are addressed to, or empty if it consumes none.
+  Refusal Route(Rights& rights, std::string_view reply_to, Publication& publication);
+
+ private:
+  Refusal ReadProperties(const Principal& principal, std::string_view reply_to,
+                         message::Record& record);
+
+  message::PropertyReader reader_;
+  catalog::RouteScratch scratch_;
+  std::vector<std::string_view> callers_;
+};
+
+// Finds out whether a queue holds a published message, which its confirm does not say: a delayed
+// exchange confirms too, and so does a queue that drops it at once.
+class PublishReport : public std::enable_shared_from_this<PublishReport> {
+ public:
+  PublishReport(const catalog::Topology& topology, const Publication& publication);
+
+  // Empty if a queue holds it. Ask once the publish has been applied.
+  std::string_view WhyNotQueued() const;
+
+ private:
+  friend class Producer;
+
+  struct Candidate {
+    QueueRef queue;
+    bool may_be_duplicate = false;
+    bool exists = true;
+    // Empty if its shard is too old to tell.
+    std::vector<uint64_t> arrivals;
+  };
+
+  // Call it before and after the publish, all within one Gateway::Atomically().
+  void CountArrivals(cluster::Gateway& gateway);
+
+  std::vector<Candidate> candidates_;
+  // What became of it if there is no candidate, unless no queue was even offered it.
+  std::string_view otherwise_;
+  bool replied_ = false;
+};
+
+}  // namespace quorate::session

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "absl/container/btree_map.h"
+#include "absl/functional/any_invocable.h"
+#include "absl/functional/function_ref.h"
+#include "base/error.h"
+#include "broker/catalog/model/requests.h"
+#include "broker/session/clients.h"
+#include "broker/session/deliveries.h"
+#include "broker/session/limits.h"
+#include "broker/session/principal.h"
+#include "broker/session/statistics.h"
+
+namespace quorate::session {
+
+class Channel;
+class Connection;
+
+// A principal at work in one virtual host, with an account of what it holds. It checks the rights
+// for all that it is asked, in no protocol's words. Messages go through its Channels.
+//
+// Use it only from its loop, and only while that is serving.
+class Session {
+ public:
+  // A request runs to its end even if the session has gone, so this must be safe to call then. For
+  // a lack of rights it runs inside the call. It never runs if the client is aborted first.
+  using Callback = absl::AnyInvocable<void(const catalog::AdminResult&)>;
+  // The pointer lasts until the loop's current task ends.
+  using FoundQueue = std::variant<const catalog::Queue*, Error>;
+
+  // A message of a queue, as browsing names it.
+  struct MessagePlace {
+    uint32_t lane = 0;
+    uint64_t id = 0;
+  };
+  struct Replayed {
+    uint64_t messages = 0;
+    // None has moved, because too many that stay lie before them.
+    bool too_deep = false;
+  };
+
+  // Without a connection it can own no queue, and shows in no count of clients.
+  Session(LoopClients& clients, Principal principal, std::string vhost,
+          Connection* connection = nullptr);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  // Its channels must have gone.
+  ~Session();
+
+  const std::string& vhost() const { return rights_.vhost(); }
+  const Rights& rights() const { return rights_; }
+
+  // --- Topology. The definitions need no virtual host.
+
+  void DeclareQueue(catalog::QueueDeclaration declaration, Callback done);
+  void PurgeQueue(std::string_view name, const std::optional<catalog::SeenQueue>& seen,
+                  Callback done);
+  void DeleteQueue(std::string_view name, const catalog::DeleteConditions& conditions,
+                   Callback done);
+  void DeclareExchange(proto::ExchangeDefinition definition, bool passive, Callback done);
+  void DeleteExchange(std::string_view name, bool if_unused, Callback done);
+  void Bind(proto::BindingDefinition binding, Callback done);
+  void Unbind(proto::BindingDefinition binding, Callback done);
+
+  // The queue, unless it is missing or exclusive to another. It needs no right.
+  FoundQueue FindQueue(std::string_view name) const;
+
+  // --- Direct reply-to.
+
+  // Whether it is the pseudo-queue that callers consume from, or one caller's name in that.
+  static bool IsReplyQueue(std::string_view name);
+  // Answers like a passive declaration. By this a server asks whether its caller is still there.
+  void FindReplyQueue(std::string_view name, Callback done);
+
+  // --- Messages.
+
+  // See PublicationRouter. It publishes nothing.
+  Refusal Route(Publication& publication, std::string_view reply_to = "") {
+    return clients_.router().Route(rights_, reply_to, publication);
+  }
+  // A replay needs what it would take to get each message and publish it to its queue.
+  Refusal CheckReplay(std::string_view queue);
+  // After that, sends dead letters back to the queues that they died in, each exactly once.
+  void Replay(QueueRef queue, std::span<const MessagePlace> messages,
+              absl::AnyInvocable<void(const Replayed&)> done);
+
+  // --- For the rest of the session layer.
+
+  LoopClients& clients() const { return clients_; }
+  // May be null.
+  Connection* connection() const { return connection_; }
+  Usage& usage() { return usage_; }
+  UnwrittenDeliveries& unwritten() { return unwritten_; }
+  VhostTally& tally();
+  // A clock for the client's deadlines. It leaves out the spells in which it could not be heard.
+  Instant HeardTime() const { return clients_.loop().Now() - unheard_; }
+
+  void AddChannel(uint16_t number, Channel& channel);
+  void RemoveChannel(uint16_t number) { channels_.erase(number); }
+  void Tick(bool serving, bool is_heard);
+  // Rights have changed.
+  void CheckRights();
+  bool ConsumesFrom(QueueRef queue) const;
+  void DescribeChannels(proto::ConnectionReport& report, bool in_detail) const;
+
+ private:
+  // The number by which it owns exclusive queues, or zero.
+  uint64_t owner() const;
+  // Whether the declaration is to be made passively, or why it may not be made at all.
+  std::variant<bool, Error> PermitDeclaration(const catalog::Resource& resource, bool passive,
+                                              absl::FunctionRef<Refusal()> check_creation,
+                                              bool exists) const;
+
+  LoopClients& clients_;
+  Connection* const connection_;
+  Rights rights_;
+  // Null until it is first needed.
+  std::shared_ptr<VhostTally> tally_;
+  std::optional<Share> counted_;
+  Usage usage_;
+  UnwrittenDeliveries unwritten_;
+  // Those that are not being released, by number.
+  absl::btree_map<uint16_t, Channel*> channels_;
+  Instant ticked_at_;
+  Duration unheard_{};
+};
+
+}  // namespace quorate::session

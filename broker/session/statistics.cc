@@ -1,0 +1,98 @@
+#include "broker/session/statistics.h"
+
+#include <utility>
+
+#include "broker/catalog/topology/topology.h"
+#include "proto/clients.pb.h"
+
+namespace quorate::session {
+namespace {
+
+using Counts = proto::MessageCounts;
+
+constexpr auto kCounters =
+    std::to_array<std::pair<MessageTally::Counter, void (Counts::*)(uint64_t)>>({
+        {&MessageTally::received, &Counts::set_received},
+        {&MessageTally::received_confirm, &Counts::set_received_confirm},
+        {&MessageTally::confirmed, &Counts::set_confirmed},
+        {&MessageTally::routed, &Counts::set_routed},
+        {&MessageTally::unroutable_dropped, &Counts::set_unroutable_dropped},
+        {&MessageTally::unroutable_returned, &Counts::set_unroutable_returned},
+        {&MessageTally::delivered_consume_manual_ack, &Counts::set_delivered_consume_manual_ack},
+        {&MessageTally::delivered_consume_auto_ack, &Counts::set_delivered_consume_auto_ack},
+        {&MessageTally::delivered_get_manual_ack, &Counts::set_delivered_get_manual_ack},
+        {&MessageTally::delivered_get_auto_ack, &Counts::set_delivered_get_auto_ack},
+        {&MessageTally::redelivered, &Counts::set_redelivered},
+        {&MessageTally::acknowledged, &Counts::set_acknowledged},
+        {&MessageTally::get_empty, &Counts::set_get_empty},
+    });
+
+}  // namespace
+
+void MessageTally::Add(const MessageTally& other) {
+  for (const auto& [counter, set] : kCounters) this->*counter += other.*counter;
+}
+
+void MessageTally::Describe(Counts& counts) const {
+  for (const auto& [counter, set] : kCounters) (counts.*set)(this->*counter);
+}
+
+void VhostTally::Add(const VhostTally& other) {
+  messages.Add(other.messages);
+  connections_opened += other.connections_opened;
+  channels_opened += other.channels_opened;
+  queues_declared += other.queues_declared;
+  connections += other.connections;
+  channels += other.channels;
+  consumers += other.consumers;
+  publishers += other.publishers;
+}
+
+std::shared_ptr<VhostTally> Tallies::ForVhost(const std::string& vhost) {
+  std::shared_ptr<VhostTally>& tally = vhosts_[vhost];
+  if (tally == nullptr) tally = std::make_shared<VhostTally>();
+  return tally;
+}
+
+void Tallies::RetireDeleted(const catalog::Topology& topology) {
+  for (auto entry = vhosts_.begin(); entry != vhosts_.end();) {
+    const auto& [vhost, tally] = *entry;
+    if (vhost.empty() || tally.use_count() > 1 || topology.HasVhost(vhost)) {
+      ++entry;
+    } else {
+      ForVhost("")->Add(*tally);
+      entry = vhosts_.erase(entry);
+    }
+  }
+}
+
+void Tallies::Add(const Tallies& other) {
+  for (const auto& [vhost, tally] : other.vhosts_) ForVhost(vhost)->Add(*tally);
+  for (size_t bucket = 0; bucket < sizes_.size(); ++bucket) sizes_[bucket] += other.sizes_[bucket];
+  size_sum_ += other.size_sum_;
+  logins_refused_ += other.logins_refused_;
+}
+
+void Tallies::Describe(proto::ClientsReport& report) const {
+  for (const auto& [vhost, tally] : vhosts_) {
+    proto::VhostTotals& totals = *report.add_totals();
+    totals.set_vhost(vhost);
+    totals.set_connections(tally->connections);
+    totals.set_channels(tally->channels);
+    totals.set_consumers(tally->consumers);
+    totals.set_publishers(tally->publishers);
+    tally->messages.Describe(*totals.mutable_messages());
+    totals.set_connections_opened(tally->connections_opened);
+    totals.set_connections_closed(tally->connections_opened - tally->connections);
+    totals.set_channels_opened(tally->channels_opened);
+    totals.set_channels_closed(tally->channels_opened - tally->channels);
+    totals.set_queues_declared(tally->queues_declared);
+  }
+  proto::SizeHistogram& sizes = *report.mutable_sizes();
+  sizes.mutable_upper_bounds()->Assign(kSizeBounds.begin(), kSizeBounds.end());
+  sizes.mutable_counts()->Assign(sizes_.begin(), sizes_.end());
+  sizes.set_sum(size_sum_);
+  report.set_logins_refused(logins_refused_);
+}
+
+}  // namespace quorate::session

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+
+namespace quorate::catalog {
+class Topology;
+}  // namespace quorate::catalog
+
+namespace quorate::proto {
+class ClientsReport;
+class MessageCounts;
+}  // namespace quorate::proto
+
+// What clients have done, counted on their loop without locks. See proto/clients.proto.
+
+namespace quorate::session {
+
+struct MessageTally {
+  using Counter = uint64_t MessageTally::*;
+
+  void Add(const MessageTally& other);
+  void Describe(proto::MessageCounts& counts) const;
+
+  uint64_t received = 0;
+  uint64_t received_confirm = 0;
+  uint64_t confirmed = 0;
+  uint64_t routed = 0;
+  uint64_t unroutable_dropped = 0;
+  uint64_t unroutable_returned = 0;
+  uint64_t delivered_consume_manual_ack = 0;
+  uint64_t delivered_consume_auto_ack = 0;
+  uint64_t delivered_get_manual_ack = 0;
+  uint64_t delivered_get_auto_ack = 0;
+  uint64_t redelivered = 0;
+  uint64_t acknowledged = 0;
+  uint64_t get_empty = 0;
+};
+
+struct VhostTally {
+  void Add(const VhostTally& other);
+
+  MessageTally messages;
+  uint64_t connections_opened = 0;
+  uint64_t channels_opened = 0;
+  uint64_t queues_declared = 0;
+
+  // Those that there are now.
+  size_t connections = 0;
+  size_t channels = 0;
+  size_t consumers = 0;
+  size_t publishers = 0;
+};
+
+class Tallies {
+ public:
+  std::shared_ptr<VhostTally> ForVhost(const std::string& vhost);
+  // Merges those of deleted virtual hosts, once nobody holds them, into the one named "".
+  void RetireDeleted(const catalog::Topology& topology);
+
+  void CountBody(size_t size) {
+    size_t bucket = 0;
+    while (size > kSizeBounds[bucket]) ++bucket;
+    ++sizes_[bucket];
+    size_sum_ += size;
+  }
+  void CountRefusedLogin() { ++logins_refused_; }
+
+  void Add(const Tallies& other);
+  void Describe(proto::ClientsReport& report) const;
+
+ private:
+  // RabbitMQ's. No message may be larger than the last.
+  static constexpr std::array<size_t, 8> kSizeBounds{
+      100, 1'000, 10'000, 100'000, 1'000'000, 10'000'000, 50'000'000, 100'000'000};
+
+  std::map<std::string, std::shared_ptr<VhostTally>> vhosts_;
+  std::array<uint64_t, kSizeBounds.size()> sizes_{};
+  uint64_t size_sum_ = 0;
+  uint64_t logins_refused_ = 0;
+};
+
+}  // namespace quorate::session

@@ -1,0 +1,168 @@
+#pragma once
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "broker/catalog/topology/topology.h"
+#include "broker/cluster/client/gateway.h"
+#include "broker/cluster/context/options.h"
+#include "broker/net/socket.h"
+
+// A loop, a socket and a cluster that do nothing until a test says so.
+
+namespace quorate::session::testing {
+
+class ManualLoop final : public Loop {
+ public:
+  void Post(Task task) override { PostAfter(Duration(0), std::move(task)); }
+  void PostAfter(Duration delay, Task task) override {
+    tasks_.emplace(now_ + delay, std::move(task));
+  }
+  Instant Now() const override { return now_; }
+  WallTime WallNow() const override { return WallTime(now_.time_since_epoch()); }
+
+  void RunFor(Duration span = Duration(0)) {
+    const Instant end = now_ + span;
+    while (!tasks_.empty() && tasks_.begin()->first <= end) {
+      auto node = tasks_.extract(tasks_.begin());
+      now_ = std::max(now_, node.key());
+      node.mapped()();
+    }
+    now_ = std::max(now_, end);
+  }
+  // The running task takes this long.
+  void Spend(Duration span) { now_ += span; }
+
+ private:
+  Instant now_;
+  std::multimap<Instant, Task> tasks_;
+};
+
+// The client's end of a FakeSocket.
+struct Wire {
+  // Null once the broker has closed the socket.
+  net::SocketObserver* observer = nullptr;
+  bool reading = true;
+  bool peer_gone = false;
+  size_t room = SIZE_MAX;
+  std::string written;
+  int writes = 0;
+  std::optional<tls::SessionInfo> tls;
+};
+
+class FakeSocket final : public net::Socket {
+ public:
+  explicit FakeSocket(Wire& wire) : wire_(wire) {}
+  ~FakeSocket() override { wire_.observer = nullptr; }
+
+  void Start(net::SocketObserver& observer) override { wire_.observer = &observer; }
+  size_t Write(std::string_view bytes) override {
+    const size_t size = std::min(bytes.size(), wire_.room);
+    wire_.room -= size;
+    wire_.written.append(bytes.substr(0, size));
+    ++wire_.writes;
+    return size;
+  }
+  void SetReading(bool reading) override { wire_.reading = reading; }
+  bool IsPeerGone() override { return wire_.peer_gone; }
+  std::optional<tls::SessionInfo> DescribeTls() const override { return wire_.tls; }
+
+ private:
+  Wire& wire_;
+};
+
+// Records what it is sent. Every command succeeds, when the test lets it.
+class ScriptedGateway final : public cluster::Gateway {
+ public:
+  struct Published {
+    WeakRef<cluster::Publisher> publisher;
+    uint64_t tag = 0;
+    size_t bytes = 0;
+  };
+  using Settled = std::pair<uint64_t, proto::ShardCommand::Settle::Outcome>;
+
+  void AnswerCalls() {
+    for (ReplyCallback& done : std::exchange(unanswered, {})) done(proto::ShardReply());
+  }
+  // There is an entry for each message and each of its queues.
+  void Apply(size_t entry, bool refused = false) {
+    const Published& message = published.at(entry);
+    if (cluster::Publisher* publisher = message.publisher.get()) {
+      publisher->OnApplied(message.tag, 1, message.bytes, refused);
+    }
+  }
+
+  void SetObserver(cluster::GatewayObserver* /*observer*/) override {}
+  Loop& loop() override { return manual_loop; }
+  bool serving() const override { return has_lease; }
+  std::string_view alarm() const override { return alarm_reason; }
+  SenderId sender() const override { return {Incarnation(1), 0}; }
+  uint32_t version() const override { return cluster::kSupportedVersion; }
+  uint64_t Random() override { return ++last_number_; }
+
+  const catalog::Topology& topology() const override { return catalog; }
+  void ChangeTopology(proto::TopologyCommand command, ResultCallback done) override {
+    loop().Post(
+        [result = catalog.Apply(command), done = std::move(done)]() mutable { done(result); });
+  }
+  void AwaitTopology(Task done) override { loop().Post(std::move(done)); }
+  GroupId ChooseShard(bool /*replicated*/) override { return GroupId(2); }
+
+  bool HasEnded(GroupId /*shard*/) const override { return false; }
+  void Call(GroupId /*shard*/, proto::ShardCommand command, ReplyCallback done) override {
+    commands.push_back(std::move(command));
+    if (done) unanswered.push_back(std::move(done));
+  }
+  void Settle(GroupId /*shard*/, ConsumerId /*consumer*/, uint64_t number,
+              proto::ShardCommand::Settle::Outcome outcome) override {
+    settled.emplace_back(number, outcome);
+  }
+  // Takes each queue to be in a shard of its own.
+  Receipt Publish(std::span<const QueueRef> queues, const message::Record& record,
+                  const WeakRef<cluster::Publisher>& publisher, uint64_t tag) override {
+    manual_loop.Spend(time_per_publish);
+    message::AppendRecord(record, records.emplace_back());
+    const size_t bytes = records.back().size();
+    published.insert(published.end(), queues.size(), {publisher, tag, bytes});
+    return {static_cast<uint32_t>(queues.size()), bytes * queues.size()};
+  }
+  void Atomically(absl::FunctionRef<void()> send) override { send(); }
+
+  ConsumerId AddConsumer(GroupId /*shard*/, cluster::Consumer* consumer) override {
+    return consumers.emplace(ConsumerId(++last_number_), consumer).first->first;
+  }
+  void RemoveConsumer(ConsumerId id) override { consumers.erase(id); }
+
+  std::string AddReplyConsumer(cluster::ReplyConsumer* /*consumer*/) override { return "here"; }
+  void RemoveReplyConsumer(std::string_view /*address*/) override {}
+  bool SendReply(std::string_view /*address*/, const message::Record& /*record*/) override {
+    return false;
+  }
+  void FindReplyConsumer(std::string_view /*address*/,
+                         absl::AnyInvocable<void(bool)> done) override {
+    loop().Post([done = std::move(done)]() mutable { done(false); });
+  }
+
+  ManualLoop manual_loop;
+  catalog::Topology catalog;
+  bool has_lease = true;
+  std::string alarm_reason;
+  Duration time_per_publish{0};
+
+  std::vector<proto::ShardCommand> commands;
+  std::vector<ReplyCallback> unanswered;
+  std::vector<Settled> settled;
+  std::deque<std::string> records;
+  std::vector<Published> published;
+  std::map<ConsumerId, cluster::Consumer*> consumers;
+
+ private:
+  uint64_t last_number_ = 0;
+};
+
+}  // namespace quorate::session::testing

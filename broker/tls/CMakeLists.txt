@@ -1,1 +1,0 @@
-quorate_library(tls PUBLIC quorate_base OpenSSL::SSL)
