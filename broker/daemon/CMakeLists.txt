@@ -1,5 +1,5 @@
 quorate_library(daemon
-  PUBLIC quorate_cli quorate_storage_rocks Boost::headers
+  PUBLIC quorate_amqp091 quorate_cli quorate_storage_rocks Boost::headers
   PRIVATE Threads::Threads)
 target_compile_definitions(quorate_daemon PRIVATE QUORATE_VERSION="${PROJECT_VERSION}")
 

@@ -52,7 +52,7 @@ def api(bed):
 
 
 def test_every_route_is_documented():
-    source = "".join(file.read_text() for file in ROOT.glob("broker/management/*_routes.cc"))
+    source = "".join(file.read_text() for file in ROOT.glob("broker/management/routes/*_routes.cc"))
     served = re.findall(r'\{"(GET|PUT|POST|DELETE)",\s+"(.*?)"', source)
     served += [("GET", path) for path in re.findall(r'\bCheck\("(.*?)"', source)]
     served += [("POST", path) for path in re.findall(r'\bImportRoute\("(.*?)"', source)]
