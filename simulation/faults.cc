@@ -6,7 +6,7 @@
 
 #include "broker/cluster/context/options.h"
 #include "simulation/disk_images.h"
-#include "simulation/workload/frontend.h"
+#include "simulation/workload/client_host.h"
 
 namespace quorate::simulation {
 namespace {
@@ -139,15 +139,15 @@ void Faults::Stop() {
 
 void Faults::ExpectAlarmEverywhere() const {
   for (const Machine* machine : fleet_.machines()) {
-    for (const auto& frontend : machine->frontends()) {
-      if (frontend->gateway().alarm().empty()) world_.Fail(machine->name(), " ignores an alarm");
+    for (const auto& host : machine->client_hosts()) {
+      if (host->gateway().alarm().empty()) world_.Fail(machine->name(), " ignores an alarm");
     }
   }
 }
 
 void Faults::ExpectRefusal(const Machine& cut_off) const {
-  for (const auto& frontend : cut_off.frontends()) {
-    if (frontend->gateway().serving()) world_.Fail(cut_off.name(), " serves in a minority");
+  for (const auto& host : cut_off.client_hosts()) {
+    if (host->gateway().serving()) world_.Fail(cut_off.name(), " serves in a minority");
   }
 }
 

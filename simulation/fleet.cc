@@ -5,7 +5,7 @@
 
 #include "broker/cluster/recovery.h"
 #include "simulation/disk_images.h"
-#include "simulation/workload/frontend.h"
+#include "simulation/workload/client_host.h"
 
 namespace quorate::simulation {
 namespace {
@@ -44,8 +44,8 @@ std::vector<Machine*> Fleet::machines() const {
 
 bool Fleet::Runs(SenderId sender) const {
   return std::ranges::any_of(machines_, [&](const auto& machine) {
-    return std::ranges::any_of(machine->frontends(), [&](const auto& frontend) {
-      return frontend->gateway().sender() == sender;
+    return std::ranges::any_of(machine->client_hosts(), [&](const auto& host) {
+      return host->gateway().sender() == sender;
     });
   });
 }

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "simulation/workload/frontend.h"
+#include "simulation/workload/client_host.h"
 
 namespace quorate::simulation {
 
@@ -63,7 +63,7 @@ void Machine::Start(std::vector<cluster::Peer> peers) {
   clients_ = std::make_unique<session::Clients>(
       *node_, loops_.size(), session::Options{.windows_to_share = scenario_.consumer_window});
   for (size_t loop = 0; loop < loops_.size(); ++loop) {
-    frontends_.push_back(std::make_unique<Frontend>(world_, *this, clients_->on_loop(loop)));
+    client_hosts_.push_back(std::make_unique<ClientHost>(world_, *this, clients_->on_loop(loop)));
   }
   port_.Open(*node_);
   node_->Start(&port_);
@@ -98,14 +98,14 @@ void Machine::CutPower() {
 void Machine::Terminate() {
   if (node_ == nullptr || std::exchange(stopping_, true)) return;
   // The handover, and each loop's connections.
-  const auto remaining = std::make_shared<size_t>(1 + frontends_.size());
+  const auto remaining = std::make_shared<size_t>(1 + client_hosts_.size());
   const auto on_step_done = [this, remaining] {
     if (--*remaining > 0) return;
-    for (const auto& frontend : frontends_) frontend->Disconnect();
+    for (const auto& host : client_hosts_) host->Disconnect();
     node_->Stop([this] { WhileRunning(0us, [this] { Kill(); }); });
   };
   node_->HandOver(on_step_done);
-  for (const auto& frontend : frontends_) frontend->CloseClients(1s, on_step_done);
+  for (const auto& host : client_hosts_) host->CloseClients(1s, on_step_done);
 }
 
 void Machine::SetFrozen(bool frozen) {
@@ -128,10 +128,10 @@ void Machine::EndProcess(bool powered) {
   for (SimulatedLoop* loop : std::exchange(loops_, {})) loop->Halt();
   port_.Close(powered);
   disk_.OnProcessEnded();
-  for (const auto& frontend : frontends_) frontend->Disconnect();
+  for (const auto& host : client_hosts_) host->Disconnect();
   node_.reset();
   clients_.reset();
-  frontends_.clear();
+  client_hosts_.clear();
 }
 
 void Machine::WhileRunning(Micros delay, Task event) {

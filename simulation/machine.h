@@ -16,7 +16,7 @@
 
 namespace quorate::simulation {
 
-class Frontend;
+class ClientHost;
 
 // A host with a disk and an address, on which one process after another runs the real node.
 class Machine {
@@ -39,7 +39,7 @@ class Machine {
   // Whether a process runs, and is neither frozen nor stopping.
   bool IsResponsive() const { return node_ != nullptr && !frozen_ && !stopping_; }
   // One for each loop of the process.
-  const std::vector<std::unique_ptr<Frontend>>& frontends() const { return frontends_; }
+  const std::vector<std::unique_ptr<ClientHost>>& client_hosts() const { return client_hosts_; }
   // The release that the process runs.
   uint32_t running_version() const { return running_version_; }
   bool names_only_itself() const { return names_only_itself_; }
@@ -94,7 +94,7 @@ class Machine {
   std::vector<std::unique_ptr<SimulatedLoop>> all_loops_;
   std::vector<SimulatedLoop*> loops_;
   std::unique_ptr<session::Clients> clients_;
-  std::vector<std::unique_ptr<Frontend>> frontends_;
+  std::vector<std::unique_ptr<ClientHost>> client_hosts_;
   std::unique_ptr<cluster::Node> node_;
   uint64_t process_ = 0;
   uint64_t boots_ = 0;

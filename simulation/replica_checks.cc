@@ -16,7 +16,7 @@ constexpr size_t kIdleLogBytes = 4096;
 template <typename Visit>
 void ForEachDigest(const Fleet& fleet, Visit visit) {
   for (Machine* machine : fleet.machines()) {
-    for (size_t loop = 0; loop < machine->frontends().size(); ++loop) {
+    for (size_t loop = 0; loop < machine->client_hosts().size(); ++loop) {
       for (const cluster::ReplicaDigest& digest : machine->node()->Digests(loop)) {
         if (!IsLocalShard(digest.group)) visit(*machine, digest);
       }
@@ -27,7 +27,7 @@ void ForEachDigest(const Fleet& fleet, Visit visit) {
 template <typename Visit>
 void ForEachShard(const Fleet& fleet, Visit visit) {
   for (Machine* machine : fleet.machines()) {
-    for (size_t loop = 0; loop < machine->frontends().size(); ++loop) {
+    for (size_t loop = 0; loop < machine->client_hosts().size(); ++loop) {
       machine->node()->VisitGroups(loop, [&](const cluster::GroupView& group) {
         if (group.shard != nullptr) visit(*machine, *group.shard);
       });

@@ -27,7 +27,7 @@ using Views = std::map<GroupId, cluster::GroupView>;
 
 Views ViewsOf(const Machine& machine) {
   Views views;
-  for (size_t loop = 0; loop < machine.frontends().size(); ++loop) {
+  for (size_t loop = 0; loop < machine.client_hosts().size(); ++loop) {
     machine.node()->VisitGroups(loop, [&](const cluster::GroupView& group) {
       if (!IsLocalShard(group.id)) views[group.id] = group;
     });

@@ -49,7 +49,8 @@ def read_units(build: Path) -> list[Unit]:
             continue
         words = shlex.split(entry["command"])
         # The flags are GCC's, and so is the say on compiler warnings.
-        units.append(Unit(tuple(sources), (*words[1 : words.index("-o")], "-w")))
+        flags = *words[1 : words.index("-o")], "-w", f"-iquote{sources[0].parent}"
+        units.append(Unit(tuple(sources), flags))
     return units
 
 
@@ -107,7 +108,7 @@ class Linter:
 
     @functools.cache
     def _includes(self, file: Path) -> frozenset[Path]:
-        folders = ROOT, self._build / "generated"
+        folders = file.parent, ROOT, self._build / "generated"
         paths = (folder / name for name in INCLUDE.findall(file.read_text()) for folder in folders)
         return frozenset(path for path in paths if path.is_file())
 

@@ -14,8 +14,8 @@ constexpr const char* kExchange = "amq.direct";
 
 }  // namespace
 
-AdministeringClient::AdministeringClient(Stage& stage, Frontend& frontend)
-    : Client(stage, frontend, Role::kAdministrator, 2 * stage.scenario.time_between_publishes),
+AdministeringClient::AdministeringClient(Stage& stage, ClientHost& host)
+    : Client(stage, host, Role::kAdministrator, 2 * stage.scenario.time_between_publishes),
       name_(Text("switch-", serial_)) {}
 
 void AdministeringClient::Step() {
@@ -102,15 +102,15 @@ void AdministeringClient::CutDeadLetterRoute(const QueueSpec& spec) {
 
 // A frozen node counts too: it would route the moment it woke.
 void AdministeringClient::CheckEveryNode() {
-  for (const Frontend* frontend : stage_.frontends()) {
-    if (!frontend->gateway().serving()) continue;
-    const catalog::Topology& topology = frontend->gateway().topology();
+  for (const ClientHost* host : stage_.client_hosts()) {
+    if (!host->gateway().serving()) continue;
+    const catalog::Topology& topology = host->gateway().topology();
     const auto routes = [&](std::string_view exchange) {
       return !topology.Route(*topology.FindExchange(kVhost, exchange), {name_}, scratch_).empty();
     };
     if (routes("") != (state_ != State::kAbsent) ||
         routes(kExchange) != (state_ == State::kBound)) {
-      world_.Fail(frontend->machine().name(), " serves with stale routes to ", name_);
+      world_.Fail(host->machine().name(), " serves with stale routes to ", name_);
     }
   }
 }

@@ -14,7 +14,7 @@ namespace quorate::simulation {
 // dead letters that are kept.
 class AdministeringClient final : public Client {
  public:
-  AdministeringClient(Stage& stage, Frontend& frontend);
+  AdministeringClient(Stage& stage, ClientHost& host);
 
  private:
   enum class State : uint8_t { kAbsent, kDeclared, kBound };

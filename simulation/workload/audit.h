@@ -15,7 +15,7 @@
 #include "broker/catalog/topology/topology.h"
 #include "broker/session/consumer.h"
 #include "simulation/scenario.h"
-#include "simulation/workload/frontend.h"
+#include "simulation/workload/client_host.h"
 #include "simulation/workload/queue_spec.h"
 
 namespace quorate::simulation {

@@ -8,18 +8,18 @@
 
 namespace quorate::simulation {
 
-Client::Client(Stage& stage, Frontend& frontend, Role role, Micros pace)
-    : session::Connection(frontend.loop_clients(), {.loopback = true}),
+Client::Client(Stage& stage, ClientHost& host, Role role, Micros pace)
+    : session::Connection(host.loop_clients(), {.loopback = true}),
       stage_(stage),
       world_(stage.world),
-      frontend_(frontend),
+      host_(host),
       serial_(++stage.last_number),
       role_(role),
       pace_(pace) {}
 
 std::string Client::ToText() const {
   const bool waits = channel_ && channel_->waiting();
-  return Text("client ", serial_, " on ", frontend_.machine().name(), waits ? " awaits " : "",
+  return Text("client ", serial_, " on ", host_.machine().name(), waits ? " awaits " : "",
               waits ? awaited_ : "", AwaitsConfirms() ? " awaits a confirm" : "",
               clients().serving() ? "" : ", which does not serve");
 }
@@ -80,7 +80,7 @@ void Client::Finish() {
   Disconnect();
   channel_.reset();
   DropSession();
-  frontend_.Remove(*this);
+  host_.Remove(*this);
   RequestTurn();
 }
 
@@ -94,7 +94,7 @@ void Client::OnFailed(const Error& error, bool /*prompted*/) {
 }
 
 bool Client::Prepare(const QueueSpec& spec) {
-  if (spec.needs_safe_moves() && frontend_.gateway().version() < queue::kSafeMovesVersion) {
+  if (spec.needs_safe_moves() && host_.gateway().version() < queue::kSafeMovesVersion) {
     RequestClose();
     return false;
   }

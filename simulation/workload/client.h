@@ -15,7 +15,7 @@
 #include "broker/session/connection.h"
 #include "simulation/scenario.h"
 #include "simulation/workload/audit.h"
-#include "simulation/workload/frontend.h"
+#include "simulation/workload/client_host.h"
 #include "simulation/workload/queue_spec.h"
 #include "simulation/world/world.h"
 
@@ -28,7 +28,7 @@ struct Stage {
   const std::vector<QueueSpec> queues;
   Audit audit;
   // One for each loop of every process that exists.
-  std::function<std::vector<Frontend*>()> frontends;
+  std::function<std::vector<ClientHost*>()> client_hosts;
   std::function<bool(SenderId)> is_running;
   uint64_t last_number = 0;
   // The queue to which each key has been hashed.
@@ -50,7 +50,7 @@ class Client : public session::Connection, protected session::Channel::Observer 
     kReplayer,
   };
 
-  Client(Stage& stage, Frontend& frontend, Role role, Micros pace);
+  Client(Stage& stage, ClientHost& host, Role role, Micros pace);
 
   Role role() const { return role_; }
   std::string ToText() const;
@@ -104,7 +104,7 @@ class Client : public session::Connection, protected session::Channel::Observer 
 
   Stage& stage_;
   World& world_;
-  Frontend& frontend_;
+  ClientHost& host_;
   // Unlike number(), no client of another loop has it.
   const uint64_t serial_;
 

@@ -13,16 +13,16 @@ constexpr const char* kConsumerTag = "reader";
 
 }  // namespace
 
-ConsumingClient::ConsumingClient(Stage& stage, Frontend& frontend, const QueueSpec& spec,
+ConsumingClient::ConsumingClient(Stage& stage, ClientHost& host, const QueueSpec& spec,
                                  Manner manner)
-    : Client(stage, frontend, manner == Manner::kResident ? Role::kResident : Role::kConsumer,
+    : Client(stage, host, manner == Manner::kResident ? Role::kResident : Role::kConsumer,
              stage.scenario.time_between_publishes),
       spec_(spec),
       manner_(manner),
       prefetch_(IsPrompt() || manner == Manner::kPolling ? 0 : world_.Pick({0, 1, 5, 30})),
       no_ack_(manner == Manner::kResident && world_.OneIn(3)),
       transactional_(!IsPrompt() && world_.OneIn(3)),
-      reader_{.presence = frontend.presence()} {}
+      reader_{.presence = host.presence()} {}
 
 void ConsumingClient::Step() {
   if (manner_ != Manner::kDraining && !Prepare(spec_)) return;
@@ -117,8 +117,8 @@ void ConsumingClient::OnTurn() {
 
 // The queue moves on from a consumer only when that one is cancelled or evicted.
 void ConsumingClient::CheckIsOnlyActive() {
-  for (const Frontend* frontend : stage_.frontends()) {
-    for (const Client* client : frontend->clients()) {
+  for (const ClientHost* host : stage_.client_hosts()) {
+    for (const Client* client : host->clients()) {
       const auto* other = dynamic_cast<const ConsumingClient*>(client);
       if (other != nullptr && other != this && other->reader_.queue == reader_.queue &&
           !other->cancelled_ && other->last_tag_ != 0 && !other->reader_.presence->MayBeEvicted()) {

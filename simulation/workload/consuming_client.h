@@ -20,7 +20,7 @@ class ConsumingClient final : public Client, private session::Consumer::Observer
     kDraining,  // the same, and declares nothing
   };
 
-  ConsumingClient(Stage& stage, Frontend& frontend, const QueueSpec& spec, Manner manner);
+  ConsumingClient(Stage& stage, ClientHost& host, const QueueSpec& spec, Manner manner);
 
   const QueueSpec& spec() const { return spec_; }
 

@@ -20,9 +20,9 @@ constexpr uint64_t kHashedKeys = 8;
 
 }  // namespace
 
-PublishingClient::PublishingClient(Stage& stage, Frontend& frontend, const QueueSpec& spec,
+PublishingClient::PublishingClient(Stage& stage, ClientHost& host, const QueueSpec& spec,
                                    uint64_t bursts)
-    : Client(stage, frontend, Role::kPublisher, stage.scenario.time_between_publishes),
+    : Client(stage, host, Role::kPublisher, stage.scenario.time_between_publishes),
       spec_(spec),
       bursts_left_(bursts) {}
 
@@ -41,7 +41,7 @@ void PublishingClient::ChooseMode() {
   // A transaction is atomic only within a shard.
   const bool may_spread =
       spec_.entrance == Entrance::kCopied || spec_.entrance == Entrance::kHashed;
-  const bool may_split = spec_.refuses && frontend_.gateway().version() < queue::kSafeMovesVersion;
+  const bool may_split = spec_.refuses && host_.gateway().version() < queue::kSafeMovesVersion;
   if (may_spread || may_split || spec_.deduplicates || bursts_left_ == 1 || !world_.OneIn(4)) {
     CHECK(channel().StartConfirming());
     return;
@@ -180,11 +180,11 @@ std::vector<Audit::Destination> PublishingClient::DestinationsOf(
 void PublishingClient::NoteSent(Unconfirmed message) {
   const GroupId local_shard = message.local_queue.shard;
   message.sent_at = world_.now();
-  message.tolerable_pause = frontend_.machine().tolerable_pause;
+  message.tolerable_pause = host_.machine().tolerable_pause;
   // A commit rightly drops what is for a queue that somebody has deleted since.
   message.was_dead = local_shard && !stage_.is_running(OwnerOf(local_shard)) &&
                      (topology().FindQueue(message.local_queue) != nullptr ||
-                      frontend_.gateway().HasEnded(local_shard));
+                      host_.gateway().HasEnded(local_shard));
   message.may_wait = local_shard || (!unconfirmed_.empty() && unconfirmed_.back().may_wait);
   unconfirmed_.push_back(message);
 }
@@ -200,7 +200,7 @@ void PublishingClient::OnConfirmed(uint64_t last, uint64_t count, bool refused) 
 }
 
 void PublishingClient::Conclude(uint64_t count, bool refused) {
-  const Machine& machine = frontend_.machine();
+  const Machine& machine = host_.machine();
   for (; count > 0; --count, unconfirmed_.pop_front()) {
     const Unconfirmed& message = unconfirmed_.front();
     const Micros pause = world_.now() - message.sent_at;
@@ -213,7 +213,7 @@ void PublishingClient::Conclude(uint64_t count, bool refused) {
       world_.Fail("message ", message.id, " was confirmed by a queue that had died with its node");
     }
     // Its other queues have it all the same, and the one that died is owed nothing.
-    const bool has_died = refused && frontend_.gateway().HasEnded(message.local_queue.shard);
+    const bool has_died = refused && host_.gateway().HasEnded(message.local_queue.shard);
     if (has_died) world_.Count("messages refused by a queue that died");
     stage_.audit.OnConfirmed(message.id, refused && !has_died);
   }

@@ -15,7 +15,7 @@ namespace quorate::simulation {
 class PublishingClient final : public Client {
  public:
   // It closes after `bursts`.
-  PublishingClient(Stage& stage, Frontend& frontend, const QueueSpec& spec, uint64_t bursts);
+  PublishingClient(Stage& stage, ClientHost& host, const QueueSpec& spec, uint64_t bursts);
 
  private:
   struct Unconfirmed {

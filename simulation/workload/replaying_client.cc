@@ -10,8 +10,8 @@
 
 namespace quorate::simulation {
 
-ReplayingClient::ReplayingClient(Stage& stage, Frontend& frontend, const QueueSpec& parked)
-    : Client(stage, frontend, Role::kReplayer, stage.scenario.time_between_publishes / 2),
+ReplayingClient::ReplayingClient(Stage& stage, ClientHost& host, const QueueSpec& parked)
+    : Client(stage, host, Role::kReplayer, stage.scenario.time_between_publishes / 2),
       parked_(parked),
       origin_(Text("origin-", serial_)) {}
 

@@ -14,7 +14,7 @@ namespace quorate::simulation {
 // replay, if that is empty, and declares it again. All must end up parked.
 class ReplayingClient final : public Client {
  public:
-  ReplayingClient(Stage& stage, Frontend& frontend, const QueueSpec& parked);
+  ReplayingClient(Stage& stage, ClientHost& host, const QueueSpec& parked);
 
  private:
   void Step() override;

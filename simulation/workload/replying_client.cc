@@ -8,8 +8,8 @@
 
 namespace quorate::simulation {
 
-ReplyingClient::ReplyingClient(Stage& stage, Frontend& frontend)
-    : Client(stage, frontend, Role::kReplier, stage.scenario.time_between_publishes) {}
+ReplyingClient::ReplyingClient(Stage& stage, ClientHost& host)
+    : Client(stage, host, Role::kReplier, stage.scenario.time_between_publishes) {}
 
 void ReplyingClient::Step() {
   if (address_.empty()) {
@@ -23,8 +23,8 @@ void ReplyingClient::Step() {
 
 std::vector<const ReplyingClient*> ReplyingClient::FindListening() const {
   std::vector<const ReplyingClient*> listening;
-  for (const Frontend* frontend : stage_.frontends()) {
-    for (const Client* client : frontend->clients()) {
+  for (const ClientHost* host : stage_.client_hosts()) {
+    for (const Client* client : host->clients()) {
       const auto* other = dynamic_cast<const ReplyingClient*>(client);
       if (other != nullptr && !other->address_.empty()) listening.push_back(other);
     }
@@ -42,8 +42,8 @@ void ReplyingClient::ReplyTo(const ReplyingClient& other) {
       return channel().Publish(reply);
     }
     for (const ReplyingClient* each : FindListening()) {
-      if (each->address_ == address && each->frontend_.machine().spared_since <= asked_at &&
-          frontend_.machine().spared_since <= asked_at) {
+      if (each->address_ == address && each->host_.machine().spared_since <= asked_at &&
+          host_.machine().spared_since <= asked_at) {
         world_.Fail("client ", serial_, " did not find the reply address of client ",
                     each->serial_);
       }

@@ -11,7 +11,7 @@ namespace quorate::simulation {
 // Has a direct reply-to address, and sends replies to those of the others like it.
 class ReplyingClient final : public Client, private session::Consumer::Observer {
  public:
-  ReplyingClient(Stage& stage, Frontend& frontend);
+  ReplyingClient(Stage& stage, ClientHost& host);
 
  private:
   void Step() override;

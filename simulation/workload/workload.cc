@@ -20,7 +20,7 @@ Workload::Workload(World& world, const Scenario& scenario, Fleet& fleet)
              scenario,
              DrawQueues(world),
              Audit(world, scenario),
-             [this] { return Frontends(); },
+             [this] { return ClientHosts(); },
              [&fleet](SenderId sender) { return fleet.Runs(sender); }},
       wanted_{{Role::kPublisher, 2 + world.Below(4)},
               {Role::kConsumer, 1 + world.Below(6)},
@@ -31,27 +31,27 @@ Workload::Workload(World& world, const Scenario& scenario, Fleet& fleet)
   world.Every(100ms, [this] { AddClients(); });
 }
 
-std::vector<Frontend*> Workload::Frontends() const {
-  std::vector<Frontend*> frontends;
+std::vector<ClientHost*> Workload::ClientHosts() const {
+  std::vector<ClientHost*> client_hosts;
   for (const Machine* machine : fleet_.machines()) {
-    for (const auto& frontend : machine->frontends()) frontends.push_back(frontend.get());
+    for (const auto& host : machine->client_hosts()) client_hosts.push_back(host.get());
   }
-  return frontends;
+  return client_hosts;
 }
 
 void Workload::AddClients() {
   if (wanted_.empty()) return;
-  std::vector<Frontend*> open = Frontends();
-  std::erase_if(open, [](const Frontend* frontend) { return !frontend->accepts_clients(); });
+  std::vector<ClientHost*> open = ClientHosts();
+  std::erase_if(open, [](const ClientHost* host) { return !host->accepts_clients(); });
   if (open.empty()) return;
   for (const auto& [role, wanted] : wanted_) {
     size_t count = 0;
-    for (const Frontend* frontend : open) {
-      count += std::ranges::count(frontend->clients(), role, &Client::role);
+    for (const ClientHost* host : open) {
+      count += std::ranges::count(host->clients(), role, &Client::role);
     }
     if (count >= wanted) continue;
-    Frontend& frontend = *world_.Pick(open);
-    frontend.Add(NewClient(role, frontend));
+    ClientHost& host = *world_.Pick(open);
+    host.Add(NewClient(role, host));
   }
 }
 
@@ -63,33 +63,33 @@ const QueueSpec& Workload::PickQueue(Role role) {
   }
 }
 
-std::unique_ptr<Client> Workload::NewClient(Role role, Frontend& frontend) {
-  if (role == Role::kAdministrator) return std::make_unique<AdministeringClient>(stage_, frontend);
-  if (role == Role::kReplier) return std::make_unique<ReplyingClient>(stage_, frontend);
+std::unique_ptr<Client> Workload::NewClient(Role role, ClientHost& host) {
+  if (role == Role::kAdministrator) return std::make_unique<AdministeringClient>(stage_, host);
+  if (role == Role::kReplier) return std::make_unique<ReplyingClient>(stage_, host);
   if (role == Role::kReplayer)
-    return std::make_unique<ReplayingClient>(stage_, frontend, stage_.queues.back());
+    return std::make_unique<ReplayingClient>(stage_, host, stage_.queues.back());
   const QueueSpec& spec = PickQueue(role);
   if (role == Role::kPublisher) {
-    return std::make_unique<PublishingClient>(stage_, frontend, spec, 1 + world_.Below(40));
+    return std::make_unique<PublishingClient>(stage_, host, spec, 1 + world_.Below(40));
   }
   Manner manner = world_.OneIn(5) ? Manner::kBorrowing : Manner::kSubscribing;
   if (world_.OneIn(7) && !spec.single_active) manner = Manner::kPolling;
   if (role == Role::kResident) manner = Manner::kResident;
-  return std::make_unique<ConsumingClient>(stage_, frontend, spec, manner);
+  return std::make_unique<ConsumingClient>(stage_, host, spec, manner);
 }
 
 void Workload::CloseClients() {
   wanted_.clear();
-  for (const Frontend* frontend : Frontends()) {
-    for (Client* client : frontend->clients()) {
+  for (const ClientHost* host : ClientHosts()) {
+    for (Client* client : host->clients()) {
       if (client->role() != Role::kResident) client->RequestClose();
     }
   }
 }
 
 std::string Workload::FindOpenClient() const {
-  for (const Frontend* frontend : Frontends()) {
-    for (Client* client : frontend->clients()) {
+  for (const ClientHost* host : ClientHosts()) {
+    for (Client* client : host->clients()) {
       if (client->role() != Role::kResident) return client->ToText();
     }
   }
@@ -97,24 +97,24 @@ std::string Workload::FindOpenClient() const {
 }
 
 void Workload::StartDraining() {
-  for (Frontend* frontend : Frontends()) {
-    frontend->Add(std::make_unique<PublishingClient>(stage_, *frontend, stage_.queues.front(), 1));
+  for (ClientHost* host : ClientHosts()) {
+    host->Add(std::make_unique<PublishingClient>(stage_, *host, stage_.queues.front(), 1));
   }
   // This shows whether the residents, which may have been idle through every fault, still listen.
   for (const QueueSpec& spec : stage_.queues) {
     if (!spec.lasting || !spec.has_publishers()) continue;
-    Frontend& frontend = *world_.Pick(Frontends());
-    frontend.Add(std::make_unique<PublishingClient>(stage_, frontend, spec, 1));
+    ClientHost& host = *world_.Pick(ClientHosts());
+    host.Add(std::make_unique<PublishingClient>(stage_, host, spec, 1));
   }
 }
 
 std::string Workload::FindUnfinishedWork() {
-  const std::vector<Frontend*> frontends = Frontends();
+  const std::vector<ClientHost*> client_hosts = ClientHosts();
   std::string unfinished;
   std::vector<const QueueSpec*> drained;
-  for (const Frontend* frontend : frontends) {
-    if (!frontend->gateway().serving()) return frontend->machine().name() + " does not serve";
-    for (Client* client : frontend->clients()) {
+  for (const ClientHost* host : client_hosts) {
+    if (!host->gateway().serving()) return host->machine().name() + " does not serve";
+    for (Client* client : host->clients()) {
       if (const auto* consumer = dynamic_cast<const ConsumingClient*>(client)) {
         drained.push_back(&consumer->spec());
       } else {
@@ -122,16 +122,16 @@ std::string Workload::FindUnfinishedWork() {
       }
     }
   }
-  if (frontends.empty()) return "no node runs";
-  const catalog::Topology& topology = frontends.front()->gateway().topology();
+  if (client_hosts.empty()) return "no node runs";
+  const catalog::Topology& topology = client_hosts.front()->gateway().topology();
   for (const QueueSpec& spec : stage_.queues) {
     if (!spec.has_consumers || topology.FindQueue(kVhost, spec.name()) == nullptr) continue;
     if (spec.declaration.exclusive) return "an exclusive queue has outlived its connection";
     if (std::ranges::count(drained, &spec) > 0) continue;
-    Frontend& frontend = *world_.Pick(frontends);
+    ClientHost& host = *world_.Pick(client_hosts);
     // A queue whose declaration is not yet answered need not be known everywhere.
-    if (frontend.gateway().topology().FindQueue(kVhost, spec.name()) != nullptr) {
-      frontend.Add(std::make_unique<ConsumingClient>(stage_, frontend, spec, Manner::kDraining));
+    if (host.gateway().topology().FindQueue(kVhost, spec.name()) != nullptr) {
+      host.Add(std::make_unique<ConsumingClient>(stage_, host, spec, Manner::kDraining));
     }
     unfinished = "nobody drains " + spec.name();
   }

@@ -30,9 +30,9 @@ class Workload {
   std::string FindUnfinishedWork();
 
  private:
-  std::vector<Frontend*> Frontends() const;
+  std::vector<ClientHost*> ClientHosts() const;
   void AddClients();
-  std::unique_ptr<Client> NewClient(Client::Role role, Frontend& frontend);
+  std::unique_ptr<Client> NewClient(Client::Role role, ClientHost& host);
   const QueueSpec& PickQueue(Client::Role role);
 
   World& world_;

@@ -106,7 +106,7 @@ proto::SurveyQuestion::Scope Call::SurveyScope() const {
 session::Session::FoundQueue Call::FindQueueToRead() const {
   const session::Session session = OpenSession();
   const std::string& name = (*this)["name"];
-  const session::Session::FoundQueue found = session.FindQueue(name);
+  session::Session::FoundQueue found = session.FindQueue(name);
   if (std::holds_alternative<Error>(found)) return found;
   const Refusal refusal = session.rights().CheckRead(catalog::Resource::OfQueue(vhost(), name));
   return refusal ? *refusal : found;

@@ -1,4 +1,4 @@
-#include "simulation/workload/frontend.h"
+#include "simulation/workload/client_host.h"
 
 #include <utility>
 
@@ -8,10 +8,10 @@
 namespace quorate::simulation {
 
 bool Presence::MayBeEvicted() const {
-  return frontend == nullptr || !frontend->gateway().serving() || !frontend->machine().is_wanted();
+  return host == nullptr || !host->gateway().serving() || !host->machine().is_wanted();
 }
 
-Frontend::Frontend(World& world, Machine& machine, session::LoopClients& loop_clients)
+ClientHost::ClientHost(World& world, Machine& machine, session::LoopClients& loop_clients)
     : world_(world),
       machine_(machine),
       loop_clients_(loop_clients),
@@ -19,16 +19,16 @@ Frontend::Frontend(World& world, Machine& machine, session::LoopClients& loop_cl
   gateway().SetObserver(this);
 }
 
-void Frontend::Add(std::unique_ptr<Client> client) {
+void ClientHost::Add(std::unique_ptr<Client> client) {
   if (!accepts_clients()) return;
   clients_.push_back(client.get());
   loop_clients_.AddConnection(std::move(client));
   clients_.back()->Start();
 }
 
-void Frontend::Remove(const Client& client) { std::erase(clients_, &client); }
+void ClientHost::Remove(const Client& client) { std::erase(clients_, &client); }
 
-void Frontend::CloseClients(Duration patience, Task done) {
+void ClientHost::CloseClients(Duration patience, Task done) {
   const auto first = [once = std::make_shared<Task>(std::move(done))] {
     if (*once) std::exchange(*once, nullptr)();
   };
@@ -36,12 +36,12 @@ void Frontend::CloseClients(Duration patience, Task done) {
   loop_clients_.loop().PostAfter(patience, first);
 }
 
-void Frontend::Disconnect() {
-  presence_->frontend = nullptr;
+void ClientHost::Disconnect() {
+  presence_->host = nullptr;
   for (Client* client : std::exchange(clients_, {})) client->Disconnect();
 }
 
-void Frontend::OnSenderEnded(std::string_view reason) {
+void ClientHost::OnSenderEnded(std::string_view reason) {
   LogInfo("sender ended: ", reason);
   if (machine_.spared_since <= world_.now()) {
     world_.Fail("a healthy node disconnected its clients: ", reason);

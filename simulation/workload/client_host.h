@@ -12,7 +12,7 @@
 namespace quorate::simulation {
 
 class Client;
-class Frontend;
+class ClientHost;
 class Machine;
 
 // One sender's life, as its clients share it. It outlives them in the audit.
@@ -21,14 +21,14 @@ struct Presence {
   bool MayBeEvicted() const;
 
   // Null once the sender or its process has ended.
-  Frontend* frontend = nullptr;
+  ClientHost* host = nullptr;
 };
 
 // Stands where one loop's listeners would: it gives the session layer its clients, and watches what
 // the gateway tells that.
-class Frontend final : public cluster::GatewayObserver {
+class ClientHost final : public cluster::GatewayObserver {
  public:
-  Frontend(World& world, Machine& machine, session::LoopClients& loop_clients);
+  ClientHost(World& world, Machine& machine, session::LoopClients& loop_clients);
 
   Machine& machine() const { return machine_; }
   session::LoopClients& loop_clients() const { return loop_clients_; }
