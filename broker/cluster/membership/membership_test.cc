@@ -24,13 +24,16 @@ std::string MembersOf(const ClusterStatus& status) {
   return names;
 }
 
-// The same for a group's voters. Empty if no leader answered.
+// The same for a group's voters. Empty if no leader answered, or if a voter that it reported has
+// left the cluster since, and so has no name.
 std::string VotersOf(const ClusterStatus& status, GroupId id) {
   const auto group = std::ranges::find(status.groups, id, &GroupStatus::id);
   if (group == status.groups.end() || group->leader.empty()) return "";
   std::string names;
   for (const ReplicaStatus& replica : group->replicas) {
-    if (replica.voter) names += replica.member;
+    if (!replica.voter) continue;
+    if (std::ranges::count(status.members, replica.member, &MemberStatus::name) == 0) return "";
+    names += replica.member;
   }
   std::ranges::sort(names);
   return names;
