@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/log.h"
 #include "raft/raft.h"
 
 namespace quorate::raft {
@@ -63,6 +64,7 @@ void Raft::OnElectionTimeout() {
 }
 
 void Raft::Campaign(Ballot ballot) {
+  CHECK(!IsLeader());
   if (!MayCampaign()) return;
   const VoteRequest request{ballot, log_.last()};
   const Term next_term = term() + 1;
@@ -80,6 +82,9 @@ void Raft::Campaign(Ballot ballot) {
 }
 
 void Raft::GrantVote(MemberId candidate, const VoteRequest& request) {
+  CHECK(!IsLeader());
+  // Also for its own vote: a log that is behind may lack committed entries.
+  CHECK(IsUpToDate(request.last));
   hard_state_.vote = candidate;
   write_due_ = true;
   held_votes_.push_back(
@@ -149,6 +154,9 @@ void Raft::HandleVoteResponse(MemberId from, Term term, const VoteResponse& resp
   } else {
     hurry_until_ = {};
     lost_leader_ = MemberId();
+    CHECK(hard_state_.vote == self() && written_hard_state_ == hard_state_);
+    // The votes were given for this very log.
+    CHECK(candidate->request.last == log_.last());
     role_.emplace<Leader>(context(), term);
   }
 }

@@ -5,11 +5,13 @@
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
+#include "base/log.h"
 
 namespace quorate::raft {
 
 Leader::Leader(const Context& context, Term term)
     : term_(term), first_index_(context.log.last().index + 1), heartbeat_due_(true) {
+  CHECK(context.log.last().term < term);
   // Most followers have the same log as the one they elected, so the no-op goes out unprobed.
   AddPeers(context, context.log.configuration(), Flow::kStreaming);
   AddPeers(context, context.log.committed_configuration(), Flow::kStreaming);
@@ -58,6 +60,7 @@ void Leader::Handle(const Context& context, MemberId from, const AppendAccepted&
   const Index durable = std::min(accepted.durable, accepted.received);
   peer->match = std::max(peer->match, durable);
   while (!peer->in_flight.empty() && peer->in_flight.front().last <= durable) {
+    CHECK(peer->in_flight_bytes >= peer->in_flight.front().bytes);
     peer->in_flight_bytes -= peer->in_flight.front().bytes;
     peer->in_flight.pop_front();
   }
@@ -141,6 +144,8 @@ uint64_t Leader::QuorumValue(const Context& context, uint64_t own,
   for (const Peer& peer : peers_) {
     if (configuration.IsVoter(peer.member)) values.push_back(value_of(peer));
   }
+  // A voter without a peer would shrink the quorum.
+  CHECK(values.size() == configuration.voters.size());
   std::ranges::sort(values, std::greater());
   return values[values.size() / 2];
 }
@@ -149,7 +154,19 @@ void Leader::AdvanceCommit(const Context& context) {
   const Index replicated(QuorumValue(context, context.log.durable().value(),
                                      [](const Peer& peer) { return peer.match.value(); }));
   // Counting replicas commits only entries of this term (section 5.4.2 of the paper).
-  if (replicated >= first_index_) context.log.CommitTo(replicated);
+  if (replicated >= first_index_ && context.log.CommitTo(replicated)) {
+    CHECK(context.log.TermAt(context.log.commit()) == term_);
+    CHECK(IsOnMajority(context, context.log.commit()));
+  }
+}
+
+bool Leader::IsOnMajority(const Context& context, Index index) const {
+  const Configuration& configuration = context.log.configuration();
+  size_t count = std::ranges::count_if(peers_, [&](const Peer& peer) {
+    return peer.match >= index && configuration.IsVoter(peer.member);
+  });
+  if (context.log.durable() >= index && configuration.IsVoter(context.options.self)) ++count;
+  return 2 * count > configuration.voters.size();
 }
 
 bool Leader::HearsQuorum(const Context& context) const {
@@ -165,6 +182,8 @@ void Leader::ConfirmReads(const Context& context) {
   // Until then the commit index may lag behind an earlier leader's.
   if (reads_.empty() || !HasCommittedInTerm(context.log)) return;
   const uint64_t round = QuorumValue(context, round_, [](const Peer& peer) { return peer.round; });
+  // Only an answer to a heartbeat that was sent proves anything.
+  CHECK(round <= round_);
   for (; !reads_.empty() && reads_.front().round <= round; reads_.pop_front()) {
     context.ready.reads.push_back({reads_.front().token, context.log.commit()});
   }
@@ -216,6 +235,9 @@ void Leader::SendHeartbeats(const Context& context, Index retain_from) {
 
 void Leader::Replicate(const Context& context, Peer& peer) {
   const EntryLog& log = context.log;
+  CHECK(peer.match <= peer.next - 1 && peer.next <= log.last().index + 1);
+  CHECK(peer.in_flight.empty() ? peer.in_flight_bytes == 0
+                               : peer.in_flight.back().last < peer.next);
   if (peer.flow == Flow::kStreaming && peer.next <= log.base().index) {
     peer.flow = Flow::kProbing;
     peer.probe_due = true;
@@ -244,6 +266,8 @@ void Leader::Replicate(const Context& context, Peer& peer) {
 }
 
 void Leader::SendEntries(const Context& context, Peer& peer, std::span<const Entry> entries) {
+  // The term of the entry before must still be known.
+  CHECK(peer.next > context.log.base().index);
   while (!entries.empty() && peer.in_flight_bytes < context.options.window_bytes) {
     size_t count = 1;
     size_t bytes = WeightOf(entries.front());
@@ -261,6 +285,9 @@ void Leader::SendEntries(const Context& context, Peer& peer, std::span<const Ent
 
 void Leader::SendAppend(const Context& context, Peer& peer, Index previous,
                         std::span<const Entry> entries) {
+  // The wire carries no indexes, so the peer numbers the entries from `previous`.
+  CHECK(entries.empty() || (entries.front().index == previous + 1 &&
+                            entries.back().index == previous + entries.size()));
   peer.commit_sent = context.log.commit();
   Send(context, peer.member,
        Append{.previous = {context.log.TermAt(previous).value_or(Term()), previous},

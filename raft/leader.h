@@ -107,6 +107,8 @@ class Leader {
   // The highest value that a majority of the voters have reached.
   uint64_t QuorumValue(const Context& context, uint64_t own,
                        absl::FunctionRef<uint64_t(const Peer&)> value_of) const;
+  // Counts without QuorumValue(), as a check on it.
+  bool IsOnMajority(const Context& context, Index index) const;
 
   void AddPeers(const Context& context, const Configuration& configuration, Flow flow);
   void SendHeartbeats(const Context& context, Index retain_from);

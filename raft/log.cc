@@ -51,12 +51,28 @@ absl::StatusOr<EntryLog> EntryLog::Restore(StoredState stored) {
     log.Put(std::move(entry));
   }
   log.written_ = log.durable_ = log.last_.index;
+  log.CheckInvariants();
   return log;
+}
+
+void EntryLog::CheckInvariants() const {
+  CHECK(base_.index <= applied_ && applied_ <= commit_ && commit_ <= last_.index);
+  CHECK(durable_ <= written_ && written_ <= last_.index);
+  // Otherwise a checkpoint could reach the disk before the entries that it covers.
+  CHECK(applied_ <= written_);
+  CHECK(released_ <= applied_);
+  CHECK(last_.index - applied_ <= cache_.size() && cache_.size() <= last_.index - base_.index);
+  CHECK(cache_.empty() ? cached_bytes_ == 0 : cache_.back().position() == last_);
+  CHECK(last_.term == (terms_.empty() ? base_.term : terms_.back().term));
+  CHECK(!configurations_.empty() && configurations_.front().index <= commit_);
+  CHECK(IsConfigurationCommitted() || configurations_[1].index > commit_);
+  CHECK(configurations_.back().index <= last_.index);
 }
 
 std::optional<Term> EntryLog::TermAt(Index index) const {
   if (index < base_.index || index > last_.index) return std::nullopt;
   if (index == base_.index) return base_.term;
+  CHECK(!terms_.empty() && terms_.front().first <= index);
   return std::prev(std::ranges::upper_bound(terms_, index, {}, &TermRun::first))->term;
 }
 
@@ -73,7 +89,9 @@ Position EntryLog::LastPossibleMatch(Position other) const {
 
 std::span<const Entry> EntryLog::CachedFrom(Index first) const {
   CHECK(first >= first_cached() && first <= last_.index + 1);
-  return {cache_.begin() + (first - first_cached()), cache_.end()};
+  const std::span<const Entry> entries(cache_.begin() + (first - first_cached()), cache_.end());
+  CHECK(entries.empty() || entries.front().index == first);
+  return entries;
 }
 
 void EntryLog::Put(Entry entry) {
@@ -111,6 +129,7 @@ void EntryLog::TruncateFrom(Index index) {
     must_truncate_ = true;
   }
   ForgetWritesAfter(index - 1);
+  CheckInvariants();
 }
 
 void EntryLog::ForgetWritesAfter(Index index) {
@@ -131,10 +150,12 @@ bool EntryLog::CommitTo(Index index) {
 std::vector<Entry> EntryLog::TakeCommitted() {
   const std::span<const Entry> entries = CachedFrom(applied_ + 1).first(commit_ - applied_);
   applied_ = commit_;
+  CheckInvariants();
   return {entries.begin(), entries.end()};
 }
 
 LogWrite EntryLog::TakeWrite(uint64_t sequence) {
+  CHECK(writes_.empty() || writes_.back().last <= written_);
   const std::span<const Entry> entries = CachedFrom(written_ + 1);
   LogWrite write{.sequence = sequence,
                  .truncate_from = std::exchange(must_truncate_, false) ? written_ + 1 : Index(),
@@ -155,10 +176,12 @@ void EntryLog::Release(Index index) {
   released_ = std::max(released_, std::min(index, applied_));
   // A LogRead would not find an entry that is still on its way to the disk.
   Evict(std::min(released_, durable_));
+  CheckInvariants();
 }
 
 void EntryLog::Evict(Index index) {
   for (; !cache_.empty() && cache_.front().index <= index; cache_.pop_front()) {
+    CHECK(cached_bytes_ >= WeightOf(cache_.front()));
     cached_bytes_ -= WeightOf(cache_.front());
   }
 }
@@ -189,6 +212,8 @@ bool EntryLog::RestoreSnapshot(Position snapshot, Configuration configuration) {
   Compact(snapshot.index);
   std::erase_if(configurations_, [&](const ConfigurationAt& at) { return at.index <= commit_; });
   configurations_.insert(configurations_.begin(), {commit_, std::move(configuration)});
+  CHECK(base_ == snapshot);
+  CheckInvariants();
   return keep;
 }
 

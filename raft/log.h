@@ -82,6 +82,7 @@ class EntryLog {
 
   EntryLog() = default;
 
+  void CheckInvariants() const;
   void TruncateFrom(Index index);
   void ForgetWritesAfter(Index index);
   void Evict(Index index);

@@ -167,6 +167,7 @@ void Raft::HandleAppend(MemberId from, Append append) {
   for (Entry& entry : append.entries) {
     if (entry.index > commit() && !log_.Contains(entry.position())) log_.Put(std::move(entry));
   }
+  CHECK(last <= last_index());
   follower.received = std::min(std::max({follower.received, last, commit()}), last_index());
   LearnCommit(follower, append.commit);
 }
@@ -178,6 +179,7 @@ void Raft::LearnCommit(const Follower& follower, Index commit) {
 }
 
 void Raft::Acknowledge(Follower& follower) {
+  CHECK(follower.received <= last_index());
   const Index durable = std::min(follower.received, log_.durable());
   if (!follower.leader || (!follower.answer_due && durable <= follower.acknowledged)) return;
   follower.answer_due = false;
@@ -258,6 +260,11 @@ Ready Raft::TakeReady() {
   } else if (auto* follower = std::get_if<Follower>(&role_)) {
     Acknowledge(*follower);
   }
+  // Terms never fall, and a vote never changes within one.
+  CHECK(term() >= written_hard_state_.term);
+  CHECK(term() > written_hard_state_.term || !written_hard_state_.vote ||
+        hard_state_.vote == written_hard_state_.vote);
+  CHECK(log_.last().term <= term());
   if (std::exchange(write_due_, false) || hard_state_ != written_hard_state_ ||
       log_.HasUnwritten()) {
     LogWrite write = log_.TakeWrite(++last_sequence_);
@@ -269,6 +276,8 @@ Ready Raft::TakeReady() {
 }
 
 void Raft::FlushLeader(Leader& leading) {
+  CHECK(hard_state_.vote == self());
+  CHECK(log_.last().term == term());
   const bool removed = IsConfigurationCommitted() && !configuration().IsVoter(self());
   if (removed) leading.StartTransferToAnyone(context());
   retain_from_ = leading.RetainFrom(log_, retain_from_);
@@ -277,10 +286,14 @@ void Raft::FlushLeader(Leader& leading) {
 }
 
 void Raft::OnPersisted(uint64_t sequence) {
+  CHECK(sequence <= last_sequence_);
   log_.OnPersisted(sequence);
   while (!held_votes_.empty() && held_votes_.front().sequence <= sequence) {
     Message vote = std::move(held_votes_.front().message);
     held_votes_.pop_front();
+    // A vote counts only once it is on disk, or a later term is.
+    CHECK(written_hard_state_.term > vote.term ||
+          (written_hard_state_.term == vote.term && written_hard_state_.vote == vote.to));
     // The wait for the disk must not count against the election.
     if (!IsLeader()) ResetElectionTimer();
     if (vote.to == self()) {
