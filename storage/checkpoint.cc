@@ -35,6 +35,8 @@ absl::Status LoadLog(const DiskView& view, GroupId group, LoadedGroup& loaded) {
   auto entries = ReadEntries(view, group, state.applied + 1, last, kNoLimit);
   if (!entries.ok()) return entries.status();
   state.entries = *std::move(entries);
+  // Both passes read the same view, so they agree even on a damaged disk.
+  CHECK(state.entries.back().index == last && state.entries.back().term == state.terms.back().term);
   return absl::OkStatus();
 }
 

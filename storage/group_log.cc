@@ -54,6 +54,8 @@ absl::StatusOr<Message> ReadVoteValue(const DiskView& view, Table table, GroupId
 }  // namespace
 
 void PutEntries(GroupId group, std::span<const raft::Entry> entries, DiskBatch& batch) {
+  // A restart takes a hole for damage.
+  CHECK(entries.empty() || entries.back().index - entries.front().index == entries.size() - 1);
   proto::EntryOutline outline;
   for (const raft::Entry& entry : entries) {
     outline.set_term(entry.term.value());
@@ -68,6 +70,7 @@ void PutEntries(GroupId group, std::span<const raft::Entry> entries, DiskBatch& 
 }
 
 void DeleteEntries(GroupId group, Index first, Index last, DiskBatch& batch) {
+  CHECK(first <= last || first == last + 1);
   // One deletion per key: range deletions slow every later read of the memtable.
   for (const Table table : {Table::kEntryOutline, Table::kEntryData}) {
     for (Index index = first; index <= last; ++index) {
@@ -97,6 +100,7 @@ void PutVoteFloor(GroupId group, raft::Position floor, DiskBatch& batch) {
 
 absl::StatusOr<std::vector<raft::Entry>> ReadEntries(const DiskView& view, GroupId group,
                                                      Index first, Index last, size_t max_bytes) {
+  CHECK(first <= last);
   if (!view.Get(Space::kLog, Key(Table::kEntryOutline, group, first))) {
     return absl::NotFoundError(Text("entry ", first, " of group ", group, " is not stored"));
   }
@@ -125,6 +129,7 @@ absl::StatusOr<std::vector<raft::Entry>> ReadEntries(const DiskView& view, Group
               return ++next < end;
             });
   if (next != end) return Damaged(group, next);
+  CHECK(!entries.empty() && entries.back().index <= last);
   return entries;
 }
 

@@ -1,5 +1,7 @@
 #include "storage/rocks/flush_pacer.h"
 
+#include "base/log.h"
+
 namespace quorate::storage {
 namespace {
 
@@ -24,6 +26,8 @@ void FlushPacer::OnChange(const DiskBatch::Change& change) {
 }
 
 bool FlushPacer::IsDue() const {
+  CHECK(live_log_bytes_ <= held_bytes_);
+  CHECK(live_entries_.empty() == (live_log_bytes_ == 0));
   return held_bytes_ >= most_bytes_ ||
          (held_bytes_ >= most_bytes_ / 5 && 4 * live_log_bytes_ <= held_bytes_);
 }

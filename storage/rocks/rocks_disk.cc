@@ -182,6 +182,8 @@ class RocksDisk final : public Disk {
 
   // Writes as many of `writes` as fit in one commit, and returns their number.
   size_t CommitSome(std::span<PendingWrite> writes) {
+    // A change left over would be written again, after later ones.
+    CHECK(commit_.Count() == 0);
     rocksdb::WriteOptions options;
     size_t count = 0;
     for (; count < writes.size() && commit_.GetDataSize() < kCommitBytes; ++count) {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "base/log.h"
 #include "storage/rocks/file.h"
 #include "storage/rocks/patient_file_system.h"
 
@@ -35,6 +36,7 @@ class WriteAheadFile final : public rocksdb::FSWritableFile {
                   IODebugContext* debug) override {
     for (std::string_view rest = data.ToStringView(); !rest.empty();) {
       const size_t end = std::min(finished_ + kLargestWrite, kMostUnsyncedBytes);
+      CHECK(finished_ <= buffered_ && buffered_ <= end);
       const size_t copied = rest.copy(&buffer_->bytes[buffered_], end - buffered_);
       rest.remove_prefix(copied);
       buffered_ += copied;
@@ -53,6 +55,7 @@ class WriteAheadFile final : public rocksdb::FSWritableFile {
 
   IOStatus Sync(const IOOptions& /*options*/, IODebugContext* /*debug*/) override {
     if (IOStatus written = WriteBuffer(); !written.ok()) return written;
+    CHECK(!has_unwritten_ && buffered_ - finished_ < kBlock);
     const absl::Status synced =
         room_.AwaitSync([&] { return file_.SyncData(); }, [&] { return WriteFrom(0); });
     char* const bytes = buffer_->bytes.data();
@@ -88,6 +91,9 @@ class WriteAheadFile final : public rocksdb::FSWritableFile {
     if (buffer_offset_ + end > file_size_ && end - begin <= kSmallWrite) {
       end += std::min<uint64_t>(WholeBlocks((buffer_offset_ + begin) / 4), kMostZeroedAhead);
     }
+    // Only some file systems refuse a direct write that is not aligned.
+    CHECK(buffer_offset_ % kBlock == 0 && begin % kBlock == 0 && end % kBlock == 0);
+    CHECK(begin <= buffered_ && end <= buffer_->bytes.size());
     char* const bytes = buffer_->bytes.data();
     std::fill(bytes + buffered_, bytes + end, '\0');
     absl::Status written = file_.WriteAt(buffer_offset_ + begin, {bytes + begin, end - begin});
