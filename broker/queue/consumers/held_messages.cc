@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/log.h"
+
 namespace quorate::queue {
 
 size_t HeldMessages::Find(uint64_t number) const {
@@ -21,6 +23,7 @@ void HeldMessages::Remove(IdRange numbers) {
   size_t leading = 0;
   while (leading < entries_.size() && !entries_[leading].held()) ++leading;
   entries_.pop_front(leading);
+  CHECK(size_ <= entries_.size() && entries_.empty() == (size_ == 0));
 
   constexpr size_t kGapsTolerated = 64;
   constexpr size_t kSpareTolerated = 1024;
@@ -31,6 +34,7 @@ void HeldMessages::Remove(IdRange numbers) {
   for (const Entry& entry : entries_) {
     if (entry.held()) compact.push_back(entry);
   }
+  CHECK(compact.size() == size_);
   entries_ = std::move(compact);
   peak_ = size_;
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/log.h"
+
 namespace quorate::queue {
 namespace {
 
@@ -44,6 +46,7 @@ Consumer* Sender::FirstConsumer() const {
 }
 
 Consumer& Sender::AddConsumer(ConsumerId id, Queue& queue) {
+  CHECK(!consumers_.contains(id));
   Consumer& consumer = *(consumers_[id] = std::make_unique<Consumer>());
   consumer.sender = this;
   consumer.id = id;
@@ -53,6 +56,10 @@ Consumer& Sender::AddConsumer(ConsumerId id, Queue& queue) {
 }
 
 void Sender::RemoveConsumer(const Consumer& consumer) {
+  // Nobody could settle its messages any more.
+  CHECK(consumer.held.empty());
+  // QueueContext::delivered_to would still point at it.
+  CHECK(consumer.unannounced == 0);
   Touch(consumer);
   consumers_.erase(ConsumerId(consumer.id));
 }
@@ -98,6 +105,8 @@ Sender& SenderTable::FindOrAdd(SenderId id) {
 }
 
 void SenderTable::Remove(SenderId id) {
+  const Sender* sender = Find(id);
+  CHECK(sender != nullptr && sender->FirstConsumer() == nullptr);
   senders_.erase(id);
   notified_.erase(id);
   tracker_.Touch({RecordKind::kSender, KeyOwner(id)});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "broker/queue/model/shard_types.h"
 
 namespace quorate::queue {
@@ -89,7 +90,8 @@ ForwardMarks::Mark& ForwardMarks::Use(const RecordKey& key, WallTime now) {
   if (const auto found = marks_.find(key); found != marks_.end()) {
     Mark& mark = found->second;
     if (mark.used_at != now) {
-      by_use_.erase({std::exchange(mark.used_at, now), key});
+      const size_t erased = by_use_.erase({std::exchange(mark.used_at, now), key});
+      CHECK(erased == 1);
       by_use_.emplace(now, key);
     }
     return mark;
@@ -105,7 +107,8 @@ ForwardMarks::Mark& ForwardMarks::Use(const RecordKey& key, WallTime now) {
 
 void ForwardMarks::Erase(const RecordKey& key) {
   const auto found = marks_.find(key);
-  by_use_.erase({found->second.used_at, key});
+  const size_t erased = by_use_.erase({found->second.used_at, key});
+  CHECK(erased == 1);
   marks_.erase(found);
   tracker_.Touch(key);
 }

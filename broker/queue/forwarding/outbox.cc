@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/log.h"
 #include "broker/queue/model/shard_types.h"
 
 namespace quorate::queue {
@@ -16,6 +17,7 @@ bool IsReturnable(message::OutboxReason reason) {
 
 void Outbox::Add(uint32_t lane, IdRange ids, uint64_t body_bytes, message::OutboxReason reason,
                  WallTime now) {
+  CHECK(ids.begin < ids.end);
   // AMQP's timestamps are in seconds, and a coarser time makes longer runs.
   const WallTime time = std::chrono::floor<std::chrono::seconds>(now);
   if (runs_.empty() || runs_.back().lane != lane ||
@@ -37,6 +39,7 @@ void Outbox::Trim(uint64_t through, absl::FunctionRef<void(uint32_t lane, IdRang
   while (!runs_.empty() && runs_.front().number <= through) {
     Run& run = runs_.front();
     const uint64_t count = std::min(run.count, through - run.number + 1);
+    CHECK(!IsReturnable(run.reason) || returnable_ >= count);
     release(run.lane, {run.id, run.id + count});
     Touch(run);
     const uint64_t bytes = count == run.count ? run.body_bytes : run.body_bytes / run.count * count;
@@ -52,6 +55,7 @@ void Outbox::Trim(uint64_t through, absl::FunctionRef<void(uint32_t lane, IdRang
       Touch(run);
     }
   }
+  CHECK(!runs_.empty() || (body_bytes_ == 0 && returnable_ == 0));
   if (runs_.empty()) runs_.clear();
 }
 
@@ -75,6 +79,8 @@ void Outbox::Save(uint64_t page, proto::SavedOutbox& saved) const {
   for (const Run* run = Find(numbers.begin); run != runs_.end() && run->number < numbers.end;
        ++run) {
     if (run->number < numbers.begin) continue;
+    // Restore() would refuse it, and blame the disk.
+    CHECK(run->count > 0 && run->number + run->count <= next_number_);
     proto::SavedOutbox::Run& out = *saved.add_runs();
     out.set_number(run->number);
     out.set_count(run->count);

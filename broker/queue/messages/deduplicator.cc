@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "broker/queue/model/shard_types.h"
 
 namespace quorate::queue {
@@ -22,6 +23,7 @@ void Deduplicator::SetLimits(const proto::QueueConfig& config) {
 
 bool Deduplicator::HasSeen(std::string_view id, WallTime now) const {
   const auto found = positions_.find(DigestOf(id));
+  CHECK(found == positions_.end() || found->second - first_ < entries_.size());
   return found != positions_.end() && IsFresh(entries_[found->second - first_], now);
 }
 
@@ -78,8 +80,10 @@ void Deduplicator::Append(const Entry& entry) {
 
 void Deduplicator::ForgetOldest() {
   const auto latest = positions_.find(entries_.front().digest);
+  CHECK(latest != positions_.end());
   if (latest->second == first_) positions_.erase(latest);
   entries_.pop_front();
+  CHECK(positions_.size() <= entries_.size());
   Touch(first_++);
 }
 

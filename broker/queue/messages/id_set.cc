@@ -4,9 +4,11 @@
 
 namespace quorate::queue {
 
-void IdSet::Add(IdRange ids) {
-  if (ids.begin >= ids.end) return;
+bool IdSet::Add(IdRange ids) {
+  if (ids.begin >= ids.end) return true;
   auto next = runs_.upper_bound(ids.begin);
+  const bool are_new = (next == runs_.end() || next->first >= ids.end) &&
+                       (next == runs_.begin() || std::prev(next)->second <= ids.begin);
   if (next != runs_.end() && next->first == ids.end) {
     ids.end = next->second;
     next = runs_.erase(next);
@@ -14,10 +16,11 @@ void IdSet::Add(IdRange ids) {
   if (next != runs_.begin()) {
     if (const auto previous = std::prev(next); previous->second == ids.begin) {
       previous->second = ids.end;
-      return;
+      return are_new;
     }
   }
   runs_.emplace_hint(next, ids.begin, ids.end);
+  return are_new;
 }
 
 bool IdSet::Remove(IdRange ids) {

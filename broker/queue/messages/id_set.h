@@ -17,8 +17,8 @@ class IdSet {
   bool empty() const { return runs_.empty(); }
   void Clear() { runs_.clear(); }
 
-  // None of `ids` may be present.
-  void Add(IdRange ids);
+  // None of `ids` may be present. Returns false if one was, which leaves the set unsound.
+  bool Add(IdRange ids);
   // Returns false, changing nothing, unless all of `ids` are present.
   bool Remove(IdRange ids);
   void RemoveBelow(uint64_t id);

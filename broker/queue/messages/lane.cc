@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/log.h"
 #include "broker/queue/model/shard_types.h"
 
 namespace quorate::queue {
 
 void Lane::Append(uint32_t body_size, WallTime deadline, SharedBytes record) {
+  // The cache takes a message without a record for dead.
+  CHECK(!record.empty());
   const MessageMeta meta{tail_++, body_size, static_cast<uint32_t>(record.size()), deadline};
   if (deadline != kNever) expiring_end_ = tail_;
   cache_.Append(meta, std::move(record));
@@ -29,7 +32,9 @@ TakenMessage Lane::Take() {
     TouchReturned(message.meta.id);
     return message;
   }
+  CHECK(head_ < tail_);
   const TakenMessage message{.meta = *cache_.HeadMeta(head_), .lane = id_.lane};
+  CHECK(message.meta.id == head_);
   ++head_;
   head_deadline_.reset();
   cache_.OnHeadAdvanced();
@@ -37,8 +42,10 @@ TakenMessage Lane::Take() {
 }
 
 bool Lane::StepOverHead() {
+  CHECK(head_ < tail_);
   const MessageMeta* meta = cache_.HeadMeta(head_);
   if (meta == nullptr) return false;
+  CHECK(meta->id == head_);
   GiveBack({.meta = *meta, .lane = id_.lane});
   ++head_;
   head_deadline_.reset();
@@ -54,15 +61,19 @@ std::optional<TakenMessage> Lane::TakeReturned(uint64_t id) {
 }
 
 void Lane::GiveBack(const TakenMessage& message) {
+  const size_t before = returned_.size();
   returned_.emplace_hint(returned_.end(), message.meta.id, message);
+  // Otherwise the message had two holders.
+  CHECK(returned_.size() == before + 1);
   TouchReturned(message.meta.id);
 }
 
-void Lane::Release(IdRange ids) {
-  dead_.Add(ids);
+bool Lane::Release(IdRange ids) {
+  const bool were_live = dead_.Add(ids);
   const uint64_t stored_tail = cache_.stored_tail();
   if (ids.begin < stored_tail) released_.Add({ids.begin, std::min(ids.end, stored_tail)});
   cache_.Release(ids);
+  return were_live;
 }
 
 void Lane::Purge() {
@@ -98,6 +109,7 @@ void Lane::TakeSegmentChanges(size_t piece_bytes, SegmentChanges& changes) {
     room -= std::min(room, message.record.size());
     changes.added.back().messages.push_back(std::move(message));
   }
+  CHECK(cache_.stored_tail() == tail_);
   IdRange dead;
   for (const auto& [begin, end] : released_.runs()) {
     if (begin < dead.end) {
@@ -115,6 +127,9 @@ bool Lane::IsCold() const {
 }
 
 void Lane::Save(proto::SavedLane& saved) const {
+  // Restore() would refuse it, and blame the disk.
+  CHECK(head_ >= 1 && head_ <= tail_ && expiring_end_ <= tail_);
+  CHECK(returned_.empty() || returned_.rbegin()->first < head_);
   saved.set_number(id_.lane);
   saved.set_head(head_);
   saved.set_tail(tail_);

@@ -48,7 +48,8 @@ class Lane {
 
   // Makes it ready again, in its old place.
   void GiveBack(const TakenMessage& message);
-  void Release(IdRange ids);
+  // Returns false if one of them was dead already.
+  bool Release(IdRange ids);
   // Releases every ready message.
   void Purge();
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/log.h"
+
 namespace quorate::queue {
 namespace {
 
@@ -12,6 +14,7 @@ constexpr uint64_t kLongestReach = 32768;
 }  // namespace
 
 void LaneCache::Release(IdRange ids) {
+  CHECK(ids.end <= recent_begin_ + recent_.size());
   for (uint64_t id = std::max(ids.begin, recent_begin_); id < ids.end; ++id) {
     const size_t size = std::exchange(recent_[id - recent_begin_].record, {}).size();
     if (id >= stored_ && size > 0) unstored_bytes_ -= size + sizeof(StoredMessage);
@@ -28,6 +31,7 @@ size_t LaneCache::reach() const {
 }
 
 void LaneCache::ExtendIndex(const MessageMeta& meta) {
+  CHECK(index_.empty() || meta.id == index_.back().id + 1);
   index_.push_back(meta);
   index_peak_ = std::max<uint32_t>(index_peak_, index_.size());
 }
@@ -56,10 +60,15 @@ std::optional<uint64_t> LaneCache::TakeIndexWant(uint64_t head, bool has_consume
 std::vector<StoredMessage> LaneCache::TakeUnstored() {
   const uint64_t tail = recent_begin_ + recent_.size();
   std::vector<StoredMessage> messages;
+  uint64_t bytes = 0;
   for (uint64_t id = std::max(stored_, recent_begin_); id < tail; ++id) {
     const StoredMessage& message = recent_[id - recent_begin_];
-    if (!message.record.empty()) messages.push_back(message);
+    CHECK(message.meta.id == id);
+    if (message.record.empty()) continue;
+    messages.push_back(message);
+    bytes += message.record.size() + sizeof(StoredMessage);
   }
+  CHECK(bytes == unstored_bytes_);
   stored_ = tail;
   unstored_bytes_ = 0;
   return messages;
@@ -77,6 +86,9 @@ void LaneCache::Trim(uint64_t head, bool has_consumers) {
 }
 
 void LaneCache::Evict(uint64_t end, uint64_t head, bool keep_index) {
+  // From `stored_` on, this is the only copy outside the log.
+  CHECK(end <= stored_ && stored_ <= recent_begin_ + recent_.size());
+  CHECK(index_.empty() || (index_.front().id == head && index_.back().id < recent_begin_));
   const size_t most = keep_index ? reach() : 0;
   for (uint64_t id = head + index_.size(); id >= recent_begin_ && id < end && index_.size() < most;
        ++id) {

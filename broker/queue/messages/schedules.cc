@@ -5,6 +5,7 @@
 #include <queue>
 #include <tuple>
 
+#include "base/log.h"
 #include "broker/queue/model/shard_types.h"
 
 namespace quorate::queue {
@@ -22,6 +23,7 @@ void DelaySchedule::Add(uint64_t id, WallTime due) {
   page.insert(std::lower_bound(page.begin(), page.end(), entry, std::greater<>()), entry);
   heads_.insert(HeadOf(number, page));
   ++size_;
+  CHECK(heads_.size() == pages_.size());
   tracker_.Touch({RecordKind::kDelays, queue_.value(), 0, number});
 }
 
@@ -30,6 +32,7 @@ uint64_t DelaySchedule::TakeNext() {
   const uint64_t number = id / kPageSize;
   heads_.erase(heads_.begin());
   Page& page = pages_[number];
+  CHECK(!page.empty() && HeadOf(number, page).second == id);
   page.pop_back();
   if (page.empty()) {
     pages_.erase(number);
@@ -38,6 +41,7 @@ uint64_t DelaySchedule::TakeNext() {
     heads_.insert(HeadOf(number, page));
   }
   --size_;
+  CHECK(heads_.size() == pages_.size() && pages_.empty() == (size_ == 0));
   tracker_.Touch({RecordKind::kDelays, queue_.value(), 0, number});
   return id;
 }
@@ -131,7 +135,8 @@ WallTime RetrySchedule::NextDue() const { return order_.empty() ? kNever : order
 
 void RetrySchedule::Add(const TakenMessage& message, WallTime due) {
   const Key key{message.lane, message.meta.id};
-  messages_.emplace(key, Waiting{message, due});
+  const bool is_new = messages_.emplace(key, Waiting{message, due}).second;
+  CHECK(is_new);
   order_.emplace(due, key);
   Touch(key);
 }
@@ -140,8 +145,10 @@ TakenMessage RetrySchedule::TakeNext() {
   const Key key = order_.begin()->second;
   order_.erase(order_.begin());
   const auto waiting = messages_.find(key);
+  CHECK(waiting != messages_.end());
   const TakenMessage message = waiting->second.message;
   messages_.erase(waiting);
+  CHECK(order_.size() == messages_.size());
   Touch(key);
   return message;
 }

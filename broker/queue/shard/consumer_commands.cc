@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "broker/queue/shard/entry_runner.h"
 
 namespace quorate::queue {
@@ -121,6 +122,7 @@ void EntryRunner::SetLimits(const Command::SetLimits& command) {
 void EntryRunner::OpenLoan(const Command::Lend& lend) {
   Consumer* consumer = FindConsumerToChange(lend.consumer());
   if (consumer == nullptr) return;
+  CHECK(!loan_open_ && consumer->loan == 0);
   loan_open_ = true;
   consumer->loan = lend.credit();
   // It hears of waiting messages only after it has heard how the loan was used.
@@ -136,6 +138,7 @@ void EntryRunner::CloseLoan(const Command::Lend& lend) {
   event.set_consumer(lend.consumer());
   event.set_lent(lend.credit());
   if (consumer == nullptr) return;
+  CHECK(consumer->loan <= lend.credit());
   event.set_used(lend.credit() - consumer->loan);
   consumer->loan = 0;
   consumer->hungry = false;

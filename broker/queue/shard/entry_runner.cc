@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/log.h"
+
 namespace quorate::queue {
 namespace {
 
@@ -12,6 +14,8 @@ using ShardCommand = proto::ShardCommand;
 constexpr uint64_t kBudget = 32768;
 // Waking a queue counts as moving this many.
 constexpr uint64_t kWakeupCost = 16;
+
+uint64_t BudgetFor(const DecodedBatch& batch) { return kBudget + (2 * batch.targets.size()); }
 
 // Queues are not advanced within a run of these. So the consumers of a closing channel are not
 // handed each other's messages, and many acknowledgements make one event.
@@ -29,7 +33,7 @@ EntryRunner::EntryRunner(ShardState& state, Index index, SharedBytes bytes, Deco
       bytes_(std::move(bytes)),
       batch_(std::move(batch)),
       sender_(sender) {
-  context_.budget = kBudget + (2 * batch_.targets.size());
+  context_.budget = BudgetFor(batch_);
 }
 
 bool EntryRunner::Run() {
@@ -48,6 +52,11 @@ bool EntryRunner::Run() {
       if (!AdvanceQueues()) return false;
     }
   }
+  // The sender is about to hear that all of the batch has been applied.
+  CHECK(message_ == batch_.messages.size() && target_ == batch_.targets.size());
+  CHECK(context_.delivered_to.empty());
+  CHECK(!loan_open_ && !overflowed_ && limited_queue_ == nullptr);
+  CHECK(context_.budget <= BudgetFor(batch_));
   if (sender_ != nullptr) {
     proto::ShardEvent::Applied& applied = *sender_->NewEvent().mutable_applied();
     applied.set_sequence(batch_.header.origin().sequence());
@@ -150,6 +159,8 @@ bool EntryRunner::AdvanceQueues() {
 void EntryRunner::AnnounceDeliveries() {
   for (Consumer* consumer : context_.delivered_to) {
     const uint32_t count = std::exchange(consumer->unannounced, 0);
+    // Nothing is settled before it is announced.
+    CHECK(count > 0 && count <= consumer->held.size());
     const uint64_t first = consumer->next_number - count;
     consumer->sender->Touch(*consumer, {first, consumer->next_number});
     proto::ShardEvent::Deliveries& deliveries = *consumer->sender->NewEvent().mutable_deliveries();

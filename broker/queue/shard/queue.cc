@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "base/log.h"
 #include "broker/queue/consumers/sender.h"
 
 namespace quorate::queue {
@@ -124,6 +125,7 @@ bool Queue::IsFullFor(const message::Record& record, Source source) const {
 }
 
 Queue::Intake Queue::Enqueue(const message::Record& record, SharedBytes encoded, Source source) {
+  CHECK(!deleted_);
   const WallTime now = context_.now;
   const bool deduplicated = deduplicator_ != nullptr && record.deduplication_id;
   if (deduplicated && deduplicator_->HasSeen(*record.deduplication_id, now)) {
@@ -203,6 +205,7 @@ bool Queue::Dispatch() {
     } else if (consumer == nullptr) {
       Kill(Take(lane), message::OutboxReason::kMaxLength);
     } else {
+      CHECK(consumer->HasCredit());
       Deliver(lane, *consumer);
       consumers_.EndTurn(*consumer);
     }
@@ -241,6 +244,7 @@ bool Queue::FindNext(bool& found) {
 void Queue::DeliverNext(Consumer& consumer) { Deliver(TopLane(), consumer); }
 
 void Queue::Deliver(Lane& lane, Consumer& consumer) {
+  CHECK(consumer.queue == this);
   const TakenMessage message = Take(lane);
   consumer.held.Add(consumer.next_number++, message);
   consumer.window_used += DeliveryCost(message.meta.record_size);
@@ -257,7 +261,7 @@ void Queue::Settle(Consumer& consumer, IdRange numbers, Outcome outcome) {
   uint32_t run_lane = 0;
   IdRange run;
   const auto release_run = [&] {
-    if (run.begin < run.end) FindLane(run_lane)->Release(run);
+    if (run.begin < run.end) Release(run_lane, run);
   };
   uint64_t page_end = 0;
   consumer.held.ForEach(numbers, [&](uint64_t number, const TakenMessage& message) {
@@ -265,6 +269,7 @@ void Queue::Settle(Consumer& consumer, IdRange numbers, Outcome outcome) {
       consumer.sender->Touch(consumer, {number, number + 1});
       page_end = PageRange(number / kPageSize).end;
     }
+    CHECK(held_.messages > 0 && held_.body_bytes >= message.meta.body_size);
     --held_.messages;
     held_.body_bytes -= message.meta.body_size;
     if (outcome == Settlement::ACKNOWLEDGED) ++counters_.acknowledged;
@@ -282,6 +287,8 @@ void Queue::Settle(Consumer& consumer, IdRange numbers, Outcome outcome) {
   });
   release_run();
   consumer.held.Remove(numbers);
+  CHECK(consumer.held.size() <= held_.messages);
+  CHECK(held_.messages > 0 || held_.body_bytes == 0);
 }
 
 void Queue::GiveBack(TakenMessage message, Outcome outcome) {
@@ -308,7 +315,7 @@ uint64_t Queue::Purge() {
   for (Lane& lane : lanes_) lane.Purge();
   for (; retries_ && retries_->size() > 0; ++count) {
     const TakenMessage message = retries_->TakeNext();
-    FindLane(message.lane)->Release(message.ids());
+    Release(message.lane, message.ids());
   }
   return count;
 }
@@ -331,7 +338,7 @@ std::vector<OutboxMessage> Queue::ReadOutbox(uint64_t from, size_t limit) const 
 
 void Queue::TrimOutbox(uint64_t through) {
   if (outbox_ == nullptr) return;
-  outbox_->Trim(through, [this](uint32_t lane, IdRange ids) { FindLane(lane)->Release(ids); });
+  outbox_->Trim(through, [this](uint32_t lane, IdRange ids) { Release(lane, ids); });
 }
 
 Lane* Queue::FindLane(uint32_t number) { return LaneIn(lanes_, number); }
@@ -344,8 +351,8 @@ Lane& Queue::FindOrAddLane(uint32_t number) {
 }
 
 Lane& Queue::TopLane() {
-  Lane* lane = lanes_.data();
-  while (lane->ready() == 0) ++lane;
+  const auto lane = std::ranges::find_if(lanes_, [](const Lane& each) { return each.ready() > 0; });
+  CHECK(lane != lanes_.end());
   return *lane;
 }
 
@@ -371,6 +378,8 @@ uint64_t Queue::Park(uint32_t lane, const message::Record& record, SharedBytes e
 }
 
 TakenMessage Queue::Take(Lane& lane) {
+  // The bytes go unchecked: their sum is loaded on trust, so a damaged record could make it wrong.
+  CHECK(has_ready());
   const TakenMessage message = lane.Take();
   --ready_.messages;
   ready_.body_bytes -= message.meta.body_size;
@@ -379,9 +388,19 @@ TakenMessage Queue::Take(Lane& lane) {
 }
 
 void Queue::MakeReady(const TakenMessage& message) {
-  FindLane(message.lane)->GiveBack(message);
+  Lane* lane = FindLane(message.lane);
+  CHECK(lane != nullptr && message.meta.id < lane->head());
+  lane->GiveBack(message);
   ++ready_.messages;
   ready_.body_bytes += message.meta.body_size;
+}
+
+void Queue::Release(uint32_t lane, IdRange ids) {
+  Lane* found = FindLane(lane);
+  CHECK(found != nullptr);
+  const bool were_live = found->Release(ids);
+  // The ids of kept letters are inferred from a count, which damaged records can put out of step.
+  CHECK(lane == kKeptLane || (were_live && ids.end <= found->head()));
 }
 
 void Queue::Kill(const TakenMessage& message, message::OutboxReason reason) {
@@ -389,7 +408,7 @@ void Queue::Kill(const TakenMessage& message, message::OutboxReason reason) {
   if (config_.dead_letters()) {
     AddToOutbox(message.lane, message.ids(), message.meta.body_size, reason);
   } else {
-    FindLane(message.lane)->Release(message.ids());
+    Release(message.lane, message.ids());
   }
 }
 
@@ -401,6 +420,8 @@ void Queue::AddToOutbox(uint32_t lane, IdRange ids, uint64_t body_bytes,
 }
 
 bool Queue::Stall(const Lane& lane) {
+  // The host would find no index, and blame the disk. See Release() for the kept lane.
+  CHECK(lane.id().lane == kKeptLane || lane.head() < lane.cache().stored_tail());
   context_.needs = IndexWant{lane.id(), lane.head(), lane.cache().reach()};
   return false;
 }

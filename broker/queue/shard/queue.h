@@ -162,6 +162,7 @@ class Queue {
   void Deliver(Lane& lane, Consumer& consumer);
   void GiveBack(TakenMessage message, Outcome outcome);
   void MakeReady(const TakenMessage& message);
+  void Release(uint32_t lane, IdRange ids);
   // Dead-letters or drops it.
   void Kill(const TakenMessage& message, message::OutboxReason reason);
   void AddToOutbox(uint32_t lane, IdRange ids, uint64_t body_bytes, message::OutboxReason reason);

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/log.h"
+
 namespace quorate::queue {
 namespace {
 
@@ -56,7 +58,13 @@ std::string QueueCodec::EncodeQueue(const Queue& queue) {
   saved.set_fetched(queue.counters_.fetched);
   saved.set_redelivered(queue.counters_.redelivered);
   saved.set_acknowledged(queue.counters_.acknowledged);
-  for (const Lane& lane : queue.lanes_) lane.Save(*saved.add_lanes());
+  uint64_t ready = 0;
+  for (const Lane& lane : queue.lanes_) {
+    lane.Save(*saved.add_lanes());
+    ready += lane.ready();
+  }
+  // A replica that loads this counts them anew, and must come to the same.
+  CHECK(ready == queue.ready_.messages);
   if (queue.outbox_) saved.set_next_outbox_number(queue.outbox_->next_number());
   queue.consumers_.Save(saved);
   return saved.SerializeAsString();

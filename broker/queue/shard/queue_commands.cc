@@ -9,6 +9,7 @@
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
 #include "base/coding.h"
+#include "base/log.h"
 #include "broker/queue/shard/entry_runner.h"
 
 // The commands that make, fill and remove queues. A transaction is judged as a whole, so that each
@@ -214,6 +215,7 @@ void EntryRunner::RetryKept(const Command::RetryKept& retry) {
 
 bool EntryRunner::Publish(const Command& command) {
   const size_t end = first_message_ + command.publish().count() + command.forward().numbers_size();
+  CHECK(first_message_ <= message_ && end <= batch_.messages.size());
   if (command.publish().commit() && !overflowed_) overflowed_ = FindOverflowedQueues(end);
   const bool needs_targets = command.forward().needs_targets();
   for (; message_ < end; ++message_) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/container/btree_map.h"
+#include "base/log.h"
 #include "broker/queue/shard/entry_runner.h"
 #include "broker/queue/shard/queue.h"
 
@@ -52,7 +53,7 @@ void Queue::RetryKept() {
 
 void Queue::DropKept() {
   if (kept_.messages == 0) return;
-  FindLane(kKeptLane)->Release(kept_ids());
+  Release(kKeptLane, kept_ids());
   kept_ = {};
   context_.changed_keepers.erase(id_);
 }
@@ -95,6 +96,7 @@ bool Queue::Replay(const proto::ShardCommand::Replay& replay, std::optional<uint
   for_each_message([&](Lane& lane, uint64_t id) {
     const std::optional<TakenMessage> message = lane.TakeReturned(id);
     if (!message) return;
+    CHECK(has_ready());
     --ready_.messages;
     ready_.body_bytes -= message->meta.body_size;
     if (overdue_ > 0) overdue_ = ExceedsLimit(config_, ready_) ? overdue_ - 1 : 0;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "base/log.h"
+
 namespace quorate::queue {
 namespace {
 
@@ -44,6 +46,7 @@ void QueueTable::Visit(absl::FunctionRef<void(const Queue&)> visit) const {
 
 Queue& QueueTable::Add(std::unique_ptr<Queue> queue) {
   Slot& slot = slots_[queue->id()];
+  CHECK(slot.queue == nullptr);
   slot.queue = std::move(queue);
   if (slot.queue->deleted()) ++lingering_;
   SetTimer(slot, slot.queue->wakeup());
@@ -68,6 +71,7 @@ void QueueTable::RemoveIfDrained(Queue& queue) {
   AddStoredTails(queue, removed_);
   SetTimer(slots_[id], kNever);
   slots_.erase(id);
+  CHECK(lingering_ > 0);
   --lingering_;
 }
 
@@ -94,8 +98,10 @@ Queue* QueueTable::NextChanged() {
 }
 
 void QueueTable::OnAdvanced(Queue& queue) {
+  CHECK(!changed_.empty() && changed_.front() == queue.id());
   changed_.pop_front();
   Slot& slot = slots_[queue.id()];
+  CHECK(slot.changed);
   slot.changed = false;
   SetTimer(slot, queue.wakeup());
   MarkWarm(slot);
@@ -109,7 +115,10 @@ std::optional<WallTime> QueueTable::NextWakeup() const {
 
 Queue* QueueTable::FirstDue(WallTime now) const {
   if (timers_.empty() || timers_.begin()->first > now) return nullptr;
-  return FindEvenIfDeleted(timers_.begin()->second);
+  Queue* queue = FindEvenIfDeleted(timers_.begin()->second);
+  // A stale timer would hold up all behind it.
+  CHECK(queue != nullptr && queue->wakeup() == timers_.begin()->first);
+  return queue;
 }
 
 void QueueTable::ProvideIndex(LaneId lane_id, const std::vector<MessageMeta>& index) {
@@ -122,11 +131,17 @@ void QueueTable::ProvideIndex(LaneId lane_id, const std::vector<MessageMeta>& in
 
 std::vector<LiveIds> QueueTable::StoredTails() const {
   std::vector<LiveIds> tails = removed_;
-  Visit([&](const Queue& queue) { AddStoredTails(queue, tails); });
+  for (const auto& [id, slot] : slots_) {
+    // No checkpoint would visit it.
+    CHECK(slot.warm || slot.changed || std::ranges::all_of(slot.queue->lanes(), &Lane::IsCold));
+    AddStoredTails(*slot.queue, tails);
+  }
   return tails;
 }
 
 SegmentChanges QueueTable::TakeSegmentChanges() {
+  // A queue becomes warm only when it is advanced.
+  CHECK(changed_.empty());
   SegmentChanges changes;
   std::sort(warm_.begin(), warm_.end());
   for (const QueueId id : warm_) {
@@ -178,6 +193,7 @@ void QueueTable::SetTimer(Slot& slot, WallTime time) {
   const QueueId id = slot.queue->id();
   timers_.erase({std::exchange(slot.timer, time), id});
   if (time != kNever) timers_.emplace(time, id);
+  CHECK(timers_.size() <= slots_.size());
 }
 
 void QueueTable::NoteIndexWants(Queue& queue) {

@@ -64,7 +64,11 @@ ApplyResult Shard::Apply(Index index, WallTime stamp, SharedBytes batch) {
 
 ApplyResult Shard::Resume() {
   std::optional<EntryRunner>& runner = parts_->runner;
-  if (runner && !runner->Run()) return {.needs = parts_->state.context.needs};
+  if (runner && !runner->Run()) {
+    // The host takes an entry without needs for finished.
+    CHECK(parts_->state.context.needs.has_value());
+    return {.needs = parts_->state.context.needs};
+  }
   runner.reset();
   return {};
 }
@@ -154,6 +158,7 @@ UnstoredBytes Shard::Unstored() const { return parts_->state.queues.Unstored(); 
 uint64_t Shard::TakeCopiedBytes() { return std::exchange(parts_->copied_bytes, 0); }
 
 std::vector<LiveIds> Shard::AllLiveIds() const {
+  CHECK(!stalled());
   std::vector<LiveIds> all;
   for (const Queue* queue : parts_->state.queues.All()) {
     for (auto lane = queue->lanes().rbegin(); lane != queue->lanes().rend(); ++lane) {

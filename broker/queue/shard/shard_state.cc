@@ -34,6 +34,8 @@ bool RestoreShard(ShardState& state, std::string_view value) {
 }
 
 void SaveConsumer(const Consumer& consumer, proto::SavedConsumer& saved) {
+  // Neither is saved.
+  CHECK(consumer.loan == 0 && consumer.unannounced == 0);
   saved.set_queue(consumer.queue->id().value());
   saved.mutable_limits()->set_prefetch(consumer.prefetch);
   saved.mutable_limits()->set_needs_loans(consumer.needs_loans);
