@@ -101,6 +101,7 @@ void Group::ApplyCommitted() {
   while (!stalled_ && !committed_.empty() &&
          !(saving_ && unsaved_bytes_ + unsaved_copies_ > most_unsaved)) {
     const raft::Entry& entry = committed_.front();
+    CHECK(entry.index == applied_.index + 1);
     stalled_ = entry.kind == raft::EntryKind::kCommand && !machine_.Apply(entry);
     if (!stalled_) FinishEntry();
   }
@@ -108,6 +109,7 @@ void Group::ApplyCommitted() {
 }
 
 void Group::FinishStalledEntry() {
+  CHECK(stalled_ && !committed_.empty());
   stalled_ = false;
   FinishEntry();
   ApplyCommitted();
@@ -132,6 +134,7 @@ void Group::FinishEntry() {
 }
 
 void Group::JumpTo(raft::Position position) {
+  CHECK(position.index >= applied_.index);
   committed_.clear();
   stalled_ = false;
   applied_ = position;
@@ -171,7 +174,13 @@ void Group::Checkpoint(Task done) {
   TryCheckpoint();
 }
 
+void Group::HoldCheckpoints() {
+  CHECK(!saving_);
+  saving_ = true;
+}
+
 void Group::ReleaseCheckpoints() {
+  CHECK(saving_);
   saving_ = false;
   may_have_strays_ = true;
   TryCheckpoint();
@@ -204,6 +213,7 @@ void Group::TryCheckpoint() {
 }
 
 void Group::OnCheckpointWritten(std::vector<Task> waiters) {
+  CHECK(saving_);
   saving_ = false;
   machine_.OnCheckpointWritten();
   for (Task& waiter : waiters) waiter();

@@ -65,7 +65,7 @@ class Group {
   // Makes sure that a checkpoint comes within kIdleCheckpointDelay.
   void NoteUnsaved();
   // While the group's segments are being written by someone else.
-  void HoldCheckpoints() { saving_ = true; }
+  void HoldCheckpoints();
   void ReleaseCheckpoints();
 
   virtual std::optional<Index> Append(SharedBytes data, WallTime stamp) = 0;

@@ -266,11 +266,15 @@ void Replica::Persist(const raft::LogWrite& write) {
   storage::DiskBatch batch;
   if (write.hard_state) storage::PutHardState(id(), *write.hard_state, batch);
   if (write.truncate_from) {
+    CHECK(write.truncate_from > applied() && write.truncate_from <= stored_last_);
     storage::DeleteEntries(id(), write.truncate_from, stored_last_, batch);
     stored_last_ = write.truncate_from - 1;
   }
+  CHECK(write.entries.empty() || write.entries.front().index == stored_last_ + 1);
   storage::PutEntries(id(), write.entries, batch);
   if (!write.entries.empty()) stored_last_ = write.entries.back().index;
+  // Anything further on disk would come back as entries at a restart.
+  CHECK(stored_last_ == raft_.last_index());
   SaveClock(batch);
   context_.WriteLog(std::move(batch), lifetime_, [this, sequence = write.sequence] {
     raft_.OnPersisted(sequence);
@@ -311,6 +315,7 @@ void Replica::NoticeLeadership() {
   timed_ = Index();
   if (leading()) {
     // The last entry is the new term's no-op.
+    CHECK(raft_.TermAt(raft_.last_index() - 1) < term());
     clock_.TakeOver(term(), raft_.TermAt(raft_.last_index() - 1).value_or(Term()),
                     raft_.configuration().voters.size(), context_.loop.Now());
     ++counters_.elections_won;
@@ -342,8 +347,10 @@ Index Replica::NeededByActivePeers() const {
 }
 
 void Replica::OnEntryApplied(const raft::Entry& entry) {
+  CHECK(entry.index <= raft_.commit());
   retained_.push_back(entry.data.size() + kEntryOverhead);
   retained_bytes_ += retained_.back();
+  CHECK(retained_.size() == entry.index - raft_.base().index);
   lag_.OnApplied(entry.index, retained_.back());
   // Heartbeats tell followers how far they may truncate. Under load the periodic ones are too far
   // apart, and what is not truncated by the next flush is written twice.
@@ -355,6 +362,10 @@ void Replica::OnEntryApplied(const raft::Entry& entry) {
 }
 
 void Replica::AddToCheckpoint(raft::Position applied, storage::DiskBatch& batch) {
+  CHECK(applied.index >= checkpoint_.applied.index);
+  // A restart refuses a log that ends before its checkpoint.
+  CHECK(applied.index <= stored_last_);
+  CHECK(raft_.base() == checkpoint_.log_base);
   const uint64_t cap = context_.node.options.retained_log_bytes;
   if (retained_bytes_ <= cap &&
       std::ranges::none_of(raft_.Progress(), &raft::PeerProgress::needs_snapshot)) {
@@ -376,6 +387,8 @@ void Replica::AddToCheckpoint(raft::Position applied, storage::DiskBatch& batch)
     retained_.pop_front();
   }
   raft_.Compact(base);
+  CHECK(retained_.size() == applied.index - raft_.base().index);
+  CHECK(!retained_.empty() || retained_bytes_ == 0);
   checkpoint_ = {applied, configuration_, raft_.base()};
   storage::PutCheckpoint(id(), checkpoint_, batch);
   storage::DeleteEntries(id(), old_base + 1, base, batch);
@@ -404,6 +417,8 @@ void Replica::InstallSnapshot(const storage::Checkpoint& checkpoint,
   const bool keeps_log = outcome == raft::SnapshotOutcome::kLogKept;
   storage::DeleteEntries(id(), old_base + 1, keeps_log ? index : stored_last_, batch);
   if (!keeps_log) stored_last_ = index;
+  CHECK(stored_last_ == raft_.last_index());
+  CHECK(raft_.base() == checkpoint.log_base);
   storage::PutCheckpoint(id(), checkpoint, batch);
   SaveClock(batch);
   context_.Write(std::move(batch), storage::Disk::Sync::kYes, lifetime_,

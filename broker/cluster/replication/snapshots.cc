@@ -161,6 +161,7 @@ void SnapshotSender::Serve(MemberId peer, Transfer& transfer, const proto::Snaps
         if (!chunk.ok()) return context_.FailStorage(group_, chunk.status());
         if (const auto found = transfers_.find(peer);
             found != transfers_.end() && found->second.id == id) {
+          CHECK(found->second.reads > 0);
           --found->second.reads;
           found->second.bytes_sent += SizeOf(*chunk);
           largest_transfer_ = std::max(largest_transfer_, found->second.bytes_sent);
@@ -323,6 +324,8 @@ void SnapshotReceiver::TakeMessages(Transfer& transfer, const PeerMessage& messa
 }
 
 void SnapshotReceiver::Continue(Transfer& transfer, size_t received_bytes) {
+  // One pull at a time, or a chunk could overtake the write of the one before.
+  CHECK(!transfer.asked_at);
   if (transfer.live && transfer.missing.empty()) {
     Install(transfer);
     return;
@@ -340,6 +343,8 @@ void SnapshotReceiver::Pull(Transfer& transfer) {
 }
 
 void SnapshotReceiver::RepeatPull(Transfer& transfer) {
+  // Until then the group's own checkpoints may write segments too.
+  CHECK(transfer.is_prepared);
   PeerMessage message = PeerMessage::ForGroup(group_);
   proto::Snapshot& snapshot = *message.envelope.mutable_snapshot();
   snapshot.set_transfer(transfer.id);
@@ -379,6 +384,7 @@ void SnapshotReceiver::Install(Transfer& transfer) {
           context_.FailStorage(group_, batch.status());
           return;
         }
+        CHECK(transfer_ && transfer.missing.empty());
         Transfer finished = std::move(transfer);
         transfer_.reset();
         host_.InstallSnapshot(finished.checkpoint, std::move(finished.records), *std::move(batch));
@@ -386,6 +392,8 @@ void SnapshotReceiver::Install(Transfer& transfer) {
 }
 
 void SnapshotReceiver::Abandon(std::string_view reason) {
+  // Otherwise the host has no hold on checkpoints to release.
+  CHECK(transfer_ && transfer_->is_prepared);
   LogInfo("abandoned a snapshot of ", catalog::NameOf(group_), ": ", reason);
   transfer_.reset();
   lifetime_.Reset();
