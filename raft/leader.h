@@ -8,9 +8,8 @@
 
 #include "absl/functional/function_ref.h"
 #include "base/fifo.h"
+#include "raft/host.h"
 #include "raft/log.h"
-#include "raft/options.h"
-#include "raft/ready.h"
 #include "raft/types.h"
 
 namespace quorate::raft {

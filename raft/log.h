@@ -8,8 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/fifo.h"
-#include "raft/ready.h"
-#include "raft/stored_state.h"
+#include "raft/host.h"
 #include "raft/types.h"
 
 namespace quorate::raft {

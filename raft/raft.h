@@ -11,11 +11,9 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "base/fifo.h"
+#include "raft/host.h"
 #include "raft/leader.h"
 #include "raft/log.h"
-#include "raft/options.h"
-#include "raft/ready.h"
-#include "raft/stored_state.h"
 #include "raft/types.h"
 
 namespace quorate::raft {

@@ -287,6 +287,7 @@ TEST(RaftWireTest, MessageThatNoReplicaWouldSendIsRefused) {
   EXPECT_TRUE(is_refused([](auto& header) { header.set_term(UINT64_MAX); }));
   EXPECT_TRUE(is_refused([](auto& header) { header.set_timeout_now(true); }));
   EXPECT_TRUE(is_refused([](auto& header) { header.mutable_append()->add_stamps(0); }));
+  EXPECT_TRUE(is_refused([](auto& header) { header.mutable_append()->set_stamps(0, INT64_MAX); }));
   EXPECT_TRUE(is_refused([](auto& header) { header.mutable_append()->set_kinds(0, 2); }));
   EXPECT_TRUE(is_refused([](auto& header) { header.mutable_append()->set_kinds(0, 3); }));
 }

@@ -25,6 +25,14 @@ struct Position {
 // The values are stored on disk.
 enum class EntryKind : uint8_t { kNoOp = 0, kCommand = 1, kConfiguration = 2 };
 
+// Far beyond any real term, index or stamp, and low enough that arithmetic on them cannot overflow.
+// One from a peer or a disk that is larger is refused.
+inline constexpr int64_t kMaxNumber = int64_t{1} << 60;
+
+constexpr bool IsStamp(int64_t milliseconds) {
+  return milliseconds >= -kMaxNumber && milliseconds <= kMaxNumber;
+}
+
 struct Entry {
   Term term;
   Index index;

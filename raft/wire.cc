@@ -1,6 +1,5 @@
 #include "raft/wire.h"
 
-#include <limits>
 #include <utility>
 
 #include "base/log.h"
@@ -9,9 +8,6 @@ namespace quorate::raft {
 namespace {
 
 using Header = proto::RaftMessage;
-
-// Far beyond any real term or index, and low enough that arithmetic on them cannot overflow.
-constexpr uint64_t kMaxNumber = std::numeric_limits<int64_t>::max();
 
 void Encode(Position position, proto::RaftPosition& out) {
   out.set_term(position.term.value());
@@ -106,6 +102,7 @@ absl::StatusOr<Append> Decode(const Header::Append& header, Term term,
     if (header.kinds(i) > static_cast<uint32_t>(EntryKind::kConfiguration)) {
       return Malformed("unknown kind of entry");
     }
+    if (!IsStamp(header.stamps(i))) return Malformed("stamp out of range");
     Entry entry{Term(header.terms(i)), last.index + 1, static_cast<EntryKind>(header.kinds(i)),
                 WallTime(Duration(header.stamps(i))), payloads[i]};
     if (!entry.term || entry.term < last.term || entry.term > term) {

@@ -8,7 +8,6 @@
 #include "proto/storage.pb.h"
 #include "storage/group_log.h"
 #include "storage/keys.h"
-#include "storage/position_coding.h"
 
 namespace quorate::storage {
 namespace {

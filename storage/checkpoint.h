@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "base/ids.h"
 #include "base/state_record.h"
-#include "raft/stored_state.h"
+#include "raft/host.h"
 #include "raft/types.h"
 #include "storage/disk.h"
 

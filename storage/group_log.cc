@@ -7,7 +7,6 @@
 #include "base/log.h"
 #include "proto/storage.pb.h"
 #include "storage/keys.h"
-#include "storage/position_coding.h"
 
 namespace quorate::storage {
 namespace {
@@ -34,7 +33,8 @@ absl::Status ScanOutlines(const DiskView& view, GroupId group, Index first,
             [&](std::string_view key, std::string_view value) {
               intact = IndexOf(key) == next &&
                        outline.ParseFromArray(value.data(), static_cast<int>(value.size())) &&
-                       outline.kind() <= static_cast<uint32_t>(raft::EntryKind::kConfiguration);
+                       outline.kind() <= static_cast<uint32_t>(raft::EntryKind::kConfiguration) &&
+                       raft::IsStamp(outline.stamp());
               if (!intact || !visit(next, outline)) return false;
               ++next;
               return true;

@@ -6,11 +6,24 @@
 
 #include "base/coding.h"
 #include "base/ids.h"
+#include "proto/raft.pb.h"
+#include "raft/types.h"
 #include "storage/disk.h"
 
-// The layout of keys, for use within storage/ only. proto/storage.proto describes the values.
-
 namespace quorate::storage {
+
+inline proto::RaftPosition ToProto(raft::Position position) {
+  proto::RaftPosition stored;
+  stored.set_term(position.term.value());
+  stored.set_index(position.index.value());
+  return stored;
+}
+
+inline raft::Position FromProto(const proto::RaftPosition& stored) {
+  return {Term(stored.term()), Index(stored.index())};
+}
+
+// The layout of keys, for use within storage/ only. proto/storage.proto describes the values.
 
 // A key's first byte. Numbers follow it as eight big-endian bytes each.
 enum class Table : char {

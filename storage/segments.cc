@@ -92,8 +92,9 @@ absl::StatusOr<std::vector<MessageMeta>> ParseIndex(const SegmentId& id, std::st
   if (!index.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return Damaged(id);
   const int count = index.id_gaps_size();
   const bool expires = index.deadlines_size() != 0;
-  if (index.body_sizes_size() != count || index.record_sizes_size() != count ||
-      (expires && index.deadlines_size() != count)) {
+  // No id could follow the highest, so no segment ends with it.
+  if (id.last == kUnbounded || index.body_sizes_size() != count ||
+      index.record_sizes_size() != count || (expires && index.deadlines_size() != count)) {
     return Damaged(id);
   }
   std::vector<MessageMeta> metas;

@@ -8,7 +8,7 @@
 #include "base/coding.h"
 #include "base/log.h"
 #include "broker/cluster/client/gateway.h"
-#include "broker/routing/reply_names.h"
+#include "broker/routing/envelope.h"
 #include "broker/session/channel.h"
 #include "broker/session/connection.h"
 

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "broker/cluster/client/gateway.h"
 #include "broker/queue/model/shard_types.h"
-#include "broker/routing/reply_names.h"
+#include "broker/routing/envelope.h"
 
 namespace quorate::session {
 namespace {

@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "broker/cluster/client/gateway.h"
 #include "broker/cluster/client/topology_admin.h"
-#include "broker/routing/reply_names.h"
+#include "broker/routing/envelope.h"
 #include "broker/session/channel.h"
 #include "broker/session/connection.h"
 

@@ -15,7 +15,7 @@
 
 #include "absl/strings/numbers.h"
 #include "base/log.h"
-#include "raft/grpc/name_lookup.h"
+#include "raft/grpc/addresses.h"
 
 namespace quorate::raft {
 namespace {

@@ -16,11 +16,11 @@
 #include "absl/strings/match.h"
 #include "absl/synchronization/mutex.h"
 #include "base/log.h"
+#include "raft/grpc/addresses.h"
 #include "raft/grpc/doorway.h"
 #include "raft/grpc/hub.h"
 #include "raft/grpc/inbound.h"
 #include "raft/grpc/link.h"
-#include "raft/grpc/name_lookup.h"
 
 namespace quorate::raft {
 namespace {

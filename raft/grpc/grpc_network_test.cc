@@ -16,10 +16,10 @@
 #include <thread>
 
 #include "base/log.h"
+#include "raft/grpc/addresses.h"
 #include "raft/grpc/framing.h"
 #include "raft/grpc/hub.h"
-#include "raft/grpc/own_tls.h"
-#include "raft/grpc/whereabouts.h"
+#include "raft/grpc/mutual_tls.h"
 
 namespace quorate::raft {
 namespace {

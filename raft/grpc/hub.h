@@ -16,8 +16,8 @@
 #include <vector>
 
 #include "absl/functional/any_invocable.h"
+#include "raft/grpc/addresses.h"
 #include "raft/grpc/peer_authenticator.h"
-#include "raft/grpc/whereabouts.h"
 #include "raft/network.h"
 
 // The dialling end of a stream presents its proof and versions as metadata. The other end either

@@ -9,8 +9,8 @@
 
 #include "absl/strings/match.h"
 #include "base/log.h"
+#include "raft/grpc/addresses.h"
 #include "raft/grpc/framing.h"
-#include "raft/grpc/name_lookup.h"
 
 namespace quorate::raft {
 namespace {

@@ -5,7 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/log.h"
-#include "raft/grpc/name_lookup.h"
+#include "raft/grpc/addresses.h"
 
 namespace quorate::raft {
 

@@ -14,7 +14,6 @@
 #include "absl/status/status.h"
 #include "raft/grpc/grpc_network.h"
 #include "raft/grpc/mutual_tls.h"
-#include "raft/grpc/own_tls.h"
 #include "raft/grpc/secret_keys.h"
 
 namespace quorate::raft {

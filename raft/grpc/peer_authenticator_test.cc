@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/strings/escaping.h"
-#include "raft/grpc/name_lookup.h"
+#include "raft/grpc/addresses.h"
 #include "raft/grpc/secret_keys.h"
 
 namespace quorate::raft {

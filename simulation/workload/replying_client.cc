@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "broker/message/properties.h"
-#include "broker/routing/reply_names.h"
+#include "broker/routing/envelope.h"
 #include "simulation/machine.h"
 
 namespace quorate::simulation {

@@ -12,7 +12,6 @@
 #include "storage/disk.h"
 #include "storage/rocks/data_directory.h"
 #include "storage/rocks/patient_file_system.h"
-#include "storage/rocks/room.h"
 #include "storage/rocks/sync_mark.h"
 
 namespace quorate::storage {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "storage/rocks/room.h"
+#include "storage/rocks/patient_file_system.h"
 
 namespace quorate::storage {
 

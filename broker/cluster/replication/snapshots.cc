@@ -24,7 +24,9 @@ proto::Snapshot::Offer EncodeOffer(const storage::Checkpoint& checkpoint) {
 std::optional<storage::Checkpoint> DecodeOffer(const proto::Snapshot::Offer& offer) {
   absl::StatusOr<raft::Configuration> configuration =
       raft::DecodeConfiguration(offer.configuration());
-  if (!configuration.ok()) return std::nullopt;
+  if (!configuration.ok() || std::max(offer.term(), offer.index()) > raft::kMaxNumber) {
+    return std::nullopt;
+  }
   const raft::Position position{Term(offer.term()), Index(offer.index())};
   return storage::Checkpoint{position, *std::move(configuration), position};
 }

@@ -12,7 +12,7 @@
 #include "broker/cluster/context/loop_context.h"
 #include "broker/cluster/context/peer_message.h"
 #include "broker/queue/model/shard_types.h"
-#include "raft/ready.h"
+#include "raft/host.h"
 #include "raft/types.h"
 #include "storage/disk.h"
 

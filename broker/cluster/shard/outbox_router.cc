@@ -6,7 +6,7 @@
 
 #include "absl/container/btree_map.h"
 #include "base/log.h"
-#include "broker/routing/reply_names.h"
+#include "broker/routing/envelope.h"
 #include "storage/segments.h"
 
 namespace quorate::cluster {

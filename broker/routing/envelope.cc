@@ -1,4 +1,4 @@
-#include "broker/routing/reply_names.h"
+#include "broker/routing/envelope.h"
 
 #include <algorithm>
 
