@@ -179,7 +179,7 @@ test.describe("with one administrator", () => {
     client,
   }) => {
     await ui.signIn("users/guest");
-    await ui.press("Edit");
+    await ui.press("Edit", ui.main.locator("header.heading"));
     await ui.dialog.getByRole("checkbox", { name: /^administrator/ }).uncheck();
     await ui.press("Save", ui.dialog);
     await expect(ui.dialog.getByRole("alert")).toContainText("last administrator");
