@@ -61,7 +61,9 @@ void Machine::Start(std::vector<cluster::Peer> peers) {
   }
   node_ = *std::move(opened);
   clients_ = std::make_unique<session::Clients>(
-      *node_, loops_.size(), session::Options{.windows_to_share = scenario_.consumer_window});
+      *node_, loops_.size(),
+      session::Options{.windows_to_share = scenario_.consumer_window,
+                       .memory_limit = scenario_.memory_limit});
   for (size_t loop = 0; loop < loops_.size(); ++loop) {
     client_hosts_.push_back(std::make_unique<ClientHost>(world_, *this, clients_->on_loop(loop)));
   }

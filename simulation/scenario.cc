@@ -34,6 +34,9 @@ Scenario Scenario::Draw(World& world) {
   scenario.time_between_publishes = world.AnyScale(60ms, 400ms);
   scenario.largest_body = world.Pick({20, 200, 3000});
   scenario.consumer_window = world.Pick({8 << 10, 80 << 10, 16 << 20, 16 << 20});
+  if (scenario.largest_body == 200 && scenario.consumer_window == 8 << 10) {
+    scenario.memory_limit = 4 * scenario.consumer_window;
+  }
   scenario.has_huge_bodies = world.OneIn(40);
   return scenario;
 }

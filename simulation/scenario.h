@@ -17,6 +17,7 @@ struct Scenario {
   static Scenario Draw(World& world);
 
   std::string ToText() const;
+  bool is_short_of_memory() const { return memory_limit != SIZE_MAX; }
 
   size_t founders = 0;
   // Faults strike one node at a time, and the cluster recovers in between. The other nodes'
@@ -51,6 +52,8 @@ struct Scenario {
   size_t largest_body = 0;
   // How far deliveries may run ahead of a client's socket.
   size_t consumer_window = 0;
+  // Where there is one, a few bodies are large enough to fill a window, and a node's budget too.
+  size_t memory_limit = SIZE_MAX;
   // A few bodies are large enough to fill a batch, an append or a feed.
   bool has_huge_bodies = false;
 };

@@ -71,6 +71,7 @@ Connection::Next Connection::TakeTurn() {
   if (state_ == State::kLingering && (!socket_ || (hang_up_ && output().size() == 0))) {
     return Next::kDestroy;
   }
+  CountMemory();
 
   const bool may_read = MayRead();
   const bool wants_more = may_read && !input_held_back_;
@@ -347,7 +348,7 @@ void Connection::Tick() {
   if (time_since_read_ > kTick) {
     for (const auto& [number, channel] : channels_) channel->Shrink();
   }
-  TickSession(/*is_heard=*/reading_);
+  TickSession(/*is_heard=*/reading_, bytes_received_);
 
   if (state_ == State::kLingering) {
     CheckLingering();
@@ -357,6 +358,9 @@ void Connection::Tick() {
   } else if (output().size() > kMaxStalledOutput && time_since_write_ > kDrainTimeout) {
     Drop(Text("the client has stopped reading, with more than ", kMaxStalledOutput,
               " bytes to come"));
+  } else if (output().size() > 0 && MustDropReader(time_since_write_)) {
+    Drop(Text("the client has stopped reading, and others need the memory of its ", output().size(),
+              " bytes"));
   } else if ((blocked() || (socket_full_ && (!reading_ || closing()))) && socket_->IsPeerGone()) {
     // Other pauses end by themselves, and then the rest of the input is read.
     OnDisconnected();

@@ -160,7 +160,9 @@ void OpenChannel::On(const BasicPublish& method) {
 }
 
 void OpenChannel::Publish(session::Publication publication) {
-  if (!work_.Route(publication)) return;
+  const bool is_routed = work_.Route(publication);
+  host_.slice().CountRouting(publication.routing_steps);
+  if (!is_routed) return;
   // A reply address makes them longer. No consumer could be given them.
   const size_t size = publication.record.properties.size();
   if (const uint32_t limit = host_.options().frame_max; size > RoomForProperties(limit)) {

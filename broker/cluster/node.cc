@@ -184,6 +184,8 @@ void Node::VisitGroups(size_t loop, absl::FunctionRef<void(const GroupView&)> vi
 
 queue::ShardActivity Node::Activity(size_t loop) const { return hosts_[loop]->context().activity; }
 
+Duration Node::LongestStall(size_t loop) const { return hosts_[loop]->longest_stall(); }
+
 std::vector<ReplicaDigest> Node::Digests(size_t loop) const {
   std::vector<ReplicaDigest> digests = hosts_[loop]->shards().Digests();
   const LoopContext& context = hosts_[loop]->context();

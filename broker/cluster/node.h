@@ -99,6 +99,8 @@ class Node final : public raft::NetworkListener {
   // What that loop's shards have done while they led. It only grows. Use it only from that loop.
   queue::ShardActivity Activity(size_t loop) const;
 
+  // The longest that its work has had to wait lately. Use it only from that loop.
+  Duration LongestStall(size_t loop) const;
   // Hashes the replicas of one loop, and its copy of the catalog. Use it only from that loop.
   std::vector<ReplicaDigest> Digests(size_t loop) const;
 

@@ -61,6 +61,13 @@ double BufferScale(const fs::path& data_directory, std::optional<uint64_t> memor
   return std::clamp(static_cast<double>(room) / kRoomForFullBuffers, kLeastBufferScale, 1.0);
 }
 
+void FitAllocatorTo(uint64_t memory_limit) {
+  constexpr uint64_t kRoomForFreedBlocks = uint64_t{2} << 30;
+  if (memory_limit >= kRoomForFreedBlocks) return;
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 16 << 20);
+}
+
 ResourceUsage MeasureUsage(const fs::path& data_directory) {
   uint64_t mapped = 0;
   uint64_t resident = 0;

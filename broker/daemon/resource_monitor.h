@@ -31,6 +31,10 @@ ResourceLimits DefaultLimits(const std::filesystem::path& data_directory);
 double BufferScale(const std::filesystem::path& data_directory,
                    std::optional<uint64_t> memory_limit);
 
+// The allocator keeps freed blocks for reuse, which is fast, but after large messages comes to
+// hundreds of mebibytes. With a small limit this has it give them back at once.
+void FitAllocatorTo(uint64_t memory_limit);
+
 ResourceUsage MeasureUsage(const std::filesystem::path& data_directory);
 
 // Decides when publishers must wait. An alarm ends only a tenth away from its limit, so that a node
@@ -63,6 +67,7 @@ class ResourceMonitor {
   // Until the next check, which comes sooner near the disk's limit.
   Duration Pause() const;
 
+  const ResourceLimits& limits() const { return limits_; }
   // As of the last check. Thread-safe.
   management::Resources Latest() const;
 

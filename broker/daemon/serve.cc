@@ -182,12 +182,15 @@ class Process {
     node_ = OrFail(std::move(node));
     monitor_.emplace(configuration_.data_directory, configuration_.memory_limit,
                      configuration_.disk_free_limit);
+    FitAllocatorTo(monitor_->limits().memory);
   }
 
   void Start() {
     LogInfo("Quorate ", QUORATE_VERSION, ", node ", configuration_.node.name, ", data in ",
             configuration_.data_directory, ": accepting ", DescribeListeners(configuration_));
-    clients_ = std::make_unique<session::Clients>(*node_, loops_.size(), configuration_.clients);
+    session::Options options = configuration_.clients;
+    options.memory_limit = monitor_->limits().memory;
+    clients_ = std::make_unique<session::Clients>(*node_, loops_.size(), options);
     api_.Attach(*node_, *disk_, loops_.size(), *clients_, configuration_.amqp, authenticator_,
                 [this] { return monitor_->Latest(); });
     admin_.emplace(node_->gateway(0));
@@ -246,7 +249,10 @@ class Process {
   }
 
   void CheckResources() {
-    if (std::optional<std::string> reason = monitor_->Check()) node_->SetAlarm(*std::move(reason));
+    std::optional<std::string> reason = monitor_->Check();
+    if (!reason) return;
+    node_->SetAlarm(*std::move(reason));
+    clients_->memory().is_node_full = monitor_->Latest().memory_alarm;
   }
 
   // Those that came earlier have waited in the kernel's backlog.

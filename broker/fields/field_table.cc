@@ -205,6 +205,10 @@ bool FieldView::operator==(const FieldView& other) const {
   // The common kinds need no allocation.
   if (const auto integer = AsInteger()) return integer == other.AsInteger();
   if (const auto text = AsString()) return text == other.AsString();
+  // Widening makes no value nine times as long, so the cost is bounded by the shorter of the two.
+  constexpr size_t kMostWidening = 9;
+  const auto [shorter, longer] = std::minmax({payload_.size(), other.payload_.size()});
+  if (longer > kMostWidening * shorter) return false;
   const FieldValue mine = CanonicalValue(*this, 1);
   const FieldValue theirs = CanonicalValue(other, 1);
   return mine.view().type_ == theirs.view().type_ && mine.view().payload_ == theirs.view().payload_;

@@ -232,6 +232,10 @@ Outcome RequestPipeline::FindHandler(std::unique_ptr<Applicant>& applicant) {
   if (match.route == nullptr) {
     return match.other_methods.empty() ? NoSuchObject() : WrongMethod(match.other_methods);
   }
+  if (const size_t limit = match.route->body_limit; call.request().body.size() > limit) {
+    return ErrorResponse(413, "payload_too_large",
+                         Text("the body is larger than ", limit, " bytes"));
+  }
   applicant->route = match.route;
   call.set_path(std::move(match.path));
   const bool has_json = !match.route->raw_body && !call.request().body.empty() &&

@@ -2,13 +2,27 @@
 
 #include <algorithm>
 #include <string_view>
+#include <utility>
 
+#include "absl/hash/hash.h"
 #include "base/log.h"
 
 namespace quorate::routing {
 namespace {
 
 constexpr std::string_view kModeArgument = "x-match";
+// Where the bindings are filed that match every message.
+constexpr size_t kUnconditional = 0;
+
+// A condition that holds has the key of its header, or of that header's name with a void value.
+// Keys may coincide, which only makes a message try more bindings.
+size_t KeyOf(std::string_view name, fields::FieldView value) {
+  if (const auto number = value.AsInteger()) return absl::HashOf(name, *number);
+  if (const auto text = value.AsString()) return absl::HashOf(name, *text);
+  if (const auto flag = value.AsBool()) return absl::HashOf(name, *flag);
+  if (const auto real = value.AsDouble()) return absl::HashOf(name, *real);
+  return absl::HashOf(value.type(), name);
+}
 
 }  // namespace
 
@@ -32,24 +46,61 @@ void HeadersRouter::Add(const Binding& binding) {
   const std::string_view mode =
       arguments.Find(kModeArgument).value_or(fields::FieldView()).AsString().value_or("all");
   Rule& rule = rules_[&binding];
+  rule.binding = &binding;
   rule.needs_all = mode.starts_with("all");
   for (const fields::TableEntry& entry : arguments) {
     if (entry.name == kModeArgument) continue;
     if (entry.name.starts_with("x-") && !mode.ends_with("-with-x")) continue;
     rule.conditions.push_back(entry);
+    rule.keys.push_back(KeyOf(entry.name, entry.value));
   }
+  if (rule.needs_all) {
+    // The condition that the fewest other bindings share tells the most.
+    const auto rarest =
+        std::ranges::min_element(rule.keys, {}, [this](size_t key) { return CountFiled(key); });
+    rule.keys = {rarest != rule.keys.end() ? *rarest : kUnconditional};
+    rule.keys.shrink_to_fit();
+  }
+  for (const size_t key : rule.keys) filed_[key].insert(&rule);
 }
 
-void HeadersRouter::Remove(const Binding& binding) { rules_.erase(&binding); }
+size_t HeadersRouter::CountFiled(size_t key) const {
+  const auto found = filed_.find(key);
+  return found == filed_.end() ? 0 : found->second.size();
+}
+
+void HeadersRouter::Remove(const Binding& binding) {
+  Rule& rule = rules_.at(&binding);
+  for (const size_t key : rule.keys) {
+    filed_[key].erase(&rule);
+    if (filed_[key].empty()) filed_.erase(key);
+  }
+  rules_.erase(&binding);
+}
 
 void HeadersRouter::Match(ParsedEnvelope& message, Matches& matches) {
+  if (rules_.empty() || !message.SpendOnBytes(message.envelope().properties.size())) return;
+  ++message_;
   for (const auto& [name, value] : message.properties().headers.value_or(fields::TableView())) {
     headers_.emplace(name, value);
   }
-  for (const auto& [binding, rule] : rules_) {
-    if (rule.Accepts(headers_)) matches.push_back(binding);
+  Try(kUnconditional, message, matches);
+  for (const auto& [name, value] : headers_) {
+    Try(KeyOf(name, value), message, matches);
+    Try(KeyOf(name, fields::FieldView()), message, matches);
   }
   headers_.clear();
+}
+
+void HeadersRouter::Try(size_t key, ParsedEnvelope& message, Matches& matches) {
+  const auto found = filed_.find(key);
+  if (found == filed_.end()) return;
+  for (Rule* rule : found->second) {
+    if (!message.Spend(1)) return;
+    if (std::exchange(rule->message, message_) == message_) continue;
+    if (!message.SpendOnBytes(rule->binding->arguments.size())) return;
+    if (rule->Accepts(headers_)) matches.push_back(rule->binding);
+  }
 }
 
 bool HeadersRouter::Rule::Accepts(const Headers& headers) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <memory>
 #include <optional>
 #include <string>
@@ -23,7 +24,11 @@ struct Binding {
 
 using Matches = std::vector<const Binding*>;
 
-// A message on its way through exchanges. Its properties are parsed at most once.
+// What routing one message may cost. A step is about one lookup: a key at an exchange, a word at a
+// node of a topic pattern, or a binding that matches. So a fanout to 100,000 queues takes a tenth.
+inline constexpr size_t kMostSteps = 1'000'000;
+
+// A message on its way through exchanges, with its budget. Its properties are parsed at most once.
 class ParsedEnvelope {
  public:
   explicit ParsedEnvelope(const Envelope& envelope) : envelope_(envelope) {}
@@ -31,8 +36,15 @@ class ParsedEnvelope {
   const Envelope& envelope() const { return envelope_; }
   const message::Properties& properties();
 
+  // Returns false once it has cost too much. What it has matched then means nothing.
+  bool Spend(size_t steps) { return (steps_ += steps) <= kMostSteps; }
+  // For looking through that many bytes of a table.
+  bool SpendOnBytes(size_t bytes) { return Spend(1 + (bytes / 8)); }
+  size_t steps() const { return steps_; }
+
  private:
   const Envelope& envelope_;
+  size_t steps_ = 0;
   std::optional<message::Properties> properties_;
 };
 
@@ -49,7 +61,8 @@ class Router {
   virtual void Remove(const Binding& binding) = 0;
 
   // Appends the bindings that match, in no fixed order, and once however many keys match.
-  // Allocates nothing once its buffers have grown.
+  // Allocates nothing once its buffers have grown. It charges the message for any work that grows
+  // faster than its keys and its matches, and stops if that cannot pay.
   virtual void Match(ParsedEnvelope& message, Matches& matches) = 0;
 };
 

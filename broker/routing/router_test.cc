@@ -59,6 +59,7 @@ class Exchange {
     ParsedEnvelope message(envelope);
     Matches matches;
     router_->Match(message, matches);
+    steps_ = message.steps();
     return matches;
   }
 
@@ -73,6 +74,9 @@ class Exchange {
     return names;
   }
 
+  // Of the last match.
+  size_t steps() const { return steps_; }
+
   Names Route(const Table& headers) { return Route("", {.headers = headers.view()}); }
 
  private:
@@ -83,6 +87,7 @@ class Exchange {
 
   std::unique_ptr<Router> router_;
   std::list<Entry> entries_;
+  size_t steps_ = 0;
 };
 
 Table One(std::string_view name, const FieldValue& value) { return Table().Set(name, value); }
@@ -276,6 +281,62 @@ TEST(HeadersRouterTest, AgreesWithANaiveMatcherWhileBindingsComeAndGo) {
     }
   }
   EXPECT_GT(matched, 5'000);
+}
+
+TEST(HeadersRouterTest, TriesOnlyTheBindingsThatAMessageCouldMatch) {
+  for (const char* mode : {"all", "any"}) {
+    Exchange exchange("headers");
+    auto measure = [&, bound = 0](int bindings) mutable {
+      for (; bound < bindings; ++bound) {
+        Table arguments = One("x-match", FieldValue::String(mode));
+        if (mode == std::string("all")) arguments.Set("kind", FieldValue::String("order"));
+        exchange.Bind(Text(bound), "", arguments.Set("tenant", FieldValue::Integer(bound)));
+      }
+      Table headers = One("kind", FieldValue::String("order"));
+      EXPECT_THAT(exchange.Route(headers.Set("tenant", FieldValue::Integer(3))), ElementsAre("3"));
+      return exchange.steps();
+    };
+    const size_t few = measure(10);
+    EXPECT_EQ(measure(10'000), few) << mode;
+  }
+}
+
+TEST(HeadersRouterTest, FindsValuesOfEveryKindWhateverTheirWidth) {
+  using fields::FieldType;
+  const auto narrow = [](FieldType type, std::string_view bytes) {
+    return FieldValue(fields::FieldView(type, bytes));
+  };
+  const FieldValue one = FieldValue::Integer(1);
+  const FieldValue small_one = narrow(FieldType::kInt8, "\1");
+  const std::vector<std::pair<FieldValue, FieldValue>> equals = {
+      {one, small_one},
+      {FieldValue::Bool(true), narrow(FieldType::kBool, "\2")},
+      {FieldValue::Double(1.5), narrow(FieldType::kFloat, {"\x3f\xc0\0\0", 4})},
+      {FieldValue::String("text"), narrow(FieldType::kBytes, "text")},
+      {FieldValue::Timestamp(7), FieldValue::Timestamp(7)},
+      {FieldValue::Array({&one, 1}), FieldValue::Array({&small_one, 1})},
+      {FieldValue::Nested(One("", one).view()), FieldValue::Nested(One("", small_one).view())}};
+  Exchange exchange("headers");
+  for (size_t i = 0; i < equals.size(); ++i) exchange.Bind(Text(i), "", One("h", equals[i].first));
+  for (size_t i = 0; i < equals.size(); ++i) {
+    EXPECT_THAT(exchange.Route(One("h", equals[i].second)), ElementsAre(Text(i)));
+  }
+}
+
+TEST(TopicRouterTest, StopsSoonAfterItsBudgetIsSpent) {
+  Exchange exchange("topic");
+  for (int i = 0; i < 64; ++i) {
+    std::string pattern = "#";
+    for (int bit = 0; bit < 6; ++bit) pattern += (i >> bit) % 2 == 0 ? ".a" : ".*";
+    exchange.Bind(Text(i), Text(pattern, ".", absl::StrJoin(Names(50, "#.a"), ".")));
+  }
+  const std::string key = absl::StrJoin(Names(128, "a"), ".");
+  EXPECT_EQ(exchange.Route(key).size(), 64);
+  EXPECT_LT(exchange.steps(), kMostSteps);
+
+  exchange.Route(key, {}, std::vector<std::string_view>(490, key));
+  EXPECT_GT(exchange.steps(), kMostSteps);
+  EXPECT_LT(exchange.steps(), 2 * kMostSteps);
 }
 
 constexpr int kKeys = 10'000;

@@ -58,15 +58,17 @@ void TopicRouter::Remove(const Binding& binding) {
 
 void TopicRouter::Match(ParsedEnvelope& message, Matches& matches) {
   ++message_;
-  message.envelope().ForEachKey([&](std::string_view key) { MatchKey(key, matches); });
+  message.envelope().ForEachKey([&](std::string_view key) { MatchKey(key, message, matches); });
 }
 
-void TopicRouter::MatchKey(std::string_view key, Matches& matches) {
+void TopicRouter::MatchKey(std::string_view key, ParsedEnvelope& message, Matches& matches) {
+  if (!message.Spend(1)) return;
   ++walk_;
   reached_.clear();
   hashes_.clear();
   Enter(root_);
   ForEachWord(key, [&](std::string_view word) {
+    if (!message.Spend(1 + reached_.size() + hashes_.size())) return;
     previous_.swap(reached_);
     reached_.clear();
     // Advance() adds to hashes_, but what it adds has consumed this word already.
@@ -74,6 +76,7 @@ void TopicRouter::MatchKey(std::string_view key, Matches& matches) {
     for (Node* node : previous_) Advance(*node, word);
     for (size_t i = 0; i < earlier_hashes; ++i) Advance(*hashes_[i], word);
   });
+  if (!message.Spend(reached_.size() + hashes_.size())) return;
   for (const std::vector<Node*>* nodes : {&reached_, &hashes_}) {
     for (Node* node : *nodes) {
       if (std::exchange(node->message, message_) == message_) continue;

@@ -39,7 +39,7 @@ class TopicRouter final : public Router {
     uint64_t message = 0;
   };
 
-  void MatchKey(std::string_view key, Matches& matches);
+  void MatchKey(std::string_view key, ParsedEnvelope& message, Matches& matches);
   void Advance(Node& from, std::string_view word);
   void Enter(Node& node);
 

@@ -74,11 +74,13 @@ class LoopClients::Receiver final : public cluster::GatewayObserver {
   LoopClients& clients_;
 };
 
-LoopClients::LoopClients(cluster::Gateway& gateway, Census& census, const Options& options)
+LoopClients::LoopClients(cluster::Gateway& gateway, Census& census, MemoryBudget& memory,
+                         const Options& options)
     : gateway_(gateway),
       loop_(gateway.loop()),
       topology_(gateway.topology()),
       census_(census),
+      memory_(memory),
       options_(options),
       receiver_(std::make_unique<Receiver>(*this)),
       admin_(std::make_unique<cluster::TopologyAdmin>(gateway)) {
@@ -174,10 +176,11 @@ void LoopClients::Tick() {
 }
 
 Clients::Clients(cluster::Node& node, size_t loops, Options options)
-    : options_(options), census_(JoinCensus(node)) {
+    : options_(options), census_(JoinCensus(node)), memory_(options.memory_limit) {
   CHECK(options.max_message_size <= Options::kLargestMessageSize);
   for (size_t loop = 0; loop < loops; ++loop) {
-    loops_.push_back(std::make_unique<LoopClients>(node.gateway(loop), *census_, options_));
+    loops_.push_back(
+        std::make_unique<LoopClients>(node.gateway(loop), *census_, memory_, options_));
   }
 }
 

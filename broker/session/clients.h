@@ -13,6 +13,7 @@
 #include "base/loop.h"
 #include "broker/catalog/topology/topology.h"
 #include "broker/session/limits.h"
+#include "broker/session/memory_account.h"
 #include "broker/session/publication.h"
 #include "broker/session/statistics.h"
 #include "proto/clients.pb.h"
@@ -72,7 +73,8 @@ class LoopClients {
   static constexpr Duration kTick{500};
 
   // Becomes the gateway's observer.
-  LoopClients(cluster::Gateway& gateway, Census& census, const Options& options);
+  LoopClients(cluster::Gateway& gateway, Census& census, MemoryBudget& memory,
+              const Options& options);
   // Closes the sockets and tells the gateway nothing, so that must have stopped or be going too.
   ~LoopClients();
 
@@ -111,6 +113,7 @@ class LoopClients {
   cluster::Gateway& gateway() const { return gateway_; }
   cluster::TopologyAdmin& admin() const { return *admin_; }
   Census& census() const { return census_; }
+  MemoryBudget& memory() const { return memory_; }
   PublicationRouter& router() { return router_; }
   Tallies& tallies() { return tallies_; }
   // Rises with each tick, while there are connections.
@@ -129,6 +132,7 @@ class LoopClients {
   Loop& loop_;
   const catalog::Topology& topology_;
   Census& census_;
+  MemoryBudget& memory_;
   const Options& options_;
   const std::unique_ptr<Receiver> receiver_;
   const std::unique_ptr<cluster::TopologyAdmin> admin_;
@@ -167,12 +171,14 @@ class Clients {
   // a deadline. Call it once.
   void Shutdown(Task done);
 
+  MemoryBudget& memory() { return memory_; }
   // Use it only from that loop.
   LoopClients& on_loop(size_t loop) { return *loops_[loop]; }
 
  private:
   const Options options_;
   const std::unique_ptr<Census> census_;
+  MemoryBudget memory_;
   std::vector<std::unique_ptr<LoopClients>> loops_;
 };
 

@@ -22,7 +22,9 @@ Error NotAllowed(std::string text) { return {Error::Kind::kNotAllowed, std::move
 }  // namespace
 
 Connection::Connection(LoopClients& clients, net::Link link)
-    : Client(clients), info_{.link = std::move(link), .connected_at = clients.loop().WallNow()} {
+    : Client(clients),
+      info_{.link = std::move(link), .connected_at = clients.loop().WallNow()},
+      memory_(clients.memory(), clients.loop(), [this] { RequestTurn(); }) {
   info_.name = Text(info_.link.peer.ToText(), " -> ", info_.link.local.ToText());
 }
 
@@ -129,7 +131,8 @@ Refusal Connection::FindObstacle(const proto::CensusAnswer& counts) const {
 
 bool Connection::MayHandleRequests() const {
   return (session_ == nullptr || session_->usage().unapplied < kMaxUnappliedBytes) &&
-         !HasTooManyGets() && unwindowed_output() < kMaxUnwindowedOutput && clients().serving();
+         !memory_.waits_to_publish() && !HasTooManyGets() &&
+         unwindowed_output() < kMaxUnwindowedOutput && clients().serving();
 }
 
 size_t Connection::unwindowed_output() const {
@@ -140,6 +143,12 @@ size_t Connection::unwindowed_output() const {
 
 void Connection::OnWritten() {
   if (session_ != nullptr) session_->unwritten().OnWritten(output_size().written);
+}
+
+void Connection::CountMemory() {
+  const std::optional<std::string> fault =
+      memory_.Update(session_ != nullptr ? session_->usage() : Usage(), output_size().unwritten);
+  if (fault && open_) Expel(*fault);
 }
 
 bool Connection::BlocksPublish() {
@@ -161,8 +170,15 @@ void Connection::NoticeChangedRights() {
 }
 
 // Acknowledgements may be waiting in the socket of a node that has only paused.
-void Connection::TickSession(bool is_heard) {
-  if (session_ != nullptr) session_->Tick(open_ && clients().serving(), is_heard);
+void Connection::TickSession(bool is_heard, uint64_t bytes_received) {
+  if (session_ == nullptr) return;
+  const bool serving = open_ && clients().serving();
+  session_->Tick(serving, is_heard);
+  // A client that is not heard because it does not read has only itself to blame.
+  const bool is_free = is_heard || unwindowed_output() >= kMaxUnwindowedOutput;
+  const std::optional<std::string> fault =
+      memory_.Tick(serving && is_free ? LoopClients::kTick : Duration(0), bytes_received);
+  if (fault && open_) Expel(*fault);
 }
 
 void Connection::BeginClosing() {

@@ -14,6 +14,7 @@
 #include "broker/net/socket.h"
 #include "broker/session/census.h"
 #include "broker/session/clients.h"
+#include "broker/session/memory_account.h"
 #include "broker/session/session.h"
 
 namespace quorate::session {
@@ -91,6 +92,11 @@ class Connection : public Client {
   size_t unwindowed_output() const;
   // Call it when the socket has taken bytes.
   void OnWritten();
+  // Call it in each turn, after handling input and writing. It may change MayHandleRequests(), or
+  // expel the connection.
+  void CountMemory();
+  // Whether a client that has taken none of its output for that long keeps memory from others.
+  bool MustDropReader(Duration silence) const { return memory_.MustDropReader(silence); }
 
   // Call it before a publish. During an alarm it returns true, and input must wait for Unblock().
   bool BlocksPublish();
@@ -101,7 +107,7 @@ class Connection : public Client {
   // Call it before handling input. It may expel the connection, or fail channels.
   void NoticeChangedRights();
   // `is_heard` tells whether the client's input is being read.
-  void TickSession(bool is_heard);
+  void TickSession(bool is_heard, uint64_t bytes_received);
 
   // It is no longer listed, and counts toward no limit.
   void BeginClosing();
@@ -109,6 +115,9 @@ class Connection : public Client {
   void ReleaseSession(Task done);
   void DropSession();
 
+  // --- For the rest of the session layer.
+
+  MemoryAccount& memory() { return memory_; }
   void Describe(proto::ConnectionReport& report, bool with_channels) const;
 
  private:
@@ -121,6 +130,7 @@ class Connection : public Client {
   ClientInfo info_;
   std::optional<Principal> principal_;
   std::optional<Census::Seat> seat_;
+  MemoryAccount memory_;
   std::unique_ptr<Session> session_;
   bool open_ = false;
   bool blocked_ = false;

@@ -295,7 +295,7 @@ void Consumer::OnDelivery(const cluster::Delivery& delivery) {
     if (Refusal error = CheckFits(delivery.record)) {
       return RefuseDelivery(delivery, *std::move(error));
     }
-    Deliver(delivery, std::nullopt);
+    if (!Postpone(delivery)) Deliver(delivery, std::nullopt);
   }
 }
 
@@ -317,6 +317,24 @@ void Consumer::RefuseDelivery(const cluster::Delivery& delivery, Error error) {
   SendOutcome(delivery.number, Outcome::kPeeked);
   channel_.AfterWaits(
       [&channel = channel_, error = std::move(error)] { channel.FailUnprompted(error); });
+}
+
+// Only a delivery that fills the window by itself has none behind it, which would overtake it. The
+// window then stays shut until there is room.
+bool Consumer::Postpone(const cluster::Delivery& delivery) {
+  Connection* connection = channel_.session().connection();
+  if (delivery.cost < window_ || !running() || connection == nullptr) return false;
+  auto reopen = lifetime_.Guard([this, cost = delivery.cost] {
+    drained_ += cost;
+    ReopenWindow();
+  });
+  if (connection->memory().AdmitDelivery(delivery.cost, connection->output_size().unwritten,
+                                         std::move(reopen))) {
+    return false;
+  }
+  SendOutcome(delivery.number, Outcome::kPeeked);
+  channel_.Wake();
+  return true;
 }
 
 void Consumer::Deliver(const cluster::Delivery& delivery, std::optional<uint64_t> messages_left) {

@@ -179,6 +179,8 @@ class Consumer {
   // Why the client cannot be given it, if so.
   Refusal CheckFits(const message::Record& record) const;
   void RefuseDelivery(const cluster::Delivery& delivery, Error error);
+  // Gives it back if the node has no memory for it now, and then returns true.
+  bool Postpone(const cluster::Delivery& delivery);
   void Count(const cluster::Delivery& delivery);
   // Takes up what the queue's arguments and policies say now.
   void ReadQueueSettings();

@@ -33,6 +33,8 @@ struct Options {
   // A connection's nth consumer may run an nth of this ahead of the socket, so that all that it can
   // have come to less than 11 times as much. Each may still get one message of any size.
   size_t windows_to_share = 16 * kMebibyte;
+  // The node's, of which the MemoryBudget takes its parts.
+  size_t memory_limit = SIZE_MAX;
 };
 
 // Past any of these the socket is not read, and its heartbeat timeout pauses.
@@ -49,6 +51,12 @@ inline constexpr size_t kMaxUnfinishedBytes = 256 * kMebibyte;
 inline constexpr size_t kMaxOutputForReplies = 64 * kMebibyte;
 // With more unwritten output than this, a client that stops reading is soon dropped.
 inline constexpr size_t kMaxStalledOutput = 64 * kMebibyte;
+// For a connection that holds much of the node's MemoryBudget. Past any of these it is closed. A
+// worker may well read nothing during a long job, so it gets more time than a publisher.
+inline constexpr Duration kMaxIdleWhileOthersWait = std::chrono::seconds(10);
+inline constexpr Duration kMaxUnfinishedWhileOthersWait = std::chrono::minutes(1);
+inline constexpr Duration kMaxUnreadWhileOthersWait = std::chrono::minutes(5);
+inline constexpr Duration kMaxUnreadInAlarm = std::chrono::seconds(30);
 // Past this the connection fails with kNotAllowed. A cancelled consumer or a get counts for as long
 // as it holds a message.
 inline constexpr size_t kMaxConsumers = 100'000;
@@ -102,11 +110,13 @@ class TimeSlice {
   static constexpr Duration kLength{5};
   // Reading the clock costs a noticeable part of what a small frame does.
   static constexpr uint32_t kFramesPerCheck = 24;
+  static constexpr size_t kMostRoutingSteps = 250'000;
 
   explicit TimeSlice(const Loop& loop) : loop_(loop) {}
 
   void Begin() {
     frames_ = 0;
+    routing_steps_ = 0;
     over_ = false;
   }
   // The time counts from the first check, so that a short turn reads no clock.
@@ -114,13 +124,18 @@ class TimeSlice {
     if (++frames_ % kFramesPerCheck != 0) return;
     const Instant now = loop_.Now();
     if (frames_ == kFramesPerCheck) end_ = now + kLength;
-    over_ = now >= end_;
+    over_ = over_ || now >= end_;
+  }
+  // A few frames that are dear to route would outlast the slice between two checks.
+  void CountRouting(size_t steps) {
+    over_ = over_ || (routing_steps_ += steps) > kMostRoutingSteps;
   }
   bool over() const { return over_; }
 
  private:
   const Loop& loop_;
   uint32_t frames_ = 0;
+  size_t routing_steps_ = 0;
   Instant end_;
   bool over_ = false;
 };

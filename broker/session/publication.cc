@@ -43,6 +43,12 @@ Refusal PublicationRouter::Route(Rights& rights, std::string_view reply_to,
                                    .properties = record.properties,
                                    .delayed = record.delay.has_value()};
   publication.queues = topology.Route(*exchange, envelope, scratch_);
+  publication.routing_steps = scratch_.steps();
+  if (scratch_.was_too_costly()) {
+    return PreconditionFailed(Text("routing this message from ", resource.ToText(),
+                                   " takes more than ", routing::kMostSteps,
+                                   " steps: use fewer keys, or fewer bindings with wildcards"));
+  }
   if (!scratch_.reached_default_exchange()) return std::nullopt;
   publication.callers = callers_ = routing::ReplyAddressesOf(envelope);
   if (callers_.size() > routing::kMostReplyAddresses) {

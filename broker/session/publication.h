@@ -31,6 +31,8 @@ struct Publication {
   std::span<const std::string_view> callers;
   // Those of its CC and BCC headers.
   std::span<const std::string_view> extra_keys;
+  // See routing::kMostSteps.
+  size_t routing_steps = 0;
 };
 
 // Checks publications, and the right to make them, and finds their queues. One serves a whole loop.

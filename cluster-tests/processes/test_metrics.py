@@ -6,7 +6,9 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
+import time
 import urllib.error
 import urllib.parse
 from pathlib import Path
@@ -327,3 +329,13 @@ def test_members_that_drop_out_of_service_discovery_raise_an_alert(tmp_path):
     case = {"interval": "1m", "input_series": series, "promql_expr_test": checks}
     (tmp_path / "cases.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [case]}))
     promtool("test", "rules", tmp_path / "cases.yml")
+
+
+def test_a_stall_shows_on_every_loop(watched):
+    (node,) = watched(1, "--loops", "2").nodes
+    began = time.monotonic()
+    node.signal(signal.SIGSTOP)
+    wait_until(lambda: time.monotonic() - began > 1.5, "the stall to last")
+    node.signal(signal.SIGCONT)
+    series = [f'quorate_loop_longest_stall_seconds{{loop="{loop}"}}' for loop in (0, 1)]
+    wait_until(lambda: all(figures(node)[each] > 1 for each in series), "the stall to show")

@@ -47,6 +47,8 @@ void Client::ScheduleStep() {
 void Client::TryStep() {
   output_.written += std::exchange(output_.unwritten, 0);
   OnWritten();
+  CountMemory();
+  if (memory().waits_to_publish()) world_.Count("steps spent waiting for memory");
   if (channel_->waiting() || !MayHandleRequests()) return;
   if (!close_requested_) return Step();
   if (AwaitsConfirms()) return;
@@ -63,6 +65,7 @@ Client::Next Client::TakeTurn() {
   if (!connected_ || !channel_) return Next::kWait;
   if (state_ == State::kOpen) OnTurn();
   channel_->Advance();
+  CountMemory();
   if (state_ != State::kReleasing || channel_->waiting()) return Next::kWait;
   state_ = State::kDeletingQueues;
   channel_.reset();
@@ -85,6 +88,8 @@ void Client::Finish() {
 }
 
 void Client::Expel(std::string_view reason) {
+  // It may have sat on a transaction.
+  if (stage_.scenario.is_short_of_memory() && role_ == Role::kPublisher) return RequestClose();
   world_.Fail("client ", serial_, " was expelled: ", reason);
 }
 

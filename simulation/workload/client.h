@@ -113,7 +113,7 @@ class Client : public session::Connection, protected session::Channel::Observer 
 
   Next TakeTurn() final;
   void Abort(std::string_view reason) final;
-  void Tick() final { TickSession(/*is_heard=*/true); }
+  void Tick() final { TickSession(/*is_heard=*/true, /*bytes_received=*/0); }
   void Shutdown() final { RequestClose(); }
   void Expel(std::string_view reason) final;
   OutputSize output_size() const final { return output_; }

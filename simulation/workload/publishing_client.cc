@@ -84,6 +84,8 @@ void PublishingClient::PublishOne() {
                                  .body_size = world_.Below(stage_.scenario.largest_body)};
   if (stage_.scenario.has_huge_bodies && world_.OneIn(25)) {
     publication.body_size = world_.Below(kHugeBody);
+  } else if (stage_.scenario.is_short_of_memory() && world_.OneIn(10)) {
+    publication.body_size = stage_.scenario.consumer_window;
   }
   if (spec_.entrance == Entrance::kDelayed) {
     publication.delay = std::chrono::ceil<Duration>(world_.AnyScale(1ms, 3s));

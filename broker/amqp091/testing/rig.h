@@ -52,7 +52,7 @@ inline std::string Greeting(uint16_t heartbeat, std::string_view mechanism = "PL
 // One client of a broker that has the queues "a" and "b".
 class Rig {
  public:
-  Rig() {
+  explicit Rig(size_t memory_limit = SIZE_MAX) : memory(memory_limit) {
     SetLogLevel(LogLevel::kOff);
     uint64_t shard = 2;
     for (const char* name : {"a", "b"}) {
@@ -129,7 +129,8 @@ class Rig {
       1, [this](const std::string& question, auto done) {
         done({SharedBytes(census.Answer(question)), SharedBytes(elsewhere.Answer(question))});
       }};
-  session::LoopClients connections{gateway, census, options};
+  session::MemoryBudget memory;
+  session::LoopClients connections{gateway, census, memory, options};
 
  private:
   std::map<MethodId, std::string> latest_;

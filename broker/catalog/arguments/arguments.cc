@@ -120,4 +120,11 @@ void Comparison::Argument(std::string_view name) {
   if (!refusal_) refusal_ = Inequivalent(resource_, name, WithType(received), WithType(current));
 }
 
+Refusal CheckArgumentsSize(const Resource& resource, std::string_view arguments) {
+  if (arguments.size() <= kMaxArgumentsSize) return std::nullopt;
+  return PreconditionFailed(Text("arguments of ", arguments.size(), " bytes for ",
+                                 resource.ToText(), " are larger than the limit of ",
+                                 kMaxArgumentsSize));
+}
+
 }  // namespace quorate::catalog

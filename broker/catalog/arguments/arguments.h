@@ -71,4 +71,11 @@ class Comparison {
   Refusal refusal_;
 };
 
+// Every loop of every node holds a copy. It is what a frame of the usual size can bring.
+inline constexpr size_t kMaxArgumentsSize = 128 << 10;
+
+// For what is about to be made; `resource` may be a binding's source. It is asked before the log,
+// so that replicas need not agree on it, and what an earlier release has made stays valid.
+Refusal CheckArgumentsSize(const Resource& resource, std::string_view arguments);
+
 }  // namespace quorate::catalog

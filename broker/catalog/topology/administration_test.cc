@@ -137,6 +137,26 @@ TEST_F(AdministrationTest, PolicyAppliesExactlyWhereItsPatternMatches) {
   }
 }
 
+TEST_F(AdministrationTest, OnlyTheQueuesThatAPolicyChangedAreNamedUntilALoad) {
+  Change(DeclareQueue("a", Ref(1)));
+  Change(DeclareQueue("b", Ref(2)));
+  const auto changed_by = [&](const auto& action) {
+    const uint64_t before = topology_.policy_revision();
+    action();
+    EXPECT_GT(topology_.policy_revision(), before);
+    return topology_.QueuesChangedSince(before, Ref(1).shard);
+  };
+  const auto put = [&](const char* pattern) {
+    return changed_by([&] { Change(PutPolicy("p", pattern, One("max-length", 1))); });
+  };
+  EXPECT_THAT(put("^a"), ElementsAre(Ref(1).id));
+  EXPECT_THAT(put("^[ac]"), IsEmpty());
+  EXPECT_THAT(put("^b"), ElementsAre(Ref(1).id, Ref(2).id));
+  EXPECT_THAT(changed_by([&] { ASSERT_TRUE(topology_.Load(topology_.Records()).ok()); }),
+              ElementsAre(Ref(1).id, Ref(2).id));
+  EXPECT_THAT(put("^c"), ElementsAre(Ref(2).id));
+}
+
 TEST_F(AdministrationTest, SmallestLimitWinsAndNegativeMeansNone) {
   Change(DeclareQueue("q", Ref(1), One("x-delivery-limit", -1)));
   Change(DeclareQueue("tight", Ref(2), One("x-delivery-limit", 1)));

@@ -40,7 +40,12 @@ class RouteScratch::Walk {
     while (!pending_.empty()) {
       const ExchangeNode& exchange = *pending_.back();
       pending_.pop_back();
-      Visit(exchange, message);
+      if (message.Spend(1 + envelope.extra_keys.size())) Visit(exchange, message);
+    }
+    steps_ = message.steps();
+    if (steps_ > routing::kMostSteps) {
+      queues_.clear();
+      reached_default_ = false;
     }
     if (queues_.size() > 1) {
       std::ranges::sort(queues_);
@@ -50,6 +55,7 @@ class RouteScratch::Walk {
   }
 
   bool reached_default() const { return reached_default_; }
+  size_t steps() const { return steps_; }
 
  private:
   void Reach(const ExchangeNode* exchange) {
@@ -74,6 +80,7 @@ class RouteScratch::Walk {
   void FollowBindings(const ExchangeNode& exchange, routing::ParsedEnvelope& message) {
     matches_.clear();
     exchange.router->Match(message, matches_);
+    if (!message.Spend(matches_.size())) return;
     for (const routing::Binding* match : matches_) {
       const auto& binding = static_cast<const BindingNode&>(*match);
       if (binding.queue != nullptr) queues_.push_back(binding.queue->ref);
@@ -86,6 +93,7 @@ class RouteScratch::Walk {
 
   uint64_t number_ = 0;
   bool reached_default_ = false;
+  size_t steps_ = 0;
   std::vector<const ExchangeNode*> pending_;
   routing::Matches matches_;
   std::vector<QueueRef> queues_;
@@ -95,6 +103,8 @@ RouteScratch::RouteScratch() : walk_(std::make_unique<Walk>()) {}
 RouteScratch::~RouteScratch() = default;
 
 bool RouteScratch::reached_default_exchange() const { return walk_->reached_default(); }
+
+size_t RouteScratch::steps() const { return walk_->steps(); }
 
 Topology::Topology() : state_(std::make_unique<TopologyState>()) { AddDefaults(*state_); }
 Topology::Topology(Topology&& other) noexcept = default;
@@ -113,11 +123,8 @@ proto::TopologyResult Topology::Apply(const proto::TopologyCommand& command) {
   proto::TopologyResult result = Preview(command);
   if (!result.changed()) return result;
   Execute(*state_, command);
-  if (command.has_put_policy() || command.has_delete_policy()) {
-    ++policy_revision_;
-  } else if (command.kind_case() >= proto::TopologyCommand::kPutVhost) {
-    ++access_revision_;
-  }
+  const bool is_policy = command.has_put_policy() || command.has_delete_policy();
+  if (!is_policy && command.kind_case() >= proto::TopologyCommand::kPutVhost) ++access_revision_;
   return result;
 }
 
@@ -166,9 +173,9 @@ absl::Status Topology::Load(std::span<const StateRecord> records) {
   if (is_new) AddDefaults(*loaded);
   if (absl::Status status = Restore(*loaded, records); !status.ok()) return status;
   if (!is_new) loaded->tracker().set_tracks_changes(tracks_changes);
+  loaded_at_ = policy_revision() + 1;
   state_ = std::move(loaded);
   ++access_revision_;
-  ++policy_revision_;
   return absl::OkStatus();
 }
 
@@ -234,6 +241,18 @@ proto::QueueConfig Topology::ConfigOf(const proto::QueueDefinition& definition) 
   proto::QueueDefinition covered = definition;
   *covered.mutable_policies() = ToProto(PoliciesFor(*state_, definition));
   return ReadQueueSettings(covered).config;
+}
+
+uint64_t Topology::policy_revision() const { return loaded_at_ + state_->policy_changes(); }
+
+std::vector<QueueId> Topology::QueuesChangedSince(uint64_t revision, GroupId shard) const {
+  std::vector<QueueId> changed;
+  const auto found = state_->shards().find(shard);
+  if (found == state_->shards().end()) return changed;
+  for (const auto& [id, queue] : found->second) {
+    if (loaded_at_ + queue->changed_at > revision) changed.push_back(id);
+  }
+  return changed;
 }
 
 std::span<const QueueRef> Topology::Route(const Exchange& exchange,

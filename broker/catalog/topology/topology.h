@@ -16,6 +16,7 @@
 #include "broker/catalog/model/entities.h"
 #include "broker/fields/field_table.h"
 #include "broker/routing/envelope.h"
+#include "broker/routing/router.h"
 #include "proto/shard.pb.h"
 #include "proto/topology.pb.h"
 
@@ -37,6 +38,9 @@ class RouteScratch {
   // Whether the last message that was routed came to the default exchange, where a key may be a
   // direct reply address.
   bool reached_default_exchange() const;
+  // What that message cost. Past routing::kMostSteps it was given no queues, wherever it belongs.
+  size_t steps() const;
+  bool was_too_costly() const { return steps() > routing::kMostSteps; }
 
  private:
   friend class Topology;
@@ -134,8 +138,10 @@ class Topology {
   proto::QueueConfig ConfigOf(const Queue& queue) const;
   // The same for a valid queue that is about to be declared.
   proto::QueueConfig ConfigOf(const proto::QueueDefinition& definition) const;
-  // Changes whenever a policy may have. It means nothing to another copy.
-  uint64_t PolicyHash() const { return policy_revision_; }
+  // Rises whenever a policy may have changed. It means nothing to another copy.
+  uint64_t policy_revision() const;
+  // Those that a policy may have changed since then, in order.
+  std::vector<QueueId> QueuesChangedSince(uint64_t revision, GroupId shard) const;
 
   // These include hidden queues. Lists are in order.
   size_t CountQueues(GroupId shard) const;
@@ -159,7 +165,8 @@ class Topology {
   std::unique_ptr<TopologyState> state_;
   uint32_t version_ = kDefinitionsVersion;
   uint64_t access_revision_ = 1;
-  uint64_t policy_revision_ = 1;
+  // The policy revision at which the state was loaded.
+  uint64_t loaded_at_ = 1;
 };
 
 // It lasts as long as a pointer into `topology` does.

@@ -161,6 +161,7 @@ void TopologyState::ErasePolicy(const proto::PolicyDefinition& definition) {
 
 // The order of the hash maps does not show in the result.
 void TopologyState::Reapply(const proto::PolicyDefinition& changed) {
+  ++policy_changes_;
   const VhostNode& host = vhosts_.at(changed.vhost());
   for (const auto& [name, queue] : host.queues) {
     AppliedPolicies policies =
@@ -169,6 +170,7 @@ void TopologyState::Reapply(const proto::PolicyDefinition& changed) {
     if (policies == queue->policies) continue;
     tracker_.Remove(RecordOf(*queue));
     queue->policies = std::move(policies);
+    queue->changed_at = policy_changes_;
     ReadSettings(*queue);
     tracker_.Add(RecordOf(*queue));
   }

@@ -53,6 +53,8 @@ struct QueueNode : Queue {
   IncomingBindings incoming;
   // For a hidden queue that is not doomed.
   ExchangeNode* delays_for = nullptr;
+  // TopologyState::policy_changes() when a policy last changed this queue.
+  uint64_t changed_at = 0;
 };
 
 struct ExchangeNode : Exchange {
@@ -106,6 +108,8 @@ class TopologyState {
   const ImportRecord& imports() const { return imports_; }
   ImportRecord& imports() { return imports_; }
   ChangeTracker& tracker() { return tracker_; }
+  // Rises with each policy that is put or removed. It is not saved.
+  uint64_t policy_changes() const { return policy_changes_; }
   uint64_t NextWalk() const { return ++walks_; }
 
   void SetHeader(const proto::TopologyHeader& header);
@@ -158,6 +162,7 @@ class TopologyState {
   absl::btree_map<GroupId, ShardQueues> shards_;
   absl::btree_set<std::pair<Owner, QueueRef>> owned_;
   absl::btree_set<QueueRef> doomed_;
+  uint64_t policy_changes_ = 0;
   mutable uint64_t walks_ = 0;
 };
 

@@ -7,6 +7,7 @@
 #include "absl/strings/escaping.h"
 #include "base/coding.h"
 #include "base/log.h"
+#include "broker/catalog/arguments/arguments.h"
 #include "broker/catalog/arguments/exchange_arguments.h"
 #include "broker/catalog/arguments/queue_arguments.h"
 #include "broker/catalog/model/refusal.h"
@@ -173,7 +174,10 @@ void TopologyAdmin::Redeclare(const Queue& queue, Refusal refusal, Callback done
 }
 
 void TopologyAdmin::Create(proto::QueueDefinition definition, Callback done) {
-  if (Refusal refusal = catalog::ReadQueueSettings(definition).refusal) {
+  Refusal refusal = catalog::CheckArgumentsSize(
+      Resource::OfQueue(definition.vhost(), definition.name()), definition.arguments());
+  if (!refusal) refusal = catalog::ReadQueueSettings(definition).refusal;
+  if (refusal) {
     Answer({std::move(refusal)}, std::move(done));
     return;
   }
@@ -336,6 +340,12 @@ void TopologyAdmin::DeclareExchange(proto::ExchangeDefinition definition, bool p
     Answer(std::move(result), std::move(done));
     return;
   }
+  const Resource resource = Resource::OfExchange(definition.vhost(), definition.name());
+  if (Refusal refusal = catalog::CheckArgumentsSize(resource, definition.arguments());
+      refusal && !exists) {
+    Answer({std::move(refusal)}, std::move(done));
+    return;
+  }
   proto::TopologyCommand command;
   *command.mutable_declare_exchange() = definition;
   if (exists || definition.type() != catalog::kDelayedExchangeType ||
@@ -368,6 +378,11 @@ void TopologyAdmin::ChangeBinding(proto::BindingDefinition binding, bool bind, u
                                   Callback done) {
   binding.set_source(CleanName(binding.source()));
   binding.set_destination(CleanName(binding.destination()));
+  const Resource source = Resource::OfExchange(binding.vhost(), binding.source());
+  if (Refusal refusal = catalog::CheckArgumentsSize(source, binding.arguments()); refusal && bind) {
+    Answer({std::move(refusal)}, std::move(done));
+    return;
+  }
   proto::TopologyCommand command;
   *(bind ? command.mutable_bind() : command.mutable_unbind()) = binding;
   const catalog::Topology& topology = gateway_.topology();

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "broker/catalog/model/refusal.h"
 #include "broker/catalog/roster/roster.h"
 #include "broker/cluster/replication/replica.h"
 #include "broker/cluster/shard/outbox_router.h"
@@ -18,6 +19,9 @@ constexpr size_t kStepMessages = 1024;
 // wait for a silent shard do not hold up the rest.
 constexpr size_t kMostBytesInFlight = 8 * OutboxProgress::kWindowBytes;
 constexpr size_t kMostReads = 2;
+constexpr size_t kRoutingStepsPerMessage = 128;
+// For a message that is too costly to route, and that its queue cannot take back.
+constexpr Duration kCostlyRetryPeriod{1000};
 
 }  // namespace
 
@@ -107,7 +111,7 @@ size_t Forwarder::Serve(QueueId queue, Source& source) {
   Trim(queue, source);
   OutboxProgress& progress = *source.progress;
   const size_t room = std::min(progress.Room(context_.loop.Now()), kStepMessages);
-  if (room == 0 || source.reading) return 0;
+  if (room == 0 || source.reading || context_.loop.Now() < source.waits_until) return 0;
   std::vector<queue::OutboxMessage> messages = shard_.ReadOutbox(queue, progress.next(), room);
   if (messages.empty()) return 0;
   if (messages.front().number != progress.next()) {
@@ -179,20 +183,24 @@ size_t Forwarder::Send(QueueId queue, Source& source,
   queue::ForwardMark mark{.source = {shard_name, queue},
                           .floor = progress.floor(),
                           .needs_targets = gateway_.version() >= queue::kSafeMovesVersion};
-  size_t count = 0;
+  size_t work = 0;
   for (const queue::OutboxMessage& message : messages) {
-    if (message.record.empty() || progress.Room(now) == 0 || message.number != progress.next()) {
+    if (message.record.empty() || progress.Room(now) == 0 || message.number != progress.next() ||
+        work >= kStepMessages) {
       break;
     }
     mark.number = message.number;
-    Dispatch(queue, source, *config, message, mark);
-    ++count;
+    const bool is_sent = Dispatch(queue, source, *config, message, mark);
+    work += 1 + (router_.steps() / kRoutingStepsPerMessage);
+    if (is_sent) continue;
+    source.waits_until = now + kCostlyRetryPeriod;
+    break;
   }
   Wake(queue);
-  return count;
+  return work;
 }
 
-void Forwarder::Dispatch(QueueId queue, Source& source, const proto::QueueConfig& config,
+bool Forwarder::Dispatch(QueueId queue, Source& source, const proto::QueueConfig& config,
                          const queue::OutboxMessage& message, const queue::ForwardMark& mark) {
   std::span<const QueueRef> targets = router_.Route(queue, config.route(), message);
   message::Republication& republication = router_.republication();
@@ -201,22 +209,38 @@ void Forwarder::Dispatch(QueueId queue, Source& source, const proto::QueueConfig
     LogWarning("message ", message.id, " of queue ", queue, " in ", catalog::NameOf(id_),
                " cannot be read, and is passed on as bytes: ", republication.damage());
   }
+  const bool is_costly = router_.was_too_costly();
+  if (is_costly) ReportCost(queue, source, config);
   const bool has_replied = Reply(source, message.number);
   const QueueRef self{id_, queue};
   if (targets.empty() && !has_replied && shard_.Contains(queue)) {
     const bool is_replayed = message.reason == message::OutboxReason::kReplayed;
     const bool may_return = gateway_.version() >= queue::kSafeMovesVersion;
     if (config.keeps_dead_letters() || message.reason == message::OutboxReason::kKept ||
-        (may_return && (is_replayed || is_damaged))) {
+        (may_return && (is_replayed || is_damaged || is_costly))) {
       std::string record;
       message::AppendRecord(republication.returned(), record);
-      return source.progress->OnStranded(SharedBytes(std::move(record)));
+      source.progress->OnStranded(SharedBytes(std::move(record)));
+      return true;
     }
     // Until every member understands a return, it is enqueued there like any other.
     if (is_replayed) targets = {&self, 1};
   }
+  if (is_costly) return false;
   source.progress->OnSent(gateway_.Forward(targets, republication.record(), source.progress->ref(),
                                            message.number, mark));
+  return true;
+}
+
+void Forwarder::ReportCost(QueueId queue, Source& source, const proto::QueueConfig& config) {
+  if (std::exchange(source.reported_cost, true)) return;
+  const catalog::Exchange* delayed = context_.catalog.topology().FindDelayedExchange({id_, queue});
+  const proto::QueueConfig::Route& route = config.route();
+  const auto holder = delayed != nullptr
+                          ? catalog::Resource::OfExchange(delayed->vhost, delayed->name)
+                          : catalog::Resource::OfQueue(route.virtual_host(), route.queue());
+  LogWarning(holder.ToText(), " keeps a message that takes more than ", routing::kMostSteps,
+             " steps to route, until the bindings change");
 }
 
 bool Forwarder::Reply(Source& source, uint64_t number) {

@@ -46,20 +46,25 @@ class Forwarder {
     bool awake = false;
     bool reading = false;
     bool reported_damage = false;
+    bool reported_cost = false;
+    Instant waits_until;
   };
 
   void Watch(QueueId queue);
   void Wake(QueueId queue);
   bool MayRoute() const;
   void Pump();
-  // Returns how many messages it has dealt with.
+  // Returns its work, in messages that are cheap to route.
   size_t Serve(QueueId queue, Source& source);
   void Trim(QueueId queue, Source& source);
   void Read(QueueId queue, Source& source, std::vector<queue::OutboxMessage> messages);
-  // Sends from the start of `messages` for as long as they have records and there is room.
+  // Sends from the start of `messages` for as long as they have records, there is room, and it has
+  // not done a step's work. Returns that work.
   size_t Send(QueueId queue, Source& source, std::span<const queue::OutboxMessage> messages);
-  void Dispatch(QueueId queue, Source& source, const proto::QueueConfig& config,
+  // Returns false if the message has to wait in its outbox.
+  bool Dispatch(QueueId queue, Source& source, const proto::QueueConfig& config,
                 const queue::OutboxMessage& message, const queue::ForwardMark& mark);
+  void ReportCost(QueueId queue, Source& source, const proto::QueueConfig& config);
   // Returns whether the message that was last routed has gone to any caller.
   bool Reply(Source& source, uint64_t number);
   void CountBytes(Source& source);

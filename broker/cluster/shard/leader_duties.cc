@@ -21,11 +21,19 @@ constexpr size_t kQueuesPerStep = 1024;
 
 void Configurer::FollowPolicies(Group& group) {
   const catalog::Topology& topology = context_.catalog.topology();
-  const std::pair policies(topology.PolicyHash(), context_.roster().version());
+  const std::pair policies(topology.policy_revision(), context_.roster().version());
   // Without a lease the catalog may be stale, and a limit that has been lifted drops messages.
   if (policies_ == policies || !gateway_.serving()) return;
-  const bool is_new_leader = !std::exchange(policies_, policies);
-  for (const QueueRef queue : topology.QueuesOf(group.id())) unchecked_.push_back(queue.id);
+  const bool is_new_leader = !policies_;
+  if (is_new_leader || policies_->second != policies.second) {
+    // The shard's list, which also has those that are still being declared.
+    for (const queue::QueueOrigin& queue : shard_.Queues()) unchecked_.push_back(queue.id);
+  } else {
+    for (const QueueId queue : topology.QueuesChangedSince(policies_->first, group.id())) {
+      unchecked_.push_back(queue);
+    }
+  }
+  policies_ = policies;
   // A new leader seldom finds a difference, and clients are waiting for it.
   const size_t count =
       is_new_leader ? std::min(unchecked_.size(), kQueuesPerStep) : unchecked_.size();

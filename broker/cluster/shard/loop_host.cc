@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "broker/cluster/context/options.h"
 #include "broker/cluster/replication/replica.h"
 
 namespace quorate::cluster {
@@ -26,7 +25,16 @@ void OnEveryLoop(const LoopHosts& hosts, const std::function<void(LoopHost&)>& t
   }
 }
 
+void LoopHost::MeasureStall() {
+  const Instant now = context_.loop.Now();
+  if (stall_periods_.Beats(now)) earlier_stall_ = std::exchange(stall_, Duration(0));
+  stall_ = std::max(stall_, now - tick_due_.value_or(now));
+  // From the start of this tick, so that its own work counts too.
+  tick_due_ = now + UntilNextTick(now);
+}
+
 void LoopHost::Tick() {
+  MeasureStall();
   context_.messenger.SetMuted(context_.node.disk->StalledFor() >= kStallLimit);
   shards_.Tick();
   AnnounceCurrentReplicas();

@@ -1,14 +1,18 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/container/btree_set.h"
 #include "broker/cluster/client/loop_gateway.h"
 #include "broker/cluster/context/loop_context.h"
+#include "broker/cluster/context/options.h"
 #include "broker/cluster/shard/shard_keeper.h"
 
 namespace quorate::cluster {
@@ -39,12 +43,16 @@ class LoopHost {
   void SetStanding(Standing standing);
   void ForEachReplica(absl::FunctionRef<void(Replica&)> visit) const;
 
+  // The most by which a tick has come late in the last 30 to 60 s.
+  Duration longest_stall() const { return std::max(stall_, earlier_stall_); }
+
   // The newest roster revision at which all its shards had caught up. Thread-safe.
   uint64_t caught_up_at() const { return caught_up_at_; }
   // Whether one of its replicas had caught up, and no longer keeps up. Thread-safe.
   bool has_fallen_behind() const { return has_fallen_behind_; }
 
  private:
+  void MeasureStall();
   void AnnounceCurrentReplicas();
   void Report(const PeerMessage& request);
 
@@ -53,6 +61,10 @@ class LoopHost {
   LoopGateway gateway_;
   ShardKeeper shards_;
   std::vector<GroupId> current_replicas_;
+  std::optional<Instant> tick_due_;
+  Metronome stall_periods_{std::chrono::seconds(30)};
+  Duration stall_{};
+  Duration earlier_stall_{};
   std::atomic<uint64_t> caught_up_at_ = 0;
   std::atomic<bool> has_fallen_behind_ = false;
 };

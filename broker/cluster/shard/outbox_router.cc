@@ -58,10 +58,11 @@ std::span<const QueueRef> OutboxRouter::Route(QueueId source,
   republication_.Prepare(route, message.record.view(), {message.reason, message.time});
   targets_.clear();
   callers_.clear();
+  steps_ = 0;
   if (republication_.reason() == message::OutboxReason::kDue) {
     if (topology.FindDelayedExchange({shard_, source}) == nullptr) return {};
     const std::span<const QueueRef> due = topology.RouteDue({shard_, source}, Envelope(), scratch_);
-    FindCallers();
+    NoteWalk();
     return due;
   }
   if (republication_.reason() != message::OutboxReason::kReplayed) {
@@ -86,10 +87,11 @@ void OutboxRouter::RouteDeadLetter(const proto::QueueConfig::Route& route) {
     }
     targets_.push_back(target);
   }
-  FindCallers();
+  NoteWalk();
 }
 
-void OutboxRouter::FindCallers() {
+void OutboxRouter::NoteWalk() {
+  steps_ = scratch_.steps();
   if (!scratch_.reached_default_exchange()) return;
   callers_ = routing::ReplyAddressesOf(Envelope());
   callers_.resize(std::min(callers_.size(), routing::kMostReplyAddresses));

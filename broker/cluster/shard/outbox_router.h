@@ -31,16 +31,20 @@ class OutboxRouter {
   message::Republication& republication() { return republication_; }
   // The addresses that get it as a direct reply.
   std::span<const std::string_view> callers() const { return callers_; }
+  // What routing it cost. One that was too costly has been given no target, but may belong to any.
+  size_t steps() const { return steps_; }
+  bool was_too_costly() const { return steps_ > routing::kMostSteps; }
 
  private:
   void RouteDeadLetter(const proto::QueueConfig::Route& route);
-  void FindCallers();
+  void NoteWalk();
   routing::Envelope Envelope();
 
   const LoopContext& context_;
   const GroupId shard_;
   message::Republication republication_;
   catalog::RouteScratch scratch_;
+  size_t steps_ = 0;
   std::vector<QueueRef> targets_;
   std::vector<std::string_view> callers_;
 };

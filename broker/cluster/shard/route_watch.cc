@@ -11,6 +11,7 @@ namespace {
 // With these, a shard looks at no more than about 10,000 letters or 10 MiB a second.
 constexpr int64_t kLettersPerTick = 256;
 constexpr size_t kBytesPerLetter = 1024;
+constexpr size_t kRoutingStepsPerLetter = 256;
 constexpr int64_t kLettersPerRead = 16;
 
 }  // namespace
@@ -122,13 +123,18 @@ void RouteWatch::Examine(QueueId queue, std::span<const queue::OutboxMessage> le
   for (const queue::OutboxMessage& letter : letters) {
     if (letter.record.empty()) return;
     allowance_ -= 1 + static_cast<int64_t>(letter.record.size() / kBytesPerLetter);
-    if (!router_.Route(queue, route, letter).empty()) return Retry(queue, keeper);
+    const bool has_route = !router_.Route(queue, route, letter).empty();
+    const auto routing_cost = static_cast<int64_t>(router_.steps() / kRoutingStepsPerLetter);
+    allowance_ -= routing_cost;
+    if (has_route) return Retry(queue, keeper);
     if (letter.id >= keeper.unseen) {
       keeper.unseen = letter.id + 1;
     } else {
       keeper.cursor = letter.id + 1;
       if (keeper.left_in_lap > 0) --keeper.left_in_lap;
     }
+    // Cheap ones are worth finishing, since they have been read.
+    if (routing_cost > 0 && allowance_ <= 0) return;
   }
 }
 

@@ -16,7 +16,16 @@
 namespace quorate::management {
 namespace {
 
-constexpr size_t kMaxStepsUnderWay = 256;
+// The most that is under way at once, or rehearsed in one turn of the loop.
+constexpr size_t kMostWeight = 256;
+
+// Most steps weigh one. A policy is tried on every queue of its virtual host.
+size_t WeightOf(const ImportStep& step, const catalog::Topology& topology) {
+  constexpr size_t kQueuesPerStep = 256;
+  const proto::TopologyCommand& command = step.command;
+  if (!command.has_put_policy()) return 1;
+  return 1 + (topology.CountQueues(command.put_policy().vhost()) / kQueuesPerStep);
+}
 
 // Its pending callbacks keep it alive.
 class Execution : public std::enable_shared_from_this<Execution> {
@@ -27,13 +36,17 @@ class Execution : public std::enable_shared_from_this<Execution> {
 
   // Steps of one kind do not depend on each other, so they travel together.
   void Advance() {
-    while (failure_.ok() && started_ < plan_.steps.size() && under_way_ < kMaxStepsUnderWay) {
+    while (failure_.ok() && started_ < plan_.steps.size() && under_way_ < kMostWeight) {
       const ImportStep& next = plan_.steps[started_];
       if (under_way_ > 0 && next.command.kind_case() != kind_under_way_) break;
       kind_under_way_ = next.command.kind_case();
-      ++under_way_;
-      Take(next, [self = shared_from_this(), step = started_++](
-                     const catalog::AdminResult& result) { self->OnDone(step, result); });
+      const size_t weight = WeightOf(next, gateway_.topology());
+      under_way_ += weight;
+      Take(next, [self = shared_from_this(), step = started_++,
+                  weight](const catalog::AdminResult& result) {
+        self->under_way_ -= weight;
+        self->OnDone(step, result);
+      });
     }
     if (under_way_ > 0) return;
     if (!failure_.ok()) {
@@ -84,7 +97,6 @@ class Execution : public std::enable_shared_from_this<Execution> {
   }
 
   void OnDone(size_t step, const catalog::AdminResult& result) {
-    --under_way_;
     if (result.error) {
       failure_.Update(
           absl::AbortedError(Text("the cluster changed during the import, which stopped at ",
@@ -99,6 +111,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
   ImportCallback done_;
 
   size_t started_ = 0;
+  // By weight.
   size_t under_way_ = 0;
   proto::TopologyCommand::KindCase kind_under_way_ = proto::TopologyCommand::KIND_NOT_SET;
   absl::Status failure_;
@@ -112,9 +125,6 @@ void ExecuteImport(ImportPlan plan, cluster::Gateway& gateway, cluster::Topology
 }
 
 namespace {
-
-// The most steps that are rehearsed in one turn of the loop.
-constexpr size_t kStepsPerTurn = 256;
 
 bool HasAdministrator(const catalog::Topology& topology) {
   return std::ranges::any_of(topology.Users(),
@@ -190,16 +200,17 @@ class Import : public std::enable_shared_from_this<Import> {
     return *unrehearsed_[step].command.mutable_put_user();
   }
 
-  void Rehearse(size_t first) {
-    const size_t end = std::min(first + kStepsPerTurn, unrehearsed_.size());
-    for (size_t i = first; i < end; ++i) {
-      if (absl::Status tried = rehearsal_->Try(std::move(unrehearsed_[i]), plan_); !tried.ok()) {
+  void Rehearse(size_t next) {
+    for (size_t weight = 0; next < unrehearsed_.size() && weight < kMostWeight; ++next) {
+      ImportStep& step = unrehearsed_[next];
+      weight += WeightOf(step, rehearsal_->topology());
+      if (absl::Status tried = rehearsal_->Try(std::move(step), plan_); !tried.ok()) {
         done_(std::move(tried));
         return;
       }
     }
-    if (end < unrehearsed_.size()) {
-      gateway_.loop().Post([self = shared_from_this(), end] { self->Rehearse(end); });
+    if (next < unrehearsed_.size()) {
+      gateway_.loop().Post([self = shared_from_this(), next] { self->Rehearse(next); });
       return;
     }
     rehearsal_->Review(gateway_.topology(), plan_.report);

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "broker/auth/authenticator.h"
 #include "broker/auth/password.h"
+#include "broker/catalog/arguments/arguments.h"
 #include "broker/catalog/arguments/exchange_arguments.h"
 #include "broker/catalog/arguments/policy.h"
 #include "broker/catalog/arguments/queue_arguments.h"
@@ -69,6 +70,20 @@ std::string_view KindOfEntry(const proto::TopologyCommand& command) {
   }
 }
 
+Refusal CheckSize(const Command& command) {
+  using catalog::CheckArgumentsSize;
+  if (const auto& queue = command.declare_queue(); command.has_declare_queue()) {
+    return CheckArgumentsSize(Resource::OfQueue(queue.vhost(), queue.name()), queue.arguments());
+  }
+  if (const auto& binding = command.bind(); command.has_bind()) {
+    return CheckArgumentsSize(Resource::OfExchange(binding.vhost(), binding.source()),
+                              binding.arguments());
+  }
+  const proto::ExchangeDefinition& exchange = command.declare_exchange();
+  return CheckArgumentsSize(Resource::OfExchange(exchange.vhost(), exchange.name()),
+                            exchange.arguments());
+}
+
 }  // namespace
 
 Rehearsal::Rehearsal(const catalog::Topology& topology) : copy_(topology.Copy()) {}
@@ -86,6 +101,9 @@ absl::Status Rehearsal::Try(ImportStep step, ImportPlan& plan) {
   if (skipped) {
     plan.report.skipped.push_back(*std::move(skipped));
     return absl::OkStatus();
+  }
+  if (const Refusal refusal = CheckSize(command)) {
+    return absl::InvalidArgumentError(Text(step.place, ": ", refusal->text));
   }
   const proto::TopologyResult result = copy_.Apply(command);
   if (result.code() != 0) {

@@ -36,6 +36,7 @@ class Listing {
   bool Shows(std::string_view column) const {
     return columns_.members.empty() || columns_.members.contains(column);
   }
+  bool paged() const { return page_.has_value(); }
   bool filters() const { return filter_.has_value(); }
   // Empty if the rows keep their order.
   const std::string& sort() const { return sort_; }

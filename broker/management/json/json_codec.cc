@@ -16,9 +16,14 @@ using fields::FieldValue;
 using fields::FieldView;
 using nlohmann::json;
 
-// Encodes as the parser goes, so that a document costs a small multiple of its size.
+// A real document is smaller encoded than as text, but a list of digits is several times larger.
+constexpr size_t kMostGrowth = size_t{8} << 20;
+
+// Encodes as the parser goes, so that a document costs about twice its size.
 class FieldEncoder final : public json::json_sax_t {
  public:
+  explicit FieldEncoder(size_t text_size) : most_bytes_(text_size + kMostGrowth) {}
+
   absl::StatusOr<std::string> Finish() && {
     if (!fault_.empty()) return absl::InvalidArgumentError(fault_);
     return std::move(out_);
@@ -61,14 +66,14 @@ class FieldEncoder final : public json::json_sax_t {
  private:
   bool Add(FieldView value) {
     value.AppendTo(out_);
-    return true;
+    return out_.size() <= most_bytes_ || Fail("the JSON has too many small values");
   }
 
   bool Open(FieldType type) {
     if (starts_.size() >= fields::kMaxNesting) {
       return Fail(Text("JSON is nested more than ", fields::kMaxNesting, " deep"));
     }
-    Add({type, ""});
+    if (!Add({type, ""})) return false;
     starts_.push_back(out_.size());
     return true;
   }
@@ -86,6 +91,7 @@ class FieldEncoder final : public json::json_sax_t {
     return false;
   }
 
+  const size_t most_bytes_;
   std::string out_;
   // Where the contents of each open table or array begin, after its length.
   std::vector<size_t> starts_;
@@ -95,7 +101,7 @@ class FieldEncoder final : public json::json_sax_t {
 }  // namespace
 
 absl::StatusOr<std::string> JsonToField(std::string_view text) {
-  FieldEncoder encoder;
+  FieldEncoder encoder(text.size());
   json::sax_parse(text, &encoder);
   return std::move(encoder).Finish();
 }

@@ -53,6 +53,7 @@ void SampleLoop(cluster::Node& node, size_t loop, bool each_queue, MetricsSample
     sample.members = node.CountMembers();
     sample.clock_error = node.ClockError();
   }
+  sample.longest_stalls.push_back(node.LongestStall(loop));
   sample.activity += node.Activity(loop);
   node.VisitGroups(loop, [&](const cluster::GroupView& group) {
     if (!IsLocalShard(group.id)) {
@@ -99,6 +100,7 @@ std::shared_ptr<MetricsSample> TakeSample(const MetricsSources& sources, bool ea
   if (!in_time) return nullptr;
   sample->node_name = sources.node_name;
   sample->version = sources.version;
+  sample->memory = &sources.clients->memory();
   sample->process = sources.process();
   sample->syncs = sources.syncs->Collect();
   return sample;

@@ -75,6 +75,20 @@ void WriteIdentity(const MetricsSample& sample, MetricsEndpoint endpoint, Page& 
               {"quorate_version", sample.version}});
 }
 
+void WriteMemoryBudget(const session::MemoryBudget& memory, Page& page) {
+  using session::MemoryPool;
+  const auto each = [&](size_t (MemoryPool::*figure)() const) {
+    return std::vector{Series((memory.publishing.*figure)(), {{"use", "publishing"}}),
+                       Series((memory.delivering.*figure)(), {{"use", "delivering"}})};
+  };
+  page.Write("quorate_client_memory_bytes", "What connections hold of the memory budget",
+             each(&MemoryPool::used));
+  page.Write("quorate_client_memory_limit_bytes", "Connections wait above this",
+             each(&MemoryPool::size));
+  page.Write("quorate_connections_waiting_for_memory", "Connections that wait for the budget",
+             each(&MemoryPool::waiting));
+}
+
 void WriteProcess(const MetricsSample& sample, Page& page) {
   const ProcessFacts& process = sample.process;
   const Resources& uses = process.resources;
@@ -102,6 +116,16 @@ void WriteProcess(const MetricsSample& sample, Page& page) {
   page.Write("rabbitmq_process_max_fds", "The limit of open files and sockets", uses.max_files);
   page.Write("quorate_fsync_duration_seconds", "Synced writes, each for every group that waited",
              MetricType::Histogram, {sample.syncs});
+
+  if (sample.memory != nullptr) WriteMemoryBudget(*sample.memory, page);
+
+  std::vector<ClientMetric> stalls;
+  stalls.reserve(sample.longest_stalls.size());
+  for (const Duration stall : sample.longest_stalls) {
+    stalls.push_back(Series(Seconds(stall), {{"loop", std::to_string(stalls.size())}}));
+  }
+  page.Write("quorate_loop_longest_stall_seconds", "The longest that a loop was held up lately",
+             std::move(stalls));
 
   std::vector<ClientMetric> expiries;
   for (const auto& [use, expiry] : {std::pair("clients", process.client_certificate_expiry),

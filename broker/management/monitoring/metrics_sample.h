@@ -7,6 +7,7 @@
 #include "broker/cluster/context/status.h"
 #include "broker/management/monitoring/metrics.h"
 #include "broker/queue/model/shard_types.h"
+#include "broker/session/memory_account.h"
 #include "proto/clients.pb.h"
 
 namespace quorate::management {
@@ -27,6 +28,9 @@ struct MetricsSample {
   std::string version;
   cluster::MemberCounts members;
   Duration clock_error{};
+  // By loop.
+  std::vector<Duration> longest_stalls;
+  const session::MemoryBudget* memory = nullptr;
   ProcessFacts process;
   proto::ClientsReport clients;
   prometheus::ClientMetric syncs;

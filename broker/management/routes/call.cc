@@ -151,6 +151,14 @@ bool Call::CancelGivingUp() {
   return !reply_->sent;
 }
 
+Outcome Call::ListInTurn(Outcome (*handler)(Call& call)) {
+  broker_.large_lists.Enter([self = shared_from_this(), handler](Turnstile::Turn turn) {
+    self->turn_ = std::move(turn);
+    if (Outcome outcome = handler(*self)) self->Answer(*std::move(outcome));
+  });
+  return kLater;
+}
+
 Outcome Call::List(std::vector<Row> rows) {
   broker_.background.Post(
       [self = shared_from_this(), rows = std::move(rows)] { self->Answer(self->Render(rows)); });

@@ -25,6 +25,7 @@
 #include "broker/management/monitoring/cluster_view.h"
 #include "broker/management/monitoring/identity.h"
 #include "broker/management/routes/backups.h"
+#include "broker/management/routes/turnstile.h"
 #include "broker/session/session.h"
 
 namespace quorate::auth {
@@ -79,6 +80,7 @@ struct Broker {
   Loop& background;
   Backups backups;
   cluster::TopologyAdmin admin{gateway};
+  Turnstile large_lists{gateway.loop()};
 };
 
 // The response to a request, or kLater if something else now holds the call and will answer it.
@@ -168,6 +170,8 @@ class Call : public std::enable_shared_from_this<Call> {
   Outcome Show(absl::FunctionRef<void(JsonWriter&)> write_members) const {
     return listing_.RenderOne(write_members);
   }
+  // Runs `handler` when no other large list is being made, and keeps the others waiting meanwhile.
+  Outcome ListInTurn(Outcome (*handler)(Call& call));
   Outcome List(std::vector<Row> rows);
   HttpResponse Render(const std::vector<Row>& rows) const;
   // `render` runs in the background, where it must not touch the topology.
@@ -196,6 +200,7 @@ class Call : public std::enable_shared_from_this<Call> {
   const Target target_;
   const std::shared_ptr<Reply> reply_;
 
+  Turnstile::Turn turn_;
   Path path_;
   Caller caller_;
   Listing listing_;

@@ -82,7 +82,7 @@ constexpr Route ImportRoute(std::string_view path) {
   Route route{"POST", path, Role::kAdministrator, ImportFile};
   route.raw_body = true;
   route.time_limit = std::chrono::minutes(5);
-  return route;
+  return WithLargeBody(route);
 }
 
 constexpr auto kDefinitionRoutes = std::to_array<Route>({

@@ -174,7 +174,7 @@ Outcome Explain(Call& call) {
 }
 
 constexpr auto kExplanationRoutes = std::to_array<Route>({
-    {"POST", "exchanges/{vhost}/{name}/explain", Role::kManagement, Explain},
+    WithLargeBody({"POST", "exchanges/{vhost}/{name}/explain", Role::kManagement, Explain}),
 });
 
 }  // namespace

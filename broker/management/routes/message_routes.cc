@@ -219,7 +219,7 @@ Outcome Get(Call& call) {
 }
 
 constexpr auto kMessageRoutes = std::to_array<Route>({
-    {"POST", "exchanges/{vhost}/{name}/publish", Role::kManagement, Publish},
+    WithLargeBody({"POST", "exchanges/{vhost}/{name}/publish", Role::kManagement, Publish}),
     {"POST", "queues/{vhost}/{name}/get", Role::kManagement, Get},
 });
 

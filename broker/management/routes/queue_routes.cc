@@ -105,7 +105,12 @@ Outcome SelectAndSurvey(Call& call, std::vector<QueueCopy> queues) {
   return SurveyQueues(call, std::move(queues), *std::move(page));
 }
 
-Outcome ListQueues(Call& call) {
+bool IsCheapToSelect(const Call& call) {
+  const Listing& listing = call.listing();
+  return !(listing.filters() && call.target().Flag("use_regex")) && listing.sort().empty();
+}
+
+Outcome CopyAndListQueues(Call& call) {
   std::vector<const catalog::Queue*> originals;
   for (const catalog::Vhost* vhost : call.Scope()) {
     const std::vector<const catalog::Queue*> more = call.topology().Queues(vhost->name);
@@ -114,7 +119,7 @@ Outcome ListQueues(Call& call) {
   const Listing& listing = call.listing();
   std::vector<QueueCopy> queues;
   // Copying holds up the loop's messages, so a page that is cheap to choose is chosen first.
-  if (!(listing.filters() && call.target().Flag("use_regex")) && listing.sort().empty()) {
+  if (IsCheapToSelect(call)) {
     absl::StatusOr<Selection> page = listing.Select(
         originals.size(), [&](size_t row) -> std::string_view { return originals[row]->name; },
         [](JsonWriter&, size_t) {});
@@ -135,6 +140,15 @@ Outcome ListQueues(Call& call) {
         if (outcome) held->Answer(*std::move(outcome));
       });
   return kLater;
+}
+
+Outcome ListQueues(Call& call) {
+  constexpr size_t kManyQueues = 5000;
+  if (call.listing().paged() && IsCheapToSelect(call)) return CopyAndListQueues(call);
+  size_t count = 0;
+  for (const catalog::Vhost* vhost : call.Scope())
+    count += call.topology().CountQueues(vhost->name);
+  return count < kManyQueues ? CopyAndListQueues(call) : call.ListInTurn(CopyAndListQueues);
 }
 
 // A queue's revision stands for its messages, since nothing else about it can be overwritten.

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -22,9 +24,16 @@ struct Route {
   bool about_node = false;
   // The handler gets the body as it came, and not as a JSON object.
   bool raw_body = false;
+  // Past it comes 413. The server has a limit too.
+  size_t body_limit = size_t{1} << 20;
   // For any method but GET.
   Duration time_limit = std::chrono::seconds(15);
 };
+
+constexpr Route WithLargeBody(Route route) {
+  route.body_limit = SIZE_MAX;
+  return route;
+}
 
 constexpr Route AboutNode(Route route) {
   route.about_node = true;

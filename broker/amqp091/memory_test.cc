@@ -1,0 +1,162 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <chrono>
+#include <string>
+
+#include "broker/amqp091/testing/rig.h"
+#include "broker/session/memory_account.h"
+
+namespace quorate::amqp091::testing {
+namespace {
+
+// The rig's client, beside others that the test plays with claims of its own.
+class MemoryTest : public ::testing::Test, public Rig {
+ protected:
+  using Answer = session::MemoryPool::Answer;
+
+  static constexpr size_t kLarge = 8 * session::kMebibyte;
+  static constexpr Duration kSecond = std::chrono::seconds(1);
+
+  MemoryTest() : Rig(/*memory_limit=*/64 * session::kMebibyte) { Open(); }
+
+  void DeliverLarge(uint64_t number) {
+    gateway.consumers.begin()->second->OnDelivery(
+        {.number = number, .cost = kLarge, .record = {.properties = kNoProperties, .body = body}});
+    Elapse();
+  }
+  bool HasReopened() const {
+    return std::ranges::any_of(gateway.commands, &proto::ShardCommand::has_drained);
+  }
+
+  const std::string body = std::string(kLarge, 'x');
+  const std::string frames = PublishFrames("a", body);
+  const std::string start = frames.substr(0, 1000);
+  session::MemoryPool::Claim publisher{memory.publishing, [] {}};
+  session::MemoryPool::Claim reader{memory.delivering, [] {}};
+};
+
+TEST_F(MemoryTest, LargeBodyIsNotReadUntilThereIsRoomForAllOfIt) {
+  publisher.Report({kLarge, kLarge});
+  Write(PublishFrames("a", "small"));
+  EXPECT_TRUE(wire.reading);
+  Write(start);
+  Elapse(std::chrono::minutes(5));
+  EXPECT_FALSE(wire.reading);
+
+  publisher.Report({});
+  Elapse();
+  Write(frames.substr(start.size()));
+  EXPECT_EQ(gateway.published.size(), 2);
+  gateway.Apply(1);
+  Elapse();
+  EXPECT_EQ(memory.publishing.used(), 0);
+}
+
+TEST_F(MemoryTest, IdleUploadIsClosedOnlyWhileOthersWaitForItsMemory) {
+  Write(frames.substr(0, kFrameMax));
+  Elapse(std::chrono::minutes(5));
+  ASSERT_EQ(Received(), Ids{});
+
+  session::MemoryPool::Claim second(memory.publishing, [] {});
+  publisher.Ask({kLarge});
+  ASSERT_EQ(second.Ask({kLarge}), Answer::kWait);
+  Elapse(session::kMaxIdleWhileOthersWait - kSecond);
+  ASSERT_EQ(Received(), Ids{});
+  Elapse(2 * kSecond);
+  ASSERT_EQ(Received(), Ids{ConnectionClose::kId});
+  EXPECT_THAT(std::string(Latest<ConnectionClose>().reply_text),
+              ::testing::HasSubstr("other publishers wait for that memory"));
+}
+
+TEST_F(MemoryTest, UploadThatIsNotHeardBecauseItDoesNotReadIsClosedToo) {
+  wire.room = 0;
+  Write(Frames(2, BasicGet{.queue = "a"}) + start);
+  DeliverLarge(1);
+  AnswerCalls();
+  ASSERT_FALSE(wire.reading);
+
+  session::MemoryPool::Claim second(memory.publishing, [] {});
+  publisher.Ask({kLarge});
+  ASSERT_EQ(second.Ask({kLarge}), Answer::kWait);
+  Elapse(session::kMaxIdleWhileOthersWait + kSecond);
+  EXPECT_EQ(memory.publishing.used(), kLarge);
+}
+
+TEST_F(MemoryTest, SlowUploadHasAMinuteWhileOthersWait) {
+  Write(start);
+  session::MemoryPool::Claim second(memory.publishing, [] {});
+  publisher.Ask({kLarge});
+  ASSERT_EQ(second.Ask({kLarge}), Answer::kWait);
+  constexpr size_t kPerSecond = 50'000;
+  size_t elapsed = 0;
+  for (; Received().empty(); ++elapsed) {
+    Write(frames.substr(start.size() + (elapsed * kPerSecond), kPerSecond));
+    Elapse(kSecond);
+  }
+  EXPECT_EQ(elapsed, 61);
+  EXPECT_TRUE(gateway.published.empty());
+}
+
+TEST_F(MemoryTest, LargeDeliveryGoesBackUntilThereIsRoom) {
+  Subscribe();
+  ASSERT_EQ(reader.Ask({4 * kLarge}), Answer::kGranted);
+  Deliver(1);
+  DeliverLarge(2);
+  Elapse(std::chrono::minutes(10));
+  EXPECT_EQ(Received(), Ids{BasicDeliver::kId});
+  EXPECT_EQ(gateway.settled,
+            (std::vector<ScriptedGateway::Settled>{{2, proto::ShardCommand::Settle::PEEKED}}));
+  EXPECT_FALSE(HasReopened());
+
+  reader.Report({});
+  Elapse();
+  ASSERT_TRUE(HasReopened());
+  // The room is kept for it.
+  reader.Ask({4 * kLarge});
+  DeliverLarge(3);
+  ASSERT_EQ(Received(), Ids{BasicDeliver::kId});
+  EXPECT_EQ(Latest<BasicDeliver>().delivery_tag, 2);
+}
+
+TEST_F(MemoryTest, RoomForADeliveryThatNeverComesIsGivenUp) {
+  Subscribe();
+  reader.Ask({4 * kLarge});
+  DeliverLarge(1);
+  reader.Report({});
+  Elapse();
+  EXPECT_EQ(memory.delivering.used(), kLarge);
+  Elapse(2 * kSecond);
+  EXPECT_EQ(memory.delivering.used(), 0);
+}
+
+TEST_F(MemoryTest, WorkerThatDoesNotReadIsDroppedOnlyForItsOwnNodesAlarm) {
+  Subscribe();
+  wire.room = 0;
+  DeliverLarge(1);
+  reader.Report({2 * kLarge});
+  gateway.alarm_reason = "low on memory";
+  Elapse(std::chrono::minutes(10));
+  ASSERT_FALSE(closed());
+  memory.is_node_full = true;
+  Elapse(kSecond);
+  EXPECT_TRUE(closed());
+  EXPECT_EQ(memory.delivering.used(), 2 * kLarge);
+}
+
+TEST_F(MemoryTest, WorkerThatDoesNotReadHasFiveMinutesWhileOthersWait) {
+  Subscribe();
+  wire.room = 0;
+  DeliverLarge(1);
+  session::MemoryPool::Claim second(memory.delivering, [] {});
+  reader.Ask({2 * kLarge});
+  ASSERT_EQ(second.Ask({kLarge}), Answer::kWait);
+  Elapse(session::kMaxUnreadWhileOthersWait - kSecond);
+  ASSERT_FALSE(closed());
+  Elapse(2 * kSecond);
+  EXPECT_TRUE(closed());
+}
+
+}  // namespace
+}  // namespace quorate::amqp091::testing

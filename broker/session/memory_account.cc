@@ -1,0 +1,86 @@
+#include "broker/session/memory_account.h"
+
+#include <utility>
+
+#include "base/log.h"
+
+namespace quorate::session {
+namespace {
+
+using Answer = MemoryPool::Answer;
+
+// More than heartbeats and acknowledgements come to.
+constexpr uint64_t kLeastProgress = 64 << 10;
+constexpr uint32_t kPromiseTicks = 2;
+
+}  // namespace
+
+MemoryAccount::MemoryAccount(MemoryBudget& budget, Loop& loop, Task on_room)
+    : budget_(budget),
+      on_room_(std::move(on_room)),
+      publishing_(budget.publishing, WakerOn(loop)),
+      delivering_(budget.delivering, WakerOn(loop)) {}
+
+Task MemoryAccount::WakerOn(Loop& loop) {
+  return [&loop, resume = lifetime_.Guard([this] { on_room_(); })] { loop.Post(resume); };
+}
+
+std::optional<std::string> MemoryAccount::Update(const Usage& usage, size_t unwritten) {
+  UpdateDeliveries(unwritten);
+  const Answer answer = publishing_.Ask({usage.unfinished + usage.unapplied, usage.unapplied});
+  const size_t before = std::exchange(unfinished_, usage.unfinished);
+  if (answer == Answer::kWait || unfinished_ + budget_.publishing.unit() <= before) {
+    held_up_ = idle_ = Duration(0);
+  }
+  if (answer != Answer::kRefused) return std::nullopt;
+  return "the node has no memory left for unfinished messages and open transactions";
+}
+
+void MemoryAccount::UpdateDeliveries(size_t unwritten) {
+  if (promised_ > 0 || turned_away_.empty()) return delivering_.Report({unwritten + promised_});
+  if (delivering_.Ask({unwritten + turned_away_.front().bytes}) != Answer::kGranted) return;
+  TurnedAway first = std::move(turned_away_.front());
+  turned_away_.pop_front();
+  promised_ = first.bytes;
+  promise_ticks_ = kPromiseTicks;
+  first.retry();
+}
+
+bool MemoryAccount::AdmitDelivery(size_t bytes, size_t unwritten, Task retry) {
+  if (bytes < budget_.delivering.unit()) return true;
+  // It was granted, though the output may have grown since.
+  if (std::exchange(promised_, 0) >= bytes) return true;
+  if (turned_away_.empty() && delivering_.Ask({unwritten + bytes}) == Answer::kGranted) return true;
+  turned_away_.push_back({bytes, std::move(retry)});
+  return false;
+}
+
+std::optional<std::string> MemoryAccount::Tick(Duration heard, uint64_t bytes_received) {
+  if (promised_ > 0 && promise_ticks_-- == 0) {
+    promised_ = 0;
+    on_room_();
+  }
+  if (waits_to_publish() || unfinished_ == 0 || !publishing_.HoldsOthersUp()) {
+    held_up_ = idle_ = Duration(0);
+    return std::nullopt;
+  }
+  held_up_ += heard;
+  idle_ += heard;
+  if (bytes_received >= received_when_busy_ + kLeastProgress) {
+    received_when_busy_ = bytes_received;
+    idle_ = Duration(0);
+  }
+  if (idle_ <= kMaxIdleWhileOthersWait && held_up_ <= kMaxUnfinishedWhileOthersWait) {
+    return std::nullopt;
+  }
+  return Text("it has left ", unfinished_, " bytes of messages or transactions unfinished for ",
+              held_up_.count() / 1000, " s, while other publishers wait for that memory");
+}
+
+bool MemoryAccount::MustDropReader(Duration silence) const {
+  if (silence <= kMaxUnreadInAlarm) return false;
+  return (budget_.is_node_full && delivering_.Crowds()) ||
+         (silence > kMaxUnreadWhileOthersWait && delivering_.HoldsOthersUp());
+}
+
+}  // namespace quorate::session

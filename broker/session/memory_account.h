@@ -1,0 +1,80 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/fifo.h"
+#include "base/lifetime.h"
+#include "base/loop.h"
+#include "broker/session/limits.h"
+#include "broker/session/memory_pool.h"
+
+namespace quorate::session {
+
+// What all the connections of a node may hold together. A message is copied several times on its
+// way to the disks, so the first pool is the smaller.
+struct MemoryBudget {
+  explicit MemoryBudget(size_t memory_limit)
+      : publishing(memory_limit / 8, kMaxTransactionSize + Options::kLargestMessageSize),
+        delivering(memory_limit / 4, /*overdraft=*/0) {}
+
+  // Unfinished messages, open transactions, and what the shards have yet to apply.
+  MemoryPool publishing;
+  // What the sockets have yet to take.
+  MemoryPool delivering;
+  // Whether this node has a memory alarm.
+  std::atomic<bool> is_node_full = false;
+};
+
+// One connection's part of the budget.
+class MemoryAccount {
+ public:
+  // `on_room` runs on `loop`, and should lead to Update().
+  MemoryAccount(MemoryBudget& budget, Loop& loop, Task on_room);
+
+  // Returns why the connection must close, if it must.
+  std::optional<std::string> Update(const Usage& usage, size_t unwritten);
+  // No input may be read meanwhile.
+  bool waits_to_publish() const { return publishing_.waiting(); }
+
+  // Whether a delivery may join the output. If not, `retry` runs once there is room for it.
+  bool AdmitDelivery(size_t bytes, size_t unwritten, Task retry);
+
+  // `heard` is how long the client has been free to send since the last call. Returns why the
+  // connection must close, if it must.
+  std::optional<std::string> Tick(Duration heard, uint64_t bytes_received);
+  // Whether a client that has taken none of its output for that long must go.
+  bool MustDropReader(Duration silence) const;
+
+ private:
+  struct TurnedAway {
+    size_t bytes = 0;
+    Task retry;
+  };
+
+  Task WakerOn(Loop& loop);
+  void UpdateDeliveries(size_t unwritten);
+
+  const MemoryBudget& budget_;
+  Task on_room_;
+  Lifetime lifetime_;
+  MemoryPool::Claim publishing_;
+  MemoryPool::Claim delivering_;
+
+  size_t unfinished_ = 0;
+  // For how long others have waited for what is unfinished, and how much of that its client idled.
+  Duration held_up_{0};
+  Duration idle_{0};
+  uint64_t received_when_busy_ = 0;
+
+  Fifo<TurnedAway> turned_away_;
+  // Room for a delivery that has been asked for again. It lapses, since another consumer may have
+  // taken the message.
+  size_t promised_ = 0;
+  uint32_t promise_ticks_ = 0;
+};
+
+}  // namespace quorate::session
