@@ -212,6 +212,8 @@ void Connection::Describe(proto::ConnectionReport& report, bool with_channels) c
   report.set_loop(sender.loop);
   report.set_number(number());
   report.set_bytes_sent(output_size().written);
+  const Usage& usage = session_->usage();
+  report.set_held_bytes(usage.unfinished + usage.unapplied + output_size().unwritten);
   if (info_.tls) {
     proto::ConnectionReport::Tls& tls = *report.mutable_tls();
     tls.set_protocol(info_.tls->protocol);

@@ -2,6 +2,9 @@
 
 import json
 
+from pika import spec
+
+from conformance.amqp.amqpkit.wire import Wire
 from conformance.management.management_support import PASSWORD, Vhost, assert_has, eventually, fill
 from faultkit.waiting import wait_until
 from operating import api_of, cells, leader_of, output
@@ -59,6 +62,27 @@ def test_an_alarm_is_critical_and_a_lone_node_is_never_safe_to_stop(cluster):
     (node,) = cluster(1, "--memory-limit", "1").nodes
     report = eventually(lambda: api_of(node).get("health/cluster"), {"status": "critical"})
     assert "memory" in report["problems"][0]["text"] and not report["nodes"][0]["safe_to_stop"]
+
+
+def test_a_memory_alarm_names_the_connection_that_holds_most(cluster, connect):
+    bed = cluster(1)
+    (node,) = bed.nodes
+    channel = connect(node)
+    channel.queue_declare("large", durable=True)
+    channel.basic_publish("", "large", bytes(16 << 20))
+    bed.terminate(node)
+    node.argv += ["--memory-limit", "1"]
+    bed.start(node)
+
+    idle, stalled = [Wire(node.amqp_url).handshake(heartbeat=0) for _ in range(2)]
+    stalled.send(spec.Basic.Consume(queue="large"))
+    api = api_of(node)
+    eventually(lambda: len(api.get("health/cluster")["problems"]), 2)
+    most, least = api.get("connections", sort="held_bytes", sort_reverse="true")
+    assert most["held_bytes"] > 1 << 20 and least["held_bytes"] == 0
+    holder = api.get("health/cluster")["problems"][1]["text"]
+    assert holder.startswith(f"connection {most['name']} of user 'guest' holds ") and holder.endswith(" MiB on n1")
+    idle.drop()
 
 
 def test_queues_that_need_attention_are_found_and_cleared(cluster, connect):

@@ -105,6 +105,7 @@ void WriteConnection(JsonWriter& out, const ConnectionEntry& entry) {
   out.Member("frame_max", connection.frame_max());
   out.Member("channel_max", connection.channel_max());
   out.Member("channels", connection.channel_count());
+  out.Member("held_bytes", connection.held_bytes());
   out.Member("recv_oct", connection.bytes_received());
   out.Member("send_oct", connection.bytes_sent());
   out.Member("client_properties", properties);

@@ -1,8 +1,10 @@
 #include "broker/management/monitoring/diagnosis.h"
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/log.h"
@@ -59,6 +61,26 @@ std::vector<Problem> FindProblems(const ClusterStatus& status) {
   return problems;
 }
 
+void NameMemoryHolders(const ClusterStatus& status, std::vector<ConnectionEntry> connections,
+                       std::vector<Problem>& problems) {
+  constexpr size_t kMostNamed = 5;
+  const auto mebibytes = [](const ConnectionEntry& entry) {
+    return entry.report->held_bytes() >> 20;
+  };
+  std::erase_if(connections, [&](const ConnectionEntry& entry) {
+    return mebibytes(entry) == 0 ||
+           std::ranges::none_of(status.members, [&](const MemberStatus& member) {
+             return member.name == entry.node && IsLowOnMemory(member);
+           });
+  });
+  std::ranges::stable_sort(connections, std::greater(), mebibytes);
+  connections.resize(std::min(connections.size(), kMostNamed));
+  for (const ConnectionEntry& entry : connections) {
+    problems.push_back({false, Text("connection ", entry.name(), " of user '", entry.report->user(),
+                                    "' holds ", mebibytes(entry), " MiB on ", entry.node)});
+  }
+}
+
 void WriteSafety(JsonWriter& out, const ClusterStatus& status, const MemberStatus& member) {
   const auto write = [&](bool safe, std::string_view reason) {
     out.Member("safe_to_stop", safe);
@@ -112,8 +134,14 @@ void WriteGroup(JsonWriter& out, const ClusterStatus& status, const GroupStatus&
 
 }  // namespace
 
-void WriteDiagnosis(JsonWriter& out, const ClusterStatus& status) {
-  const std::vector<Problem> problems = FindProblems(status);
+bool IsLowOnMemory(const MemberStatus& member) {
+  return member.reachable && member.alarm.ends_with("memory");
+}
+
+void WriteDiagnosis(JsonWriter& out, const ClusterStatus& status,
+                    std::vector<ConnectionEntry> connections) {
+  std::vector<Problem> problems = FindProblems(status);
+  NameMemoryHolders(status, std::move(connections), problems);
   const auto severity = [](const Problem& problem) {
     return problem.critical ? "critical" : "warning";
   };

@@ -20,13 +20,26 @@ constexpr int64_t kUsualUnacknowledgedSeconds = 300;
 constexpr std::array kProblems = {"dead_letters_blocked", "stuck_unacknowledged",
                                   "growing_without_consumers"};
 
-Outcome DiagnoseCluster(Call& call) {
-  call.broker().node.Inspect([held = call.shared_from_this()](const auto& status) {
-    held->Answer(ObjectResponse([&](JsonWriter& out) {
-      out.Member("node", held->broker().identity.name);
-      WriteDiagnosis(out, status);
-    }));
+HttpResponse RenderDiagnosis(const Call& call, const cluster::ClusterStatus& status,
+                             std::vector<ConnectionEntry> connections) {
+  return ObjectResponse([&](JsonWriter& out) {
+    out.Member("node", call.broker().identity.name);
+    WriteDiagnosis(out, status, std::move(connections));
   });
+}
+
+Outcome DiagnoseCluster(Call& call) {
+  call.broker().node.Inspect(
+      [held = call.shared_from_this()](const cluster::ClusterStatus& status) {
+        if (std::ranges::none_of(status.members, IsLowOnMemory)) {
+          return held->Answer(RenderDiagnosis(*held, status, {}));
+        }
+        proto::SurveyQuestion question;
+        question.mutable_clients()->set_detail(proto::ClientsQuery::CONNECTIONS);
+        held->Survey(question, [held, status](const ClusterView& view) {
+          return RenderDiagnosis(*held, status, ConnectionsIn(view));
+        });
+      });
   return kLater;
 }
 
