@@ -21,9 +21,9 @@ class MemoryTest : public ::testing::Test, public Rig {
 
   MemoryTest() : Rig(/*memory_limit=*/64 * session::kMebibyte) { Open(); }
 
-  void DeliverLarge(uint64_t number) {
+  void DeliverLarge(uint64_t number, size_t cost = kLarge) {
     gateway.consumers.begin()->second->OnDelivery(
-        {.number = number, .cost = kLarge, .record = {.properties = kNoProperties, .body = body}});
+        {.number = number, .cost = cost, .record = {.properties = kNoProperties, .body = body}});
     Elapse();
   }
   bool HasReopened() const {
@@ -118,6 +118,16 @@ TEST_F(MemoryTest, LargeDeliveryGoesBackUntilThereIsRoom) {
   DeliverLarge(3);
   ASSERT_EQ(Received(), Ids{BasicDeliver::kId});
   EXPECT_EQ(Latest<BasicDeliver>().delivery_tag, 2);
+}
+
+TEST_F(MemoryTest, LoanForOneDeliveryDoesNotKeepOutALargerThatComesInstead) {
+  Subscribe();
+  reader.Ask({4 * kLarge});
+  DeliverLarge(1, /*cost=*/3 * kLarge);
+  reader.Report({});
+  Elapse();
+  DeliverLarge(2, /*cost=*/4 * kLarge);
+  EXPECT_EQ(Received(), Ids{BasicDeliver::kId});
 }
 
 TEST_F(MemoryTest, RoomForADeliveryThatNeverComesIsGivenUp) {

@@ -38,7 +38,7 @@ std::optional<std::string> MemoryAccount::Update(const Usage& usage, size_t unwr
 
 void MemoryAccount::UpdateDeliveries(size_t unwritten) {
   if (promised_ > 0 || turned_away_.empty()) return delivering_.Report({unwritten + promised_});
-  if (delivering_.Ask({unwritten + turned_away_.front().bytes}) != Answer::kGranted) return;
+  if (!AskToDeliver(turned_away_.front().bytes, unwritten)) return;
   TurnedAway first = std::move(turned_away_.front());
   turned_away_.pop_front();
   promised_ = first.bytes;
@@ -46,11 +46,17 @@ void MemoryAccount::UpdateDeliveries(size_t unwritten) {
   first.retry();
 }
 
+// What it no longer holds goes back first. A loan for that would never be repaid while it waits.
+bool MemoryAccount::AskToDeliver(size_t bytes, size_t unwritten) {
+  if (!delivering_.waiting()) delivering_.Report({unwritten});
+  return delivering_.Ask({unwritten + bytes}) == Answer::kGranted;
+}
+
 bool MemoryAccount::AdmitDelivery(size_t bytes, size_t unwritten, Task retry) {
   if (bytes < budget_.delivering.unit()) return true;
   // It was granted, though the output may have grown since.
   if (std::exchange(promised_, 0) >= bytes) return true;
-  if (turned_away_.empty() && delivering_.Ask({unwritten + bytes}) == Answer::kGranted) return true;
+  if (turned_away_.empty() && AskToDeliver(bytes, unwritten)) return true;
   turned_away_.push_back({bytes, std::move(retry)});
   return false;
 }

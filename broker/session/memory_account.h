@@ -57,6 +57,7 @@ class MemoryAccount {
 
   Task WakerOn(Loop& loop);
   void UpdateDeliveries(size_t unwritten);
+  bool AskToDeliver(size_t bytes, size_t unwritten);
 
   const MemoryBudget& budget_;
   Task on_room_;
