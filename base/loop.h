@@ -7,6 +7,9 @@ namespace quorate {
 
 using Task = absl::AnyInvocable<void()>;
 
+// Work that may take long stops after about this much, and lets the loop's other work go first.
+inline constexpr Duration kSlice{5};
+
 // One thread's queue of tasks, and the clock.
 class Loop {
  public:

@@ -38,9 +38,38 @@ struct MessageMeta {
   bool operator==(const MessageMeta&) const = default;
 };
 
+// A record that goes to several queues of a shard is stored once, in a lane of no queue. Their
+// segments refer to it by this, which is the same on every replica.
+class SharedId {
+ public:
+  static constexpr uint32_t kLanes = 4096;
+
+  // Refers to nothing.
+  SharedId() = default;
+  explicit SharedId(uint64_t value) : value_(value) {}
+  // Ids start at 1.
+  SharedId(uint32_t lane, uint64_t id) : value_((uint64_t{lane} << kIdBits) | id) {}
+
+  uint64_t value() const { return value_; }
+  LaneId lane() const { return {QueueId(), static_cast<uint32_t>(value_ >> kIdBits)}; }
+  uint64_t id() const { return value_ & ((uint64_t{1} << kIdBits) - 1); }
+
+  explicit operator bool() const { return value_ != 0; }
+  auto operator<=>(const SharedId&) const = default;
+
+ private:
+  static constexpr int kIdBits = 52;
+
+  uint64_t value_ = 0;
+};
+
+constexpr bool IsSharedLane(LaneId lane) { return lane.queue == QueueId(); }
+
 struct StoredMessage {
   MessageMeta meta;
   SharedBytes record;
+  // With this, its segment holds no record, and one that is given is not written.
+  SharedId shared;
 
   bool operator==(const StoredMessage&) const = default;
 };
@@ -69,7 +98,9 @@ struct LiveIds {
 
 // What a checkpoint changes among a shard's segments.
 struct SegmentChanges {
+  // A shared record comes before the messages that refer to it.
   std::vector<LaneMessages> added;
+  // Those of one lane stand together, and rise.
   std::vector<DeadRange> dead;
   std::vector<QueueId> deleted_queues;
 };

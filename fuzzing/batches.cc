@@ -39,7 +39,7 @@ class Replica {
   void Restart() {
     queue::ShardCheckpoint checkpoint = shard_.Checkpoint();
     storage::DiskBatch batch;
-    storage::ApplySegmentChanges(disk_, kGroup, checkpoint.segments, batch);
+    CHECK(storage::ApplySegmentChanges(disk_, kGroup, checkpoint.segments, batch).ok());
     storage::PutRecords(kGroup, std::move(checkpoint.records), batch);
     disk_.Apply(batch);
     auto loaded = queue::Shard::Load(storage::ReadRecords(disk_, kGroup, {}, SIZE_MAX).records);

@@ -44,7 +44,8 @@ bool RunSegments(std::string_view input) {
   storage::DiskBatch ignored;
   storage::SweepSegments(disk, kSegmentsGroup, {{kLane, {{2, 4}, {7, 9}}, 8}}, ignored)
       .IgnoreError();
-  storage::ApplySegmentChanges(disk, kSegmentsGroup, {.dead = {{kLane, {2, 3}, {1, 6}}}}, ignored);
+  storage::ApplySegmentChanges(disk, kSegmentsGroup, {.dead = {{kLane, {2, 3}, {1, 6}}}}, ignored)
+      .IgnoreError();
 
   const auto index = storage::ReadIndex(disk, kSegmentsGroup, kLane, 0, SIZE_MAX);
   const auto messages = storage::ReadMessages(disk, kSegmentsGroup, kLane, kEveryId, SIZE_MAX);
@@ -62,9 +63,11 @@ std::vector<std::string> SegmentsSeeds() {
   storage::DiskBatch batch;
   for (const uint64_t first : {1, 6}) {
     const SharedBytes bytes(record);
-    storage::PutMessages(
-        kSegmentsGroup,
-        {kLane, {{{first, 4, size}, bytes}, {{first + 3, 4, size, WallTime()}, bytes}}}, batch);
+    const LaneMessages lane{kLane,
+                            {{{first, 4, size}, bytes}, {{first + 3, 4, size, WallTime()}, bytes}}};
+    CHECK(storage::ApplySegmentChanges(storage::MemoryImage(), kSegmentsGroup, {.added = {lane}},
+                                       batch)
+              .ok());
   }
   std::vector<std::string> parts;
   for (const auto& [space, key, value] : batch.changes) {

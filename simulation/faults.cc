@@ -12,7 +12,7 @@ namespace quorate::simulation {
 namespace {
 
 constexpr size_t kMostMachines = 6;
-constexpr uint32_t kNewestVersion = 3;
+constexpr uint32_t kNewestVersion = cluster::kSupportedVersion + 1;
 // By the true time, on the slowest clock.
 constexpr Micros kLongestLease = cluster::kLease + 30ms;
 
@@ -133,7 +133,7 @@ void Faults::Stop() {
   fleet_.Thaw();
   for (Machine* machine : fleet_.machines()) {
     machine->down_until = {};
-    if (machine->node() != nullptr) machine->node()->SetAlarm("");
+    if (machine->node() != nullptr) machine->node()->SetAlarm({});
   }
 }
 
@@ -222,10 +222,11 @@ bool Faults::FillDisk(Machine& victim, Micros duration) {
 
 bool Faults::RaiseAlarm(Machine& victim, Micros duration) {
   if (victim.node() == nullptr) return false;
-  victim.node()->SetAlarm("low on disk");
+  victim.node()->SetAlarm({"low on disk", world_.Pick({cluster::DiskShortage::kBelowLimit,
+                                                       cluster::DiskShortage::kSevere})});
   if (scenario_.gentle && duration > 1s) Later(1s, [this] { ExpectAlarmEverywhere(); });
   Later(duration, [&victim] {
-    if (victim.node() != nullptr) victim.node()->SetAlarm("");
+    if (victim.node() != nullptr) victim.node()->SetAlarm({});
   });
   return true;
 }

@@ -30,7 +30,7 @@ Machine& Fleet::AddMachine() {
   Machine& machine = *machines_.back();
   machine.down_until = world_.now() + world_.AnyScale(1ms, 500ms);
   machine.version = machine.newest_version =
-      std::max<uint32_t>(scenario_.oldest_version, 1 + world_.Below(2));
+      std::max<uint32_t>(scenario_.oldest_version, 1 + world_.Below(cluster::kSupportedVersion));
   return machine;
 }
 

@@ -104,6 +104,13 @@ void ReplicaChecks::CompareHashes() {
     }
   });
   world_.Count("state hashes compared", compared);
+  ForEachShard(fleet_, [&](const Machine& /*machine*/, const queue::Shard& shard) {
+    if (shard.stalled()) return;
+    const std::vector<LiveIds> lanes = shard.AllLiveIds();
+    if (!lanes.empty() && IsSharedLane(lanes.front().lane)) {
+      world_.Count("state hashes compared of shards that have shared records");
+    }
+  });
 }
 
 void ReplicaChecks::CheckVersions() const {
@@ -164,7 +171,13 @@ std::string ReplicaChecks::FindUnreleasedSpace() const {
       return Text(machine->name(), " keeps ", bytes, " bytes of log");
     }
   }
-  return "";
+  std::string overcount;
+  ForEachShard(fleet_, [&](const Machine& machine, const queue::Shard& shard) {
+    shard.VisitStoredBytes([&](QueueId queue, uint64_t bytes) {
+      overcount = Text(machine.name(), " counts ", bytes, " stored bytes for queue ", queue);
+    });
+  });
+  return overcount;
 }
 
 }  // namespace quorate::simulation

@@ -24,6 +24,19 @@ void Await(World& world, std::string_view goal, absl::FunctionRef<std::string()>
   LogInfo("REACHED ", goal);
 }
 
+// A slow consumer may need longer than kPatience for its backlog, so that counts from the last
+// message that was acknowledged for good.
+void AwaitEmptyQueues(World& world, Workload& workload) {
+  for (bool is_empty = false; !is_empty;) {
+    const size_t owed = workload.CountOwedMessages();
+    Await(world, "emptier queues", [&] {
+      std::string unfinished = workload.FindUnfinishedWork();
+      is_empty = unfinished.empty();
+      return workload.CountOwedMessages() < owed ? "" : unfinished;
+    });
+  }
+}
+
 // Whether each node has all that the cluster has, which it is given a second to bring about.
 bool ReachCalm(World& world, Fleet& fleet, ReplicaChecks& replicas) {
   fleet.Doubt();
@@ -73,6 +86,7 @@ Outcome RunSeed(uint64_t seed) {
 
   world.RunFor(scenario.faults_end_at);
   faults.Stop();
+  Await(world, "the end of the crowd", [&] { return workload.IsCrowding() ? "it goes on" : ""; });
   if (scenario.has_long_outage) StrikeLongOutage(world, fleet);
   if (scenario.has_disaster) StrikeDisaster(world, fleet, replicas, workload);
   if (!scenario.has_disaster && !fleet.corrupted_group() && world.OneIn(5)) {
@@ -92,7 +106,7 @@ Outcome RunSeed(uint64_t seed) {
   Await(world, "a whole cluster again", [&] { return fleet.why_not_whole(); });
 
   workload.StartDraining();
-  Await(world, "empty queues", [&] { return workload.FindUnfinishedWork(); });
+  AwaitEmptyQueues(world, workload);
   // A disk stall can outlast the faults and cost a node its last acknowledgements, so keep
   // draining.
   Await(world, "released disks", [&] {

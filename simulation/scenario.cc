@@ -11,7 +11,8 @@ Scenario Scenario::Draw(World& world) {
   scenario.has_long_outage = !scenario.gentle && world.OneIn(8);
   scenario.has_wild_clock = world.OneIn(3);
   // Version 1 tells time by wall clocks.
-  scenario.oldest_version = scenario.has_wild_clock || world.OneIn(2) ? 2 : 1;
+  const uint32_t oldest = scenario.has_wild_clock ? 2 : world.Pick({1, 1, 2});
+  scenario.oldest_version = world.OneIn(2) ? cluster::kSupportedVersion : oldest;
   scenario.first_fault_at = world.OneIn(4) ? world.AnyScale(1ms, 500ms) : world.Between(1s, 2s);
   // Many short runs find more than a few long ones, but some must outlast the longest timeouts.
   scenario.faults_end_at = world.OneIn(6) ? world.Between(8s, 20s) : world.Between(3s, 8s);
@@ -32,12 +33,22 @@ Scenario Scenario::Draw(World& world) {
   limits.snapshot_bytes_per_second = world.Pick({1 << 20, 64 << 20});
 
   scenario.time_between_publishes = world.AnyScale(60ms, 400ms);
-  scenario.largest_body = world.Pick({20, 200, 3000});
+  scenario.largest_body = world.Pick({20, 200, 3000, 10'000});
   scenario.consumer_window = world.Pick({8 << 10, 80 << 10, 16 << 20, 16 << 20});
   if (scenario.largest_body == 200 && scenario.consumer_window == 8 << 10) {
     scenario.memory_limit = 4 * scenario.consumer_window;
   }
   scenario.has_huge_bodies = world.OneIn(40);
+
+  // Older versions do apply a policy in one step, and a crowd would take minutes to simulate in
+  // tiny checkpoints and chunks.
+  scenario.has_crowd = scenario.oldest_version == cluster::kSupportedVersion &&
+                       scenario.founders <= 3 && !scenario.brisk && world.OneIn(100);
+  if (scenario.has_crowd) {
+    limits.checkpoint_bytes = 8 << 20;
+    limits.snapshot_chunk_bytes = 1 << 20;
+    limits.snapshot_bytes_per_second = 64 << 20;
+  }
   return scenario;
 }
 

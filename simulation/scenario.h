@@ -32,6 +32,8 @@ struct Scenario {
   bool has_long_outage = false;
   // One machine's wall clock jumps by any amount.
   bool has_wild_clock = false;
+  // One client makes and deletes thousands of queues and bindings.
+  bool has_crowd = false;
   // No machine runs an older release.
   uint32_t oldest_version = 1;
   Micros first_fault_at{};

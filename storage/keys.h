@@ -37,6 +37,9 @@ enum class Table : char {
   kCheckpoint = 'c',   // group -> StoredCheckpoint
   kStateRecord = 'r',  // group, the state machine's key -> its value
   kSegment = 's',      // group, queue, lane, last id, first id -> SegmentIndex
+  // For a segment of shared records, with the same numbers: a varint of how many stored messages
+  // refer to it.
+  kReferences = 'u',
   // Space::kSegments has the same segment keys, each with the records, joined.
 };
 

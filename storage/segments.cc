@@ -1,7 +1,6 @@
 #include "storage/segments.h"
 
 #include <algorithm>
-#include <limits>
 #include <span>
 #include <string>
 #include <string_view>
@@ -9,134 +8,100 @@
 
 #include "absl/container/btree_map.h"
 #include "base/log.h"
-#include "proto/storage.pb.h"
 #include "storage/keys.h"
+#include "storage/segment_codec.h"
+#include "storage/segment_writer.h"
 
 namespace quorate::storage {
 namespace {
 
-// Keeps an index small when messages are tiny.
-constexpr size_t kSegmentMessages = 4096;
-constexpr uint64_t kUnbounded = std::numeric_limits<uint64_t>::max();
-
-struct SegmentId {
-  GroupId group;
-  LaneId lane;
-  uint64_t last = 0;
-  uint64_t first = 0;
-};
-
-// The last id comes first, so that a seek to an id finds the segment that holds it.
-std::string SegmentKey(const SegmentId& id) {
-  return Key(Table::kSegment, id.group, id.lane.queue, id.lane.lane, id.last, id.first);
-}
-
-SegmentId ParseSegmentKey(std::string_view key) {
-  ByteReader reader = KeyReader(key);
-  SegmentId id;
-  id.group = GroupId(reader.Fixed<uint64_t>());
-  id.lane.queue = QueueId(reader.Fixed<uint64_t>());
-  id.lane.lane = static_cast<uint32_t>(reader.Fixed<uint64_t>());
-  id.last = reader.Fixed<uint64_t>();
-  id.first = reader.Fixed<uint64_t>();
-  return id;
-}
-
-absl::Status Damaged(const SegmentId& id) {
-  return absl::DataLossError(Text("messages ", id.first, " to ", id.last, " of queue ",
-                                  id.lane.queue, " in group ", id.group, " are damaged"));
-}
+using SegmentVisitor = absl::FunctionRef<void(const SegmentId&, std::string_view index)>;
 
 absl::Status Overlapping(const SegmentId& id) {
   return absl::DataLossError(Text(Damaged(id).message(), ": they overlap earlier ones"));
 }
 
-void PutSegment(GroupId group, LaneId lane, std::span<const StoredMessage> messages,
-                DiskBatch& batch) {
-  const bool expires = std::ranges::any_of(messages, [](const StoredMessage& message) {
-    return message.meta.deadline != WallTime::max();
-  });
-  proto::SegmentIndex index;
-  std::vector<SharedBytes> records;
-  records.reserve(messages.size());
-  uint64_t next_id = messages.front().meta.id;
-  for (const auto& [meta, record] : messages) {
-    CHECK(meta.id >= next_id && meta.record_size == record.size());
-    index.add_id_gaps(meta.id - next_id);
-    index.add_body_sizes(meta.body_size);
-    index.add_record_sizes(meta.record_size);
-    if (expires) index.add_deadlines(meta.deadline.time_since_epoch().count());
-    records.push_back(record);
-    next_id = meta.id + 1;
-  }
-  std::string key = SegmentKey({group, lane, messages.back().meta.id, messages.front().meta.id});
-  Put(Space::kState, key, index.SerializeAsString(), batch);
-  batch.changes.push_back({Space::kSegments, std::move(key), std::move(records)});
-}
-
-void DeleteSegment(const SegmentId& id, DiskBatch& batch) {
-  Delete(Space::kState, SegmentKey(id), batch);
-  Delete(Space::kSegments, SegmentKey(id), batch);
-}
-
-void DeleteSegments(const DiskView& view, std::string_view begin, std::string_view end,
-                    DiskBatch& batch) {
-  view.Scan(Space::kState, begin, end, [&](std::string_view key, std::string_view) {
-    DeleteSegment(ParseSegmentKey(key), batch);
+void VisitSegments(const DiskView& view, std::string_view begin, std::string_view end,
+                   SegmentVisitor visit) {
+  view.Scan(Space::kState, begin, end, [&](std::string_view key, std::string_view index) {
+    visit(SegmentId::Parse(key), index);
     return true;
   });
 }
 
-absl::StatusOr<std::vector<MessageMeta>> ParseIndex(const SegmentId& id, std::string_view bytes) {
-  proto::SegmentIndex index;
-  if (!index.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return Damaged(id);
-  const int count = index.id_gaps_size();
-  const bool expires = index.deadlines_size() != 0;
-  // No id could follow the highest, so no segment ends with it.
-  if (id.last == kUnbounded || index.body_sizes_size() != count ||
-      index.record_sizes_size() != count || (expires && index.deadlines_size() != count)) {
-    return Damaged(id);
-  }
-  std::vector<MessageMeta> metas;
-  metas.reserve(count);
-  uint64_t next_id = id.first;
-  for (int i = 0; i < count; ++i) {
-    if (next_id > id.last || index.id_gaps(i) > id.last - next_id) return Damaged(id);
-    metas.push_back({next_id + index.id_gaps(i), index.body_sizes(i), index.record_sizes(i),
-                     expires ? WallTime(Duration(index.deadlines(i))) : WallTime::max()});
-    next_id = metas.back().id + 1;
-  }
-  if (metas.empty() || metas.back().id != id.last) return Damaged(id);
-  return metas;
+// `cost` tells what a message counts toward `about_bytes`.
+absl::StatusOr<std::vector<StoredMessage>> ReadSegments(const DiskView& view, GroupId group,
+                                                        LaneId lane, IdRange ids,
+                                                        size_t about_bytes,
+                                                        size_t (*cost)(const StoredMessage&)) {
+  std::vector<StoredMessage> found;
+  absl::Status status;
+  size_t bytes = 0;
+  ScanLane(view, Table::kSegment, group, lane, {ids.begin, kUnbounded},
+           [&](const SegmentId& id, std::string_view index) {
+             if (id.first >= ids.end) return false;
+             const size_t before = found.size();
+             status = before > 0 && id.first <= found.back().meta.id
+                          ? Overlapping(id)
+                          : ReadSegment(view, id, index, ids, found);
+             for (size_t i = before; i < found.size(); ++i) bytes += cost(found[i]);
+             return status.ok() && bytes < about_bytes;
+           });
+  if (!status.ok()) return status;
+  return found;
 }
 
-// Visits the segments whose last id lies in `last_ids`.
-void ScanLane(const DiskView& view, GroupId group, LaneId lane, IdRange last_ids,
-              absl::FunctionRef<bool(const SegmentId&, std::string_view index)> visit) {
-  if (last_ids.begin >= last_ids.end) return;
-  view.Scan(Space::kState, SegmentKey({group, lane, last_ids.begin}),
-            SegmentKey({group, lane, last_ids.end}),
-            [&](std::string_view key, std::string_view index) {
-              return visit(ParseSegmentKey(key), index);
-            });
-}
+// Reads each segment of shared records once, and keeps none for the sake of a part of it.
+absl::Status AddSharedRecords(const DiskView& view, GroupId group,
+                              std::span<StoredMessage> messages) {
+  std::vector<StoredMessage*> lacking;
+  for (StoredMessage& message : messages) {
+    if (message.shared) lacking.push_back(&message);
+  }
+  std::ranges::sort(lacking, {}, &StoredMessage::shared);
 
-// Appends those of the segment's messages that lie in `ids`.
-absl::Status ReadSegment(const DiskView& view, const SegmentId& id, std::string_view index,
-                         IdRange ids, std::vector<StoredMessage>& messages) {
-  const auto metas = ParseIndex(id, index);
-  if (!metas.ok()) return metas.status();
-  std::optional<std::string> stored = view.Get(Space::kSegments, SegmentKey(id));
-  if (!stored) return Damaged(id);
-  const SharedBytes records(*std::move(stored));
-  ByteReader reader(records.view());
-  for (const MessageMeta& meta : *metas) {
-    const std::string_view record = reader.Bytes(meta.record_size);
-    if (meta.id >= ids.begin && meta.id < ids.end) {
-      messages.push_back({meta, records.Share(record)});
+  LaneMessages segment;
+  for (StoredMessage* message : lacking) {
+    const LaneId lane = message->shared.lane();
+    const uint64_t id = message->shared.id();
+    if (segment.messages.empty() || segment.lane != lane || segment.messages.back().meta.id < id) {
+      auto read = ReadAsStored(view, group, lane, {id, kUnbounded}, /*about_bytes=*/1);
+      if (!read.ok()) return read.status();
+      segment = {lane, *std::move(read)};
     }
+    const auto found = std::ranges::lower_bound(
+        segment.messages, id, {}, [](const StoredMessage& each) { return each.meta.id; });
+    if (found == segment.messages.end() || found->meta.id != id ||
+        found->record.size() != message->meta.record_size) {
+      return Damaged(SegmentId{group, lane, id, id});
+    }
+    const bool is_alone = found->record.size() > kSharedSegmentBytes;
+    message->record = is_alone ? found->record : SharedBytes(std::string(found->record.view()));
   }
-  return reader.ok() && reader.empty() ? absl::OkStatus() : Damaged(id);
+  return absl::OkStatus();
+}
+
+// `ranges` are of one lane, and rise. Messages that leave in any order make many more ranges than
+// there are segments, so one scan goes on through those that lie close together.
+void DeleteDead(const DiskView& view, GroupId group, std::span<const DeadRange> ranges,
+                SegmentWriter& writer) {
+  constexpr int kStepsPerSeek = 16;
+  while (!ranges.empty()) {
+    int passed = 0;
+    const auto visit = [&](const SegmentId& id, std::string_view index) {
+      // Those end before this segment does, and so before any later one.
+      while (!ranges.empty() && ranges.front().dead.end <= id.last) ranges = ranges.subspan(1);
+      if (ranges.empty()) return false;
+      const DeadRange& range = ranges.front();
+      if (id.last < range.released.begin) return ++passed < kStepsPerSeek;
+      passed = 0;
+      if (id.first >= range.dead.begin) writer.Delete(id, index);
+      return true;
+    };
+    ScanLane(view, Table::kSegment, group, ranges.front().lane,
+             {ranges.front().released.begin, ranges.back().dead.end}, visit);
+    if (passed < kStepsPerSeek) return;
+  }
 }
 
 bool IsLive(const LiveIds& live, uint64_t id) {
@@ -145,67 +110,65 @@ bool IsLive(const LiveIds& live, uint64_t id) {
 }
 
 absl::Status SweepSegment(const DiskView& view, const SegmentId& id, std::string_view index,
-                          const LiveIds& live, DiskBatch& batch) {
-  const auto metas = ParseIndex(id, index);
-  if (!metas.ok()) return metas.status();
-  const bool needed =
-      std::ranges::any_of(*metas, [&](const MessageMeta& meta) { return IsLive(live, meta.id); });
+                          const LiveIds& live, SegmentWriter& writer) {
+  const auto messages = ParseIndex(id, index);
+  if (!messages.ok()) return messages.status();
+  const bool needed = std::ranges::any_of(
+      *messages, [&](const StoredMessage& message) { return IsLive(live, message.meta.id); });
   if (needed && id.last < live.tail) return absl::OkStatus();
-  DeleteSegment(id, batch);
-  if (!needed) return absl::OkStatus();
 
+  writer.Delete(id, index);
+  if (!needed) return absl::OkStatus();
   // The lane will give the ids from its tail on again, and segments must not overlap.
   LaneMessages kept{id.lane};
   absl::Status read = ReadSegment(view, id, index, {0, live.tail}, kept.messages);
-  if (read.ok()) PutMessages(id.group, kept, batch);
+  if (read.ok()) writer.Add(kept);
   return read;
+}
+
+void EraseAll(const DiskView& view, std::string_view begin, std::string_view end,
+              DiskBatch& batch) {
+  VisitSegments(view, begin, end,
+                [&](const SegmentId& id, std::string_view /*index*/) { EraseSegment(id, batch); });
 }
 
 }  // namespace
 
-void PutMessages(GroupId group, const LaneMessages& lane, DiskBatch& batch) {
-  std::span<const StoredMessage> rest = lane.messages;
-  while (!rest.empty()) {
-    size_t count = 1;
-    size_t bytes = rest.front().record.size();
-    for (; count < std::min(rest.size(), kSegmentMessages); ++count) {
-      bytes += rest[count].record.size();
-      if (bytes > kSegmentBytes) break;
-    }
-    PutSegment(group, lane.lane, rest.first(count), batch);
+absl::Status ApplySegmentChanges(const DiskView& view, GroupId group, const SegmentChanges& changes,
+                                 DiskBatch& batch) {
+  SegmentWriter writer(view, group, batch);
+  for (std::span<const DeadRange> rest = changes.dead; !rest.empty();) {
+    const LaneId lane = rest.front().lane;
+    const size_t count =
+        std::ranges::find_if(rest, [&](const DeadRange& range) { return range.lane != lane; }) -
+        rest.begin();
+    DeleteDead(view, group, rest.first(count), writer);
     rest = rest.subspan(count);
-  }
-}
-
-void ApplySegmentChanges(const DiskView& view, GroupId group, const SegmentChanges& changes,
-                         DiskBatch& batch) {
-  for (const DeadRange& range : changes.dead) {
-    ScanLane(view, group, range.lane, {range.released.begin, range.dead.end},
-             [&](const SegmentId& id, std::string_view) {
-               if (id.first >= range.released.end) return false;
-               if (id.first >= range.dead.begin) DeleteSegment(id, batch);
-               return true;
-             });
   }
   for (const QueueId queue : changes.deleted_queues) {
     const std::string prefix = Key(Table::kSegment, group, queue);
-    DeleteSegments(view, prefix, PrefixEnd(prefix), batch);
+    VisitSegments(view, prefix, PrefixEnd(prefix),
+                  [&](const SegmentId& id, std::string_view index) { writer.Delete(id, index); });
   }
-  for (const LaneMessages& lane : changes.added) PutMessages(group, lane, batch);
+  for (const LaneMessages& lane : changes.added) writer.Add(lane);
+  return writer.Finish();
 }
 
 absl::StatusOr<std::vector<MessageMeta>> ReadIndex(const DiskView& view, GroupId group, LaneId lane,
                                                    uint64_t from, size_t about_count) {
   std::vector<MessageMeta> found;
   absl::Status status;
-  ScanLane(view, group, lane, {from, kUnbounded}, [&](const SegmentId& id, std::string_view index) {
-    const auto metas = ParseIndex(id, index);
-    status = !found.empty() && id.first <= found.back().id ? Overlapping(id) : metas.status();
-    if (!status.ok()) return false;
-    found.insert(found.end(), std::ranges::lower_bound(*metas, from, {}, &MessageMeta::id),
-                 metas->end());
-    return found.size() < about_count;
-  });
+  ScanLane(view, Table::kSegment, group, lane, {from, kUnbounded},
+           [&](const SegmentId& id, std::string_view index) {
+             const auto listed = ParseIndex(id, index);
+             status =
+                 !found.empty() && id.first <= found.back().id ? Overlapping(id) : listed.status();
+             if (!status.ok()) return false;
+             for (const StoredMessage& message : *listed) {
+               if (message.meta.id >= from) found.push_back(message.meta);
+             }
+             return found.size() < about_count;
+           });
   if (!status.ok()) return status;
   return found;
 }
@@ -213,50 +176,50 @@ absl::StatusOr<std::vector<MessageMeta>> ReadIndex(const DiskView& view, GroupId
 absl::StatusOr<std::vector<StoredMessage>> ReadMessages(const DiskView& view, GroupId group,
                                                         LaneId lane, IdRange ids,
                                                         size_t about_bytes) {
-  std::vector<StoredMessage> found;
-  absl::Status status;
-  size_t bytes = 0;
-  ScanLane(view, group, lane, {ids.begin, kUnbounded},
-           [&](const SegmentId& id, std::string_view index) {
-             if (id.first >= ids.end) return false;
-             const size_t before = found.size();
-             status = before > 0 && id.first <= found.back().meta.id
-                          ? Overlapping(id)
-                          : ReadSegment(view, id, index, ids, found);
-             for (size_t i = before; i < found.size(); ++i) bytes += found[i].record.size();
-             return status.ok() && bytes < about_bytes;
-           });
-  if (!status.ok()) return status;
+  auto found =
+      ReadSegments(view, group, lane, ids, about_bytes,
+                   [](const StoredMessage& message) -> size_t { return message.meta.record_size; });
+  if (!found.ok()) return found;
+  if (absl::Status added = AddSharedRecords(view, group, *found); !added.ok()) return added;
   return found;
+}
+
+absl::StatusOr<std::vector<StoredMessage>> ReadAsStored(const DiskView& view, GroupId group,
+                                                        LaneId lane, IdRange ids,
+                                                        size_t about_bytes) {
+  return ReadSegments(view, group, lane, ids, about_bytes, [](const StoredMessage& message) {
+    return message.shared ? kReferenceBytes : message.record.size();
+  });
 }
 
 absl::Status SweepSegments(const DiskView& view, GroupId group, const std::vector<LiveIds>& live,
                            DiskBatch& batch) {
   absl::btree_map<LaneId, const LiveIds*> lanes;
   for (const LiveIds& lane : live) lanes[lane.lane] = &lane;
+
+  SegmentWriter writer(view, group, batch);
   absl::Status status;
-  const std::string prefix = Key(Table::kSegment, group);
-  view.Scan(Space::kState, prefix, PrefixEnd(prefix),
-            [&](std::string_view key, std::string_view index) {
-              const SegmentId id = ParseSegmentKey(key);
-              if (const auto lane = lanes.find(id.lane); lane != lanes.end()) {
-                status = SweepSegment(view, id, index, *lane->second, batch);
-              } else {
-                DeleteSegment(id, batch);
-              }
-              return status.ok();
-            });
+  VisitSegments(view, Key(Table::kSegment, group, QueueId(1)),
+                PrefixEnd(Key(Table::kSegment, group)),
+                [&](const SegmentId& id, std::string_view index) {
+                  if (const auto lane = lanes.find(id.lane); lane != lanes.end()) {
+                    status.Update(SweepSegment(view, id, index, *lane->second, writer));
+                  } else {
+                    writer.Delete(id, index);
+                  }
+                });
+  writer.DeleteUnreferenced();
+  status.Update(writer.Finish());
   return status;
 }
 
 void EraseSegments(const DiskView& view, GroupId group, DiskBatch& batch) {
   const std::string prefix = Key(Table::kSegment, group);
-  DeleteSegments(view, prefix, PrefixEnd(prefix), batch);
+  EraseAll(view, prefix, PrefixEnd(prefix), batch);
 }
 
 void EraseLocalSegments(const DiskView& view, DiskBatch& batch) {
-  DeleteSegments(view, Key(Table::kSegment, kLocalShardBit), PrefixEnd(Key(Table::kSegment)),
-                 batch);
+  EraseAll(view, Key(Table::kSegment, kLocalShardBit), PrefixEnd(Key(Table::kSegment)), batch);
 }
 
 }  // namespace quorate::storage

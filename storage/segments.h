@@ -14,19 +14,24 @@
 // small index that can be read without them. A message may be added only once, and only above
 // every id that its lane already has on disk.
 //
+// A message may refer to a shared record instead of holding its own. Those lie in segments too,
+// each with a count of the stored messages that refer to it, and go when that falls to zero.
+//
 // A function that takes a view and a batch deletes only what the view shows. Damage is DataLoss.
 
 namespace quorate::storage {
 
 // A segment is closed before it would pass this size, unless it is still empty.
 inline constexpr size_t kSegmentBytes = size_t{256} << 10;
+// One segment of a queue may need a record from each of many shared ones, so those are smaller.
+inline constexpr size_t kSharedSegmentBytes = size_t{32} << 10;
+// The least that a message takes when it only refers to its record.
+inline constexpr size_t kReferenceBytes = 6;
 
-// Packs `lane` into new segments. The records are not copied.
-void PutMessages(GroupId group, const LaneMessages& lane, DiskBatch& batch);
-
-// Deletes the dead segments and those of deleted queues, and packs the added messages.
-void ApplySegmentChanges(const DiskView& view, GroupId group, const SegmentChanges& changes,
-                         DiskBatch& batch);
+// Deletes the dead segments and those of deleted queues, and packs the added messages, whose
+// records are not copied. `view` must show every earlier write of the group's segments.
+absl::Status ApplySegmentChanges(const DiskView& view, GroupId group, const SegmentChanges& changes,
+                                 DiskBatch& batch);
 
 // Describes the stored messages with ids from `from` on. Stops at the end of the segment that
 // brings the count to `about_count`, so a shorter result means that the lane has no more.
@@ -39,9 +44,14 @@ absl::StatusOr<std::vector<MessageMeta>> ReadIndex(const DiskView& view, GroupId
 absl::StatusOr<std::vector<StoredMessage>> ReadMessages(const DiskView& view, GroupId group,
                                                         LaneId lane, IdRange ids,
                                                         size_t about_bytes);
+// The same, but a message that refers to a shared record comes without it.
+absl::StatusOr<std::vector<StoredMessage>> ReadAsStored(const DiskView& view, GroupId group,
+                                                        LaneId lane, IdRange ids,
+                                                        size_t about_bytes);
 
 // Deletes every segment of `group` that holds none of the `live` ids, which includes those of
-// unlisted lanes, and leaves no message at or after its lane's tail.
+// unlisted lanes, and leaves no message at or after its lane's tail. Shared records stay for as
+// long as a message refers to them, whatever `live` says.
 absl::Status SweepSegments(const DiskView& view, GroupId group, const std::vector<LiveIds>& live,
                            DiskBatch& batch);
 

@@ -23,6 +23,9 @@ constexpr GroupId kNextGroup{256};
 constexpr LaneId kLane{QueueId(7), 0};
 constexpr LaneId kNextLane{QueueId(7), 1};
 constexpr size_t kAll = SIZE_MAX;
+constexpr LaneId kSharedLane{QueueId(), 9};
+// Two fill a segment of shared records.
+constexpr uint32_t kLarge = kSharedSegmentBytes / 2;
 
 class StorageTest : public ::testing::Test {
  protected:
@@ -49,7 +52,26 @@ class StorageTest : public ::testing::Test {
   void AddSegment(const std::vector<uint64_t>& ids, LaneId lane = kLane, GroupId group = kGroup) {
     LaneMessages added{lane};
     for (const uint64_t id : ids) added.messages.push_back(Message(id));
-    PutMessages(group, added, batch_);
+    Apply({.added = {added}}, group);
+  }
+
+  void Apply(const SegmentChanges& changes, GroupId group = kGroup) {
+    ASSERT_EQ(ApplySegmentChanges(Written(), group, changes, batch_), absl::OkStatus());
+  }
+
+  // Messages with these ids, which refer to the shared records with the same.
+  static LaneMessages References(LaneId lane, const std::vector<uint64_t>& ids) {
+    LaneMessages references{lane};
+    for (const uint64_t id : ids) {
+      references.messages.push_back({Message(id, kLarge).meta, {}, {kSharedLane.lane, id}});
+    }
+    return references;
+  }
+
+  static LaneMessages Shared(const std::vector<uint64_t>& ids) {
+    LaneMessages records{kSharedLane};
+    for (const uint64_t id : ids) records.messages.push_back(Message(id, kLarge));
+    return records;
   }
 
   std::vector<uint64_t> StoredIds(LaneId lane = kLane, GroupId group = kGroup) {
@@ -195,7 +217,7 @@ TEST_F(StorageTest, MessagesAreReadInWholeSegments) {
   for (const uint64_t id : {1, 2, 5, 6, 9}) added.messages.push_back(Message(id, 100'000));
   added.messages.push_back(Message(10, 3 * kSegmentBytes));
   added.messages[2].meta.deadline = WallTime(Duration(1234));
-  ApplySegmentChanges(image_, kGroup, {.added = {added}}, batch_);
+  Apply({.added = {added}});
   AddSegment({3}, kNextLane);
   const std::vector<StoredMessage>& all = added.messages;
 
@@ -224,18 +246,18 @@ TEST_F(StorageTest, OverlappingSegmentsAreDamage) {
 
 TEST_F(StorageTest, OnlyWhollyDeadSegmentsAreDeleted) {
   for (uint64_t first = 1; first < 10; first += 2) AddSegment({first, first + 1});
-  ApplySegmentChanges(Written(), kGroup, {.dead = {{kLane, {2, 10}, {2, 10}}}}, batch_);
+  Apply({.dead = {{kLane, {2, 10}, {2, 10}}}});
   EXPECT_THAT(StoredIds(), ElementsAre(1, 2, 9, 10));
-  ApplySegmentChanges(Written(), kGroup, {.dead = {{kLane, {1, 2}, {0, 10}}}}, batch_);
+  Apply({.dead = {{kLane, {1, 2}, {0, 10}}}});
   EXPECT_THAT(StoredIds(), ElementsAre(9, 10));
-  ApplySegmentChanges(Written(), kGroup, {.dead = {{kLane, {10, 11}, {0, 11}}}}, batch_);
+  Apply({.dead = {{kLane, {10, 11}, {0, 11}}}});
   EXPECT_EQ(Written().Bytes(Space::kSegments) + Written().Bytes(Space::kState), 0);
 }
 
 TEST_F(StorageTest, DeletedQueueLosesEveryLane) {
   constexpr LaneId kOtherQueue{QueueId(8), 0};
   for (const LaneId lane : {kLane, kNextLane, kOtherQueue}) AddSegment({1}, lane);
-  ApplySegmentChanges(Written(), kGroup, {.deleted_queues = {kLane.queue}}, batch_);
+  Apply({.deleted_queues = {kLane.queue}});
   EXPECT_THAT(StoredIds(kLane), IsEmpty());
   EXPECT_THAT(StoredIds(kNextLane), IsEmpty());
   EXPECT_THAT(StoredIds(kOtherQueue), ElementsAre(1));
@@ -251,6 +273,51 @@ TEST_F(StorageTest, SweepKeepsOnlySegmentsWithLiveMessagesBelowTheTail) {
             absl::OkStatus());
   EXPECT_THAT(StoredIds(), ElementsAre(1, 2, 6, 7));
   EXPECT_THAT(StoredIds(kNextLane), IsEmpty());
+}
+
+TEST_F(StorageTest, SharedRecordsAreStoredOnceAndGoWithTheirLastReference) {
+  Apply({.added = {Shared({1, 2, 3}), References(kLane, {1, 2, 3})}});
+  Apply({.added = {References(kNextLane, {2})}});
+  Apply({.added = {References(kNextLane, {3})}});
+  EXPECT_LT(Written().Bytes(Space::kSegments), 4 * kLarge);
+  const std::vector<StoredMessage> read = ReadMessages(image_, kGroup, kLane, {0, 9}, kAll).value();
+  ASSERT_EQ(read.size(), 3);
+  for (const StoredMessage& each : read)
+    EXPECT_EQ(each.record, Message(each.meta.id, kLarge).record);
+  EXPECT_EQ(ReadAsStored(image_, kGroup, kLane, {0, 9}, kAll).value(),
+            References(kLane, {1, 2, 3}).messages);
+
+  Apply({.dead = {{kLane, {1, 4}, {1, 4}}}});
+  EXPECT_THAT(StoredIds(kSharedLane), ElementsAre(1, 2, 3));
+  Apply({.dead = {{kNextLane, {2, 3}, {1, 3}}}});
+  EXPECT_THAT(StoredIds(kSharedLane), ElementsAre(3));
+  EXPECT_THAT(StoredIds(kNextLane), ElementsAre(3));
+  Apply({.deleted_queues = {kLane.queue}});
+  EXPECT_EQ(Written().Bytes(Space::kSegments) + Written().Bytes(Space::kState), 0);
+}
+
+TEST_F(StorageTest, OneMessageKeepsNoMoreSharedRecordsThanASegmentWouldHold) {
+  std::vector<uint64_t> ids(100);
+  std::iota(ids.begin(), ids.end(), 1);
+  Apply({.added = {Shared(ids), References(kLane, ids)}});
+  Apply({.dead = {{kLane, {2, 101}, {2, 101}}}});
+  EXPECT_EQ(StoredIds(kSharedLane).size(), kSegmentBytes / kLarge);
+}
+
+TEST_F(StorageTest, SweepTakesTheSharedRecordsOfStraysAndThoseNeverReferredTo) {
+  Apply({.added = {Shared({1, 2, 3, 4, 5}), References(kLane, {1, 3})}});
+  ASSERT_EQ(SweepSegments(Written(), kGroup, {{kLane, {{1, 2}}, 2}}, batch_), absl::OkStatus());
+  EXPECT_THAT(StoredIds(), ElementsAre(1));
+  EXPECT_THAT(StoredIds(kSharedLane), ElementsAre(1, 2));
+  EraseSegments(Written(), kGroup, batch_);
+  EXPECT_EQ(Written().Bytes(Space::kSegments) + Written().Bytes(Space::kState), 0);
+}
+
+TEST_F(StorageTest, ReferenceToNoRecordIsDamage) {
+  Apply({.added = {Shared({1, 3}), References(kLane, {2})}});
+  EXPECT_TRUE(absl::IsDataLoss(ReadMessages(Written(), kGroup, kLane, {0, kAll}, kAll).status()));
+  EXPECT_TRUE(absl::IsDataLoss(
+      ApplySegmentChanges(Written(), kGroup, {.added = {References(kLane, {4})}}, batch_)));
 }
 
 TEST_F(StorageTest, ErasingLocalSegmentsSparesReplicatedOnes) {

@@ -118,8 +118,8 @@ void Connection::OnWritable() {
 // Input.
 
 bool Connection::MayRead() const {
-  return closing() || (!blocked() && !handshake_.waiting() && deferred_bytes_ < kMaxDeferredBytes &&
-                       MayHandleRequests());
+  return closing() || (!holds_publish() && !handshake_.waiting() &&
+                       deferred_bytes_ < kMaxDeferredBytes && MayHandleRequests());
 }
 
 void Connection::OnRead(std::string_view bytes) {
@@ -154,18 +154,17 @@ size_t Connection::Parse(std::string_view bytes) {
     used = ParseProtocolHeader(bytes);
     if (used == 0) return 0;
   }
-  const bool alarm = !closing() && !clients().alarm().empty();
   while (!input_garbled_) {
     // Like RabbitMQ, it forgives clients that take frame_max for the size of the payload.
     const ParsedFrame parsed = ParseFrame(bytes.substr(used), agreed_.frame_max + kFrameOverhead);
     if (parsed.status == FrameStatus::kIncomplete) return used;
-    if (handshake_.waiting() || slice().over() || (HasTooManyGets() && !closing())) {
+    if (handshake_.waiting() || slice().over() || (IsTooFarAhead() && !closing())) {
       input_held_back_ = true;
       return used;
     }
     if (parsed.status != FrameStatus::kOk) {
       RefuseFrame(parsed);
-    } else if (alarm && BlocksOn(parsed.frame)) {
+    } else if (BlocksOn(parsed.frame)) {
       return used;
     } else {
       HandleFrame(parsed.frame);
@@ -247,11 +246,13 @@ void Connection::HandleConnectionMethod(std::string_view payload) {
 
 bool Connection::BlocksOn(const Frame& frame) {
   if (state_ != State::kOpen || frame.type != FrameType::kMethod ||
-      IdOf(frame.payload) != BasicPublish::kId || !BlocksPublish()) {
+      IdOf(frame.payload) != BasicPublish::kId || !HoldsPublish()) {
     return false;
   }
   input_held_back_ = true;
-  if (agreed_.understands_blocked) Send(0, ConnectionBlocked{clients().alarm()});
+  if (blocked() && agreed_.understands_blocked) {
+    Send(0, ConnectionBlocked{fields::FitShortString(block_reason())});
+  }
   return true;
 }
 
@@ -316,6 +317,7 @@ void Connection::Close() {
 
 void Connection::AdvanceClosing() {
   if (!socket_ && (!input_held_back_ || blocked() || state_ != State::kOpen)) Close();
+  if (closing() && (!socket_ || failure_)) GiveUpOnClient();
   if (state_ != State::kClosingChannels || !channels_.empty()) return;
   Enter(State::kDeletingQueues);
   ReleaseSession([this] { SayLastWords(); });

@@ -54,6 +54,84 @@ TEST_F(MemoryTest, LargeBodyIsNotReadUntilThereIsRoomForAllOfIt) {
   EXPECT_EQ(memory.publishing.used(), 0);
 }
 
+TEST_F(MemoryTest, LargeMessageGoesToOneShardAtATimeAndIsConfirmedAfterTheLast) {
+  const fields::FieldValue other = fields::FieldValue::String("b");
+  const fields::Table headers = fields::Table().Set("CC", fields::FieldValue::Array({&other, 1}));
+  Write(Frames(1, ConfirmSelect{.no_wait = true}));
+  Write(PublishFrames("a", body, {.headers = headers.view()}) + PublishFrames("a", "next"));
+  ASSERT_EQ(gateway.published.size(), 1);
+  gateway.Apply(0);
+  EXPECT_EQ(Received(), Ids{});
+  ASSERT_EQ(gateway.published.size(), 2);
+  gateway.Apply(1);
+  EXPECT_EQ(Received(), Ids{BasicAck::kId});
+  ASSERT_EQ(gateway.published.size(), 3);
+  EXPECT_EQ(gateway.published.back().tag, 2);
+}
+
+TEST_F(MemoryTest, LargeMessageThatADiskAlarmOvertakesWaitsForItsEnd) {
+  Write(start);
+  gateway.shortage = cluster::DiskShortage::kBelowLimit;
+  Write(frames.substr(start.size()));
+  Elapse(std::chrono::minutes(5));
+  EXPECT_EQ(gateway.published.size(), 0);
+  gateway.shortage = cluster::DiskShortage::kNone;
+  Elapse(kSecond);
+  EXPECT_EQ(gateway.published.size(), 1);
+  EXPECT_EQ(Received(), Ids{});
+}
+
+TEST_F(MemoryTest, NearlyFullDiskDropsALargeMessageOnlyOnceItsClientHasGone) {
+  Write(start);
+  gateway.shortage = cluster::DiskShortage::kSevere;
+  Write(frames.substr(start.size()) + Frames(0, ConnectionClose{}));
+  Elapse(std::chrono::minutes(5));
+  EXPECT_EQ(Received(), Ids{});
+  wire.observer->OnDisconnected();
+  Elapse(kSecond);
+  EXPECT_EQ(connections.connection_count(), 0);
+  EXPECT_EQ(gateway.published.size(), 0);
+  EXPECT_EQ(memory.publishing.used() + memory.sending.used(), 0);
+}
+
+TEST_F(MemoryTest, WhatASilentShardHasBeenSentKeepsOthersOutOnlyBriefly) {
+  Write(frames);
+  session::MemoryPool::Claim other(memory.sending, [] {});
+  EXPECT_EQ(other.Ask({kLarge}), Answer::kWait);
+  Elapse(4 * kSecond);
+  EXPECT_EQ(other.Ask({kLarge}), Answer::kGranted);
+}
+
+TEST_F(MemoryTest, GetWithoutRoomGivesItsMessageBackAndAsksAgain) {
+  session::MemoryPool::Claim borrower(memory.delivering, [] {});
+  reader.Report({memory.delivering.size()});
+  ASSERT_EQ(borrower.Ask({kLarge}), Answer::kGranted);
+  Write(Frames(1, BasicGet{.queue = "a"}));
+  DeliverLarge(1);
+  AnswerCalls();
+  EXPECT_EQ(Received(), Ids{});
+  ASSERT_EQ(gateway.settled.size(), 1);
+  EXPECT_EQ(gateway.settled.front().second, proto::ShardCommand::Settle::PEEKED);
+
+  reader.Report({});
+  Elapse();
+  DeliverLarge(1);
+  AnswerCalls();
+  EXPECT_EQ(Received(), Ids{BasicGetOk::kId});
+}
+
+TEST_F(MemoryTest, OnlyAConnectionWithManyChannelsIsRefusedMoreOnAFullNode) {
+  memory.object_bytes += memory.most_object_bytes;
+  uint16_t number = 3;
+  for (; number < 100; ++number) {
+    Write(Frames(number, ChannelOpen{}));
+    if (Received() != Ids{ChannelOpenOk::kId}) break;
+  }
+  EXPECT_GT(number, 40);
+  EXPECT_THAT(std::string(Latest<ConnectionClose>().reply_text),
+              ::testing::HasSubstr("an eighth of --memory-limit"));
+}
+
 TEST_F(MemoryTest, IdleUploadIsClosedOnlyWhileOthersWaitForItsMemory) {
   Write(frames.substr(0, kFrameMax));
   Elapse(std::chrono::minutes(5));

@@ -24,15 +24,24 @@ class Pattern {
   // Has an empty text and matches nothing.
   Pattern() = default;
 
-  const std::string& text() const { return text_; }
+  const std::string& text() const;
+  // The memory that it takes.
+  size_t bytes() const;
 
   // A search that would take more than a few milliseconds is given up, after a fixed number of
   // steps, and counts as no match.
   bool Matches(std::string_view subject) const;
+  // False for one that is too large to have its steps counted, and is tried at every place in the
+  // subject. Matches() is then the same as the following.
+  bool HasBoundedCost() const;
+  // Gives up only after a number of steps at one place, which may take seconds in all. Entries from
+  // before cluster version 3 are applied so.
+  bool MatchesAtAnyCost(std::string_view subject) const;
 
  private:
-  std::string text_;
-  std::shared_ptr<const void> code_;
+  struct Compiled;
+
+  std::shared_ptr<const Compiled> compiled_;
 };
 
 }  // namespace quorate::auth

@@ -76,6 +76,9 @@ absl::Status Catalog::Apply(Index index, std::string_view entry) {
     case proto::CatalogEntry::kRoster:
       ApplyRoster(index, std::move(*parsed.mutable_roster()));
       return absl::OkStatus();
+    case proto::CatalogEntry::kPolicyAssignments:
+      if (topology_.Assign(parsed.policy_assignments())) last_change_ = index;
+      return absl::OkStatus();
     case proto::CatalogEntry::kVerify:
       ApplyVerify(index, parsed.verify());
       return absl::OkStatus();
@@ -93,9 +96,10 @@ void Catalog::ApplyBatch(Index index, const proto::CatalogEntry::Batch& batch) {
   }
   proto::CatalogAnswer answer;
   answer.set_sequence(batch.origin().sequence());
+  size_t removals_left = kRemovalsPerEntry;
   for (const proto::TopologyCommand& command : batch.commands()) {
     proto::TopologyResult& result = *answer.add_results();
-    result = topology_.Apply(command);
+    result = topology_.Apply(command, removals_left);
     if (result.changed()) last_change_ = index;
   }
   answer.set_index(last_change_.value());

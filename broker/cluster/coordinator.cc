@@ -92,7 +92,7 @@ absl::Status Coordinator::Enter(absl::StatusOr<StoredReplica> catalog) {
   if (!membership.ok()) return membership.status();
   membership_ = *std::move(membership);
   node_.cluster = identity_.cluster();
-  if (!alarm_.empty()) membership_->mesh().SetAlarm(alarm_);
+  if (!alarm_.reason.empty()) membership_->mesh().SetAlarm(alarm_);
   return absl::OkStatus();
 }
 
@@ -128,8 +128,8 @@ void Coordinator::OnLinkEvent(const std::string& address, raft::LinkEvent event)
   if (membership_ != nullptr) membership_->mesh().OnLinkEvent(address, event);
 }
 
-void Coordinator::SetAlarm(std::string reason) {
-  alarm_ = std::move(reason);
+void Coordinator::SetAlarm(Alarm alarm) {
+  alarm_ = std::move(alarm);
   if (membership_ != nullptr) membership_->mesh().SetAlarm(alarm_);
 }
 

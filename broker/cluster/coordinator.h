@@ -28,7 +28,7 @@ class Coordinator {
 
   void Handle(PeerMessage& message);
   void OnLinkEvent(const std::string& address, raft::LinkEvent event);
-  void SetAlarm(std::string reason);
+  void SetAlarm(Alarm alarm);
 
   // Null until the node belongs to a cluster.
   Membership* membership() { return membership_.get(); }
@@ -52,7 +52,7 @@ class Coordinator {
   std::optional<Refusals> refusals_;
   std::optional<Bootstrap> bootstrap_;
   std::unique_ptr<Membership> membership_;
-  std::string alarm_;
+  Alarm alarm_;
   bool is_stopping_ = false;
   // A time, so that a process that wakes from a pause does not repeat its last answer.
   std::atomic<Instant> ready_until_;

@@ -89,9 +89,9 @@ WallTime Node::WallNow() const { return context_->WallNow(); }
 
 Duration Node::ClockError() const { return context_->clock_error; }
 
-void Node::SetAlarm(std::string reason) {
+void Node::SetAlarm(Alarm alarm) {
   context_->loops.front()->Post(
-      [this, reason = std::move(reason)]() mutable { coordinator_->SetAlarm(std::move(reason)); });
+      [this, alarm = std::move(alarm)]() mutable { coordinator_->SetAlarm(std::move(alarm)); });
 }
 
 void Node::AskToStop(absl::AnyInvocable<void(std::string)> done) {

@@ -62,7 +62,7 @@ class Node final : public raft::NetworkListener {
   Duration ClockError() const;
 
   // Blocks publishers on every node until it is called with an empty reason.
-  void SetAlarm(std::string reason);
+  void SetAlarm(Alarm alarm);
 
   // Answers with why the node should serve on for now, or with nothing. Ask again only after the
   // answer. From the first call the others know that it wants to stop, and from an empty answer

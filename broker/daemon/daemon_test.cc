@@ -8,15 +8,25 @@ namespace quorate::daemon {
 namespace {
 
 using cli::FilesTest;
+using cluster::Alarm;
+using enum cluster::DiskShortage;
 
 TEST(ResourceAlarmTest, StartsAtALimitAndEndsATenthAwayFromIt) {
   ResourceAlarm alarm({.memory = 1000, .disk_free = 100});
   EXPECT_EQ(alarm.Update({1000, 100}), std::nullopt);
-  EXPECT_EQ(alarm.Update({1001, 100}), "low on memory");
-  EXPECT_EQ(alarm.Update({901, 99}), "low on disk & memory");
-  EXPECT_EQ(alarm.Update({900, 109}), "low on disk");
+  EXPECT_EQ(alarm.Update({1001, 100}), Alarm{"low on memory"});
+  EXPECT_EQ(alarm.Update({901, 99}), (Alarm{"low on disk & memory", kBelowLimit}));
+  EXPECT_EQ(alarm.Update({900, 109}), (Alarm{"low on disk", kBelowLimit}));
   EXPECT_EQ(alarm.Update({999, 109}), std::nullopt);
-  EXPECT_EQ(alarm.Update({999, 110}), "");
+  EXPECT_EQ(alarm.Update({999, 110}), Alarm{""});
+}
+
+TEST(ResourceAlarmTest, IsSevereBelowHalfTheDisksLimit) {
+  ResourceAlarm alarm({.memory = 1000, .disk_free = 100});
+  EXPECT_EQ(alarm.Update({0, 50}), (Alarm{"low on disk", kBelowLimit}));
+  EXPECT_EQ(alarm.Update({0, 49}), (Alarm{"low on disk", kSevere}));
+  EXPECT_EQ(alarm.Update({0, 54}), std::nullopt);
+  EXPECT_EQ(alarm.Update({0, 55}), (Alarm{"low on disk", kBelowLimit}));
 }
 
 TEST(ResourceAlarmTest, AnIdleProcessIsWithinTheDefaultMemoryLimit) {

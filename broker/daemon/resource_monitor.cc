@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <fstream>
 #include <system_error>
 #include <utility>
@@ -26,6 +27,8 @@ constexpr uint64_t kBytesFilledPerMillisecond = uint64_t{2} << 20;
 // Counting files costs more the more there are, so each adds to the wait for the next count.
 constexpr std::chrono::microseconds kPausePerFile{500};
 constexpr double kRoomForFullBuffers = 1024 << 20;
+// Deleted data is freed only after the buffers have been flushed, so this is somewhat more.
+constexpr double kFullReserveBytes = 192 << 20;
 constexpr double kLeastBufferScale = 1.0 / 32;
 
 uint64_t PagesToBytes(uint64_t pages) { return pages * sysconf(_SC_PAGESIZE); }
@@ -42,12 +45,23 @@ fs::space_info DiskSpace(const fs::path& path) {
   return fs::space(path, ignored);
 }
 
+std::string Describe(const cluster::Alarm& alarm) {
+  if (alarm.reason.empty()) return "the alarm is over";
+  const bool is_severe = alarm.disk == cluster::DiskShortage::kSevere;
+  return Text(alarm.reason, ", so publishers are blocked",
+              is_severe ? ", and dead letters and delayed messages wait" : "");
+}
+
 }  // namespace
+
+uint64_t MemoryLimit(std::optional<uint64_t> given) {
+  return given ? *given : AllowedMemory() / 10 * 6;
+}
 
 ResourceLimits DefaultLimits(const fs::path& data_directory) {
   const uint64_t disk = DiskSpace(data_directory).capacity;
-  return {AllowedMemory() / 10 * 6, std::clamp(disk / 10, std::min(disk / 3, kUsualLeastDiskLimit),
-                                               kLargestDefaultDiskLimit)};
+  return {MemoryLimit(std::nullopt), std::clamp(disk / 10, std::min(disk / 3, kUsualLeastDiskLimit),
+                                                kLargestDefaultDiskLimit)};
 }
 
 double BufferScale(const fs::path& data_directory, std::optional<uint64_t> memory_limit) {
@@ -77,17 +91,22 @@ ResourceUsage MeasureUsage(const fs::path& data_directory) {
   return {PagesToBytes(resident - shared), DiskSpace(data_directory).available};
 }
 
-std::optional<std::string> ResourceAlarm::Update(ResourceUsage usage) {
+std::optional<cluster::Alarm> ResourceAlarm::Update(ResourceUsage usage) {
+  using cluster::DiskShortage;
   const bool memory = usage.memory > limits_.memory - (low_on_memory_ ? limits_.memory / 10 : 0);
-  const bool disk =
-      usage.disk_free < limits_.disk_free + (low_on_disk_ ? limits_.disk_free / 10 : 0);
-  if (memory == low_on_memory_ && disk == low_on_disk_) return std::nullopt;
+  const auto is_below = [&](uint64_t limit, DiskShortage shortage) {
+    return usage.disk_free < limit + (disk_ >= shortage ? limit / 10 : 0);
+  };
+  DiskShortage disk = DiskShortage::kNone;
+  if (is_below(limits_.disk_free, DiskShortage::kBelowLimit)) disk = DiskShortage::kBelowLimit;
+  if (is_below(limits_.disk_free / 2, DiskShortage::kSevere)) disk = DiskShortage::kSevere;
+  if (memory == low_on_memory_ && disk == disk_) return std::nullopt;
   low_on_memory_ = memory;
-  low_on_disk_ = disk;
+  disk_ = disk;
+
   // RabbitMQ's words.
-  if (memory && disk) return "low on disk & memory";
-  if (memory) return "low on memory";
-  return disk ? "low on disk" : "";
+  if (!low_on_disk()) return cluster::Alarm{memory ? "low on memory" : ""};
+  return cluster::Alarm{memory ? "low on disk & memory" : "low on disk", disk};
 }
 
 ResourceMonitor::ResourceMonitor(fs::path data_directory, std::optional<uint64_t> memory_limit,
@@ -95,16 +114,18 @@ ResourceMonitor::ResourceMonitor(fs::path data_directory, std::optional<uint64_t
     : data_directory_(std::move(data_directory)),
       limits_{memory_limit.value_or(DefaultLimits(data_directory_).memory),
               disk_free_limit.value_or(DefaultLimits(data_directory_).disk_free)},
-      alarm_(limits_) {}
+      alarm_(limits_),
+      reserve_(data_directory_,
+               std::llround(kFullReserveBytes * BufferScale(data_directory_, memory_limit))) {}
 
-std::optional<std::string> ResourceMonitor::Check() {
+std::optional<cluster::Alarm> ResourceMonitor::Check() {
   // What has been freed still counts until the allocator gives it back.
   if (alarm_.low_on_memory()) malloc_trim(0);
   const ResourceUsage usage = MeasureUsage(data_directory_);
-  std::optional<std::string> reason = alarm_.Update(usage);
-  if (reason) {
-    Log(reason->empty() ? LogLevel::kInfo : LogLevel::kWarning,
-        reason->empty() ? "the alarm is over" : *reason + ", so publishers are blocked", ": ",
+  reserve_.Tend(usage.disk_free, limits_.disk_free);
+  std::optional<cluster::Alarm> alarm = alarm_.Update(usage);
+  if (alarm) {
+    Log(alarm->reason.empty() ? LogLevel::kInfo : LogLevel::kWarning, Describe(*alarm), ": ",
         usage.memory >> 20, " MiB of memory in use (--memory-limit is ", limits_.memory >> 20,
         " MiB), ", usage.disk_free >> 20, " MiB of disk free (--disk-free-limit is ",
         limits_.disk_free >> 20, " MiB)");
@@ -119,12 +140,14 @@ std::optional<std::string> ResourceMonitor::Check() {
              .disk_alarm = alarm_.low_on_disk(),
              .open_files = open_files,
              .max_files = static_cast<uint64_t>(sysconf(_SC_OPEN_MAX))};
-  return reason;
+  return alarm;
 }
 
 Duration ResourceMonitor::Pause() const {
-  if (alarm_.low_on_disk()) return kLongestPause;
-  const uint64_t room = Latest().disk_free - limits_.disk_free;
+  const uint64_t free = Latest().disk_free;
+  const uint64_t next_limit = limits_.disk_free / (alarm_.low_on_disk() ? 2 : 1);
+  if (free < next_limit) return kLongestPause;
+  const uint64_t room = free - next_limit;
   return std::clamp(Duration(room / kBytesFilledPerMillisecond), kShortestPause, kLongestPause);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
@@ -8,6 +9,8 @@
 #include <string>
 
 #include "base/time.h"
+#include "broker/cluster/context/status.h"
+#include "broker/daemon/disk_reserve.h"
 #include "broker/management/monitoring/identity.h"
 
 namespace quorate::daemon {
@@ -26,6 +29,15 @@ struct ResourceUsage {
 // a small disk) to 1 GiB.
 ResourceLimits DefaultLimits(const std::filesystem::path& data_directory);
 
+// The one that was given, or the default.
+uint64_t MemoryLimit(std::optional<uint64_t> given);
+
+// What one loop's copy of the definitions may take. They all get two fifths of the limit, but even
+// a tiny limit leaves room for some.
+constexpr uint64_t DefinitionBytes(uint64_t memory_limit, size_t loops) {
+  return std::max<uint64_t>(memory_limit / 5 * 2 / loops, 8 << 20);
+}
+
 // The share of their usual size that buffers may have, so that what they hold when an alarm begins
 // still fits in a small memory or disk. The directory need not exist yet.
 double BufferScale(const std::filesystem::path& data_directory,
@@ -38,21 +50,22 @@ void FitAllocatorTo(uint64_t memory_limit);
 ResourceUsage MeasureUsage(const std::filesystem::path& data_directory);
 
 // Decides when publishers must wait. An alarm ends only a tenth away from its limit, so that a node
-// at the limit does not block and unblock them all the time.
+// at the limit does not block and unblock them all the time. Below half the disk's limit, the
+// shortage is severe.
 class ResourceAlarm {
  public:
   explicit ResourceAlarm(ResourceLimits limits) : limits_(limits) {}
 
-  // Returns the reason if it has changed: empty once there is no alarm.
-  std::optional<std::string> Update(ResourceUsage usage);
+  // Returns the alarm if it has changed.
+  std::optional<cluster::Alarm> Update(ResourceUsage usage);
 
   bool low_on_memory() const { return low_on_memory_; }
-  bool low_on_disk() const { return low_on_disk_; }
+  bool low_on_disk() const { return disk_ != cluster::DiskShortage::kNone; }
 
  private:
   ResourceLimits limits_;
   bool low_on_memory_ = false;
-  bool low_on_disk_ = false;
+  cluster::DiskShortage disk_ = cluster::DiskShortage::kNone;
 };
 
 // Measures the process and its disk, and raises and ends alarms.
@@ -62,8 +75,8 @@ class ResourceMonitor {
   ResourceMonitor(std::filesystem::path data_directory, std::optional<uint64_t> memory_limit,
                   std::optional<uint64_t> disk_free_limit);
 
-  // Returns the alarm's reason if it has changed, as ResourceAlarm does, and logs the change.
-  std::optional<std::string> Check();
+  // Returns the alarm if it has changed, and logs the change.
+  std::optional<cluster::Alarm> Check();
   // Until the next check, which comes sooner near the disk's limit.
   Duration Pause() const;
 
@@ -77,6 +90,7 @@ class ResourceMonitor {
   const std::filesystem::path data_directory_;
   ResourceLimits limits_;
   ResourceAlarm alarm_;
+  DiskReserve reserve_;
   std::chrono::steady_clock::time_point next_file_count_;
   mutable std::mutex mutex_;
   management::Resources latest_;

@@ -167,6 +167,8 @@ class Process {
     options.seed = RandomSeed();
     options.checkpoint_bytes = std::llround(scale * static_cast<double>(options.checkpoint_bytes));
     options.snapshot_chunk_bytes = options.checkpoint_bytes / 2;
+    options.definition_bytes =
+        DefinitionBytes(MemoryLimit(configuration_.memory_limit), loops_.size());
     options.boot_id = ReadFile("/proc/sys/kernel/random/boot_id", 64).value_or("");
     const auto open = [&] {
       disk_ = OrFail(storage::OpenRocksDisk(disk));
@@ -190,6 +192,7 @@ class Process {
             configuration_.data_directory, ": accepting ", DescribeListeners(configuration_));
     session::Options options = configuration_.clients;
     options.memory_limit = monitor_->limits().memory;
+    options.disk_free_limit = monitor_->limits().disk_free;
     clients_ = std::make_unique<session::Clients>(*node_, loops_.size(), options);
     api_.Attach(*node_, *disk_, loops_.size(), *clients_, configuration_.amqp, authenticator_,
                 [this] { return monitor_->Latest(); });
@@ -249,9 +252,9 @@ class Process {
   }
 
   void CheckResources() {
-    std::optional<std::string> reason = monitor_->Check();
-    if (!reason) return;
-    node_->SetAlarm(*std::move(reason));
+    std::optional<cluster::Alarm> alarm = monitor_->Check();
+    if (!alarm) return;
+    node_->SetAlarm(*std::move(alarm));
     clients_->memory().is_node_full = monitor_->Latest().memory_alarm;
   }
 

@@ -21,6 +21,7 @@ Channel::~Channel() {
 }
 
 void Channel::Admit(Task done) {
+  if (!Permits(session_.CheckRoomToGrow())) return;
   const Principal& principal = session_.rights().principal();
   LoopClients& clients = session_.clients();
   seat_.emplace(clients.census(), Census::Seat::Kind::kChannel, principal.name(), session_.vhost());
@@ -130,6 +131,7 @@ void Channel::Describe(proto::ChannelReport& report) const {
 Client::Next Request::TakeTurn() {
   if (finished_) return Next::kDestroy;
   channel_.Advance();
+  session_.sluice().Update();
   return Next::kWait;
 }
 
@@ -139,7 +141,9 @@ void Request::Abort(std::string_view /*reason*/) {
 }
 
 void Request::Finish(Task then) {
-  channel_.Release();
+  // Nobody may be waiting for the answer by the time that an alarm ends.
+  session_.sluice().Hurry();
+  channel_.AfterWaits([this] { channel_.Release(); });
   channel_.AfterWaits([this, then = std::move(then)]() mutable {
     then();
     finished_ = true;

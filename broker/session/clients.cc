@@ -10,6 +10,7 @@
 #include "broker/cluster/node.h"
 #include "broker/session/census.h"
 #include "broker/session/connection.h"
+#include "broker/session/tenant_survey.h"
 
 namespace quorate::session {
 namespace {
@@ -74,12 +75,13 @@ class LoopClients::Receiver final : public cluster::GatewayObserver {
   LoopClients& clients_;
 };
 
-LoopClients::LoopClients(cluster::Gateway& gateway, Census& census, MemoryBudget& memory,
-                         const Options& options)
+LoopClients::LoopClients(cluster::Gateway& gateway, Census& census, Tenants& tenants,
+                         MemoryBudget& memory, const Options& options)
     : gateway_(gateway),
       loop_(gateway.loop()),
       topology_(gateway.topology()),
       census_(census),
+      tenants_(tenants),
       memory_(memory),
       options_(options),
       receiver_(std::make_unique<Receiver>(*this)),
@@ -149,7 +151,15 @@ void LoopClients::PostTurns() {
 }
 
 void LoopClients::RunTurns() {
-  for (Client* client : std::exchange(scheduled_, {})) {
+  const Instant end = loop_.Now() + kSlice;
+  const std::vector<Client*> due = std::exchange(scheduled_, {});
+  for (auto turn = due.begin(); turn != due.end(); ++turn) {
+    if (turn != due.begin() && loop_.Now() >= end) {
+      if (scheduled_.empty()) PostTurns();
+      scheduled_.insert(scheduled_.begin(), turn, due.end());
+      break;
+    }
+    Client* client = *turn;
     const Client::Next next = client->TakeTurn();
     if (next == Client::Next::kDestroy) {
       const uint64_t number = client->number();
@@ -176,11 +186,15 @@ void LoopClients::Tick() {
 }
 
 Clients::Clients(cluster::Node& node, size_t loops, Options options)
-    : options_(options), census_(JoinCensus(node)), memory_(options.memory_limit) {
+    : options_(options),
+      census_(JoinCensus(node)),
+      tenants_(std::make_unique<Tenants>(node.gateway(0).Random())),
+      tenant_survey_(std::make_unique<TenantSurvey>(node, loops, *tenants_)),
+      memory_(options.memory_limit, options.disk_free_limit) {
   CHECK(options.max_message_size <= Options::kLargestMessageSize);
   for (size_t loop = 0; loop < loops; ++loop) {
     loops_.push_back(
-        std::make_unique<LoopClients>(node.gateway(loop), *census_, memory_, options_));
+        std::make_unique<LoopClients>(node.gateway(loop), *census_, *tenants_, memory_, options_));
   }
 }
 

@@ -29,6 +29,8 @@ namespace quorate::session {
 class Census;
 class Connection;
 class LoopClients;
+class Tenants;
+class TenantSurvey;
 
 // Whatever a loop serves: a connection, or a single request of the HTTP API.
 //
@@ -73,7 +75,7 @@ class LoopClients {
   static constexpr Duration kTick{500};
 
   // Becomes the gateway's observer.
-  LoopClients(cluster::Gateway& gateway, Census& census, MemoryBudget& memory,
+  LoopClients(cluster::Gateway& gateway, Census& census, Tenants& tenants, MemoryBudget& memory,
               const Options& options);
   // Closes the sockets and tells the gateway nothing, so that must have stopped or be going too.
   ~LoopClients();
@@ -113,6 +115,7 @@ class LoopClients {
   cluster::Gateway& gateway() const { return gateway_; }
   cluster::TopologyAdmin& admin() const { return *admin_; }
   Census& census() const { return census_; }
+  Tenants& tenants() const { return tenants_; }
   MemoryBudget& memory() const { return memory_; }
   PublicationRouter& router() { return router_; }
   Tallies& tallies() { return tallies_; }
@@ -132,6 +135,7 @@ class LoopClients {
   Loop& loop_;
   const catalog::Topology& topology_;
   Census& census_;
+  Tenants& tenants_;
   MemoryBudget& memory_;
   const Options& options_;
   const std::unique_ptr<Receiver> receiver_;
@@ -178,6 +182,8 @@ class Clients {
  private:
   const Options options_;
   const std::unique_ptr<Census> census_;
+  const std::unique_ptr<Tenants> tenants_;
+  const std::unique_ptr<TenantSurvey> tenant_survey_;
   MemoryBudget memory_;
   std::vector<std::unique_ptr<LoopClients>> loops_;
 };

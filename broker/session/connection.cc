@@ -130,8 +130,8 @@ Refusal Connection::FindObstacle(const proto::CensusAnswer& counts) const {
 }
 
 bool Connection::MayHandleRequests() const {
-  return (session_ == nullptr || session_->usage().unapplied < kMaxUnappliedBytes) &&
-         !memory_.waits_to_publish() && !HasTooManyGets() &&
+  return !IsTooFarAhead() && !memory_.waits_to_publish() &&
+         (session_ == nullptr || !session_->sluice().waits()) &&
          unwindowed_output() < kMaxUnwindowedOutput && clients().serving();
 }
 
@@ -146,19 +146,31 @@ void Connection::OnWritten() {
 }
 
 void Connection::CountMemory() {
+  if (session_ != nullptr) session_->sluice().Update();
+  memory_.CountObjects(session_ != nullptr ? session_->channel_count() : 0,
+                       session_ != nullptr ? session_->usage() : Usage());
   const std::optional<std::string> fault =
       memory_.Update(session_ != nullptr ? session_->usage() : Usage(), output_size().unwritten);
   if (fault && open_) Expel(*fault);
 }
 
-bool Connection::BlocksPublish() {
-  blocked_ = !clients().alarm().empty();
-  return blocked_;
+bool Connection::HoldsPublish() {
+  block_reason_ = session_->gate().WhyBlocked();
+  if (holds_publish()) return true;
+  const Duration wait = session_->gate().Admit();
+  if (wait == Duration(0)) return false;
+  is_paced_ = true;
+  // The limit may be lifted meanwhile.
+  clients().loop().PostAfter(std::min(wait, LoopClients::kTick), waiting_.Guard([this] {
+    is_paced_ = false;
+    RequestTurn();
+  }));
+  return true;
 }
 
 bool Connection::Unblock() {
-  if (!blocked_ || !open_ || !clients().alarm().empty()) return false;
-  blocked_ = false;
+  if (!blocked() || !open_ || !session_->gate().WhyBlocked().empty()) return false;
+  block_reason_.clear();
   return true;
 }
 
@@ -175,16 +187,22 @@ void Connection::TickSession(bool is_heard, uint64_t bytes_received) {
   const bool serving = open_ && clients().serving();
   session_->Tick(serving, is_heard);
   // A client that is not heard because it does not read has only itself to blame.
-  const bool is_free = is_heard || unwindowed_output() >= kMaxUnwindowedOutput;
+  const bool is_free = (is_heard || unwindowed_output() >= kMaxUnwindowedOutput) &&
+                       !session_->sluice().holds_messages();
   const std::optional<std::string> fault =
       memory_.Tick(serving && is_free ? LoopClients::kTick : Duration(0), bytes_received);
   if (fault && open_) Expel(*fault);
 }
 
 void Connection::BeginClosing() {
-  open_ = false;
+  open_ = is_paced_ = false;
   waiting_.Reset();
+  memory_.StopWaiting();
   seat_.reset();
+}
+
+void Connection::GiveUpOnClient() {
+  if (session_ != nullptr) session_->sluice().Hurry();
 }
 
 void Connection::ReleaseSession(Task done) {
@@ -222,9 +240,9 @@ void Connection::Describe(proto::ConnectionReport& report, bool with_channels) c
     tls.set_peer_issuer(info_.tls->peer_issuer);
   }
   DescribeProtocol(report);
-  if (!clients().alarm().empty()) {
-    report.set_state(blocked_ ? proto::ConnectionReport::BLOCKED
-                              : proto::ConnectionReport::BLOCKING);
+  if (blocked() || !clients().alarm().empty()) {
+    report.set_state(blocked() ? proto::ConnectionReport::BLOCKED
+                               : proto::ConnectionReport::BLOCKING);
   }
   session_->DescribeChannels(report, with_channels);
 }

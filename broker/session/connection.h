@@ -85,8 +85,10 @@ class Connection : public Client {
 
   // Whether the cluster serves, and the client has not made the broker hold too much.
   bool MayHandleRequests() const;
-  bool HasTooManyGets() const {
-    return session_ != nullptr && session_->usage().pending_gets >= kMaxPendingGets;
+  // The part of that which one request can change by much, so ask between any two.
+  bool IsTooFarAhead() const {
+    return session_ != nullptr && (session_->usage().pending_gets >= kMaxPendingGets ||
+                                   session_->usage().unapplied >= kMaxUnappliedBytes);
   }
   // Roughly, the part of the output that nothing else bounds.
   size_t unwindowed_output() const;
@@ -98,10 +100,14 @@ class Connection : public Client {
   // Whether a client that has taken none of its output for that long keeps memory from others.
   bool MustDropReader(Duration silence) const { return memory_.MustDropReader(silence); }
 
-  // Call it before a publish. During an alarm it returns true, and input must wait for Unblock().
-  bool BlocksPublish();
-  bool blocked() const { return blocked_; }
-  // Returns whether that has just ended a block.
+  // Call it before a publish. If it returns true, input must wait while holds_publish(), and then
+  // that publish must ask again.
+  bool HoldsPublish();
+  bool holds_publish() const { return blocked() || is_paced_; }
+  // The hold is for an alarm or a limit that may last, and the client should be told why.
+  bool blocked() const { return !block_reason_.empty(); }
+  const std::string& block_reason() const { return block_reason_; }
+  // Call it in each turn. Returns whether that has just ended a block.
   bool Unblock();
 
   // Call it before handling input. It may expel the connection, or fail channels.
@@ -111,6 +117,8 @@ class Connection : public Client {
 
   // It is no longer listed, and counts toward no limit.
   void BeginClosing();
+  // The client will not be told that all it sent was applied, so closing need not outlast an alarm.
+  void GiveUpOnClient();
   // Deletes its exclusive queues. Call it once its channels have gone.
   void ReleaseSession(Task done);
   void DropSession();
@@ -133,7 +141,8 @@ class Connection : public Client {
   MemoryAccount memory_;
   std::unique_ptr<Session> session_;
   bool open_ = false;
-  bool blocked_ = false;
+  std::string block_reason_;
+  bool is_paced_ = false;
   uint64_t access_revision_ = 0;
   // Of the step that it is waiting for.
   Lifetime waiting_;

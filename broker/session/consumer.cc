@@ -189,10 +189,17 @@ void Consumer::OnGetReply(const ShardReply& reply, Task on_empty) {
   if (const std::unique_ptr<Found> found = std::move(found_)) {
     ByteReader reader(found->record.view());
     found->delivery.record = message::ReadRecord(reader);
-    if (channel_.Permits(CheckFits(found->delivery.record))) {
+    if (!channel_.Permits(CheckFits(found->delivery.record))) {
+      SendOutcome(found->delivery.number, Outcome::kPeeked);
+    } else if (HasRoomFor(found->delivery)) {
       Deliver(found->delivery, reply.messages());
     } else {
+      // The shard then forgets this consumer, so that it can ask again.
       SendOutcome(found->delivery.number, Outcome::kPeeked);
+      return channel_.session().connection()->memory().AwaitRoom(
+          found->delivery.cost, lifetime_,
+          channel_.Await(
+              [this, then = std::move(on_empty)]() mutable { GetAgain(std::move(then)); }));
     }
   } else if (reply.status() == ShardReply::EMPTY) {
     gone_ = true;
@@ -202,6 +209,12 @@ void Consumer::OnGetReply(const ShardReply& reply, Task on_empty) {
     // Even with OK: the queue was deleted before the message could be read.
     Refuse(reply);
   }
+  Stop();
+}
+
+void Consumer::GetAgain(Task on_empty) {
+  if (channel_.session().connection()->open()) return Get(std::move(on_empty));
+  gone_ = true;
   Stop();
 }
 
@@ -319,19 +332,21 @@ void Consumer::RefuseDelivery(const cluster::Delivery& delivery, Error error) {
       [&channel = channel_, error = std::move(error)] { channel.FailUnprompted(error); });
 }
 
+bool Consumer::HasRoomFor(const cluster::Delivery& delivery) const {
+  Connection* connection = channel_.session().connection();
+  return connection == nullptr || !connection->open() ||
+         connection->memory().AdmitDelivery(delivery.cost, connection->output_size().unwritten);
+}
+
 // Only a delivery that fills the window by itself has none behind it, which would overtake it. The
 // window then stays shut until there is room.
 bool Consumer::Postpone(const cluster::Delivery& delivery) {
-  Connection* connection = channel_.session().connection();
-  if (delivery.cost < window_ || !running() || connection == nullptr) return false;
-  auto reopen = lifetime_.Guard([this, cost = delivery.cost] {
-    drained_ += cost;
-    ReopenWindow();
-  });
-  if (connection->memory().AdmitDelivery(delivery.cost, connection->output_size().unwritten,
-                                         std::move(reopen))) {
-    return false;
-  }
+  if (delivery.cost < window_ || !running() || HasRoomFor(delivery)) return false;
+  channel_.session().connection()->memory().AwaitRoom(delivery.cost, lifetime_,
+                                                      [this, cost = delivery.cost] {
+                                                        drained_ += cost;
+                                                        ReopenWindow();
+                                                      });
   SendOutcome(delivery.number, Outcome::kPeeked);
   channel_.Wake();
   return true;

@@ -180,6 +180,8 @@ class Consumer {
   Refusal CheckFits(const message::Record& record) const;
   void RefuseDelivery(const cluster::Delivery& delivery, Error error);
   // Gives it back if the node has no memory for it now, and then returns true.
+  bool HasRoomFor(const cluster::Delivery& delivery) const;
+  void GetAgain(Task on_empty);
   bool Postpone(const cluster::Delivery& delivery);
   void Count(const cluster::Delivery& delivery);
   // Takes up what the queue's arguments and policies say now.

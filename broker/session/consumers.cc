@@ -34,7 +34,9 @@ class Consumers::Replies final : public cluster::ReplyConsumer {
 
   void OnReply(const message::Record& record) override {
     Channel& channel = consumers_.channel_;
-    if (channel.session().connection()->unwindowed_output() > kMaxOutputForReplies) return;
+    Connection& connection = *channel.session().connection();
+    const size_t unread = connection.unwindowed_output();
+    if (unread > kMaxOutputForReplies || !connection.memory().HasRoomForReply(unread)) return;
     channel.Count(&MessageTally::delivered_consume_auto_ack);
     observer_.OnDelivery({.tag = ++consumers_.book_.last_tag,
                           .consumer_tag = tag_,
@@ -86,6 +88,7 @@ void Consumers::Subscribe(Consumer::Terms terms, Consumer::Observer& observer,
     return;
   }
 
+  if (!channel_.Permits(session.CheckRoomToGrow())) return;
   const catalog::Queue* queue = FindQueueToRead(terms.queue);
   int64_t priority = 0;
   std::optional<Duration> timeout;

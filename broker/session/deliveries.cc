@@ -92,42 +92,52 @@ void UnackedTags::Expire(Instant now, Visitor expired) {
   }
 }
 
+void GlobalPrefetch::Line::Add(ConsumerId consumer) {
+  if (places_.emplace(consumer, ++last_place_).second) by_place_[last_place_] = consumer;
+}
+
+void GlobalPrefetch::Line::Remove(ConsumerId consumer) {
+  if (const auto place = places_.extract(consumer)) by_place_.erase(place.mapped());
+}
+
+ConsumerId GlobalPrefetch::Line::TakeFirst() {
+  const ConsumerId first = by_place_.begin()->second;
+  Remove(first);
+  return first;
+}
+
 void GlobalPrefetch::OnHungry(ConsumerId consumer, bool counts) {
-  std::vector<ConsumerId>& hungry = counts ? hungry_ : hungry_uncounted_;
-  if (std::ranges::find(hungry, consumer) == hungry.end()) hungry.push_back(consumer);
+  (counts ? hungry_ : hungry_uncounted_).Add(consumer);
 }
 
 void GlobalPrefetch::OnLoanEnded(ConsumerId consumer, uint32_t credit) {
   const auto loan = lent_.find(consumer);
   if (loan == lent_.end()) return;
-  loan->second -= std::min<uint64_t>(loan->second, credit);
+  const uint64_t ended = std::min<uint64_t>(loan->second, credit);
+  all_lent_ -= ended;
+  loan->second -= ended;
   if (loan->second == 0) lent_.erase(loan);
 }
 
 void GlobalPrefetch::Forget(ConsumerId consumer) {
-  lent_.erase(consumer);
-  std::erase(hungry_, consumer);
-  std::erase(hungry_uncounted_, consumer);
+  if (const auto loan = lent_.extract(consumer)) all_lent_ -= loan.mapped();
+  hungry_.Remove(consumer);
+  hungry_uncounted_.Remove(consumer);
 }
 
 std::vector<GlobalPrefetch::Loan> GlobalPrefetch::Lend() {
-  uint64_t used = unsettled_;
-  for (const auto& [consumer, credit] : lent_) used += credit;
-
-  if (used >= limit_) return {};
+  if (unsettled_ + all_lent_ >= limit_) return {};
 
   std::vector<Loan> loans;
-  while (used < limit_ && loans.size() < hungry_.size()) {
-    const ConsumerId consumer = hungry_[loans.size()];
+  while (unsettled_ + all_lent_ < limit_ && hungry_.size() > 0) {
     const uint64_t credit =
-        std::max<uint64_t>(1, (limit_ - used) / (hungry_.size() - loans.size()));
+        std::max<uint64_t>(1, (limit_ - unsettled_ - all_lent_) / hungry_.size());
+    const ConsumerId consumer = hungry_.TakeFirst();
     loans.push_back({consumer, static_cast<uint32_t>(credit)});
     lent_[consumer] += credit;
-    used += credit;
+    all_lent_ += credit;
   }
-  hungry_.erase(hungry_.begin(), hungry_.begin() + std::ssize(loans));
-  for (const ConsumerId consumer : hungry_uncounted_) loans.push_back({consumer, UINT32_MAX});
-  hungry_uncounted_.clear();
+  while (hungry_uncounted_.size() > 0) loans.push_back({hungry_uncounted_.TakeFirst(), UINT32_MAX});
   return loans;
 }
 

@@ -88,12 +88,26 @@ class GlobalPrefetch {
   [[nodiscard]] std::vector<Loan> Lend();
 
  private:
+  // In the order of their arrival, each once.
+  class Line {
+   public:
+    size_t size() const { return places_.size(); }
+    void Add(ConsumerId consumer);
+    void Remove(ConsumerId consumer);
+    ConsumerId TakeFirst();
+
+   private:
+    absl::btree_map<uint64_t, ConsumerId> by_place_;
+    absl::btree_map<ConsumerId, uint64_t> places_;
+    uint64_t last_place_ = 0;
+  };
+
   uint32_t limit_ = 0;
   uint64_t unsettled_ = 0;
   absl::btree_map<ConsumerId, uint64_t> lent_;
-  // The one that has waited longest comes first.
-  std::vector<ConsumerId> hungry_;
-  std::vector<ConsumerId> hungry_uncounted_;
+  uint64_t all_lent_ = 0;
+  Line hungry_;
+  Line hungry_uncounted_;
 };
 
 // Consecutive deliveries to one consumer, on their way to the socket.

@@ -35,6 +35,7 @@ struct Options {
   size_t windows_to_share = 16 * kMebibyte;
   // The node's, of which the MemoryBudget takes its parts.
   size_t memory_limit = SIZE_MAX;
+  size_t disk_free_limit = SIZE_MAX;
 };
 
 // Past any of these the socket is not read, and its heartbeat timeout pauses.
@@ -44,6 +45,8 @@ inline constexpr size_t kMaxUnwindowedOutput = 8 * kMebibyte;
 inline constexpr size_t kMaxPendingGets = 16;
 // Past this the channel fails.
 inline constexpr size_t kMaxTransactionSize = 64 * kMebibyte;
+// A shard applies its share of a commit in one step, so a message counts once for each queue.
+inline constexpr size_t kMaxTransactionCopies = 250'000;
 // Of a session's unfinished messages and open transactions. Pausing would keep those from ever
 // completing, so past this the connection fails with kTooMuchHeld.
 inline constexpr size_t kMaxUnfinishedBytes = 256 * kMebibyte;
@@ -107,7 +110,6 @@ class Share {
 // hold thousands of publishes, and each may go to thousands of queues.
 class TimeSlice {
  public:
-  static constexpr Duration kLength{5};
   // Reading the clock costs a noticeable part of what a small frame does.
   static constexpr uint32_t kFramesPerCheck = 24;
   static constexpr size_t kMostRoutingSteps = 250'000;
@@ -123,7 +125,7 @@ class TimeSlice {
   void CountFrame() {
     if (++frames_ % kFramesPerCheck != 0) return;
     const Instant now = loop_.Now();
-    if (frames_ == kFramesPerCheck) end_ = now + kLength;
+    if (frames_ == kFramesPerCheck) end_ = now + kSlice;
     over_ = over_ || now >= end_;
   }
   // A few frames that are dear to route would outlast the slice between two checks.

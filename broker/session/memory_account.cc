@@ -12,6 +12,12 @@ using Answer = MemoryPool::Answer;
 // More than heartbeats and acknowledgements come to.
 constexpr uint64_t kLeastProgress = 64 << 10;
 constexpr uint32_t kPromiseTicks = 2;
+// About what each takes on its own node, a consumer with its replica.
+constexpr size_t kChannelBytes = 1536;
+constexpr size_t kConsumerBytes = 1024;
+constexpr size_t kFewObjectBytes = 64 << 10;
+// A caller that reads its replies never has this much.
+constexpr size_t kFewReplyBytes = kMebibyte;
 
 }  // namespace
 
@@ -23,6 +29,21 @@ MemoryAccount::MemoryAccount(MemoryBudget& budget, Loop& loop, Task on_room)
 
 Task MemoryAccount::WakerOn(Loop& loop) {
   return [&loop, resume = lifetime_.Guard([this] { on_room_(); })] { loop.Post(resume); };
+}
+
+void MemoryAccount::CountObjects(size_t channels, const Usage& usage) {
+  const size_t bytes =
+      (channels * kChannelBytes) + (usage.windows * kConsumerBytes) + usage.consumer_arguments;
+  if (bytes != object_bytes_) budget_.object_bytes += bytes - std::exchange(object_bytes_, bytes);
+}
+
+Refusal MemoryAccount::CheckRoomToGrow() const {
+  if (object_bytes_ < kFewObjectBytes || budget_.object_bytes < budget_.most_object_bytes) {
+    return std::nullopt;
+  }
+  return Error{Error::Kind::kTooMuchHeld,
+               Text("the node's channels and consumers have reached their limit of ",
+                    budget_.most_object_bytes, " bytes, an eighth of --memory-limit")};
 }
 
 std::optional<std::string> MemoryAccount::Update(const Usage& usage, size_t unwritten) {
@@ -43,7 +64,7 @@ void MemoryAccount::UpdateDeliveries(size_t unwritten) {
   turned_away_.pop_front();
   promised_ = first.bytes;
   promise_ticks_ = kPromiseTicks;
-  first.retry();
+  if (first.waiter.get() != nullptr) first.retry();
 }
 
 // What it no longer holds goes back first. A loan for that would never be repaid while it waits.
@@ -52,16 +73,29 @@ bool MemoryAccount::AskToDeliver(size_t bytes, size_t unwritten) {
   return delivering_.Ask({unwritten + bytes}) == Answer::kGranted;
 }
 
-bool MemoryAccount::AdmitDelivery(size_t bytes, size_t unwritten, Task retry) {
-  if (bytes < budget_.delivering.unit()) return true;
+bool MemoryAccount::AdmitDelivery(size_t bytes, size_t unwritten) {
+  if (unwritten + bytes < budget_.delivering.unit()) return true;
   // It was granted, though the output may have grown since.
   if (std::exchange(promised_, 0) >= bytes) return true;
-  if (turned_away_.empty() && AskToDeliver(bytes, unwritten)) return true;
-  turned_away_.push_back({bytes, std::move(retry)});
-  return false;
+  return turned_away_.empty() && AskToDeliver(bytes, unwritten);
+}
+
+void MemoryAccount::AwaitRoom(size_t bytes, const Lifetime& waiter, Task retry) {
+  turned_away_.push_back({bytes, waiter.Refer(waiter), std::move(retry)});
+}
+
+void MemoryAccount::StopWaiting() {
+  for (TurnedAway& each : std::exchange(turned_away_, {})) {
+    if (each.waiter.get() != nullptr) each.retry();
+  }
+}
+
+bool MemoryAccount::HasRoomForReply(size_t unwritten) const {
+  return unwritten < kFewReplyBytes || budget_.delivering.used() < budget_.delivering.size();
 }
 
 std::optional<std::string> MemoryAccount::Tick(Duration heard, uint64_t bytes_received) {
+  turned_away_.remove_if([](const TurnedAway& each) { return each.waiter.get() == nullptr; });
   if (promised_ > 0 && promise_ticks_-- == 0) {
     promised_ = 0;
     on_room_();

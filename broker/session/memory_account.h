@@ -1,12 +1,14 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <optional>
 #include <string>
 
-#include "base/fifo.h"
+#include "base/error.h"
 #include "base/lifetime.h"
 #include "base/loop.h"
 #include "broker/session/limits.h"
@@ -17,14 +19,22 @@ namespace quorate::session {
 // What all the connections of a node may hold together. A message is copied several times on its
 // way to the disks, so the first pool is the smaller.
 struct MemoryBudget {
-  explicit MemoryBudget(size_t memory_limit)
+  explicit MemoryBudget(size_t memory_limit, size_t disk_free_limit = SIZE_MAX)
       : publishing(memory_limit / 8, kMaxTransactionSize + Options::kLargestMessageSize),
-        delivering(memory_limit / 4, /*overdraft=*/0) {}
+        delivering(memory_limit / 4, /*overdraft=*/0),
+        sending(std::min(memory_limit / 16, std::max(disk_free_limit / 8, kMaxUnappliedBytes)),
+                /*overdraft=*/0),
+        most_object_bytes(memory_limit / 8) {}
 
   // Unfinished messages, open transactions, and what the shards have yet to apply.
   MemoryPool publishing;
   // What the sockets have yet to take.
   MemoryPool delivering;
+  // The part of `publishing` that the shards have yet to apply. See Sluice.
+  MemoryPool sending;
+  // Channels and consumers. Nothing would end a wait for these, so more are refused.
+  const size_t most_object_bytes;
+  std::atomic<size_t> object_bytes = 0;
   // Whether this node has a memory alarm.
   std::atomic<bool> is_node_full = false;
 };
@@ -34,14 +44,25 @@ class MemoryAccount {
  public:
   // `on_room` runs on `loop`, and should lead to Update().
   MemoryAccount(MemoryBudget& budget, Loop& loop, Task on_room);
+  ~MemoryAccount() { budget_.object_bytes -= object_bytes_; }
+
+  void CountObjects(size_t channels, const Usage& usage);
+  // Whether it may have another channel or consumer. A connection with few always may.
+  Refusal CheckRoomToGrow() const;
 
   // Returns why the connection must close, if it must.
   std::optional<std::string> Update(const Usage& usage, size_t unwritten);
   // No input may be read meanwhile.
   bool waits_to_publish() const { return publishing_.waiting(); }
 
-  // Whether a delivery may join the output. If not, `retry` runs once there is room for it.
-  bool AdmitDelivery(size_t bytes, size_t unwritten, Task retry);
+  // Whether a delivery may join the output.
+  bool AdmitDelivery(size_t bytes, size_t unwritten);
+  // After one that may not. `retry` runs once there is room for it, unless `waiter` has ended.
+  void AwaitRoom(size_t bytes, const Lifetime& waiter, Task retry);
+  // Runs every such `retry` now.
+  void StopWaiting();
+  // The same for a delivery that cannot wait.
+  bool HasRoomForReply(size_t unwritten) const;
 
   // `heard` is how long the client has been free to send since the last call. Returns why the
   // connection must close, if it must.
@@ -52,6 +73,7 @@ class MemoryAccount {
  private:
   struct TurnedAway {
     size_t bytes = 0;
+    WeakRef<const Lifetime> waiter;
     Task retry;
   };
 
@@ -59,19 +81,20 @@ class MemoryAccount {
   void UpdateDeliveries(size_t unwritten);
   bool AskToDeliver(size_t bytes, size_t unwritten);
 
-  const MemoryBudget& budget_;
+  MemoryBudget& budget_;
   Task on_room_;
   Lifetime lifetime_;
   MemoryPool::Claim publishing_;
   MemoryPool::Claim delivering_;
 
+  size_t object_bytes_ = 0;
   size_t unfinished_ = 0;
   // For how long others have waited for what is unfinished, and how much of that its client idled.
   Duration held_up_{0};
   Duration idle_{0};
   uint64_t received_when_busy_ = 0;
 
-  Fifo<TurnedAway> turned_away_;
+  std::list<TurnedAway> turned_away_;
   // Room for a delivery that has been asked for again. It lapses, since another consumer may have
   // taken the message.
   size_t promised_ = 0;

@@ -30,6 +30,7 @@ Producer::Producer(Channel& channel, Observer& observer)
       observer_(observer),
       receiver_(std::make_unique<Receiver>(*this)),
       unfinished_(channel.session().usage().unfinished),
+      held_bytes_(channel.session().usage().unfinished),
       unapplied_bytes_(channel.session().usage().unapplied),
       publisher_(channel.session().tally().publishers) {}
 
@@ -47,13 +48,75 @@ bool Producer::Reserve(size_t bytes) {
   return bytes == 0 || channel_.CheckUnfinishedBytes();
 }
 
+void Producer::Publish(const Publication& publication) {
+  if (is_shipping_) {
+    Send(publication);
+    return;
+  }
+  const uint32_t shards = Shipment::CountShards(publication.queues);
+  Ship(shards * Shipment::BytesOf(publication.record), shards, Sluice::Cargo::kMessage,
+       [&] { Send(publication); });
+}
+
+void Producer::Commit(size_t bytes, size_t shards, absl::FunctionRef<void()> publish) {
+  Ship(bytes, shards, Sluice::Cargo::kCommit,
+       [&] { channel_.session().clients().gateway().Atomically(publish); });
+}
+
+void Producer::Ship(size_t bytes, size_t shards, Sluice::Cargo cargo,
+                    absl::FunctionRef<void()> publish) {
+  is_holding_ = !held_.empty() || !channel_.session().sluice().Admits(bytes, shards, cargo);
+  if (is_holding_) held_.push_back({.cargo = cargo});
+  is_shipping_ = true;
+  publish();
+  is_shipping_ = false;
+  if (!std::exchange(is_holding_, false)) return;
+  held_.back().on_sent = channel_.Await();
+  held_bytes_.Add(held_.back().shipment.held_bytes());
+  if (held_.size() == 1) AwaitSluice();
+}
+
+void Producer::AwaitSluice() {
+  const Held& next = held_.front();
+  channel_.session().sluice().Await(next.shipment.empty() ? 0 : next.shipment.next_bytes(),
+                                    next.cargo, lifetime_,
+                                    [this](bool is_admitted) { SendHeld(is_admitted); });
+}
+
+void Producer::SendHeld(bool is_admitted) {
+  cluster::Gateway& gateway = channel_.session().clients().gateway();
+  const auto send = [&] {
+    held_.front().shipment.TakeNext([&](uint64_t tag, const auto& record, auto queues) {
+      if (!is_admitted) return OnApplied(tag, /*count=*/1, /*bytes=*/0, /*refused=*/true);
+      unapplied_bytes_.Add(gateway.Publish(queues, record, receiver_->ref(), tag).bytes);
+    });
+  };
+  if (!held_.front().shipment.empty()) {
+    held_.front().cargo == Sluice::Cargo::kCommit ? gateway.Atomically(send) : send();
+  }
+  channel_.Wake();
+  if (!held_.front().shipment.empty()) return AwaitSluice();
+
+  held_bytes_.Remove(held_.front().shipment.held_bytes());
+  Task on_sent = std::move(std::exchange(held_.front(), {}).on_sent);
+  held_.pop_front();
+  if (!held_.empty()) AwaitSluice();
+  on_sent();
+}
+
 bool Producer::Send(const Publication& publication) {
   cluster::Gateway& gateway = channel_.session().clients().gateway();
   const message::Record& record = publication.record;
   const uint64_t tag = next_tag_++;
   cluster::Gateway::Receipt receipt;
   if (!publication.queues.empty()) {
-    receipt = gateway.Publish(publication.queues, record, receiver_->ref(), tag);
+    channel_.session().gate().CountStored(Shipment::BytesOf(record) * publication.queues.size());
+    if (is_holding_) {
+      held_.back().shipment.Add(tag, record, publication.queues);
+      receipt.shards = Shipment::CountShards(publication.queues);
+    } else {
+      receipt = gateway.Publish(publication.queues, record, receiver_->ref(), tag);
+    }
   }
   unapplied_count_ += receipt.shards;
   unapplied_bytes_.Add(receipt.bytes);
@@ -105,6 +168,7 @@ void Producer::OnApplied(uint64_t first_tag, uint32_t count, size_t bytes, bool 
   CHECK(count <= unapplied_count_ && first_tag + count <= next_tag_);
   unapplied_count_ -= count;
   unapplied_bytes_.Remove(bytes);
+  channel_.session().sluice().OnApplied();
   refused_ = refused_ || refused;
   const uint64_t first_unconfirmed = next_tag_ - unconfirmed_.size();
   for (uint64_t tag = std::max(first_tag, first_unconfirmed); tag < first_tag + count; ++tag) {

@@ -9,6 +9,8 @@
 #include "base/loop.h"
 #include "broker/session/limits.h"
 #include "broker/session/publication.h"
+#include "broker/session/shipment.h"
+#include "broker/session/sluice.h"
 
 namespace quorate::proto {
 class ChannelReport;
@@ -50,7 +52,11 @@ class Producer {
   // Later messages are confirmed, and numbered from 1. A second call changes nothing.
   void StartConfirming() { confirming_ = true; }
   bool confirming() const { return confirming_; }
-  void Publish(const Publication& publication) { Send(publication); }
+  // Each may make the channel wait, until the session's Sluice has let all of it through.
+  void Publish(const Publication& publication);
+  // `publish` calls Publish() for each message of a transaction. They come to `bytes`, counted once
+  // for each of their shards.
+  void Commit(size_t bytes, size_t shards, absl::FunctionRef<void()> publish);
   // Gives the confirms that are due.
   void SendConfirms();
   // Makes the channel wait until every message so far is applied.
@@ -68,6 +74,17 @@ class Producer {
     bool refused = false;
   };
 
+  struct Held {
+    Shipment shipment;
+    Sluice::Cargo cargo = Sluice::Cargo::kMessage;
+    // Ends the channel's wait.
+    Task on_sent;
+  };
+
+  // Sends what `publish` publishes: at once if it may, and otherwise later.
+  void Ship(size_t bytes, size_t shards, Sluice::Cargo cargo, absl::FunctionRef<void()> publish);
+  void AwaitSluice();
+  void SendHeld(bool is_admitted);
   // Returns whether a caller got it as a direct reply.
   bool Send(const Publication& publication);
   void Count(const Publication& publication, bool routed);
@@ -77,6 +94,12 @@ class Producer {
   Observer& observer_;
   const std::unique_ptr<Receiver> receiver_;
   Share unfinished_;
+  // Later messages wait behind these, to keep their order.
+  Fifo<Held> held_;
+  Share held_bytes_;
+  // Within Ship(), and whether that adds to the last of `held_`.
+  bool is_shipping_ = false;
+  bool is_holding_ = false;
 
   // Every message takes a tag, confirmed or not.
   uint64_t next_tag_ = 1;
@@ -92,6 +115,7 @@ class Producer {
   uint64_t last_confirmed_number_ = 0;
   // The latest messages, up to the one before next_tag_.
   Fifo<Unconfirmed> unconfirmed_;
+  Lifetime lifetime_;
 };
 
 }  // namespace quorate::session

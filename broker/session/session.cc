@@ -19,6 +19,10 @@ Session::Session(LoopClients& clients, Principal principal, std::string vhost,
     : clients_(clients),
       connection_(connection),
       rights_(std::move(principal), std::move(vhost)),
+      sluice_(clients, usage_,
+              [this] {
+                if (connection_ != nullptr) connection_->RequestTurn();
+              }),
       ticked_at_(clients.loop().Now()) {
   if (connection == nullptr) return;
   ++tally().connections_opened;
@@ -60,6 +64,7 @@ void Session::DeclareQueue(catalog::QueueDeclaration declaration, Callback done)
   if (const auto* error = std::get_if<Error>(&passive)) return done({*error});
   if (connection_ != nullptr && !declaration.passive) ++tally().queues_declared;
   declaration.passive = std::get<bool>(passive);
+  declaration.user = rights_.principal().name();
   clients_.admin().DeclareQueue(vhost(), std::move(declaration), owner(), std::move(done));
 }
 
@@ -160,12 +165,17 @@ void Session::Tick(bool serving, bool is_heard) {
   const Duration stalled = std::max(passed - (2 * LoopClients::kTick), Duration(0));
   unheard_ += serving && is_heard ? stalled : passed;
   unwritten_.Shrink();
+  sluice_.Tick();
   if (!serving) return;
   for (const auto& [number, channel] : channels_) channel->consumers().CheckDeadlines(HeardTime());
 }
 
 void Session::CheckRights() {
   for (const auto& [number, channel] : channels_) channel->consumers().CheckRights();
+}
+
+Refusal Session::CheckRoomToGrow() const {
+  return connection_ != nullptr ? connection_->memory().CheckRoomToGrow() : std::nullopt;
 }
 
 bool Session::ConsumesFrom(QueueRef queue) const {

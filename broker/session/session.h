@@ -17,6 +17,8 @@
 #include "broker/session/deliveries.h"
 #include "broker/session/limits.h"
 #include "broker/session/principal.h"
+#include "broker/session/publish_gate.h"
+#include "broker/session/sluice.h"
 #include "broker/session/statistics.h"
 
 namespace quorate::session {
@@ -82,6 +84,7 @@ class Session {
 
   // --- Messages.
 
+  PublishGate& gate() { return gate_; }
   // See PublicationRouter. It publishes nothing.
   Refusal Route(Publication& publication, std::string_view reply_to = "") {
     return clients_.router().Route(rights_, reply_to, publication);
@@ -97,6 +100,7 @@ class Session {
   LoopClients& clients() const { return clients_; }
   // May be null.
   Connection* connection() const { return connection_; }
+  Sluice& sluice() { return sluice_; }
   Usage& usage() { return usage_; }
   UnwrittenDeliveries& unwritten() { return unwritten_; }
   VhostTally& tally();
@@ -108,6 +112,9 @@ class Session {
   void Tick(bool serving, bool is_heard);
   // Rights have changed.
   void CheckRights();
+  size_t channel_count() const { return channels_.size(); }
+  // Why it may not have another channel or consumer, if it may not.
+  Refusal CheckRoomToGrow() const;
   bool ConsumesFrom(QueueRef queue) const;
   void DescribeChannels(proto::ConnectionReport& report, bool in_detail) const;
 
@@ -122,10 +129,12 @@ class Session {
   LoopClients& clients_;
   Connection* const connection_;
   Rights rights_;
+  PublishGate gate_{clients_, rights_};
   // Null until it is first needed.
   std::shared_ptr<VhostTally> tally_;
   std::optional<Share> counted_;
   Usage usage_;
+  Sluice sluice_;
   UnwrittenDeliveries unwritten_;
   // Those that are not being released, by number.
   absl::btree_map<uint16_t, Channel*> channels_;

@@ -16,11 +16,19 @@ void Transaction::Add(const Publication& publication) {
   for (const std::string_view caller : callers) fields::PutShortString(messages_.records, caller);
   messages_.queues.insert(messages_.queues.end(), queues.begin(), queues.end());
   messages_.routings.push_back({queues.size(), static_cast<uint8_t>(callers.size()), mandatory});
+  const size_t shards = Shipment::CountShards(queues);
+  messages_.bytes_to_send += shards * Shipment::BytesOf(record);
+  messages_.most_shards = std::max(messages_.most_shards, shards);
   size_.Set(messages_.records.size() + std::span(messages_.queues).size_bytes() +
             std::span(messages_.routings).size_bytes());
   if (size_.amount() > kMaxTransactionSize) {
     return channel_.Fail(
         PreconditionFailed(Text("the transaction is larger than ", kMaxTransactionSize, " bytes")));
+  }
+  if (messages_.queues.size() > kMaxTransactionCopies) {
+    return channel_.Fail(
+        PreconditionFailed(Text("the transaction has more than ", kMaxTransactionCopies,
+                                " messages, counting each once for every queue that it goes to")));
   }
   channel_.CheckUnfinishedBytes();
 }
@@ -41,7 +49,7 @@ Transaction::Messages Transaction::TakeMessages() {
 void Transaction::Commit(Task done) {
   cluster::Gateway& gateway = channel_.session().clients().gateway();
   const Messages messages = TakeMessages();
-  gateway.Atomically([&] {
+  channel_.producer().Commit(messages.bytes_to_send, messages.most_shards, [&] {
     ByteReader records(messages.records);
     std::span<const QueueRef> queues = messages.queues;
     const catalog::Topology& topology = gateway.topology();

@@ -39,6 +39,9 @@ class Transaction {
     std::string records;
     std::vector<QueueRef> queues;
     std::vector<Routing> routings;
+    // Of each message once for each of its shards, and the most shards that one has.
+    size_t bytes_to_send = 0;
+    size_t most_shards = 0;
   };
   struct Settlement {
     TagRun run;

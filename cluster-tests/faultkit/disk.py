@@ -53,10 +53,11 @@ class Disk:
             self._control(FITHAW)
 
     def fill(self, leaving: int = 0) -> None:
-        with self._ballast.open("wb") as ballast:
+        with self._ballast.open("ab") as ballast:
             usage = os.statvfs(self._path)
+            size = usage.f_bavail * usage.f_frsize - leaving if leaving else SIZE
             try:
-                os.posix_fallocate(ballast.fileno(), 0, usage.f_bavail * usage.f_frsize - leaving if leaving else SIZE)
+                os.posix_fallocate(ballast.fileno(), ballast.tell(), size)
             except OSError as error:
                 if error.errno != errno.ENOSPC:  # ext4 keeps what it could allocate
                     raise

@@ -47,6 +47,9 @@ LATER_QUEUES: dict[str, dict[str, Any]] = {
     "keeping": {"x-dead-letter-strategy": "at-least-once", "x-dead-letter-exchange": "amq.direct"},
     "idle": {"x-expires": HOUR},
 }
+# In format 3, these queues share the records of these bodies.
+SHARING = [f"sharing-{number}" for number in range(8)]
+SHARED = [b"%04d" % number * 2000 for number in range(10)]
 SETTINGS: dict[str, dict[str, Any]] = {
     "vhosts/shop": {"description": "a shop", "tags": ["sample"], "default_queue_type": "quorum"},
     "users/clerk": {"password": "clerk-sample", "tags": "management"},
@@ -97,6 +100,14 @@ def store_everything(node: Node) -> None:
     publish("", "keeping", b"without a route")
     channel.basic_reject(channel.basic_get("keeping")[0].delivery_tag, requeue=False)
     api_of(node).put("vhosts/vault", {"protected_from_deletion": True})
+
+    for name in SHARING:
+        channel.queue_declare(name, durable=True)
+        channel.queue_bind(name, "amq.match")
+    for body in SHARED:
+        publish("amq.match", "", body)
+    api_of(node).put("policies/%2F/sharing", {"pattern": "^sharing|match$", "definition": {"max-length": 50}})
+    api_of(node).put("vhost-limits/vault/max-stored-bytes", {"value": 1000})
 
 
 def use_another_boot_id(node: Node) -> None:

@@ -102,3 +102,57 @@ def test_an_import_with_huge_arguments_changes_nothing(node):
         refused = send(node, "POST", "definitions", queues(arguments))
         assert (refused.status_code, reason in refused.json()["reason"]) == (400, True)
     assert api_of(node).get("queues") == []
+
+
+def test_a_queue_has_a_limited_number_of_arguments(channel):
+    channel.queue_declare("many", arguments={f"note-{number}": 1 for number in range(256)})
+    with pytest.raises(ChannelClosedByBroker, match="406.*257 arguments are more than the limit of 256"):
+        channel.queue_declare("more", arguments={f"note-{number}": 1 for number in range(257)})
+
+
+def test_a_transaction_counts_each_message_once_for_every_queue(node, channel):
+    queues = [{"name": f"q{number}", "vhost": "/", "durable": True} for number in range(1000)]
+    to_queue = {"source": "amq.fanout", "vhost": "/", "destination_type": "queue", "routing_key": ""}
+    bindings = [to_queue | {"destination": queue["name"]} for queue in queues]
+    api_of(node).post("definitions", {"queues": queues, "bindings": bindings})
+    transactional = channel.connection.channel()
+    transactional.tx_select()
+
+    def commit(count):
+        for _ in range(count):
+            transactional.basic_publish("amq.fanout", "", b"")
+        transactional.tx_commit()
+
+    commit(250)
+    with pytest.raises(ChannelClosedByBroker, match="406.*more than 250000 messages"):
+        commit(251)
+    assert channel.queue_declare("q999", passive=True).method.message_count == 250
+
+
+def test_a_slow_pattern_is_given_up_and_a_lookahead_works(node, channel):
+    api, long_name = api_of(node), "a" * 250
+    channel.queue_declare(long_name, durable=True)
+    slow = {"pattern": r"(?:(?=\w*+)|x){500}[#$]", "definition": {"max-length": 0}, "priority": 9}
+    api.put("policies/%2F/slow", slow)
+    api.put("policies/%2F/usual", {"pattern": r"^(?!amq\.)", "definition": {"max-length": 5}})
+    channel.queue_declare(long_name + "b", durable=True)
+    assert {queue["policy"] for queue in api.get("queues")} == {"usual"}
+    assert "policy" not in api.get("exchanges/%2F/amq.direct")
+
+    refused = api.request("PUT", "policies/%2F/slower", slow | {"pattern": r"(?:(?=\w*+)|x){2300}[#$]"})
+    assert (refused.status_code, "begin it with ^" in refused.json()["reason"]) == (400, True)
+
+
+def test_definitions_have_a_limit_that_leaves_room_for_other_tenants(cluster, connect):
+    [node] = cluster(1, "--memory-limit", "512MiB").nodes
+    channel = connect(node)
+    channel.queue_declare("sink", durable=True)
+    with pytest.raises(ChannelClosedByBroker, match="406.*definitions have reached their limit of"):
+        for number in range(1000):
+            channel.queue_bind("sink", "amq.direct", str(number), {"note": "x" * 100_000})
+    api_of(node).put("vhosts/small")
+    api_of(node).put("queues/small/jobs", {"durable": True})
+
+    channel = connect(node)
+    channel.queue_delete("sink")
+    channel.queue_declare("sink", durable=True, arguments={"note": "x" * 100_000})

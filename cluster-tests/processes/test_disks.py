@@ -99,6 +99,8 @@ def test_full_disks_lose_nothing_and_recover_once_there_is_room(cluster, workloa
     with load.exposing(*victims):
         for node in victims:
             bed.disks[node.name].fill()
+            wait_until(lambda: "is now free for purges" in node.log, "the node to give up its reserve")
+            bed.disks[node.name].fill()
         wait_until(lambda: sum("disk is full" in node.log for node in victims) > count // 2, "writes to fail")
         wait_until(lambda: not any(map(bed.is_ready, victims)), "the victims to fail /readyz")
         load.await_progress()

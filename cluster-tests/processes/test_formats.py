@@ -10,12 +10,12 @@ import pytest
 from conformance.management.management_support import Api
 from faultkit.waiting import wait_until
 from operating import api_of, complaint
-from stored_sample import BACKLOG, PROPERTIES, QUEUES
+from stored_sample import BACKLOG, PROPERTIES, QUEUES, SHARED, SHARING
 
 SAMPLES = pathlib.Path(__file__).parents[1] / "samples"
 
 
-@pytest.fixture(params=[1, 2], ids="format-{}".format)
+@pytest.fixture(params=[1, 2, 3], ids="format-{}".format)
 def bed(request, cluster):
     bed = cluster(1, started=False)
     with tarfile.open(SAMPLES / f"format-{request.param}.tar.xz") as tar:
@@ -23,16 +23,16 @@ def bed(request, cluster):
     return bed
 
 
-@pytest.mark.parametrize("bed", [1], indirect=True)
-def test_format_1_becomes_format_2_when_the_version_rises(bed):
+@pytest.mark.parametrize("bed", [1, 2], indirect=True)
+def test_an_older_format_becomes_the_newest_when_the_version_rises(bed):
     [node] = bed.nodes
     bed.start(node)
     marker = node.data / "quorate-store" / "FORMAT"
-    wait_until(lambda: marker.read_text() == "Quorate data format 2\n", "the format to rise")
-    assert bed.status(node)["version"] == 2
+    wait_until(lambda: marker.read_text() == "Quorate data format 3\n", "the format to rise")
+    assert bed.status(node)["version"] == 3
 
 
-@pytest.mark.parametrize("bed", [2], indirect=True)
+@pytest.mark.parametrize("bed", [2, 3], indirect=True)
 def test_format_2_has_what_it_added(bed, connect):
     [node] = bed.nodes
     bed.start(node)
@@ -42,6 +42,18 @@ def test_format_2_has_what_it_added(bed, connect):
     channel.queue_declare("found", durable=True)
     channel.queue_bind("found", "amq.direct", "keeping")
     assert next(channel.consume("found"))[2] == b"without a route"
+
+
+@pytest.mark.parametrize("bed", [3], indirect=True)
+def test_format_3_has_what_it_added(bed, connect):
+    [node] = bed.nodes
+    bed.start(node)
+    channel, api = connect(node), api_of(node)
+    for name in SHARING:
+        assert [channel.basic_get(name, auto_ack=True)[2] for _ in range(len(SHARED) + 1)] == [*SHARED, None]
+        assert api.get(f"queues/%2F/{name}")["policy"] == "sharing"
+    assert api.get("exchanges/%2F/amq.match")["policy"] == "sharing"
+    assert [each["value"] for each in api.get("vhost-limits/vault")] == [{"max-stored-bytes": 1000}]
 
 
 def test_a_sample_has_its_settings(bed):
@@ -102,11 +114,11 @@ def test_a_sample_has_its_messages(bed, connect):
 @pytest.mark.parametrize("command", [["serve"], ["recover", "--yes"]])
 def test_newer_format_is_refused_and_untouched(bed, command):
     data = bed.nodes[0].data
-    (data / "quorate-store" / "FORMAT").write_text("Quorate data format 3\n")
+    (data / "quorate-store" / "FORMAT").write_text("Quorate data format 4\n")
 
     def contents():
         return {path: path.is_file() and path.read_bytes() for path in data.rglob("*")}
 
     before = contents()
-    assert "has format 3, and this version reads only formats 1 to 2" in complaint(*command, "--data-dir", data)
+    assert "has format 4, and this version reads only formats 1 to 3" in complaint(*command, "--data-dir", data)
     assert contents() == before

@@ -23,6 +23,8 @@ void AdministeringClient::Step() {
   const QueueSpec& other = stage_.queues[world_.Below(stage_.queues.size())];
   if (!other.lasting && world_.OneIn(2)) return Disturb(other);
   if (other.is_lossy) return ChangePolicy(other);
+  if (world_.OneIn(20) && host_.gateway().version() >= catalog::kSlicedVersion)
+    return ChangeLimit();
   if (other.keeps_dead_letters || other.may_repeat) {
     const auto keeping = std::ranges::find(stage_.queues, true, &QueueSpec::keeps_dead_letters);
     if (keeping != stage_.queues.end()) return CutDeadLetterRoute(*keeping);
@@ -89,6 +91,21 @@ void AdministeringClient::ChangePolicy(const QueueSpec& spec) {
                            Request("a policy", [this](const AdminResult& result) {
                              ExpectSuccess("set a policy", result);
                              world_.Count("policies set");
+                           }));
+}
+
+// Publishers are paced or counted, and never blocked for good.
+void AdministeringClient::ChangeLimit() {
+  proto::TopologyCommand command;
+  proto::TopologyCommand::SetLimit& limit = *command.mutable_set_limit();
+  world_.OneIn(2) ? limit.set_vhost(kVhost) : limit.set_user(std::string(auth::kGuest));
+  const bool is_rate = world_.OneIn(2);
+  limit.set_name(is_rate ? "max-publish-rate" : "max-stored-bytes");
+  if (!world_.OneIn(3)) limit.set_value(is_rate ? 100 : 1 << 30);
+  clients().admin().Change(std::move(command),
+                           Request("a limit", [this](const AdminResult& result) {
+                             ExpectSuccess("set a limit", result);
+                             world_.Count("tenants' limits changed");
                            }));
 }
 

@@ -10,7 +10,8 @@ namespace quorate::simulation {
 
 // Declares, binds, unbinds and deletes a queue that nobody else touches, and after each answer
 // looks whether every serving node routes accordingly. It also purges and deletes passing queues
-// from under the other clients, changes the policy of the lossy one, and takes the route away from
+// from under the other clients, changes the policy of the lossy one and the limits of
+// their tenant, and takes the route away from
 // dead letters that are kept.
 class AdministeringClient final : public Client {
  public:
@@ -23,6 +24,7 @@ class AdministeringClient final : public Client {
   void ChangeTo(State next);
   void Disturb(const QueueSpec& spec);
   void ChangePolicy(const QueueSpec& spec);
+  void ChangeLimit();
   void CutDeadLetterRoute(const QueueSpec& spec);
   void CheckEveryNode();
 

@@ -258,6 +258,14 @@ void Audit::OnSettlementApplied(const Reader& reader, MessageId id) {
   copy.settlement_applied = true;
 }
 
+size_t Audit::CountOwedMessages() const {
+  size_t count = 0;
+  for (const auto& message : messages_) {
+    for (const Copy& copy : message.copies) count += IsOwed(message, copy) ? 1 : 0;
+  }
+  return count;
+}
+
 std::string Audit::FindOwedMessage(const catalog::Topology& topology) const {
   for (size_t i = written_off_.value(); i < messages_.size(); ++i) {
     for (const Copy& copy : messages_[i].copies) {

@@ -75,6 +75,7 @@ class Audit {
 
   // Describes a message that has yet to reach a consumer for good; empty if there is none.
   std::string FindOwedMessage(const catalog::Topology& topology) const;
+  size_t CountOwedMessages() const;
 
  private:
   // A message in one queue.

@@ -35,6 +35,14 @@ struct Stage {
   std::map<std::string, std::string> hashed_keys;
   // About how many messages have entered the queue that is replayed.
   uint64_t parked_so_far = 0;
+
+  // How far the CrowdingClients have got.
+  struct Crowd {
+    int phase = 0;
+    size_t made = 0;
+    bool is_over = false;
+  };
+  Crowd crowd;
 };
 
 // An application and its connection in one, with one channel. It drives the real session layer as a
@@ -48,6 +56,7 @@ class Client : public session::Connection, protected session::Channel::Observer 
     kAdministrator,
     kReplier,
     kReplayer,
+    kCrowder,
   };
 
   Client(Stage& stage, ClientHost& host, Role role, Micros pace);

@@ -30,7 +30,7 @@ void PublishingClient::Step() {
   if (!Prepare(spec_)) return;
   if (!std::exchange(has_mode_, true)) return ChooseMode();
   if (!uncommitted_.empty() && !world_.OneIn(3)) return EndTransaction();
-  if (BlocksPublish() || unconfirmed_.size() > kMostUnconfirmed) return;
+  if (HoldsPublish() || unconfirmed_.size() > kMostUnconfirmed) return;
   if (bursts_left_ == 0) return uncommitted_.empty() ? RequestClose() : EndTransaction();
   --bursts_left_;
   for (uint64_t left = world_.OneIn(4) ? 1 + world_.Below(12) : 1; left > 0; --left) PublishOne();

@@ -16,7 +16,7 @@ ReplayingClient::ReplayingClient(Stage& stage, ClientHost& host, const QueueSpec
       origin_(Text("origin-", serial_)) {}
 
 void ReplayingClient::Step() {
-  if (!Prepare(parked_) || BlocksPublish() || AwaitsConfirms()) return;
+  if (!Prepare(parked_) || HoldsPublish() || AwaitsConfirms()) return;
   if (!declared_) return DeclareOrigin();
   const catalog::Queue* origin = topology().FindQueue(kVhost, origin_);
   const catalog::Queue* parked = topology().FindQueue(kVhost, parked_.name());

@@ -4,6 +4,7 @@
 
 #include "simulation/workload/administering_client.h"
 #include "simulation/workload/consuming_client.h"
+#include "simulation/workload/crowding_client.h"
 #include "simulation/workload/publishing_client.h"
 #include "simulation/workload/replaying_client.h"
 #include "simulation/workload/replying_client.h"
@@ -28,6 +29,7 @@ Workload::Workload(World& world, const Scenario& scenario, Fleet& fleet)
               {Role::kAdministrator, 1 + world.Below(2)},
               {Role::kReplier, world.Pick({0, 0, 0, 2})}} {
   if (stage_.queues.back().is_replayed) wanted_[Role::kReplayer] = 1 + world.Below(2);
+  if (scenario.has_crowd) wanted_[Role::kCrowder] = 1;
   world.Every(100ms, [this] { AddClients(); });
 }
 
@@ -40,13 +42,15 @@ std::vector<ClientHost*> Workload::ClientHosts() const {
 }
 
 void Workload::AddClients() {
+  if (stage_.crowd.is_over) wanted_.erase(Role::kCrowder);
   if (wanted_.empty()) return;
   std::vector<ClientHost*> open = ClientHosts();
   std::erase_if(open, [](const ClientHost* host) { return !host->accepts_clients(); });
   if (open.empty()) return;
   for (const auto& [role, wanted] : wanted_) {
     size_t count = 0;
-    for (const ClientHost* host : open) {
+    // Two would get in each other's way, even while one's node is cut off.
+    for (const ClientHost* host : role == Role::kCrowder ? ClientHosts() : open) {
       count += std::ranges::count(host->clients(), role, &Client::role);
     }
     if (count >= wanted) continue;
@@ -65,6 +69,7 @@ const QueueSpec& Workload::PickQueue(Role role) {
 
 std::unique_ptr<Client> Workload::NewClient(Role role, ClientHost& host) {
   if (role == Role::kAdministrator) return std::make_unique<AdministeringClient>(stage_, host);
+  if (role == Role::kCrowder) return std::make_unique<CrowdingClient>(stage_, host);
   if (role == Role::kReplier) return std::make_unique<ReplyingClient>(stage_, host);
   if (role == Role::kReplayer)
     return std::make_unique<ReplayingClient>(stage_, host, stage_.queues.back());

@@ -20,6 +20,8 @@ class Workload {
   // Expects nothing further of the messages published so far.
   void WriteOff() { stage_.audit.WriteOff(); }
   // All but the residents.
+  bool IsCrowding() const { return wanted_.contains(Client::Role::kCrowder); }
+  size_t CountOwedMessages() const { return stage_.audit.CountOwedMessages(); }
   void CloseClients();
   // Describes one; empty if there is none.
   std::string FindOpenClient() const;

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/fifo.h"
 #include "base/loop.h"
 #include "simulation/world/world.h"
 
@@ -15,9 +16,12 @@ struct Clock {
   Micros wall_skew{};
 };
 
-// A thread that the operating system is sometimes slow to run.
+// A thread that the operating system is sometimes slow to run. A task takes the time that it is
+// charged (base/work.h), and the run fails if that is too long.
 class SimulatedLoop final : public Loop {
  public:
+  static constexpr Micros kLongestTask = 25ms;
+
   // `clock` must outlive it, and it must outlive the world's events.
   SimulatedLoop(World& world, std::string owner, const Clock& clock, Micros longest_wait)
       : world_(world), owner_(std::move(owner)), clock_(clock), longest_wait_(longest_wait) {}
@@ -34,13 +38,18 @@ class SimulatedLoop final : public Loop {
  private:
   void Wake();
   void RunWaiting();
+  void Run(Task task);
+  // The world's, and what this loop has worked beyond it.
+  Micros TrueTime() const;
 
   World& world_;
   const std::string owner_;
   const Clock& clock_;
   const Micros longest_wait_;
-  std::vector<Task> waiting_;
-  std::vector<Task> running_;
+  Fifo<Task> waiting_;
+  // Its tasks run in one instant of the world, and are paid for afterwards.
+  Micros busy_until_{};
+  bool is_in_task_ = false;
   bool awake_ = false;
   bool frozen_ = false;
   bool halted_ = false;

@@ -91,13 +91,14 @@ std::vector<rocksdb::ColumnFamilyDescriptor> Families() {
   plain.level0_slowdown_writes_trigger = 48;
   plain.level0_stop_writes_trigger = 64;
 
-  // Compaction moves the keys of segments, and leaves their bodies where they are.
+  // Compaction moves the keys of log entries and segments, and leaves their bodies where they are.
+  // Nobody accounts for the room that copying them would take.
   rocksdb::ColumnFamilyOptions blobs = plain;
   blobs.enable_blob_files = true;
   blobs.min_blob_size = 1 << 10;
   blobs.blob_file_size = 16 * kMebibyte;
 
-  return {{"log", plain}, {rocksdb::kDefaultColumnFamilyName, plain}, {"segments", blobs}};
+  return {{"log", blobs}, {rocksdb::kDefaultColumnFamilyName, plain}, {"segments", blobs}};
 }
 
 enum class Access : bool { kReadOnly, kReadWrite };

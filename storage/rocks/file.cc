@@ -68,6 +68,11 @@ absl::Status File::SyncData() const {
   return ::fdatasync(descriptor_) == 0 ? absl::OkStatus() : FileError("sync", path_, errno);
 }
 
+absl::Status File::Allocate(uint64_t size) const {
+  if (::fallocate(descriptor_, 0, 0, static_cast<off_t>(size)) == 0) return absl::OkStatus();
+  return FileError("allocate room in", path_, errno);
+}
+
 absl::Status File::Sync() const {
   return ::fsync(descriptor_) == 0 ? absl::OkStatus() : FileError("sync", path_, errno);
 }

@@ -38,6 +38,8 @@ class File {
 
   // Returns ResourceExhausted if the disk is full, and may then be repeated.
   absl::Status WriteAt(uint64_t offset, std::string_view bytes) const;
+  // Takes room for `size` bytes without writing them.
+  absl::Status Allocate(uint64_t size) const;
   // After ResourceExhausted, all that was written since the last sync may be gone.
   absl::Status Sync() const;
   absl::Status SyncData() const;

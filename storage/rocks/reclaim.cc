@@ -70,6 +70,19 @@ void Compact(const Database& database, Space space, rocksdb::CompactRangeOptions
   if (!status.IsManualCompactionPaused()) database.Require(status);
 }
 
+// A blob file goes once all of it is dead, so a few old messages can keep many of them.
+void RewriteBlobsIfMostlyDead(const Database& database, Space space, uint64_t worthwhile) {
+  const Usage usage = Measure(database, space);
+  if (usage.dead_blob_bytes < std::max(usage.live_blob_bytes, worthwhile) ||
+      !HasRoomToCopy(database, usage.live_blob_bytes)) {
+    return;
+  }
+  rocksdb::CompactRangeOptions options;
+  options.blob_garbage_collection_policy = rocksdb::BlobGarbageCollectionPolicy::kForce;
+  options.blob_garbage_collection_age_cutoff = 1;
+  Compact(database, space, options);
+}
+
 // Frees the memtables and the write-ahead log, which may hold only what has been consumed.
 void FlushIfLarge(const Database& database) {
   uint64_t bytes = 0;
@@ -89,14 +102,8 @@ void ReclaimSpace(const Database& database, bool idle) {
       Compact(database, space, {});
     }
   }
-  // A blob file goes once all of it is dead, so a few old messages can keep many of them.
-  const Usage usage = Measure(database, Space::kSegments);
-  if (usage.dead_blob_bytes >= std::max(usage.live_blob_bytes, worthwhile) &&
-      HasRoomToCopy(database, usage.live_blob_bytes)) {
-    rocksdb::CompactRangeOptions options;
-    options.blob_garbage_collection_policy = rocksdb::BlobGarbageCollectionPolicy::kForce;
-    options.blob_garbage_collection_age_cutoff = 1;
-    Compact(database, Space::kSegments, options);
+  for (const Space space : {Space::kLog, Space::kSegments}) {
+    RewriteBlobsIfMostlyDead(database, space, worthwhile);
   }
 }
 

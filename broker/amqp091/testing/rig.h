@@ -130,7 +130,8 @@ class Rig {
         done({SharedBytes(census.Answer(question)), SharedBytes(elsewhere.Answer(question))});
       }};
   session::MemoryBudget memory;
-  session::LoopClients connections{gateway, census, memory, options};
+  session::Tenants tenants{1};
+  session::LoopClients connections{gateway, census, tenants, memory, options};
 
  private:
   std::map<MethodId, std::string> latest_;

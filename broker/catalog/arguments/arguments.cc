@@ -121,7 +121,13 @@ void Comparison::Argument(std::string_view name) {
 }
 
 Refusal CheckArgumentsSize(const Resource& resource, std::string_view arguments) {
-  if (arguments.size() <= kMaxArgumentsSize) return std::nullopt;
+  if (arguments.size() <= kMaxArgumentsSize) {
+    size_t count = 0;
+    for ([[maybe_unused]] const fields::TableEntry& entry : fields::TableView(arguments)) ++count;
+    if (count <= kMaxArguments) return std::nullopt;
+    return PreconditionFailed(Text(count, " arguments are more than the limit of ", kMaxArguments,
+                                   ", for ", resource.ToText()));
+  }
   return PreconditionFailed(Text("arguments of ", arguments.size(), " bytes for ",
                                  resource.ToText(), " are larger than the limit of ",
                                  kMaxArgumentsSize));

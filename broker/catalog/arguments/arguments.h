@@ -73,6 +73,8 @@ class Comparison {
 
 // Every loop of every node holds a copy. It is what a frame of the usual size can bring.
 inline constexpr size_t kMaxArgumentsSize = 128 << 10;
+// Each setting is looked up among them all, whenever a queue is configured.
+inline constexpr size_t kMaxArguments = 256;
 
 // For what is about to be made; `resource` may be a binding's source. It is asked before the log,
 // so that replicas need not agree on it, and what an earlier release has made stays valid.

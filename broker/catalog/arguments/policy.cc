@@ -1,9 +1,9 @@
 #include "broker/catalog/arguments/policy.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
-#include <tuple>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -158,20 +158,15 @@ std::string LiteralPrefixOf(std::string_view pattern) {
   return prefix;
 }
 
-bool Beats(const PolicyNode& challenger, const Policy* holder, PolicyTarget target) {
-  if (!target.name.starts_with(challenger.prefix)) return false;
-  if (holder != nullptr &&
-      std::tie(challenger.priority, holder->name) <= std::tie(holder->priority, challenger.name)) {
-    return false;
-  }
-  if (target.kind == PolicyTarget::Kind::kExchange && challenger.kind == PolicyKind::kOperator) {
-    return false;
-  }
-  if ((target.kind == PolicyTarget::Kind::kClassicQueue && challenger.spares_classic) ||
-      (target.kind == PolicyTarget::Kind::kQuorumQueue && challenger.spares_quorum)) {
-    return false;
-  }
-  return Covers(challenger.apply_to, target.kind) && challenger.pattern.Matches(target.name);
+}  // namespace
+
+bool MayApply(const PolicyNode& policy, PolicyTarget target) {
+  using enum PolicyTarget::Kind;
+  if (!target.name.starts_with(policy.prefix)) return false;
+  const bool is_spared = (target.kind == kExchange && policy.kind == PolicyKind::kOperator) ||
+                         (target.kind == kClassicQueue && policy.spares_classic) ||
+                         (target.kind == kQuorumQueue && policy.spares_quorum);
+  return !is_spared && Covers(policy.apply_to, target.kind);
 }
 
 AppliedPolicies Merge(const Policy* policy, const Policy* ceiling) {
@@ -191,8 +186,6 @@ AppliedPolicies Merge(const Policy* policy, const Policy* ceiling) {
   applied.definition = definition.view().Canonical();
   return applied;
 }
-
-}  // namespace
 
 Refusal CheckPolicy(const proto::PolicyDefinition& definition) {
   const Resource resource{definition.is_operator() ? "operator policy" : "policy",
@@ -256,37 +249,6 @@ bool SparingMatters(std::string_view apply_to, std::string_view definition) {
   return std::ranges::any_of(std::array{false, true}, [&](bool quorum) {
     return CoversQueues(apply_to, quorum) && !KeyThatTypeLacks(definition, quorum).empty();
   });
-}
-
-const PolicyNode* PolicySet::Find(PolicyKind kind, std::string_view name) const {
-  const auto found = of(kind).find(name);
-  return found == of(kind).end() ? nullptr : &found->second;
-}
-
-const PolicyNode* PolicySet::Choose(PolicyKind kind, PolicyTarget target) const {
-  const PolicyNode* best = nullptr;
-  for (const auto& [name, policy] : of(kind)) {
-    if (Beats(policy, best, target)) best = &policy;
-  }
-  return best;
-}
-
-AppliedPolicies PolicySet::Apply(PolicyTarget target) const {
-  return Merge(Choose(PolicyKind::kUser, target), Choose(PolicyKind::kOperator, target));
-}
-
-AppliedPolicies PolicySet::Reapply(PolicyTarget target, const AppliedPolicies& before,
-                                   PolicyKind kind, std::string_view changed) const {
-  const std::string& holder = kind == PolicyKind::kUser ? before.policy : before.operator_policy;
-  const PolicyNode* best = Find(kind, changed);
-  if (holder == changed) {
-    best = Choose(kind, target);
-  } else if (best == nullptr || !Beats(*best, Find(kind, holder), target)) {
-    return before;
-  }
-  return kind == PolicyKind::kUser
-             ? Merge(best, Find(PolicyKind::kOperator, before.operator_policy))
-             : Merge(Find(PolicyKind::kUser, before.policy), best);
 }
 
 PolicyNode PolicyOf(const proto::PolicyDefinition& definition) {

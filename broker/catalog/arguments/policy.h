@@ -1,8 +1,5 @@
 #pragma once
 
-#include <array>
-#include <functional>
-#include <map>
 #include <string>
 #include <string_view>
 
@@ -48,35 +45,18 @@ struct PolicyNode : Policy {
   bool spares_quorum = false;
 };
 
-// The policies and operator policies of one virtual host.
-//
-// Of each kind, one applies to a target: of those that match, the one with the highest priority,
-// and then with the first name.
-class PolicySet {
- public:
-  using ByName = std::map<std::string, PolicyNode, std::less<>>;
-
-  const ByName& of(PolicyKind kind) const { return kinds_[static_cast<size_t>(kind)]; }
-  ByName& of(PolicyKind kind) { return kinds_[static_cast<size_t>(kind)]; }
-  const PolicyNode* Find(PolicyKind kind, std::string_view name) const;
-
-  AppliedPolicies Apply(PolicyTarget target) const;
-  // The same, given what applied before one policy was put or removed. It tries fewer patterns.
-  AppliedPolicies Reapply(PolicyTarget target, const AppliedPolicies& before, PolicyKind kind,
-                          std::string_view changed) const;
-
- private:
-  const PolicyNode* Choose(PolicyKind kind, PolicyTarget target) const;
-
-  std::array<ByName, 2> kinds_;
-};
-
 inline PolicyKind KindOf(const proto::PolicyDefinition& definition) {
   return definition.is_operator() ? PolicyKind::kOperator : PolicyKind::kUser;
 }
 
 // Views the definition's `vhost`. With an invalid pattern, it matches nothing.
 PolicyNode PolicyOf(const proto::PolicyDefinition& definition);
+
+// Whether it applies to the target if its pattern matches, as far as can be told without that.
+bool MayApply(const PolicyNode& policy, PolicyTarget target);
+
+// Either may be null. `ceiling` is the operator's.
+AppliedPolicies Merge(const Policy* policy, const Policy* ceiling);
 
 // A queue's arguments as its policies amend them. Which of the two counts depends on the key.
 std::string EffectiveArguments(std::string_view arguments, std::string_view policy_definition);

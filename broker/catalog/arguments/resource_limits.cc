@@ -12,6 +12,8 @@ namespace {
 constexpr std::string_view kMaxConnections = "max-connections";
 constexpr std::string_view kMaxChannels = "max-channels";
 constexpr std::string_view kMaxQueues = "max-queues";
+constexpr std::string_view kMaxStoredBytes = "max-stored-bytes";
+constexpr std::string_view kMaxPublishRate = "max-publish-rate";
 
 std::optional<uint64_t> ReadLimit(std::string_view table, std::string_view name) {
   const auto field = fields::TableView(table).Find(name);
@@ -21,11 +23,16 @@ std::optional<uint64_t> ReadLimit(std::string_view table, std::string_view name)
 
 }  // namespace
 
+bool IsAboutMessages(const proto::TopologyCommand::SetLimit& command) {
+  return command.name() == kMaxStoredBytes || command.name() == kMaxPublishRate;
+}
+
 Refusal CheckLimitName(const proto::TopologyCommand::SetLimit& command) {
   const std::string_view other = command.has_user() ? kMaxChannels : kMaxQueues;
-  if (command.name() == kMaxConnections || command.name() == other) return std::nullopt;
-  return PreconditionFailed(
-      Text("unknown limit '", command.name(), "', expected ", kMaxConnections, " or ", other));
+  if (command.name() == kMaxConnections || command.name() == other || IsAboutMessages(command))
+    return std::nullopt;
+  return PreconditionFailed(Text("unknown limit '", command.name(), "', expected ", kMaxConnections,
+                                 ", ", other, ", ", kMaxStoredBytes, " or ", kMaxPublishRate));
 }
 
 Limits ReadLimits(std::string table) {
@@ -33,6 +40,8 @@ Limits ReadLimits(std::string table) {
   limits.max_connections = ReadLimit(table, kMaxConnections);
   limits.max_channels = ReadLimit(table, kMaxChannels);
   limits.max_queues = ReadLimit(table, kMaxQueues);
+  limits.max_stored_bytes = ReadLimit(table, kMaxStoredBytes);
+  limits.max_publish_rate = ReadLimit(table, kMaxPublishRate);
   limits.table = std::move(table);
   return limits;
 }

@@ -8,6 +8,9 @@
 
 namespace quorate::catalog {
 
+// Whether it is one of the limits that RabbitMQ lacks, on stored bytes and on the rate of
+// publishing.
+bool IsAboutMessages(const proto::TopologyCommand::SetLimit& command);
 // Whether the subject's kind has a limit of that name.
 Refusal CheckLimitName(const proto::TopologyCommand::SetLimit& command);
 

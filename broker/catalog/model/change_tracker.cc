@@ -19,11 +19,13 @@ uint64_t HashOf(const StateRecord& record) {
 
 void ChangeTracker::Add(StateRecord record) {
   hash_ += HashOf(record);
+  weight_ += WeightOf(record);
   if (tracks_changes_) changes_[std::move(record.key)] = std::move(record.value);
 }
 
 void ChangeTracker::Remove(const StateRecord& record) {
   hash_ -= HashOf(record);
+  weight_ -= WeightOf(record);
   if (tracks_changes_) changes_[record.key] = std::nullopt;
 }
 

@@ -44,6 +44,9 @@ struct Limits {
   std::optional<uint64_t> max_connections;
   std::optional<uint64_t> max_channels;
   std::optional<uint64_t> max_queues;
+  std::optional<uint64_t> max_stored_bytes;
+  // Messages per second.
+  std::optional<uint64_t> max_publish_rate;
 };
 
 struct Vhost {
@@ -93,6 +96,8 @@ struct Queue {
   std::string arguments;
   // Present if it is exclusive.
   std::optional<Owner> owner;
+  // The user who created it, if that is known.
+  std::string declared_by;
   bool durable = false;
   bool auto_delete = false;
   AppliedPolicies policies;

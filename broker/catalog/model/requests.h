@@ -21,6 +21,8 @@ struct QueueDeclaration {
   bool auto_delete = false;
   // The fields of a valid table.
   std::string arguments;
+  // Who declares it, if a user does.
+  std::string user;
 };
 
 // A queue's messages as the caller saw them. With it, a purge or a delete takes no others.

@@ -183,6 +183,14 @@ inline Command AsOperator(Command command) {
 }
 
 // A hidden queue shows as "".
+// As a node would propose it now.
+inline Command WithPolicies(const Topology& topology, Command declaration) {
+  PolicyChoice choice = topology.ChoosePolicies(declaration);
+  while (!choice.finished()) choice.Step();
+  *declaration.mutable_chosen_policies() = choice.chosen();
+  return declaration;
+}
+
 inline Names NamesOf(const Topology& topology, std::span<const QueueRef> queues) {
   Names names;
   for (const QueueRef ref : queues) names.push_back(topology.FindQueue(ref)->name);

@@ -46,13 +46,6 @@ Result BadTags() {
                       fields::kMaxShortString, " bytes"));
 }
 
-uint64_t TakeSerial(TopologyState& state) {
-  proto::TopologyHeader header = state.header();
-  header.set_last_serial(header.last_serial() + 1);
-  state.SetHeader(header);
-  return header.last_serial();
-}
-
 void NoteUsersChanged(TopologyState& state) {
   proto::TopologyHeader header = state.header();
   header.set_users_changed(true);
@@ -105,7 +98,7 @@ Result JudgePut(const TopologyState& state, const proto::VhostDefinition& defini
 
 void Put(TopologyState& state, const proto::VhostDefinition& definition) {
   proto::VhostDefinition completed = Completed(definition, state.FindVhost(definition.name()));
-  if (completed.serial() == 0) completed.set_serial(TakeSerial(state));
+  if (completed.serial() == 0) completed.set_serial(state.TakeSerial());
   state.PutVhost(completed);
 }
 
@@ -141,7 +134,7 @@ Result JudgePut(const TopologyState& state, const proto::UserDefinition& definit
 
 void Put(TopologyState& state, const proto::UserDefinition& definition) {
   proto::UserDefinition completed = Completed(definition, state.users().Find(definition.name()));
-  if (completed.serial() == 0) completed.set_serial(TakeSerial(state));
+  if (completed.serial() == 0) completed.set_serial(state.TakeSerial());
   state.users().Put(completed);
 }
 
@@ -403,12 +396,6 @@ void ExecuteAdministration(TopologyState& state, const Command& command) {
     }
     case Command::kDeleteTopicPermission:
       Delete(state, command.delete_topic_permission());
-      break;
-    case Command::kPutPolicy:
-      state.PutPolicy(command.put_policy());
-      break;
-    case Command::kDeletePolicy:
-      state.RemovePolicy(command.delete_policy());
       break;
     case Command::kSetLimit:
       Put(state, command.set_limit());

@@ -4,9 +4,12 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/work.h"
 #include "broker/catalog/arguments/queue_arguments.h"
+#include "broker/catalog/arguments/resource_limits.h"
 #include "broker/catalog/model/refusal.h"
 #include "broker/catalog/topology/administration.h"
+#include "broker/catalog/topology/policy_sweep.h"
 #include "broker/catalog/topology/precondition.h"
 #include "broker/catalog/topology/topology_commands.h"
 #include "broker/catalog/topology/topology_records.h"
@@ -16,13 +19,19 @@
 namespace quorate::catalog {
 namespace {
 
-// What the command has that came with kDefinitionsVersion. Empty if nothing.
-std::string_view NoveltyOf(const proto::TopologyCommand& command) {
+// What the command has that came after `version`. Empty if nothing.
+std::string_view NoveltyOf(const proto::TopologyCommand& command, uint32_t version) {
+  if (version < kSlicedVersion && IsAboutMessages(command.set_limit())) return "that limit";
+  if (version >= kDefinitionsVersion) return "";
   if (command.has_protect_vhost()) return "protection from deletion";
   if (command.put_policy().spares_other_types()) return "a policy that passes over a type of queue";
   const bool is_about_file =
       command.has_file_entries() || command.has_put_import_history() || command.has_finish_import();
   return is_about_file ? "a record of definitions" : "";
+}
+
+bool IsDeclaration(const proto::TopologyCommand& command) {
+  return command.has_declare_queue() || command.has_declare_exchange();
 }
 
 }  // namespace
@@ -43,6 +52,7 @@ class RouteScratch::Walk {
       if (message.Spend(1 + envelope.extra_keys.size())) Visit(exchange, message);
     }
     steps_ = message.steps();
+    ChargeWork(std::chrono::nanoseconds(100 + (20 * steps_)));
     if (steps_ > routing::kMostSteps) {
       queues_.clear();
       reached_default_ = false;
@@ -119,23 +129,52 @@ Topology Topology::Copy() const {
   return copy;
 }
 
-proto::TopologyResult Topology::Apply(const proto::TopologyCommand& command) {
+proto::TopologyResult Topology::Apply(const proto::TopologyCommand& command,
+                                      size_t& removals_left) {
   proto::TopologyResult result = Preview(command);
   if (!result.changed()) return result;
-  Execute(*state_, command);
+  if (version_ >= kSlicedVersion) {
+    if (result.created() && IsDeclaration(command) &&
+        (!command.has_policy_revision() ||
+         command.policy_revision() != HostOf(*state_, command)->policy_progress.revision())) {
+      result = Refused(PreconditionFailed("the policies have changed meanwhile"));
+      result.set_outdated(true);
+      return result;
+    }
+    result.set_unfinished(!state_->PrepareRemoval(command, removals_left));
+    if (result.unfinished()) return result;
+  }
+  Execute(*state_, command, version_);
   const bool is_policy = command.has_put_policy() || command.has_delete_policy();
   if (!is_policy && command.kind_case() >= proto::TopologyCommand::kPutVhost) ++access_revision_;
   return result;
 }
 
+proto::TopologyResult Topology::Apply(proto::TopologyCommand command) {
+  if (IsDeclaration(command)) {
+    PolicyChoice choice = ChoosePolicies(command);
+    while (!choice.finished()) choice.Step();
+    *command.mutable_chosen_policies() = choice.chosen();
+  }
+  size_t removals_left = SIZE_MAX;
+  proto::TopologyResult result = Apply(command, removals_left);
+  for (const std::string& vhost : UnsettledVhosts()) {
+    for (PolicySweep sweep(*this, vhost); !sweep.IsFinished();) {
+      if (const auto assignments = sweep.Step()) Assign(*assignments);
+    }
+  }
+  return result;
+}
+
 proto::TopologyResult Topology::Preview(const proto::TopologyCommand& command) const {
   proto::TopologyResult result = Judge(*state_, command);
-  if (!result.changed() || version_ >= kDefinitionsVersion || NoveltyOf(command).empty()) {
-    return result;
-  }
+  const std::string_view novelty = NoveltyOf(command, version_);
+  if (!result.changed() || novelty.empty()) return result;
   return Refused(PreconditionFailed(
-      Text(NoveltyOf(command), " needs every node to run this release; finish the upgrade first")));
+      Text(novelty, " needs every node to run this release; finish the upgrade first")));
 }
+
+size_t Topology::bytes() const { return state_->weight(); }
 
 uint64_t Topology::RevisionOf(const proto::TopologyCommand& command) const {
   return catalog::RevisionOf(*state_, command);
@@ -171,7 +210,11 @@ absl::Status Topology::Load(std::span<const StateRecord> records) {
   // The defaults count as changes, so that they are saved together with whatever alters them.
   loaded->tracker().set_tracks_changes(is_new && tracks_changes);
   if (is_new) AddDefaults(*loaded);
-  if (absl::Status status = Restore(*loaded, records); !status.ok()) return status;
+  // This is one step of any length, but a node takes it only before it can serve.
+  const std::chrono::nanoseconds charged = charged_work;
+  const absl::Status restored = Restore(*loaded, records);
+  charged_work = charged;
+  if (!restored.ok()) return restored;
   if (!is_new) loaded->tracker().set_tracks_changes(tracks_changes);
   loaded_at_ = policy_revision() + 1;
   state_ = std::move(loaded);
@@ -198,6 +241,12 @@ const Queue* Topology::FindQueue(QueueRef ref) const { return state_->FindQueue(
 const Exchange* Topology::FindDelayedExchange(QueueRef hidden) const {
   const QueueNode* queue = state_->FindQueue(hidden);
   return queue == nullptr ? nullptr : queue->delays_for;
+}
+
+size_t Topology::CountQueues() const {
+  size_t count = 0;
+  for (const auto& [shard, queues] : state_->shards()) count += queues.size();
+  return count;
 }
 
 size_t Topology::CountQueues(GroupId shard) const {
@@ -237,10 +286,37 @@ proto::QueueConfig Topology::ConfigOf(const Queue& queue) const {
   return DelayedQueueConfig(queue.vhost, exchange != nullptr ? exchange->name : "");
 }
 
-proto::QueueConfig Topology::ConfigOf(const proto::QueueDefinition& definition) const {
-  proto::QueueDefinition covered = definition;
-  *covered.mutable_policies() = ToProto(PoliciesFor(*state_, definition));
+proto::QueueConfig Topology::ConfigOf(const proto::TopologyCommand& declaration) const {
+  proto::QueueDefinition covered = declaration.declare_queue();
+  if (const VhostNode* host = HostOf(*state_, declaration)) {
+    *covered.mutable_policies() = ToProto(host->policies.Apply(declaration.chosen_policies()));
+  }
   return ReadQueueSettings(covered).config;
+}
+
+PolicyChoice Topology::ChoosePolicies(proto::TopologyCommand& declaration) const {
+  const VhostNode* host = HostOf(*state_, declaration);
+  declaration.set_policy_revision(host == nullptr ? 0 : host->policy_progress.revision());
+  return ChoiceFor(*state_, declaration);
+}
+
+uint64_t Topology::PolicyRevisionOf(std::string_view vhost) const {
+  const VhostNode* host = state_->FindVhost(vhost);
+  return host == nullptr ? 0 : host->policy_progress.revision();
+}
+
+bool Topology::HasSettledPolicies(std::string_view vhost, uint64_t revision) const {
+  const VhostNode* host = state_->FindVhost(vhost);
+  return host == nullptr || host->policy_progress.changes().empty() ||
+         host->policy_progress.changes(0).revision() > revision;
+}
+
+std::vector<std::string> Topology::UnsettledVhosts() const {
+  return {state_->unsettled_vhosts().begin(), state_->unsettled_vhosts().end()};
+}
+
+bool Topology::Assign(const proto::PolicyAssignments& assignments) {
+  return state_->Assign(assignments);
 }
 
 uint64_t Topology::policy_revision() const { return loaded_at_ + state_->policy_changes(); }

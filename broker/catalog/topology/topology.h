@@ -10,9 +10,11 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "base/error.h"
 #include "base/ids.h"
 #include "base/state_record.h"
 #include "broker/catalog/access/user.h"
+#include "broker/catalog/arguments/policy_set.h"
 #include "broker/catalog/model/entities.h"
 #include "broker/fields/field_table.h"
 #include "broker/routing/envelope.h"
@@ -28,6 +30,12 @@ class TopologyState;
 // The version of the roster from which the catalog records definitions files, protects virtual
 // hosts, and has policies that spare a type of queue.
 inline constexpr uint32_t kDefinitionsVersion = 2;
+// From this one, no entry's cost grows with the topology: policies are matched before the log, and
+// a removal may take several entries. Tenants have limits on their messages.
+inline constexpr uint32_t kSlicedVersion = 3;
+
+// How many bindings, exchanges and queues one entry may remove along with what its commands name.
+inline constexpr size_t kRemovalsPerEntry = 2048;
 
 // Working memory for routing. Reuse one, and routing allocates nothing.
 class RouteScratch {
@@ -73,9 +81,17 @@ class Topology {
   void set_version(uint32_t version) { version_ = version; }
 
   // Any command is safe: a bad one is refused, and changes nothing.
-  proto::TopologyResult Apply(const proto::TopologyCommand& command);
-  // What Apply() would return now.
+  proto::TopologyResult Apply(const proto::TopologyCommand& command, size_t& removals_left);
+  // Does at once, however long it takes, all that a cluster would do for the command over several
+  // entries. For a copy that no loop uses.
+  proto::TopologyResult Apply(proto::TopologyCommand command);
+  // What that would return now.
   proto::TopologyResult Preview(const proto::TopologyCommand& command) const;
+  // In admission.cc. Why the command must be kept from the log, if it must: it would be too dear,
+  // or have the topology take more than `most_bytes` of memory.
+  Refusal CheckAdmission(const proto::TopologyCommand& command, size_t most_bytes) const;
+  // About how much memory it takes.
+  size_t bytes() const;
   // For a precondition: that of the object which the command would put or delete.
   uint64_t RevisionOf(const proto::TopologyCommand& command) const;
   // Forgets the queues of the incarnation's local shards.
@@ -136,14 +152,27 @@ class Topology {
 
   // What a queue's arguments and policies ask of its shard.
   proto::QueueConfig ConfigOf(const Queue& queue) const;
-  // The same for a valid queue that is about to be declared.
-  proto::QueueConfig ConfigOf(const proto::QueueDefinition& definition) const;
+  // The same for a valid declaration, with the policies that it has chosen.
+  proto::QueueConfig ConfigOf(const proto::TopologyCommand& declaration) const;
+
+  // Begins the search for the policies of a queue or an exchange that is to be declared, and notes
+  // in the command which revision of them that rests on. Give it the outcome too.
+  PolicyChoice ChoosePolicies(proto::TopologyCommand& declaration) const;
+  // Zero for an unknown virtual host.
+  uint64_t PolicyRevisionOf(std::string_view vhost) const;
+  // Whether the changes up to that revision have reached every queue and exchange.
+  bool HasSettledPolicies(std::string_view vhost, uint64_t revision) const;
+  // Those where some have not. A PolicySweep finds out what is to be done.
+  std::vector<std::string> UnsettledVhosts() const;
+  // Returns false if they are out of date.
+  bool Assign(const proto::PolicyAssignments& assignments);
   // Rises whenever a policy may have changed. It means nothing to another copy.
   uint64_t policy_revision() const;
   // Those that a policy may have changed since then, in order.
   std::vector<QueueId> QueuesChangedSince(uint64_t revision, GroupId shard) const;
 
   // These include hidden queues. Lists are in order.
+  size_t CountQueues() const;
   size_t CountQueues(GroupId shard) const;
   std::vector<QueueRef> QueuesOf(GroupId shard) const;
   std::vector<QueueRef> QueuesOf(const Owner& owner) const;
@@ -162,8 +191,10 @@ class Topology {
                                      RouteScratch& scratch) const;
 
  private:
+  friend class PolicySweep;
+
   std::unique_ptr<TopologyState> state_;
-  uint32_t version_ = kDefinitionsVersion;
+  uint32_t version_ = kSlicedVersion;
   uint64_t access_revision_ = 1;
   // The policy revision at which the state was loaded.
   uint64_t loaded_at_ = 1;

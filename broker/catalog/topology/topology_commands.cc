@@ -10,6 +10,7 @@
 #include "broker/catalog/model/refusal.h"
 #include "broker/catalog/topology/administration.h"
 #include "broker/catalog/topology/precondition.h"
+#include "broker/catalog/topology/topology.h"
 #include "broker/fields/strings.h"
 
 namespace quorate::catalog {
@@ -116,14 +117,22 @@ Result JudgeUnbind(const TopologyState& state, const proto::BindingDefinition& d
                   binding.source->outgoing.contains(binding));
 }
 
-void DeclareQueue(TopologyState& state, proto::QueueDefinition definition) {
-  *definition.mutable_policies() = ToProto(PoliciesFor(state, definition));
-  state.AddQueue(definition);
+template <typename Definition>
+Definition WithPolicies(Definition definition, const TopologyState& state, const Command& command,
+                        uint32_t version) {
+  const PolicySet& policies = HostOf(state, command)->policies;
+  *definition.mutable_policies() =
+      ToProto(version >= kSlicedVersion ? policies.Apply(command.chosen_policies())
+                                        : policies.ApplyAtAnyCost(ChoiceFor(state, command)));
+  return definition;
 }
 
-void DeclareExchange(TopologyState& state, proto::ExchangeDefinition definition) {
-  *definition.mutable_policies() =
-      ToProto(state.FindVhost(definition.vhost())->policies.Apply({.name = definition.name()}));
+void OnPolicyChanged(TopologyState& state, const proto::PolicyDefinition& changed,
+                     uint32_t version) {
+  version >= kSlicedVersion ? state.NotePolicyChange(changed) : state.Reapply(changed);
+}
+
+void DeclareExchange(TopologyState& state, const proto::ExchangeDefinition& definition) {
   if (definition.has_delayed_queue()) {
     proto::QueueDefinition hidden;
     hidden.set_vhost(definition.vhost());
@@ -153,16 +162,16 @@ Result JudgeKind(const TopologyState& state, const Command& command) {
   }
 }
 
-void ExecuteKind(TopologyState& state, const Command& command) {
+void ExecuteKind(TopologyState& state, const Command& command, uint32_t version) {
   switch (command.kind_case()) {
     case Command::kDeclareQueue:
-      DeclareQueue(state, command.declare_queue());
+      state.AddQueue(WithPolicies(command.declare_queue(), state, command, version));
       break;
     case Command::kRemoveQueue:
       state.RemoveQueue(*state.FindQueue(FromProto(command.remove_queue())));
       break;
     case Command::kDeclareExchange:
-      DeclareExchange(state, command.declare_exchange());
+      DeclareExchange(state, WithPolicies(command.declare_exchange(), state, command, version));
       break;
     case Command::kDeleteExchange: {
       const Command::DeleteExchange& target = command.delete_exchange();
@@ -177,6 +186,14 @@ void ExecuteKind(TopologyState& state, const Command& command) {
       state.RemoveBinding(*binding.source->outgoing.find(binding));
       break;
     }
+    case Command::kPutPolicy:
+      state.PutPolicy(command.put_policy());
+      OnPolicyChanged(state, command.put_policy(), version);
+      break;
+    case Command::kDeletePolicy:
+      state.RemovePolicy(command.delete_policy());
+      OnPolicyChanged(state, command.delete_policy(), version);
+      break;
     default:
       ExecuteAdministration(state, command);
   }
@@ -194,20 +211,41 @@ Result Judge(const TopologyState& state, const Command& command) {
   return result;
 }
 
-void Execute(TopologyState& state, const Command& command) {
+void Execute(TopologyState& state, const Command& command, uint32_t version) {
   if (!command.has_file_entries() || JudgeKind(state, command).changed()) {
-    ExecuteKind(state, command);
+    ExecuteKind(state, command, version);
   }
   for (const proto::ImportedEntry& entry : command.file_entries().entries()) {
     state.imports().Put(entry);
   }
 }
 
-AppliedPolicies PoliciesFor(const TopologyState& state, const proto::QueueDefinition& definition) {
-  const VhostNode* host = state.FindVhost(definition.vhost());
+const VhostNode* HostOf(const TopologyState& state, const Command& command) {
+  switch (command.kind_case()) {
+    case Command::kDeclareQueue:
+      return state.FindVhost(command.declare_queue().vhost());
+    case Command::kDeclareExchange:
+      return state.FindVhost(command.declare_exchange().vhost());
+    case Command::kBind:
+      return state.FindVhost(command.bind().vhost());
+    case Command::kPutPolicy:
+      return state.FindVhost(command.put_policy().vhost());
+    case Command::kDeletePolicy:
+      return state.FindVhost(command.delete_policy().vhost());
+    default:
+      return nullptr;
+  }
+}
+
+PolicyChoice ChoiceFor(const TopologyState& state, const Command& declaration) {
+  const VhostNode* host = HostOf(state, declaration);
   if (host == nullptr) return {};
-  return host->policies.Apply(
-      PolicyTarget::OfQueue(definition.name(), ReadQueueSettings(definition).quorum));
+  if (declaration.has_declare_exchange()) {
+    return host->policies.Choose({.name = declaration.declare_exchange().name()});
+  }
+  const proto::QueueDefinition& queue = declaration.declare_queue();
+  return host->policies.Choose(
+      PolicyTarget::OfQueue(queue.name(), ReadQueueSettings(queue).quorum));
 }
 
 }  // namespace quorate::catalog

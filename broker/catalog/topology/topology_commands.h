@@ -11,9 +11,12 @@ namespace quorate::catalog {
 proto::TopologyResult Judge(const TopologyState& state, const proto::TopologyCommand& command);
 
 // Only for a command whose judgement has `changed`.
-void Execute(TopologyState& state, const proto::TopologyCommand& command);
+void Execute(TopologyState& state, const proto::TopologyCommand& command, uint32_t version);
 
-// What would apply to the queue, were it declared now.
-AppliedPolicies PoliciesFor(const TopologyState& state, const proto::QueueDefinition& definition);
+// The virtual host of a declaration, a bind or a command about a policy. Null if there is none.
+const VhostNode* HostOf(const TopologyState& state, const proto::TopologyCommand& command);
+
+// The search for what would apply to a queue or an exchange, were it declared now.
+PolicyChoice ChoiceFor(const TopologyState& state, const proto::TopologyCommand& declaration);
 
 }  // namespace quorate::catalog

@@ -30,6 +30,7 @@ proto::QueueDefinition DefinitionOf(const Queue& queue) {
   definition.set_durable(queue.durable);
   definition.set_auto_delete(queue.auto_delete);
   definition.set_arguments(queue.arguments);
+  definition.set_declared_by(queue.declared_by);
   if (queue.owner) *definition.mutable_owner() = ToProto(*queue.owner);
   *definition.mutable_address() = ToProto(queue.ref);
   SetPolicies(queue.policies, definition);
@@ -111,6 +112,10 @@ StateRecord RecordOf(const Policy& policy) {
   key.push_back(definition.is_operator() ? 'o' : 'p');
   fields::PutShortString(key, policy.name);
   return {std::move(key), definition.SerializeAsString()};
+}
+
+StateRecord RecordOf(const proto::PolicyProgress& progress) {
+  return {KeyOf(kPolicyProgressKeyPrefix, {progress.vhost()}), progress.SerializeAsString()};
 }
 
 StateRecord RecordOf(const GlobalParameter& parameter) {

@@ -20,6 +20,7 @@ inline constexpr std::string_view kBindingKeyPrefix = "tb";
 inline constexpr std::string_view kVhostKeyPrefix = "tv";
 inline constexpr std::string_view kUserKeyPrefix = "tu";
 inline constexpr std::string_view kParameterKeyPrefix = "tg";
+inline constexpr std::string_view kPolicyProgressKeyPrefix = "tk";
 // Then the user and the virtual host.
 inline constexpr std::string_view kPermissionKeyPrefix = "tr";
 // Then the user, the virtual host and the exchange.
@@ -42,6 +43,7 @@ StateRecord RecordOf(std::string_view user, std::string_view vhost, const Permis
 StateRecord RecordOf(std::string_view user, std::string_view vhost, std::string_view exchange,
                      const TopicPermission& permission);
 StateRecord RecordOf(const Policy& policy);
+StateRecord RecordOf(const proto::PolicyProgress& progress);
 StateRecord RecordOf(const GlobalParameter& parameter);
 StateRecord RecordOf(const Queue& queue);
 StateRecord RecordOf(const Exchange& exchange);

@@ -60,6 +60,16 @@ bool Add(TopologyState& state, const proto::GlobalParameter& parameter) {
   return true;
 }
 
+bool Add(TopologyState& state, const proto::PolicyProgress& progress) {
+  const VhostNode* host = state.FindVhost(progress.vhost());
+  if (host == nullptr || progress.revision() == 0) return false;
+  for (const auto& standard : progress.standard_exchanges()) {
+    if (host->FindExchange(standard.name()) == nullptr) return false;
+  }
+  state.AddPolicyProgress(progress);
+  return true;
+}
+
 bool Add(TopologyState& state, const proto::PolicyDefinition& definition) {
   if (state.FindVhost(definition.vhost()) == nullptr || !IsName(definition.name()) ||
       !auth::Pattern::Compile(definition.pattern()).ok()) {
@@ -94,7 +104,7 @@ bool Add(TopologyState& state, const proto::BindingDefinition& definition) {
   proto::TopologyCommand command;
   *command.mutable_bind() = definition;
   if (!Judge(state, command).changed()) return false;
-  Execute(state, command);
+  state.AddBinding(state.Resolve(definition));
   return true;
 }
 
@@ -127,6 +137,7 @@ constexpr auto kKinds = std::to_array<RecordKind>({
     {kPermissionKeyPrefix, ParseAndAdd<proto::PermissionDefinition>},
     {kTopicPermissionKeyPrefix, ParseAndAdd<proto::TopicPermissionDefinition>},
     {kParameterKeyPrefix, ParseAndAdd<proto::GlobalParameter>},
+    {kPolicyProgressKeyPrefix, ParseAndAdd<proto::PolicyProgress>},
     {kPolicyKeyPrefix, ParseAndAdd<proto::PolicyDefinition>},
     {kQueueKeyPrefix, ParseAndAdd<proto::QueueDefinition>},
     {kExchangeKeyPrefix, ParseAndAdd<proto::ExchangeDefinition>},

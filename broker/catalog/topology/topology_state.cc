@@ -1,9 +1,9 @@
 #include "broker/catalog/topology/topology_state.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/log.h"
+#include "base/work.h"
 #include "broker/catalog/arguments/exchange_arguments.h"
 #include "broker/catalog/arguments/queue_arguments.h"
 #include "broker/catalog/arguments/resource_limits.h"
@@ -12,35 +12,9 @@
 namespace quorate::catalog {
 namespace {
 
-struct StandardExchange {
-  const char* name;
-  const char* type;
-  bool internal = false;
-};
-
-constexpr auto kStandardExchanges = std::to_array<StandardExchange>({
-    {"", "direct"},
-    {"amq.direct", "direct"},
-    {"amq.fanout", "fanout"},
-    {"amq.topic", "topic"},
-    {"amq.headers", "headers"},
-    {"amq.match", "headers"},
-    {"amq.rabbitmq.log", "topic", true},
-    {"amq.rabbitmq.trace", "topic", true},
-});
-
-// The standard exchanges come with their virtual host, and have no records.
-bool HasRecord(const Exchange& exchange) {
-  return !exchange.name.empty() && !IsReserved(exchange.name);
-}
-
-void ReadSettings(QueueNode& queue) {
-  const QueueSettings settings = ReadQueueSettings(DefinitionOf(queue));
-  queue.quorum = settings.quorum;
-  queue.consumer_timeout = settings.consumer_timeout;
-  queue.delays_retries = settings.config.delayed_retry() != proto::QueueConfig::RETRY_DISABLED;
-  queue.delivery_limit.reset();
-  if (settings.config.has_delivery_limit()) queue.delivery_limit = settings.config.delivery_limit();
+// What a router may make of it: a node for each word of a topic, and an entry for each header.
+size_t RouterWeightOf(const BindingNode& binding) {
+  return (100 * std::ranges::count(binding.key, '.')) + (24 * binding.arguments.size());
 }
 
 IncomingBindings& IncomingOf(const BindingNode& binding) {
@@ -48,6 +22,10 @@ IncomingBindings& IncomingOf(const BindingNode& binding) {
 }
 
 }  // namespace
+
+bool BySource::operator()(const BindingNode* left, const BindingNode* right) const {
+  return left->source == right->source ? *left < *right : left->source->name < right->source->name;
+}
 
 QueueNode* VhostNode::FindQueue(std::string_view queue) const {
   const auto found = queues.find(ToAbsl(queue));
@@ -63,6 +41,13 @@ void TopologyState::SetHeader(const proto::TopologyHeader& header) {
   if (header_.last_serial() != 0) tracker_.Remove(RecordOf(header_));
   header_ = header;
   tracker_.Add(RecordOf(header_));
+}
+
+uint64_t TopologyState::TakeSerial() {
+  proto::TopologyHeader header = header_;
+  header.set_last_serial(header.last_serial() + 1);
+  SetHeader(header);
+  return header.last_serial();
 }
 
 void TopologyState::PutVhost(const proto::VhostDefinition& definition) {
@@ -106,19 +91,23 @@ void TopologyState::RemoveVhost(const std::string& name) {
   for (QueueNode* queue : queues) Doom(*queue);
 
   for (const PolicyKind kind : {PolicyKind::kUser, PolicyKind::kOperator}) {
-    for (const auto& [key, policy] : host.policies.of(kind)) tracker_.Remove(RecordOf(policy));
+    for (const auto& [key, policy] : host.policies.of(kind)) {
+      Untrack(&host, RecordOf(policy), policy.pattern.bytes());
+    }
   }
+  SetPolicyProgress(host, {});
   users_.RemoveRightsIn(name);
   tracker_.Remove(RecordOf(DefinitionOf(host)));
   vhosts_.erase(name);
 }
 
 void TopologyState::Doom(QueueNode& queue) {
-  tracker_.Remove(RecordOf(queue));
+  Untrack(queue.host, RecordOf(queue));
   if (queue.owner) owned_.erase({*queue.owner, queue.ref});
   static_cast<Queue&>(queue) = {.ref = queue.ref};
+  queue.host = nullptr;
   doomed_.insert(queue.ref);
-  tracker_.Add(RecordOf(queue));
+  Track(queue.host, RecordOf(queue));
 }
 
 void TopologyState::SetParameter(const std::string& name, std::optional<std::string> value) {
@@ -130,63 +119,34 @@ void TopologyState::SetParameter(const std::string& name, std::optional<std::str
   parameters_[name] = *std::move(value);
 }
 
-void TopologyState::AddPolicy(const proto::PolicyDefinition& definition) {
-  VhostNode& host = vhosts_.at(definition.vhost());
-  PolicyNode& policy = host.policies.of(KindOf(definition))[definition.name()];
-  policy = PolicyOf(definition);
-  policy.vhost = host.name;
-  tracker_.Add(RecordOf(policy));
-  for (const StandardExchange& standard : kStandardExchanges) {
-    if (*standard.name != '\0') Reapply(*host.FindExchange(standard.name), definition);
+void TopologyState::Track(VhostNode* host, StateRecord record, size_t more_weight) {
+  ChargeWork(std::chrono::microseconds(2));
+  unrecorded_weight_ += more_weight;
+  if (host != nullptr) {
+    ++host->objects;
+    host->weight += ChangeTracker::WeightOf(record) + more_weight;
   }
+  tracker_.Add(std::move(record));
 }
 
-void TopologyState::PutPolicy(const proto::PolicyDefinition& definition) {
-  ErasePolicy(definition);
-  AddPolicy(definition);
-  Reapply(definition);
-}
-
-void TopologyState::RemovePolicy(const proto::PolicyDefinition& definition) {
-  ErasePolicy(definition);
-  Reapply(definition);
-}
-
-void TopologyState::ErasePolicy(const proto::PolicyDefinition& definition) {
-  PolicySet& policies = vhosts_.at(definition.vhost()).policies;
-  if (const auto removed = policies.of(KindOf(definition)).extract(definition.name())) {
-    tracker_.Remove(RecordOf(removed.mapped()));
+void TopologyState::Untrack(VhostNode* host, const StateRecord& record, size_t more_weight) {
+  ChargeWork(std::chrono::microseconds(2));
+  unrecorded_weight_ -= more_weight;
+  if (host != nullptr) {
+    --host->objects;
+    host->weight -= ChangeTracker::WeightOf(record) + more_weight;
   }
+  tracker_.Remove(record);
 }
 
-// The order of the hash maps does not show in the result.
-void TopologyState::Reapply(const proto::PolicyDefinition& changed) {
-  ++policy_changes_;
-  const VhostNode& host = vhosts_.at(changed.vhost());
-  for (const auto& [name, queue] : host.queues) {
-    AppliedPolicies policies =
-        host.policies.Reapply(PolicyTarget::OfQueue(queue->name, queue->quorum), queue->policies,
-                              KindOf(changed), changed.name());
-    if (policies == queue->policies) continue;
-    tracker_.Remove(RecordOf(*queue));
-    queue->policies = std::move(policies);
-    queue->changed_at = policy_changes_;
-    ReadSettings(*queue);
-    tracker_.Add(RecordOf(*queue));
-  }
-  for (const auto& [name, exchange] : host.exchanges) {
-    if (!name.empty()) Reapply(*exchange, changed);
-  }
-}
-
-void TopologyState::Reapply(ExchangeNode& exchange, const proto::PolicyDefinition& changed) {
-  AppliedPolicies policies = exchange.host->policies.Reapply(
-      {.name = exchange.name}, exchange.policies, KindOf(changed), changed.name());
-  if (policies == exchange.policies) return;
-  if (HasRecord(exchange)) tracker_.Remove(RecordOf(exchange));
-  exchange.policies = std::move(policies);
-  exchange.alternate = AlternateOf(exchange);
-  if (HasRecord(exchange)) tracker_.Add(RecordOf(exchange));
+void TopologyState::ReadSettings(QueueNode& queue) {
+  ChargeWork(std::chrono::microseconds(3));
+  const QueueSettings settings = ReadQueueSettings(DefinitionOf(queue));
+  queue.quorum = settings.quorum;
+  queue.consumer_timeout = settings.consumer_timeout;
+  queue.delays_retries = settings.config.delayed_retry() != proto::QueueConfig::RETRY_DISABLED;
+  queue.delivery_limit.reset();
+  if (settings.config.has_delivery_limit()) queue.delivery_limit = settings.config.delivery_limit();
 }
 
 const VhostNode* TopologyState::FindVhost(std::string_view name) const {
@@ -231,10 +191,12 @@ void TopologyState::AddQueue(const proto::QueueDefinition& definition) {
   queue.name = definition.name();
   if (!definition.vhost().empty()) {
     VhostNode& host = vhosts_.at(definition.vhost());
+    queue.host = &host;
     queue.vhost = host.name;
     if (!queue.hidden()) host.queues[queue.name] = &queue;
   }
   queue.arguments = definition.arguments();
+  queue.declared_by = definition.declared_by();
   queue.durable = definition.durable();
   queue.auto_delete = definition.auto_delete();
   queue.policies = FromProto(definition.policies());
@@ -244,7 +206,7 @@ void TopologyState::AddQueue(const proto::QueueDefinition& definition) {
   }
   ReadSettings(queue);
   if (queue.hidden()) doomed_.insert(ref);
-  tracker_.Add(RecordOf(queue));
+  Track(queue.host, RecordOf(queue));
 }
 
 ExchangeNode& TopologyState::InsertExchange(const proto::ExchangeDefinition& definition) {
@@ -274,7 +236,7 @@ void TopologyState::AddExchange(const proto::ExchangeDefinition& definition) {
     FindQueue(hidden)->delays_for = &exchange;
     doomed_.erase(hidden);
   }
-  tracker_.Add(RecordOf(exchange));
+  Track(exchange.host, RecordOf(exchange));
 }
 
 void TopologyState::AddBinding(BindingNode binding) {
@@ -282,7 +244,7 @@ void TopologyState::AddBinding(BindingNode binding) {
   const BindingNode& added = *source.outgoing.insert(std::move(binding)).first;
   source.router->Add(added);
   IncomingOf(added).insert(&added);
-  tracker_.Add(RecordOf(added));
+  Track(source.host, RecordOf(added), RouterWeightOf(added));
 }
 
 void TopologyState::RemoveQueue(QueueNode& queue) {
@@ -292,7 +254,7 @@ void TopologyState::RemoveQueue(QueueNode& queue) {
   if (queue.delays_for != nullptr) condemned.insert(queue.delays_for);
   RemoveExchanges(std::move(condemned));
 
-  tracker_.Remove(RecordOf(queue));
+  Untrack(queue.host, RecordOf(queue));
   const QueueRef ref = queue.ref;
   doomed_.erase(ref);
   if (queue.owner) owned_.erase({*queue.owner, ref});
@@ -311,7 +273,7 @@ void TopologyState::RemoveBinding(const BindingNode& binding) {
 }
 
 void TopologyState::Unlink(const BindingNode& binding, Condemned& condemned) {
-  tracker_.Remove(RecordOf(binding));
+  Untrack(binding.source->host, RecordOf(binding), RouterWeightOf(binding));
   ExchangeNode& source = *binding.source;
   IncomingOf(binding).erase(&binding);
   source.router->Remove(binding);
@@ -331,7 +293,7 @@ void TopologyState::RemoveExchanges(Condemned condemned) {
     UnlinkAll(exchange.incoming, condemned);
     condemned.erase(&exchange);
 
-    if (HasRecord(exchange)) tracker_.Remove(RecordOf(exchange));
+    if (HasRecord(exchange)) Untrack(exchange.host, RecordOf(exchange));
     if (exchange.delayed_queue) {
       FindQueue(*exchange.delayed_queue)->delays_for = nullptr;
       doomed_.insert(*exchange.delayed_queue);
@@ -353,6 +315,7 @@ std::vector<StateRecord> TopologyState::Records() const {
   }
   for (const auto& [vhost, host] : vhosts_) {
     records.push_back(RecordOf(DefinitionOf(host)));
+    if (host.policy_progress.revision() != 0) records.push_back(RecordOf(host.policy_progress));
     for (const PolicyKind kind : {PolicyKind::kUser, PolicyKind::kOperator}) {
       for (const auto& [name, policy] : host.policies.of(kind)) records.push_back(RecordOf(policy));
     }

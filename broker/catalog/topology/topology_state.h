@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -16,7 +17,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "base/bytes.h"
 #include "base/state_record.h"
-#include "broker/catalog/arguments/policy.h"
+#include "broker/catalog/arguments/policy_set.h"
 #include "broker/catalog/model/change_tracker.h"
 #include "broker/catalog/model/entities.h"
 #include "broker/catalog/topology/import_record.h"
@@ -45,11 +46,15 @@ struct BindingNode : routing::Binding {
   ExchangeNode* exchange = nullptr;
 };
 
-// Ordered by address, which differs between replicas. It is walked only to remove all that it
-// holds, and that ends the same in any order.
-using IncomingBindings = absl::btree_set<const BindingNode*>;
+// For the bindings of one destination.
+struct BySource {
+  bool operator()(const BindingNode* left, const BindingNode* right) const;
+};
+using IncomingBindings = absl::btree_set<const BindingNode*, BySource>;
 
 struct QueueNode : Queue {
+  // Null once the virtual host has been deleted.
+  VhostNode* host = nullptr;
   IncomingBindings incoming;
   // For a hidden queue that is not doomed.
   ExchangeNode* delays_for = nullptr;
@@ -75,7 +80,28 @@ struct VhostNode : Vhost {
   absl::flat_hash_map<absl::string_view, QueueNode*> queues;
   absl::flat_hash_map<absl::string_view, std::unique_ptr<ExchangeNode>> exchanges;
   PolicySet policies;
+  proto::PolicyProgress policy_progress;
+  // Its queues, exchanges, bindings and policies, and about what they take in memory.
+  size_t objects = 0;
+  size_t weight = 0;
 };
+
+// Those that come with each virtual host.
+struct StandardExchange {
+  const char* name;
+  const char* type;
+  bool internal = false;
+};
+inline constexpr auto kStandardExchanges = std::to_array<StandardExchange>({
+    {"", "direct"},
+    {"amq.direct", "direct"},
+    {"amq.fanout", "fanout"},
+    {"amq.topic", "topic"},
+    {"amq.headers", "headers"},
+    {"amq.match", "headers"},
+    {"amq.rabbitmq.log", "topic", true},
+    {"amq.rabbitmq.trace", "topic", true},
+});
 
 // Keeps the graph, its indexes, its records and its hash in step. Whether a change is allowed is
 // for the caller to check.
@@ -108,11 +134,17 @@ class TopologyState {
   const ImportRecord& imports() const { return imports_; }
   ImportRecord& imports() { return imports_; }
   ChangeTracker& tracker() { return tracker_; }
-  // Rises with each policy that is put or removed. It is not saved.
+  // About what all of it takes in memory.
+  size_t weight() const { return tracker_.weight() + unrecorded_weight_; }
+  // Those whose policies have changed, and have yet to be tried on all that is in them.
+  const absl::btree_set<std::string>& unsettled_vhosts() const { return unsettled_vhosts_; }
+  // Rises whenever a policy may have changed a queue. It is not saved.
   uint64_t policy_changes() const { return policy_changes_; }
   uint64_t NextWalk() const { return ++walks_; }
 
   void SetHeader(const proto::TopologyHeader& header);
+  // Higher than any that it has given.
+  uint64_t TakeSerial();
   // Takes all of the definition. A new virtual host gets the standard exchanges.
   void PutVhost(const proto::VhostDefinition& definition);
   // Dooms its queues, and removes all else that is in it and the rights to it.
@@ -120,10 +152,20 @@ class TopologyState {
   // Nothing removes the parameter.
   void SetParameter(const std::string& name, std::optional<std::string> value);
 
+  // These are in topology_policies.cc.
   // For a saved policy, whose effect on queues and exchanges is in their own records.
   void AddPolicy(const proto::PolicyDefinition& definition);
+  // Comes before the virtual host's saved policies.
+  void AddPolicyProgress(const proto::PolicyProgress& progress);
+  // Neither changes a queue or an exchange, so one of the next two must follow.
   void PutPolicy(const proto::PolicyDefinition& definition);
   void RemovePolicy(const proto::PolicyDefinition& definition);
+  // Leaves the change to Assign().
+  void NotePolicyChange(const proto::PolicyDefinition& changed);
+  // Tries it on everything at once, as entries from before version 3 do.
+  void Reapply(const proto::PolicyDefinition& changed);
+  // Returns false if they are out of date.
+  bool Assign(const proto::PolicyAssignments& assignments);
 
   // These take `policies` from the definition. A nameless queue is doomed until an exchange claims
   // it, and needs no virtual host.
@@ -139,6 +181,11 @@ class TopologyState {
   // `binding` is in its source's `outgoing`.
   void RemoveBinding(const BindingNode& binding);
 
+  // In topology_removal.cc. Of what `command` would remove along with its object, removes up to
+  // `allowance`, which it lowers by that. Returns true, having removed nothing, if the command can
+  // do it all within that.
+  bool PrepareRemoval(const proto::TopologyCommand& command, size_t& allowance);
+
   std::vector<StateRecord> Records() const;
 
  private:
@@ -149,9 +196,23 @@ class TopologyState {
   void UnlinkAll(IncomingBindings& incoming, Condemned& condemned);
   void RemoveExchanges(Condemned condemned);
   void Doom(QueueNode& queue);
-  void ErasePolicy(const proto::PolicyDefinition& definition);
-  void Reapply(const proto::PolicyDefinition& changed);
-  void Reapply(ExchangeNode& exchange, const proto::PolicyDefinition& changed);
+  void Dismantle(const VhostNode& host, size_t allowance);
+
+  // For the record of something in `host`, which may be null. `more_weight` is what it takes in
+  // memory beyond that.
+  void Track(VhostNode* host, StateRecord record, size_t more_weight = 0);
+  void Untrack(VhostNode* host, const StateRecord& record, size_t more_weight = 0);
+
+  // The standard exchanges come with their virtual host, and have no records.
+  static bool HasRecord(const Exchange& exchange) {
+    return !exchange.name.empty() && !IsReserved(exchange.name);
+  }
+  static void ReadSettings(QueueNode& queue);
+
+  void SetPolicies(QueueNode& queue, AppliedPolicies policies);
+  void SetPolicies(ExchangeNode& exchange, AppliedPolicies policies);
+  void Reapply(ExchangeNode& exchange, const PolicySet::Changes& changes);
+  void SetPolicyProgress(VhostNode& host, proto::PolicyProgress progress);
 
   ChangeTracker tracker_;
   proto::TopologyHeader header_;
@@ -162,6 +223,8 @@ class TopologyState {
   absl::btree_map<GroupId, ShardQueues> shards_;
   absl::btree_set<std::pair<Owner, QueueRef>> owned_;
   absl::btree_set<QueueRef> doomed_;
+  absl::btree_set<std::string> unsettled_vhosts_;
+  size_t unrecorded_weight_ = 0;
   uint64_t policy_changes_ = 0;
   mutable uint64_t walks_ = 0;
 };

@@ -299,8 +299,9 @@ void ExpectSame(const Topology& left, const Topology& right) {
   }
   // Policies are applied one change at a time, which must end as applying them afresh does.
   for (const Queue* queue : left.Queues("/")) {
-    EXPECT_EQ(left.ConfigOf(*queue).SerializeAsString(),
-              right.ConfigOf(DeclareQueue(queue->name, {}).declare_queue()).SerializeAsString());
+    EXPECT_EQ(
+        left.ConfigOf(*queue).SerializeAsString(),
+        right.ConfigOf(WithPolicies(right, DeclareQueue(queue->name, {}))).SerializeAsString());
   }
   for (uint64_t i = 0; i < kRandomNames; ++i) {
     if (left.FindExchange("/", Text(i)) == nullptr) continue;

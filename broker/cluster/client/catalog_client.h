@@ -17,6 +17,7 @@ class CatalogClient {
 
   void Change(proto::TopologyCommand command, Gateway::ResultCallback done);
   void Await(Task done);
+  void AwaitPolicies(std::string vhost, Task done);
   // Call it when the catalog or what is settled has changed.
   void Advance();
 
@@ -32,13 +33,21 @@ class CatalogClient {
     Task done;
   };
 
+  struct PolicyWaiter {
+    std::string vhost;
+    uint64_t revision = 0;
+    Task done;
+  };
+
   void TakeAnswer();
+  void TakeSettledPolicies();
   void SendBatch();
 
   LoopContext& context_;
   BatchSender batches_;
   Fifo<Request> waiting_;
-  std::vector<Gateway::ResultCallback> sent_;
+  std::vector<Request> sent_;
+  std::vector<PolicyWaiter> policy_waiters_;
   Fifo<Waiter> unsettled_;
   Deferred advance_;
 };

@@ -13,6 +13,7 @@
 #include "base/ids.h"
 #include "base/lifetime.h"
 #include "base/loop.h"
+#include "broker/cluster/context/status.h"
 #include "broker/message/record.h"
 #include "proto/shard.pb.h"
 #include "proto/topology.pb.h"
@@ -104,6 +105,9 @@ class Gateway {
   virtual bool serving() const = 0;
   // Why publishers are blocked, as connection.blocked words it; empty if they are not.
   virtual std::string_view alarm() const = 0;
+  // The worst of any member.
+  virtual DiskShortage disk_shortage() const = 0;
+
   virtual SenderId sender() const = 0;
   virtual uint64_t Random() = 0;
   // Every member understands what this version brought.
@@ -115,6 +119,10 @@ class Gateway {
   virtual void ChangeTopology(proto::TopologyCommand command, ResultCallback done) = 0;
   // `done` runs once every serving node has applied all that topology() shows now.
   virtual void AwaitTopology(Task done) = 0;
+  // The same, once the policies that it shows there have reached every queue and exchange.
+  virtual void AwaitPolicies(std::string vhost, Task done) = 0;
+  // These hold so much that the shards of this loop must forward none of their messages.
+  virtual void SetOverflowingVhosts(std::vector<std::string> vhosts) = 0;
   // Where a new queue should live: a replicated shard, or this sender's local one.
   virtual GroupId ChooseShard(bool replicated) = 0;
 

@@ -33,12 +33,12 @@ void LoopGateway::OnCatalogChanged() {
 // Connections that found the lease lapsed wait for this call, however short the lapse was.
 void LoopGateway::NoticeServing() {
   const bool was_serving = std::exchange(shared_.serving, serving());
-  const bool alarm_changed = announced_alarm_ != context_.standing.alarm;
+  const bool alarm_changed = announced_alarm_ != alarm();
   const bool has_resumed = shared_.serving && std::exchange(lapse_was_seen_, false);
   const uint64_t access = topology().access_revision();
   const bool access_changed = std::exchange(announced_access_, access) != access;
   if (was_serving == shared_.serving && !has_resumed && !alarm_changed && !access_changed) return;
-  announced_alarm_ = context_.standing.alarm;
+  announced_alarm_ = alarm();
   TickClients();
   if (observer_ != nullptr) observer_->OnStateChanged();
 }
@@ -102,6 +102,10 @@ void LoopGateway::ChangeTopology(proto::TopologyCommand command, ResultCallback 
 
 void LoopGateway::AwaitTopology(Task done) {
   if (clients_ != nullptr) clients_->catalog.Await(std::move(done));
+}
+
+void LoopGateway::AwaitPolicies(std::string vhost, Task done) {
+  if (clients_ != nullptr) clients_->catalog.AwaitPolicies(std::move(vhost), std::move(done));
 }
 
 // The emptiest shard, and among equals one that this node leads, since whoever declares a queue

@@ -36,7 +36,8 @@ class LoopGateway final : public Gateway {
   void SetObserver(GatewayObserver* observer) override { observer_ = observer; }
   Loop& loop() override { return context_.loop; }
   bool serving() const override;
-  std::string_view alarm() const override { return context_.standing.alarm; }
+  std::string_view alarm() const override { return context_.standing.alarm.reason; }
+  DiskShortage disk_shortage() const override { return context_.standing.alarm.disk; }
   SenderId sender() const override { return context_.sender(); }
   uint64_t Random() override { return context_.random(); }
   uint32_t version() const override { return context_.roster().version(); }
@@ -44,6 +45,10 @@ class LoopGateway final : public Gateway {
   const catalog::Topology& topology() const override { return context_.catalog.topology(); }
   void ChangeTopology(proto::TopologyCommand command, ResultCallback done) override;
   void AwaitTopology(Task done) override;
+  void AwaitPolicies(std::string vhost, Task done) override;
+  void SetOverflowingVhosts(std::vector<std::string> vhosts) override {
+    context_.overflowing_vhosts = {vhosts.begin(), vhosts.end()};
+  }
   GroupId ChooseShard(bool replicated) override;
 
   bool HasEnded(GroupId shard) const override { return HasEndedShard(context_.roster(), shard); }

@@ -15,6 +15,8 @@ constexpr size_t kWorthPipeliningBytes = size_t{8} << 10;
 // Behind this many, it waits until it is full.
 constexpr size_t kPipelineDepth = 4;
 constexpr size_t kFullBatchBytes = size_t{512} << 10;
+// A batch is applied in one step.
+constexpr size_t kFullBatchCopies = 32768;
 // No larger entry could be replicated. A full batch and the messages of the largest transaction
 // stay below it.
 constexpr size_t kLargestBatchBytes = size_t{72} << 20;
@@ -64,6 +66,7 @@ size_t ShardClient::Publish(std::span<const QueueId> queues, const message::Reco
     encoded = open_.AddMessage(queues, record);
   }
   const size_t bytes = encoded + (queues.size() - 1) * kCopyCost;
+  open_copies_ += queues.size() - 1;
   if (open_runs_.empty() || open_runs_.back().publisher != publisher ||
       open_runs_.back().first_tag + open_runs_.back().count != tag) {
     open_runs_.push_back({publisher, tag});
@@ -76,12 +79,15 @@ size_t ShardClient::Publish(std::span<const QueueId> queues, const message::Reco
 
 // A transaction can leave the batch far beyond full, and the next must not be split because of it.
 void ShardClient::BeforeAdding() {
-  if (std::exchange(commit_, shared_.commit) != shared_.commit && open_.size() >= kFullBatchBytes)
-    Seal();
+  if (std::exchange(commit_, shared_.commit) != shared_.commit && IsFull()) Seal();
+}
+
+bool ShardClient::IsFull() const {
+  return open_.size() >= kFullBatchBytes || open_copies_ >= kFullBatchCopies;
 }
 
 void ShardClient::OnAdded() {
-  if (open_.size() >= (commit_ != 0 ? kLargestBatchBytes : kFullBatchBytes)) Seal();
+  if (commit_ != 0 ? open_.size() >= kLargestBatchBytes : IsFull()) Seal();
   flush_.Schedule();
 }
 
@@ -100,6 +106,7 @@ void ShardClient::Seal() {
   proto::BatchOrigin origin = batches_.NextOrigin();
   origin.set_seen(subscriber_.next_event() - 1);
   sealed_runs_.push_back(std::exchange(open_runs_, {}));
+  open_copies_ = 0;
   batches_.Send(open_.Finish(origin));
 }
 

@@ -64,6 +64,7 @@ class ShardClient {
 
   bool IsBusy() const;
   bool HasShardEnded() const { return HasEndedShard(context_.roster(), shard_); }
+  bool IsFull() const;
   void BeforeAdding();
   void OnAdded();
   void Flush();
@@ -85,6 +86,8 @@ class ShardClient {
 
   queue::BatchBuilder open_;
   std::vector<Run> open_runs_;
+  // For each of its messages, the queues after the first.
+  size_t open_copies_ = 0;
   // The transaction that the last addition was part of, if any.
   uint64_t commit_ = 0;
   // One for each unanswered batch.

@@ -98,6 +98,7 @@ void TopologyAdmin::DeclareQueue(std::string vhost, catalog::QueueDeclaration de
   definition.set_vhost(std::move(vhost));
   definition.set_name(name.empty() ? NewQueueName(gateway_) : std::move(name));
   definition.set_auto_delete(declaration.auto_delete);
+  if (gateway_.version() >= catalog::kSlicedVersion) definition.set_declared_by(declaration.user);
   definition.set_arguments(std::move(declaration.arguments));
   if (declaration.exclusive && connection != 0) {
     // It ends with its connection, so it is transient whatever the client says.
@@ -181,30 +182,47 @@ void TopologyAdmin::Create(proto::QueueDefinition definition, Callback done) {
     Answer({std::move(refusal)}, std::move(done));
     return;
   }
-  const bool replicated = definition.durable();
   proto::TopologyCommand command;
   *command.mutable_declare_queue() = definition;
-  proto::QueueConfig config =
-      queue::ForVersion(gateway_.topology().ConfigOf(definition), gateway_.version());
-  Install(replicated, std::move(config), std::move(command),
-          [this, definition = std::move(definition),
-           done = std::move(done)](const proto::TopologyResult& result) mutable {
-            if (result.code() != 0) {
-              done(ResultOf(result));
-            } else if (result.changed()) {
-              done({.queue = definition.name(), .changed = true, .created = true});
-            } else {
-              // Another declaration won the name, which makes this one a redeclaration.
-              Declare(std::move(definition), std::move(done));
-            }
-          });
+  DeclareWithPolicies(std::move(command),
+                      [this, definition = std::move(definition),
+                       done = std::move(done)](const proto::TopologyResult& result) mutable {
+                        if (result.code() != 0) {
+                          done(ResultOf(result));
+                        } else if (result.changed()) {
+                          done({.queue = definition.name(), .changed = true, .created = true});
+                        } else {
+                          // Another declaration won the name, which makes this one a redeclaration.
+                          Declare(std::move(definition), std::move(done));
+                        }
+                      });
 }
 
-void TopologyAdmin::Install(bool replicated, proto::QueueConfig config,
-                            proto::TopologyCommand declaration, Gateway::ResultCallback done) {
-  const GroupId shard = gateway_.ChooseShard(replicated);
+void TopologyAdmin::DeclareWithPolicies(proto::TopologyCommand declaration,
+                                        Gateway::ResultCallback done) {
+  chooser_.Choose(std::move(declaration), [this, done = std::move(done)](
+                                              proto::TopologyCommand chosen) mutable {
+    Gateway::ResultCallback then = [this, chosen, done = std::move(done)](
+                                       const proto::TopologyResult& result) mutable {
+      result.outdated() ? DeclareWithPolicies(std::move(chosen), std::move(done)) : done(result);
+    };
+    if (chosen.has_declare_queue() ||
+        chosen.declare_exchange().type() == catalog::kDelayedExchangeType) {
+      Install(std::move(chosen), std::move(then));
+    } else {
+      gateway_.ChangeTopology(std::move(chosen), std::move(then));
+    }
+  });
+}
+
+void TopologyAdmin::Install(proto::TopologyCommand declaration, Gateway::ResultCallback done) {
+  const proto::ExchangeDefinition& exchange = declaration.declare_exchange();
+  const bool is_queue = declaration.has_declare_queue();
+  const GroupId shard = gateway_.ChooseShard(!is_queue || declaration.declare_queue().durable());
   proto::ShardCommand create;
-  *create.mutable_create_queue()->mutable_config() = std::move(config);
+  *create.mutable_create_queue()->mutable_config() =
+      is_queue ? queue::ForVersion(gateway_.topology().ConfigOf(declaration), gateway_.version())
+               : catalog::DelayedQueueConfig(exchange.vhost(), exchange.name());
   gateway_.Call(shard, std::move(create),
                 [this, shard, declaration = std::move(declaration),
                  done = std::move(done)](const ShardReply& reply) mutable {
@@ -353,8 +371,7 @@ void TopologyAdmin::DeclareExchange(proto::ExchangeDefinition definition, bool p
     Change(std::move(command), std::move(done));
     return;
   }
-  Install(/*replicated=*/true, catalog::DelayedQueueConfig(definition.vhost(), definition.name()),
-          std::move(command), Translate(std::move(done)));
+  DeclareWithPolicies(std::move(command), Translate(std::move(done)));
 }
 
 void TopologyAdmin::DeleteExchange(std::string_view vhost, std::string_view name, bool if_unused,
@@ -398,11 +415,21 @@ void TopologyAdmin::ChangeBinding(proto::BindingDefinition binding, bool bind, u
 }
 
 void TopologyAdmin::Change(proto::TopologyCommand command, Callback done) {
+  if (command.has_put_policy() || command.has_delete_policy()) {
+    const auto& policy = command.has_put_policy() ? command.put_policy() : command.delete_policy();
+    done = [this, vhost = policy.vhost(),
+            done = std::move(done)](const AdminResult& result) mutable {
+      if (result.error) return done(result);
+      gateway_.AwaitPolicies(std::move(vhost), Later(result, std::move(done)));
+    };
+  }
   const proto::TopologyResult preview = gateway_.topology().Preview(command);
-  if (preview.changed()) {
-    gateway_.ChangeTopology(std::move(command), Translate(std::move(done)));
-  } else {
+  if (!preview.changed()) {
     Answer(ResultOf(preview), std::move(done));
+  } else if (command.has_declare_exchange()) {
+    DeclareWithPolicies(std::move(command), Translate(std::move(done)));
+  } else {
+    gateway_.ChangeTopology(std::move(command), Translate(std::move(done)));
   }
 }
 

@@ -15,6 +15,7 @@
 #include "broker/catalog/model/entities.h"
 #include "broker/catalog/model/requests.h"
 #include "broker/cluster/client/gateway.h"
+#include "broker/cluster/client/policy_chooser.h"
 #include "proto/topology.pb.h"
 
 namespace quorate::cluster {
@@ -86,8 +87,9 @@ class TopologyAdmin {
                  absl::AnyInvocable<void(Callback)> retry);
   // Makes a queue in a shard and offers it to the catalog, in the declaration of a queue or of a
   // delayed exchange. Deletes it again if the catalog does not take it.
-  void Install(bool replicated, proto::QueueConfig config, proto::TopologyCommand declaration,
-               Gateway::ResultCallback done);
+  void Install(proto::TopologyCommand declaration, Gateway::ResultCallback done);
+  // Chooses the policies of a declaration and has it made, as often as those change meanwhile.
+  void DeclareWithPolicies(proto::TopologyCommand declaration, Gateway::ResultCallback done);
   void ChangeBinding(proto::BindingDefinition binding, bool bind, uint64_t connection,
                      Callback done);
 
@@ -95,6 +97,7 @@ class TopologyAdmin {
   void Answer(AdminResult result, Callback done);
 
   Gateway& gateway_;
+  PolicyChooser chooser_{gateway_};
   // By connection, for `declaring_sender_`.
   absl::flat_hash_map<uint64_t, Declaring> declaring_;
   SenderId declaring_sender_;

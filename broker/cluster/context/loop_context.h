@@ -6,11 +6,13 @@
 #include <utility>
 
 #include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
 #include "absl/status/status.h"
 #include "base/lifetime.h"
 #include "broker/catalog/catalog.h"
 #include "broker/cluster/context/messenger.h"
 #include "broker/cluster/context/node_context.h"
+#include "broker/cluster/context/status.h"
 #include "broker/queue/model/shard_types.h"
 #include "storage/disk.h"
 
@@ -30,7 +32,8 @@ struct Standing {
   // Every node that serves has applied the catalog up to here.
   Index settled;
   bool stopping = false;
-  std::string alarm;
+  // The worst of any member.
+  Alarm alarm;
 
   bool operator==(const Standing&) const = default;
 };
@@ -75,6 +78,8 @@ class LoopContext {
   catalog::Catalog catalog;
   Index catalog_applied;
   Standing standing;
+  // See Gateway::SetOverflowingVhosts().
+  absl::btree_set<std::string> overflowing_vhosts;
   // The groups hosted on this loop. Each enters and removes itself.
   absl::btree_map<GroupId, Group*> groups;
   // What they have applied since the CheckpointPacer last heard of them.

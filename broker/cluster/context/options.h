@@ -60,7 +60,7 @@ class Metronome {
 };
 
 // The newest replicated behaviour that this release has.
-inline constexpr uint32_t kSupportedVersion = 2;
+inline constexpr uint32_t kSupportedVersion = 3;
 
 struct Peer {
   std::string name;
@@ -82,6 +82,8 @@ struct NodeOptions {
   // The node's last data was set aside. Its cluster exists, so it must never found another.
   bool must_join = false;
 
+  // How much memory one loop's copy of the topology may take.
+  size_t definition_bytes = SIZE_MAX;
   uint32_t shards_per_member = 4;
   // The groups checkpoint once they have applied this much between them, or later while consumers
   // are catching up.

@@ -18,6 +18,23 @@ class Shard;
 
 namespace quorate::cluster {
 
+// The numbers cross the wire.
+enum class DiskShortage : uint8_t {
+  kNone = 0,
+  // The broker moves messages between queues only slowly.
+  kBelowLimit = 1,
+  // It moves none.
+  kSevere = 2,
+};
+
+struct Alarm {
+  // Why publishers are blocked; empty if they are not.
+  std::string reason;
+  DiskShortage disk = DiskShortage::kNone;
+
+  bool operator==(const Alarm&) const = default;
+};
+
 struct MemberStatus {
   std::string name;
   std::string address;
@@ -108,7 +125,13 @@ struct MemberAnswer {
 };
 
 // Which responder a question is for. The numbers cross the wire.
-enum class Subject : char { kManagement = 1, kCensus = 2, kBrowsing = 3, kStopping = 4 };
+enum class Subject : char {
+  kManagement = 1,
+  kCensus = 2,
+  kBrowsing = 3,
+  kStopping = 4,
+  kTenants = 5
+};
 
 // Runs on the first loop. It may call `answer` later, from any thread, with up to 64 MiB.
 using Responder =

@@ -90,10 +90,12 @@ void CatalogLeader::Tick() {
   leases_.Expire(context_.roster(), now);
   AnnounceSettled();
   Review();
+  policies_.Review();
 }
 
 void CatalogLeader::OnCatalogProgress() {
   AnnounceSettled();
+  policies_.Review();
   if (removal_ || !registrations_.empty()) Review();
 }
 

@@ -8,6 +8,7 @@
 #include "base/ids.h"
 #include "base/time.h"
 #include "broker/cluster/context/loop_context.h"
+#include "broker/cluster/membership/policy_assigner.h"
 #include "broker/cluster/net/mesh.h"
 #include "broker/cluster/replication/replica.h"
 #include "proto/cluster.pb.h"
@@ -50,7 +51,7 @@ class LeaseTable {
 };
 
 // The duties of the catalog's leader, for one term: it grants leases, says when a change has
-// reached every node that serves, and edits the roster.
+// reached every node that serves, edits the roster, and assigns policies.
 //
 // Whoever asks it for something asks again until the roster shows it, so any request may be
 // dropped.
@@ -102,6 +103,7 @@ class CatalogLeader {
   // The roster is edited no further until this has been applied.
   Index proposed_;
   Deferred edit_;
+  PolicyAssigner policies_{context_, replica_};
 };
 
 }  // namespace quorate::cluster

@@ -56,7 +56,7 @@ void Lease::HandleSettled(Index index) {
   Publish();
 }
 
-void Lease::SetAlarm(std::string alarm) {
+void Lease::SetAlarm(Alarm alarm) {
   standing_.alarm = std::move(alarm);
   Publish();
 }

@@ -22,7 +22,7 @@ class Lease {
   void HandleGrant(const proto::Grant& grant);
   void HandleSettled(Index index);
 
-  void SetAlarm(std::string alarm);
+  void SetAlarm(Alarm alarm);
   void SetStopping();
   // Ends the incarnation, and asks for no other.
   void Resign();

@@ -86,7 +86,7 @@ void Membership::Tick() {
   mesh_.SetMayLead(IsReady());
   mesh_.Tick();
   catalog_->Tick();
-  lease_->SetAlarm(mesh_.Alarm());
+  lease_->SetAlarm(mesh_.WorstAlarm());
   lease_->Tick();
   admin_->Tick();
   poll_.Tick();

@@ -74,8 +74,8 @@ void Mesh::OnLinkEvent(const std::string& address, raft::LinkEvent event) {
   update_.Schedule();
 }
 
-void Mesh::SetAlarm(std::string reason) {
-  alarm_ = std::move(reason);
+void Mesh::SetAlarm(Alarm alarm) {
+  alarm_ = std::move(alarm);
   update_.Schedule();
 }
 
@@ -93,16 +93,18 @@ bool Mesh::MayLead(MemberId member) const {
 }
 
 std::string Mesh::AlarmOf(MemberId member) const {
-  if (member == context_.node.self) return alarm_;
+  if (member == context_.node.self) return alarm_.reason;
   const auto found = links_.find(member);
   if (found == links_.end() || !IsRecent(found->second.heard_at, kAlarmMemory)) return "";
   return found->second.ping.alarm();
 }
 
-std::string Mesh::Alarm() const {
-  std::string alarm = alarm_;
+Alarm Mesh::WorstAlarm() const {
+  Alarm alarm = alarm_;
   for (const auto& [member, link] : links_) {
-    if (alarm.empty()) alarm = AlarmOf(member);
+    if (!IsRecent(link.heard_at, kAlarmMemory)) continue;
+    if (alarm.reason.empty()) alarm.reason = link.ping.alarm();
+    alarm.disk = std::max(alarm.disk, static_cast<DiskShortage>(link.ping.disk_shortage()));
   }
   return alarm;
 }
@@ -209,7 +211,8 @@ proto::Ping Mesh::MakePing() const {
   proto::Ping ping;
   *ping.mutable_profile() = context_.node.Profile();
   ping.set_since(since_);
-  ping.set_alarm(alarm_);
+  ping.set_alarm(alarm_.reason);
+  ping.set_disk_shortage(static_cast<uint32_t>(alarm_.disk));
   ping.set_may_lead(may_lead_);
   for (const auto& [member, link] : links_) {
     if (IsRecent(link.heard_directly_at)) ping.add_hears(member.value());

@@ -26,7 +26,7 @@ class Mesh {
   void OnLinkEvent(const std::string& address, raft::LinkEvent event);
 
   // What this node says of itself.
-  void SetAlarm(std::string reason);
+  void SetAlarm(Alarm alarm);
   void SetMayLead(bool may_lead);
 
   // These are for this node too.
@@ -35,7 +35,7 @@ class Mesh {
   std::string AlarmOf(MemberId member) const;
 
   // The first alarm of any member, or nothing.
-  std::string Alarm() const;
+  Alarm WorstAlarm() const;
   // Whether a majority of the members find this incarnation's port closed.
   bool IsKnownDead(Incarnation incarnation) const;
 
@@ -74,7 +74,7 @@ class Mesh {
   absl::btree_map<MemberId, Link> links_;
   Peers peers_;
   uint64_t followed_revision_ = 0;
-  std::string alarm_;
+  Alarm alarm_;
   bool may_lead_ = false;
   // Serialized.
   std::string last_ping_;

@@ -14,6 +14,11 @@ namespace {
 // Applying waits for the disk once this many checkpoints' worth is held only in memory.
 constexpr uint64_t kMostUnsavedCheckpoints = 8;
 constexpr uint64_t kReportsPerCheckpoint = 8;
+// A lane costs a checkpoint about as much as this many bytes of log, however few its new messages.
+// So a group that writes to many, as for 255 priorities in a wide fanout, lets more gather in each.
+constexpr uint64_t kLaneBytes = 768;
+constexpr Duration kLongestCheckpointDelay{20'000};
+constexpr uint64_t kLanesPerCheckpointDelay = 1000;
 constexpr uint32_t kOwnTimeVersion = 2;
 
 std::vector<LiveIds> EverythingBelow(std::vector<LiveIds> tails) {
@@ -24,7 +29,11 @@ std::vector<LiveIds> EverythingBelow(std::vector<LiveIds> tails) {
 }  // namespace
 
 Group::Group(LoopContext& context, GroupId id, StateMachine& machine)
-    : context_(context), machine_(machine), id_(id), may_have_strays_(!IsLocalShard(id)) {
+    : context_(context),
+      machine_(machine),
+      apply_(context.loop, [this] { ApplyCommitted(); }),
+      id_(id),
+      may_have_strays_(!IsLocalShard(id)) {
   CHECK(context_.groups.emplace(id, this).second);
 }
 
@@ -89,7 +98,12 @@ void Group::OnLeadershipChanged() {
 }
 
 void Group::Tick() {
-  if (!unsaved_since_ || context_.loop.Now() - *unsaved_since_ < kIdleCheckpointDelay) return;
+  // Only a checkpoint frees the disk.
+  const bool is_urgent = context_.standing.alarm.disk != DiskShortage::kNone;
+  const auto delays =
+      static_cast<int64_t>(1 + (is_urgent ? 0 : last_lanes_ / kLanesPerCheckpointDelay));
+  const Duration delay = std::min(kIdleCheckpointDelay * delays, kLongestCheckpointDelay);
+  if (!unsaved_since_ || context_.loop.Now() - *unsaved_since_ < delay) return;
   absl::erase_if(intakes_, [&](const auto& intake) {
     return catalog::HasEnded(context_.roster(), intake.first.incarnation);
   });
@@ -98,12 +112,17 @@ void Group::Tick() {
 
 void Group::ApplyCommitted() {
   const uint64_t most_unsaved = kMostUnsavedCheckpoints * context_.node.options.checkpoint_bytes;
+  const Instant deadline = context_.loop.Now() + kSlice;
   while (!stalled_ && !committed_.empty() &&
          !(saving_ && unsaved_bytes_ + unsaved_copies_ > most_unsaved)) {
     const raft::Entry& entry = committed_.front();
     CHECK(entry.index == applied_.index + 1);
     stalled_ = entry.kind == raft::EntryKind::kCommand && !machine_.Apply(entry);
     if (!stalled_) FinishEntry();
+    if (!committed_.empty() && context_.loop.Now() >= deadline) {
+      apply_.Schedule();
+      break;
+    }
   }
   machine_.OnApplied();
 }
@@ -165,7 +184,9 @@ void Group::PaceCheckpoints() {
 
 // A group with a large state waits until saving it is worth the cost.
 bool Group::IsWorthSaving() const {
-  return !checkpoint_wanted_ && unsaved_bytes_ + unsaved_copies_ > last_record_bytes_;
+  const uint64_t lane_bytes =
+      std::min(last_lanes_ * kLaneBytes, context_.node.options.checkpoint_bytes);
+  return !checkpoint_wanted_ && unsaved_bytes_ + unsaved_copies_ > last_record_bytes_ + lane_bytes;
 }
 
 void Group::Checkpoint(Task done) {
@@ -200,6 +221,7 @@ void Group::TryCheckpoint() {
   storage::DiskBatch batch;
   AddToCheckpoint(applied_, batch);
   StateMachine::Changes changes = machine_.TakeChanges();
+  last_lanes_ = changes.segments.added.size();
   last_record_bytes_ = 0;
   for (const StateRecord& record : changes.records) {
     if (record.value) last_record_bytes_ += record.value->size();
@@ -222,7 +244,7 @@ void Group::OnCheckpointWritten(std::vector<Task> waiters) {
 }
 
 LocalGroup::LocalGroup(LoopContext& context, GroupId id, StateMachine& machine)
-    : Group(context, id, machine), apply_(context.loop, [this] { ApplyCommitted(); }) {}
+    : Group(context, id, machine) {}
 
 std::optional<Index> LocalGroup::Append(SharedBytes data, WallTime stamp) {
   Commit({term(), ++last_, raft::EntryKind::kCommand, stamp, std::move(data)});

@@ -58,6 +58,7 @@ class Group {
 
   // Queues the entry after the last one, for ApplyCommitted().
   void Commit(raft::Entry entry) { committed_.push_back(std::move(entry)); }
+  // Leaves for later what would outlast a slice.
   void ApplyCommitted();
   // Forgets what was committed and not applied, because the state machine is now at `position`.
   void JumpTo(raft::Position position);
@@ -75,6 +76,7 @@ class Group {
 
   LoopContext& context_;
   StateMachine& machine_;
+  Deferred apply_;
   GroupClock clock_;
   // Since the process started.
   bool has_been_current_ = false;
@@ -104,7 +106,9 @@ class Group {
   uint64_t unsaved_bytes_ = 0;
   uint64_t unsaved_copies_ = 0;
   std::optional<Instant> unsaved_since_;
+  // What the last checkpoint wrote.
   uint64_t last_record_bytes_ = 0;
+  uint64_t last_lanes_ = 0;
   bool checkpoint_wanted_ = false;
   bool saving_ = false;
   // An unfinished snapshot or checkpoint may have left segments above the stored tails.
@@ -125,7 +129,6 @@ class LocalGroup final : public Group {
   std::optional<Index> Append(SharedBytes data, WallTime stamp) override;
 
   Index last_;
-  Deferred apply_;
 };
 
 }  // namespace quorate::cluster

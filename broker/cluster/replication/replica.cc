@@ -20,6 +20,13 @@ size_t WindowBytes(const LoopContext& context) {
 // A replica that is answering is worth a longer log than an absent one: cutting it off would only
 // start another snapshot.
 constexpr uint64_t kActivePeerAllowance = 16;
+// A short log only costs an absent replica a snapshot, and a purge frees nothing that is still in
+// it.
+uint64_t MostRetainedBytes(const LoopContext& context) {
+  const bool has_alarm = context.standing.alarm.disk != DiskShortage::kNone;
+  return context.node.options.retained_log_bytes / (has_alarm ? 64 : 1);
+}
+
 // Followers can commit without their leader, so its own disk may fall behind. It then takes no more
 // entries, and the senders offer them again.
 constexpr size_t kMostCachedBytes = size_t{128} << 20;
@@ -150,7 +157,10 @@ void Replica::Tick() {
   snapshot_receiver_.Tick(raft_);
   lag_.Tick(snapshot_receiver_.is_under_way());
   // A log that was kept for a replica goes once that has caught up, even if nothing is published.
-  if (!retained_.empty() && raft_.retain_from() > raft_.base().index + 1) NoteUnsaved();
+  if (!retained_.empty() && (raft_.retain_from() > raft_.base().index + 1 ||
+                             retained_bytes_ > MostRetainedBytes(context_))) {
+    NoteUnsaved();
+  }
   Flush();
   ReleaseEntries();
   Group::Tick();
@@ -366,7 +376,7 @@ void Replica::AddToCheckpoint(raft::Position applied, storage::DiskBatch& batch)
   // A restart refuses a log that ends before its checkpoint.
   CHECK(applied.index <= stored_last_);
   CHECK(raft_.base() == checkpoint_.log_base);
-  const uint64_t cap = context_.node.options.retained_log_bytes;
+  const uint64_t cap = MostRetainedBytes(context_);
   if (retained_bytes_ <= cap &&
       std::ranges::none_of(raft_.Progress(), &raft::PeerProgress::needs_snapshot)) {
     snapshot_sender_.ForgetSizes();

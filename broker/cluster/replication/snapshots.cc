@@ -39,6 +39,9 @@ SharedBytes EncodeMessages(std::span<const StoredMessage> messages) {
     PutVarint(payload, message.meta.deadline.time_since_epoch().count());
     PutVarint(payload, message.record.size());
     payload.append(message.record.view());
+    if (!message.shared) continue;
+    PutVarint(payload, message.shared.value());
+    PutVarint(payload, message.meta.record_size);
   }
   return SharedBytes(std::move(payload));
 }
@@ -54,6 +57,11 @@ std::optional<LaneMessages> DecodeMessages(const proto::Snapshot::Range& range,
     message.meta.deadline = WallTime(Duration(static_cast<int64_t>(reader.Varint())));
     message.record = payload.Share(reader.Bytes(reader.Varint()));
     message.meta.record_size = message.record.size();
+    if (message.record.empty()) {
+      message.shared = SharedId(reader.Varint());
+      message.meta.record_size = reader.Varint();
+      if (!message.shared || IsSharedLane(lane.lane)) reader.Fail();
+    }
     if (!reader.ok() || message.meta.id < lowest || message.meta.id >= range.end()) {
       return std::nullopt;
     }
@@ -89,7 +97,7 @@ absl::StatusOr<PeerMessage> ReadChunk(const storage::DiskView& view, GroupId gro
   }
   for (const proto::Snapshot::Range& range : request.pull().ranges()) {
     const absl::StatusOr<std::vector<StoredMessage>> messages =
-        storage::ReadMessages(view, group, LaneOf(range), {range.begin(), range.end()}, budget);
+        storage::ReadAsStored(view, group, LaneOf(range), {range.begin(), range.end()}, budget);
     if (!messages.ok()) return messages.status();
     proto::Snapshot::Range& covered = *chunk.add_covered() = range;
     const size_t size = message.payloads.emplace_back(EncodeMessages(*messages)).size();
@@ -211,7 +219,8 @@ constexpr int kMostRepeats = 4;
 constexpr size_t kRangesPerPull = 256;
 
 // A message that is live in the snapshot and lies below the replica's own tail was live at the
-// replica's checkpoint too, so it is already on this disk.
+// replica's checkpoint too, so it is already on this disk. Any other is newer, and so is the shared
+// record that it may refer to. Those come first.
 Fifo<proto::Snapshot::Range> Missing(const std::vector<LiveIds>& live,
                                      const std::vector<LiveIds>& stored) {
   absl::btree_map<LaneId, uint64_t> tails;
@@ -303,16 +312,16 @@ void SnapshotReceiver::TakeRecords(Transfer& transfer, const proto::Snapshot::Ch
 
 void SnapshotReceiver::TakeMessages(Transfer& transfer, const PeerMessage& message) {
   const auto& covered = message.envelope.snapshot().chunk().covered();
-  storage::DiskBatch batch;
+  SegmentChanges changes;
   size_t bytes = 0;
   bool is_sound = !covered.empty() && std::cmp_equal(covered.size(), message.payloads.size());
   for (int i = 0; is_sound && i < covered.size(); ++i) {
-    const std::optional<LaneMessages> lane = DecodeMessages(covered[i], message.payloads[i]);
+    std::optional<LaneMessages> lane = DecodeMessages(covered[i], message.payloads[i]);
     is_sound = lane && !transfer.missing.empty() &&
                lane->lane == LaneOf(transfer.missing.front()) &&
                covered[i].begin() == transfer.missing.front().begin();
     if (!lane || !is_sound) break;
-    storage::PutMessages(group_, *lane, batch);
+    changes.added.push_back(*std::move(lane));
     bytes += message.payloads[i].size();
     transfer.missing.front().set_begin(covered[i].end());
     if (covered[i].end() >= transfer.missing.front().end()) transfer.missing.pop_front();
@@ -321,8 +330,20 @@ void SnapshotReceiver::TakeMessages(Transfer& transfer, const PeerMessage& messa
     Abandon("a chunk is malformed");
     return;
   }
-  context_.Write(std::move(batch), storage::Disk::Sync::kNo, lifetime_,
-                 [this, &transfer, bytes] { Continue(transfer, bytes); });
+  context_.Read(
+      lifetime_,
+      [group = group_, changes = std::move(changes)](
+          const storage::DiskView& view) -> absl::StatusOr<storage::DiskBatch> {
+        storage::DiskBatch batch;
+        absl::Status applied = storage::ApplySegmentChanges(view, group, changes, batch);
+        if (!applied.ok()) return applied;
+        return batch;
+      },
+      [this, &transfer, bytes](absl::StatusOr<storage::DiskBatch> batch) {
+        if (!batch.ok()) return Abandon(FromAbsl(batch.status().message()));
+        context_.Write(*std::move(batch), storage::Disk::Sync::kNo, lifetime_,
+                       [this, &transfer, bytes] { Continue(transfer, bytes); });
+      });
 }
 
 void SnapshotReceiver::Continue(Transfer& transfer, size_t received_bytes) {

@@ -1,6 +1,7 @@
 #include "broker/cluster/replication/state_machine.h"
 
 #include <cstdint>
+#include <iterator>
 #include <memory>
 #include <utility>
 
@@ -13,6 +14,8 @@ namespace {
 
 // A multiple of the usual interval between checkpoints.
 constexpr uint64_t kLargestWrite = 2;
+// Each takes two keys at least, and every commit on the node waits for them.
+constexpr uint64_t kMostLanesPerWrite = 1024;
 
 struct Step {
   storage::DiskBatch batch;
@@ -20,15 +23,19 @@ struct Step {
   std::unique_ptr<PendingCheckpoint> rest;
 };
 
-// Returns false, having moved all of `added` to `batch`, if that takes less than `limit`.
-bool PutSomeMessages(GroupId group, std::vector<LaneMessages>& added, uint64_t limit,
-                     storage::DiskBatch& batch) {
-  for (uint64_t bytes = 0; !added.empty(); added.pop_back()) {
-    if (bytes >= limit) return true;
-    for (const StoredMessage& message : added.back().messages) bytes += message.record.size();
-    storage::PutMessages(group, added.back(), batch);
+// Takes the first of `added`, until they come to `limit`.
+SegmentChanges TakeSomeMessages(std::vector<LaneMessages>& added, uint64_t limit) {
+  auto end = added.begin();
+  for (uint64_t bytes = 0; end != added.end() && bytes < limit; ++end) {
+    bytes += limit / kMostLanesPerWrite;
+    for (const StoredMessage& message : end->messages) {
+      bytes += message.shared ? storage::kReferenceBytes : message.record.size();
+    }
   }
-  return false;
+  SegmentChanges some;
+  some.added.assign(std::make_move_iterator(added.begin()), std::make_move_iterator(end));
+  added.erase(added.begin(), end);
+  return some;
 }
 
 absl::StatusOr<Step> Prepare(const storage::DiskView& view, uint64_t limit,
@@ -40,12 +47,23 @@ absl::StatusOr<Step> Prepare(const storage::DiskView& view, uint64_t limit,
     absl::Status swept = storage::SweepSegments(view, group, *kept, step.batch);
     if (!swept.ok()) return swept;
   }
-  if (!step.batch.changes.empty() ||
-      PutSomeMessages(group, changes.segments.added, limit, step.batch)) {
+  if (!step.batch.changes.empty()) {
     step.rest = std::move(checkpoint);
     return step;
   }
-  storage::ApplySegmentChanges(view, group, changes.segments, step.batch);
+
+  SegmentChanges segments = TakeSomeMessages(changes.segments.added, limit);
+  const bool is_last = changes.segments.added.empty();
+  if (is_last) {
+    segments.dead = std::move(changes.segments.dead);
+    segments.deleted_queues = std::move(changes.segments.deleted_queues);
+  }
+  absl::Status applied = storage::ApplySegmentChanges(view, group, segments, step.batch);
+  if (!applied.ok()) return applied;
+  if (!is_last) {
+    step.rest = std::move(checkpoint);
+    return step;
+  }
   storage::PutRecords(group, std::move(changes.records), step.batch);
   for (auto& change : checkpoint->batch.changes) step.batch.changes.push_back(std::move(change));
   return step;

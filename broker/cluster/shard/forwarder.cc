@@ -9,6 +9,7 @@
 #include "broker/catalog/roster/roster.h"
 #include "broker/cluster/replication/replica.h"
 #include "broker/cluster/shard/outbox_router.h"
+#include "broker/queue/shard/queue.h"
 
 namespace quorate::cluster {
 namespace {
@@ -18,10 +19,19 @@ constexpr size_t kStepMessages = 1024;
 // For all outboxes together. It is several times what one may have in flight, so that a few which
 // wait for a silent shard do not hold up the rest.
 constexpr size_t kMostBytesInFlight = 8 * OutboxProgress::kWindowBytes;
+// During a disk alarm. Moving on lets consumers end the alarm, but may also multiply messages, and
+// the disk must not fill between two measurements.
+constexpr size_t kMostBytesInAlarm = size_t{128} << 10;
 constexpr size_t kMostReads = 2;
+// With this many delayed messages due, it reads up to so many ahead, and as many bytes as so many
+// checkpoints have. It keeps them for as long as it goes on using them.
+constexpr size_t kManyDue = 2048;
+constexpr size_t kMostReadAhead = 100'000;
+constexpr size_t kReadAheadCheckpoints = 2;
+constexpr Duration kReadAheadLife{5000};
 constexpr size_t kRoutingStepsPerMessage = 128;
-// For a message that is too costly to route, and that its queue cannot take back.
-constexpr Duration kCostlyRetryPeriod{1000};
+// For a message that has to wait in its outbox.
+constexpr Duration kWaitPeriod{1000};
 
 }  // namespace
 
@@ -40,6 +50,7 @@ void Forwarder::Restart(bool leading) {
   awake_.clear();
   bytes_in_flight_ = 0;
   reads_ = 0;
+  ahead_ = {};
   leading_ = leading;
   sending_as_ = context_.standing.incarnation;
   route_watch_.Restart(leading);
@@ -62,6 +73,11 @@ void Forwarder::Tick() {
     return !source.awake && !source.reading && source.counted_bytes == 0 &&
            source.progress->idle() && shard_.ReadOutbox(queue, 0, 1).empty();
   });
+  const auto ahead = sources_.find(ahead_.queue);
+  if (ahead == sources_.end() ||
+      (!ahead->second.reading && context_.loop.Now() - ahead_.used_at > kReadAheadLife)) {
+    ahead_ = {};
+  }
   // This ends the waits for a lease and for room in a full queue.
   for (const auto& [queue, source] : sources_) Wake(queue);
   route_watch_.Tick();
@@ -91,10 +107,15 @@ bool Forwarder::MayRoute() const {
          (replica == nullptr || replica->raft().TermAt(replica->applied()) == replica->term());
 }
 
+bool Forwarder::HasRoomInFlight() const {
+  const bool has_alarm = context_.standing.alarm.disk != DiskShortage::kNone;
+  return bytes_in_flight_ < (has_alarm ? kMostBytesInAlarm : kMostBytesInFlight);
+}
+
 void Forwarder::Pump() {
   if (!MayRoute()) return;
   for (size_t work = 0; !awake_.empty(); ++work) {
-    if (bytes_in_flight_ >= kMostBytesInFlight || reads_ >= kMostReads) return;
+    if (!HasRoomInFlight() || reads_ >= kMostReads) return;
     if (work >= kStepMessages) {
       pump_.Schedule();
       return;
@@ -120,8 +141,13 @@ size_t Forwarder::Serve(QueueId queue, Source& source) {
     progress.SkipTo(messages.front().number);
     source.trimmed_below = progress.floor();
   }
+  if (queue == ahead_.queue) {
+    ahead_.records.Fill(messages);
+    ahead_.used_at = context_.loop.Now();
+  }
   if (!messages.front().record.empty()) return Send(queue, source, messages);
-  Read(queue, source, std::move(messages));
+  // After a refusal there is room for one, which is likely to be refused again.
+  if (room == 1 || !ReadAhead(queue, source)) Read(queue, source, std::move(messages));
   return 0;
 }
 
@@ -170,6 +196,39 @@ void Forwarder::Read(QueueId queue, Source& source, std::vector<queue::OutboxMes
       });
 }
 
+bool Forwarder::ReadAhead(QueueId queue, Source& source) {
+  const uint64_t next = source.progress->next();
+  const queue::Queue* found = shard_.FindQueue(queue);
+  if (found == nullptr || !found->config().holds_delayed() || found->outbox_size() < kManyDue ||
+      (ahead_.queue && (ahead_.queue != queue || next < ahead_.until))) {
+    return false;
+  }
+  const queue::QueueCounts counts = found->Counts();
+  const size_t bytes = kReadAheadCheckpoints * context_.node.options.checkpoint_bytes;
+  const size_t record_size = 1 + (found->StoredBytes() / (counts.delayed + counts.outbox));
+  std::vector<uint64_t> ids =
+      shard_.DueIds(queue, next, std::min(bytes / record_size, kMostReadAhead));
+  if (ids.size() < kManyDue) return false;
+
+  ahead_ = {.queue = queue, .until = next + ids.size()};
+  source.reading = true;
+  ++reads_;
+  context_.Read(
+      lifetime_,
+      [id = id_, queue, ids = std::move(ids), bytes](const storage::DiskView& view) mutable {
+        return DueRecords::Read(view, id, {queue, 0}, std::move(ids), 2 * bytes);
+      },
+      [this, queue](absl::StatusOr<DueRecords> records) {
+        if (!records.ok()) return context_.FailStorage(id_, records.status());
+        --reads_;
+        sources_.at(queue).reading = false;
+        ahead_.records = *std::move(records);
+        ahead_.used_at = context_.loop.Now();
+        Wake(queue);
+      });
+  return true;
+}
+
 size_t Forwarder::Send(QueueId queue, Source& source,
                        std::span<const queue::OutboxMessage> messages) {
   const proto::QueueConfig* config = shard_.Config(queue);
@@ -186,14 +245,15 @@ size_t Forwarder::Send(QueueId queue, Source& source,
   size_t work = 0;
   for (const queue::OutboxMessage& message : messages) {
     if (message.record.empty() || progress.Room(now) == 0 || message.number != progress.next() ||
-        work >= kStepMessages) {
+        work >= kStepMessages || !HasRoomInFlight()) {
       break;
     }
     mark.number = message.number;
     const bool is_sent = Dispatch(queue, source, *config, message, mark);
     work += 1 + (router_.steps() / kRoutingStepsPerMessage);
+    CountBytes(source);
     if (is_sent) continue;
-    source.waits_until = now + kCostlyRetryPeriod;
+    source.waits_until = now + kWaitPeriod;
     break;
   }
   Wake(queue);
@@ -212,12 +272,15 @@ bool Forwarder::Dispatch(QueueId queue, Source& source, const proto::QueueConfig
   const bool is_costly = router_.was_too_costly();
   if (is_costly) ReportCost(queue, source, config);
   const bool has_replied = Reply(source, message.number);
+  // One that goes nowhere only makes room.
+  const bool may_store = MayStore(config);
   const QueueRef self{id_, queue};
   if (targets.empty() && !has_replied && shard_.Contains(queue)) {
     const bool is_replayed = message.reason == message::OutboxReason::kReplayed;
     const bool may_return = gateway_.version() >= queue::kSafeMovesVersion;
     if (config.keeps_dead_letters() || message.reason == message::OutboxReason::kKept ||
         (may_return && (is_replayed || is_damaged || is_costly))) {
+      if (!may_store) return false;
       std::string record;
       message::AppendRecord(republication.returned(), record);
       source.progress->OnStranded(SharedBytes(std::move(record)));
@@ -226,10 +289,15 @@ bool Forwarder::Dispatch(QueueId queue, Source& source, const proto::QueueConfig
     // Until every member understands a return, it is enqueued there like any other.
     if (is_replayed) targets = {&self, 1};
   }
-  if (is_costly) return false;
+  if (is_costly || (!may_store && !targets.empty())) return false;
   source.progress->OnSent(gateway_.Forward(targets, republication.record(), source.progress->ref(),
                                            message.number, mark));
   return true;
+}
+
+bool Forwarder::MayStore(const proto::QueueConfig& config) const {
+  return context_.standing.alarm.disk < DiskShortage::kSevere &&
+         !context_.overflowing_vhosts.contains(config.route().virtual_host());
 }
 
 void Forwarder::ReportCost(QueueId queue, Source& source, const proto::QueueConfig& config) {
@@ -240,7 +308,7 @@ void Forwarder::ReportCost(QueueId queue, Source& source, const proto::QueueConf
                           ? catalog::Resource::OfExchange(delayed->vhost, delayed->name)
                           : catalog::Resource::OfQueue(route.virtual_host(), route.queue());
   LogWarning(holder.ToText(), " keeps a message that takes more than ", routing::kMostSteps,
-             " steps to route, until the bindings change");
+             " steps to route, until the bindings change, or whose headers have grown too large");
 }
 
 bool Forwarder::Reply(Source& source, uint64_t number) {

@@ -11,6 +11,7 @@
 #include "base/lifetime.h"
 #include "broker/cluster/client/loop_gateway.h"
 #include "broker/cluster/context/loop_context.h"
+#include "broker/cluster/shard/due_records.h"
 #include "broker/cluster/shard/outbox_progress.h"
 #include "broker/cluster/shard/outbox_router.h"
 #include "broker/cluster/shard/route_watch.h"
@@ -53,11 +54,16 @@ class Forwarder {
   void Watch(QueueId queue);
   void Wake(QueueId queue);
   bool MayRoute() const;
+  bool HasRoomInFlight() const;
+  // Whether the disks, and the limit of its virtual host, allow more copies of its messages.
+  bool MayStore(const proto::QueueConfig& config) const;
   void Pump();
   // Returns its work, in messages that are cheap to route.
   size_t Serve(QueueId queue, Source& source);
   void Trim(QueueId queue, Source& source);
   void Read(QueueId queue, Source& source, std::vector<queue::OutboxMessage> messages);
+  // Returns false unless so many delayed messages are due that it is worth it.
+  bool ReadAhead(QueueId queue, Source& source);
   // Sends from the start of `messages` for as long as they have records, there is room, and it has
   // not done a step's work. Returns that work.
   size_t Send(QueueId queue, Source& source, std::span<const queue::OutboxMessage> messages);
@@ -82,6 +88,13 @@ class Forwarder {
   Fifo<QueueId> awake_;
   size_t bytes_in_flight_ = 0;
   size_t reads_ = 0;
+  // For one source at a time, until that has come to the number `until`.
+  struct {
+    QueueId queue;
+    uint64_t until = 0;
+    Instant used_at;
+    DueRecords records;
+  } ahead_;
 
   OutboxRouter router_;
   RouteWatch route_watch_;

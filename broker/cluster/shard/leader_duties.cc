@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/work.h"
 #include "broker/catalog/roster/roster.h"
 #include "broker/catalog/topology/topology.h"
 #include "broker/cluster/context/options.h"
@@ -16,6 +17,7 @@ namespace {
 
 // A few milliseconds of work.
 constexpr size_t kQueuesPerStep = 1024;
+constexpr size_t kArgumentBytesPerQueue = 256;
 
 }  // namespace
 
@@ -24,8 +26,8 @@ void Configurer::FollowPolicies(Group& group) {
   const std::pair policies(topology.policy_revision(), context_.roster().version());
   // Without a lease the catalog may be stale, and a limit that has been lifted drops messages.
   if (policies_ == policies || !gateway_.serving()) return;
-  const bool is_new_leader = !policies_;
-  if (is_new_leader || policies_->second != policies.second) {
+  const bool checks_all = !policies_ || policies_->second != policies.second;
+  if (checks_all) {
     // The shard's list, which also has those that are still being declared.
     for (const queue::QueueOrigin& queue : shard_.Queues()) unchecked_.push_back(queue.id);
   } else {
@@ -34,11 +36,10 @@ void Configurer::FollowPolicies(Group& group) {
     }
   }
   policies_ = policies;
-  // A new leader seldom finds a difference, and clients are waiting for it.
-  const size_t count =
-      is_new_leader ? std::min(unchecked_.size(), kQueuesPerStep) : unchecked_.size();
-  for (size_t done = 0; done < count; done += kQueuesPerStep) {
-    Check(group, std::min(count - done, kQueuesPerStep));
+  // A new leader or version seldom makes a difference, and clients are waiting for it.
+  for (size_t left = unchecked_.size(); left > 0;) {
+    left -= Check(group, std::min(left, kQueuesPerStep));
+    if (checks_all) break;
   }
 }
 
@@ -62,11 +63,13 @@ void Configurer::OnLeadershipChanged() {
   unchecked_.clear();
 }
 
-void Configurer::Check(Group& group, size_t count) {
+size_t Configurer::Check(Group& group, size_t count) {
   const catalog::Topology& topology = context_.catalog.topology();
   queue::BatchBuilder batch;
   std::vector<QueueId> differing;
-  for (; count > 0; --count) {
+  size_t work = 0;
+  size_t checked = 0;
+  for (; checked < count && work < kQueuesPerStep; ++checked) {
     const QueueId id = unchecked_.front();
     unchecked_.pop_front();
     const catalog::Queue* listed = topology.FindQueue({group.id(), id});
@@ -76,6 +79,8 @@ void Configurer::Check(Group& group, size_t count) {
       continue;
     }
     if (listed->hidden()) continue;
+    work += 1 + (listed->arguments.size() / kArgumentBytesPerQueue);
+    ChargeWork(std::chrono::microseconds(3));
     proto::QueueConfig config =
         queue::ForVersion(topology.ConfigOf(*listed), context_.roster().version());
     if (!shard_.WouldReconfigure(id, config)) continue;
@@ -89,6 +94,7 @@ void Configurer::Check(Group& group, size_t count) {
     for (const QueueId id : differing) unchecked_.push_back(id);
   }
   if (unchecked_.empty()) unchecked_.clear();
+  return checked;
 }
 
 namespace {

@@ -34,8 +34,8 @@ class Configurer {
   void OnLeadershipChanged();
 
  private:
-  // Compares the first `count` of `unchecked_`.
-  void Check(Group& group, size_t count);
+  // Compares up to `count` from the front of `unchecked_`, and returns how many.
+  size_t Check(Group& group, size_t count);
 
   LoopContext& context_;
   const Gateway& gateway_;

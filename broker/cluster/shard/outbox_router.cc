@@ -13,6 +13,7 @@ namespace quorate::cluster {
 namespace {
 
 constexpr size_t kReadBytes = size_t{1} << 20;
+constexpr size_t kMostPropertyBytes = size_t{8} << 20;
 
 }  // namespace
 
@@ -58,7 +59,10 @@ std::span<const QueueRef> OutboxRouter::Route(QueueId source,
   republication_.Prepare(route, message.record.view(), {message.reason, message.time});
   targets_.clear();
   callers_.clear();
-  steps_ = 0;
+  // Each death adds to a letter's history, until no link between nodes would carry it.
+  steps_ =
+      republication_.record().properties.size() > kMostPropertyBytes ? routing::kMostSteps + 1 : 0;
+  if (was_too_costly()) return {};
   if (republication_.reason() == message::OutboxReason::kDue) {
     if (topology.FindDelayedExchange({shard_, source}) == nullptr) return {};
     const std::span<const QueueRef> due = topology.RouteDue({shard_, source}, Envelope(), scratch_);

@@ -71,12 +71,11 @@ std::optional<ReplicaDigest> ShardHost::Digest() const {
 }
 
 bool ShardHost::Apply(const raft::Entry& entry) {
-  const queue::ApplyResult result = shard_.Apply(entry.index, entry.stamp, entry.data);
-  group_->NoteCopies(shard_.TakeCopiedBytes());
-  return Proceed(result);
+  return Proceed(shard_.Apply(entry.index, entry.stamp, entry.data));
 }
 
 bool ShardHost::Proceed(const queue::ApplyResult& result) {
+  group_->NoteCopies(shard_.TakeCopiedBytes());
   if (!result.status.ok()) {
     LogError("skipping an entry of ", catalog::NameOf(id_), ": ", result.status.message());
   }

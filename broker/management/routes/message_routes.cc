@@ -23,8 +23,8 @@ class PublishRequest final : public session::Request {
   void Start(session::Publication publication) {
     if (!channel().Route(publication)) {
       call_->Answer(Refused(*failure()));
-    } else if (const std::string_view alarm = clients().alarm(); !alarm.empty()) {
-      call_->Answer(Unavailable(Text("publishers are blocked: ", alarm)));
+    } else if (const std::string why = channel().session().gate().AdmitAtOnce(); !why.empty()) {
+      call_->Answer(Unavailable(Text("publishers are blocked: ", why)));
     } else if (call_->target().Flag("report")) {
       report_ = channel().producer().PublishWithReport(publication);
     } else {

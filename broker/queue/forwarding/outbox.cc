@@ -59,6 +59,12 @@ void Outbox::Trim(uint64_t through, absl::FunctionRef<void(uint32_t lane, IdRang
   if (runs_.empty()) runs_.clear();
 }
 
+uint64_t Outbox::LastEnteredBy(WallTime time) const {
+  const Run* later =
+      std::ranges::find_if(runs_, [time](const Run& run) { return run.time > time; });
+  return (later == runs_.end() ? next_number_ : later->number) - 1;
+}
+
 std::vector<OutboxMessage> Outbox::Read(uint64_t from, size_t limit) const {
   std::vector<OutboxMessage> messages;
   for (const Run* run = Find(from); run != runs_.end() && messages.size() < limit; ++run) {

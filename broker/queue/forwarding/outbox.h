@@ -20,6 +20,7 @@ class Outbox {
       : queue_(queue), tracker_(tracker), next_number_(next_number) {}
 
   uint64_t size() const { return runs_.empty() ? 0 : next_number_ - runs_.front().number; }
+  size_t run_count() const { return runs_.size(); }
   uint64_t next_number() const { return next_number_; }
   bool Contains(uint64_t number) const {
     return number < next_number_ && number >= next_number_ - size();
@@ -33,6 +34,9 @@ class Outbox {
            WallTime now);
   // Removes those numbered up to `through`, passing their ids to `release`.
   void Trim(uint64_t through, absl::FunctionRef<void(uint32_t lane, IdRange ids)> release);
+  // The number of the last message before the first that entered after `time`.
+  uint64_t LastEnteredBy(WallTime time) const;
+
   // Without their records.
   std::vector<OutboxMessage> Read(uint64_t from, size_t limit) const;
 

@@ -8,12 +8,12 @@
 
 namespace quorate::queue {
 
-void Lane::Append(uint32_t body_size, WallTime deadline, SharedBytes record) {
+void Lane::Append(uint32_t body_size, WallTime deadline, EncodedRecord record) {
   // The cache takes a message without a record for dead.
-  CHECK(!record.empty());
-  const MessageMeta meta{tail_++, body_size, static_cast<uint32_t>(record.size()), deadline};
+  CHECK(!record.bytes.empty());
+  const MessageMeta meta{tail_++, body_size, static_cast<uint32_t>(record.bytes.size()), deadline};
   if (deadline != kNever) expiring_end_ = tail_;
-  cache_.Append(meta, std::move(record));
+  cache_.Append({meta, std::move(record.bytes), record.shared});
 }
 
 std::optional<WallTime> Lane::FrontDeadline() {

@@ -15,6 +15,13 @@
 
 namespace quorate::queue {
 
+// A record as it arrives in a queue.
+struct EncodedRecord {
+  SharedBytes bytes;
+  // Set if other queues of the shard get it too.
+  SharedId shared;
+};
+
 // The messages of one priority of one queue: which are ready and in what order, and which are dead.
 //
 // A message is live from Append() until Release(). Whoever takes it must give it back or release
@@ -30,7 +37,7 @@ class Lane {
   const absl::btree_map<uint64_t, TakenMessage>& returned() const { return returned_; }
   uint64_t ready() const { return tail_ - head_ + returned_.size(); }
 
-  void Append(uint32_t body_size, WallTime deadline, SharedBytes record);
+  void Append(uint32_t body_size, WallTime deadline, EncodedRecord record);
 
   // The next ready message, of which there must be one. Null if the index is needed from head().
   const MessageMeta* Front() const {

@@ -20,9 +20,9 @@ class LaneCache {
   explicit LaneCache(uint64_t tail) : recent_begin_(tail), stored_(tail), written_(tail) {}
 
   // Ids are consecutive.
-  void Append(const MessageMeta& meta, SharedBytes record) {
-    unstored_bytes_ += record.size() + sizeof(StoredMessage);
-    recent_.push_back({meta, std::move(record)});
+  void Append(StoredMessage message) {
+    unstored_bytes_ += message.record.size() + sizeof(StoredMessage);
+    recent_.push_back(std::move(message));
   }
   // Null if it is only on disk.
   const MessageMeta* HeadMeta(uint64_t head) const {

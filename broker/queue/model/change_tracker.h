@@ -31,6 +31,7 @@ enum class RecordKind : uint8_t {
   kEvents = 10,        // sender, 0, page of numbers
   kConsumer = 11,      // sender, consumer
   kHeld = 12,          // sender, consumer, page of delivery numbers
+  kSharedLane = 13,    // lane
 };
 
 inline constexpr uint64_t kPageSize = 128;

@@ -65,6 +65,10 @@ inline bool MustRefuse(const proto::QueueConfig& config, QueueLength length, uin
 // outbox and finds no target can come back to its queue.
 inline constexpr uint32_t kSafeMovesVersion = 2;
 
+// From this version on, a record is stored once for all its queues, what a shard tracks in memory
+// has a bound, and a purge takes the dead letters that have had to wait.
+inline constexpr uint32_t kBoundedVersion = 3;
+
 // How far the deliveries assigned to a consumer may run ahead of its socket, in DeliveryCost(),
 // unless it asks for less.
 inline constexpr uint64_t kConsumerWindow = 4 << 20;
@@ -74,6 +78,16 @@ constexpr uint64_t DeliveryCost(size_t record_size) { return record_size + 128; 
 // A lane's backlog can be taken only from its head, so each message that a replay passes over costs
 // memory from then on. A replay that would pass over more than this many is refused.
 inline constexpr uint64_t kMostPassedOver = 100'000;
+
+// A message that is unacknowledged, requeued or waiting for a retry is tracked in memory, and so is
+// each run of dead letters. While a shard tracks this many, a queue with more than a few of them
+// takes no more from its backlog.
+inline constexpr uint64_t kMostTracked = 1'000'000;
+inline constexpr uint64_t kFewTracked = 10'000;
+
+// A purge leaves the dead letters that are younger than this. They are only on their way, and
+// whoever has just rejected a message counts on it to arrive.
+inline constexpr Duration kDeadLetterGrace = std::chrono::seconds(5);
 
 // Asks for a lane's index from message `from` on. That message is live and has been written.
 struct IndexWant {

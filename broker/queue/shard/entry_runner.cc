@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/work.h"
 
 namespace quorate::queue {
 namespace {
@@ -40,6 +41,7 @@ bool EntryRunner::Run() {
   const auto& commands = batch_.header.commands();
   for (; command_ < commands.size(); ++command_, executed_ = false) {
     const Command& command = commands[command_];
+    ChargeWork(std::chrono::nanoseconds(500));
     if (!executed_ && !Execute(command)) return false;
     executed_ = true;
     if (OnlyGivesBack(command) && command_ + 1 < commands.size() &&
@@ -126,7 +128,7 @@ bool EntryRunner::Execute(const Command& command) {
       Verify(command.verify());
       break;
     case Command::kSetVersion:
-      state_.version = std::max(state_.version, command.set_version().version());
+      context_.version = std::max(context_.version, command.set_version().version());
       break;
     case Command::kSetClock:
       SetClock(command.set_clock());

@@ -49,6 +49,8 @@ class EntryRunner {
   void TrimOutbox(const Command::TrimOutbox& trim);
   void RetryKept(const Command::RetryKept& retry);
   bool Publish(const Command& command);
+  // Before the first of its targets.
+  void BeginMessage(const DecodedBatch::BatchMessage& message);
   // Returns whether the sender may count the message as taken.
   bool Offer(const Command& command, Queue& queue, const message::Record& record);
 
@@ -93,6 +95,8 @@ class EntryRunner {
   size_t first_message_ = 0;
   size_t message_ = 0;
   size_t target_ = 0;
+  // That of the message which is being offered to its targets.
+  SharedId shared_;
   // Must be advanced before it is offered another message.
   Queue* limited_queue_ = nullptr;
   // Set while a commit is being applied.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/work.h"
 #include "broker/queue/consumers/sender.h"
 
 namespace quorate::queue {
@@ -15,6 +16,11 @@ using Settlement = proto::ShardCommand::Settle;
 // A due message costs more memory in the outbox than in the schedule, so it stays there until the
 // forwarder is nearly ready for it. The trim that makes room advances the queue.
 constexpr uint64_t kMostDueInOutbox = 16384;
+
+// Nothing tells a queue that others have made room under kMostTracked, so it looks again.
+constexpr Duration kCrowdedPause{1000};
+
+constexpr std::chrono::nanoseconds kMoveTime{200};
 
 void Increment(uint32_t& count) {
   if (count < std::numeric_limits<uint32_t>::max()) ++count;
@@ -124,8 +130,9 @@ bool Queue::IsFullFor(const message::Record& record, Source source) const {
                     record.body.size());
 }
 
-Queue::Intake Queue::Enqueue(const message::Record& record, SharedBytes encoded, Source source) {
+Queue::Intake Queue::Enqueue(const message::Record& record, EncodedRecord encoded, Source source) {
   CHECK(!deleted_);
+  ChargeWork(kMoveTime);
   const WallTime now = context_.now;
   const bool deduplicated = deduplicator_ != nullptr && record.deduplication_id;
   if (deduplicated && deduplicator_->HasSeen(*record.deduplication_id, now)) {
@@ -150,6 +157,7 @@ Queue::Intake Queue::Enqueue(const message::Record& record, SharedBytes encoded,
   ++counters_.published;
 
   if (config_.holds_delayed()) {
+    CountSetAside(record.body.size());
     delays().Add(Park(0, record, std::move(encoded)),
                  After(now, record.delay.value_or(Duration(0)).count()));
   } else {
@@ -158,7 +166,8 @@ Queue::Intake Queue::Enqueue(const message::Record& record, SharedBytes encoded,
   return Intake::kAccepted;
 }
 
-void Queue::Append(const message::Record& record, SharedBytes encoded) {
+void Queue::Append(const message::Record& record, EncodedRecord encoded) {
+  CountArrival(record, encoded.bytes.size());
   FindOrAddLane(std::min<uint32_t>(record.priority, config_.max_priority()))
       .Append(record.body.size(), DeadlineOf(record, config_, context_.now), std::move(encoded));
   ++ready_.messages;
@@ -172,8 +181,9 @@ bool Queue::Advance() {
   if (retries_) next = std::min(next, retries_->NextDue());
   if (delays_ && outbox_size() < kMostDueInOutbox) next = std::min(next, delays_->NextDue());
   if (has_ready() && (consumers_.Next() != nullptr || MustDropHead(config_, ready_))) {
-    next = context_.now;
+    next = std::min(next, context_.now + (context_.budget > 0 ? kCrowdedPause : Duration(0)));
   }
+  Recount();
   // Work that is left over takes its turn behind the timers of other queues.
   wakeup_ = std::max(next, context_.now);
   return true;
@@ -197,6 +207,10 @@ bool Queue::Dispatch() {
     Consumer* consumer = consumers_.Next();
     if (consumer == nullptr && !MustDropHead(config_, ready_)) break;
     Lane& lane = TopLane();
+    if (lane.returned().empty()) {
+      if (consumer != nullptr && !MayDeliverNew()) consumer = nullptr;
+      if (consumer == nullptr && !(MustDropHead(config_, ready_) && MayKillNew())) break;
+    }
     const MessageMeta* front = lane.Front();
     if (front == nullptr) return Stall(lane);
     // At its very deadline a message can still be delivered, which is what a TTL of zero means.
@@ -222,6 +236,10 @@ bool Queue::Expire(WallTime& next) {
         next = std::min(next, *deadline);
         break;
       }
+      if (lane.returned().empty() && !MayKillNew()) {
+        next = std::min(next, context_.now + kCrowdedPause);
+        break;
+      }
       if (lane.Front() == nullptr) return Stall(lane);
       Kill(Take(lane), message::OutboxReason::kExpired);
     }
@@ -234,6 +252,7 @@ bool Queue::FindNext(bool& found) {
   if (!Advance()) return false;
   if (!has_ready()) return true;
   const Lane& lane = TopLane();
+  if (lane.returned().empty() && !MayDeliverNew()) return true;
   const MessageMeta* front = lane.Front();
   if (front == nullptr) return Stall(lane);
   // It can have expired only if the budget has run out.
@@ -303,6 +322,7 @@ void Queue::GiveBack(TakenMessage message, Outcome outcome) {
   if (config_.has_delivery_limit() && message.failures > config_.delivery_limit()) {
     Kill(message, message::OutboxReason::kDeliveryLimit);
   } else if (const uint64_t delay = RetryDelayMilliseconds(config_, failed, message.returns)) {
+    CountSetAside(message.meta.body_size);
     retries().Add(message, After(context_.now, delay));
   } else {
     MakeReady(message);
@@ -311,7 +331,7 @@ void Queue::GiveBack(TakenMessage message, Outcome outcome) {
 
 uint64_t Queue::Purge() {
   uint64_t count = std::exchange(ready_, {}).messages;
-  overdue_ = 0;
+  overdue_ = requeued_ = 0;
   for (Lane& lane : lanes_) lane.Purge();
   for (; retries_ && retries_->size() > 0; ++count) {
     const TakenMessage message = retries_->TakeNext();
@@ -334,6 +354,19 @@ std::vector<OutboxMessage> Queue::ReadOutbox(uint64_t from, size_t limit) const 
     message.record = FindLane(message.lane.lane)->cache().Record(message.id);
   }
   return messages;
+}
+
+std::vector<uint64_t> Queue::DueIds(uint64_t from, size_t limit) const {
+  std::vector<uint64_t> ids;
+  if (outbox_ == nullptr || delays_ == nullptr) return ids;
+  for (const OutboxMessage& message : outbox_->Read(from, limit)) {
+    if (message.lane.lane == 0) ids.push_back(message.id);
+  }
+  for (const auto& [due, id] : delays_->List(0, limit - ids.size())) {
+    if (due > context_.now) break;
+    ids.push_back(id);
+  }
+  return ids;
 }
 
 void Queue::TrimOutbox(uint64_t through) {
@@ -371,7 +404,8 @@ DelaySchedule& Queue::delays() {
   return *delays_;
 }
 
-uint64_t Queue::Park(uint32_t lane, const message::Record& record, SharedBytes encoded) {
+uint64_t Queue::Park(uint32_t lane, const message::Record& record, EncodedRecord encoded) {
+  CountArrival(record, encoded.bytes.size());
   Lane& parking = FindOrAddLane(lane);
   parking.Append(record.body.size(), kNever, std::move(encoded));
   return parking.Take().meta.id;
@@ -380,6 +414,8 @@ uint64_t Queue::Park(uint32_t lane, const message::Record& record, SharedBytes e
 TakenMessage Queue::Take(Lane& lane) {
   // The bytes go unchecked: their sum is loaded on trust, so a damaged record could make it wrong.
   CHECK(has_ready());
+  ChargeWork(kMoveTime);
+  if (!lane.returned().empty()) --requeued_;
   const TakenMessage message = lane.Take();
   --ready_.messages;
   ready_.body_bytes -= message.meta.body_size;
@@ -390,7 +426,9 @@ TakenMessage Queue::Take(Lane& lane) {
 void Queue::MakeReady(const TakenMessage& message) {
   Lane* lane = FindLane(message.lane);
   CHECK(lane != nullptr && message.meta.id < lane->head());
+  ChargeWork(kMoveTime);
   lane->GiveBack(message);
+  ++requeued_;
   ++ready_.messages;
   ready_.body_bytes += message.meta.body_size;
 }
@@ -414,6 +452,7 @@ void Queue::Kill(const TakenMessage& message, message::OutboxReason reason) {
 
 void Queue::AddToOutbox(uint32_t lane, IdRange ids, uint64_t body_bytes,
                         message::OutboxReason reason) {
+  if (reason != message::OutboxReason::kDue) CountSetAside(body_bytes, ids.end - ids.begin);
   outbox().Add(lane, ids, config_.keeps_dead_letters() ? body_bytes : 0, reason,
                context_.now + context_.wall_offset);
   context_.grown_outboxes.insert(id_);

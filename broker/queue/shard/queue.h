@@ -14,6 +14,7 @@
 #include "broker/message/record.h"
 #include "broker/queue/consumers/consumer.h"
 #include "broker/queue/forwarding/outbox.h"
+#include "broker/queue/messages/byte_estimate.h"
 #include "broker/queue/messages/deduplicator.h"
 #include "broker/queue/messages/lane.h"
 #include "broker/queue/messages/schedules.h"
@@ -29,11 +30,14 @@ struct QueueContext {
   WallTime served_time() const { return now - paused; }
 
   ChangeTracker tracker;
+  uint32_t version = 0;
   WallTime now;
   // For how long, in all, no client could be served.
   Duration paused{};
   // From the shard's time to what users are shown.
   Duration wall_offset{};
+  // The sum over the queues as of when each was last advanced. See kMostTracked.
+  uint64_t tracked = 0;
   // How many more messages the entry being applied may move.
   uint64_t budget = 0;
   // Why a call returned that it had stalled.
@@ -80,17 +84,24 @@ class Queue {
   void Configure(const proto::QueueConfig& wanted);
   QueueCounts Counts() const;
   QueueStats Stats() const;
+  // In queue_accounts.cc. Of all its messages with their properties, as if it shared none.
+  uint64_t StoredBytes() const;
   ConsumerSet& consumers() { return consumers_; }
   bool has_subscribers() const { return consumers_.subscriber_count() > 0; }
   bool has_ready() const { return ready_.messages > 0; }
 
   // `encoded` is the encoding of `record`. A duplicate is accepted and dropped.
-  Intake Enqueue(const message::Record& record, SharedBytes encoded, Source source);
+  Intake Enqueue(const message::Record& record, EncodedRecord encoded, Source source);
   // In queue_commands.cc. Whether the length limit would refuse none of these, if they came now.
   bool Fits(std::span<const std::string_view> records);
 
   // Does what is due, delivers what it can and enforces the limits, as far as the budget goes.
   [[nodiscard]] bool Advance();
+  // In queue_accounts.cc. Brings its estimates and its part of the context's `tracked` up to date,
+  // as Advance() does.
+  void Recount();
+  // Takes that part out, before it is destroyed.
+  void Uncount() { context_.tracked -= std::exchange(tracked_, 0); }
   // When Advance() or IsAbandoned() should next be called, as of the last Advance().
   WallTime wakeup() const { return wakeup_; }
 
@@ -101,6 +112,8 @@ class Queue {
   void Settle(Consumer& consumer, IdRange numbers, Outcome outcome);
   // Drops the messages that are ready or wait for a retry, and returns how many.
   uint64_t Purge();
+  // In queue_moves.cc. Drops those that it has failed to pass on for kDeadLetterGrace.
+  void PurgeDeadLetters();
 
   // In queue_moves.cc. Sets `moved` to how many went to the outbox, or to nothing if they lie too
   // deep.
@@ -117,10 +130,12 @@ class Queue {
   uint64_t outbox_size() const { return outbox_ == nullptr ? 0 : outbox_->size(); }
   std::vector<OutboxMessage> ReadOutbox(uint64_t from, size_t limit) const;
   void TrimOutbox(uint64_t through);
+  // See Shard::DueIds().
+  std::vector<uint64_t> DueIds(uint64_t from, size_t limit) const;
 
   // These are in queue_moves.cc.
   // Message `number` of the outbox found no target, and all before it are done with.
-  void TakeBack(uint64_t number, const message::Record& record, SharedBytes encoded);
+  void TakeBack(uint64_t number, const message::Record& record, EncodedRecord encoded);
   // The ids of the letters that wait for a route.
   IdRange kept_ids() const;
   std::vector<OutboxMessage> ReadKept(IdRange ids) const;
@@ -143,10 +158,19 @@ class Queue {
   static constexpr uint32_t kRefusedLane = 256;
   static constexpr uint32_t kKeptLane = 257;
 
+  // These are in queue_accounts.cc.
+  uint64_t CountTracked() const;
+  uint64_t CountAside() const;
+  // Whether it may take another message from its backlog for a consumer, or as a dead letter.
+  bool MayDeliverNew() const;
+  bool MayKillNew() const;
+  void CountArrival(const message::Record& record, size_t encoded_size);
+  void CountSetAside(uint64_t body_bytes, uint64_t messages = 1);
+
   // What the length limit counts when a client publishes.
   QueueLength LimitedLength() const;
   bool IsFullFor(const message::Record& record, Source source) const;
-  void Append(const message::Record& record, SharedBytes encoded);
+  void Append(const message::Record& record, EncodedRecord encoded);
   void DropKept();
 
   Lane& FindOrAddLane(uint32_t number);
@@ -157,7 +181,7 @@ class Queue {
   DelaySchedule& delays();
 
   // Stores a message that is never ready, and returns its id.
-  uint64_t Park(uint32_t lane, const message::Record& record, SharedBytes encoded);
+  uint64_t Park(uint32_t lane, const message::Record& record, EncodedRecord encoded);
   TakenMessage Take(Lane& lane);
   void Deliver(Lane& lane, Consumer& consumer);
   void GiveBack(TakenMessage message, Outcome outcome);
@@ -188,6 +212,13 @@ class Queue {
   uint64_t overdue_ = 0;
   QueueLength held_;
   QueueLength kept_;
+  // With those, these make up what it stores: all that is no body, and the bodies of the messages
+  // that are delayed, wait for a retry or are in the outbox.
+  ByteEstimate envelopes_;
+  ByteEstimate aside_;
+  // Its part of the context's `tracked`, and how many of its ready messages are in that.
+  uint64_t tracked_ = 0;
+  uint64_t requeued_ = 0;
   QueueCounters counters_;
   std::vector<Lane> lanes_;
   ConsumerSet consumers_;

@@ -53,18 +53,22 @@ std::string QueueCodec::EncodeQueue(const Queue& queue) {
   saved.set_overdue(queue.overdue_);
   saved.set_kept(queue.kept_.messages);
   saved.set_kept_body_bytes(queue.kept_.body_bytes);
+  saved.set_envelope_bytes(queue.envelopes_.bytes());
+  saved.set_aside_body_bytes(queue.aside_.bytes());
   saved.set_published(queue.counters_.published);
   saved.set_delivered(queue.counters_.delivered);
   saved.set_fetched(queue.counters_.fetched);
   saved.set_redelivered(queue.counters_.redelivered);
   saved.set_acknowledged(queue.counters_.acknowledged);
   uint64_t ready = 0;
+  uint64_t requeued = 0;
   for (const Lane& lane : queue.lanes_) {
     lane.Save(*saved.add_lanes());
     ready += lane.ready();
+    requeued += lane.returned().size();
   }
   // A replica that loads this counts them anew, and must come to the same.
-  CHECK(ready == queue.ready_.messages);
+  CHECK(ready == queue.ready_.messages && requeued == queue.requeued_);
   if (queue.outbox_) saved.set_next_outbox_number(queue.outbox_->next_number());
   queue.consumers_.Save(saved);
   return saved.SerializeAsString();
@@ -81,6 +85,8 @@ std::unique_ptr<Queue> QueueCodec::Decode(QueueId id, std::string_view value,
   queue->wakeup_ = FromMilliseconds(saved.wakeup());
   queue->ready_.body_bytes = saved.ready_body_bytes();
   queue->overdue_ = saved.overdue();
+  queue->envelopes_ = ByteEstimate(saved.envelope_bytes());
+  queue->aside_ = ByteEstimate(saved.aside_body_bytes());
   queue->counters_ = {.published = saved.published(),
                       .delivered = saved.delivered(),
                       .fetched = saved.fetched(),
@@ -114,6 +120,7 @@ bool QueueCodec::Restore(Queue& queue, const RecordKey& key, std::string_view va
                } else {
                  queue.FindLane(message.lane)->GiveBack(message);
                  ++queue.ready_.messages;
+                 ++queue.requeued_;
                }
                return true;
              });

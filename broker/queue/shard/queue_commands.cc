@@ -150,7 +150,7 @@ void EntryRunner::InspectQueue(const Command& command) {
   reply.set_queue(queue->id().value());
   reply.set_messages(counts.ready);
   reply.set_consumers(counts.consumers);
-  if (command.inspect_queue().count_arrivals() && state_.version >= kArrivalsVersion) {
+  if (command.inspect_queue().count_arrivals() && context_.version >= kArrivalsVersion) {
     reply.set_arrivals(ArrivalsAt(*queue));
   }
 }
@@ -158,11 +158,12 @@ void EntryRunner::InspectQueue(const Command& command) {
 void EntryRunner::PurgeQueue(const Command& command) {
   Queue* queue = FindQueueOrRefuse(command, command.purge_queue().queue());
   if (queue == nullptr) return;
-  if (state_.version >= kArrivalsVersion && HasMoreToPurge(*queue, command.purge_queue())) {
+  if (context_.version >= kArrivalsVersion && HasMoreToPurge(*queue, command.purge_queue())) {
     Reply(command, ShardReply::OUTDATED);
-  } else {
-    Reply(command).set_messages(queue->Purge());
+    return;
   }
+  if (context_.version >= kBoundedVersion) queue->PurgeDeadLetters();
+  Reply(command).set_messages(queue->Purge());
 }
 
 void EntryRunner::DeleteQueue(const Command& command) {
@@ -170,12 +171,12 @@ void EntryRunner::DeleteQueue(const Command& command) {
   Queue* queue = FindQueueOrRefuse(command, request.queue());
   if (queue == nullptr) return;
   const QueueCounts counts = queue->Counts();
-  const bool is_answerable = state_.version >= kSafeMovesVersion && queue->IsAnswerable();
+  const bool is_answerable = context_.version >= kSafeMovesVersion && queue->IsAnswerable();
   if (request.if_empty() && (counts.ready + counts.delayed > 0 || is_answerable)) {
     Reply(command, ShardReply::NOT_EMPTY);
   } else if (request.if_unused() && counts.consumers > 0) {
     Reply(command, ShardReply::IN_USE);
-  } else if (state_.version >= kArrivalsVersion && HasNewMessages(*queue, request)) {
+  } else if (context_.version >= kArrivalsVersion && HasNewMessages(*queue, request)) {
     Reply(command, ShardReply::OUTDATED);
   } else {
     Delete(*queue);
@@ -227,6 +228,9 @@ bool EntryRunner::Publish(const Command& command) {
       if (limited_queue_ != nullptr && !limited_queue_->Advance()) return false;
       limited_queue_ = nullptr;
       if (target_ == message.targets_end) break;
+      if (target_ == (message_ == 0 ? 0 : batch_.messages[message_ - 1].targets_end)) {
+        BeginMessage(message);
+      }
       Queue* queue = state_.queues.FindToChange(batch_.targets[target_++]);
       const bool taken = queue != nullptr ? Offer(command, *queue, record) : !needs_targets;
       if (!taken && (refused_.empty() || refused_.back() != message_)) refused_.push_back(message_);
@@ -238,11 +242,21 @@ bool EntryRunner::Publish(const Command& command) {
   return true;
 }
 
+void EntryRunner::BeginMessage(const DecodedBatch::BatchMessage& message) {
+  const auto targets = std::span(batch_.targets).subspan(target_, message.targets_end - target_);
+  const bool shares = context_.version >= kBoundedVersion &&
+                      SharedRecords::IsWorthSharing(message.record.size(), targets.size());
+  shared_ = shares ? state_.shared_records.NewId(targets) : SharedId();
+  state_.copied_bytes +=
+      (targets.size() - 1) * ((shares ? 0 : message.record.size()) + sizeof(StoredMessage));
+}
+
 bool EntryRunner::Offer(const Command& command, Queue& queue, const message::Record& record) {
   using Source = Queue::Source;
-  const auto enqueue = [&](Source source) {
-    return queue.Enqueue(record, bytes_.Share(batch_.messages[message_].record), source);
+  const auto encoded = [&] {
+    return EncodedRecord{bytes_.Share(batch_.messages[message_].record), shared_};
   };
+  const auto enqueue = [&](Source source) { return queue.Enqueue(record, encoded(), source); };
   if (overflowed_) {
     return enqueue(overflowed_->contains(queue.id())
                        ? Source::kOverflowingCommit
@@ -258,7 +272,7 @@ bool EntryRunner::Offer(const Command& command, Queue& queue, const message::Rec
       .number = forward.numbers(static_cast<int>(message_ - first_message_)),
       .floor = forward.floor()};
   if (forward.returns()) {
-    queue.TakeBack(mark.number, record, bytes_.Share(batch_.messages[message_].record));
+    queue.TakeBack(mark.number, record, encoded());
     return true;
   }
   // One that the target has dead-lettered in its turn must not be offered again.

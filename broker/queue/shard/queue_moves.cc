@@ -13,7 +13,7 @@
 
 namespace quorate::queue {
 
-void Queue::TakeBack(uint64_t number, const message::Record& record, SharedBytes encoded) {
+void Queue::TakeBack(uint64_t number, const message::Record& record, EncodedRecord encoded) {
   if (outbox_ == nullptr || !outbox_->Contains(number)) return;
   TrimOutbox(number);
   if (record.demise) {
@@ -58,6 +58,11 @@ void Queue::DropKept() {
   context_.changed_keepers.erase(id_);
 }
 
+void Queue::PurgeDeadLetters() {
+  if (outbox_ == nullptr) return;
+  TrimOutbox(outbox_->LastEnteredBy(context_.now + context_.wall_offset - kDeadLetterGrace));
+}
+
 bool Queue::IsAnswerable() const {
   return kept_.messages > 0 ||
          (outbox_size() > 0 && (config_.keeps_dead_letters() || outbox_->has_returnable()));
@@ -88,6 +93,7 @@ bool Queue::Replay(const proto::ShardCommand::Replay& replay, std::optional<uint
   for (const auto& [number, id] : deepest) {
     for (Lane& lane = *FindLane(number); lane.head() <= id;) {
       if (!lane.StepOverHead()) return Stall(lane);
+      ++requeued_;
     }
   }
 
@@ -97,6 +103,7 @@ bool Queue::Replay(const proto::ShardCommand::Replay& replay, std::optional<uint
     const std::optional<TakenMessage> message = lane.TakeReturned(id);
     if (!message) return;
     CHECK(has_ready());
+    --requeued_;
     --ready_.messages;
     ready_.body_bytes -= message->meta.body_size;
     if (overdue_ > 0) overdue_ = ExceedsLimit(config_, ready_) ? overdue_ - 1 : 0;

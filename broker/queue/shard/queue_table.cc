@@ -53,6 +53,10 @@ Queue& QueueTable::Add(std::unique_ptr<Queue> queue) {
   return *slot.queue;
 }
 
+void QueueTable::OnLoaded() {
+  for (auto& [id, slot] : slots_) slot.queue->Recount();
+}
+
 void QueueTable::Delete(Queue& queue) {
   MarkChanged(queue);
   queue.MarkDeleted();
@@ -69,6 +73,7 @@ void QueueTable::RemoveIfDrained(Queue& queue) {
     tracker_.TouchAll(kind, id.value());
   }
   AddStoredTails(queue, removed_);
+  queue.Uncount();
   SetTimer(slots_[id], kNever);
   slots_.erase(id);
   CHECK(lingering_ > 0);
@@ -148,7 +153,10 @@ SegmentChanges QueueTable::TakeSegmentChanges() {
     Queue* queue = FindEvenIfDeleted(id);
     if (queue == nullptr) continue;
     const size_t piece_bytes = queue->config().holds_delayed() ? kDelayedSegmentBytes : SIZE_MAX;
-    for (Lane& lane : queue->lanes()) lane.TakeSegmentChanges(piece_bytes, changes);
+    // In the order of their keys, which RocksDB inserts faster.
+    for (auto lane = queue->lanes().rbegin(); lane != queue->lanes().rend(); ++lane) {
+      lane->TakeSegmentChanges(piece_bytes, changes);
+    }
   }
   std::vector<QueueId>& deleted = changes.deleted_queues;
   for (const LiveIds& lane : std::exchange(removed_, {})) deleted.push_back(lane.lane.queue);

@@ -32,6 +32,8 @@ class QueueTable {
   void Visit(absl::FunctionRef<void(const Queue&)> visit) const;
 
   Queue& Add(std::unique_ptr<Queue> queue);
+  // Every record has been restored.
+  void OnLoaded();
   // It must have no consumers. It stays, hidden, while it has dead letters to forward.
   void Delete(Queue& queue);
   // Removes a deleted queue if it has nothing more to forward.

@@ -1,6 +1,7 @@
 #include "broker/queue/shard/shard.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "base/log.h"
@@ -9,26 +10,11 @@
 #include "broker/queue/shard/shard_state.h"
 
 namespace quorate::queue {
-namespace {
-
-uint64_t CopiedBytes(const DecodedBatch& batch) {
-  uint64_t bytes = 0;
-  uint32_t targets_begin = 0;
-  for (const DecodedBatch::BatchMessage& message : batch.messages) {
-    const uint32_t targets =
-        message.targets_end - std::exchange(targets_begin, message.targets_end);
-    if (targets > 1) bytes += (targets - 1) * (message.record.size() + sizeof(StoredMessage));
-  }
-  return bytes;
-}
-
-}  // namespace
 
 struct Shard::Parts {
   ShardState state;
   // Set while an entry is partly applied.
   std::optional<EntryRunner> runner;
-  uint64_t copied_bytes = 0;
 };
 
 Shard::Shard() : parts_(std::make_unique<Parts>()) {}
@@ -57,7 +43,6 @@ ApplyResult Shard::Apply(Index index, WallTime stamp, SharedBytes batch) {
   }
   state.last_step = std::max(stamp - state.context.now, Duration::zero());
   state.context.now += state.last_step;
-  parts_->copied_bytes += CopiedBytes(*decoded);
   parts_->runner.emplace(state, index, std::move(batch), *std::move(decoded), sender);
   return Resume();
 }
@@ -141,6 +126,7 @@ ShardCheckpoint Shard::Checkpoint(CheckpointScope scope) {
   CHECK(!stalled());
   ShardState& state = parts_->state;
   ShardCheckpoint checkpoint{.segments = state.queues.TakeSegmentChanges()};
+  state.shared_records.Separate(checkpoint.segments.added);
   if (scope == CheckpointScope::kEverything) {
     checkpoint.records = state.RefreshTracker().TakeChanges();
   } else {
@@ -155,11 +141,11 @@ void Shard::TrimCache() { parts_->state.queues.TrimCache(); }
 
 UnstoredBytes Shard::Unstored() const { return parts_->state.queues.Unstored(); }
 
-uint64_t Shard::TakeCopiedBytes() { return std::exchange(parts_->copied_bytes, 0); }
+uint64_t Shard::TakeCopiedBytes() { return std::exchange(parts_->state.copied_bytes, 0); }
 
 std::vector<LiveIds> Shard::AllLiveIds() const {
   CHECK(!stalled());
-  std::vector<LiveIds> all;
+  std::vector<LiveIds> all = parts_->state.shared_records.Lanes();
   for (const Queue* queue : parts_->state.queues.All()) {
     for (auto lane = queue->lanes().rbegin(); lane != queue->lanes().rend(); ++lane) {
       all.push_back(lane->Live());
@@ -168,7 +154,11 @@ std::vector<LiveIds> Shard::AllLiveIds() const {
   return all;
 }
 
-std::vector<LiveIds> Shard::StoredTails() const { return parts_->state.queues.StoredTails(); }
+std::vector<LiveIds> Shard::StoredTails() const {
+  std::vector<LiveIds> tails = parts_->state.queues.StoredTails();
+  std::ranges::move(parts_->state.shared_records.StoredTails(), std::back_inserter(tails));
+  return tails;
+}
 
 uint64_t Shard::Hash() const {
   CHECK(!stalled());
@@ -177,7 +167,7 @@ uint64_t Shard::Hash() const {
 
 const Verification& Shard::verification() const { return parts_->state.verification; }
 
-uint32_t Shard::version() const { return parts_->state.version; }
+uint32_t Shard::version() const { return parts_->state.context.version; }
 
 size_t Shard::queue_count() const { return parts_->state.queues.size(); }
 
@@ -225,6 +215,12 @@ void Shard::VisitQueues(absl::FunctionRef<void(const QueueStats&)> visit) const 
   });
 }
 
+void Shard::VisitStoredBytes(absl::FunctionRef<void(QueueId, uint64_t bytes)> visit) const {
+  parts_->state.queues.Visit([visit](const Queue& queue) {
+    if (const uint64_t bytes = queue.StoredBytes(); bytes > 0) visit(queue.id(), bytes);
+  });
+}
+
 ShardActivity Shard::TakeActivity() { return std::exchange(parts_->state.context.activity, {}); }
 
 std::vector<QueueId> Shard::QueuesWithOutbox() const {
@@ -243,6 +239,11 @@ std::vector<QueueId> Shard::TakeGrownOutboxes() {
 std::vector<OutboxMessage> Shard::ReadOutbox(QueueId queue, uint64_t from, size_t limit) const {
   const Queue* found = parts_->state.queues.FindEvenIfDeleted(queue);
   return found == nullptr ? std::vector<OutboxMessage>() : found->ReadOutbox(from, limit);
+}
+
+std::vector<uint64_t> Shard::DueIds(QueueId queue, uint64_t from, size_t limit) const {
+  const Queue* found = FindQueue(queue);
+  return found == nullptr ? std::vector<uint64_t>() : found->DueIds(from, limit);
 }
 
 std::vector<QueueId> Shard::Keepers() const {

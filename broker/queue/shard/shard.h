@@ -87,10 +87,10 @@ class Shard {
   void TrimCache();
   UnstoredBytes Unstored() const;
   // How much more than their own size the entries since the last call may add to a checkpoint,
-  // because each queue stores its own copy of a message.
+  // because each queue stores its own copy of a small message, or a reference to a large one.
   uint64_t TakeCopiedBytes();
 
-  // Every lane that has ever had a message, in order.
+  // Every lane that has ever had a message, in order. Of shared records, all count as live.
   std::vector<LiveIds> AllLiveIds() const;
   // The lanes as of the last Checkpoint() or Load(), in no order, with `tail` only.
   std::vector<LiveIds> StoredTails() const;
@@ -117,7 +117,7 @@ class Shard {
   // Whether a ConfigureQueue command with `config` would change anything.
   bool WouldReconfigure(QueueId queue, const proto::QueueConfig& config) const;
 
-  // For browsing.h. Null if there is none. Valid until the next Apply() or Resume().
+  // Null if there is none. Valid until the next Apply() or Resume().
   const Queue* FindQueue(QueueId queue) const;
 
   // --- Statistics.
@@ -125,6 +125,8 @@ class Shard {
   std::optional<QueueStats> Stats(QueueId queue) const;
   // In no particular order, and with the hidden queues of delayed exchanges.
   void VisitQueues(absl::FunctionRef<void(const QueueStats&)> visit) const;
+  // The same for what each stores, with the deleted queues whose outbox is left.
+  void VisitStoredBytes(absl::FunctionRef<void(QueueId, uint64_t bytes)> visit) const;
   // Since the last call. Hidden queues do not count.
   ShardActivity TakeActivity();
 
@@ -136,6 +138,10 @@ class Shard {
   std::vector<QueueId> TakeGrownOutboxes();
   // The oldest `limit` messages numbered `from` or higher.
   std::vector<OutboxMessage> ReadOutbox(QueueId queue, uint64_t from, size_t limit) const;
+  // For a delayed exchange's queue, the ids in lane 0 of the next `limit` messages that are due,
+  // from that number of its outbox on, whether or not they have entered that yet.
+  std::vector<uint64_t> DueIds(QueueId queue, uint64_t from, size_t limit) const;
+
   // By rising id, those that keep letters for want of a route.
   std::vector<QueueId> Keepers() const;
   // Those that have kept more, or been configured while they keep some, since the last call.

@@ -215,7 +215,7 @@ class RandomRun {
     } else if (OneIn(10)) {
       command.mutable_purge_queue()->set_queue(queue);
     } else if (OneIn(30)) {
-      command.mutable_set_version()->set_version(kSafeMovesVersion);
+      command.mutable_set_version()->set_version(OneIn(2) ? kSafeMovesVersion : kBoundedVersion);
     } else if (OneIn(10)) {
       command.mutable_retry_kept()->set_queue(queue);
     } else if (OneIn(3)) {

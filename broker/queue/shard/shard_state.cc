@@ -16,7 +16,7 @@ std::string EncodeShard(const ShardState& state) {
   saved.set_paused(state.context.paused.count());
   saved.set_wall_offset(state.context.wall_offset.count());
   saved.set_next_queue(state.next_queue_id.value());
-  saved.set_version(state.version);
+  saved.set_version(state.context.version);
   *saved.mutable_ended() = state.senders.ended();
   return saved.SerializeAsString();
 }
@@ -28,7 +28,7 @@ bool RestoreShard(ShardState& state, std::string_view value) {
   state.context.paused = Duration(saved.paused());
   state.context.wall_offset = Duration(saved.wall_offset());
   state.next_queue_id = QueueId(saved.next_queue());
-  state.version = saved.version();
+  state.context.version = saved.version();
   state.senders.NoteEnded(saved.ended());
   return true;
 }
@@ -128,6 +128,10 @@ std::optional<std::string> Encode(const ShardState& state, const RecordKey& key)
     if (!state.forward_marks.Save(key, saved)) return std::nullopt;
     return saved.SerializeAsString();
   }
+  if (key.kind == RecordKind::kSharedLane) {
+    return EncodePage<proto::SavedSharedLane>(
+        [&](auto& saved) { state.shared_records.Save(key.owner, saved); });
+  }
   if (key.kind >= RecordKind::kSender) {
     const Sender* sender = state.senders.Find(SenderOf(key));
     return sender == nullptr ? std::nullopt : EncodeOfSender(*sender, key);
@@ -142,12 +146,16 @@ bool Restore(ShardState& state, const RecordKey& key, std::string_view value) {
     proto::SavedForwardMark saved;
     return ParseRecord(value, saved) && state.forward_marks.Restore(key, saved);
   }
+  if (key.kind == RecordKind::kSharedLane) {
+    proto::SavedSharedLane saved;
+    return ParseRecord(value, saved) && state.shared_records.Restore(key.owner, saved);
+  }
   if (key.kind >= RecordKind::kSender) return RestoreOfSender(state, key, value);
   const QueueId id(key.owner);
   if (Queue* queue = state.queues.FindEvenIfDeleted(id)) {
     return QueueCodec::Restore(*queue, key, value);
   }
-  if (key.kind != RecordKind::kQueue || id >= state.next_queue_id) return false;
+  if (key.kind != RecordKind::kQueue || !id || id >= state.next_queue_id) return false;
   std::unique_ptr<Queue> queue = QueueCodec::Decode(id, value, state.context);
   if (queue == nullptr) return false;
   state.queues.Add(std::move(queue));
@@ -174,6 +182,7 @@ absl::Status ShardState::Load(std::span<const StateRecord> records) {
     }
     context.tracker.Restore(key, value);
   }
+  queues.OnLoaded();
   context.tracker.ForgetTouches();
   return absl::OkStatus();
 }

@@ -11,6 +11,7 @@
 #include "base/state_record.h"
 #include "broker/queue/consumers/sender.h"
 #include "broker/queue/forwarding/forward_marks.h"
+#include "broker/queue/messages/shared_records.h"
 #include "broker/queue/model/shard_types.h"
 #include "broker/queue/shard/queue.h"
 #include "broker/queue/shard/queue_table.h"
@@ -33,11 +34,13 @@ struct ShardState {
   QueueTable queues{context.tracker};
   SenderTable senders{context.tracker};
   ForwardMarks forward_marks{context.tracker};
+  SharedRecords shared_records{context.tracker};
   QueueId next_queue_id{1};
-  uint32_t version = 0;
   // Not replicated.
   // From the entry before to the one being applied.
   Duration last_step{};
+  // See Shard::TakeCopiedBytes().
+  uint64_t copied_bytes = 0;
   Verification verification;
   std::vector<QueueId> configured_queues;
 };

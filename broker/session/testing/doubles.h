@@ -101,6 +101,7 @@ class ScriptedGateway final : public cluster::Gateway {
   Loop& loop() override { return manual_loop; }
   bool serving() const override { return has_lease; }
   std::string_view alarm() const override { return alarm_reason; }
+  cluster::DiskShortage disk_shortage() const override { return shortage; }
   SenderId sender() const override { return {Incarnation(1), 0}; }
   uint32_t version() const override { return cluster::kSupportedVersion; }
   uint64_t Random() override { return ++last_number_; }
@@ -111,6 +112,8 @@ class ScriptedGateway final : public cluster::Gateway {
         [result = catalog.Apply(command), done = std::move(done)]() mutable { done(result); });
   }
   void AwaitTopology(Task done) override { loop().Post(std::move(done)); }
+  void AwaitPolicies(std::string /*vhost*/, Task done) override { AwaitTopology(std::move(done)); }
+  void SetOverflowingVhosts(std::vector<std::string> /*vhosts*/) override {}
   GroupId ChooseShard(bool /*replicated*/) override { return GroupId(2); }
 
   bool HasEnded(GroupId /*shard*/) const override { return false; }
@@ -152,6 +155,7 @@ class ScriptedGateway final : public cluster::Gateway {
   catalog::Topology catalog;
   bool has_lease = true;
   std::string alarm_reason;
+  cluster::DiskShortage shortage = cluster::DiskShortage::kNone;
   Duration time_per_publish{0};
 
   std::vector<proto::ShardCommand> commands;
