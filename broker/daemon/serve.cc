@@ -39,8 +39,6 @@ namespace {
 constexpr Duration kStopStepLimit = std::chrono::seconds(3);
 
 constexpr Duration kProvisionCheckPeriod{5};
-// A scrape has no body.
-constexpr management::HttpLimits kMetricsLimits{.connections = 32, .body_bytes = 1 << 10};
 
 // No destructor runs, because other threads are still at work. The disk is made to survive that.
 [[noreturn]] void Fail(const absl::Status& status) {
@@ -137,16 +135,20 @@ class Process {
       ports.push_back({"AMQP", amqps->host, amqps->port, amqp091, &keyring_.amqps()});
     }
     listener_ = OrFail(net::Listener::Bind(loops_.front().context(), ports));
+    const management::HttpLimits limits = management::ApiLimits(
+        MemoryLimit(configuration_.memory_limit), configuration_.clients.max_message_size);
     if (const auto& http = configuration_.http_listen) {
-      http_.push_back(OrFail(management::HttpServer::Listen(http->host, http->port)));
+      http_.push_back(OrFail(management::HttpServer::Listen(http->host, http->port, limits)));
     }
     if (const auto& https = configuration_.https_listen) {
-      http_.push_back(
-          OrFail(management::HttpServer::Listen(https->host, https->port, {}, &keyring_.https())));
+      http_.push_back(OrFail(
+          management::HttpServer::Listen(https->host, https->port, limits, &keyring_.https())));
     }
     if (const auto& metrics = configuration_.metrics_listen) {
-      metrics_ =
-          OrFail(management::HttpServer::Listen(metrics->host, metrics->port, kMetricsLimits));
+      // A scrape has no body.
+      metrics_ = OrFail(management::HttpServer::Listen(
+          metrics->host, metrics->port,
+          {.connections = 32, .body_bytes = 1 << 10, .held_bytes = limits.held_bytes}));
     }
     if (configuration_.cluster_listen) {
       network_ = OrFail(raft::GrpcNetwork::Listen(keyring_.network_options()));
@@ -194,8 +196,10 @@ class Process {
     options.memory_limit = monitor_->limits().memory;
     options.disk_free_limit = monitor_->limits().disk_free;
     clients_ = std::make_unique<session::Clients>(*node_, loops_.size(), options);
-    api_.Attach(*node_, *disk_, loops_.size(), *clients_, configuration_.amqp, authenticator_,
-                [this] { return monitor_->Latest(); });
+    api_.Attach(
+        *node_, *disk_, loops_.size(), *clients_, configuration_.amqp, authenticator_,
+        [this] { return monitor_->Latest(); },
+        DefinitionBytes(options.memory_limit, loops_.size()));
     admin_.emplace(node_->gateway(0));
     node_->Start(network_.get());
     if (network_) network_->Start(*node_);

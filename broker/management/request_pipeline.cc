@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
@@ -15,8 +16,14 @@
 namespace quorate::management {
 namespace {
 
+// Of each kind.
 constexpr size_t kMaxRequests = 512;
-constexpr size_t kMaxBodyBytes = 256 << 20;
+constexpr size_t kMaxRequestsOfUser = 128;
+// Up to this, a body is parsed at once, and so waits for no other request.
+constexpr size_t kSmallBodyBytes = 16 << 10;
+// Above this it needs room: as text, as members, and as what the handler makes of them.
+constexpr size_t kLargeBodyBytes = 64 << 10;
+constexpr size_t kRoomPerBodyByte = 5;
 // Longer than an election takes.
 constexpr Duration kLeaseWait = std::chrono::seconds(5);
 constexpr Duration kLeasePoll{20};
@@ -43,6 +50,12 @@ std::optional<Credentials> ReadCredentials(const std::string& authorization) {
 
 bool IsSignIn(const HttpRequest& request, const Target& target) {
   return request.method == "POST" && target.segments.size() == 2 && target.segments[1] == "session";
+}
+
+bool IsHealthCheck(const Target& target) {
+  const std::vector<std::string>& path = target.segments;
+  return path.size() > 2 && (path[1] == "healthchecks" || path[1] == "aliveness-test" ||
+                             (path[1] == "health" && path[2] == "checks"));
 }
 
 // Nothing if it names no user.
@@ -102,15 +115,83 @@ std::optional<HttpResponse> CheckNewNames(const Call& call) {
   return std::nullopt;
 }
 
+// Who has logged in, and what the password or the session was checked against.
+struct Login {
+  std::string user;
+  std::optional<auth::PasswordHash> stored;
+};
+
+// By the topology as it is now.
+std::optional<HttpResponse> Authorize(Call& call, const Route& route, const Login& login) {
+  const catalog::User* user = call.topology().FindUser(login.user);
+  if (user == nullptr || user->password != login.stored) return LoginFailed(call.request());
+  call.set_caller(Caller(*user));
+  for (const Role role : {Role::kManagement, route.role}) {
+    if (!call.caller().Is(role)) return NotAuthorised(Caller::DescribeLack(role));
+  }
+  const std::string* vhost = call.Find("vhost");
+  return vhost != nullptr ? CheckVhost(call, *vhost) : std::nullopt;
+}
+
+Outcome RunRoute(Call& call, const Route& route, const Login& login) {
+  if (auto refusal = Authorize(call, route, login)) return refusal;
+  if (auto refusal = route.method == "PUT" ? CheckNewNames(call) : std::nullopt) return refusal;
+  if (!call.syntax().ok()) return BadRequest(call.syntax());
+  if (route.line != Line::kNone && !call.has_turn()) {
+    return call.RetryInTurn(route.line == Line::kViews ? call.broker().views
+                                                       : call.broker().copies);
+  }
+  if (route.method != "GET") {
+    call.GiveUpAfter(route.time_limit);
+  } else if (const absl::Status parsed = call.ParseListing(); !parsed.ok()) {
+    return BadRequest(parsed);
+  }
+  return route.handler(call);
+}
+
 }  // namespace
+
+// A call's place in its load. It ends with the call, on any thread.
+class RequestPipeline::Place {
+ public:
+  Place(Load& load, Loop& loop) : load_(load), loop_(loop) { ++load.requests; }
+  Place(const Place&) = delete;
+  Place& operator=(const Place&) = delete;
+
+  ~Place() {
+    --load_.requests;
+    if (!user_) return;
+    loop_.Post([&load = load_, user = *std::move(user_)] {
+      if (--load.by_user[user] == 0) load.by_user.erase(user);
+    });
+  }
+
+  // Counts it toward the user's share, or says why not.
+  std::optional<HttpResponse> AssignTo(const std::string& user) {
+    size_t& taken = load_.by_user[user];
+    if (taken >= kMaxRequestsOfUser) {
+      return ErrorResponse(429, "too_many_requests",
+                           Text("user '", user, "' has ", kMaxRequestsOfUser, " ", load_.kind,
+                                " in progress on this node; nothing was changed"));
+    }
+    ++taken;
+    user_ = user;
+    return std::nullopt;
+  }
+
+ private:
+  Load& load_;
+  Loop& loop_;
+  std::optional<std::string> user_;
+};
 
 struct RequestPipeline::Applicant {
   std::shared_ptr<Call> call;
+  // The call owns it.
+  Place* place = nullptr;
   // Absent if it has only a cookie.
   std::optional<Credentials> credentials;
-  std::string user;
-  // What the password or the session was checked against.
-  std::optional<auth::PasswordHash> stored;
+  Login login;
   auth::Verdict verdict = auth::Verdict::kRefused;
   const Route* route = nullptr;
   Duration waited{0};
@@ -133,6 +214,12 @@ void RequestPipeline::ProvideSessionKey() {
   loop_.PostAfter(kSessionKeyRetry, [this] { ProvideSessionKey(); });
 }
 
+RequestPipeline::Load& RequestPipeline::LoadOf(const HttpRequest& request, const Target& target) {
+  if (request.method == "GET") return IsHealthCheck(target) ? checks_ : reads_;
+  if (IsSignIn(request, target)) return checks_;
+  return request.method == "DELETE" ? deletions_ : changes_;
+}
+
 void RequestPipeline::Admit(HttpRequest request, Target target, Respond respond) {
   LookBehindProxy(request);
   std::optional<Credentials> credentials = ReadCredentials(request.authorization);
@@ -144,24 +231,21 @@ void RequestPipeline::Admit(HttpRequest request, Target target, Respond respond)
   if (!credentials && !ComesFromScript(request)) {
     return respond(Challenge(request, "Login required: use HTTP Basic authentication"));
   }
-  Load& load = request.method == "GET" ? reads_ : changes_;
-  if (load.requests >= kMaxRequests || load.bytes >= kMaxBodyBytes) {
-    return respond(Unavailable(Text("more than ", kMaxRequests, " requests or ",
-                                    kMaxBodyBytes >> 20, " MiB of their bodies are in progress")));
+  Load& load = LoadOf(request, target);
+  if (load.requests >= kMaxRequests) {
+    return respond(Unavailable(
+        Text("this node has ", kMaxRequests, " ", load.kind, " in progress; nothing was changed")));
   }
-  const size_t bytes = request.body.size();
-  ++load.requests;
-  load.bytes += bytes;
-  std::shared_ptr<Call> call(
-      new Call(broker_, std::move(request), std::move(target), std::move(respond)),
-      [&load, bytes](Call* ended) {
-        delete ended;
-        --load.requests;
-        load.bytes -= bytes;
-      });
-  loop_.Post(
-      Prepare(&RequestPipeline::Authenticate,
-              std::make_unique<Applicant>(Applicant{std::move(call), std::move(credentials)})));
+  struct PlacedCall {
+    Place place;
+    Call call;
+  };
+  auto* placed = new PlacedCall{
+      {load, loop_}, {broker_, std::move(request), std::move(target), std::move(respond)}};
+  std::shared_ptr<Call> call(&placed->call, [placed](Call* /*ended*/) { delete placed; });
+  loop_.Post(Prepare(&RequestPipeline::Authenticate,
+                     std::make_unique<Applicant>(
+                         Applicant{std::move(call), &placed->place, std::move(credentials)})));
 }
 
 Task RequestPipeline::Prepare(Step step, std::unique_ptr<Applicant> applicant) {
@@ -189,17 +273,17 @@ Outcome RequestPipeline::Authenticate(std::unique_ptr<Applicant>& applicant) {
     return Challenge(request, "Login required: there is no session, or it has ended");
   }
   const Credentials credentials = applicant->credentials.value_or(Credentials());
-  applicant->user = session ? session->user : credentials.user;
-  if (!auth::MayConnectFrom(applicant->user, request.from_loopback)) {
+  applicant->login.user = session ? session->user : credentials.user;
+  if (!auth::MayConnectFrom(applicant->login.user, request.from_loopback)) {
     return Challenge(request, "User can only log in via localhost");
   }
-  if (applicant->user == auth::kGuest && broker_.identity.replaces_guest && !has_served_ &&
+  if (applicant->login.user == auth::kGuest && broker_.identity.replaces_guest && !has_served_ &&
       !topology.users_changed()) {
     return NotJoinedYet();
   }
-  const catalog::User* user = topology.FindUser(applicant->user);
+  const catalog::User* user = topology.FindUser(applicant->login.user);
   const auto stored = user != nullptr ? std::optional(user->password) : std::nullopt;
-  applicant->stored = stored;
+  applicant->login.stored = stored;
   if (session) {
     applicant->verdict = auth::Verdict::kAccepted;
     return FindHandler(applicant);
@@ -218,7 +302,7 @@ Outcome RequestPipeline::FindHandler(std::unique_ptr<Applicant>& applicant) {
     case auth::Verdict::kAccepted:
       break;
     case auth::Verdict::kRefused:
-      LogWarning("HTTP login refused for user '", fields::FitShortString(applicant->user),
+      LogWarning("HTTP login refused for user '", fields::FitShortString(applicant->login.user),
                  "' from ", applicant->call->request().peer_host);
       if (has_served_ || broker_.serving()) return LoginFailed(applicant->call->request());
       return NotJoinedYet();
@@ -238,10 +322,24 @@ Outcome RequestPipeline::FindHandler(std::unique_ptr<Applicant>& applicant) {
   }
   applicant->route = match.route;
   call.set_path(std::move(match.path));
-  const bool has_json = !match.route->raw_body && !call.request().body.empty() &&
-                        (match.route->method == "PUT" || match.route->method == "POST");
-  if (!has_json) return AwaitLease(applicant);
-  broker_.background.Post(Prepare(&RequestPipeline::ParseBody, std::move(applicant)));
+  if (auto refusal = applicant->place->AssignTo(applicant->login.user)) return refusal;
+  if (match.route->raw_body) return AwaitLease(applicant);
+  if (match.route->method != "PUT" && match.route->method != "POST") call.DropBody();
+  if (call.request().body.size() > kSmallBodyBytes) return AwaitRoomForBody(applicant);
+  call.ParseBody();
+  return AwaitLease(applicant);
+}
+
+Outcome RequestPipeline::AwaitRoomForBody(std::unique_ptr<Applicant>& applicant) {
+  Call& call = *applicant->call;
+  if (broker_.serving()) {
+    if (auto refusal = Authorize(call, *applicant->route, applicant->login)) return refusal;
+  }
+  Task parse = [this, step = Prepare(&RequestPipeline::ParseBody, std::move(applicant))]() mutable {
+    broker_.background.Post(std::move(step));
+  };
+  const size_t bytes = call.request().body.size();
+  bytes > kLargeBodyBytes ? call.AwaitRoom(kRoomPerBodyByte * bytes, std::move(parse)) : parse();
   return kLater;
 }
 
@@ -253,10 +351,10 @@ Outcome RequestPipeline::ParseBody(std::unique_ptr<Applicant>& applicant) {
 
 Outcome RequestPipeline::AwaitLease(std::unique_ptr<Applicant>& applicant) {
   const Route& route = *applicant->route;
-  if (broker_.serving() || route.about_node) return Run(*applicant);
+  if (broker_.serving() || route.about_node) return Start(*applicant);
   if (route.method == "GET" && has_served_) {
     applicant->call->MarkStale();
-    return Run(*applicant);
+    return Start(*applicant);
   }
   if (applicant->waited >= kLeaseWait) {
     return Unavailable(Text(broker_.identity.name,
@@ -267,26 +365,12 @@ Outcome RequestPipeline::AwaitLease(std::unique_ptr<Applicant>& applicant) {
   return kLater;
 }
 
-Outcome RequestPipeline::Run(Applicant& applicant) {
-  Call& call = *applicant.call;
-  const Route& route = *applicant.route;
-  const catalog::User* user = call.topology().FindUser(applicant.user);
-  if (user == nullptr || user->password != applicant.stored) return LoginFailed(call.request());
-  call.set_caller(Caller(*user));
-  for (const Role role : {Role::kManagement, route.role}) {
-    if (!call.caller().Is(role)) return NotAuthorised(Caller::DescribeLack(role));
-  }
-  if (const std::string* vhost = call.Find("vhost")) {
-    if (auto refusal = CheckVhost(call, *vhost)) return refusal;
-  }
-  if (auto refusal = route.method == "PUT" ? CheckNewNames(call) : std::nullopt) return refusal;
-  if (!call.syntax().ok()) return BadRequest(call.syntax());
-  if (route.method != "GET") {
-    call.GiveUpAfter(route.time_limit);
-  } else if (const absl::Status parsed = call.ParseListing(); !parsed.ok()) {
-    return BadRequest(parsed);
-  }
-  return route.handler(call);
+Outcome RequestPipeline::Start(const Applicant& applicant) {
+  const auto run = [&route = *applicant.route, login = applicant.login](Call& call) {
+    return RunRoute(call, route, login);
+  };
+  applicant.call->set_run(run);
+  return run(*applicant.call);
 }
 
 }  // namespace quorate::management

@@ -2,7 +2,10 @@
 
 #include <atomic>
 #include <cstddef>
+#include <map>
 #include <memory>
+#include <string>
+#include <string_view>
 
 #include "broker/auth/authenticator.h"
 #include "broker/management/routes/call.h"
@@ -10,8 +13,8 @@
 
 namespace quorate::management {
 
-// Takes a request through its password or session, its route, its body, the node's lease and its
-// user's tags, and then gives it to the route's handler.
+// Takes a request through its password or session, its route, its body, the node's lease, its
+// user's tags and its turn, and then gives it to the route's handler.
 class RequestPipeline {
  public:
   explicit RequestPipeline(Broker& broker);
@@ -23,19 +26,25 @@ class RequestPipeline {
   struct Applicant;
   using Step = Outcome (RequestPipeline::*)(std::unique_ptr<Applicant>& applicant);
 
-  // The requests that have begun and not ended, and their bodies.
+  // The requests of one kind that have begun and not ended.
   struct Load {
+    std::string_view kind;
     std::atomic<size_t> requests = 0;
-    std::atomic<size_t> bytes = 0;
+    // Only on the loop.
+    std::map<std::string, size_t> by_user;
   };
+  class Place;
+
+  Load& LoadOf(const HttpRequest& request, const Target& target);
 
   // A step answers, or takes the applicant and returns kLater.
   Task Prepare(Step step, std::unique_ptr<Applicant> applicant);
   Outcome Authenticate(std::unique_ptr<Applicant>& applicant);
   Outcome FindHandler(std::unique_ptr<Applicant>& applicant);
+  Outcome AwaitRoomForBody(std::unique_ptr<Applicant>& applicant);
   Outcome ParseBody(std::unique_ptr<Applicant>& applicant);
   Outcome AwaitLease(std::unique_ptr<Applicant>& applicant);
-  Outcome Run(Applicant& applicant);
+  static Outcome Start(const Applicant& applicant);
 
   HttpResponse NotJoinedYet() const;
   void WatchForFirstLease();
@@ -43,9 +52,12 @@ class RequestPipeline {
 
   Broker& broker_;
   Loop& loop_;
-  // Apart, so that changes stuck on a shard without a quorum keep nobody from looking.
-  Load reads_;
-  Load changes_;
+  // Apart, so that changes stuck on a shard without a quorum keep nobody from looking, and nothing
+  // keeps an operator from signing in and freeing memory.
+  Load reads_{"reads"};
+  Load changes_{"changes"};
+  Load deletions_{"deletions"};
+  Load checks_{"sign-ins and health checks"};
   // Until then the topology may be empty.
   bool has_served_ = false;
 };

@@ -25,6 +25,13 @@ bool ComesFromAnotherSite(const HttpRequest& request) {
 
 }  // namespace
 
+HttpLimits ApiLimits(size_t memory_limit, size_t max_message_size) {
+  const MemoryShares shares(memory_limit);
+  return {.body_bytes = shares.body(max_message_size),
+          .held_bytes = shares.unread_answers(),
+          .uploads = std::make_shared<UploadBudget>(shares.uploads())};
+}
+
 struct Service::Parts {
   Reporter reporter;
   Broker broker;
@@ -38,7 +45,8 @@ Service::~Service() = default;
 
 void Service::Attach(cluster::Node& node, storage::Disk& disk, size_t loops,
                      session::Clients& clients, const amqp091::Options& amqp,
-                     auth::Authenticator& authenticator, ResourceSource resources) {
+                     auth::Authenticator& authenticator, ResourceSource resources,
+                     size_t definition_bytes) {
   // The first loop has the catalog and the lease to look after.
   const size_t loop = loops - 1;
   parts_.reset(new Parts{// NOLINT(modernize-make-unique): the parts cannot be moved.
@@ -51,6 +59,8 @@ void Service::Attach(cluster::Node& node, storage::Disk& disk, size_t loops,
                           clients.on_loop(loop),
                           authenticator,
                           background_,
+                          MemoryShares(clients.on_loop(loop).options().memory_limit),
+                          definition_bytes,
                           {disk, node.gateway(loop).loop()}}});
   node.gateway(loop).loop().Post([this] { open_ = true; });
 }

@@ -6,6 +6,7 @@
 
 #include "base/loop.h"
 #include "broker/management/http/http.h"
+#include "broker/management/http/http_server.h"
 #include "broker/management/monitoring/identity.h"
 
 namespace quorate::auth {
@@ -30,6 +31,9 @@ class Disk;
 
 namespace quorate::management {
 
+// For the servers of one node's API, which should share them.
+HttpLimits ApiLimits(size_t memory_limit, size_t max_message_size);
+
 // The HTTP API of one node: /livez, /readyz and all under /api/.
 //
 // Destroy it after the loops, `background` and the HTTP servers have stopped.
@@ -42,7 +46,7 @@ class Service {
   // Call it once, before the node's loops run. Until they do, the API answers 503.
   void Attach(cluster::Node& node, storage::Disk& disk, size_t loops, session::Clients& clients,
               const amqp091::Options& amqp, auth::Authenticator& authenticator,
-              ResourceSource resources);
+              ResourceSource resources, size_t definition_bytes);
 
   // The node has begun to accept AMQP. Until then it is not ready, and changes wait.
   void OnAccepting() { accepting_ = true; }

@@ -36,7 +36,9 @@ class Tracer {
   }
 
   void Add(EdgeKind kind, const Binding& binding, bool matched) {
-    if (trace_.edges.size() < RouteTrace::kMostEdges) {
+    if (trace_.edges.size() < RouteTrace::kMostEdges &&
+        argument_bytes_ + binding.arguments.size() <= RouteTrace::kMostArgumentBytes) {
+      argument_bytes_ += binding.arguments.size();
       trace_.edges.push_back({kind, binding, matched});
     } else {
       ++trace_.edges_omitted;
@@ -46,6 +48,7 @@ class Tracer {
   void Leave(size_t visit) {
     const auto& exchange = static_cast<const ExchangeNode&>(*trace_.visits[visit].exchange);
     const bool matches = exchange.name.empty() ? FollowNames(exchange) : FollowBindings(exchange);
+    trace_.visits[visit].has_bindings = !exchange.outgoing.empty();
     trace_.visits[visit].matches = matches;
     if (!exchange.alternate) return;
     const ExchangeNode* alternate = exchange.host->FindExchange(*exchange.alternate);
@@ -87,6 +90,7 @@ class Tracer {
 
   routing::ParsedEnvelope message_;
   RouteTrace& trace_;
+  size_t argument_bytes_ = 0;
   absl::flat_hash_set<const ExchangeNode*> seen_;
 };
 
@@ -99,13 +103,18 @@ void FindQueues(const Topology& topology, const Exchange& exchange,
     queue->hidden() ? waits.push_back(ref) : trace.queues.push_back(queue);
   }
   trace.only_delayed = trace.queues.empty() && !waits.empty();
+  absl::flat_hash_set<const Queue*> seen(trace.queues.begin(), trace.queues.end());
+  size_t steps = 0;
   for (const QueueRef hidden : waits) {
+    trace.is_partial = steps > routing::kMostSteps;
+    if (trace.is_partial) break;
     for (const QueueRef ref : topology.RouteDue(hidden, envelope, scratch)) {
-      trace.queues.push_back(topology.FindQueue(ref));
+      const Queue* queue = topology.FindQueue(ref);
+      if (seen.insert(queue).second) trace.queues.push_back(queue);
     }
+    steps += scratch.steps();
   }
   std::ranges::sort(trace.queues, {}, &Queue::name);
-  trace.queues.erase(std::unique(trace.queues.begin(), trace.queues.end()), trace.queues.end());
 }
 
 }  // namespace

@@ -13,6 +13,8 @@ struct RouteTrace {
   // Of one exchange's bindings, and in all.
   static constexpr size_t kMostUnmatched = 100;
   static constexpr size_t kMostEdges = 2000;
+  // Of all edges. Past it, only those without arguments are added.
+  static constexpr size_t kMostArgumentBytes = size_t{1} << 20;
 
   enum class EdgeKind { kBinding, kAlternate, kDefault };
 
@@ -27,6 +29,7 @@ struct RouteTrace {
     const Exchange* exchange = nullptr;
     // The message waits here first.
     bool delays = false;
+    bool has_bindings = false;
     // One of its bindings matches.
     bool matches = false;
     // Null if it has none, or that does not exist.
@@ -42,6 +45,8 @@ struct RouteTrace {
   std::vector<const Queue*> queues;
   // None of them gets it at once, and it waits in a delayed exchange.
   bool only_delayed = false;
+  // Following all of those exchanges would cost too much, so `queues` may lack some.
+  bool is_partial = false;
 };
 
 // Asks the same routers as a publish does. The result also views `envelope`.

@@ -192,6 +192,7 @@ class Topology {
 
  private:
   friend class PolicySweep;
+  friend class TopologyCopier;
 
   std::unique_ptr<TopologyState> state_;
   uint32_t version_ = kSlicedVersion;

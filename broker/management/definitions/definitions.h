@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
@@ -31,6 +32,10 @@ struct ImportOptions {
   std::optional<std::string> vhost;
   // Gives the report, and changes nothing.
   bool dry_run = false;
+  // Of the file, with what it skips or warns of.
+  size_t most_entries = SIZE_MAX;
+  // What the topology may come to.
+  size_t most_bytes = SIZE_MAX;
 };
 
 struct ImportReport {
@@ -49,6 +54,7 @@ struct ImportReport {
   // What was imported, but may not act as expected.
   std::vector<std::string> warnings;
   std::vector<ChangedUser> changed_users;
+  // Only for a dry run.
   std::vector<EndangeredQueue> endangered_queues;
   Counts created;
   Counts changed;
@@ -59,17 +65,10 @@ using ImportCallback = absl::AnyInvocable<void(absl::StatusOr<ImportReport>)>;
 // Finds the faults that a file has whatever cluster starts with it.
 absl::Status CheckDefinitions(std::string_view text);
 
-// Adds the definitions to the cluster. Call it on the gateway's loop, where `done` runs later,
-// unless the gateway's sender ends first.
-//
-// After InvalidArgument, nothing has changed. After another error, part may have been imported.
-void ImportDefinitions(std::string_view text, const ImportOptions& options,
-                       cluster::Gateway& gateway, cluster::TopologyAdmin& admin,
-                       auth::Authenticator& authenticator, ImportCallback done);
-
 // Of one virtual host, which exists, or of all. Its member `warnings` says what RabbitMQ would not
-// take as it is.
+// take as it is. It leaves out entries once the text is longer than `most_bytes`.
 std::string ExportDefinitions(const catalog::Topology& topology,
-                              std::optional<std::string_view> vhost, std::string_view cluster_name);
+                              std::optional<std::string_view> vhost, std::string_view cluster_name,
+                              size_t most_bytes = SIZE_MAX);
 
 }  // namespace quorate::management

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -20,8 +21,9 @@ using catalog::Resource;
 class Exporter {
  public:
   Exporter(const catalog::Topology& topology, std::optional<std::string_view> vhost,
-           JsonWriter& out)
+           size_t most_bytes, JsonWriter& out)
       : topology_(topology),
+        most_bytes_(most_bytes),
         out_(out),
         is_whole_(!vhost),
         vhosts_(vhost ? std::vector{topology.FindVhost(*vhost)} : topology.Vhosts()) {}
@@ -58,6 +60,7 @@ class Exporter {
   }
 
   void Entry(const catalog::Vhost& vhost, absl::FunctionRef<void()> write_members) {
+    if (out_.size() > most_bytes_) return;
     out_.Value([&] {
       if (is_whole_) out_.Member("vhost", vhost.name);
       write_members();
@@ -235,6 +238,7 @@ class Exporter {
   }
 
   const catalog::Topology& topology_;
+  const size_t most_bytes_;
   JsonWriter& out_;
   const bool is_whole_;
   const std::vector<const catalog::Vhost*> vhosts_;
@@ -244,10 +248,12 @@ class Exporter {
 }  // namespace
 
 std::string ExportDefinitions(const catalog::Topology& topology,
-                              std::optional<std::string_view> vhost,
-                              std::string_view cluster_name) {
-  return WriteJsonObject(
-      [&](JsonWriter& out) { Exporter(topology, vhost, out).Write(cluster_name); });
+                              std::optional<std::string_view> vhost, std::string_view cluster_name,
+                              size_t most_bytes) {
+  return WriteJsonObject([&](JsonWriter& out) {
+    out.Reserve(std::min(topology.bytes(), most_bytes));
+    Exporter(topology, vhost, most_bytes, out).Write(cluster_name);
+  });
 }
 
 }  // namespace quorate::management

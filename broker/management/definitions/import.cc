@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -9,23 +10,16 @@
 #include "broker/catalog/topology/precondition.h"
 #include "broker/cluster/client/gateway.h"
 #include "broker/cluster/client/topology_admin.h"
+#include "broker/management/definitions/copying.h"
 #include "broker/management/definitions/definitions.h"
 #include "broker/management/definitions/plan.h"
 #include "broker/management/http/responses.h"
+#include "broker/management/http/slices.h"
 
 namespace quorate::management {
 namespace {
 
-// The most that is under way at once, or rehearsed in one turn of the loop.
-constexpr size_t kMostWeight = 256;
-
-// Most steps weigh one. A policy is tried on every queue of its virtual host.
-size_t WeightOf(const ImportStep& step, const catalog::Topology& topology) {
-  constexpr size_t kQueuesPerStep = 256;
-  const proto::TopologyCommand& command = step.command;
-  if (!command.has_put_policy()) return 1;
-  return 1 + (topology.CountQueues(command.put_policy().vhost()) / kQueuesPerStep);
-}
+constexpr size_t kMostUnderWay = 256;
 
 // Its pending callbacks keep it alive.
 class Execution : public std::enable_shared_from_this<Execution> {
@@ -36,17 +30,16 @@ class Execution : public std::enable_shared_from_this<Execution> {
 
   // Steps of one kind do not depend on each other, so they travel together.
   void Advance() {
-    while (failure_.ok() && started_ < plan_.steps.size() && under_way_ < kMostWeight) {
+    while (failure_.ok() && started_ < plan_.steps.size() && under_way_ < kMostUnderWay) {
       const ImportStep& next = plan_.steps[started_];
       if (under_way_ > 0 && next.command.kind_case() != kind_under_way_) break;
       kind_under_way_ = next.command.kind_case();
-      const size_t weight = WeightOf(next, gateway_.topology());
-      under_way_ += weight;
-      Take(next, [self = shared_from_this(), step = started_++,
-                  weight](const catalog::AdminResult& result) {
-        self->under_way_ -= weight;
-        self->OnDone(step, result);
-      });
+      ++under_way_;
+      Take(next,
+           [self = shared_from_this(), step = started_++](const catalog::AdminResult& result) {
+             --self->under_way_;
+             self->OnDone(step, result);
+           });
     }
     if (under_way_ > 0) return;
     if (!failure_.ok()) {
@@ -111,7 +104,6 @@ class Execution : public std::enable_shared_from_this<Execution> {
   ImportCallback done_;
 
   size_t started_ = 0;
-  // By weight.
   size_t under_way_ = 0;
   proto::TopologyCommand::KindCase kind_under_way_ = proto::TopologyCommand::KIND_NOT_SET;
   absl::Status failure_;
@@ -131,16 +123,17 @@ bool HasAdministrator(const catalog::Topology& topology) {
                              [](const auto* user) { return catalog::CanAdminister(*user); });
 }
 
-// Takes a plan through the hashing of passwords and rehearsal, to execution. Its pending callbacks
-// keep it alive.
+// Takes a plan through the hashing of passwords, on the loop, and then through its rehearsal, in
+// the background. Its pending callbacks keep it alive.
 class Import : public std::enable_shared_from_this<Import> {
  public:
-  Import(ImportPlan read, bool dry_run, cluster::Gateway& gateway, cluster::TopologyAdmin& admin,
-         auth::Authenticator& authenticator, ImportCallback done)
-      : dry_run_(dry_run),
-        gateway_(gateway),
-        admin_(admin),
-        authenticator_(authenticator),
+  using Done = absl::AnyInvocable<void(absl::StatusOr<ImportPlan>)>;
+
+  Import(ImportPlan read, ImportOptions options, ImportMeans means, Done done)
+      : options_(std::move(options)),
+        gateway_(means.gateway),
+        authenticator_(means.authenticator),
+        background_(means.background),
         done_(std::move(done)),
         unrehearsed_(std::move(read.steps)),
         plan_{.report = std::move(read.report)} {}
@@ -153,10 +146,7 @@ class Import : public std::enable_shared_from_this<Import> {
   // One at a time, so that logins need not wait for them all.
   void HashPasswords(size_t next) {
     while (next < unrehearsed_.size() && !unrehearsed_[next].password) ++next;
-    if (next == unrehearsed_.size()) {
-      rehearsal_.emplace(gateway_.topology());
-      return Rehearse(0);
-    }
+    if (next == unrehearsed_.size()) return TakeCopies();
     const catalog::User* user = gateway_.topology().FindUser(UserOf(next).name());
     if (user == nullptr) return Hash(next);
     // A password that stays keeps its hash, and so its sessions, and is not reported as changed.
@@ -200,54 +190,68 @@ class Import : public std::enable_shared_from_this<Import> {
     return *unrehearsed_[step].command.mutable_put_user();
   }
 
-  void Rehearse(size_t next) {
-    for (size_t weight = 0; next < unrehearsed_.size() && weight < kMostWeight; ++next) {
-      ImportStep& step = unrehearsed_[next];
-      weight += WeightOf(step, rehearsal_->topology());
-      if (absl::Status tried = rehearsal_->Try(std::move(step), plan_); !tried.ok()) {
-        done_(std::move(tried));
-        return;
-      }
-    }
-    if (next < unrehearsed_.size()) {
-      gateway_.loop().Post([self = shared_from_this(), next] { self->Rehearse(next); });
-      return;
-    }
-    rehearsal_->Review(gateway_.topology(), plan_.report);
-    if (HasAdministrator(gateway_.topology()) && !HasAdministrator(rehearsal_->topology())) {
-      done_(absl::InvalidArgumentError(
-          "users: no administrator with a password would be left; nothing was imported"));
-    } else if (dry_run_) {
-      done_(std::move(plan_.report));
-    } else {
-      ExecuteImport(std::move(plan_), gateway_, admin_, std::move(done_));
-    }
+  void TakeCopies() {
+    CopyTopology(gateway_, background_, {.depth = CopyScope::Depth::kNothing},
+                 [self = shared_from_this()](catalog::Topology users) {
+                   self->before_ = std::move(users);
+                   CopyTopology(self->gateway_, self->background_, {},
+                                std::bind_front(&Import::Rehearse, self));
+                 });
   }
 
-  const bool dry_run_;
+  void Rehearse(catalog::Topology copy) {
+    rehearsal_.emplace(std::move(copy), options_.most_bytes);
+    plan_.steps.reserve(unrehearsed_.size());
+    RunInSlices(background_, [self = shared_from_this()] { return self->RehearseNext(); });
+  }
+
+  // Returns false after the last.
+  bool RehearseNext() {
+    if (rehearsed_ < unrehearsed_.size()) {
+      absl::Status tried = rehearsal_->Try(std::move(unrehearsed_[rehearsed_++]), plan_);
+      if (tried.ok()) return true;
+      Conclude(std::move(tried));
+      return false;
+    }
+    if (options_.dry_run && rehearsal_->ReviewQueue(plan_.report)) return true;
+    rehearsal_->Review(*before_, plan_.report);
+    if (HasAdministrator(*before_) && !HasAdministrator(rehearsal_->topology())) {
+      Conclude(absl::InvalidArgumentError(
+          "users: no administrator with a password would be left; nothing was imported"));
+    } else {
+      Conclude(std::move(plan_));
+    }
+    return false;
+  }
+
+  // The copies are freed here, and not on the loop.
+  void Conclude(absl::StatusOr<ImportPlan> plan) {
+    rehearsal_.reset();
+    before_.reset();
+    unrehearsed_ = std::vector<ImportStep>();
+    gateway_.loop().Post(
+        [done = std::move(done_), plan = std::move(plan)]() mutable { done(std::move(plan)); });
+  }
+
+  const ImportOptions options_;
   cluster::Gateway& gateway_;
-  cluster::TopologyAdmin& admin_;
   auth::Authenticator& authenticator_;
-  ImportCallback done_;
+  Loop& background_;
+  Done done_;
 
   std::vector<ImportStep> unrehearsed_;
+  size_t rehearsed_ = 0;
+  // Only its users.
+  std::optional<catalog::Topology> before_;
   std::optional<Rehearsal> rehearsal_;
   ImportPlan plan_;
 };
 
 }  // namespace
 
-void ImportDefinitions(std::string_view text, const ImportOptions& options,
-                       cluster::Gateway& gateway, cluster::TopologyAdmin& admin,
-                       auth::Authenticator& authenticator, ImportCallback done) {
-  absl::StatusOr<ImportPlan> plan = ReadDefinitions(text, options);
-  if (!plan.ok()) {
-    gateway.loop().Post([error = plan.status(), done = std::move(done)]() mutable { done(error); });
-    return;
-  }
-  std::make_shared<Import>(*std::move(plan), options.dry_run, gateway, admin, authenticator,
-                           std::move(done))
-      ->Start();
+void RehearseImport(ImportPlan read, ImportOptions options, ImportMeans means,
+                    absl::AnyInvocable<void(absl::StatusOr<ImportPlan>)> done) {
+  std::make_shared<Import>(std::move(read), std::move(options), means, std::move(done))->Start();
 }
 
 }  // namespace quorate::management

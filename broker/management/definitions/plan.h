@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <set>
@@ -10,6 +11,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "base/loop.h"
 #include "broker/catalog/topology/topology.h"
 #include "broker/management/definitions/definitions.h"
 #include "proto/topology.pb.h"
@@ -39,7 +41,20 @@ struct ImportPlan {
 // The error names the place of the first fault.
 absl::StatusOr<ImportPlan> ReadDefinitions(std::string_view text, const ImportOptions& options);
 
-// Carries out the steps, which have been rehearsed. Otherwise as ImportDefinitions().
+// What an import works with.
+struct ImportMeans {
+  cluster::Gateway& gateway;
+  auth::Authenticator& authenticator;
+  Loop& background;
+};
+
+// Hashes the passwords of what was read, and tries its steps on a copy of the topology, in the
+// background. `done` runs on the gateway's loop, with the steps that are needed. Thread-safe.
+void RehearseImport(ImportPlan read, ImportOptions options, ImportMeans means,
+                    absl::AnyInvocable<void(absl::StatusOr<ImportPlan>)> done);
+
+// Carries out the steps, which have been rehearsed. Call it on the gateway's loop, where `done`
+// runs later, unless the gateway's sender ends first. After an error, part may have been imported.
 void ExecuteImport(ImportPlan plan, cluster::Gateway& gateway, cluster::TopologyAdmin& admin,
                    ImportCallback done);
 
@@ -47,12 +62,17 @@ void ExecuteImport(ImportPlan plan, cluster::Gateway& gateway, cluster::Topology
 class Rehearsal {
  public:
   explicit Rehearsal(const catalog::Topology& topology);
+  // On a copy that has been made already. It also refuses what Topology::CheckAdmission() would.
+  Rehearsal(catalog::Topology copy, size_t most_bytes);
 
   // Adds the step to the plan if it is needed, and to the report if it is skipped. Fails if the
   // cluster would refuse it.
   absl::Status Try(ImportStep step, ImportPlan& plan);
-  // After the last step, reports what has become of the users and queues that `before` has.
+  // After the last step, reports what has become of the users that `before` has, and of policies.
   void Review(const catalog::Topology& before, ImportReport& report) const;
+  // Then this looks at one more queue that the policies may endanger. Returns false if none is
+  // left.
+  bool ReviewQueue(ImportReport& report) { return policies_.Step(copy_, report.endangered_queues); }
 
   const catalog::Topology& topology() const { return copy_; }
 
@@ -68,6 +88,8 @@ class Rehearsal {
   proto::QueueAddress NewAddress();
 
   catalog::Topology copy_;
+  std::optional<size_t> most_bytes_;
+  PolicyTrial policies_;
   uint64_t addresses_ = 0;
   // The skipped queues and exchanges that do not exist: whether an exchange, virtual host and name.
   std::set<std::tuple<bool, std::string, std::string>> missing_;

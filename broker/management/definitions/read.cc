@@ -19,6 +19,8 @@ using Command = proto::TopologyCommand;
 
 // How many replicas a shard has, at most.
 constexpr int64_t kReplicas = 3;
+// The largest definition that the catalog takes.
+constexpr size_t kMostPolicyBytes = 16 << 10;
 
 // Turns the sections of a file into steps. A fault in an entry is left in its object.
 class Reader {
@@ -109,6 +111,11 @@ class Reader {
       place_ = Text(section.name, "[", index++, "]");
       const std::optional<fields::TableView> members = entry.AsTable();
       if (!members) return absl::InvalidArgumentError(Text(place_, ": expected an object"));
+      if (CountEntries() >= options_.most_entries) {
+        return absl::InvalidArgumentError(Text(place_, ": an import may have ",
+                                               options_.most_entries,
+                                               " entries at this --memory-limit; split the file"));
+      }
       JsonObject object(*members);
       if (const auto other = OtherVhostOf(object)) {
         ++elsewhere_[*other];
@@ -120,6 +127,11 @@ class Reader {
       }
     }
     return absl::OkStatus();
+  }
+
+  size_t CountEntries() const {
+    return plan_.steps.size() + last_steps_.size() + elsewhere_.size() +
+           plan_.report.skipped.size() + plan_.report.warnings.size();
   }
 
   // Policies take effect one by one. The strongest go first, so that an outranked one never gets
@@ -249,6 +261,11 @@ class Reader {
 
   void AddPolicy(const std::string& vhost, proto::PolicyDefinition policy) {
     policy.set_vhost(vhost);
+    // Dropping keys takes time by the square of their number, and the rehearsal refuses it anyway.
+    if (policy.definition().size() > kMostPolicyBytes) {
+      *AddStep().mutable_put_policy() = std::move(policy);
+      return;
+    }
     const std::string subject = Text("policy '", policy.name(), "' in vhost '", vhost, "'");
     policy.set_definition(WithoutPolicyKeys(policy.definition(), [&](std::string_view key) {
       if (const std::string_view why = catalog::WhyPolicyKeyIsIdle(key); !why.empty()) {

@@ -88,6 +88,9 @@ Refusal CheckSize(const Command& command) {
 
 Rehearsal::Rehearsal(const catalog::Topology& topology) : copy_(topology.Copy()) {}
 
+Rehearsal::Rehearsal(catalog::Topology copy, size_t most_bytes)
+    : copy_(std::move(copy)), most_bytes_(most_bytes) {}
+
 absl::Status Rehearsal::Try(ImportStep step, ImportPlan& plan) {
   if (step.only_makes_room && !RaisesQueueLimit(step.command.set_limit())) return absl::OkStatus();
   if (step.command.has_put_vhost()) KeepDefaultQueueType(*step.command.mutable_put_vhost());
@@ -102,10 +105,11 @@ absl::Status Rehearsal::Try(ImportStep step, ImportPlan& plan) {
     plan.report.skipped.push_back(*std::move(skipped));
     return absl::OkStatus();
   }
-  if (const Refusal refusal = CheckSize(command)) {
-    return absl::InvalidArgumentError(Text(step.place, ": ", refusal->text));
-  }
-  const proto::TopologyResult result = copy_.Apply(command);
+  Refusal refusal = CheckSize(command);
+  if (!refusal && most_bytes_) refusal = copy_.CheckAdmission(command, *most_bytes_);
+  if (refusal) return absl::InvalidArgumentError(Text(step.place, ": ", refusal->text));
+  const proto::TopologyResult result =
+      command.has_put_policy() ? policies_.Apply(copy_, command) : copy_.Apply(command);
   if (result.code() != 0) {
     return absl::InvalidArgumentError(Text(step.place, ": ", catalog::RefusalIn(result)->text));
   }
@@ -123,10 +127,7 @@ absl::Status Rehearsal::Try(ImportStep step, ImportPlan& plan) {
 
 void Rehearsal::Review(const catalog::Topology& before, ImportReport& report) const {
   ReviewUsers(before, report);
-  for (const std::string& vhost : policy_vhosts_) {
-    ReviewPolicies(vhost, report);
-    FindEndangeredQueues(before, copy_, vhost, report.endangered_queues);
-  }
+  for (const std::string& vhost : policy_vhosts_) ReviewPolicies(vhost, report);
 }
 
 void Rehearsal::ReviewUsers(const catalog::Topology& before, ImportReport& report) const {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <atomic>
+#include <chrono>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -8,6 +11,9 @@
 #include "absl/functional/any_invocable.h"
 
 namespace quorate::management {
+
+// How long a request may wait for its turn or for memory. Then it gets 503.
+inline constexpr std::chrono::seconds kLongestWait{20};
 
 using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
 
@@ -33,6 +39,10 @@ struct HttpRequest {
   HttpHeaders headers;
   // It came over TLS.
   bool encrypted = false;
+  // A large body counts against a budget for as long as this lasts.
+  std::shared_ptr<void> upload;
+  // Becomes true if the client is found to have hung up. It may be null.
+  std::shared_ptr<const std::atomic<bool>> abandoned;
 };
 
 struct HttpResponse {
@@ -40,6 +50,8 @@ struct HttpResponse {
   std::string body;
   std::string content_type = "application/json";
   HttpHeaders headers;
+  // If the body counts against a budget of the handler's. It lasts until the socket has taken that.
+  std::shared_ptr<void> room;
 };
 
 // Call it once, from any thread.

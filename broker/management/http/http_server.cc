@@ -1,5 +1,8 @@
 #include "broker/management/http/http_server.h"
 
+#include <poll.h>
+
+#include <algorithm>
 #include <array>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
@@ -33,6 +36,8 @@ using asio::ip::tcp;
 using boost::system::error_code;
 
 constexpr Duration kPauseAfterFailedAccept{100};
+constexpr Duration kUploadPoll{10};
+constexpr Duration kHangUpPoll{500};
 constexpr size_t kReadBytes = 64 << 10;
 
 bool IsLoopback(const asio::ip::address& address) {
@@ -92,6 +97,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   HttpConnection(tcp::socket socket, Shared& shared)
       : stream_(std::move(socket), shared.tls),
         timer_(stream_.get_executor()),
+        pause_(stream_.get_executor()),
         shared_(shared),
         place_(shared.sessions.insert(shared.sessions.end(), this)) {}
 
@@ -107,9 +113,13 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
     error_code ignored;
     std::ignore = stream_.socket().close(ignored);
     timer_.cancel();
-    Hold(0);
+    *abandoned_ = true;
     shared_.sessions.erase(place_);
+    Hold(0);
   }
+
+  // From the end of a request until the socket has taken its answer.
+  bool is_answering() const { return is_answering_; }
 
  private:
   // The end of an operation on the stream. There is one such type, because each is slow to compile.
@@ -126,8 +136,10 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   Continuation Then(void (HttpConnection::*step)()) { return {shared_from_this(), step}; }
   bool is_open() { return stream_.socket().is_open(); }
 
-  void SetDeadline() {
-    timer_.expires_after(shared_.limits.timeout);
+  void SetDeadline() { SetDeadline(std::chrono::steady_clock::now() + shared_.limits.timeout); }
+
+  void SetDeadline(std::chrono::steady_clock::time_point deadline) {
+    timer_.expires_at(deadline);
     timer_.async_wait([self = shared_from_this()](error_code cancelled) {
       if (!cancelled) self->Close();
     });
@@ -139,10 +151,17 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
     return held_bytes_ > kReadBytes && shared_.held_bytes - held_bytes_ > shared_.limits.held_bytes;
   }
 
-  void ReadRequest() {
+  void EndAnswer() {
+    is_answering_ = false;
     Hold(0);
     output_body_.clear();
     output_body_.shrink_to_fit();
+    room_.reset();
+  }
+
+  void ReadRequest() {
+    EndAnswer();
+    paused_ = Duration(0);
     parser_.emplace();
     parser_->header_limit(shared_.limits.header_bytes);
     parser_->body_limit(shared_.limits.body_bytes);
@@ -163,15 +182,45 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   }
 
   void ReadBody() {
-    Hold(parser_->get().body().size());
-    if (HoldsTooMuch()) return Refuse(Unavailable("too many large requests are arriving at once"));
+    const size_t size = parser_->get().body().size();
+    if (size > kReadBytes && upload_ == nullptr) {
+      upload_ = std::make_shared<UploadBudget::Share>(shared_.limits.uploads);
+    }
+    const bool may_read = upload_ == nullptr || upload_->GrowTo(size);
     if (parser_->is_done()) return Dispatch();
+    if (!may_read) return AwaitUploadBudget();
     http::async_read_some(stream_, buffer_, *parser_, Then(&HttpConnection::ReadBody));
+  }
+
+  void AwaitUploadBudget() {
+    if (paused_ >= kLongestWait) {
+      return Refuse(Unavailable(Text("other large requests have filled the ",
+                                     shared_.limits.uploads->size() >> 20,
+                                     " MiB for bodies that are arriving for ", kLongestWait.count(),
+                                     " s; nothing was changed")));
+    }
+    paused_ += kUploadPoll;
+    // The wait is not the client's fault.
+    SetDeadline(timer_.expiry() + kUploadPoll);
+    pause_.expires_after(kUploadPoll);
+    pause_.async_wait(Then(&HttpConnection::ReadBody));
+  }
+
+  // Nothing reads the socket while a request is with the handler.
+  void WatchForHangUp() {
+    pollfd watched{.fd = stream_.socket().native_handle(), .events = POLLRDHUP};
+    pause_.expires_after(kHangUpPoll);
+    pause_.async_wait([self = shared_from_this(), watched](error_code cancelled) mutable {
+      if (cancelled || !self->is_open() || !self->is_answering_) return;
+      if (poll(&watched, 1, 0) <= 0) return self->WatchForHangUp();
+      *self->abandoned_ = true;
+    });
   }
 
   void Dispatch() {
     timer_.cancel();
-    Hold(0);
+    is_answering_ = true;
+    WatchForHangUp();
     shared_.sessions.splice(shared_.sessions.end(), shared_.sessions, place_);
     http::request<http::string_body> parsed = parser_->release();
     head_ = parsed.method() == http::verb::head;
@@ -185,7 +234,9 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
                         .body = std::move(parsed.body()),
                         .from_loopback = !error && IsLoopback(peer.address()),
                         .peer_host = peer.address().to_string(),
-                        .encrypted = shared_.tls != nullptr};
+                        .encrypted = shared_.tls != nullptr,
+                        .upload = std::move(upload_),
+                        .abandoned = abandoned_};
     for (const auto& field : parsed) {
       request.headers.emplace_back(absl::AsciiStrToLower(std::string(field.name_string())),
                                    field.value());
@@ -216,17 +267,20 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   }
 
   void Refuse(HttpResponse response) {
-    Hold(0);
     parser_.reset();
+    upload_.reset();
     keep_alive_ = false;
     Write(std::move(response));
   }
 
   void Write(HttpResponse response) {
-    Hold(response.body.size());
+    pause_.cancel();
+    room_ = std::move(response.room);
+    if (room_ == nullptr) Hold(response.body.size());
     // Any other response may tell of a change, or carry messages that have left their queue.
     if (reads_only_ && HoldsTooMuch()) {
-      response = Unavailable("too many large responses are waiting to be read");
+      response = Unavailable(Text("more than ", shared_.limits.held_bytes >> 20,
+                                  " MiB of other responses are waiting to be read"));
       Hold(0);
     }
     http::response<http::empty_body> header;
@@ -250,6 +304,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
 
   // Closing with unread input would reset the connection, and the client would miss the answer.
   void HangUp() {
+    EndAnswer();
     error_code ignored;
     std::ignore = stream_.socket().shutdown(tcp::socket::shutdown_send, ignored);
     Discard();
@@ -262,11 +317,18 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
 
   HttpSocket stream_;
   asio::steady_timer timer_;
+  // For the polls of a body that waits, and of a client that does.
+  asio::steady_timer pause_;
   Shared& shared_;
   std::list<HttpConnection*>::iterator place_;
   boost::beast::flat_buffer buffer_{kReadBytes};
   std::optional<http::request_parser<http::string_body>> parser_;
+  std::shared_ptr<UploadBudget::Share> upload_;
+  Duration paused_{0};
+  const std::shared_ptr<std::atomic<bool>> abandoned_ = std::make_shared<std::atomic<bool>>(false);
+  std::shared_ptr<void> room_;
   size_t held_bytes_ = 0;
+  bool is_answering_ = false;
   bool head_ = false;
   bool reads_only_ = false;
   bool keep_alive_ = false;
@@ -276,7 +338,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
 
 class BeastServer final : public HttpServer {
  public:
-  BeastServer(HttpLimits limits, const tls::ServerContext* tls) : shared_{limits, tls} {}
+  BeastServer(HttpLimits limits, const tls::ServerContext* tls) : shared_{std::move(limits), tls} {}
 
   ~BeastServer() override { context_.stop(); }
 
@@ -302,6 +364,17 @@ class BeastServer final : public HttpServer {
   uint16_t port() const override { return acceptor_.local_endpoint().port(); }
 
  private:
+  // The newest connections are idle too, until their requests have been read. So some are spared.
+  void MakeWay() {
+    const std::list<HttpConnection*>& open = shared_.sessions;
+    const size_t usual = shared_.limits.connections;
+    if (open.size() < usual) return;
+    const auto is_idle = std::not_fn(&HttpConnection::is_answering);
+    const size_t idle = std::ranges::count_if(open, is_idle);
+    if (idle <= usual / 4 && open.size() < 2 * usual) return;
+    (idle > 0 ? *std::ranges::find_if(open, is_idle) : open.front())->Close();
+  }
+
   void Accept() {
     acceptor_.async_accept([this](error_code error, tcp::socket socket) {
       if (error) {
@@ -310,9 +383,7 @@ class BeastServer final : public HttpServer {
         pause_.async_wait([this](error_code) { Accept(); });
         return;
       }
-      if (shared_.sessions.size() >= shared_.limits.connections) {
-        shared_.sessions.front()->Close();
-      }
+      MakeWay();
       std::make_shared<HttpConnection>(std::move(socket), shared_)->Start();
       Accept();
     });
@@ -330,7 +401,7 @@ class BeastServer final : public HttpServer {
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Listen(const std::string& host,
                                                                uint16_t port, HttpLimits limits,
                                                                const tls::ServerContext* tls) {
-  auto server = std::make_unique<BeastServer>(limits, tls);
+  auto server = std::make_unique<BeastServer>(std::move(limits), tls);
   if (absl::Status bound = server->Bind(host, port); !bound.ok()) return bound;
   return server;
 }

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "base/time.h"
 #include "broker/management/http/http.h"
+#include "broker/management/http/upload_budget.h"
 
 namespace quorate::tls {
 class ServerContext;
@@ -16,16 +17,20 @@ class ServerContext;
 namespace quorate::management {
 
 struct HttpLimits {
-  // One more takes the place of the connection that has gone longest without a request, so that
-  // idle clients cannot lock out a health check.
+  // One more takes the place of the idle connection that has gone longest without a request, so
+  // that idle clients cannot lock out a health check. While few are idle there may be twice as
+  // many.
   size_t connections = 256;
   // The request line and all headers. Past it comes 431.
   uint32_t header_bytes = 32 << 10;
   // Room for the largest message in base64, or the definitions of 100,000 queues. Past it comes
   // 413.
   size_t body_bytes = 64 << 20;
-  // While other bodies of this size in all are arriving or leaving, a large one gets 503.
+  // While other responses of this size in all are leaving, a large one to a GET gets 503, unless it
+  // brings its own room.
   size_t held_bytes = 128 << 20;
+  // Large bodies wait for it. Servers may share one.
+  std::shared_ptr<UploadBudget> uploads = std::make_shared<UploadBudget>(128 << 20);
   // For a TLS handshake, for reading a request, idle time before it included, and for writing a
   // response.
   Duration timeout = std::chrono::seconds(30);

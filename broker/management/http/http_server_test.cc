@@ -6,6 +6,9 @@
 #include <unistd.h>
 
 #include <array>
+#include <future>
+#include <optional>
+#include <thread>
 
 #include "broker/management/http/http_client.h"
 
@@ -24,8 +27,12 @@ class RawClient {
   }
   ~RawClient() { close(socket_); }
 
-  void AskAndReadOneByte(std::string_view bytes) const {
+  void Ask(std::string_view bytes) const {
     EXPECT_EQ(write(socket_, bytes.data(), bytes.size()), bytes.size());
+  }
+
+  void AskAndReadOneByte(std::string_view bytes) const {
+    Ask(bytes);
     char first = 0;
     EXPECT_EQ(read(socket_, &first, 1), 1);
   }
@@ -116,6 +123,32 @@ TEST(HttpServerTest, AnIdleConnectionMakesWayForANewOne) {
   const RawClient idle(server->port());
   EXPECT_EQ(Put(*server).status(), absl::OkStatus());
   EXPECT_EQ(idle.Converse(""), "");
+}
+
+TEST(HttpServerTest, TellsTheHandlerThatItsClientHasHungUp) {
+  const auto server = HttpServer::Listen("127.0.0.1", 0).value();
+  std::promise<std::pair<HttpRequest, Respond>> asked;
+  server->Start([&](HttpRequest request, Respond respond) {
+    asked.set_value({std::move(request), std::move(respond)});
+  });
+  std::optional<RawClient> client(server->port());
+  client->Ask("GET / HTTP/1.1\r\n\r\n");
+  auto [request, respond] = asked.get_future().get();
+  EXPECT_FALSE(*request.abandoned);
+  client.reset();
+  while (!*request.abandoned) std::this_thread::yield();
+  respond({});
+}
+
+TEST(UploadBudgetTest, LetsOneBodyAtATimeGoBeyondIt) {
+  const auto budget = std::make_shared<UploadBudget>(10);
+  std::optional<UploadBudget::Share> first(budget);
+  UploadBudget::Share second(budget);
+  EXPECT_TRUE(second.GrowTo(6));
+  EXPECT_TRUE(first->GrowTo(100));
+  EXPECT_FALSE(second.GrowTo(7));
+  first.reset();
+  EXPECT_TRUE(second.GrowTo(100));
 }
 
 TEST(HttpClientTest, GivesUpOnASilentServer) {

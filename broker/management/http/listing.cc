@@ -12,7 +12,8 @@ namespace quorate::management {
 namespace {
 
 constexpr std::chrono::seconds kFilterLimit{2};
-constexpr size_t kMaxResponseBytes = 256 << 20;
+// More than a row takes.
+constexpr size_t kLongText = 2 << 20;
 
 std::optional<size_t> ParsePositive(std::string_view text, size_t max) {
   size_t number = 0;
@@ -22,8 +23,9 @@ std::optional<size_t> ParsePositive(std::string_view text, size_t max) {
 
 }  // namespace
 
-absl::StatusOr<Listing> Listing::Parse(const Target& target) {
+absl::StatusOr<Listing> Listing::Parse(const Target& target, size_t most_bytes) {
   Listing listing;
+  listing.most_bytes_ = most_bytes;
   listing.columns_ = Columns::Parse(target.Parameter("columns").value_or(""));
   listing.sort_ = target.Parameter("sort").value_or("");
   listing.reverse_ = target.Flag("sort_reverse");
@@ -44,8 +46,22 @@ absl::StatusOr<Listing> Listing::Parse(const Target& target) {
       return absl::InvalidArgumentError(Text("'name' is invalid: ", filter.status().message()));
     }
     listing.filter_ = *std::move(filter);
+    listing.has_pattern_ = target.Flag("use_regex");
   }
   return listing;
+}
+
+bool Listing::SelectNext(std::string_view name, Selection& selection) const {
+  ++selection.total;
+  if (filter_ && !filter_->Matches(name)) return false;
+  const size_t position = selection.filtered++;
+  return !page_ || position / page_size_ == *page_ - 1;
+}
+
+absl::Status Listing::CheckPage(size_t filtered) const {
+  if (!page_ || *page_ <= std::max<size_t>(1, CountPages(filtered))) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      Text("page ", *page_, " is out of range: there are ", CountPages(filtered)));
 }
 
 absl::StatusOr<Listing::Selection> Listing::Select(size_t total, NameOfRow name,
@@ -63,11 +79,8 @@ absl::StatusOr<Listing::Selection> Listing::Select(size_t total, NameOfRow name,
   if (reverse_) std::ranges::reverse(rows);
 
   const size_t filtered = rows.size();
+  if (absl::Status exists = CheckPage(filtered); !exists.ok()) return exists;
   if (page_) {
-    if (*page_ > std::max<size_t>(1, CountPages(filtered))) {
-      return absl::InvalidArgumentError(
-          Text("page ", *page_, " is out of range: there are ", CountPages(filtered)));
-    }
     const size_t first = (*page_ - 1) * page_size_;
     rows = {rows.data() + first, rows.data() + std::min(filtered, first + page_size_)};
   }
@@ -89,7 +102,9 @@ HttpResponse Listing::Render(const Selection& selection, WriteRow write) const {
   const auto write_items = [&](JsonWriter& out) {
     out.Select(columns_, [&] {
       for (const size_t row : selection.rows) {
-        if (out.size() <= kMaxResponseBytes) out.Value([&] { write(out, row); });
+        if (out.size() > most_bytes_) break;
+        if (out.size() > kLongText) out.Reserve(most_bytes_ + kLongText);
+        out.Value([&] { write(out, row); });
       }
     });
   };
@@ -103,8 +118,8 @@ HttpResponse Listing::Render(const Selection& selection, WriteRow write) const {
     out.ArrayMember("items", [&] { write_items(out); });
   };
   HttpResponse response = page_ ? ObjectResponse(write_page) : ArrayResponse(write_items);
-  if (response.body.size() <= kMaxResponseBytes) return response;
-  return BadRequest(Text("the list is larger than ", kMaxResponseBytes >> 20,
+  if (response.body.size() <= most_bytes_) return response;
+  return BadRequest(Text("the list is larger than ", most_bytes_ >> 20,
                          " MiB: ask for one 'page', or for fewer 'columns'"));
 }
 

@@ -30,7 +30,8 @@ class Listing {
     size_t filtered = 0;
   };
 
-  static absl::StatusOr<Listing> Parse(const Target& target);
+  // A list whose text is longer than `most_bytes` is refused.
+  static absl::StatusOr<Listing> Parse(const Target& target, size_t most_bytes);
 
   const Columns& columns() const { return columns_; }
   bool Shows(std::string_view column) const {
@@ -40,6 +41,13 @@ class Listing {
   bool filters() const { return filter_.has_value(); }
   // Empty if the rows keep their order.
   const std::string& sort() const { return sort_; }
+
+  // Whether rows can be chosen one by one as they come, at little cost.
+  bool selects_in_passing() const { return !has_pattern_ && sort_.empty() && !reverse_; }
+  // If so, counts the next in `selection`, and says whether it is shown.
+  bool SelectNext(std::string_view name, Selection& selection) const;
+  // Fails if so many rows do not reach the page.
+  absl::Status CheckPage(size_t filtered) const;
 
   // `write` writes a row's members, and is used only to sort.
   absl::StatusOr<Selection> Select(size_t total, NameOfRow name, WriteRow write) const;
@@ -54,11 +62,13 @@ class Listing {
 
   Columns columns_;
   std::optional<auth::Pattern> filter_;
+  bool has_pattern_ = false;
   std::string sort_;
   bool reverse_ = false;
   // From 1. Absent for the whole list.
   std::optional<size_t> page_;
   size_t page_size_ = 100;
+  size_t most_bytes_ = 0;
 };
 
 }  // namespace quorate::management

@@ -53,6 +53,10 @@ HttpResponse Unavailable(std::string_view reason) {
   return ErrorResponse(503, "unavailable", reason);
 }
 
+HttpResponse HungUp() {
+  return Unavailable("the client hung up while its request waited; nothing was changed");
+}
+
 HttpResponse Refused(const Error& error) {
   const std::string_view reason = error.text;
   switch (error.kind) {

@@ -28,6 +28,8 @@ HttpResponse NoSuchObject();
 HttpResponse NotAuthorised(std::string_view reason);
 HttpResponse WrongMethod(const std::vector<std::string_view>& allowed);
 HttpResponse Unavailable(std::string_view reason);
+// For a request that was dropped because its client had gone.
+HttpResponse HungUp();
 HttpResponse Refused(const Error& error);
 
 }  // namespace quorate::management

@@ -18,11 +18,15 @@ using nlohmann::json;
 
 // A real document is smaller encoded than as text, but a list of digits is several times larger.
 constexpr size_t kMostGrowth = size_t{8} << 20;
+// Finding a member means going through them all.
+constexpr size_t kMostMembers = 65'536;
 
 // Encodes as the parser goes, so that a document costs about twice its size.
 class FieldEncoder final : public json::json_sax_t {
  public:
-  explicit FieldEncoder(size_t text_size) : most_bytes_(text_size + kMostGrowth) {}
+  explicit FieldEncoder(size_t text_size) : most_bytes_(text_size + kMostGrowth) {
+    out_.reserve(text_size);
+  }
 
   absl::StatusOr<std::string> Finish() && {
     if (!fault_.empty()) return absl::InvalidArgumentError(fault_);
@@ -51,6 +55,9 @@ class FieldEncoder final : public json::json_sax_t {
     if (name.size() > fields::kMaxShortString) {
       return Fail(Text("a JSON key is longer than ", fields::kMaxShortString, " bytes"));
     }
+    if (++open_.back().members > kMostMembers) {
+      return Fail(Text("a JSON object has more than ", kMostMembers, " members"));
+    }
     fields::PutShortString(out_, name);
     return true;
   }
@@ -64,25 +71,34 @@ class FieldEncoder final : public json::json_sax_t {
   }
 
  private:
+  // A table or an array.
+  struct Container {
+    // Where its contents begin, after its length.
+    size_t start = 0;
+    size_t members = 0;
+  };
+
   bool Add(FieldView value) {
     value.AppendTo(out_);
-    return out_.size() <= most_bytes_ || Fail("the JSON has too many small values");
+    return out_.size() <= most_bytes_ ||
+           Fail(Text("the JSON has too many small values: they take over ", kMostGrowth >> 20,
+                     " MiB more than their text"));
   }
 
   bool Open(FieldType type) {
-    if (starts_.size() >= fields::kMaxNesting) {
+    if (open_.size() >= fields::kMaxNesting) {
       return Fail(Text("JSON is nested more than ", fields::kMaxNesting, " deep"));
     }
     if (!Add({type, ""})) return false;
-    starts_.push_back(out_.size());
+    open_.push_back({out_.size()});
     return true;
   }
 
   bool Close() {
     std::string length;
-    PutFixed(length, static_cast<uint32_t>(out_.size() - starts_.back()));
-    out_.replace(starts_.back() - length.size(), length.size(), length);
-    starts_.pop_back();
+    PutFixed(length, static_cast<uint32_t>(out_.size() - open_.back().start));
+    out_.replace(open_.back().start - length.size(), length.size(), length);
+    open_.pop_back();
     return true;
   }
 
@@ -93,8 +109,7 @@ class FieldEncoder final : public json::json_sax_t {
 
   const size_t most_bytes_;
   std::string out_;
-  // Where the contents of each open table or array begin, after its length.
-  std::vector<size_t> starts_;
+  std::vector<Container> open_;
   std::string fault_;
 };
 

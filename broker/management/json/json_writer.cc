@@ -23,6 +23,14 @@ std::string Quoted(std::string_view text) {
   return NeedsNoEscape(text) ? Text("\"", text, "\"") : JsonString(text);
 }
 
+// The first place from `position` on that is not within a character of UTF-8.
+size_t EndOfCharacter(std::string_view text, size_t position) {
+  while (position < text.size() && (static_cast<uint8_t>(text[position]) & 0xC0U) == 0x80U) {
+    ++position;
+  }
+  return position;
+}
+
 }  // namespace
 
 Columns Columns::Parse(std::string_view list) {
@@ -97,9 +105,22 @@ void JsonWriter::Real(double value) {
 void JsonWriter::String(std::string_view value) {
   if (key_) {
     key_ = std::string(value);
-  } else {
-    Append(Quoted(value));
+    return;
   }
+  // In pieces, since escaping makes several copies.
+  constexpr size_t kPieceBytes = 64 << 10;
+  Append("\"");
+  while (!value.empty()) {
+    const std::string_view piece = value.substr(0, EndOfCharacter(value, kPieceBytes));
+    value.remove_prefix(piece.size());
+    if (NeedsNoEscape(piece)) {
+      text_ += piece;
+    } else {
+      const std::string quoted = JsonString(piece);
+      text_.append(quoted, 1, quoted.size() - 2);
+    }
+  }
+  text_ += '"';
 }
 
 void JsonWriter::Field(fields::FieldView value) {

@@ -81,6 +81,8 @@ class JsonWriter {
   // Applies `columns` to the objects that `write` writes.
   void Select(const Columns& columns, absl::FunctionRef<void()> write);
 
+  // Spares a long text the copies of growing. Pages that stay unused take no memory.
+  void Reserve(size_t bytes) { text_.reserve(bytes); }
   size_t size() const { return text_.size(); }
   std::string Finish() && { return std::move(text_); }
 

@@ -1,5 +1,6 @@
 #include "broker/management/json/message_json.h"
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <utility>
@@ -30,6 +31,16 @@ constexpr auto kTextProperties =
         {"app_id", &Properties::app_id},
         {"cluster_id", &Properties::cluster_id},
     });
+
+// A control character takes up to six bytes in JSON.
+bool SwellsAsText(std::string_view payload) {
+  constexpr size_t kAlwaysText = 16 << 10;
+  if (payload.size() <= kAlwaysText) return false;
+  const size_t controls = std::ranges::count_if(payload, [](char c) {
+    return static_cast<uint8_t>(c) < ' ' && c != '\n' && c != '\r' && c != '\t';
+  });
+  return controls > payload.size() / 5;
+}
 
 }  // namespace
 
@@ -67,7 +78,7 @@ void WriteProperties(JsonWriter& out, std::string_view encoded) {
 }
 
 void WritePayload(JsonWriter& out, std::string_view payload, bool always_base64) {
-  if (!always_base64 && fields::IsUtf8(payload)) {
+  if (!always_base64 && fields::IsUtf8(payload) && !SwellsAsText(payload)) {
     out.Member("payload", payload);
     out.Member("payload_encoding", "string");
   } else {

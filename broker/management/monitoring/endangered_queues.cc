@@ -6,11 +6,14 @@
 #include <optional>
 #include <utility>
 
+#include "broker/catalog/topology/topology_records.h"
 #include "broker/management/monitoring/cluster_view.h"
 #include "broker/management/monitoring/figures.h"
 
 namespace quorate::management {
 namespace {
+
+using catalog::PolicyKind;
 
 constexpr size_t kMaxEndangeredQueues = 1000;
 
@@ -25,6 +28,17 @@ std::map<std::string_view, uint64_t> LossLimitsOf(const proto::QueueConfig& conf
   if (config.has_expires_ms()) limits["expires"] = config.expires_ms();
   if (config.has_delivery_limit()) limits["delivery-limit"] = config.delivery_limit();
   return limits;
+}
+
+proto::QueueConfig ConfigIfDeclaredNow(const catalog::Topology& topology,
+                                       const catalog::Queue& queue) {
+  proto::TopologyCommand declaration;
+  *declaration.mutable_declare_queue() = catalog::DefinitionOf(queue);
+  declaration.mutable_declare_queue()->clear_policies();
+  catalog::PolicyChoice choice = topology.ChoosePolicies(declaration);
+  while (!choice.finished()) choice.Step();
+  *declaration.mutable_chosen_policies() = choice.chosen();
+  return topology.ConfigOf(declaration);
 }
 
 struct Danger {
@@ -52,18 +66,63 @@ Danger Assess(const EndangeredQueue& queue, const proto::QueueFigures* figures) 
 
 }  // namespace
 
-void FindEndangeredQueues(const catalog::Topology& before, const catalog::Topology& after,
-                          std::string_view vhost, std::vector<EndangeredQueue>& found) {
-  for (const catalog::Queue* was : before.Queues(vhost)) {
-    const catalog::Queue* is = after.FindQueue(was->ref);
-    if (is == nullptr || is->policies.definition == was->policies.definition) continue;
-    auto limits = LossLimitsOf(after.ConfigOf(*is));
-    for (const auto& [key, value] : LossLimitsOf(before.ConfigOf(*was))) {
-      if (limits.contains(key) && limits[key] >= value) limits.erase(key);
-    }
-    if (limits.empty()) continue;
-    found.push_back({was->ref, std::string(vhost), was->name, std::move(limits)});
+proto::TopologyResult PolicyTrial::Apply(catalog::Topology& copy,
+                                         const proto::TopologyCommand& command) {
+  proto::TopologyResult result = copy.Preview(command);
+  if (!result.changed()) return result;
+  // An earlier version would change the queues at once.
+  const uint32_t version = copy.version();
+  copy.set_version(std::max(version, catalog::kSlicedVersion));
+  size_t removals_left = SIZE_MAX;
+  result = copy.Apply(command, removals_left);
+  copy.set_version(version);
+
+  const proto::PolicyDefinition& changed =
+      command.has_put_policy() ? command.put_policy() : command.delete_policy();
+  proto::PolicyAssignments none;
+  none.set_vhost(changed.vhost());
+  none.set_revision(copy.PolicyRevisionOf(changed.vhost()));
+  none.set_completes(none.revision());
+  copy.Assign(none);
+
+  const auto kind = changed.is_operator() ? PolicyKind::kOperator : PolicyKind::kUser;
+  Changes& changes = changes_[changed.vhost()];
+  changes.names.emplace(kind, changed.name());
+  if (const catalog::Policy* policy = copy.FindPolicy(kind, changed.vhost(), changed.name())) {
+    changes.patterns.push_back(policy->pattern);
   }
+  return result;
+}
+
+bool PolicyTrial::MayAffect(const Changes& changes, const catalog::Queue& queue) {
+  return changes.names.contains({PolicyKind::kUser, queue.policies.policy}) ||
+         changes.names.contains({PolicyKind::kOperator, queue.policies.operator_policy}) ||
+         std::ranges::any_of(changes.patterns, [&](const auth::Pattern& pattern) {
+           return pattern.Matches(queue.name);
+         });
+}
+
+bool PolicyTrial::Step(const catalog::Topology& copy, std::vector<EndangeredQueue>& found) {
+  if (changes_.empty()) return false;
+  const auto& [vhost, changes] = *changes_.begin();
+  if (!queues_) {
+    queues_ = copy.Queues(vhost);
+    std::ranges::reverse(*queues_);
+  }
+  if (queues_->empty()) {
+    queues_.reset();
+    changes_.erase(changes_.begin());
+    return true;
+  }
+  const catalog::Queue& queue = *queues_->back();
+  queues_->pop_back();
+  if (!MayAffect(changes, queue)) return true;
+  auto limits = LossLimitsOf(ConfigIfDeclaredNow(copy, queue));
+  for (const auto& [key, value] : LossLimitsOf(copy.ConfigOf(queue))) {
+    if (limits.contains(key) && limits[key] >= value) limits.erase(key);
+  }
+  if (!limits.empty()) found.push_back({queue.ref, vhost, queue.name, std::move(limits)});
+  return true;
 }
 
 proto::SurveyQuestion QuestionAbout(std::span<const EndangeredQueue> queues) {

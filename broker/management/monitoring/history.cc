@@ -10,6 +10,8 @@ namespace {
 
 // A few more than are shown, because the node that asks has its own clock.
 constexpr int64_t kSamplesKept = (kHistoryLength / kHistoryStep) + 4;
+// With a series of their own, which may take 24 KiB. The others count only toward the sum.
+constexpr size_t kMostVhosts = 1000;
 
 }  // namespace
 
@@ -18,7 +20,9 @@ void History::Record(int64_t number, const Sample& sample) {
   Figures sum;
   for (const auto& [vhost, figures] : sample) {
     Add(sum, figures);
-    if (!vhost.empty() && !figures.counts().empty()) vhosts_.try_emplace(vhost);
+    if (!vhost.empty() && !figures.counts().empty() && vhosts_.size() < kMostVhosts) {
+      vhosts_.try_emplace(vhost);
+    }
   }
   Extend(sum_, number, sum);
   for (auto entry = vhosts_.begin(); entry != vhosts_.end();) {

@@ -4,6 +4,7 @@
 #include <future>
 #include <memory>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -11,6 +12,7 @@
 #include "broker/catalog/topology/topology.h"
 #include "broker/cluster/client/gateway.h"
 #include "broker/cluster/node.h"
+#include "broker/management/http/memory_shares.h"
 #include "broker/management/http/target.h"
 #include "broker/management/monitoring/metrics_sample.h"
 #include "broker/queue/shard/shard.h"
@@ -45,8 +47,19 @@ void AddCounts(queue::QueueCounts& total, const queue::QueueCounts& more) {
   total.consumers += more.consumers;
 }
 
+// The queues that a scrape shows one by one.
+struct ScrapedQueues {
+  bool Has(std::string_view vhost) const { return vhosts.empty() || vhosts.contains(vhost); }
+
+  // Empty for all.
+  std::set<std::string, std::less<>> vhosts;
+  // One more is sampled, to tell that there are too many.
+  size_t most = 0;
+};
+
 // Runs on that loop.
-void SampleLoop(cluster::Node& node, size_t loop, bool each_queue, MetricsSample& sample) {
+void SampleLoop(cluster::Node& node, size_t loop, const std::optional<ScrapedQueues>& each_queue,
+                MetricsSample& sample) {
   const catalog::Topology& topology = node.gateway(loop).topology();
   if (loop == 0) {
     sample.cluster_name = catalog::ClusterName(topology);
@@ -67,13 +80,16 @@ void SampleLoop(cluster::Node& node, size_t loop, bool each_queue, MetricsSample
       AddCounts(sample.queue_totals, stats.counts);
       if (queue->hidden()) return;
       ++sample.queue_count;
-      if (each_queue) sample.queues.push_back({std::string(queue->vhost), queue->name, stats});
+      if (each_queue && each_queue->Has(queue->vhost) && sample.queues.size() <= each_queue->most) {
+        sample.queues.push_back({std::string(queue->vhost), queue->name, stats});
+      }
     });
   });
 }
 
 // Gives nothing if a loop is too busy. The sample is shared, because that loop will still fill it.
-std::shared_ptr<MetricsSample> TakeSample(const MetricsSources& sources, bool each_queue) {
+std::shared_ptr<MetricsSample> TakeSample(const MetricsSources& sources,
+                                          const std::optional<ScrapedQueues>& each_queue) {
   const auto deadline = std::chrono::steady_clock::now() + kPatience;
   auto sample = std::make_shared<MetricsSample>();
   const auto await = [&](const auto& begin) {
@@ -106,13 +122,14 @@ std::shared_ptr<MetricsSample> TakeSample(const MetricsSources& sources, bool ea
   return sample;
 }
 
-void KeepNamedVhosts(const Target& target, std::vector<QueueSample>& queues) {
-  const auto named = target.parameters.equal_range("vhost");
-  if (named.first == named.second) return;
-  std::erase_if(queues, [&](const QueueSample& queue) {
-    return std::none_of(named.first, named.second,
-                        [&](const auto& parameter) { return parameter.second == queue.vhost; });
-  });
+std::optional<ScrapedQueues> QueuesFor(MetricsEndpoint endpoint, const Target& target,
+                                       size_t memory_limit) {
+  if (endpoint == MetricsEndpoint::kAggregated) return std::nullopt;
+  ScrapedQueues queues{.most = MemoryShares(memory_limit).scraped_queues()};
+  for (const auto& [name, value] : target.parameters) {
+    if (endpoint == MetricsEndpoint::kDetailed && name == "vhost") queues.vhosts.insert(value);
+  }
+  return queues;
 }
 
 }  // namespace
@@ -127,9 +144,13 @@ HttpResponse AnswerScrape(const MetricsSources& sources, const HttpRequest& requ
     response.headers.emplace_back("Allow", "GET, HEAD");
     return response;
   }
-  const auto sample = TakeSample(sources, /*each_queue=*/endpoint != MetricsEndpoint::kAggregated);
+  const auto each_queue = QueuesFor(*endpoint, *target, sources.process().resources.memory_limit);
+  const auto sample = TakeSample(sources, each_queue);
   if (sample == nullptr) return Plain(503, "the node is too busy to answer\n");
-  if (endpoint == MetricsEndpoint::kDetailed) KeepNamedVhosts(*target, sample->queues);
+  if (each_queue && sample->queues.size() > each_queue->most) {
+    return Plain(400, Text("a scrape may show ", each_queue->most,
+                           " queues at this --memory-limit: ask /metrics/detailed?vhost=NAME\n"));
+  }
   return Plain(200, FormatMetrics(*sample, *endpoint));
 }
 

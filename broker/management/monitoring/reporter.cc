@@ -71,6 +71,7 @@ Reporter::Reporter(const Identity& identity, ResourceSource resources, cluster::
         AddQueues(0, std::move(inquiry));
       });
   for (size_t index = 0; index < loops; ++index) {
+    visits_.emplace_back(loop(index));
     // Not at once, or the replay of the log would count as traffic.
     loop(index).Post([this, index] {
       loop(index).PostAfter(kSamplePeriod, [this, index] { SampleQueues(index); });
@@ -137,7 +138,9 @@ void Reporter::AddQueues(size_t index, std::unique_ptr<Inquiry> inquiry) {
   if (index == queue_meters_.size() || (!wants_figures && !inquiry->question.has_troubles())) {
     return AddClients(std::move(inquiry));
   }
-  loop(index).Post([this, index, wants_figures, inquiry = std::move(inquiry)]() mutable {
+  const bool visits_all =
+      inquiry->question.has_troubles() || inquiry->question.queues() != SurveyQuestion::LISTED;
+  auto add = [this, index, wants_figures, inquiry = std::move(inquiry)]() mutable {
     sampler_.ReportShards(index, inquiry->question, inquiry->answer);
     node_.VisitGroups(index, [&](const cluster::GroupView& group) {
       // A follower stands in for a leader that is missing, or may be and costs little to double.
@@ -146,6 +149,11 @@ void Reporter::AddQueues(size_t index, std::unique_ptr<Inquiry> inquiry) {
       if (group.shard != nullptr && speaks && wants_figures) AddShard(index, group, *inquiry);
     });
     AddQueues(index + 1, std::move(inquiry));
+  };
+  if (!visits_all) return loop(index).Post(std::move(add));
+  loop(index).Post([this, index, add = std::move(add)]() mutable {
+    visits_[index].Enter(
+        [add = std::move(add)](const Turnstile::Turn& /*turn*/) mutable { add(); });
   });
 }
 

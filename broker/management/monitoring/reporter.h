@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -9,6 +10,7 @@
 
 #include "base/ids.h"
 #include "broker/cluster/node.h"
+#include "broker/management/http/turnstile.h"
 #include "broker/management/monitoring/history.h"
 #include "broker/management/monitoring/identity.h"
 #include "broker/management/monitoring/sampler.h"
@@ -52,6 +54,8 @@ class Reporter {
   const Instant started_;
   // By loop. Followers sample too, so that rates carry on through a change of leader.
   std::vector<std::map<GroupId, QueueMeter>> queue_meters_;
+  // By loop. Visits of all its queues take turns, however many nodes ask.
+  std::deque<Turnstile> visits_;
   std::mutex vhost_mutex_;
   RateMeter<std::string, Figures::Kind_ARRAYSIZE> vhost_meter_;
   Sampler sampler_;

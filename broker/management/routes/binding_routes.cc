@@ -6,10 +6,14 @@
 #include <variant>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/log.h"
+#include "broker/catalog/topology/topology_listing.h"
+#include "broker/management/http/slices.h"
 #include "broker/management/json/entity_json.h"
 #include "broker/management/routes/routes.h"
+#include "broker/management/routes/row_list.h"
 
 namespace quorate::management {
 namespace {
@@ -73,13 +77,45 @@ proto::BindingDefinition Copy(const Binding& binding) {
   return copy;
 }
 
+// A binding in one allocation, since lists have hundreds of thousands.
+class PackedBinding {
+ public:
+  explicit PackedBinding(const Binding& binding)
+      : text_(absl::StrCat(ToAbsl(binding.vhost), ToAbsl(binding.source),
+                           ToAbsl(binding.destination), ToAbsl(binding.routing_key),
+                           ToAbsl(binding.arguments))),
+        sizes_{SizeOf(binding.vhost), SizeOf(binding.source), SizeOf(binding.destination),
+               SizeOf(binding.routing_key)},
+        to_exchange_(binding.to_exchange) {}
+
+  Binding view() const {
+    std::string_view rest = text_;
+    const auto take = [&](size_t size) {
+      return std::exchange(rest, rest.substr(size)).substr(0, size);
+    };
+    return {take(sizes_[0]), take(sizes_[1]), take(sizes_[2]), to_exchange_, take(sizes_[3]), rest};
+  }
+
+ private:
+  static uint16_t SizeOf(std::string_view name) { return static_cast<uint16_t>(name.size()); }
+
+  std::string text_;
+  std::array<uint16_t, 4> sizes_;
+  bool to_exchange_;
+};
+
 Row RowOf(const Binding& binding) {
-  return {std::string(binding.destination), [copy = Copy(binding)](JsonWriter& out) {
-            out.Member("vhost", copy.vhost());
-            WriteBinding(out, {copy.vhost(), copy.source(), copy.destination(), copy.to_exchange(),
-                               copy.routing_key(), copy.arguments()});
-            out.Member("properties_key", PropertiesKey(copy.routing_key(), copy.arguments()));
+  return {std::string(binding.destination), [copy = PackedBinding(binding)](JsonWriter& out) {
+            const Binding shown = copy.view();
+            out.Member("vhost", shown.vhost);
+            WriteBinding(out, shown);
+            out.Member("properties_key", PropertiesKey(shown.routing_key, shown.arguments));
           }};
+}
+
+void AddBinding(RowList& rows, const Binding& binding) {
+  rows.Add(binding.destination, binding.routing_key.size() + binding.arguments.size(),
+           [&] { return RowOf(binding); });
 }
 
 // The one from the default exchange, which the catalog does not keep.
@@ -87,30 +123,55 @@ Binding ImplicitBinding(const catalog::Queue& queue) {
   return {.vhost = queue.vhost, .destination = queue.name, .routing_key = queue.name};
 }
 
-// Each of these gives nothing if the path names what does not exist.
-using Found = std::optional<std::vector<Binding>>;
-
-Found FindInScope(const Call& call) {
-  std::vector<Binding> found;
-  for (const catalog::Vhost* vhost : call.Scope()) {
-    if (call.target().Parameter("implicit") != "false") {
-      for (const auto* queue : call.topology().Queues(vhost->name))
-        found.push_back(ImplicitBinding(*queue));
-    }
-    std::ranges::copy(call.topology().Bindings(vhost->name), std::back_inserter(found));
+// The bindings from the {source}, or from all exchanges in the scope, a few at a time.
+class BindingWalk {
+ public:
+  explicit BindingWalk(Call& call) : call_(call), rows_(call) {
+    for (const catalog::Vhost* vhost : call.Scope()) vhosts_.push_back(vhost->name);
+    if (const std::string* segment = call.Find("source")) source_ = ExchangeName(*segment);
+    has_implicit_ = source_ ? source_->empty() : call.target().Parameter("implicit") != "false";
   }
-  return found;
-}
 
-Found FindFromSource(const Call& call) {
-  const auto* source = call.topology().FindExchange(call.vhost(), ExchangeName(call["source"]));
-  if (source == nullptr) return std::nullopt;
-  std::vector<Binding> found = call.topology().BindingsFrom(*source);
-  if (!source->name.empty()) return found;
-  for (const auto* queue : call.topology().Queues(call.vhost()))
-    found.push_back(ImplicitBinding(*queue));
-  return found;
-}
+  // Returns false once it has answered.
+  bool operator()() {
+    const catalog::Topology& topology = call_.topology();
+    if (!implicit_.empty()) {
+      const catalog::Queue* queue = topology.FindQueue(implicit_.back());
+      implicit_.pop_back();
+      if (queue != nullptr && !queue->hidden()) AddBinding(rows_, ImplicitBinding(*queue));
+      return true;
+    }
+    if (cursor_ && cursor_->Step(topology, [&](const Binding& each) { AddBinding(rows_, each); })) {
+      return true;
+    }
+    if (next_vhost_ == vhosts_.size()) {
+      if (Outcome outcome = std::move(rows_).Answer()) call_.Answer(*std::move(outcome));
+      return false;
+    }
+    const std::string& vhost = vhosts_[next_vhost_++];
+    if (has_implicit_) {
+      for (const auto* queue : topology.Queues(vhost)) implicit_.push_back(queue->ref);
+      std::ranges::reverse(implicit_);
+    }
+    cursor_.emplace(topology, vhost, source_);
+    return true;
+  }
+
+ private:
+  // `rows_` holds it.
+  Call& call_;
+  RowList rows_;
+  std::vector<std::string> vhosts_;
+  std::optional<std::string> source_;
+  bool has_implicit_ = false;
+  size_t next_vhost_ = 0;
+  // What is left of the virtual host before that. The next queue is last.
+  std::vector<QueueRef> implicit_;
+  std::optional<catalog::BindingCursor> cursor_;
+};
+
+// Nothing if the path names what does not exist.
+using Found = std::optional<std::vector<Binding>>;
 
 // To the {queue} or the {exchange}, and from the {source} if the path has one.
 Found FindToDestination(const Call& call) {
@@ -145,14 +206,22 @@ std::variant<Binding, HttpResponse> FindByKey(const Call& call) {
                          found[1].routing_key, "'; write a space as %20, and a plus as %252B"));
 }
 
-template <Found (*kFind)(const Call&)>
-Outcome ListBindings(Call& call) {
-  const Found found = kFind(call);
+Outcome ListBindingsFrom(Call& call) {
+  const std::string* source = call.Find("source");
+  if (source != nullptr &&
+      call.topology().FindExchange(call.vhost(), ExchangeName(*source)) == nullptr) {
+    return NoSuchObject();
+  }
+  RunInSlices(call.broker().gateway.loop(), BindingWalk(call));
+  return kLater;
+}
+
+Outcome ListBindingsTo(Call& call) {
+  const Found found = FindToDestination(call);
   if (!found) return NoSuchObject();
-  std::vector<Row> rows;
-  rows.reserve(found->size());
-  for (const Binding& binding : *found) rows.push_back(RowOf(binding));
-  return call.List(std::move(rows));
+  RowList rows(call);
+  for (const Binding& binding : *found) AddBinding(rows, binding);
+  return std::move(rows).Answer();
 }
 
 Outcome ShowBinding(Call& call) {
@@ -191,22 +260,21 @@ Outcome Unbind(Call& call) {
 }
 
 constexpr auto kBindingRoutes = std::to_array<Route>({
-    {"GET", "bindings", Role::kManagement, ListBindings<FindInScope>},
-    {"GET", "bindings/{vhost}", Role::kManagement, ListBindings<FindInScope>},
-    {"GET", "exchanges/{vhost}/{source}/bindings/source", Role::kManagement,
-     ListBindings<FindFromSource>},
-    {"GET", "exchanges/{vhost}/{exchange}/bindings/destination", Role::kManagement,
-     ListBindings<FindToDestination>},
-    {"GET", "queues/{vhost}/{queue}/bindings", Role::kManagement, ListBindings<FindToDestination>},
-    {"GET", "bindings/{vhost}/e/{source}/q/{queue}", Role::kManagement,
-     ListBindings<FindToDestination>},
+    InTurn({"GET", "bindings", Role::kManagement, ListBindingsFrom}),
+    InTurn({"GET", "bindings/{vhost}", Role::kManagement, ListBindingsFrom}),
+    InTurn(
+        {"GET", "exchanges/{vhost}/{source}/bindings/source", Role::kManagement, ListBindingsFrom}),
+    InTurn({"GET", "exchanges/{vhost}/{exchange}/bindings/destination", Role::kManagement,
+            ListBindingsTo}),
+    InTurn({"GET", "queues/{vhost}/{queue}/bindings", Role::kManagement, ListBindingsTo}),
+    InTurn({"GET", "bindings/{vhost}/e/{source}/q/{queue}", Role::kManagement, ListBindingsTo}),
     {"POST", "bindings/{vhost}/e/{source}/q/{queue}", Role::kManagement, Bind},
-    {"GET", "bindings/{vhost}/e/{source}/q/{queue}/{key}", Role::kManagement, ShowBinding},
+    InTurn({"GET", "bindings/{vhost}/e/{source}/q/{queue}/{key}", Role::kManagement, ShowBinding}),
     {"DELETE", "bindings/{vhost}/e/{source}/q/{queue}/{key}", Role::kManagement, Unbind},
-    {"GET", "bindings/{vhost}/e/{source}/e/{exchange}", Role::kManagement,
-     ListBindings<FindToDestination>},
+    InTurn({"GET", "bindings/{vhost}/e/{source}/e/{exchange}", Role::kManagement, ListBindingsTo}),
     {"POST", "bindings/{vhost}/e/{source}/e/{exchange}", Role::kManagement, Bind},
-    {"GET", "bindings/{vhost}/e/{source}/e/{exchange}/{key}", Role::kManagement, ShowBinding},
+    InTurn(
+        {"GET", "bindings/{vhost}/e/{source}/e/{exchange}/{key}", Role::kManagement, ShowBinding}),
     {"DELETE", "bindings/{vhost}/e/{source}/e/{exchange}/{key}", Role::kManagement, Unbind},
 });
 

@@ -125,6 +125,8 @@ using proto::BrowseQuestion;
 
 constexpr int64_t kUsualCount = 20;
 constexpr int64_t kUsualBodyBytes = 64 << 10;
+// What a replica answers with, at most.
+constexpr size_t kMostPageBytes = 16 << 20;
 // By BrowseQuestion::State.
 constexpr std::array kStates = {"ready", "delayed", "unacknowledged"};
 
@@ -159,6 +161,7 @@ void WriteMessage(JsonWriter& out, const proto::BrowsedMessage& message, bool al
 HttpResponse Render(const BrowseQuestion& question, const proto::BrowseAnswer& answer,
                     bool always_base64) {
   return ObjectResponse([&](JsonWriter& out) {
+    out.Reserve(2 * answer.ByteSizeLong());
     out.Member("queue_id", IdOf(question.among()));
     out.Member("state", kStates[question.state()]);
     out.Member("offset", question.offset());
@@ -193,6 +196,12 @@ Outcome Browse(Call& call, QueueRef queue, BrowseQuestion::State usual_state) {
   question.set_body_bytes(query.Integer("truncate", 0).value_or(kUsualBodyBytes));
   const bool always_base64 = query.Choice("encoding", {"auto", "base64"}) == 1;
   if (!query.status().ok()) return BadRequest(query.status());
+  // As the node's answer, as messages and as text.
+  const size_t needed =
+      3 *
+      std::min<size_t>(question.count() * std::min<size_t>(question.body_bytes(), kMostPageBytes),
+                       kMostPageBytes);
+  if (!call.HasRoom(needed)) return call.RetryWithRoom(needed);
   BrowseQueue(call.shared_from_this(), question,
               [&call, question, always_base64](const proto::BrowseAnswer& answer) {
                 call.Answer(Render(question, answer, always_base64));
@@ -221,8 +230,8 @@ Outcome BrowseDelayedMessages(Call& call) {
 }
 
 constexpr auto kBrowsingRoutes = std::to_array<Route>({
-    {"GET", "queues/{vhost}/{name}/messages", Role::kManagement, BrowseOwnMessages},
-    {"GET", "exchanges/{vhost}/{name}/messages", Role::kManagement, BrowseDelayedMessages},
+    InTurn({"GET", "queues/{vhost}/{name}/messages", Role::kManagement, BrowseOwnMessages}),
+    InTurn({"GET", "exchanges/{vhost}/{name}/messages", Role::kManagement, BrowseDelayedMessages}),
 });
 
 }  // namespace

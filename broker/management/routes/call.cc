@@ -1,6 +1,7 @@
 #include "broker/management/routes/call.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -56,16 +57,25 @@ Call::~Call() {
 }
 
 void Call::ParseBody() {
-  if (absl::StripAsciiWhitespace(request_.body).empty()) return;
+  if (absl::StripAsciiWhitespace(request_.body).empty()) return DropBody();
   absl::StatusOr<fields::Table> members = ParseJsonObject(request_.body);
+  DropBody();
   syntax_ = members.status();
   if (!members.ok()) return;
   members_ = *std::move(members);
   body_ = JsonObject(members_.view());
 }
 
+void Call::DropBody() {
+  // Assigning to a string would keep its buffer.
+  std::ignore = std::exchange(request_.body, {});
+  std::ignore = std::exchange(members_, {});
+  body_ = JsonObject(fields::TableView());
+  request_.upload.reset();
+}
+
 absl::Status Call::ParseListing() {
-  absl::StatusOr<Listing> listing = Listing::Parse(target_);
+  absl::StatusOr<Listing> listing = Listing::Parse(target_, broker_.shares.list_text());
   if (!listing.ok()) return listing.status();
   listing_ = *std::move(listing);
   return absl::OkStatus();
@@ -134,12 +144,14 @@ void Call::Reply::Send(HttpResponse response) {
   }
   if (stale) response.headers.emplace_back("X-Quorate-Stale", "true");
   response.headers.insert(response.headers.end(), headers.begin(), headers.end());
+  if (room != nullptr) room->ShrinkTo(kept_room + response.body.size());
+  response.room = std::move(room);
   std::exchange(respond, nullptr)(std::move(response));
 }
 
 void Call::GiveUpAfter(Duration limit) {
-  broker_.gateway.loop().PostAfter(limit, [reply = reply_, limit] {
-    if (reply->may_give_up) {
+  broker_.gateway.loop().PostAfter(limit, [reply = reply_, limit, timer = ++reply_->timers] {
+    if (reply->timers == timer) {
       reply->Send(Unavailable(Text("the cluster did not answer within ", limit.count() / 1000,
                                    " s; the request may still take effect")));
     }
@@ -147,16 +159,70 @@ void Call::GiveUpAfter(Duration limit) {
 }
 
 bool Call::CancelGivingUp() {
-  reply_->may_give_up = false;
+  ++reply_->timers;
   return !reply_->sent;
 }
 
-Outcome Call::ListInTurn(Outcome (*handler)(Call& call)) {
-  broker_.large_lists.Enter([self = shared_from_this(), handler](Turnstile::Turn turn) {
-    self->turn_ = std::move(turn);
-    if (Outcome outcome = handler(*self)) self->Answer(*std::move(outcome));
+HttpResponse Call::WaitedTooLong(const Turnstile& line) const {
+  std::string cause = Text("the ", line.capacity() >> 20,
+                           " MiB that this node has for large HTTP requests and their answers");
+  if (&line == &broker_.copies) cause = "its turn: one import, export or preview runs at a time";
+  if (&line == &broker_.views) {
+    cause = Text("its turn: ", line.capacity(), " lists or other views are made at a time");
+  }
+  return Unavailable(Text("the request has waited ", kLongestWait.count(), " s for ", cause,
+                          "; nothing was changed"));
+}
+
+void Call::Wait(Turnstile& line, size_t weight, Turnstile::Entrant then) {
+  CancelGivingUp();
+  if (!waits_until_) waits_until_ = broker_.gateway.loop().Now() + kLongestWait;
+  line.Enter(
+      {caller_.name(), weight, waits_until_},
+      [self = shared_from_this(), &line, then = std::move(then)](Turnstile::Turn turn) mutable {
+        if (turn == nullptr) return self->Answer(self->WaitedTooLong(line));
+        if (self->is_abandoned()) return self->Answer(HungUp());
+        then(std::move(turn));
+      });
+}
+
+void Call::RunAgain() {
+  if (Outcome outcome = run_(*this)) Answer(*std::move(outcome));
+}
+
+Outcome Call::RetryInTurn(Turnstile& line) {
+  is_viewing_ = &line == &broker_.views;
+  Wait(line, 1, [this](Turnstile::Turn turn) {
+    turn_ = std::move(turn);
+    RunAgain();
   });
   return kLater;
+}
+
+bool Call::HasRoom(size_t bytes) const {
+  return bytes <= broker_.shares.without_room() ||
+         (room_ != nullptr && room_->weight() >= std::min(bytes, broker_.room.capacity()));
+}
+
+void Call::AwaitRoom(size_t bytes, Task then) {
+  // Two that each held some and waited for more could wait for each other.
+  room_ = reply_->room = nullptr;
+  // The small views must not wait for the large ones.
+  if (is_viewing_) turn_->ShrinkTo(0);
+  Wait(broker_.room, bytes, [this, then = std::move(then)](Turnstile::Turn room) mutable {
+    room_ = reply_->room = std::move(room);
+    then();
+  });
+}
+
+Outcome Call::RetryWithRoom(size_t bytes) {
+  AwaitRoom(bytes, [this] { RunAgain(); });
+  return kLater;
+}
+
+void Call::KeepOnlyRoom(size_t bytes) {
+  if (room_ != nullptr) room_->ShrinkTo(bytes);
+  reply_->kept_room = bytes;
 }
 
 Outcome Call::List(std::vector<Row> rows) {

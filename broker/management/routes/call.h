@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -19,13 +20,14 @@
 #include "broker/cluster/client/topology_admin.h"
 #include "broker/management/http/http.h"
 #include "broker/management/http/listing.h"
+#include "broker/management/http/memory_shares.h"
 #include "broker/management/http/responses.h"
 #include "broker/management/http/target.h"
+#include "broker/management/http/turnstile.h"
 #include "broker/management/json/json_input.h"
 #include "broker/management/monitoring/cluster_view.h"
 #include "broker/management/monitoring/identity.h"
 #include "broker/management/routes/backups.h"
-#include "broker/management/routes/turnstile.h"
 #include "broker/session/session.h"
 
 namespace quorate::auth {
@@ -78,9 +80,16 @@ struct Broker {
   session::LoopClients& clients;
   auth::Authenticator& authenticator;
   Loop& background;
+  const MemoryShares shares;
+  // What the topology may take.
+  const size_t definition_bytes;
   Backups backups;
   cluster::TopologyAdmin admin{gateway};
-  Turnstile large_lists{gateway.loop()};
+  // Several, because one may be waiting for a node that is silent.
+  Turnstile views{gateway.loop(), 4};
+  Turnstile copies{gateway.loop(), 1};
+  // By bytes.
+  Turnstile room{gateway.loop(), shares.room()};
 };
 
 // The response to a request, or kLater if something else now holds the call and will answer it.
@@ -117,7 +126,9 @@ class Call : public std::enable_shared_from_this<Call> {
 
   void set_path(Path path) { path_ = std::move(path); }
   void set_caller(Caller caller) { caller_ = std::move(caller); }
-  // The faults are left in body().
+  // What checks the caller and runs the route's handler, again after each wait.
+  void set_run(std::function<Outcome(Call&)> run) { run_ = std::move(run); }
+  // The faults are left in body(). It frees the text.
   void ParseBody();
   absl::Status ParseListing();
   // The node's copy of the catalog may be behind, so that nothing can be said not to exist.
@@ -152,6 +163,29 @@ class Call : public std::enable_shared_from_this<Call> {
   // Makes the command depend on the revision that the query names, if any. A fault goes to body().
   void AddPrecondition(proto::TopologyCommand& command);
 
+  // Whether the client has hung up. It may still read, if it has only stopped sending.
+  bool is_abandoned() const { return request_.abandoned != nullptr && *request_.abandoned; }
+  // Frees the body, as text and as members.
+  void DropBody();
+
+  // --- Waiting. Each wait is on the loop, and ends in 503 if it takes too long.
+
+  bool has_turn() const { return turn_ != nullptr; }
+  // Runs the handler again, with a turn that lasts as long as the call.
+  Outcome RetryInTurn(Turnstile& line);
+  void EndTurn() { turn_.reset(); }
+
+  bool has_room() const { return room_ != nullptr; }
+  // Whether it may use that much memory.
+  bool HasRoom(size_t bytes) const;
+  // Gives up the room that it has, and goes on when it has that much. As much as the answer needs
+  // lasts until the socket has taken it.
+  void AwaitRoom(size_t bytes, Task then);
+  // The same, and runs the handler again.
+  Outcome RetryWithRoom(size_t bytes);
+  // Gives back all but this much, which lasts as long as the call even if it is answered.
+  void KeepOnlyRoom(size_t bytes);
+
   // --- Answers.
 
   // Gives the revision of what `deletion` would delete.
@@ -162,6 +196,7 @@ class Call : public std::enable_shared_from_this<Call> {
   }
   // Only the first counts.
   void Answer(HttpResponse response) { reply_->Send(std::move(response)); }
+  bool is_answered() const { return reply_->sent; }
   // Answers 503 unless something else has answered by then.
   void GiveUpAfter(Duration limit);
   // Calls that off, or returns false if it is too late.
@@ -170,8 +205,6 @@ class Call : public std::enable_shared_from_this<Call> {
   Outcome Show(absl::FunctionRef<void(JsonWriter&)> write_members) const {
     return listing_.RenderOne(write_members);
   }
-  // Runs `handler` when no other large list is being made, and keeps the others waiting meanwhile.
-  Outcome ListInTurn(Outcome (*handler)(Call& call));
   Outcome List(std::vector<Row> rows);
   HttpResponse Render(const std::vector<Row>& rows) const;
   // `render` runs in the background, where it must not touch the topology.
@@ -192,15 +225,26 @@ class Call : public std::enable_shared_from_this<Call> {
     std::atomic<bool> sent = false;
     HttpHeaders headers;
     bool stale = false;
-    bool may_give_up = true;
+    // Only the latest timer counts.
+    uint64_t timers = 0;
+    Turnstile::Turn room;
+    size_t kept_room = 0;
   };
 
+  void Wait(Turnstile& line, size_t weight, Turnstile::Entrant then);
+  HttpResponse WaitedTooLong(const Turnstile& line) const;
+  void RunAgain();
+
   Broker& broker_;
-  const HttpRequest request_;
+  HttpRequest request_;
   const Target target_;
   const std::shared_ptr<Reply> reply_;
 
+  std::function<Outcome(Call&)> run_;
+  std::optional<Instant> waits_until_;
   Turnstile::Turn turn_;
+  bool is_viewing_ = false;
+  Turnstile::Turn room_;
   Path path_;
   Caller caller_;
   Listing listing_;

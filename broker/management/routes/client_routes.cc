@@ -105,6 +105,9 @@ Outcome ShowChannel(Call& call) {
 Outcome ListConsumers(Call& call) {
   SurveyQuestion question = QuestionFor(call, ClientsQuery::CHANNELS);
   question.set_queues(SurveyQuestion::WITH_ACTIVE_CONSUMER);
+  if (const proto::SurveyQuestion::Scope scope = call.SurveyScope(); scope.vhosts_size() == 1) {
+    question.mutable_clients()->mutable_filter()->set_vhost(scope.vhosts(0));
+  }
   return call.Survey(question, [&call](const ClusterView& view) {
     std::vector<ConsumerEntry> consumers = ConsumersIn(view);
     std::erase_if(consumers, [&](const ConsumerEntry& entry) {
@@ -134,20 +137,22 @@ Outcome CloseConnections(Call& call) {
 }
 
 constexpr auto kClientRoutes = std::to_array<Route>({
-    {"GET", "connections", Role::kManagement, ListOwnOrAll<ClientsQuery::CONNECTIONS>},
-    {"GET", "vhosts/{vhost}/connections", Role::kManagement,
-     ListOwnOrAll<ClientsQuery::CONNECTIONS>},
-    {"GET", "connections/username/{user}", Role::kManagement,
-     ListOwnOrAll<ClientsQuery::CONNECTIONS>},
+    InTurn({"GET", "connections", Role::kManagement, ListOwnOrAll<ClientsQuery::CONNECTIONS>}),
+    InTurn({"GET", "vhosts/{vhost}/connections", Role::kManagement,
+            ListOwnOrAll<ClientsQuery::CONNECTIONS>}),
+    InTurn({"GET", "connections/username/{user}", Role::kManagement,
+            ListOwnOrAll<ClientsQuery::CONNECTIONS>}),
     {"DELETE", "connections/username/{user}", Role::kManagement, CloseConnections},
-    {"GET", "connections/{connection}", Role::kManagement, ShowConnection},
+    InTurn({"GET", "connections/{connection}", Role::kManagement, ShowConnection}),
     {"DELETE", "connections/{connection}", Role::kManagement, CloseConnections},
-    {"GET", "connections/{connection}/channels", Role::kManagement, ListChannelsOfConnection},
-    {"GET", "channels", Role::kManagement, ListOwnOrAll<ClientsQuery::CHANNELS>},
-    {"GET", "vhosts/{vhost}/channels", Role::kManagement, ListOwnOrAll<ClientsQuery::CHANNELS>},
-    {"GET", "channels/{channel}", Role::kManagement, ShowChannel},
-    {"GET", "consumers", Role::kManagement, ListConsumers},
-    {"GET", "consumers/{vhost}", Role::kManagement, ListConsumers},
+    InTurn(
+        {"GET", "connections/{connection}/channels", Role::kManagement, ListChannelsOfConnection}),
+    InTurn({"GET", "channels", Role::kManagement, ListOwnOrAll<ClientsQuery::CHANNELS>}),
+    InTurn({"GET", "vhosts/{vhost}/channels", Role::kManagement,
+            ListOwnOrAll<ClientsQuery::CHANNELS>}),
+    InTurn({"GET", "channels/{channel}", Role::kManagement, ShowChannel}),
+    InTurn({"GET", "consumers", Role::kManagement, ListConsumers}),
+    InTurn({"GET", "consumers/{vhost}", Role::kManagement, ListConsumers}),
 });
 
 }  // namespace

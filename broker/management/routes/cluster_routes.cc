@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "broker/catalog/topology/topology.h"
+#include "broker/catalog/topology/topology_listing.h"
 #include "broker/management/json/cluster_report.h"
 #include "broker/management/monitoring/figures.h"
 #include "broker/management/monitoring/identity.h"
@@ -66,7 +67,7 @@ Outcome ShowOverview(Call& call) {
   for (const catalog::Vhost* vhost : call.Scope()) {
     vhosts.push_back(vhost->name);
     queues += call.topology().CountQueues(vhost->name);
-    exchanges += call.topology().Exchanges(vhost->name).size();
+    exchanges += catalog::CountExchanges(*vhost);
   }
   // It holds what the clients of deleted virtual hosts did.
   if (call.SurveyScope().all()) vhosts.emplace_back();
@@ -192,8 +193,8 @@ Outcome ListFeatureFlags(Call& call) {
 Outcome ListNothing(Call& call) { return call.Render({}); }
 
 constexpr auto kClusterRoutes = std::to_array<Route>({
-    {"GET", "overview", Role::kManagement, ShowOverview},
-    {"GET", "overview/{vhost}", Role::kManagement, ShowOverview},
+    InTurn({"GET", "overview", Role::kManagement, ShowOverview}),
+    InTurn({"GET", "overview/{vhost}", Role::kManagement, ShowOverview}),
     AboutNode({"GET", "nodes", Role::kMonitor, ListNodes}),
     AboutNode({"GET", "nodes/{name}", Role::kMonitor, ShowNode}),
     AboutNode({"GET", "cluster", Role::kMonitor, ShowCluster}),

@@ -1,10 +1,15 @@
 #include <array>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 
+#include "base/log.h"
 #include "broker/catalog/topology/topology.h"
+#include "broker/management/definitions/copying.h"
 #include "broker/management/definitions/definitions.h"
+#include "broker/management/definitions/plan.h"
 #include "broker/management/http/multipart.h"
 #include "broker/management/monitoring/endangered_queues.h"
 #include "broker/management/routes/routes.h"
@@ -17,9 +22,29 @@ std::optional<std::string> OnlyVhost(const Call& call) {
   return vhost != nullptr ? std::optional(*vhost) : std::nullopt;
 }
 
+HttpResponse WriteExport(const Call& call, const catalog::Topology& copy) {
+  const std::optional<std::string> vhost = OnlyVhost(call);
+  if (vhost && !copy.HasVhost(*vhost)) return NoSuchObject();
+  const size_t most_bytes = call.broker().shares.export_text();
+  std::string text = ExportDefinitions(copy, vhost, catalog::ClusterName(copy), most_bytes);
+  if (text.size() <= most_bytes) return {200, std::move(text)};
+  return BadRequest(Text("the export is larger than ", most_bytes >> 20,
+                         " MiB: export one virtual host at a time, or raise --memory-limit"));
+}
+
 Outcome Export(Call& call) {
-  return HttpResponse{200, ExportDefinitions(call.topology(), OnlyVhost(call),
-                                             catalog::ClusterName(call.topology()))};
+  const std::optional<std::string> vhost = OnlyVhost(call);
+  const catalog::Topology& topology = call.topology();
+  const size_t needed =
+      2 * (vhost ? catalog::BytesOf(*topology.FindVhost(*vhost)) : topology.bytes());
+  if (!call.HasRoom(needed)) return call.RetryWithRoom(needed + (needed / 8));
+  CopyTopology(call.broker().gateway, call.broker().background, {vhost},
+               [held = call.shared_from_this()](catalog::Topology copy) {
+                 // The copy goes before the answer frees its room.
+                 HttpResponse response = WriteExport(*held, catalog::Topology(std::move(copy)));
+                 held->Answer(std::move(response));
+               });
+  return kLater;
 }
 
 void WriteOutcome(JsonWriter& out, const ImportReport& report, bool dry_run) {
@@ -60,21 +85,52 @@ Outcome AnswerImport(Call& call, absl::StatusOr<ImportReport> report, bool dry_r
   });
 }
 
+void FinishImport(Call& call, absl::StatusOr<ImportReport> report, bool dry_run) {
+  if (Outcome outcome = AnswerImport(call, std::move(report), dry_run)) {
+    call.Answer(*std::move(outcome));
+  }
+}
+
+void OnRehearsed(const std::shared_ptr<Call>& call, bool dry_run, absl::StatusOr<ImportPlan> plan) {
+  if (!plan.ok()) return FinishImport(*call, plan.status(), dry_run);
+  if (dry_run) return FinishImport(*call, std::move(plan->report), dry_run);
+  if (call->is_answered()) return;
+  // The rest may take minutes, and needs only the steps.
+  size_t bytes = 0;
+  for (const ImportStep& step : plan->steps) bytes += sizeof(step) + step.command.ByteSizeLong();
+  call->KeepOnlyRoom(bytes);
+  call->EndTurn();
+  ExecuteImport(*std::move(plan), call->broker().gateway, call->broker().admin,
+                [call](absl::StatusOr<ImportReport> report) {
+                  FinishImport(*call, std::move(report), /*dry_run=*/false);
+                });
+}
+
+// Runs in the background. `file` is in the call's body.
+void ReadAndRehearse(const std::shared_ptr<Call>& call, std::string_view file, bool dry_run) {
+  Broker& broker = call->broker();
+  const ImportOptions options{OnlyVhost(*call), dry_run, broker.shares.import_entries(),
+                              broker.definition_bytes};
+  absl::StatusOr<ImportPlan> read = ReadDefinitions(file, options);
+  call->DropBody();
+  if (!read.ok()) return call->Answer(BadRequest(read.status()));
+  RehearseImport(*std::move(read), options,
+                 {broker.gateway, broker.authenticator, broker.background},
+                 std::bind_front(OnRehearsed, call, dry_run));
+}
+
 Outcome ImportFile(Call& call) {
   const HttpRequest& request = call.request();
+  // The file as text, as members, as steps and in the copy, and the rest of that copy.
+  const size_t needed = (12 * request.body.size()) + call.topology().bytes();
+  if (!call.HasRoom(needed)) return call.RetryWithRoom(needed + (needed / 8));
   const auto file = UploadedFile(request.Header("content-type"), request.body, "file");
   if (!file.ok()) return BadRequest(file.status());
   const std::string_view flag = call.target().Parameter("dry_run").value_or("false");
   // A guess could import what was only to be tried.
   if (flag != "true" && flag != "false") return BadRequest("'dry_run' must be true or false");
-  const bool dry_run = flag == "true";
-  Broker& broker = call.broker();
-  ImportDefinitions(*file, {OnlyVhost(call), dry_run}, broker.gateway, broker.admin,
-                    broker.authenticator,
-                    [held = call.shared_from_this(), dry_run](absl::StatusOr<ImportReport> report) {
-                      Outcome outcome = AnswerImport(*held, std::move(report), dry_run);
-                      if (outcome) held->Answer(*std::move(outcome));
-                    });
+  call.broker().background.Post(
+      std::bind_front(ReadAndRehearse, call.shared_from_this(), *file, flag == "true"));
   return kLater;
 }
 
@@ -82,12 +138,12 @@ constexpr Route ImportRoute(std::string_view path) {
   Route route{"POST", path, Role::kAdministrator, ImportFile};
   route.raw_body = true;
   route.time_limit = std::chrono::minutes(5);
-  return WithLargeBody(route);
+  return WithLargeBody(InTurn(route, Line::kCopies));
 }
 
 constexpr auto kDefinitionRoutes = std::to_array<Route>({
-    {"GET", "definitions", Role::kAdministrator, Export},
-    {"GET", "definitions/{vhost}", Role::kAdministrator, Export},
+    InTurn({"GET", "definitions", Role::kAdministrator, Export}, Line::kCopies),
+    InTurn({"GET", "definitions/{vhost}", Role::kAdministrator, Export}, Line::kCopies),
     ImportRoute("definitions"),
     ImportRoute("definitions/{vhost}"),
 });

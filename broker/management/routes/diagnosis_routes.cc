@@ -109,9 +109,9 @@ Outcome DiagnoseQueues(Call& call) {
 }
 
 constexpr auto kDiagnosisRoutes = std::to_array<Route>({
-    AboutNode({"GET", "health/cluster", Role::kMonitor, DiagnoseCluster}),
-    {"GET", "health/queues", Role::kManagement, DiagnoseQueues},
-    {"GET", "health/queues/{vhost}", Role::kManagement, DiagnoseQueues},
+    AboutNode(InTurn({"GET", "health/cluster", Role::kMonitor, DiagnoseCluster})),
+    InTurn({"GET", "health/queues", Role::kManagement, DiagnoseQueues}),
+    InTurn({"GET", "health/queues/{vhost}", Role::kManagement, DiagnoseQueues}),
 });
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "broker/management/json/entity_json.h"
 #include "broker/management/routes/routes.h"
+#include "broker/management/routes/row_list.h"
 
 namespace quorate::management {
 namespace {
@@ -17,12 +18,13 @@ Row RowOf(const catalog::Exchange& exchange) {
 }
 
 Outcome ListExchanges(Call& call) {
-  std::vector<Row> rows;
+  RowList rows(call);
   for (const catalog::Vhost* vhost : call.Scope()) {
-    for (const auto* exchange : call.topology().Exchanges(vhost->name))
-      rows.push_back(RowOf(*exchange));
+    for (const auto* exchange : call.topology().Exchanges(vhost->name)) {
+      rows.Add(exchange->name, exchange->arguments.size(), [&] { return RowOf(*exchange); });
+    }
   }
-  return call.List(std::move(rows));
+  return std::move(rows).Answer();
 }
 
 Outcome ShowExchange(Call& call) {
@@ -49,8 +51,8 @@ Outcome DeleteExchange(Call& call) {
 }
 
 constexpr auto kExchangeRoutes = std::to_array<Route>({
-    {"GET", "exchanges", Role::kManagement, ListExchanges},
-    {"GET", "exchanges/{vhost}", Role::kManagement, ListExchanges},
+    InTurn({"GET", "exchanges", Role::kManagement, ListExchanges}),
+    InTurn({"GET", "exchanges/{vhost}", Role::kManagement, ListExchanges}),
     {"GET", "exchanges/{vhost}/{name}", Role::kManagement, ShowExchange},
     {"PUT", "exchanges/{vhost}/{name}", Role::kManagement, PutExchange},
     {"DELETE", "exchanges/{vhost}/{name}", Role::kManagement, DeleteExchange},

@@ -37,19 +37,14 @@ std::string NoteOn(const RouteTrace::Visit& visit, const Explanation& explanatio
   const catalog::Exchange& exchange = *visit.exchange;
   if (visit.matches) return visit.delays ? "the message waits here first" : "";
   if (exchange.name.empty()) return Text("there is no queue named '", explanation.keys[0], "'");
-  bool has_bindings = false;
   std::optional<std::string_view> alternate;
   for (const RouteTrace::Edge& edge : explanation.trace.edges) {
     if (edge.binding.source != exchange.name) continue;
-    if (edge.kind == RouteTrace::EdgeKind::kAlternate) {
-      alternate = edge.binding.destination;
-    } else {
-      has_bindings = true;
-    }
+    if (edge.kind == RouteTrace::EdgeKind::kAlternate) alternate = edge.binding.destination;
   }
-  const bool unbound = !has_bindings && explanation.trace.edges.size() < RouteTrace::kMostEdges;
-  std::string miss = Text("exchange '", exchange.name,
-                          unbound ? "' has no bindings" : "' has no binding that matches");
+  std::string miss =
+      Text("exchange '", exchange.name,
+           visit.has_bindings ? "' has no binding that matches" : "' has no bindings");
   if (!alternate) return miss;
   return visit.alternate != nullptr
              ? Text(miss, ", and passes the message to its alternate exchange '", *alternate, "'")
@@ -67,7 +62,8 @@ std::string WhyDropped(const Explanation& explanation) {
 
 void Conclude(Explanation& explanation) {
   const RouteTrace& trace = explanation.trace;
-  const std::string reach = Text("reaches ", Counted(trace.queues.size(), "queue"));
+  const std::string reach =
+      Text("reaches ", trace.is_partial ? "at least " : "", Counted(trace.queues.size(), "queue"));
   if (trace.only_delayed) {
     explanation.outcome = "delayed";
     explanation.reason =
@@ -174,7 +170,7 @@ Outcome Explain(Call& call) {
 }
 
 constexpr auto kExplanationRoutes = std::to_array<Route>({
-    WithLargeBody({"POST", "exchanges/{vhost}/{name}/explain", Role::kManagement, Explain}),
+    WithLargeBody(InTurn({"POST", "exchanges/{vhost}/{name}/explain", Role::kManagement, Explain})),
 });
 
 }  // namespace

@@ -65,7 +65,7 @@ struct FetchTerms {
 };
 
 // Takes messages from the head of a queue, settles them, and answers with them. It stops early at
-// its bounds. If the call has been given up, they all go back.
+// its bounds. If the call has been given up or its client has gone, they all go back.
 class GetRequest final : public session::Request, private session::Consumer::Observer {
  public:
   GetRequest(Call& call, QueueRef queue, FetchTerms terms)
@@ -80,7 +80,8 @@ class GetRequest final : public session::Request, private session::Consumer::Obs
     // Another may have taken the name of a queue that has been deleted.
     const bool is_gone = clients().topology().FindQueue(queue_) == nullptr;
     if (is_empty_ || is_gone || failure() || messages_.size() >= terms_.count ||
-        bytes_ >= kMaxBytes || clients().loop().Now() > deadline_) {
+        bytes_ >= call_->broker().shares.fetched() || call_->is_answered() ||
+        clients().loop().Now() > deadline_) {
       return Conclude();
     }
     channel().consumers().Get((*call_)["name"], /*no_ack=*/false, *this,
@@ -89,7 +90,6 @@ class GetRequest final : public session::Request, private session::Consumer::Obs
   }
 
  private:
-  static constexpr size_t kMaxBytes = 64 << 20;
   static constexpr Duration kMaxTime = std::chrono::seconds(5);
 
   struct Fetched {
@@ -118,6 +118,7 @@ class GetRequest final : public session::Request, private session::Consumer::Obs
 
   void Conclude() {
     constexpr auto kPeeked = session::Outcome::kPeeked;
+    if (call_->is_abandoned()) call_->Answer(HungUp());
     const bool removes = terms_.outcome != kPeeked && call_->CancelGivingUp();
     channel().Settle(/*tag=*/0, /*multiple=*/true, removes ? terms_.outcome : kPeeked);
     // What is being removed must reach the client, whether or not the shard answers again.
@@ -127,15 +128,18 @@ class GetRequest final : public session::Request, private session::Consumer::Obs
 
   void Answer() {
     const std::shared_ptr<Call> call = std::exchange(call_, nullptr);
-    if (call == nullptr) return;
+    if (call == nullptr || call->is_answered()) return;
     if (failure() && messages_.empty()) return call->Answer(Refused(*failure()));
-    call->broker().background.Post([call, messages = std::move(messages_), terms = terms_] {
-      call->Answer(Render(messages, terms.always_base64));
-    });
+    call->broker().background.Post(
+        [call, messages = std::move(messages_), bytes = bytes_, terms = terms_]() mutable {
+          call->Answer(Render(std::exchange(messages, {}), bytes, terms.always_base64));
+        });
   }
 
-  static HttpResponse Render(const std::vector<Fetched>& messages, bool always_base64) {
+  static HttpResponse Render(const std::vector<Fetched>& messages, size_t bytes,
+                             bool always_base64) {
     return ArrayResponse([&](JsonWriter& out) {
+      out.Reserve(2 * bytes);
       for (const Fetched& message : messages) {
         out.Value([&] {
           out.Member("exchange", LosslessText(message.exchange));
@@ -190,6 +194,9 @@ Outcome Publish(Call& call) {
   auto request = std::make_unique<PublishRequest>(call);
   request->Start({.record = record, .mandatory = true});
   clients.AddRequest(std::move(request));
+  call.DropBody();
+  // The batch stays until its shard has applied it, even if the call is given up.
+  call.KeepOnlyRoom(2 * payload.size());
   return kLater;
 }
 
@@ -210,6 +217,10 @@ Outcome Get(Call& call) {
       .truncate = static_cast<size_t>(body.Integer("truncate", 0).value_or(INT64_MAX)),
       .always_base64 = body.Choice("encoding", {"auto", "base64"}) == 1};
   if (!body.status().ok()) return BadRequest(body.status());
+  // Nothing tells beforehand how large the messages are. Each is held as a copy and as text.
+  const size_t needed =
+      2 * (call.broker().clients.options().max_message_size + call.broker().shares.fetched());
+  if (!call.has_room() || !call.HasRoom(needed)) return call.RetryWithRoom(needed);
 
   auto request =
       std::make_unique<GetRequest>(call, std::get<const catalog::Queue*>(found)->ref, terms);

@@ -1,42 +1,43 @@
 #include "broker/management/routes/policy_routes.h"
 
 #include <array>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "base/log.h"
-#include "base/state_record.h"
+#include "broker/catalog/model/refusal.h"
 #include "broker/catalog/topology/topology.h"
+#include "broker/management/definitions/copying.h"
+#include "broker/management/http/slices.h"
 #include "broker/management/json/entity_json.h"
 #include "broker/management/monitoring/endangered_queues.h"
 #include "broker/management/routes/routes.h"
+#include "broker/management/routes/row_list.h"
 
 namespace quorate::management {
 namespace {
 
-// Each holds a copy of the topology.
-constexpr size_t kMaxPolicyPreviews = 4;
-std::atomic<size_t> previews_waiting = 0;
-
-Outcome TryOnCopy(Call& call, std::span<const StateRecord> records, uint32_t version,
-                  const proto::TopologyCommand& command) {
-  catalog::Topology before;
-  before.StopTrackingChanges();
-  CHECK(before.Load(records).ok());
-  before.set_version(version);
-  catalog::Topology after = before.Copy();
-  if (const proto::TopologyResult result = after.Apply(command); result.code() != 0) {
-    return BadRequest(catalog::RefusalIn(result)->text);
-  }
-  std::vector<EndangeredQueue> queues;
-  FindEndangeredQueues(before, after, call.vhost(), queues);
-  const proto::SurveyQuestion question = QuestionAbout(queues);
-  return call.Survey(question, [queues = std::move(queues)](const ClusterView& view) {
-    return ObjectResponse([&](JsonWriter& out) { WriteEndangeredQueues(out, queues, view); });
+// Runs in the background.
+void TryOnCopy(std::shared_ptr<Call> call, catalog::Topology copy,
+               const proto::TopologyCommand& command) {
+  PolicyTrial trial;
+  Refusal refusal = copy.CheckAdmission(command, SIZE_MAX);
+  if (!refusal) refusal = catalog::RefusalIn(trial.Apply(copy, command));
+  if (refusal) return call->Answer(BadRequest(refusal->text));
+  Loop& background = call->broker().background;
+  RunInSlices(background, [call = std::move(call), copy = std::move(copy), trial = std::move(trial),
+                           found = std::vector<EndangeredQueue>()]() mutable {
+    if (call->is_answered()) return false;
+    if (trial.Step(copy, found)) return true;
+    const proto::SurveyQuestion question = QuestionAbout(found);
+    call->Survey(question, [queues = std::move(found)](const ClusterView& view) {
+      return ObjectResponse([&](JsonWriter& out) { WriteEndangeredQueues(out, queues, view); });
+    });
+    return false;
   });
 }
 
@@ -44,16 +45,12 @@ Outcome TryOnCopy(Call& call, std::span<const StateRecord> records, uint32_t ver
 
 Outcome PreviewPolicyChange(Call& call, proto::TopologyCommand command) {
   if (!call.body().status().ok()) return BadRequest(call.body().status());
-  if (previews_waiting >= kMaxPolicyPreviews) {
-    return Unavailable(Text(kMaxPolicyPreviews, " previews are in progress already"));
-  }
-  ++previews_waiting;
-  call.broker().background.Post(
-      [held = call.shared_from_this(), records = call.topology().Records(),
-       version = call.topology().version(), command = std::move(command)] {
-        Outcome outcome = TryOnCopy(*held, records, version, command);
-        --previews_waiting;
-        if (outcome) held->Answer(*std::move(outcome));
+  const size_t needed = 2 * catalog::BytesOf(*call.topology().FindVhost(call.vhost()));
+  if (!call.HasRoom(needed)) return call.RetryWithRoom(needed + (needed / 8));
+  CopyTopology(
+      call.broker().gateway, call.broker().background, {call.vhost(), CopyScope::Depth::kQueues},
+      [held = call.shared_from_this(), command = std::move(command)](catalog::Topology copy) {
+        TryOnCopy(held, std::move(copy), command);
       });
   return kLater;
 }
@@ -75,12 +72,14 @@ Row RowOf(const Policy& policy) {
 
 template <PolicyKind kKind>
 Outcome ListPolicies(Call& call) {
-  std::vector<Row> rows;
+  RowList rows(call);
   for (const catalog::Vhost* vhost : call.Scope()) {
-    for (const Policy* policy : call.topology().Policies(kKind, vhost->name))
-      rows.push_back(RowOf(*policy));
+    for (const Policy* policy : call.topology().Policies(kKind, vhost->name)) {
+      rows.Add(policy->name, policy->pattern.text().size() + policy->definition.size(),
+               [&] { return RowOf(*policy); });
+    }
   }
-  return call.List(std::move(rows));
+  return std::move(rows).Answer();
 }
 
 void Address(const Call& call, PolicyKind kind, proto::PolicyDefinition& policy) {
@@ -137,15 +136,17 @@ Outcome PutParameter(Call& call) {
 }
 
 Outcome ListGlobalParameters(Call& call) {
-  std::vector<Row> rows;
+  RowList rows(call);
   for (const catalog::GlobalParameter& parameter : call.topology().GlobalParameters()) {
-    rows.push_back(
-        {std::string(parameter.name), [name = std::string(parameter.name),
-                                       value = std::string(parameter.value)](JsonWriter& out) {
-           WriteGlobalParameter(out, {name, value});
-         }});
+    rows.Add(parameter.name, parameter.value.size(), [&] {
+      return Row{std::string(parameter.name),
+                 [name = std::string(parameter.name),
+                  value = std::string(parameter.value)](JsonWriter& out) {
+                   WriteGlobalParameter(out, {name, value});
+                 }};
+    });
   }
-  return call.List(std::move(rows));
+  return std::move(rows).Answer();
 }
 
 Outcome ShowGlobalParameter(Call& call) {
@@ -167,30 +168,36 @@ Outcome DeleteGlobalParameter(Call& call) {
   return call.Apply(std::move(command), Call::Change::kDelete);
 }
 
+constexpr Route AsPreview(Route route) {
+  route.time_limit = std::chrono::minutes(1);
+  return InTurn(route, Line::kCopies);
+}
+
 constexpr PolicyKind kUser = PolicyKind::kUser;
 constexpr PolicyKind kOperator = PolicyKind::kOperator;
 
 constexpr auto kPolicyRoutes = std::to_array<Route>({
-    {"GET", "policies", Role::kManagement, ListPolicies<kUser>},
-    {"GET", "policies/{vhost}", Role::kManagement, ListPolicies<kUser>},
+    InTurn({"GET", "policies", Role::kManagement, ListPolicies<kUser>}),
+    InTurn({"GET", "policies/{vhost}", Role::kManagement, ListPolicies<kUser>}),
     {"GET", "policies/{vhost}/{name}", Role::kPolicyMaker, ShowPolicy<kUser>},
     {"PUT", "policies/{vhost}/{name}", Role::kPolicyMaker, PutPolicy<kUser>},
     {"DELETE", "policies/{vhost}/{name}", Role::kPolicyMaker, DeletePolicy<kUser>},
-    {"POST", "policies/{vhost}/{name}/preview", Role::kPolicyMaker, PreviewPolicy<kUser>},
-    {"GET", "operator-policies", Role::kManagement, ListPolicies<kOperator>},
-    {"GET", "operator-policies/{vhost}", Role::kManagement, ListPolicies<kOperator>},
+    AsPreview(
+        {"POST", "policies/{vhost}/{name}/preview", Role::kPolicyMaker, PreviewPolicy<kUser>}),
+    InTurn({"GET", "operator-policies", Role::kManagement, ListPolicies<kOperator>}),
+    InTurn({"GET", "operator-policies/{vhost}", Role::kManagement, ListPolicies<kOperator>}),
     {"GET", "operator-policies/{vhost}/{name}", Role::kAdministrator, ShowPolicy<kOperator>},
     {"PUT", "operator-policies/{vhost}/{name}", Role::kAdministrator, PutPolicy<kOperator>},
     {"DELETE", "operator-policies/{vhost}/{name}", Role::kAdministrator, DeletePolicy<kOperator>},
-    {"POST", "operator-policies/{vhost}/{name}/preview", Role::kAdministrator,
-     PreviewPolicy<kOperator>},
+    AsPreview({"POST", "operator-policies/{vhost}/{name}/preview", Role::kAdministrator,
+               PreviewPolicy<kOperator>}),
     {"GET", "parameters", Role::kPolicyMaker, ListParameters},
     {"GET", "parameters/{component}", Role::kPolicyMaker, ListParameters},
     {"GET", "parameters/{component}/{vhost}", Role::kPolicyMaker, ListParameters},
     {"GET", "parameters/{component}/{vhost}/{name}", Role::kPolicyMaker, FindParameter},
     {"PUT", "parameters/{component}/{vhost}/{name}", Role::kPolicyMaker, PutParameter},
     {"DELETE", "parameters/{component}/{vhost}/{name}", Role::kPolicyMaker, FindParameter},
-    {"GET", "global-parameters", Role::kPolicyMaker, ListGlobalParameters},
+    InTurn({"GET", "global-parameters", Role::kPolicyMaker, ListGlobalParameters}),
     {"GET", "global-parameters/{name}", Role::kPolicyMaker, ShowGlobalParameter},
     {"PUT", "global-parameters/{name}", Role::kPolicyMaker, PutGlobalParameter},
     {"DELETE", "global-parameters/{name}", Role::kPolicyMaker, DeleteGlobalParameter},

@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/log.h"
+#include "broker/catalog/topology/topology_listing.h"
 #include "broker/management/json/entity_json.h"
 #include "broker/management/monitoring/client_json.h"
 #include "broker/management/monitoring/figures.h"
@@ -73,15 +74,14 @@ void WriteState(JsonWriter& out, QueueRef ref, const ClusterView& view) {
   WriteQueueTraffic(out, figures);
 }
 
-// Where the page is known already, only its queues are asked about.
+// Where few queues matter, only those are asked about.
 Outcome SurveyQueues(Call& call, std::vector<QueueCopy> queues, std::optional<Selection> page) {
+  constexpr size_t kMostListed = 5000;
   SurveyQuestion question;
-  question.set_queues(SurveyQuestion::ALL);
-  if (page && page->rows.size() <= Listing::kMaxPageSize) {
-    question.set_queues(SurveyQuestion::LISTED);
-    for (const size_t row : page->rows) {
-      *question.add_listed() = catalog::ToProto(queues[row].queue.ref);
-    }
+  const size_t count = page ? page->rows.size() : queues.size();
+  question.set_queues(count <= kMostListed ? SurveyQuestion::LISTED : SurveyQuestion::ALL);
+  for (size_t i = 0; count <= kMostListed && i < count; ++i) {
+    *question.add_listed() = catalog::ToProto(queues[page ? page->rows[i] : i].queue.ref);
   }
   return call.Survey(question, [&call, queues = std::move(queues),
                                 page = std::move(page)](const ClusterView& view) {
@@ -110,7 +110,22 @@ bool IsCheapToSelect(const Call& call) {
   return !(listing.filters() && call.target().Flag("use_regex")) && listing.sort().empty();
 }
 
-Outcome CopyAndListQueues(Call& call) {
+// For copies, figures and text. `bytes` covers their arguments and policies.
+size_t RoomForQueues(size_t count, size_t bytes) { return (count * 1024) + (3 * bytes); }
+
+size_t RoomForAllQueues(const Call& call) {
+  size_t room = 0;
+  for (const catalog::Vhost* vhost : call.Scope()) {
+    room += RoomForQueues(call.topology().CountQueues(vhost->name), catalog::BytesOf(*vhost));
+  }
+  return room;
+}
+
+Outcome ListQueues(Call& call) {
+  if (!call.listing().paged() || !IsCheapToSelect(call)) {
+    const size_t needed = RoomForAllQueues(call);
+    if (!call.HasRoom(needed)) return call.RetryWithRoom(needed + (needed / 8));
+  }
   std::vector<const catalog::Queue*> originals;
   for (const catalog::Vhost* vhost : call.Scope()) {
     const std::vector<const catalog::Queue*> more = call.topology().Queues(vhost->name);
@@ -124,6 +139,12 @@ Outcome CopyAndListQueues(Call& call) {
         originals.size(), [&](size_t row) -> std::string_view { return originals[row]->name; },
         [](JsonWriter&, size_t) {});
     if (!page.ok()) return BadRequest(page.status());
+    size_t bytes = 0;
+    for (const size_t row : page->rows) {
+      bytes += originals[row]->arguments.size() + originals[row]->policies.definition.size();
+    }
+    const size_t needed = RoomForQueues(page->rows.size(), bytes);
+    if (!call.HasRoom(needed)) return call.RetryWithRoom(needed);
     queues.reserve(page->rows.size());
     for (size_t& row : page->rows)
       queues.emplace_back(*originals[std::exchange(row, queues.size())]);
@@ -140,15 +161,6 @@ Outcome CopyAndListQueues(Call& call) {
         if (outcome) held->Answer(*std::move(outcome));
       });
   return kLater;
-}
-
-Outcome ListQueues(Call& call) {
-  constexpr size_t kManyQueues = 5000;
-  if (call.listing().paged() && IsCheapToSelect(call)) return CopyAndListQueues(call);
-  size_t count = 0;
-  for (const catalog::Vhost* vhost : call.Scope())
-    count += call.topology().CountQueues(vhost->name);
-  return count < kManyQueues ? CopyAndListQueues(call) : call.ListInTurn(CopyAndListQueues);
 }
 
 // A queue's revision stands for its messages, since nothing else about it can be overwritten.
@@ -232,10 +244,10 @@ Outcome PurgeQueue(Call& call) {
 }
 
 constexpr auto kQueueRoutes = std::to_array<Route>({
-    {"GET", "queues", Role::kManagement, ListQueues},
-    {"GET", "queues/detailed", Role::kManagement, ListQueues},
-    {"GET", "queues/{vhost}", Role::kManagement, ListQueues},
-    {"GET", "queues/{vhost}/{name}", Role::kManagement, ShowQueue},
+    InTurn({"GET", "queues", Role::kManagement, ListQueues}),
+    InTurn({"GET", "queues/detailed", Role::kManagement, ListQueues}),
+    InTurn({"GET", "queues/{vhost}", Role::kManagement, ListQueues}),
+    InTurn({"GET", "queues/{vhost}/{name}", Role::kManagement, ShowQueue}),
     {"PUT", "queues/{vhost}/{name}", Role::kManagement, PutQueue},
     {"DELETE", "queues/{vhost}/{name}", Role::kManagement, DeleteQueue},
     {"DELETE", "queues/{vhost}/{name}/contents", Role::kManagement, PurgeQueue},

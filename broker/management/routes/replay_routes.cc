@@ -281,7 +281,7 @@ Outcome Replay(Call& call) {
 }
 
 constexpr auto kReplayRoutes = std::to_array<Route>({
-    {"GET", "queues/{vhost}/{name}/replay", Role::kManagement, PlanReplay},
+    InTurn({"GET", "queues/{vhost}/{name}/replay", Role::kManagement, PlanReplay}),
     {"POST", "queues/{vhost}/{name}/replay", Role::kManagement, Replay},
 });
 

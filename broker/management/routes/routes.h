@@ -12,6 +12,15 @@
 
 namespace quorate::management {
 
+// Where a request waits before its handler runs.
+enum class Line {
+  kNone,
+  // Its cost grows with the cluster.
+  kViews,
+  // It works on a copy of the topology.
+  kCopies,
+};
+
 struct Route {
   std::string_view method;
   // After "/api/". A segment in braces stands for any one. `{vhost}` must be a virtual host that
@@ -22,6 +31,7 @@ struct Route {
 
   // It needs no lease, nor even a copy of the catalog.
   bool about_node = false;
+  Line line = Line::kNone;
   // The handler gets the body as it came, and not as a JSON object.
   bool raw_body = false;
   // Past it comes 413. The server has a limit too.
@@ -32,6 +42,11 @@ struct Route {
 
 constexpr Route WithLargeBody(Route route) {
   route.body_limit = SIZE_MAX;
+  return route;
+}
+
+constexpr Route InTurn(Route route, Line line = Line::kViews) {
+  route.line = line;
   return route;
 }
 

@@ -10,6 +10,7 @@
 #include "broker/catalog/topology/user_table.h"
 #include "broker/management/json/entity_json.h"
 #include "broker/management/routes/routes.h"
+#include "broker/management/routes/row_list.h"
 
 namespace quorate::management {
 namespace {
@@ -26,14 +27,16 @@ Outcome ShowCaller(Call& call) {
 
 template <bool kOnlyWithoutPermissions>
 Outcome ListUsers(Call& call) {
-  std::vector<Row> rows;
+  RowList rows(call);
   for (const User* user : call.topology().Users()) {
     if (kOnlyWithoutPermissions && !user->permissions.empty()) continue;
-    User shown{user->name, user->serial, user->password, user->tags, user->limits};
-    rows.push_back(
-        {user->name, [shown = std::move(shown)](JsonWriter& out) { WriteUser(out, shown); }});
+    rows.Add(user->name, user->password.text.size(), [&] {
+      User shown{user->name, user->serial, user->password, user->tags, user->limits};
+      return Row{user->name,
+                 [shown = std::move(shown)](JsonWriter& out) { WriteUser(out, shown); }};
+    });
   }
-  return call.List(std::move(rows));
+  return std::move(rows).Answer();
 }
 
 TopologyCommand UserDeletion(std::string name) {
@@ -143,52 +146,65 @@ Outcome DeleteUsers(Call& call) {
       })) {
     return BadRequest("no administrator with a password would be left; add another first");
   }
-  const auto left = std::make_shared<size_t>(names.size());
-  for (const std::string& name : names) {
-    call.broker().admin.Change(UserDeletion(name), [left, held = call.shared_from_this()](
-                                                       const catalog::AdminResult& result) {
-      if (result.error) held->Answer(Refused(result));
-      if (--*left == 0) held->Answer(Done());
-    });
+  const auto left = std::make_shared<size_t>(going.size());
+  for (const std::string_view name : going) {
+    call.broker().admin.Change(
+        UserDeletion(std::string(name)),
+        [left, held = call.shared_from_this()](const catalog::AdminResult& result) {
+          if (result.error) held->Answer(Refused(result));
+          if (--*left == 0) held->Answer(Done());
+        });
   }
   return kLater;
 }
 
-// Adds the rows of one user, for the virtual host in the path or for all.
-using AddRows = void (*)(std::vector<Row>& rows, const User& user, const std::string* only_vhost);
+// Adds the rows of one user, for the virtual host in the path or for all. Says if there were any.
+using AddRows = bool (*)(RowList& rows, const User& user, const std::string* only_vhost);
 
-void AddPermissions(std::vector<Row>& rows, const User& user, const std::string* only_vhost) {
+bool AddPermissions(RowList& rows, const User& user, const std::string* only_vhost) {
+  bool has_any = false;
   for (const auto& entry : user.permissions) {
     if (only_vhost != nullptr && *only_vhost != entry.first) continue;
-    rows.push_back({user.name, [name = user.name, entry](JsonWriter& out) {
-                      WritePermission(out, name, entry.first, entry.second);
-                    }});
+    has_any = true;
+    const catalog::Permission& granted = entry.second;
+    const size_t bytes =
+        granted.configure.text().size() + granted.write.text().size() + granted.read.text().size();
+    rows.Add(user.name, bytes, [&] {
+      return Row{user.name, [name = user.name, entry](JsonWriter& out) {
+                   WritePermission(out, name, entry.first, entry.second);
+                 }};
+    });
   }
+  return has_any;
 }
 
-void AddTopicPermissions(std::vector<Row>& rows, const User& user, const std::string* only_vhost) {
+bool AddTopicPermissions(RowList& rows, const User& user, const std::string* only_vhost) {
+  bool has_any = false;
   for (const auto& within : user.topic_permissions) {
     if (only_vhost != nullptr && *only_vhost != within.first) continue;
     for (const auto& entry : within.second) {
-      rows.push_back({user.name, [name = user.name, vhost = within.first, entry](JsonWriter& out) {
-                        WriteTopicPermission(out, name, vhost, entry.first, entry.second);
-                      }});
+      has_any = true;
+      rows.Add(user.name, entry.second.write.size() + entry.second.read.size(), [&] {
+        return Row{user.name, [name = user.name, vhost = within.first, entry](JsonWriter& out) {
+                     WriteTopicPermission(out, name, vhost, entry.first, entry.second);
+                   }};
+      });
     }
   }
+  return has_any;
 }
 
 template <AddRows kAdd>
 Outcome ListGrants(Call& call) {
   const std::string* vhost = call.Find("vhost");
-  std::vector<Row> rows;
+  RowList rows(call);
   if (const std::string* name = call.Find("user")) {
     const User* user = call.topology().FindUser(*name);
-    if (user != nullptr) kAdd(rows, *user, vhost);
-    if (user == nullptr || (vhost != nullptr && rows.empty())) return NoSuchObject();
+    if (user == nullptr || (!kAdd(rows, *user, vhost) && vhost != nullptr)) return NoSuchObject();
   } else {
     for (const User* user : call.topology().Users()) kAdd(rows, *user, vhost);
   }
-  return call.List(std::move(rows));
+  return std::move(rows).Answer();
 }
 
 TopologyCommand PermissionDeletion(const Call& call) {
@@ -271,22 +287,22 @@ constexpr Role kAdmin = Role::kAdministrator;
 
 constexpr auto kUserRoutes = std::to_array<Route>({
     {"GET", "whoami", Role::kManagement, ShowCaller},
-    {"GET", "users", kAdmin, ListUsers<false>},
-    {"GET", "users/without-permissions", kAdmin, ListUsers<true>},
+    InTurn({"GET", "users", kAdmin, ListUsers<false>}),
+    InTurn({"GET", "users/without-permissions", kAdmin, ListUsers<true>}),
     {"POST", "users/bulk-delete", kAdmin, DeleteUsers},
     {"GET", "users/{user}", kAdmin, ShowUser},
     {"PUT", "users/{user}", kAdmin, PutUser},
     {"DELETE", "users/{user}", kAdmin, DeleteUser},
-    {"GET", "permissions", kAdmin, ListGrants<AddPermissions>},
-    {"GET", "users/{user}/permissions", kAdmin, ListGrants<AddPermissions>},
-    {"GET", "vhosts/{vhost}/permissions", kAdmin, ListGrants<AddPermissions>},
+    InTurn({"GET", "permissions", kAdmin, ListGrants<AddPermissions>}),
+    InTurn({"GET", "users/{user}/permissions", kAdmin, ListGrants<AddPermissions>}),
+    InTurn({"GET", "vhosts/{vhost}/permissions", kAdmin, ListGrants<AddPermissions>}),
     {"GET", "permissions/{vhost}/{user}", kAdmin, ShowPermission},
     {"PUT", "permissions/{in}/{user}", kAdmin, PutPermission},
     {"DELETE", "permissions/{vhost}/{user}", kAdmin, DeletePermission},
-    {"GET", "topic-permissions", kAdmin, ListGrants<AddTopicPermissions>},
-    {"GET", "users/{user}/topic-permissions", kAdmin, ListGrants<AddTopicPermissions>},
-    {"GET", "vhosts/{vhost}/topic-permissions", kAdmin, ListGrants<AddTopicPermissions>},
-    {"GET", "topic-permissions/{vhost}/{user}", kAdmin, ListGrants<AddTopicPermissions>},
+    InTurn({"GET", "topic-permissions", kAdmin, ListGrants<AddTopicPermissions>}),
+    InTurn({"GET", "users/{user}/topic-permissions", kAdmin, ListGrants<AddTopicPermissions>}),
+    InTurn({"GET", "vhosts/{vhost}/topic-permissions", kAdmin, ListGrants<AddTopicPermissions>}),
+    InTurn({"GET", "topic-permissions/{vhost}/{user}", kAdmin, ListGrants<AddTopicPermissions>}),
     {"PUT", "topic-permissions/{in}/{user}", kAdmin, PutTopicPermission},
     {"DELETE", "topic-permissions/{vhost}/{user}", kAdmin, DeleteTopicPermission},
     {"GET", "topic-permissions/{vhost}/{user}/{exchange}", kAdmin, ShowTopicPermission},

@@ -174,17 +174,17 @@ Outcome ChangeLimit(Call& call) {
 }
 
 constexpr auto kVhostRoutes = std::to_array<Route>({
-    {"GET", "vhosts", Role::kManagement, ShowVhosts},
-    {"GET", "vhosts/{vhost}", Role::kAdministrator, ShowVhosts},
+    InTurn({"GET", "vhosts", Role::kManagement, ShowVhosts}),
+    InTurn({"GET", "vhosts/{vhost}", Role::kAdministrator, ShowVhosts}),
     {"PUT", "vhosts/{name}", Role::kAdministrator, PutVhost},
     {"DELETE", "vhosts/{vhost}", Role::kAdministrator, DeleteVhost},
     {"POST", "vhosts/{vhost}/deletion/protection", Role::kAdministrator, ChangeProtection},
     {"DELETE", "vhosts/{vhost}/deletion/protection", Role::kAdministrator, ChangeProtection},
-    {"GET", "vhost-limits", Role::kManagement, ListVhostLimits},
+    InTurn({"GET", "vhost-limits", Role::kManagement, ListVhostLimits}),
     {"GET", "vhost-limits/{vhost}", Role::kManagement, ListVhostLimits},
     {"PUT", "vhost-limits/{vhost}/{name}", Role::kAdministrator, ChangeLimit},
     {"DELETE", "vhost-limits/{vhost}/{name}", Role::kAdministrator, ChangeLimit},
-    {"GET", "user-limits", Role::kManagement, ListUserLimits},
+    InTurn({"GET", "user-limits", Role::kManagement, ListUserLimits}),
     {"GET", "user-limits/{user}", Role::kManagement, ListUserLimits},
     {"PUT", "user-limits/{user}/{name}", Role::kAdministrator, ChangeLimit},
     {"DELETE", "user-limits/{user}/{name}", Role::kAdministrator, ChangeLimit},
