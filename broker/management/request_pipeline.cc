@@ -194,7 +194,6 @@ struct RequestPipeline::Applicant {
   Login login;
   auth::Verdict verdict = auth::Verdict::kRefused;
   const Route* route = nullptr;
-  Duration waited{0};
 };
 
 RequestPipeline::RequestPipeline(Broker& broker) : broker_(broker), loop_(broker.gateway.loop()) {
@@ -323,11 +322,11 @@ Outcome RequestPipeline::FindHandler(std::unique_ptr<Applicant>& applicant) {
   applicant->route = match.route;
   call.set_path(std::move(match.path));
   if (auto refusal = applicant->place->AssignTo(applicant->login.user)) return refusal;
-  if (match.route->raw_body) return AwaitLease(applicant);
+  if (match.route->raw_body) return Start(applicant);
   if (match.route->method != "PUT" && match.route->method != "POST") call.DropBody();
   if (call.request().body.size() > kSmallBodyBytes) return AwaitRoomForBody(applicant);
   call.ParseBody();
-  return AwaitLease(applicant);
+  return Start(applicant);
 }
 
 Outcome RequestPipeline::AwaitRoomForBody(std::unique_ptr<Applicant>& applicant) {
@@ -345,32 +344,35 @@ Outcome RequestPipeline::AwaitRoomForBody(std::unique_ptr<Applicant>& applicant)
 
 Outcome RequestPipeline::ParseBody(std::unique_ptr<Applicant>& applicant) {
   applicant->call->ParseBody();
-  loop_.Post(Prepare(&RequestPipeline::AwaitLease, std::move(applicant)));
+  loop_.Post(Prepare(&RequestPipeline::Start, std::move(applicant)));
   return kLater;
 }
 
-Outcome RequestPipeline::AwaitLease(std::unique_ptr<Applicant>& applicant) {
-  const Route& route = *applicant->route;
-  if (broker_.serving() || route.about_node) return Start(*applicant);
-  if (route.method == "GET" && has_served_) {
-    applicant->call->MarkStale();
-    return Start(*applicant);
-  }
-  if (applicant->waited >= kLeaseWait) {
+Outcome RequestPipeline::Start(std::unique_ptr<Applicant>& applicant) {
+  applicant->call->set_run([this, &route = *applicant->route, login = applicant->login,
+                            waited = Duration(0)](Call& call) mutable {
+    return MayRunNow(call, route) ? RunRoute(call, route, login) : AwaitLease(call, waited);
+  });
+  handlers_.Enter({applicant->login.user},
+                  [call = applicant->call](const Turnstile::Turn& /*turn*/) { call->Run(); });
+  return kLater;
+}
+
+bool RequestPipeline::MayRunNow(Call& call, const Route& route) const {
+  if (broker_.serving() || route.about_node) return true;
+  if (route.method != "GET" || !has_served_) return false;
+  call.MarkStale();
+  return true;
+}
+
+Outcome RequestPipeline::AwaitLease(Call& call, Duration& waited) {
+  if (waited >= kLeaseWait) {
     return Unavailable(Text(broker_.identity.name,
                             " cannot reach a majority of its cluster; nothing was changed"));
   }
-  applicant->waited += kLeasePoll;
-  loop_.PostAfter(kLeasePoll, Prepare(&RequestPipeline::AwaitLease, std::move(applicant)));
+  waited += kLeasePoll;
+  loop_.PostAfter(kLeasePoll, [held = call.shared_from_this()] { held->Run(); });
   return kLater;
-}
-
-Outcome RequestPipeline::Start(const Applicant& applicant) {
-  const auto run = [&route = *applicant.route, login = applicant.login](Call& call) {
-    return RunRoute(call, route, login);
-  };
-  applicant.call->set_run(run);
-  return run(*applicant.call);
 }
 
 }  // namespace quorate::management

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <string>
@@ -43,8 +44,11 @@ class RequestPipeline {
   Outcome FindHandler(std::unique_ptr<Applicant>& applicant);
   Outcome AwaitRoomForBody(std::unique_ptr<Applicant>& applicant);
   Outcome ParseBody(std::unique_ptr<Applicant>& applicant);
-  Outcome AwaitLease(std::unique_ptr<Applicant>& applicant);
-  static Outcome Start(const Applicant& applicant);
+  Outcome Start(std::unique_ptr<Applicant>& applicant);
+
+  // Whether the topology is fit for the route. If it is stale, the answer will say so.
+  bool MayRunNow(Call& call, const Route& route) const;
+  Outcome AwaitLease(Call& call, Duration& waited);
 
   HttpResponse NotJoinedYet() const;
   void WatchForFirstLease();
@@ -58,6 +62,8 @@ class RequestPipeline {
   Load changes_{"changes"};
   Load deletions_{"deletions"};
   Load checks_{"sign-ins and health checks"};
+  // So that many requests that come together do not run back to back.
+  Turnstile handlers_{loop_, SIZE_MAX};
   // Until then the topology may be empty.
   bool has_served_ = false;
 };

@@ -140,6 +140,19 @@ size_t CountExchanges(const Vhost& vhost) {
 
 size_t BytesOf(const Vhost& vhost) { return static_cast<const VhostNode&>(vhost).weight; }
 
+std::vector<Binding> BindingsLike(const Exchange& source, const Binding& like) {
+  const std::set<BindingNode>& outgoing = static_cast<const ExchangeNode&>(source).outgoing;
+  const BindingNode first{{like.destination, std::string(like.routing_key), "", like.to_exchange}};
+  std::vector<Binding> bindings;
+  for (auto next = outgoing.lower_bound(first);
+       next != outgoing.end() && next->to_exchange == first.to_exchange &&
+       next->destination == first.destination && next->key == first.key;
+       ++next) {
+    bindings.push_back(ViewOf(*next));
+  }
+  return bindings;
+}
+
 BindingCursor::BindingCursor(const Topology& topology, std::string vhost,
                              std::optional<std::string> source)
     : vhost_(std::move(vhost)),

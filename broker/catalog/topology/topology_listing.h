@@ -22,6 +22,9 @@ size_t CountExchanges(const Vhost& vhost);
 // Its part of Topology::bytes().
 size_t BytesOf(const Vhost& vhost);
 
+// Those that differ from `like` only in their arguments. The source is the exchange given.
+std::vector<Binding> BindingsLike(const Exchange& source, const Binding& like);
+
 // The bindings from some exchanges, in the order of Topology::Bindings().
 class BindingCursor {
  public:

@@ -71,7 +71,7 @@ TEST(MultipartTest, FindsTheFieldAmongOthers) {
 std::string List(const std::string& query) {
   const std::vector<std::string> names = {"a.1", "B.10", "b+2"};
   const std::vector<std::optional<int>> sizes = {10, 9, std::nullopt};
-  return Listing::Parse(Target::Parse("/?" + query).value())
+  return Listing::Parse(Target::Parse("/?" + query).value(), /*most_bytes=*/1 << 20)
       .value()
       .Render(
           names.size(), [&](size_t row) -> std::string_view { return names[row]; },

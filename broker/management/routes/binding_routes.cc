@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <utility>
 #include <variant>
 
@@ -54,9 +55,10 @@ class KeyInPath {
     spaced_key_ = PercentDecode(segment, /*plus_is_space=*/true).value_or(key_);
   }
 
-  bool MayMean(const Binding& binding) const {
-    return (binding.routing_key == key_ || binding.routing_key == spaced_key_) &&
-           ArgumentsSuffix(binding.arguments) == suffix_;
+  // One or two.
+  std::set<std::string_view> RoutingKeys() const { return {key_, spaced_key_}; }
+  bool HasArgumentsOf(const Binding& binding) const {
+    return ArgumentsSuffix(binding.arguments) == suffix_;
   }
 
  private:
@@ -197,9 +199,24 @@ Found FindToDestination(const Call& call) {
 
 // The binding, or the answer if there is not exactly one.
 std::variant<Binding, HttpResponse> FindByKey(const Call& call) {
-  std::vector<Binding> found = FindToDestination(call).value_or(std::vector<Binding>());
+  const catalog::Topology& topology = call.topology();
+  const auto* source = topology.FindExchange(call.vhost(), ExchangeName(call["source"]));
+  if (source == nullptr) return NoSuchObject();
+  const std::string* name = call.Find("queue");
+  const std::string destination = name != nullptr ? *name : ExchangeName(call["exchange"]);
+  const catalog::Queue* implicit =
+      name != nullptr && source->name.empty() ? topology.FindQueue(call.vhost(), *name) : nullptr;
   const KeyInPath key(call["key"]);
-  std::erase_if(found, [&](const Binding& binding) { return !key.MayMean(binding); });
+  std::vector<Binding> found;
+  for (const std::string_view routing_key : key.RoutingKeys()) {
+    if (implicit != nullptr && implicit->name == routing_key) {
+      found.push_back(ImplicitBinding(*implicit));
+    }
+    const Binding like{
+        .destination = destination, .to_exchange = name == nullptr, .routing_key = routing_key};
+    std::ranges::copy(catalog::BindingsLike(*source, like), std::back_inserter(found));
+  }
+  std::erase_if(found, [&](const Binding& binding) { return !key.HasArgumentsOf(binding); });
   if (found.empty()) return NoSuchObject();
   if (found.size() == 1) return found.front();
   return BadRequest(Text("the key could mean '", found[0].routing_key, "' or '",

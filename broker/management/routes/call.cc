@@ -186,7 +186,7 @@ void Call::Wait(Turnstile& line, size_t weight, Turnstile::Entrant then) {
       });
 }
 
-void Call::RunAgain() {
+void Call::Run() {
   if (Outcome outcome = run_(*this)) Answer(*std::move(outcome));
 }
 
@@ -194,7 +194,7 @@ Outcome Call::RetryInTurn(Turnstile& line) {
   is_viewing_ = &line == &broker_.views;
   Wait(line, 1, [this](Turnstile::Turn turn) {
     turn_ = std::move(turn);
-    RunAgain();
+    Run();
   });
   return kLater;
 }
@@ -216,7 +216,7 @@ void Call::AwaitRoom(size_t bytes, Task then) {
 }
 
 Outcome Call::RetryWithRoom(size_t bytes) {
-  AwaitRoom(bytes, [this] { RunAgain(); });
+  AwaitRoom(bytes, [this] { Run(); });
   return kLater;
 }
 

@@ -126,13 +126,16 @@ class Call : public std::enable_shared_from_this<Call> {
 
   void set_path(Path path) { path_ = std::move(path); }
   void set_caller(Caller caller) { caller_ = std::move(caller); }
-  // What checks the caller and runs the route's handler, again after each wait.
+  // What checks the lease and the caller, and runs the route's handler.
   void set_run(std::function<Outcome(Call&)> run) { run_ = std::move(run); }
   // The faults are left in body(). It frees the text.
   void ParseBody();
   absl::Status ParseListing();
   // The node's copy of the catalog may be behind, so that nothing can be said not to exist.
   void MarkStale() { reply_->stale = true; }
+
+  // Does that, as is done again after each wait, and answers if it has an answer.
+  void Run();
 
   // --- The request.
 
@@ -233,7 +236,6 @@ class Call : public std::enable_shared_from_this<Call> {
 
   void Wait(Turnstile& line, size_t weight, Turnstile::Entrant then);
   HttpResponse WaitedTooLong(const Turnstile& line) const;
-  void RunAgain();
 
   Broker& broker_;
   HttpRequest request_;
