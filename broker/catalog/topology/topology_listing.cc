@@ -28,10 +28,20 @@ std::vector<const T*> AddressesOf(const Map& map) {
 
 template <typename T, typename Map>
 std::vector<const T*> SortedByName(const Map& pointers) {
+  // Copies that lie together sort several times faster than names that are spread over the heap.
+  std::string names;
+  for (const auto& [name, pointer] : pointers) names += FromAbsl(name);
+  std::vector<std::pair<std::string_view, const T*>> keyed;
+  keyed.reserve(pointers.size());
+  std::string_view rest = names;
+  for (const auto& [name, pointer] : pointers) {
+    keyed.emplace_back(rest.substr(0, name.size()), std::to_address(pointer));
+    rest.remove_prefix(name.size());
+  }
+  std::ranges::sort(keyed, {}, [](const auto& entry) { return entry.first; });
   std::vector<const T*> sorted;
-  sorted.reserve(pointers.size());
-  for (const auto& [name, pointer] : pointers) sorted.push_back(std::to_address(pointer));
-  std::ranges::sort(sorted, {}, &T::name);
+  sorted.reserve(keyed.size());
+  for (const auto& [name, pointer] : keyed) sorted.push_back(pointer);
   return sorted;
 }
 

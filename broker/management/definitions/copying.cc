@@ -1,5 +1,7 @@
 #include "broker/management/definitions/copying.h"
 
+#include <malloc.h>
+
 #include <memory>
 #include <utility>
 
@@ -38,6 +40,11 @@ void CopyTopology(cluster::Gateway& gateway, Loop& background, CopyScope scope,
                   absl::AnyInvocable<void(catalog::Topology)> done) {
   CopySlice(std::make_unique<Copying>(
       Copying{gateway, background, catalog::TopologyCopier(std::move(scope)), std::move(done)}));
+}
+
+void ReturnToSystem(size_t freed_bytes) {
+  constexpr size_t kWorthReturning = 16 << 20;
+  if (freed_bytes >= kWorthReturning) malloc_trim(0);
 }
 
 }  // namespace quorate::management

@@ -226,9 +226,11 @@ class Import : public std::enable_shared_from_this<Import> {
 
   // The copies are freed here, and not on the loop.
   void Conclude(absl::StatusOr<ImportPlan> plan) {
+    const size_t bytes = rehearsal_->topology().bytes();
     rehearsal_.reset();
     before_.reset();
     unrehearsed_ = std::vector<ImportStep>();
+    ReturnToSystem(bytes);
     gateway_.loop().Post(
         [done = std::move(done_), plan = std::move(plan)]() mutable { done(std::move(plan)); });
   }

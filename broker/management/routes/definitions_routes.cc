@@ -40,8 +40,10 @@ Outcome Export(Call& call) {
   if (!call.HasRoom(needed)) return call.RetryWithRoom(needed + (needed / 8));
   CopyTopology(call.broker().gateway, call.broker().background, {vhost},
                [held = call.shared_from_this()](catalog::Topology copy) {
+                 const size_t bytes = copy.bytes();
                  // The copy goes before the answer frees its room.
                  HttpResponse response = WriteExport(*held, catalog::Topology(std::move(copy)));
+                 ReturnToSystem(bytes);
                  held->Answer(std::move(response));
                });
   return kLater;

@@ -31,8 +31,10 @@ void TryOnCopy(std::shared_ptr<Call> call, catalog::Topology copy,
   Loop& background = call->broker().background;
   RunInSlices(background, [call = std::move(call), copy = std::move(copy), trial = std::move(trial),
                            found = std::vector<EndangeredQueue>()]() mutable {
+    if (!call->is_answered() && trial.Step(copy, found)) return true;
+    const size_t bytes = std::exchange(copy, {}).bytes();
+    ReturnToSystem(bytes);
     if (call->is_answered()) return false;
-    if (trial.Step(copy, found)) return true;
     const proto::SurveyQuestion question = QuestionAbout(found);
     call->Survey(question, [queues = std::move(found)](const ClusterView& view) {
       return ObjectResponse([&](JsonWriter& out) { WriteEndangeredQueues(out, queues, view); });
