@@ -53,7 +53,7 @@ class RawClient {
 };
 
 std::unique_ptr<HttpServer> StartEcho(HttpLimits limits = {}) {
-  auto server = HttpServer::Listen("127.0.0.1", 0, limits).value();
+  auto server = HttpServer::Listen("127.0.0.1", 0, std::move(limits)).value();
   server->Start([](const HttpRequest& request, Respond respond) {
     respond({request.from_loopback ? 200U : 500U, request.method + request.target + request.body});
   });
