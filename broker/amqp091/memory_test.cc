@@ -102,6 +102,18 @@ TEST_F(MemoryTest, WhatASilentShardHasBeenSentKeepsOthersOutOnlyBriefly) {
   EXPECT_EQ(other.Ask({kLarge}), Answer::kGranted);
 }
 
+TEST_F(MemoryTest, AnswersFromAnotherShardDoNotHideASilentOne) {
+  Write(PublishFrames("a", body.substr(0, session::kMebibyte)));
+  session::MemoryPool::Claim other(memory.sending, [] {});
+  EXPECT_EQ(other.Ask({kLarge}), Answer::kWait);
+  for (size_t i = 1; i <= 5; ++i) {
+    Write(PublishFrames("b", "small"));
+    gateway.Apply(i);
+    Elapse(kSecond);
+  }
+  EXPECT_EQ(other.Ask({kLarge}), Answer::kGranted);
+}
+
 TEST_F(MemoryTest, GetWithoutRoomGivesItsMessageBackAndAsksAgain) {
   session::MemoryPool::Claim borrower(memory.delivering, [] {});
   reader.Report({memory.delivering.size()});
@@ -114,6 +126,7 @@ TEST_F(MemoryTest, GetWithoutRoomGivesItsMessageBackAndAsksAgain) {
   EXPECT_EQ(gateway.settled.front().second, proto::ShardCommand::Settle::PEEKED);
 
   reader.Report({});
+  borrower.Report({});
   Elapse();
   DeliverLarge(1);
   AnswerCalls();
@@ -129,7 +142,7 @@ TEST_F(MemoryTest, OnlyAConnectionWithManyChannelsIsRefusedMoreOnAFullNode) {
   }
   EXPECT_GT(number, 40);
   EXPECT_THAT(std::string(Latest<ConnectionClose>().reply_text),
-              ::testing::HasSubstr("an eighth of --memory-limit"));
+              ::testing::HasSubstr("a sixteenth of --memory-limit"));
 }
 
 TEST_F(MemoryTest, IdleUploadIsClosedOnlyWhileOthersWaitForItsMemory) {

@@ -71,7 +71,8 @@ double BufferScale(const fs::path& data_directory, std::optional<uint64_t> memor
     existing = existing.parent_path();
   }
   const ResourceLimits defaults = DefaultLimits(existing);
-  const uint64_t room = std::min(memory_limit.value_or(defaults.memory), defaults.disk_free);
+  // Memtables, unsaved messages and the windows of all groups come to about a quarter of the limit.
+  const uint64_t room = std::min(memory_limit.value_or(defaults.memory) / 4, defaults.disk_free);
   return std::clamp(static_cast<double>(room) / kRoomForFullBuffers, kLeastBufferScale, 1.0);
 }
 
@@ -116,7 +117,7 @@ ResourceMonitor::ResourceMonitor(fs::path data_directory, std::optional<uint64_t
               disk_free_limit.value_or(DefaultLimits(data_directory_).disk_free)},
       alarm_(limits_),
       reserve_(data_directory_,
-               std::llround(kFullReserveBytes * BufferScale(data_directory_, memory_limit))) {}
+               std::llround(kFullReserveBytes * BufferScale(data_directory_, UINT64_MAX))) {}
 
 std::optional<cluster::Alarm> ResourceMonitor::Check() {
   // What has been freed still counts until the allocator gives it back.

@@ -43,7 +43,7 @@ Refusal MemoryAccount::CheckRoomToGrow() const {
   }
   return Error{Error::Kind::kTooMuchHeld,
                Text("the node's channels and consumers have reached their limit of ",
-                    budget_.most_object_bytes, " bytes, an eighth of --memory-limit")};
+                    budget_.most_object_bytes, " bytes, a sixteenth of --memory-limit")};
 }
 
 std::optional<std::string> MemoryAccount::Update(const Usage& usage, size_t unwritten) {

@@ -16,21 +16,26 @@
 
 namespace quorate::session {
 
-// What all the connections of a node may hold together. A message is copied several times on its
-// way to the disks, so the first pool is the smaller.
+// What all the connections of a node may hold together. The rest of the limit is for storage,
+// definitions and the HTTP API.
 struct MemoryBudget {
   explicit MemoryBudget(size_t memory_limit, size_t disk_free_limit = SIZE_MAX)
       : publishing(memory_limit / 8, kMaxTransactionSize + Options::kLargestMessageSize),
-        delivering(memory_limit / 4, /*overdraft=*/0),
-        sending(std::min(memory_limit / 16, std::max(disk_free_limit / 8, kMaxUnappliedBytes)),
-                /*overdraft=*/0),
-        most_object_bytes(memory_limit / 8) {}
+        delivering(memory_limit / 8, /*overdraft=*/0),
+        sending(SendingBytes(memory_limit, disk_free_limit), /*overdraft=*/0, /*units=*/32),
+        most_object_bytes(memory_limit / 16) {}
+
+  static size_t SendingBytes(size_t memory_limit, size_t disk_free_limit) {
+    const size_t least = std::min(memory_limit / 16, 2 * kMebibyte);
+    return std::clamp(memory_limit / 256, least, std::max(disk_free_limit / 8, kMaxUnappliedBytes));
+  }
 
   // Unfinished messages, open transactions, and what the shards have yet to apply.
   MemoryPool publishing;
   // What the sockets have yet to take.
   MemoryPool delivering;
-  // The part of `publishing` that the shards have yet to apply. See Sluice.
+  // The part of `publishing` that the shards have yet to apply. See Sluice. Every replica holds
+  // that several times over, and everyone else's messages queue behind it.
   MemoryPool sending;
   // Channels and consumers. Nothing would end a wait for these, so more are refused.
   const size_t most_object_bytes;

@@ -9,7 +9,6 @@ namespace quorate::session {
 namespace {
 
 constexpr size_t kLargestUnit = size_t{128} << 10;
-constexpr size_t kUnitsInASmallPool = 512;
 
 size_t Excess(size_t amount, size_t over) { return amount - std::min(amount, over); }
 
@@ -45,10 +44,10 @@ bool MemoryPool::Claim::HoldsOthersUp() const {
          (pool_.borrower_ == this || granted_.awaiting_client() >= pool_.size_ / 64);
 }
 
-MemoryPool::MemoryPool(size_t size, size_t overdraft)
+MemoryPool::MemoryPool(size_t size, size_t overdraft, size_t units)
     : size_(size),
       overdraft_(overdraft),
-      unit_(std::bit_floor(std::clamp<size_t>(size / kUnitsInASmallPool, 1, kLargestUnit))) {}
+      unit_(std::bit_floor(std::clamp<size_t>(size / units, 1, kLargestUnit))) {}
 
 size_t MemoryPool::used() const {
   const std::scoped_lock lock(mutex_);

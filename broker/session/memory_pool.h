@@ -65,7 +65,8 @@ class MemoryPool {
 
   // The borrower may go on growing until it is refused, with the pool `overdraft` beyond its size.
   // With none, it gets what it first asked for and then waits like any other.
-  MemoryPool(size_t size, size_t overdraft);
+  // A claim counts in `units` of the size, of 128 KiB at most.
+  MemoryPool(size_t size, size_t overdraft, size_t units = 512);
 
   size_t size() const { return size_; }
   // Holdings are rounded down to this, so that a client with little never waits or takes the mutex.

@@ -165,7 +165,6 @@ void Session::Tick(bool serving, bool is_heard) {
   const Duration stalled = std::max(passed - (2 * LoopClients::kTick), Duration(0));
   unheard_ += serving && is_heard ? stalled : passed;
   unwritten_.Shrink();
-  sluice_.Tick();
   if (!serving) return;
   for (const auto& [number, channel] : channels_) channel->consumers().CheckDeadlines(HeardTime());
 }

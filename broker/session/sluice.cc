@@ -8,7 +8,7 @@ namespace quorate::session {
 namespace {
 
 // What a shard without a majority has been sent reaches no disk, and must not keep others out.
-constexpr uint32_t kStuckTicks = 6;
+constexpr Duration kStuckPeriod{2000};
 constexpr Duration kAlarmCheckPeriod{100};
 
 }  // namespace
@@ -42,11 +42,6 @@ void Sluice::Update() {
   }
 }
 
-void Sluice::Tick() {
-  idle_ticks_ = usage_.unapplied > 0 ? idle_ticks_ + 1 : 0;
-  if (idle_ticks_ == kStuckTicks) pump_.Schedule();
-}
-
 void Sluice::Hurry() {
   if (!std::exchange(is_hurried_, true)) Update();
 }
@@ -58,10 +53,29 @@ bool Sluice::IsShut(Cargo cargo) const {
 }
 
 bool Sluice::Ask(size_t bytes) {
-  const size_t in_flight = idle_ticks_ < kStuckTicks ? usage_.unapplied : 0;
-  // A loan for the last one would never be repaid while it waits for the next.
-  if (bytes > 0 && !claim_.waiting()) claim_.Report({in_flight, in_flight});
-  return claim_.Ask({in_flight + bytes, in_flight}) == MemoryPool::Answer::kGranted;
+  const size_t whole_units = ~(clients_.memory().sending.unit() - 1);
+  const size_t wanted = bytes & whole_units;
+  size_t in_flight = (usage_.unapplied - std::min(stuck_, usage_.unapplied)) & whole_units;
+  if (in_flight > 0 || stuck_ > 0) WatchForStuckBytes();
+  // A loan is repaid only by sending or giving up. Whoever asked for more than it had been lent
+  // would wait for ever, and everyone else with it.
+  if (wanted > 0 && claim_.waiting() && wanted <= asked_.awaiting_client()) {
+    in_flight = std::min(in_flight, asked_.in_flight);
+  } else if (wanted > 0) {
+    claim_.Report({in_flight, in_flight});
+  }
+  asked_ = {in_flight + wanted, in_flight};
+  return claim_.Ask(asked_) == MemoryPool::Answer::kGranted;
+}
+
+void Sluice::WatchForStuckBytes() {
+  if (std::exchange(is_watching_, true)) return;
+  least_unapplied_ = usage_.unapplied;
+  clients_.loop().PostAfter(kStuckPeriod, lifetime_.Guard([this] {
+    is_watching_ = false;
+    stuck_ = least_unapplied_;
+    Pump();
+  }));
 }
 
 // One at a time, since each is copied.

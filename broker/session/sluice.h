@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <list>
@@ -40,8 +41,10 @@ class Sluice {
   bool waits() const { return claim_.waiting(); }
   bool holds_messages() const { return !waiters_.empty(); }
 
-  void OnApplied() { idle_ticks_ = 0; }
-  void Tick();
+  void OnApplied() {
+    least_unapplied_ = std::min(least_unapplied_, usage_.unapplied);
+    stuck_ = std::min(stuck_, usage_.unapplied);
+  }
   // Its client has gone or is being sent away, and waits for no alarm to end.
   void Hurry();
 
@@ -55,6 +58,7 @@ class Sluice {
 
   bool IsShut(Cargo cargo) const;
   bool Ask(size_t bytes);
+  void WatchForStuckBytes();
   void Pump();
   void RetryLater();
 
@@ -65,8 +69,11 @@ class Sluice {
   MemoryPool::Claim claim_;
   Deferred pump_;
   std::list<Waiter> waiters_;
-  // Since anything was last applied.
-  uint32_t idle_ticks_ = 0;
+  MemoryPool::Holding asked_;
+  // In the period that is being watched, and in the last one.
+  size_t least_unapplied_ = 0;
+  size_t stuck_ = 0;
+  bool is_watching_ = false;
   bool is_hurried_ = false;
   bool will_retry_ = false;
 };

@@ -79,6 +79,22 @@ def test_a_message_that_becomes_too_dear_is_kept_until_the_bindings_change(node,
     assert channel.basic_get("sink", auto_ack=True)[2] == b"dear"
 
 
+@pytest.mark.parametrize(("queues", "arrivals", "kept"), [(5, 1 + 4 + 12 + 24 + 24, 0), (50, 1 + 49, 49 * 48)])
+def test_a_message_stops_multiplying_in_queues_that_dead_letter_to_each_other(node, channel, queues, arrivals, kept):
+    channel.queue_bind("sink", "amq.fanout")
+    for number in range(queues):
+        arguments = {"x-message-ttl": 0, "x-dead-letter-exchange": "amq.fanout"}
+        channel.queue_declare(f"q{number}", durable=True, arguments=arguments)
+        channel.queue_bind(f"q{number}", "amq.fanout")
+    channel.basic_publish("", "q0", b"m")
+
+    def count_kept():
+        return sum(queue["messages_dlx"] for queue in api_of(node).get("queues"))
+
+    wait_until(lambda: (ready(channel), count_kept()) == (arrivals, kept), "the last generation")
+    assert ("more than 100000 copies" in node.log) == (kept > 0)
+
+
 @pytest.mark.parametrize(
     ("method", "path"),
     [("PUT", "queues/%2F/big"), ("PUT", "exchanges/%2F/big"), ("POST", "bindings/%2F/e/amq.match/e/amq.direct")],

@@ -109,6 +109,7 @@ struct Queue {
   std::optional<Duration> consumer_timeout;
   std::optional<uint64_t> delivery_limit;
   bool delays_retries = false;
+  bool has_dead_letter_exchange = false;
 
   bool hidden() const { return name.empty(); }
 };

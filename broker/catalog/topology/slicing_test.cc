@@ -154,6 +154,19 @@ TEST_F(SlicingTest, LargeObjectsAreRemovedOverSeveralEntries) {
   EXPECT_LT(topology_.bytes(), empty);
 }
 
+TEST_F(SlicingTest, AVirtualHostIsRemovedThoughItsExchangesTakeEachOtherAlong) {
+  ManyQueues(1);
+  for (int i = 10; i < 30; ++i) {
+    Change(AutoDelete(DeclareExchange(Text(i, "a"))));
+    Change(AutoDelete(DeclareExchange(Text(i, "b"))));
+    Change(Bind(Text(i, "a"), "q1"));
+    Change(BindExchange(Text(i, "b"), Text(i, "a")));
+  }
+  Change(Bind("amq.fanout", "q1"));
+  EXPECT_GT(Remove(DeleteVhost("/"), 10), 2);
+  EXPECT_FALSE(topology_.HasVhost("/"));
+}
+
 TEST_F(SlicingTest, TheLastQuarterOfTheRoomIsForSmallVirtualHosts) {
   Change(PutVhost("small"));
   ManyQueues(100);

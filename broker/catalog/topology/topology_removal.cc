@@ -68,6 +68,8 @@ void TopologyState::Dismantle(const VhostNode& host, size_t allowance) {
       RemoveBinding(*exchange->outgoing.begin());
     }
   }
+  // An auto-delete exchange that went with another has used up a name, and no allowance.
+  if (!FirstNames(host.exchanges, 1, has_bindings).empty()) return;
   for (const std::string& name : FirstNames(host.exchanges, allowance, HasRecord)) {
     RemoveExchange(*host.FindExchange(name));
     --allowance;

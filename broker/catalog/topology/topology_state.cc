@@ -145,6 +145,7 @@ void TopologyState::ReadSettings(QueueNode& queue) {
   queue.quorum = settings.quorum;
   queue.consumer_timeout = settings.consumer_timeout;
   queue.delays_retries = settings.config.delayed_retry() != proto::QueueConfig::RETRY_DISABLED;
+  queue.has_dead_letter_exchange = settings.config.has_route();
   queue.delivery_limit.reset();
   if (settings.config.has_delivery_limit()) queue.delivery_limit = settings.config.delivery_limit();
 }

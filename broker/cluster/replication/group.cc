@@ -59,10 +59,26 @@ WallTime Group::Now() {
 }
 
 void Group::Handle(PeerMessage& message) {
-  if (message.envelope.has_submit()) {
-    Admit(message);
-  } else {
+  if (!message.envelope.has_submit()) {
     machine_.Handle(message);
+  } else if (leading() && (!waiting_submits_.empty() || IsTooFarBehindToAdmit())) {
+    waiting_submits_.push_back(std::move(message));
+  } else {
+    Admit(message);
+  }
+}
+
+// Senders that a quicker replica answers would otherwise leave the leader ever further behind, and
+// with it the senders that it answers itself.
+bool Group::IsTooFarBehindToAdmit() const {
+  return unapplied_bytes_ > context_.node.options.checkpoint_bytes;
+}
+
+void Group::AdmitWaiting() {
+  while (!waiting_submits_.empty() && !IsTooFarBehindToAdmit()) {
+    const PeerMessage message = std::move(waiting_submits_.front());
+    waiting_submits_.pop_front();
+    Admit(message);
   }
 }
 
@@ -94,6 +110,7 @@ void Group::Admit(const PeerMessage& message) {
 
 void Group::OnLeadershipChanged() {
   intakes_.clear();
+  waiting_submits_.clear();
   machine_.OnLeadershipChanged();
 }
 
@@ -125,6 +142,7 @@ void Group::ApplyCommitted() {
     }
   }
   machine_.OnApplied();
+  AdmitWaiting();
 }
 
 void Group::FinishStalledEntry() {
@@ -143,6 +161,7 @@ void Group::FinishEntry() {
   const raft::Entry& entry = committed_.front();
   applied_ = entry.position();
   has_been_current_ |= HasAppliedOwnTerm();
+  unapplied_bytes_ -= entry.data.size() + kEntryOverhead;
   unsaved_bytes_ += entry.data.size() + kEntryOverhead;
   context_.unreported_bytes += entry.data.size() + kEntryOverhead;
   NoteUnsaved();
@@ -155,6 +174,7 @@ void Group::FinishEntry() {
 void Group::JumpTo(raft::Position position) {
   CHECK(position.index >= applied_.index);
   committed_.clear();
+  unapplied_bytes_ = 0;
   stalled_ = false;
   applied_ = position;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <vector>
 
@@ -57,7 +58,11 @@ class Group {
   static constexpr uint64_t kEntryOverhead = 256;
 
   // Queues the entry after the last one, for ApplyCommitted().
-  void Commit(raft::Entry entry) { committed_.push_back(std::move(entry)); }
+  void Commit(raft::Entry entry) {
+    unapplied_bytes_ += entry.data.size() + kEntryOverhead;
+    committed_.push_back(std::move(entry));
+  }
+  uint64_t unapplied_bytes() const { return unapplied_bytes_; }
   // Leaves for later what would outlast a slice.
   void ApplyCommitted();
   // Forgets what was committed and not applied, because the state machine is now at `position`.
@@ -89,6 +94,8 @@ class Group {
     bool asked_to_resend = false;
   };
 
+  bool IsTooFarBehindToAdmit() const;
+  void AdmitWaiting();
   void Admit(const PeerMessage& message);
   void FinishEntry();
   void PaceCheckpoints();
@@ -98,8 +105,11 @@ class Group {
 
   const GroupId id_;
   absl::btree_map<SenderId, Intake> intakes_;
+  // In the order of their arrival. Each sender bounds its own.
+  std::deque<PeerMessage> waiting_submits_;
 
   Fifo<raft::Entry> committed_;
+  uint64_t unapplied_bytes_ = 0;
   raft::Position applied_;
   bool stalled_ = false;
 

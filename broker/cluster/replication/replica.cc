@@ -250,6 +250,7 @@ storage::DiskBatch Replica::Retire() {
 }
 
 void Replica::Flush() {
+  ReportPersisted();
   raft::Ready ready = raft_.TakeReady();
   if (ready.write) Persist(*ready.write);
   for (const raft::Message& outgoing : ready.messages) Send(outgoing);
@@ -287,10 +288,19 @@ void Replica::Persist(const raft::LogWrite& write) {
   CHECK(stored_last_ == raft_.last_index());
   SaveClock(batch);
   context_.WriteLog(std::move(batch), lifetime_, [this, sequence = write.sequence] {
-    raft_.OnPersisted(sequence);
-    NoticeLeadership();
+    persisted_ = sequence;
+    ReportPersisted();
     flush_.Schedule();
   });
+}
+
+// A follower may store entries faster than it applies them, and holds them in memory meanwhile.
+// Its leader sends no more than a window beyond what it reports.
+void Replica::ReportPersisted() {
+  const bool is_following = raft_.leader() && !leading();
+  if (!persisted_ || (is_following && unapplied_bytes() > WindowBytes(context_))) return;
+  raft_.OnPersisted(*std::exchange(persisted_, std::nullopt));
+  NoticeLeadership();
 }
 
 GroupClock::Machine Replica::MachineClocks() const {
@@ -362,6 +372,7 @@ void Replica::OnEntryApplied(const raft::Entry& entry) {
   retained_bytes_ += retained_.back();
   CHECK(retained_.size() == entry.index - raft_.base().index);
   lag_.OnApplied(entry.index, retained_.back());
+  if (persisted_) flush_.Schedule();
   // Heartbeats tell followers how far they may truncate. Under load the periodic ones are too far
   // apart, and what is not truncated by the next flush is written twice.
   const uint64_t step = std::max(context_.node.options.checkpoint_bytes / 4, kLeastHeartbeatBytes);

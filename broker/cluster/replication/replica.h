@@ -63,6 +63,7 @@ class Replica final : public Group, private SnapshotReceiver::Host {
   void Send(const raft::Message& outgoing);
   void Flush();
   void Persist(const raft::LogWrite& write);
+  void ReportPersisted();
   GroupClock::Machine MachineClocks() const;
   void SaveClock(storage::DiskBatch& batch);
   void ReadLog(const raft::LogRead& read);
@@ -84,6 +85,8 @@ class Replica final : public Group, private SnapshotReceiver::Host {
   Deferred flush_;
   raft::Position vote_floor_;
   Index stored_last_;
+  // The last write that has finished, until Raft has been told.
+  std::optional<uint64_t> persisted_;
   // As of the last entry applied.
   raft::Configuration configuration_;
   storage::Checkpoint checkpoint_;

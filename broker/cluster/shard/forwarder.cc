@@ -307,8 +307,7 @@ void Forwarder::ReportCost(QueueId queue, Source& source, const proto::QueueConf
   const auto holder = delayed != nullptr
                           ? catalog::Resource::OfExchange(delayed->vhost, delayed->name)
                           : catalog::Resource::OfQueue(route.virtual_host(), route.queue());
-  LogWarning(holder.ToText(), " keeps a message that takes more than ", routing::kMostSteps,
-             " steps to route, until the bindings change, or whose headers have grown too large");
+  LogWarning(holder.ToText(), " keeps a message ", router_.DescribeExcess());
 }
 
 bool Forwarder::Reply(Source& source, uint64_t number) {

@@ -14,6 +14,16 @@ namespace {
 
 constexpr size_t kReadBytes = size_t{1} << 20;
 constexpr size_t kMostPropertyBytes = size_t{8} << 20;
+constexpr size_t kMostCopiesInCycles = 100'000;
+
+// Among queues that all dead-letter to each other, a message visits them in every order. One that
+// has been through `visited` of them, and has `ahead` left, is about to become one of
+// (ahead + visited - 1) * ... * ahead copies.
+bool MultipliesTooFar(size_t visited, size_t ahead) {
+  size_t copies = 1;
+  for (size_t i = 0; i < visited && copies <= kMostCopiesInCycles; ++i) copies *= ahead + i;
+  return ahead > 1 && copies > kMostCopiesInCycles;
+}
 
 }  // namespace
 
@@ -60,9 +70,10 @@ std::span<const QueueRef> OutboxRouter::Route(QueueId source,
   targets_.clear();
   callers_.clear();
   // Each death adds to a letter's history, until no link between nodes would carry it.
-  steps_ =
-      republication_.record().properties.size() > kMostPropertyBytes ? routing::kMostSteps + 1 : 0;
-  if (was_too_costly()) return {};
+  const bool is_too_large = republication_.record().properties.size() > kMostPropertyBytes;
+  excess_ = is_too_large ? Excess::kProperties : Excess::kNone;
+  steps_ = is_too_large ? routing::kMostSteps : 0;
+  if (is_too_large) return {};
   if (republication_.reason() == message::OutboxReason::kDue) {
     if (topology.FindDelayedExchange({shard_, source}) == nullptr) return {};
     const std::span<const QueueRef> due = topology.RouteDue({shard_, source}, Envelope(), scratch_);
@@ -82,9 +93,15 @@ void OutboxRouter::RouteDeadLetter(const proto::QueueConfig::Route& route) {
   const catalog::Topology& topology = context_.catalog.topology();
   const catalog::Exchange* exchange = topology.FindExchange(route.virtual_host(), route.exchange());
   if (exchange == nullptr) return;
+  size_t visited = 0;
+  size_t ahead = 0;
   for (const QueueRef target : topology.Route(*exchange, Envelope(), scratch_)) {
     const catalog::Queue& found = *topology.FindQueue(target);
-    if (republication_.history().WouldCycle(found.name)) continue;
+    if (republication_.history().WouldCycle(found.name)) {
+      ++visited;
+      continue;
+    }
+    if (found.has_dead_letter_exchange) ++ahead;
     // A queue to which it returns, now or after a delay, would take it for a duplicate of itself.
     if (found.hidden() || republication_.history().HasDiedIn(found.name)) {
       republication_.record().deduplication_id.reset();
@@ -92,10 +109,27 @@ void OutboxRouter::RouteDeadLetter(const proto::QueueConfig::Route& route) {
     targets_.push_back(target);
   }
   NoteWalk();
+  if (!MultipliesTooFar(visited, ahead)) return;
+  excess_ = Excess::kCopies;
+  targets_.clear();
+  callers_.clear();
+}
+
+std::string OutboxRouter::DescribeExcess() const {
+  if (excess_ == Excess::kProperties) {
+    return Text("whose properties have grown beyond ", kMostPropertyBytes, " bytes");
+  }
+  if (excess_ == Excess::kCopies) {
+    return Text("that would become more than ", kMostCopiesInCycles,
+                " copies in queues that dead-letter to each other, until their routes change");
+  }
+  return Text("that takes more than ", routing::kMostSteps,
+              " steps to route, until the bindings change");
 }
 
 void OutboxRouter::NoteWalk() {
   steps_ = scratch_.steps();
+  if (steps_ > routing::kMostSteps) excess_ = Excess::kSteps;
   if (!scratch_.reached_default_exchange()) return;
   callers_ = routing::ReplyAddressesOf(Envelope());
   callers_.resize(std::min(callers_.size(), routing::kMostReplyAddresses));

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -33,9 +35,13 @@ class OutboxRouter {
   std::span<const std::string_view> callers() const { return callers_; }
   // What routing it cost. One that was too costly has been given no target, but may belong to any.
   size_t steps() const { return steps_; }
-  bool was_too_costly() const { return steps_ > routing::kMostSteps; }
+  bool was_too_costly() const { return excess_ != Excess::kNone; }
+  // Goes on from "a message".
+  std::string DescribeExcess() const;
 
  private:
+  enum class Excess : uint8_t { kNone, kSteps, kProperties, kCopies };
+
   void RouteDeadLetter(const proto::QueueConfig::Route& route);
   void NoteWalk();
   routing::Envelope Envelope();
@@ -45,6 +51,7 @@ class OutboxRouter {
   message::Republication republication_;
   catalog::RouteScratch scratch_;
   size_t steps_ = 0;
+  Excess excess_ = Excess::kNone;
   std::vector<QueueRef> targets_;
   std::vector<std::string_view> callers_;
 };

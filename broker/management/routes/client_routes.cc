@@ -53,8 +53,17 @@ HttpResponse Render(const Call& call, const std::vector<Entry>& entries, Write w
       [&](JsonWriter& out, size_t row) { write(out, entries[row]); });
 }
 
+// For the reports of all channels and consumers, and their text, if the other nodes are like this
+// one.
+size_t RoomForChannels(const Call& call) {
+  const Broker& broker = call.broker();
+  return 8 * broker.clients.memory().object_bytes;
+}
+
 template <ClientsQuery::Detail kDetail>
 Outcome ListOwnOrAll(Call& call) {
+  const size_t room = kDetail == ClientsQuery::CHANNELS ? RoomForChannels(call) : 0;
+  if (!call.has_room() && !call.HasRoom(room)) return call.RetryWithRoom(room);
   SurveyQuestion question = QuestionFor(call, kDetail);
   const std::string* user = call.Find("user");
   if (user != nullptr && !MayTouch(call, Role::kMonitor, *user)) return NotOwner();
@@ -103,6 +112,8 @@ Outcome ShowChannel(Call& call) {
 }
 
 Outcome ListConsumers(Call& call) {
+  const size_t room = RoomForChannels(call);
+  if (!call.has_room() && !call.HasRoom(room)) return call.RetryWithRoom(room);
   SurveyQuestion question = QuestionFor(call, ClientsQuery::CHANNELS);
   question.set_queues(SurveyQuestion::WITH_ACTIVE_CONSUMER);
   if (const proto::SurveyQuestion::Scope scope = call.SurveyScope(); scope.vhosts_size() == 1) {

@@ -175,9 +175,14 @@ void Queue::Append(const message::Record& record, EncodedRecord encoded) {
 }
 
 bool Queue::Advance() {
-  ReleaseDue();
-  WallTime next = AbandonedAt();
-  if (!Dispatch() || !Expire(next)) return false;
+  if (!expiry_.is_under_way) {
+    ReleaseDue();
+    const WallTime abandoned_at = AbandonedAt();
+    if (!Dispatch()) return false;
+    expiry_ = {.next = abandoned_at, .is_under_way = true};
+  }
+  if (!Expire()) return false;
+  WallTime next = std::exchange(expiry_, {}).next;
   if (retries_) next = std::min(next, retries_->NextDue());
   if (delays_ && outbox_size() < kMostDueInOutbox) next = std::min(next, delays_->NextDue());
   if (has_ready() && (consumers_.Next() != nullptr || MustDropHead(config_, ready_))) {
@@ -227,8 +232,10 @@ bool Queue::Dispatch() {
   return true;
 }
 
-bool Queue::Expire(WallTime& next) {
-  for (Lane& lane : lanes_) {
+bool Queue::Expire() {
+  WallTime& next = expiry_.next;
+  for (; expiry_.lane < lanes_.size(); ++expiry_.lane) {
+    Lane& lane = lanes_[expiry_.lane];
     for (;; --context_.budget) {
       const std::optional<WallTime> deadline = lane.FrontDeadline();
       if (!deadline) return Stall(lane);
@@ -249,11 +256,12 @@ bool Queue::Expire(WallTime& next) {
 
 bool Queue::FindNext(bool& found) {
   found = false;
-  if (!Advance()) return false;
+  if (!std::exchange(is_finding_next_, false) && !Advance()) return false;
   if (!has_ready()) return true;
   const Lane& lane = TopLane();
   if (lane.returned().empty() && !MayDeliverNew()) return true;
   const MessageMeta* front = lane.Front();
+  is_finding_next_ = front == nullptr;
   if (front == nullptr) return Stall(lane);
   // It can have expired only if the budget has run out.
   found = front->deadline >= context_.now;

@@ -194,8 +194,8 @@ class Queue {
   void ForgetDeduplicationIds();
   void ReleaseDue();
   bool Dispatch();
-  // Sets `next` to the earliest deadline that is left.
-  bool Expire(WallTime& next);
+  // Goes on from `expiry_`, and leaves there the earliest deadline that is left.
+  bool Expire();
   bool Stall(const Lane& lane);
   WallTime AbandonedAt() const;
 
@@ -206,6 +206,15 @@ class Queue {
   bool deleted_ = false;
   WallTime last_used_;
   WallTime wakeup_ = kNever;
+  // Only some replicas stall, so they must go on from that very point: what expires can let a
+  // crowded queue deliver again.
+  struct Expiry {
+    WallTime next;
+    uint32_t lane = 0;
+    bool is_under_way = false;
+  };
+  Expiry expiry_;
+  bool is_finding_next_ = false;
   QueueLength ready_;
   // How many of `ready_` came from a delayed exchange when there was no room. Refusing them would
   // hold up the exchange's other queues, so they stand in line here and still count as delayed.
