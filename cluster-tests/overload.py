@@ -23,8 +23,7 @@ import time
 import urllib.request
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count
-from multiprocessing.sharedctypes import SynchronizedArray
+from itertools import count, repeat
 from pathlib import Path
 from typing import Any
 
@@ -189,7 +188,7 @@ KINDS = [
 ]
 
 
-def be_greedy(node: Node, kind: int, seed: int, largest: int, rounds: SynchronizedArray[int]) -> None:
+def be_greedy(node: Node, kind: int, seed: int, largest: int, rounds: Any) -> None:
     """Comes back after each refusal, as a client with a bug does."""
 
     def count_round() -> None:
@@ -207,7 +206,7 @@ def be_greedy(node: Node, kind: int, seed: int, largest: int, rounds: Synchroniz
         time.sleep(0.5)
 
 
-def run_crowd(nodes: list[Node], kinds: list[int], seed: int, largest: int, rounds: SynchronizedArray[int]) -> None:
+def run_crowd(nodes: list[Node], kinds: list[int], seed: int, largest: int, rounds: Any) -> None:
     choices = random.Random(seed)
     with ThreadPoolExecutor(len(kinds)) as pool:
         for kind in kinds:
@@ -267,7 +266,7 @@ def run(seed: int, options: argparse.Namespace) -> list[str]:
         crowd.start()
         try:
             with ThreadPoolExecutor(len(bystanders)) as pool:
-                pause = max(pool.map(lambda each: each.longest_pause(options.seconds), bystanders))
+                pause = max(pool.map(Bystander.longest_pause, bystanders, repeat(options.seconds)))
         except (OSError, AssertionError) as error:
             return [f"a bystander lost its connection: {error!r}", *cluster.crashes()]
         finally:

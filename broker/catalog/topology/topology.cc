@@ -212,7 +212,7 @@ absl::Status Topology::Load(std::span<const StateRecord> records) {
   if (is_new) AddDefaults(*loaded);
   // This is one step of any length, but a node takes it only before it can serve.
   const std::chrono::nanoseconds charged = charged_work;
-  const absl::Status restored = Restore(*loaded, records);
+  absl::Status restored = Restore(*loaded, records);
   charged_work = charged;
   if (!restored.ok()) return restored;
   if (!is_new) loaded->tracker().set_tracks_changes(tracks_changes);

@@ -50,6 +50,12 @@ constexpr Route InTurn(Route route, Line line = Line::kViews) {
   return route;
 }
 
+// For a change that is answered once it has reached every queue of a virtual host.
+constexpr Route OverManyQueues(Route route) {
+  route.time_limit = std::chrono::minutes(5);
+  return route;
+}
+
 constexpr Route AboutNode(Route route) {
   route.about_node = true;
   return route;

@@ -177,7 +177,7 @@ constexpr auto kVhostRoutes = std::to_array<Route>({
     InTurn({"GET", "vhosts", Role::kManagement, ShowVhosts}),
     InTurn({"GET", "vhosts/{vhost}", Role::kAdministrator, ShowVhosts}),
     {"PUT", "vhosts/{name}", Role::kAdministrator, PutVhost},
-    {"DELETE", "vhosts/{vhost}", Role::kAdministrator, DeleteVhost},
+    OverManyQueues({"DELETE", "vhosts/{vhost}", Role::kAdministrator, DeleteVhost}),
     {"POST", "vhosts/{vhost}/deletion/protection", Role::kAdministrator, ChangeProtection},
     {"DELETE", "vhosts/{vhost}/deletion/protection", Role::kAdministrator, ChangeProtection},
     InTurn({"GET", "vhost-limits", Role::kManagement, ListVhostLimits}),
