@@ -8,9 +8,16 @@
 #include "proto/catalog.pb.h"
 
 namespace quorate::cluster {
+namespace {
+
+// After a full entry. Every loop, shard and checkpoint of the cluster has work from it, which would
+// otherwise crowd out messages.
+constexpr Duration kRestBetweenAssignments{50};
+
+}  // namespace
 
 void PolicyAssigner::Work() {
-  if (replica_.applied() < proposed_) return;
+  if (replica_.applied() < proposed_ || context_.loop.Now() < rests_until_) return;
   if (unproposed_.empty()) {
     catalog::PolicySweep* sweep = NextSweep();
     if (sweep == nullptr) return;
@@ -18,6 +25,7 @@ void PolicyAssigner::Work() {
     for (const Instant end = context_.loop.Now() + kSlice; !(assignments = sweep->Step());) {
       if (context_.loop.Now() >= end) return Review();
     }
+    if (assignments->completes() == 0) rests_until_ = context_.loop.Now() + kRestBetweenAssignments;
     proto::CatalogEntry entry;
     *entry.mutable_policy_assignments() = *std::move(assignments);
     unproposed_ = SharedBytes(entry.SerializeAsString());

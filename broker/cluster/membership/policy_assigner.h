@@ -35,6 +35,7 @@ class PolicyAssigner {
   // An entry that the log has not taken yet.
   SharedBytes unproposed_;
   Index proposed_;
+  Instant rests_until_;
   Deferred work_;
 };
 
