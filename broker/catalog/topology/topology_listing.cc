@@ -73,6 +73,17 @@ std::vector<std::string> ExchangeNames(const Topology& topology, std::string_vie
 
 }  // namespace
 
+proto::BindingDefinition DefinitionOf(const Binding& binding) {
+  proto::BindingDefinition definition;
+  definition.set_vhost(std::string(binding.vhost));
+  definition.set_source(std::string(binding.source));
+  definition.set_destination(std::string(binding.destination));
+  definition.set_to_exchange(binding.to_exchange);
+  definition.set_routing_key(std::string(binding.routing_key));
+  definition.set_arguments(std::string(binding.arguments));
+  return definition;
+}
+
 const Vhost* Topology::FindVhost(std::string_view name) const { return state_->FindVhost(name); }
 const User* Topology::FindUser(std::string_view name) const { return state_->users().Find(name); }
 
@@ -270,15 +281,9 @@ bool TopologyCopier::ReadExchanges(const Topology& original) {
 
 bool TopologyCopier::ReadBindings(const Topology& original) {
   const auto add = [&](const Binding& binding) {
-    proto::BindingDefinition definition;
-    definition.set_vhost(std::string(binding.vhost));
-    definition.set_source(std::string(binding.source));
-    definition.set_destination(std::string(binding.destination));
-    definition.set_to_exchange(binding.to_exchange);
-    definition.set_routing_key(std::string(binding.routing_key));
-    definition.set_arguments(std::string(binding.arguments));
     // Loading reads no more of a key than its prefix.
-    contents_.push_back({std::string(kBindingKeyPrefix), definition.SerializeAsString()});
+    contents_.push_back(
+        {std::string(kBindingKeyPrefix), DefinitionOf(binding).SerializeAsString()});
   };
   if (bindings_ && bindings_->Step(original, add)) return true;
   if (next_vhost_ == vhosts_.size()) return false;

@@ -22,6 +22,8 @@ size_t CountExchanges(const Vhost& vhost);
 // Its part of Topology::bytes().
 size_t BytesOf(const Vhost& vhost);
 
+proto::BindingDefinition DefinitionOf(const Binding& binding);
+
 // Those that differ from `like` only in their arguments. The source is the exchange given.
 std::vector<Binding> BindingsLike(const Exchange& source, const Binding& like);
 

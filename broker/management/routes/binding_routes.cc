@@ -68,17 +68,6 @@ class KeyInPath {
   std::string suffix_;
 };
 
-proto::BindingDefinition Copy(const Binding& binding) {
-  proto::BindingDefinition copy;
-  copy.set_vhost(std::string(binding.vhost));
-  copy.set_source(std::string(binding.source));
-  copy.set_destination(std::string(binding.destination));
-  copy.set_to_exchange(binding.to_exchange);
-  copy.set_routing_key(std::string(binding.routing_key));
-  copy.set_arguments(std::string(binding.arguments));
-  return copy;
-}
-
 // A binding in one allocation, since lists have hundreds of thousands.
 class PackedBinding {
  public:
@@ -271,7 +260,7 @@ Outcome Bind(Call& call) {
 Outcome Unbind(Call& call) {
   const auto found = FindByKey(call);
   if (const auto* answer = std::get_if<HttpResponse>(&found)) return *answer;
-  proto::BindingDefinition binding = Copy(std::get<Binding>(found));
+  proto::BindingDefinition binding = catalog::DefinitionOf(std::get<Binding>(found));
   call.OpenSession().Unbind(std::move(binding), call.AnswerWhenDone(Call::Change::kOther));
   return kLater;
 }
