@@ -19,13 +19,15 @@ class SharedBytes {
     view_ = *owner;
     owner_ = std::move(owner);
   }
-  // `view` must stay valid for as long as `owner` lives.
+  // `view` must stay valid, and unchanged, for as long as `owner` lives.
   SharedBytes(std::shared_ptr<const void> owner, std::string_view view)
       : owner_(std::move(owner)), view_(view) {}
 
   std::string_view view() const { return view_; }
   size_t size() const { return view_.size(); }
   bool empty() const { return view_.empty(); }
+  // The disk keeps weak pointers to it, so a buffer must not be allocated with its control block.
+  const std::shared_ptr<const void>& owner() const { return owner_; }
 
   // Keeps the whole buffer alive. `part` must lie within view().
   SharedBytes Share(std::string_view part) const { return {owner_, part}; }

@@ -10,7 +10,6 @@
 #include "broker/cluster/context/stored_state.h"
 #include "storage/format.h"
 #include "storage/rocks/data_directory.h"
-#include "storage/rocks/rocks_disk.h"
 
 namespace quorate::daemon {
 namespace {
@@ -39,11 +38,10 @@ absl::Status DataKeeper::SetAside(const absl::Status& verdict) const {
   return directory->SetStoreAside();
 }
 
-void DataKeeper::Tend(cluster::Node& node, storage::Disk& disk) {
-  // Until the cluster's version rises, the node may go back to the release before.
-  if (!has_newest_format_ && node.ClusterVersion() >= storage::kDataFormat) {
-    has_newest_format_ = storage::RaiseFormat(directory_).ok();
-  }
+void DataKeeper::Tend(cluster::Node& node, storage::RocksDisk& disk) {
+  // Until the cluster's version rises, the node may go back to the release before. After a failure
+  // it tries again.
+  disk.RaiseFormat(std::min<int>(node.ClusterVersion(), storage::kDataFormat)).IgnoreError();
   if (has_disposed_ || !node.ready()) return;
   has_disposed_ = !HasSetAside() || *is_replaced_;
   if (*is_replaced_) DisposeOfSetAside(disk);

@@ -7,7 +7,7 @@
 
 #include "absl/status/status.h"
 #include "broker/cluster/node.h"
-#include "storage/disk.h"
+#include "storage/rocks/rocks_disk.h"
 
 namespace quorate::daemon {
 
@@ -21,13 +21,12 @@ class DataKeeper {
   absl::Status SetAside(const absl::Status& verdict) const;
 
   // Call it often, from a thread that may block.
-  void Tend(cluster::Node& node, storage::Disk& disk);
+  void Tend(cluster::Node& node, storage::RocksDisk& disk);
 
  private:
   void DisposeOfSetAside(storage::Disk& disk) const;
 
   const std::filesystem::path directory_;
-  bool has_newest_format_ = false;
   bool has_disposed_ = false;
   // The member that this node was before has left the roster, so no group lacks its replica.
   const std::shared_ptr<std::atomic<bool>> is_replaced_ = std::make_shared<std::atomic<bool>>();

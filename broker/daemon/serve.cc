@@ -164,6 +164,8 @@ class Process {
     const double scale = BufferScale(configuration_.data_directory, configuration_.memory_limit);
     storage::RocksDiskOptions disk{.directory = configuration_.data_directory};
     disk.buffer_bytes = std::llround(scale * static_cast<double>(disk.buffer_bytes));
+    disk.bulk_file_bytes = std::lround(BufferScale(configuration_.data_directory, UINT64_MAX) *
+                                       static_cast<double>(disk.bulk_file_bytes));
     disk.on_sync = [this](std::chrono::nanoseconds time) { syncs_.Add(time); };
     cluster::NodeOptions options = configuration_.node;
     options.seed = RandomSeed();
@@ -303,7 +305,7 @@ class Process {
   std::vector<std::unique_ptr<management::HttpServer>> http_;
   std::unique_ptr<management::HttpServer> metrics_;
   std::unique_ptr<raft::GrpcNetwork> network_;
-  std::unique_ptr<storage::Disk> disk_;
+  std::unique_ptr<storage::RocksDisk> disk_;
   std::unique_ptr<cluster::Node> node_;
   auth::Authenticator authenticator_{configuration_.password_hashing};
   std::unique_ptr<session::Clients> clients_;

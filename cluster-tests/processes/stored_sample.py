@@ -50,6 +50,8 @@ LATER_QUEUES: dict[str, dict[str, Any]] = {
 # In format 3, these queues share the records of these bodies.
 SHARING = [f"sharing-{number}" for number in range(8)]
 SHARED = [b"%04d" % number * 2000 for number in range(10)]
+# In format 4, these lie in the bulk files, and the last is only in the log.
+BULKY = [b"%04d" % number * 20_000 for number in range(5)]
 SETTINGS: dict[str, dict[str, Any]] = {
     "vhosts/shop": {"description": "a shop", "tags": ["sample"], "default_queue_type": "quorum"},
     "users/clerk": {"password": "clerk-sample", "tags": "management"},
@@ -109,6 +111,10 @@ def store_everything(node: Node) -> None:
     api_of(node).put("policies/%2F/sharing", {"pattern": "^sharing|match$", "definition": {"max-length": 50}})
     api_of(node).put("vhost-limits/vault/max-stored-bytes", {"value": 1000})
 
+    channel.queue_declare("bulky", durable=True)
+    for body in BULKY[:-1]:
+        publish("", "bulky", body)
+
 
 def use_another_boot_id(node: Node) -> None:
     """Otherwise the machine that made the sample would measure its age by the boot clock."""
@@ -128,12 +134,13 @@ def main(archive: str) -> None:
         use_another_boot_id(node)
         bed.start(node)
         store_everything(node)
-        # A clean stop checkpoints, and a kill leaves the last message in the log alone.
+        # A clean stop checkpoints, and a kill leaves the last messages in the log alone.
         bed.terminate(node)
         bed.start(node)
         channel = pika.BlockingConnection(parameters(node)).channel()
         channel.confirm_delivery()
         channel.basic_publish("", "recent", b"only in the log")
+        channel.basic_publish("", "bulky", BULKY[-1])
         bed.kill(node)
         with tarfile.open(archive, "w:xz") as tar:
             tar.add(node.data, ".", filter=lambda entry: None if "/LOG" in entry.name else entry)

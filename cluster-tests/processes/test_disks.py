@@ -197,12 +197,8 @@ def test_a_corrupt_body_stops_the_node_instead_of_reaching_a_client(cluster, con
     for body in bodies:
         channel.basic_publish("", "backlog", body)
     channel.connection.close()
-    # The stop moves the bodies out of the log, and the next start into a file of their own.
-    for _ in range(2):
-        assert bed.terminate(node) == 0
-        bed.start(node)
     assert bed.terminate(node) == 0
-    flip_a_byte(largest(node, "*.blob"))
+    flip_a_byte(largest(node, "bulk/*"))
     node.start()
     wait_until(lambda: bed.is_ready(node) or node.process.poll(), "the node to start or refuse")
     with pytest.raises(AMQPConnectionError):

@@ -92,7 +92,7 @@ absl::StatusOr<std::vector<Packet>> DecodeFrame(std::span<const std::string_view
     const size_t size = ByteReader({prefix.data(), prefix.size()}).Fixed<uint32_t>();
     if (frame.remaining() < size) return cut_short();
 
-    const auto buffer = std::make_shared_for_overwrite<char[]>(size);
+    const std::shared_ptr<char[]> buffer = std::make_unique_for_overwrite<char[]>(size);
     frame.CopyTo({buffer.get(), size});
     ByteReader parts({buffer.get(), size});
     Packet& packet = packets.emplace_back();

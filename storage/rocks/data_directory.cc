@@ -80,7 +80,7 @@ absl::StatusOr<DataDirectory> DataDirectory::Open(const fs::path& path, bool cre
   }
   // Also when the store exists: the process that renamed it may have been killed before this step.
   if (absl::Status synced = directory.lock_.Sync(); !synced.ok()) return Unusable(path, synced);
-  if (absl::Status known = directory.CheckFormat(); !known.ok()) return known;
+  if (const auto format = directory.ReadFormat(); !format.ok()) return format.status();
   return directory;
 }
 
@@ -126,7 +126,7 @@ absl::Status DataDirectory::CreateStore(Populate populate) const {
   return error ? FileError("rename", unfinished, error.value()) : absl::OkStatus();
 }
 
-absl::Status DataDirectory::CheckFormat() const {
+absl::StatusOr<int> DataDirectory::ReadFormat() const {
   const fs::path file = store() / kFormatFile;
   const absl::StatusOr<std::string> contents = File::Read(file, 64);
   if (!contents.ok()) return Explain(contents.status());
@@ -135,11 +135,30 @@ absl::Status DataDirectory::CheckFormat() const {
   if (!absl::ConsumePrefix(&text, kFormatPrefix) || !absl::SimpleAtoi(text, &format)) {
     return Explain(absl::DataLossError(Text(file.string(), " names no format")));
   }
-  if (format >= kOldestDataFormat && format <= kDataFormat) return absl::OkStatus();
+  if (format >= kOldestDataFormat && format <= kDataFormat) return format;
   return absl::FailedPreconditionError(Text("the data directory ", path_.string(), " has format ",
                                             format, ", and this version reads only formats ",
                                             kOldestDataFormat, " to ", kDataFormat,
                                             ". Run the version that wrote it"));
+}
+
+absl::Status DataDirectory::WriteFormat(int format) const {
+  std::error_code error;
+  fs::remove(store() / kNewFormatFile, error);
+  absl::Status made = File::Create(store() / kNewFormatFile, FormatLine(format));
+  if (!made.ok()) return made;
+  fs::rename(store() / kNewFormatFile, store() / kFormatFile, error);
+  return error ? FileError("replace", store() / kFormatFile, error.value())
+               : File::SyncDirectory(store());
+}
+
+absl::StatusOr<fs::path> DataDirectory::ProvideFolder(std::string_view name) const {
+  fs::path folder = store() / name;
+  absl::Status status = CreateDirectories(folder);
+  // The process that made it, or that replaced the format, may have been killed before its sync.
+  if (status.ok()) status = File::SyncDirectory(store());
+  if (!status.ok()) return status;
+  return folder;
 }
 
 absl::Status DataDirectory::SetStoreAside() const {
@@ -156,20 +175,5 @@ absl::Status DataDirectory::SetStoreAside() const {
 }
 
 fs::path SetAsidePath(const fs::path& path) { return path / kSetAside; }
-
-absl::Status RaiseFormat(const fs::path& path) {
-  const fs::path store = path / kStore;
-  const absl::StatusOr<std::string> current = File::Read(store / kFormatFile, 64);
-  if (!current.ok() || *current == FormatLine(kDataFormat)) return current.status();
-  std::error_code error;
-  fs::remove(store / kNewFormatFile, error);
-  if (absl::Status made = File::Create(store / kNewFormatFile, FormatLine(kDataFormat));
-      !made.ok()) {
-    return made;
-  }
-  fs::rename(store / kNewFormatFile, store / kFormatFile, error);
-  return error ? FileError("replace", store / kFormatFile, error.value())
-               : File::SyncDirectory(store);
-}
 
 }  // namespace quorate::storage

@@ -25,6 +25,14 @@ class DataDirectory {
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path store() const;
 
+  // A new store has the oldest format.
+  absl::StatusOr<int> ReadFormat() const;
+  // Releases that are older than `format` will refuse the store.
+  absl::Status WriteFormat(int format) const;
+
+  // Makes the store's folder of that name, unless it is there.
+  absl::StatusOr<std::filesystem::path> ProvideFolder(std::string_view name) const;
+
   // Moves the store to SetAsidePath(), so that the next Open() makes an empty one. If a store is
   // there already, this one never caught up, and is dropped instead.
   absl::Status SetStoreAside() const;
@@ -39,7 +47,6 @@ class DataDirectory {
 
   absl::StatusOr<bool> HasStore() const;
   absl::Status CreateStore(Populate populate) const;
-  absl::Status CheckFormat() const;
 
   std::filesystem::path path_;
   File lock_;
@@ -47,9 +54,5 @@ class DataDirectory {
 
 // A data directory within the one at `path`, which is there only while that one is being rebuilt.
 std::filesystem::path SetAsidePath(const std::filesystem::path& path);
-
-// Marks the store at `path` as having this release's format, so that older releases refuse it. Call
-// it while the store is open. A new one has the oldest format.
-absl::Status RaiseFormat(const std::filesystem::path& path);
 
 }  // namespace quorate::storage

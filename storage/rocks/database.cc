@@ -12,6 +12,7 @@
 
 #include "absl/strings/ascii.h"
 #include "base/log.h"
+#include "proto/storage.pb.h"
 
 namespace quorate::storage {
 namespace {
@@ -239,9 +240,12 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const fs::path& path, b
     return absl::OkStatus();
   });
   if (!opened.ok()) return opened;
-  if (absl::Status recovered = database->Recover(); !recovered.ok()) {
-    return database->directory_.Explain(recovered);
-  }
+  const absl::StatusOr<int> format = database->directory_.ReadFormat();
+  if (!format.ok()) return format.status();
+  database->format_ = *format;
+  absl::Status recovered = database->Recover();
+  if (recovered.ok()) recovered = database->room_.Await([&] { return database->OpenBulkFiles(); });
+  if (!recovered.ok()) return database->directory_.Explain(recovered);
   return database;
 }
 
@@ -267,6 +271,53 @@ absl::Status Database::Recover() {
   const absl::Status opened = OpenInstance(options, store, Access::kReadWrite, instance_);
   // Opening has moved what it replayed into synced tables, and the node will now rely on it.
   return opened.ok() ? mark_->Raise(*recoverable) : opened;
+}
+
+absl::Status Database::OpenBulkFiles() {
+  FileUses uses;
+  const std::unique_ptr<rocksdb::Iterator> cursor(db().NewIterator({}, family(Space::kState)));
+  for (cursor->Seek(UseKey(0)); cursor->Valid() && cursor->key().compare(UseKey(UINT64_MAX)) < 0;
+       cursor->Next()) {
+    proto::StoredFileUse use;
+    if (!use.ParseFromString(cursor->value().ToString())) {
+      return absl::DataLossError("the account of a bulk file cannot be read");
+    }
+    uses[FileOfUseKey(cursor->key().ToStringView())] = {use.live_bytes(), use.size()};
+  }
+  if (!cursor->status().ok()) return FromRocks(cursor->status());
+  absl::StatusOr<fs::path> folder = directory_.ProvideFolder("bulk");
+  if (!folder.ok()) return folder.status();
+  auto files = BulkFiles::Open(*std::move(folder), uses, db().GetLatestSequenceNumber());
+  if (!files.ok()) return files.status();
+  files_ = *std::move(files);
+  return absl::OkStatus();
+}
+
+absl::Status Database::RaiseFormat(int format) {
+  if (format <= format_) return absl::OkStatus();
+  absl::Status written = directory_.WriteFormat(format);
+  if (written.ok()) format_ = format;
+  return written;
+}
+
+std::optional<std::string> Database::Get(const rocksdb::ReadOptions& options, Space space,
+                                         std::string_view key) const {
+  std::string value;
+  const rocksdb::Status status = db().Get(options, family(space), key, &value);
+  if (status.IsNotFound()) return std::nullopt;
+  Require(status);
+  return value;
+}
+
+std::optional<Place> Database::GetPlace(const rocksdb::ReadOptions& options,
+                                        std::string_view place_key) const {
+  const std::optional<std::string> encoded = Get(options, Space::kState, place_key);
+  if (!encoded) return std::nullopt;
+  std::optional<Place> place = Place::Parse(*encoded);
+  if (!place || place->extents.empty()) {
+    Require(absl::DataLossError("the place of a value in the bulk files cannot be read"));
+  }
+  return place;
 }
 
 void Database::Flush(const rocksdb::FlushOptions& options) const {

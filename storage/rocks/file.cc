@@ -27,8 +27,8 @@ absl::Status File::Create(const std::filesystem::path& path, std::string_view co
   return written.ok() ? file->Sync() : written;
 }
 
-absl::StatusOr<File> File::CreateDirect(const std::filesystem::path& path) {
-  absl::StatusOr<File> file = Open(path, O_WRONLY | O_CREAT | O_TRUNC);
+absl::StatusOr<File> File::OpenDirect(const std::filesystem::path& path, int flags) {
+  absl::StatusOr<File> file = Open(path, flags);
   if (file.ok()) ::fcntl(file->descriptor_, F_SETFL, O_DIRECT);
   return file;
 }
@@ -50,6 +50,18 @@ absl::Status File::SyncDirectory(const std::filesystem::path& path) {
 
 File::~File() {
   if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+absl::Status File::ReadAt(uint64_t offset, std::span<char> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t size =
+        ::pread(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (size < 0) return FileError("read", path_, errno);
+    if (size == 0) return absl::DataLossError(Text(path_.string(), " ends too soon"));
+    bytes = bytes.subspan(size);
+    offset += size;
+  }
+  return absl::OkStatus();
 }
 
 absl::Status File::WriteAt(uint64_t offset, std::string_view bytes) const {

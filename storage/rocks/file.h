@@ -1,7 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -22,9 +25,9 @@ class File {
   // Makes a file that holds `contents`, and syncs it.
   static absl::Status Create(const std::filesystem::path& path, std::string_view contents);
 
-  // Makes an empty file whose writes bypass the page cache, if its file system can do that. Their
-  // offsets, sizes and addresses must be multiples of kDirectAlignment.
-  static absl::StatusOr<File> CreateDirect(const std::filesystem::path& path);
+  // Its reads and writes bypass the page cache, if its file system can do that. Their offsets,
+  // sizes and addresses must be multiples of kDirectAlignment.
+  static absl::StatusOr<File> OpenDirect(const std::filesystem::path& path, int flags);
 
   // Returns at most the first `limit` bytes of a file.
   static absl::StatusOr<std::string> Read(const std::filesystem::path& path, size_t limit);
@@ -36,6 +39,8 @@ class File {
   File& operator=(File&&) = delete;
   ~File();
 
+  // Returns DataLoss if the file ends before `bytes` are filled.
+  absl::Status ReadAt(uint64_t offset, std::span<char> bytes) const;
   // Returns ResourceExhausted if the disk is full, and may then be repeated.
   absl::Status WriteAt(uint64_t offset, std::string_view bytes) const;
   // Takes room for `size` bytes without writing them.
@@ -55,6 +60,28 @@ class File {
 
   int descriptor_;
   std::filesystem::path path_;
+};
+
+constexpr uint64_t WholeBlocks(uint64_t bytes) {
+  return (bytes + File::kDirectAlignment - 1) / File::kDirectAlignment * File::kDirectAlignment;
+}
+
+// Memory for a direct read or write. `size` is of whole blocks.
+class DirectBuffer {
+ public:
+  explicit DirectBuffer(size_t size)
+      : blocks_(std::make_unique_for_overwrite<Block[]>(size / sizeof(Block))), size_(size) {}
+
+  char* data() const { return reinterpret_cast<char*>(blocks_.get()); }
+  size_t size() const { return size_; }
+
+ private:
+  struct alignas(File::kDirectAlignment) Block {
+    std::array<char, File::kDirectAlignment> bytes;
+  };
+
+  std::unique_ptr<Block[]> blocks_;
+  size_t size_;
 };
 
 absl::Status FileError(std::string_view action, const std::filesystem::path& path, int error);

@@ -12,16 +12,14 @@ constexpr uint64_t kSmallestTracked = 4096;
 
 }  // namespace
 
-void FlushPacer::OnChange(const DiskBatch::Change& change) {
-  uint64_t size = change.key.size() + kChangeOverhead;
-  if (change.value) {
-    for (const SharedBytes& part : *change.value) size += part.size();
-  }
+void FlushPacer::OnChange(Space space, std::string_view key, size_t value_size) {
+  const uint64_t size = key.size() + value_size + kChangeOverhead;
   held_bytes_ += size;
-  if (change.space != Space::kLog) return;
-  if (const auto replaced = live_entries_.extract(change.key)) live_log_bytes_ -= replaced.mapped();
+  if (space != Space::kLog) return;
+  if (const auto replaced = live_entries_.extract(ToAbsl(key)))
+    live_log_bytes_ -= replaced.mapped();
   if (size < kSmallestTracked) return;
-  live_entries_[change.key] = size;
+  live_entries_[ToAbsl(key)] = size;
   live_log_bytes_ += size;
 }
 

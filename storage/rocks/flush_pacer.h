@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "absl/container/flat_hash_map.h"
 #include "storage/disk.h"
@@ -14,7 +16,7 @@ class FlushPacer {
  public:
   explicit FlushPacer(uint64_t most_bytes) : most_bytes_(most_bytes) {}
 
-  void OnChange(const DiskBatch::Change& change);
+  void OnChange(Space space, std::string_view key, size_t value_size);
   bool IsDue() const;
   void OnFlushed() { *this = FlushPacer(most_bytes_); }
 

@@ -3,7 +3,13 @@
 #include <algorithm>
 #include <cstdint>
 #include <filesystem>
+#include <iterator>
 #include <system_error>
+#include <utility>
+#include <vector>
+
+#include "storage/rocks/bulk_io.h"
+#include "storage/rocks/rocks_view.h"
 
 namespace quorate::storage {
 namespace {
@@ -11,6 +17,8 @@ namespace {
 // Less than this is not worth a flush or a compaction.
 constexpr uint64_t kWorthReclaimingWhenBusy = 16 << 20;
 constexpr uint64_t kWorthReclaimingWhenIdle = 1 << 20;
+// Other writes wait for one step.
+constexpr size_t kMoveStepBytes = 1 << 20;
 
 struct Usage {
   uint64_t table_bytes = 0;
@@ -93,6 +101,32 @@ void FlushIfLarge(const Database& database) {
 }
 
 }  // namespace
+
+void MoveRemnants(const Database& database, uint64_t worthwhile,
+                  absl::FunctionRef<bool(std::span<const Remnant>)> move) {
+  for (const BulkFiles::Sparse& sparse : database.files().FindSparse(worthwhile)) {
+    if (!HasRoomToCopy(database, sparse.live_bytes)) return;
+    std::vector<Remnant> step;
+    size_t bytes = 0;
+    bool goes_on = true;
+    const RocksView view(database);
+    view.ScanReferrers(sparse.file, [&](std::string_view place_key, Place place) {
+      std::vector<Extent> within;
+      std::ranges::copy_if(place.extents, std::back_inserter(within),
+                           [&](const Extent& extent) { return extent.file == sparse.file; });
+      absl::StatusOr<std::string> read = ReadExtents(database.files(), within);
+      database.Require(read.status());
+      bytes += read->size();
+      step.push_back({std::string(place_key), std::move(place), sparse.file, *std::move(read)});
+      if (bytes >= kMoveStepBytes) {
+        goes_on = move(std::exchange(step, {}));
+        bytes = 0;
+      }
+      return goes_on;
+    });
+    if (!goes_on || (!step.empty() && !move(step))) return;
+  }
+}
 
 void ReclaimSpace(const Database& database, bool idle) {
   if (idle) FlushIfLarge(database);

@@ -4,9 +4,9 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <atomic>
 #include <condition_variable>
 #include <deque>
+#include <future>
 #include <mutex>
 #include <span>
 #include <thread>
@@ -14,64 +14,24 @@
 #include <vector>
 
 #include "base/log.h"
+#include "storage/rocks/committer.h"
 #include "storage/rocks/database.h"
-#include "storage/rocks/flush_pacer.h"
 #include "storage/rocks/reclaim.h"
+#include "storage/rocks/rocks_view.h"
 
 namespace quorate::storage {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+using Clock = Committer::Clock;
 
 constexpr int kReaders = 2;
-// A commit takes no further batch once it is this large.
-constexpr size_t kCommitBytes = 16 << 20;
+// A commit takes no batch that would bring it past this size, since all in it wait for the last.
+constexpr size_t kCommitBytes = 4 << 20;
 // A node that writes less than this between two attempts to reclaim space counts as idle.
 constexpr size_t kIdleBytes = 1 << 20;
 constexpr Duration kTick = std::chrono::seconds(1);
-
-class RocksView final : public DiskView {
- public:
-  explicit RocksView(const Database& database)
-      : database_(database), snapshot_(database.db().GetSnapshot()) {}
-  RocksView(const RocksView&) = delete;
-  RocksView& operator=(const RocksView&) = delete;
-  ~RocksView() override { database_.db().ReleaseSnapshot(snapshot_); }
-
-  std::optional<std::string> Get(Space space, std::string_view key) const override {
-    std::string value;
-    const rocksdb::Status status =
-        database_.db().Get(Options(), database_.family(space), key, &value);
-    if (status.IsNotFound()) return std::nullopt;
-    database_.Require(status);
-    return value;
-  }
-
-  void Scan(Space space, std::string_view begin, std::string_view end,
-            Visitor visit) const override {
-    const rocksdb::Slice bound(end);
-    rocksdb::ReadOptions options = Options();
-    options.iterate_upper_bound = &bound;
-    options.fill_cache = space != Space::kLog;
-    const std::unique_ptr<rocksdb::Iterator> cursor(
-        database_.db().NewIterator(options, database_.family(space)));
-    cursor->Seek(begin);
-    while (cursor->Valid() && visit(cursor->key().ToStringView(), cursor->value().ToStringView())) {
-      cursor->Next();
-    }
-    database_.Require(cursor->status());
-  }
-
- private:
-  rocksdb::ReadOptions Options() const {
-    rocksdb::ReadOptions options;
-    options.snapshot = snapshot_;
-    return options;
-  }
-
-  const Database& database_;
-  const rocksdb::Snapshot* snapshot_;
-};
+// A free bulk file is kept for reuse for between one and two of these.
+constexpr Duration kSweepPeriod{500};
 
 // Hands items from any thread to workers.
 template <typename Item>
@@ -124,22 +84,24 @@ std::jthread StartThread(const char* name, Body body) {
   return thread;
 }
 
-class RocksDisk final : public Disk {
+class ThreadedDisk final : public RocksDisk {
  public:
-  RocksDisk(std::unique_ptr<Database> database, RocksDiskOptions options)
+  ThreadedDisk(std::unique_ptr<Database> database, RocksDiskOptions options)
       : options_(std::move(options)), database_(std::move(database)) {
     writer_ = StartThread("disk-writer", [this] { RunWriter(); });
     for (int i = 0; i < kReaders; ++i) {
       readers_.push_back(StartThread("disk-reader", [this] { RunReader(); }));
     }
     janitor_ = StartThread("disk-janitor", [this](const std::stop_token& stop) { Tidy(stop); });
+    sweeper_ = StartThread("disk-sweeper", [this](const std::stop_token& stop) { Sweep(stop); });
     watchdog_ = StartThread("disk-watchdog", [this](const std::stop_token& stop) { Watch(stop); });
   }
 
-  ~RocksDisk() override {
+  ~ThreadedDisk() override {
     janitor_.request_stop();
     database_->db().DisableManualCompaction();
     janitor_.join();
+    sweeper_ = {};
     jobs_.Close();
     readers_.clear();
     Write({}, Sync::kYes, nullptr);
@@ -158,14 +120,16 @@ class RocksDisk final : public Disk {
     return std::make_shared<RocksView>(*database_);
   }
 
+  absl::Status RaiseFormat(int format) override { return database_->RaiseFormat(format); }
+
   Duration StalledFor() const override {
-    const Clock::time_point since = writing_since_;
+    const Clock::time_point since = committer_.writing_since();
     if (since == kIdle) return {};
     return std::chrono::duration_cast<Duration>(Clock::now() - since);
   }
 
  private:
-  static constexpr Clock::time_point kIdle = {};
+  static constexpr Clock::time_point kIdle = Committer::kIdle;
 
   struct PendingWrite {
     DiskBatch batch;
@@ -182,58 +146,31 @@ class RocksDisk final : public Disk {
 
   // Writes as many of `writes` as fit in one commit, and returns their number.
   size_t CommitSome(std::span<PendingWrite> writes) {
-    // A change left over would be written again, after later ones.
-    CHECK(commit_.Count() == 0);
-    rocksdb::WriteOptions options;
-    size_t count = 0;
-    for (; count < writes.size() && commit_.GetDataSize() < kCommitBytes; ++count) {
-      for (const DiskBatch::Change& change : writes[count].batch.changes) Add(change);
-      options.sync |= writes[count].sync == Sync::kYes;
-    }
-    if (commit_.Count() > 0 || (options.sync && has_unsynced_)) {
-      writing_since_ = Clock::now();
-      database_->Require(database_->db().Write(options, &commit_));
-      if (options.sync) {
-        database_->Require(database_->mark().Raise(database_->db().GetLatestSequenceNumber()));
-        if (options_.on_sync) options_.on_sync(Clock::now() - writing_since_.load());
+    std::vector<DiskBatch> batches;
+    Sync sync = Sync::kNo;
+    size_t bytes = 0;
+    for (PendingWrite& write : writes) {
+      for (const DiskBatch::Change& change : write.batch.changes) {
+        bytes += change.key.size() + SizeOf(change);
       }
-      has_unsynced_ = !options.sync;
-      bytes_since_reclaim_ += commit_.GetDataSize();
-      writing_since_ = kIdle;
+      if (bytes > kCommitBytes && !batches.empty()) break;
+      batches.push_back(std::move(write.batch));
+      if (write.sync == Sync::kYes) sync = Sync::kYes;
     }
-    for (PendingWrite& write : writes.first(count)) {
+    committer_.Commit(batches, sync);
+    for (PendingWrite& write : writes.first(batches.size())) {
       if (write.done) write.done();
     }
-    if (commit_.GetDataSize() >= kCommitBytes) commit_ = rocksdb::WriteBatch();
-    commit_.Clear();
-    if (flushes_.IsDue()) StartFlush();
-    return count;
+    committer_.FlushIfDue();
+    return batches.size();
   }
 
-  void StartFlush() {
-    rocksdb::FlushOptions options;
-    options.wait = false;
-    // Otherwise the call itself would wait for earlier flushes.
-    options.allow_write_stall = true;
-    writing_since_ = Clock::now();
-    database_->Flush(options);
-    writing_since_ = kIdle;
-    flushes_.OnFlushed();
-  }
-
-  void Add(const DiskBatch::Change& change) {
-    flushes_.OnChange(change);
-    rocksdb::ColumnFamilyHandle* family = database_->family(change.space);
-    const rocksdb::Slice key(change.key);
-    if (!change.value) {
-      database_->Require(commit_.Delete(family, key));
-      return;
-    }
-    parts_.clear();
-    for (const SharedBytes& part : *change.value) parts_.emplace_back(part.view());
-    database_->Require(
-        commit_.Put(family, rocksdb::SliceParts(&key, 1),
-                    rocksdb::SliceParts(parts_.data(), static_cast<int>(parts_.size()))));
+  // Runs `job` between two commits, and waits for it.
+  void RunOnWriter(absl::FunctionRef<void()> job) {
+    std::packaged_task<void()> task(job);
+    const std::future<void> done = task.get_future();
+    Write({}, Sync::kNo, std::move(task));
+    done.wait();
   }
 
   void RunReader() {
@@ -244,11 +181,18 @@ class RocksDisk final : public Disk {
   void Tidy(const std::stop_token& stop) {
     Clock::time_point next_reclaim = Clock::now() + options_.reclaim_interval;
     int trims_left = 1;
+    bool idle = false;
     while (Pause(stop, std::min(kTick, options_.reclaim_interval))) {
       database_->Require(database_->mark().Sync());
+      const uint64_t worthwhile = idle ? kIdleBytes : uint64_t{2} * options_.bulk_file_bytes;
+      MoveRemnants(*database_, worthwhile, [&](std::span<const Remnant> remnants) {
+        RunOnWriter([&] { committer_.Move(remnants); });
+        return !stop.stop_requested();
+      });
       const Clock::time_point start = Clock::now();
       if (start < next_reclaim) continue;
-      const bool idle = bytes_since_reclaim_.exchange(0) < kIdleBytes;
+      idle = committer_.TakeWrittenBytes() < kIdleBytes;
+      if (idle) RunOnWriter([&] { committer_.SealFilesIfWasteful(kIdleBytes); });
       ReclaimSpace(*database_, idle);
       // The allocator would keep the buffers of a burst, some of which outlast it by a few seconds.
       if (!idle) {
@@ -262,6 +206,13 @@ class RocksDisk final : public Disk {
     }
   }
 
+  // It waits for no write, because that may be waiting for the room which this frees.
+  void Sweep(const std::stop_token& stop) {
+    while (Pause(stop, std::min(kSweepPeriod, options_.reclaim_interval))) {
+      if (database_->files().Sweep()) Write({}, Sync::kYes, nullptr);
+    }
+  }
+
   // Counts ticks rather than reading the clock, so that a process that was paused is not taken for
   // one whose disk hangs.
   void Watch(const std::stop_token& stop) {
@@ -269,8 +220,8 @@ class RocksDisk final : public Disk {
     Clock::time_point watched = kIdle;
     Duration stalled{};
     while (Pause(stop, tick)) {
-      const Clock::time_point since = writing_since_;
-      const bool stuck = since != kIdle && since == watched && !database_->IsWaitingForRoom();
+      const Clock::time_point since = committer_.writing_since();
+      const bool stuck = since != kIdle && since == watched && !database_->room().is_awaited();
       stalled = stuck ? stalled + tick : Duration();
       watched = since;
       if (stalled >= options_.stall_limit) {
@@ -284,27 +235,21 @@ class RocksDisk final : public Disk {
   const std::unique_ptr<Database> database_;
   WorkQueue<PendingWrite> writes_;
   WorkQueue<Task> jobs_;
-  std::atomic<Clock::time_point> writing_since_ = kIdle;
-  std::atomic<size_t> bytes_since_reclaim_ = 0;
-
-  // The writer's own.
-  rocksdb::WriteBatch commit_;
-  FlushPacer flushes_{options_.buffer_bytes};
-  std::vector<rocksdb::Slice> parts_;
-  bool has_unsynced_ = false;
+  Committer committer_{*database_, options_};
 
   std::jthread writer_;
   std::vector<std::jthread> readers_;
   std::jthread janitor_;
+  std::jthread sweeper_;
   std::jthread watchdog_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Disk>> OpenRocksDisk(const RocksDiskOptions& options) {
+absl::StatusOr<std::unique_ptr<RocksDisk>> OpenRocksDisk(const RocksDiskOptions& options) {
   auto database = Database::Open(options.directory, options.create);
   if (!database.ok()) return database.status();
-  return std::make_unique<RocksDisk>(*std::move(database), options);
+  return std::make_unique<ThreadedDisk>(*std::move(database), options);
 }
 
 }  // namespace quorate::storage

@@ -1,7 +1,8 @@
 #include "storage/rocks/write_ahead_file.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <string_view>
 #include <utility>
@@ -25,8 +26,6 @@ constexpr size_t kLeastPadding = 16;
 constexpr size_t kSmallWrite = 32 << 10;
 constexpr size_t kMostZeroedAhead = 256 << 10;
 
-constexpr size_t WholeBlocks(size_t bytes) { return (bytes + kBlock - 1) / kBlock * kBlock; }
-
 class WriteAheadFile final : public rocksdb::FSWritableFile {
  public:
   WriteAheadFile(File file, Room& room) : file_(std::move(file)), room_(room) {}
@@ -37,7 +36,7 @@ class WriteAheadFile final : public rocksdb::FSWritableFile {
     for (std::string_view rest = data.ToStringView(); !rest.empty();) {
       const size_t end = std::min(finished_ + kLargestWrite, kMostUnsyncedBytes);
       CHECK(finished_ <= buffered_ && buffered_ <= end);
-      const size_t copied = rest.copy(&buffer_->bytes[buffered_], end - buffered_);
+      const size_t copied = rest.copy(buffer_.data() + buffered_, end - buffered_);
       rest.remove_prefix(copied);
       buffered_ += copied;
       has_unwritten_ = true;
@@ -58,7 +57,7 @@ class WriteAheadFile final : public rocksdb::FSWritableFile {
     CHECK(!has_unwritten_ && buffered_ - finished_ < kBlock);
     const absl::Status synced =
         room_.AwaitSync([&] { return file_.SyncData(); }, [&] { return WriteFrom(0); });
-    char* const bytes = buffer_->bytes.data();
+    char* const bytes = buffer_.data();
     if (finished_ > 0) std::copy(bytes + finished_, bytes + buffered_, bytes);
     buffer_offset_ += finished_;
     buffered_ -= std::exchange(finished_, 0);
@@ -74,10 +73,6 @@ class WriteAheadFile final : public rocksdb::FSWritableFile {
   }
 
  private:
-  struct alignas(kBlock) Buffer {
-    std::array<char, kMostUnsyncedBytes + kBlock + kMostZeroedAhead> bytes;
-  };
-
   IOStatus WriteBuffer() {
     if (!std::exchange(has_unwritten_, false)) return IOStatus::OK();
     const absl::Status written = room_.Await([&] { return WriteFrom(finished_); });
@@ -93,8 +88,8 @@ class WriteAheadFile final : public rocksdb::FSWritableFile {
     }
     // Only some file systems refuse a direct write that is not aligned.
     CHECK(buffer_offset_ % kBlock == 0 && begin % kBlock == 0 && end % kBlock == 0);
-    CHECK(begin <= buffered_ && end <= buffer_->bytes.size());
-    char* const bytes = buffer_->bytes.data();
+    CHECK(begin <= buffered_ && end <= buffer_.size());
+    char* const bytes = buffer_.data();
     std::fill(bytes + buffered_, bytes + end, '\0');
     absl::Status written = file_.WriteAt(buffer_offset_ + begin, {bytes + begin, end - begin});
     if (written.ok()) file_size_ = std::max(file_size_, buffer_offset_ + end);
@@ -104,7 +99,7 @@ class WriteAheadFile final : public rocksdb::FSWritableFile {
   const File file_;
   Room& room_;
   // Every block that has changed since the last sync. Its first `finished_` bytes are written.
-  const std::unique_ptr<Buffer> buffer_ = std::make_unique_for_overwrite<Buffer>();
+  const DirectBuffer buffer_{kMostUnsyncedBytes + kBlock + kMostZeroedAhead};
   uint64_t buffer_offset_ = 0;
   size_t finished_ = 0;
   size_t buffered_ = 0;
@@ -117,7 +112,7 @@ class WriteAheadFile final : public rocksdb::FSWritableFile {
 IOStatus CreateWriteAheadFile(const std::string& name, Room& room,
                               std::unique_ptr<rocksdb::FSWritableFile>& result) {
   return ToRocks(room.Await([&] {
-    absl::StatusOr<File> file = File::CreateDirect(name);
+    absl::StatusOr<File> file = File::OpenDirect(name, O_WRONLY | O_CREAT | O_TRUNC);
     if (!file.ok()) return file.status();
     result = std::make_unique<WriteAheadFile>(*std::move(file), room);
     return absl::OkStatus();

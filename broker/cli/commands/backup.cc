@@ -15,7 +15,7 @@
 #include "broker/cli/commands/table.h"
 #include "broker/cli/settings/values.h"
 #include "storage/backup.h"
-#include "storage/rocks/data_directory.h"
+#include "storage/format.h"
 #include "storage/rocks/rocks_disk.h"
 
 namespace quorate::cli {
@@ -71,7 +71,7 @@ void WarnOfAbsentQueues(const ClusterReport& report) {
 // Returns the number of bytes.
 absl::StatusOr<uint64_t> CopyPages(const ApiClient& api, const std::string& id,
                                    const fs::path& directory) {
-  std::unique_ptr<storage::Disk> disk;
+  std::unique_ptr<storage::RocksDisk> disk;
   uint64_t bytes = 0;
   for (uint64_t number = 0;; ++number) {
     const absl::StatusOr<std::string> page = api.Ask("GET", Text("/api/backups/", id, "/", number));
@@ -85,7 +85,8 @@ absl::StatusOr<uint64_t> CopyPages(const ApiClient& api, const std::string& id,
       auto opened = storage::OpenRocksDisk({.directory = directory, .buffer_bytes = kBufferBytes});
       if (!opened.ok()) return opened.status();
       disk = *std::move(opened);
-      if (absl::Status raised = storage::RaiseFormat(directory); !raised.ok()) return raised;
+      if (absl::Status raised = disk->RaiseFormat(storage::kDataFormat); !raised.ok())
+        return raised;
     }
     WriteAndWait(*disk, std::move(step->changes));
     bytes += step->bytes;

@@ -1,0 +1,355 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <iterator>
+#include <map>
+#include <mutex>
+#include <random>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "storage/format.h"
+#include "storage/memory_disk.h"
+#include "storage/rocks/testing/file_calls.h"
+#include "storage/rocks/testing/fixture.h"
+
+namespace quorate::storage {
+namespace {
+
+constexpr size_t kFileBytes = 128 << 10;
+
+std::string RandomBytes(size_t size, std::mt19937_64& random) {
+  std::string bytes;
+  while (bytes.size() < size) absl::StrAppend(&bytes, absl::Hex(random()));
+  bytes.resize(size);
+  return bytes;
+}
+
+// Slices of `size` bytes, as the messages of an entry are.
+std::vector<SharedBytes> Slices(const SharedBytes& entry, size_t size, size_t gap) {
+  std::vector<SharedBytes> slices;
+  for (size_t at = gap; at + size <= entry.size(); at += size + gap) {
+    slices.push_back(entry.Share(entry.view().substr(at, size)));
+  }
+  return slices;
+}
+
+using Contents = std::map<std::pair<Space, std::string>, size_t>;
+
+// Has the hashes of the values, which are too long to print.
+Contents ContentsOf(const DiskView& view) {
+  Contents contents;
+  for (const Space space : {Space::kLog, Space::kState, Space::kSegments}) {
+    view.Scan(space, "", "\xff\xff", [&](std::string_view key, std::string_view value) {
+      contents[{space, std::string(key)}] = std::hash<std::string_view>()(value);
+      return true;
+    });
+  }
+  return contents;
+}
+
+// Knows what of the bulk files a power cut could take. It syncs nothing.
+class BulkWatcher final : public FileWatcher {
+ public:
+  void OnEmptied(int descriptor) override {
+    const std::scoped_lock lock(mutex_);
+    const fs::path file = NameOf(descriptor);
+    if (!IsBulk(file)) return;
+    ++created;
+    unnamed_.insert(file.filename());
+  }
+
+  void BeforeWrite(int descriptor, size_t size, off_t offset) override {
+    const std::scoped_lock lock(mutex_);
+    const fs::path file = NameOf(descriptor);
+    if (IsBulk(file)) {
+      written += size;
+      unsynced_[file.filename()].emplace_back(offset, size);
+    }
+    if (on_step && (IsBulk(file) || file.extension() == ".log")) on_step();
+  }
+
+  int Sync(int descriptor) override {
+    const std::scoped_lock lock(mutex_);
+    const fs::path file = NameOf(descriptor);
+    if (on_step && (IsBulk(file) || file.extension() == ".log")) on_step();
+    if (IsBulk(file)) unsynced_.erase(file.filename());
+    if (file.filename() == "bulk") unnamed_.clear();
+    return 0;
+  }
+
+  // From on_step. The copy has the worst that could have come of what is not synced.
+  void CopyAsAfterPowerCut(const fs::path& store, const fs::path& copy) const {
+    fs::create_directories(copy);
+    for (const fs::path& path : fs::recursive_directory_iterator(store)) {
+      const fs::path target = copy / path.lexically_relative(store);
+      std::error_code swept;
+      if (fs::is_directory(path)) {
+        fs::create_directory(target);
+      } else if (!IsBulk(path) || !unnamed_.contains(path.filename())) {
+        fs::copy_file(path, target, swept);
+      }
+    }
+    for (const auto& [name, writes] : unsynced_) {
+      for (const auto& [offset, size] : writes) {
+        Overwrite(copy / "bulk" / name, offset, std::string(size, '?'));
+      }
+    }
+  }
+
+  // Runs on the writer's thread, within each of its writes and syncs.
+  std::function<void()> on_step;
+  std::atomic<size_t> written = 0;
+  std::atomic<size_t> created = 0;
+
+ private:
+  static bool IsBulk(const fs::path& file) { return file.parent_path().filename() == "bulk"; }
+
+  std::recursive_mutex mutex_;
+  std::set<fs::path> unnamed_;
+  std::map<fs::path, std::vector<std::pair<size_t, size_t>>> unsynced_;
+};
+
+class BulkFilesTest : public RocksDiskTest {
+ protected:
+  void SetUp() override {
+    options_.bulk_file_bytes = kFileBytes;
+    file_watcher = &watcher_;
+    ASSERT_EQ(Reopen(), absl::OkStatus());
+    ASSERT_EQ(disk_->RaiseFormat(kDataFormat), absl::OkStatus());
+  }
+
+  ~BulkFilesTest() override {
+    disk_.reset();
+    file_watcher = nullptr;
+  }
+
+  // Also keeps `model_` in step.
+  void Change(Space space, const std::string& key, std::optional<std::vector<SharedBytes>> value) {
+    DiskBatch batch{{{space, key, std::move(value)}}};
+    model_.Apply(batch);
+    Write(std::move(batch));
+  }
+
+  SharedBytes AddEntry(const std::string& key, size_t size) {
+    SharedBytes entry(RandomBytes(size, random_));
+    Change(Space::kLog, key, std::vector{entry});
+    return entry;
+  }
+
+  void ExpectModelAfterRestart() {
+    ASSERT_EQ(Reopen(), absl::OkStatus());
+    EXPECT_EQ(ContentsOf(*disk_->View()), ContentsOf(model_));
+  }
+
+  std::set<fs::path> Files() const { return {fs::directory_iterator(Store() / "bulk"), {}}; }
+
+  BulkWatcher watcher_;
+  MemoryImage model_;
+  std::mt19937_64 random_{1};
+};
+
+TEST_F(BulkFilesTest, AnOlderFormatHasNoneAndItsValuesStayWhenItRises) {
+  disk_.reset();
+  fs::remove_all(options_.directory);
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  ASSERT_EQ(disk_->RaiseFormat(kBulkFilesFormat - 1), absl::OkStatus());
+  AddEntry("kept", kMebibyte);
+  AddEntry("replaced", kMebibyte);
+  EXPECT_EQ(watcher_.written, 0);
+  ExpectModelAfterRestart();
+  ASSERT_EQ(disk_->RaiseFormat(kBulkFilesFormat), absl::OkStatus());
+  AddEntry("replaced", kMebibyte);
+  EXPECT_EQ(watcher_.written, kMebibyte);
+  ExpectModelAfterRestart();
+}
+
+TEST_F(BulkFilesTest, MessagesThatTheLogHasWrittenAreNotWrittenAgain) {
+  const SharedBytes first = AddEntry("1", 3 * kMebibyte);
+  std::vector<SharedBytes> messages = Slices(first, 1000, 20);
+  std::ranges::copy(Slices(AddEntry("2", 50'000), 1000, 20), std::back_inserter(messages));
+  const size_t by_the_log = watcher_.written;
+  Change(Space::kSegments, "many", messages);
+  Change(Space::kSegments, "one", Slices(first, 2 * kMebibyte, 100));
+  Change(Space::kLog, "1", std::nullopt);
+  Change(Space::kLog, "2", std::nullopt);
+  EXPECT_EQ(watcher_.written, by_the_log);
+  ExpectModelAfterRestart();
+}
+
+TEST_F(BulkFilesTest, TinyOrScatteredMessagesAreCopiedSoThatTheLogsFilesCanGo) {
+  const SharedBytes entry = AddEntry("1", kMebibyte);
+  const std::set<fs::path> of_the_log = Files();
+  Change(Space::kSegments, "tiny", Slices(entry, 50, 10));
+  Change(Space::kSegments, "scattered", Slices(entry, 1000, 5000));
+  Change(Space::kLog, "1", std::nullopt);
+  for (const fs::path& file : of_the_log) EXPECT_TRUE(Eventually([&] { return !exists(file); }));
+  ExpectModelAfterRestart();
+}
+
+TEST_F(BulkFilesTest, AnotherBufferAtTheSameAddressIsNotTakenForTheOld) {
+  std::string memory = RandomBytes(100'000, random_);
+  Change(Space::kLog, "1", std::vector{SharedBytes(std::make_shared<int>(), memory)});
+  model_.Apply({{PutChange(Space::kLog, "1", memory)}});
+  std::ranges::reverse(memory);
+  Change(Space::kSegments, "1", std::vector{SharedBytes(std::make_shared<int>(), memory)});
+  ExpectModelAfterRestart();
+}
+
+TEST_F(BulkFilesTest, AnEntryWhoseFileWasReusedIsWrittenAgain) {
+  const SharedBytes entry = AddEntry("1", kFileBytes);
+  Change(Space::kLog, "1", std::nullopt);
+  AddEntry("2", kFileBytes);
+  Change(Space::kSegments, "1", std::vector{entry});
+  ExpectModelAfterRestart();
+}
+
+TEST_F(BulkFilesTest, APassingLogReusesItsFilesButNotThoseThatAViewShows) {
+  AddEntry(KeyOf(0), kFileBytes);
+  const auto view = disk_->View();
+  const Contents shown = ContentsOf(model_);
+  for (int i = 1; i < 100; ++i) {
+    AddEntry(KeyOf(i), kFileBytes);
+    Change(Space::kLog, KeyOf(i - 1), std::nullopt);
+  }
+  EXPECT_LT(watcher_.created, 20);
+  EXPECT_EQ(ContentsOf(*view), shown);
+}
+
+TEST_F(BulkFilesTest, GivesBackTheRoomAroundAFewOldMessages) {
+  options_.reclaim_interval = Duration(20);
+  options_.bulk_file_bytes = 4 * kMebibyte;
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  constexpr int kEntries = 30;
+  for (int i = 0; i < kEntries; ++i) {
+    const SharedBytes entry = AddEntry(KeyOf(i), kMebibyte);
+    Change(Space::kSegments, KeyOf(i), std::vector{Slices(entry, 40'000, 10).front()});
+  }
+  ASSERT_GE(StoredBytes(), kEntries * kMebibyte);
+  for (int i = 0; i < kEntries; ++i) Change(Space::kLog, KeyOf(i), std::nullopt);
+  EXPECT_TRUE(Eventually([&] { return StoredBytes() < 4 * kMebibyte; })) << StoredBytes();
+  ExpectModelAfterRestart();
+  for (int i = 0; i < kEntries; ++i) {
+    Write({{{Space::kSegments, KeyOf(i), std::nullopt}}}, Disk::Sync::kNo);
+  }
+  EXPECT_TRUE(Eventually([&] { return Files().empty(); }));
+}
+
+TEST_F(BulkFilesTest, RefusesEachMissingOrShortFileUntilItIsPutBack) {
+  AddEntry("1", 300'000);
+  Change(Space::kSegments, "1", std::vector{SharedBytes(RandomBytes(50'000, random_))});
+  disk_.reset();
+  const std::set<fs::path> files = Files();
+  ASSERT_EQ(files.size(), 4);
+  for (const fs::path& file : files) {
+    SCOPED_TRACE(file);
+    fs::rename(file, root_ / "away");
+    EXPECT_THAT(Refusal(), SaysDamaged());
+    fs::copy(root_ / "away", file);
+    fs::resize_file(file, fs::file_size(file) - 1);
+    EXPECT_THAT(Refusal(), SaysDamaged());
+    fs::rename(root_ / "away", file);
+  }
+  ExpectModelAfterRestart();
+}
+
+TEST_F(BulkFilesTest, ReadingAFlippedBitOrAVanishedFileEndsTheProcess) {
+  const SharedBytes entry = AddEntry("1", 300'000);
+  const fs::path second = *std::next(Files().begin());
+  Overwrite(second, 0, std::string(1, static_cast<char>(entry.view()[kFileBytes] ^ 1)));
+  EXPECT_EXIT(disk_->View()->Get(Space::kLog, "1"), ::testing::ExitedWithCode(1),
+              "is damaged.*fails its checksum");
+  fs::remove(second);
+  EXPECT_EXIT(disk_->View()->Get(Space::kLog, "1"), ::testing::ExitedWithCode(1), "is damaged");
+}
+
+class BulkPowerCutTest : public BulkFilesTest, public ::testing::WithParamInterface<int> {
+ protected:
+  DiskBatch RandomBatch(size_t number) {
+    DiskBatch batch{{PutChange(Space::kState, "number", Text(number))}};
+    for (size_t count = 1 + (random_() % 3); count > 0; --count) {
+      const Space space = random_() % 2 == 0 ? Space::kLog : Space::kSegments;
+      std::optional<std::vector<SharedBytes>> value;
+      if (random_() % 3 != 0) value = space == Space::kLog ? RandomEntry() : RandomSegment();
+      batch.changes.push_back({space, KeyOf(random_() % 6), std::move(value)});
+    }
+    return batch;
+  }
+
+  std::vector<SharedBytes> RandomEntry() {
+    constexpr std::array<size_t, 5> kLargest = {1, 8000, 60'000, 60'000, 300'000};
+    SharedBytes& entry = entries_[random_() % entries_.size()];
+    entry = SharedBytes(RandomBytes(random_() % kLargest[random_() % kLargest.size()], random_));
+    return {entry};
+  }
+
+  std::vector<SharedBytes> RandomSegment() {
+    std::vector<SharedBytes> parts;
+    for (size_t count = random_() % 3; count > 0; --count) {
+      const SharedBytes& entry = entries_[random_() % entries_.size()];
+      const size_t size = 1 + (random_() % 20'000);
+      std::ranges::copy(Slices(entry, size, random_() % 3000), std::back_inserter(parts));
+    }
+    return parts;
+  }
+
+  std::array<SharedBytes, 4> entries_;
+};
+
+// Writing, reusing, moving and deleting all go on at once.
+TEST_P(BulkPowerCutTest, AnyCutLeavesEverySyncedBatchAndOnlyWholeOnes) {
+  constexpr size_t kBatches = 150;
+  options_.reclaim_interval = Duration(2);
+  random_.seed(GetParam());
+  std::atomic<size_t> synced = 0;
+  std::vector<size_t> synced_at_cut;
+  std::minstd_rand cuts(GetParam());
+  const auto copy_of = [&](size_t cut) { return root_ / Text("cut-", cut); };
+  disk_.reset();
+  watcher_.on_step = [&] {
+    if (synced == 0 || cuts() % 12 != 0) return;
+    watcher_.CopyAsAfterPowerCut(Store(), copy_of(synced_at_cut.size()) / Store().filename());
+    synced_at_cut.push_back(synced);
+  };
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+
+  std::vector<Contents> after = {{}};
+  std::pair<std::shared_ptr<const DiskView>, size_t> old_view = {disk_->View(), 0};
+  for (size_t number = 1; number <= kBatches; ++number) {
+    DiskBatch batch = RandomBatch(number);
+    model_.Apply(batch);
+    after.push_back(ContentsOf(model_));
+    if (const uint64_t choice = random_() % 3; choice == 0) {
+      disk_->Write(std::move(batch), Disk::Sync::kNo, nullptr);
+    } else {
+      Write(std::move(batch), choice == 1 ? Disk::Sync::kYes : Disk::Sync::kNo);
+      if (choice == 1) synced = number;
+      if (random_() % 8 != 0) continue;
+      EXPECT_EQ(ContentsOf(*old_view.first), after[old_view.second]);
+      old_view = {random_() % 2 == 0 ? disk_->View() : std::make_shared<MemoryImage>(model_),
+                  number};
+    }
+  }
+  old_view = {};
+  disk_.reset();
+  watcher_.on_step = nullptr;
+  EXPECT_LT(watcher_.created * kFileBytes, watcher_.written) << "no file was reused";
+  ExpectModelAfterRestart();
+
+  ASSERT_GT(synced_at_cut.size(), 10);
+  options_.reclaim_interval = std::chrono::hours(1);
+  for (size_t cut = 0; cut < synced_at_cut.size(); ++cut) {
+    options_.directory = copy_of(cut);
+    ASSERT_EQ(Reopen(), absl::OkStatus());
+    const size_t number = std::stoul(disk_->View()->Get(Space::kState, "number").value_or("0"));
+    EXPECT_GE(number, synced_at_cut[cut]);
+    EXPECT_EQ(ContentsOf(*disk_->View()), after.at(number));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Seed, BulkPowerCutTest, ::testing::Range(1, 5));
+
+}  // namespace
+}  // namespace quorate::storage

@@ -1,0 +1,213 @@
+#include "storage/rocks/committer.h"
+
+#include <utility>
+
+#include "absl/container/btree_set.h"
+#include "base/log.h"
+#include "proto/storage.pb.h"
+#include "storage/format.h"
+
+namespace quorate::storage {
+namespace {
+
+// A smaller value costs less than the keys of its place, and than a read of its own.
+constexpr size_t kSmallestPlaced = 4 << 10;
+// With less than this, RocksDB's copies and checksums cost less than a second sync.
+constexpr size_t kWorthASync = 32 << 10;
+constexpr size_t kLargestKeptCommit = 4 << 20;
+
+absl::btree_set<FileNumber> FilesOf(const std::optional<Place>& place) {
+  absl::btree_set<FileNumber> files;
+  if (!place) return files;
+  for (const Extent& extent : place->extents) files.insert(extent.file);
+  return files;
+}
+
+}  // namespace
+
+size_t SizeOf(const DiskBatch::Change& change) {
+  size_t size = 0;
+  if (!change.value) return size;
+  for (const SharedBytes& part : *change.value) size += part.size();
+  return size;
+}
+
+Committer::Committer(Database& database, const RocksDiskOptions& options)
+    : database_(database),
+      options_(options),
+      log_appender_(database.files(), database.room(), options.bulk_file_bytes),
+      lasting_appender_(database.files(), database.room(), options.bulk_file_bytes),
+      written_(database.files()),
+      flushes_(options.buffer_bytes) {}
+
+void Committer::Commit(std::span<const DiskBatch> batches, Disk::Sync sync) {
+  writing_since_ = Clock::now();
+  std::array<size_t, kSpaceCount> large_bytes{};
+  for (const DiskBatch& batch : batches) {
+    for (const DiskBatch::Change& change : batch.changes) {
+      const size_t size = SizeOf(change);
+      if (size >= kSmallestPlaced) large_bytes[static_cast<size_t>(change.space)] += size;
+    }
+  }
+  const bool has_bulk_files = database_.format() >= kBulkFilesFormat;
+  for (const DiskBatch& batch : batches) {
+    for (const DiskBatch::Change& change : batch.changes) {
+      Add(change, has_bulk_files && large_bytes[static_cast<size_t>(change.space)] >= kWorthASync);
+    }
+  }
+  Finish(sync);
+}
+
+void Committer::Add(const DiskBatch::Change& change, bool may_place) {
+  CHECK(change.key < kEndOfKeys);
+  const size_t size = SizeOf(change);
+  written_bytes_ += change.key.size() + size;
+  const bool is_placed = may_place && MayLieInBulkFiles(change.space) && size >= kSmallestPlaced;
+  if (is_placed || (MayLieInBulkFiles(change.space) && database_.files().live_bytes() > 0)) {
+    const std::string place_key = PlaceKey(change.space, change.key);
+    ReplacePlace(place_key, FindPlace(place_key),
+                 is_placed ? std::optional(WriteValue(change.space, *change.value)) : std::nullopt);
+  }
+  if (!change.value) {
+    Delete(change.space, change.key);
+    return;
+  }
+  parts_.clear();
+  if (!is_placed) {
+    for (const SharedBytes& part : *change.value) parts_.emplace_back(part.view());
+  }
+  Put(change.space, change.key, parts_);
+}
+
+Place Committer::WriteValue(Space space, std::span<const SharedBytes> parts) {
+  Place place{.checksum = ChecksumOf(parts)};
+  if (space == Space::kLog) {
+    for (const SharedBytes& part : parts) log_appender_.Append(part.view(), place.extents);
+    if (parts.size() == 1) written_.Remember(parts.front(), place.extents);
+    return place;
+  }
+  while (!parts.empty()) {
+    const WrittenBytes::Run run = written_.FindRun(parts);
+    for (const Extent& extent : run.extents) AddExtent(extent, place.extents);
+    if (run.extents.empty()) {
+      for (const SharedBytes& part : parts.first(run.count)) {
+        lasting_appender_.Append(part.view(), place.extents);
+      }
+    }
+    parts = parts.subspan(run.count);
+  }
+  return place;
+}
+
+void Committer::Move(std::span<const Remnant> remnants) {
+  writing_since_ = Clock::now();
+  for (const Remnant& remnant : remnants) {
+    const std::optional<Place> old = FindPlace(remnant.place_key);
+    if (old != remnant.place) continue;
+    // Damage moves along, and the old checksum still tells it.
+    Place place{.checksum = old->checksum};
+    std::string_view rest = remnant.bytes;
+    for (const Extent& extent : old->extents) {
+      if (extent.file == remnant.file) {
+        lasting_appender_.Append(rest.substr(0, extent.size), place.extents);
+        rest.remove_prefix(extent.size);
+      } else {
+        AddExtent(extent, place.extents);
+      }
+    }
+    CHECK(rest.empty());
+    ReplacePlace(remnant.place_key, old, std::move(place));
+  }
+  Finish(Disk::Sync::kYes);
+}
+
+void Committer::SealFilesIfWasteful(uint64_t bytes) {
+  writing_since_ = Clock::now();
+  log_appender_.SealIfWasteful(bytes);
+  lasting_appender_.SealIfWasteful(bytes);
+  Finish(Disk::Sync::kNo);
+}
+
+std::optional<Place> Committer::FindPlace(const std::string& place_key) const {
+  const auto changed = places_.find(place_key);
+  return changed != places_.end() ? changed->second : database_.GetPlace({}, place_key);
+}
+
+void Committer::ReplacePlace(const std::string& place_key, const std::optional<Place>& old,
+                             std::optional<Place> place) {
+  if (!old && !place) return;
+  if (old) database_.files().Release(old->extents);
+  for (const FileNumber file : FilesOf(old)) Delete(Space::kState, ReferrerKey(file, place_key));
+  for (const FileNumber file : FilesOf(place)) PutState(ReferrerKey(file, place_key), "");
+  if (place) {
+    database_.files().Hold(place->extents);
+    PutState(place_key, place->Encode());
+  } else {
+    Delete(Space::kState, place_key);
+  }
+  places_[place_key] = std::move(place);
+}
+
+void Committer::Put(Space space, std::string_view key, std::span<const rocksdb::Slice> parts) {
+  size_t size = 0;
+  for (const rocksdb::Slice& part : parts) size += part.size();
+  flushes_.OnChange(space, key, size);
+  const rocksdb::Slice whole_key(key);
+  database_.Require(commit_.Put(database_.family(space), rocksdb::SliceParts(&whole_key, 1),
+                                rocksdb::SliceParts(parts.data(), static_cast<int>(parts.size()))));
+}
+
+void Committer::PutState(std::string_view key, std::string_view value) {
+  Put(Space::kState, key, std::array{rocksdb::Slice(value)});
+}
+
+void Committer::Delete(Space space, std::string_view key) {
+  flushes_.OnChange(space, key, 0);
+  database_.Require(commit_.Delete(database_.family(space), key));
+}
+
+void Committer::Finish(Disk::Sync sync) {
+  database_.Require(log_appender_.Sync());
+  database_.Require(lasting_appender_.Sync());
+  for (const auto& [file, use] : database_.files().ChangedUses()) {
+    if (use.live_bytes == 0) {
+      Delete(Space::kState, UseKey(file));
+      continue;
+    }
+    proto::StoredFileUse stored;
+    stored.set_live_bytes(use.live_bytes);
+    stored.set_size(use.size);
+    PutState(UseKey(file), stored.SerializeAsString());
+  }
+
+  rocksdb::WriteOptions options;
+  options.sync = sync == Disk::Sync::kYes;
+  if (commit_.Count() > 0 || (options.sync && has_unsynced_)) {
+    database_.Require(database_.db().Write(options, &commit_));
+    const uint64_t sequence = database_.db().GetLatestSequenceNumber();
+    if (options.sync) {
+      database_.Require(database_.mark().Raise(sequence));
+      if (options_.on_sync) options_.on_sync(Clock::now() - writing_since_.load());
+    }
+    has_unsynced_ = !options.sync;
+    database_.files().OnCommitted(sequence, options.sync);
+  }
+  if (commit_.GetDataSize() > kLargestKeptCommit) commit_ = rocksdb::WriteBatch();
+  commit_.Clear();
+  places_.clear();
+  writing_since_ = kIdle;
+}
+
+void Committer::FlushIfDue() {
+  if (!flushes_.IsDue()) return;
+  rocksdb::FlushOptions options;
+  options.wait = false;
+  // Otherwise the call itself would wait for earlier flushes.
+  options.allow_write_stall = true;
+  writing_since_ = Clock::now();
+  database_.Flush(options);
+  writing_since_ = kIdle;
+  flushes_.OnFlushed();
+}
+
+}  // namespace quorate::storage
