@@ -15,6 +15,8 @@ namespace fs = std::filesystem;
 
 // A backlog that is being consumed always has a file or two that are mostly dead, and soon gone.
 constexpr uint64_t kLiveBytesPerToleratedWaste = 4;
+// On a disk that has less room free than wasted.
+constexpr uint64_t kMostCopiedPerFreed = 7;
 
 // The next start tries again.
 void RemoveBulkFile(const fs::path& path) {
@@ -61,12 +63,13 @@ uint64_t BulkFiles::live_bytes() const {
   return live_bytes_;
 }
 
-BulkFiles::Begun BulkFiles::Begin() {
+BulkFiles::Begun BulkFiles::Begin(uint64_t most_room) {
   const std::scoped_lock lock(mutex_);
   Living living{.born = committed_, .generation = ++generation_};
   // The newest, so that those which are not needed grow old and go.
-  const auto spare =
-      std::find_if(dead_.rbegin(), dead_.rend(), [&](const Dead& dead) { return IsFree(dead); });
+  const auto spare = std::find_if(dead_.rbegin(), dead_.rend(), [&](const Dead& dead) {
+    return dead.room <= most_room && IsFree(dead);
+  });
   if (spare == dead_.rend()) {
     living_[++last_file_] = living;
     return {last_file_, /*is_new=*/true};
@@ -93,19 +96,19 @@ void BulkFiles::Seal(FileNumber file) {
 
 void BulkFiles::Hold(std::span<const Extent> extents) {
   const std::scoped_lock lock(mutex_);
-  for (const Extent& extent : extents) {
-    Change(extent.file).use.live_bytes += extent.size;
-    live_bytes_ += extent.size;
+  for (const auto& [file, bytes] : BytesByFile(extents)) {
+    Change(file).use.live_bytes += bytes;
+    live_bytes_ += bytes;
   }
 }
 
 void BulkFiles::Release(std::span<const Extent> extents) {
   const std::scoped_lock lock(mutex_);
-  for (const Extent& extent : extents) {
-    FileUse& use = Change(extent.file).use;
-    CHECK(use.live_bytes >= extent.size);
-    use.live_bytes -= extent.size;
-    live_bytes_ -= extent.size;
+  for (const auto& [file, bytes] : BytesByFile(extents)) {
+    FileUse& use = Change(file).use;
+    CHECK(use.live_bytes >= bytes);
+    use.live_bytes -= bytes;
+    live_bytes_ -= bytes;
   }
 }
 
@@ -123,10 +126,9 @@ FileUses BulkFiles::ChangedUses() const {
   return uses;
 }
 
-void BulkFiles::OnCommitted(uint64_t sequence, bool is_synced) {
+void BulkFiles::OnCommitted(uint64_t sequence) {
   const std::scoped_lock lock(mutex_);
   committed_ = sequence;
-  if (is_synced) synced_ = sequence;
   for (const FileNumber file : changed_) {
     const Living& living = living_.at(file);
     if (!living.is_sealed || living.use.live_bytes > 0) continue;
@@ -164,40 +166,49 @@ void BulkFiles::Unpin(uint64_t sequence) {
   views_.erase(views_.find(sequence));
 }
 
-bool BulkFiles::IsFree(const Dead& dead) const {
-  const auto view = views_.lower_bound(dead.born);
-  return dead.died <= synced_ && (view == views_.end() || *view >= dead.died);
+bool BulkFiles::IsShownBetween(uint64_t begin, uint64_t end) const {
+  const auto view = views_.lower_bound(begin);
+  return view != views_.end() && *view < end;
 }
 
-bool BulkFiles::Sweep() {
+bool BulkFiles::IsFree(const Dead& dead) const { return !IsShownBetween(dead.born, dead.died); }
+
+void BulkFiles::Sweep() {
   std::vector<FileNumber> unwanted;
-  bool awaits_sync = false;
   {
     const std::scoped_lock lock(mutex_);
     for (const Dead& dead : dead_) {
       if (dead.was_free) unwanted.push_back(dead.file);
     }
     std::erase_if(dead_, [](const Dead& dead) { return dead.was_free; });
-    for (Dead& dead : dead_) {
-      dead.was_free = IsFree(dead);
-      awaits_sync |= dead.died > synced_;
-    }
+    for (Dead& dead : dead_) dead.was_free = IsFree(dead);
   }
   for (const FileNumber file : unwanted) RemoveBulkFile(PathOf(file));
-  return awaits_sync;
 }
 
-std::vector<BulkFiles::Sparse> BulkFiles::FindSparse(uint64_t worthwhile) {
+std::vector<BulkFiles::Sparse> BulkFiles::FindSparse(uint64_t worthwhile, uint64_t available) {
   const std::scoped_lock lock(mutex_);
+  uint64_t all_waste = 0;
+  for (const auto& [file, living] : living_) all_waste += living.waste();
+  const bool is_pressed = all_waste > available;
+  const uint64_t copied_per_freed = is_pressed ? kMostCopiedPerFreed : 1;
+  const uint64_t old_views_end = std::exchange(last_search_, committed_) + 1;
+
   std::vector<Sparse> sparse;
   uint64_t waste = 0;
   for (auto& [file, living] : living_) {
-    const bool is_sparse = living.is_sealed && living.waste() > living.use.live_bytes;
-    if (!std::exchange(living.was_sparse, is_sparse) || !is_sparse) continue;
+    const bool is_sparse =
+        living.is_sealed && living.waste() * copied_per_freed > living.use.live_bytes;
+    if (!std::exchange(living.was_sparse, is_sparse) || !is_sparse ||
+        IsShownBetween(living.born, old_views_end)) {
+      continue;
+    }
     sparse.push_back({file, living.use.live_bytes});
     waste += living.waste();
   }
-  if (waste < std::max(worthwhile, live_bytes_ / kLiveBytesPerToleratedWaste)) return {};
+  if (waste < worthwhile || (!is_pressed && waste < live_bytes_ / kLiveBytesPerToleratedWaste)) {
+    return {};
+  }
   std::ranges::sort(sparse, {}, &Sparse::live_bytes);
   return sparse;
 }

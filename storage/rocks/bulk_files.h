@@ -26,8 +26,8 @@ using FileUses = absl::btree_map<FileNumber, FileUse>;
 
 // Keeps account of the bulk files, and decides when one may be written over or deleted.
 //
-// A file is begun, grows, is sealed, and dies with the last value in it. It is free once that death
-// would survive a power cut, and no view shows it alive. Moments are RocksDB's sequence numbers.
+// A file is begun, grows, is sealed, and dies with the last value in it. It is free once no view
+// shows it alive. Moments are RocksDB's sequence numbers.
 // Thread-safe, and no call waits for another's I/O.
 class BulkFiles {
  public:
@@ -37,7 +37,7 @@ class BulkFiles {
                                                          const FileUses& uses, uint64_t sequence);
 
   BulkFiles(std::filesystem::path folder, uint64_t sequence)
-      : folder_(std::move(folder)), committed_(sequence), synced_(sequence) {}
+      : folder_(std::move(folder)), committed_(sequence) {}
 
   const std::filesystem::path& folder() const { return folder_; }
   std::filesystem::path PathOf(FileNumber file) const;
@@ -51,14 +51,15 @@ class BulkFiles {
     // Otherwise it exists, and syncing what is written over it changes no metadata.
     bool is_new = false;
   };
-  Begun Begin();
+  Begun Begin(uint64_t most_room);
   void Grow(FileNumber file, uint64_t size);
   void Seal(FileNumber file);
   void Hold(std::span<const Extent> extents);
   void Release(std::span<const Extent> extents);
-  // What the commit must store.
+  // What the commit must store. If that leaves a file without live bytes, the commit must be
+  // synced, or a power cut could bring back values that have been written over.
   FileUses ChangedUses() const;
-  void OnCommitted(uint64_t sequence, bool is_synced);
+  void OnCommitted(uint64_t sequence);
 
   // Rises with each Begin().
   uint64_t generation() const;
@@ -71,17 +72,17 @@ class BulkFiles {
   void Pin(absl::FunctionRef<uint64_t()> open);
   void Unpin(uint64_t sequence);
 
-  // Deletes the files that have been free since the last call. Returns whether others wait only for
-  // a sync.
-  bool Sweep();
+  // Deletes the files that have been free since the last call.
+  void Sweep();
 
   struct Sparse {
     FileNumber file = 0;
     uint64_t live_bytes = 0;
   };
-  // The sealed files that are mostly waste and were so at the last call, emptiest first. None
-  // unless their waste comes to `worthwhile`, and to a fair part of all that is stored.
-  std::vector<Sparse> FindSparse(uint64_t worthwhile);
+  // The sealed files whose live bytes are worth moving, emptiest first. They waste `worthwhile` at
+  // least. The less room the disk has `available`, the more is worth it. Call it periodically: it
+  // passes over what may be gone soon anyway, and what an old view would keep.
+  std::vector<Sparse> FindSparse(uint64_t worthwhile, uint64_t available);
 
  private:
   struct Living {
@@ -105,6 +106,7 @@ class BulkFiles {
   };
 
   Living& Change(FileNumber file);
+  bool IsShownBetween(uint64_t begin, uint64_t end) const;
   bool IsFree(const Dead& dead) const;
 
   const std::filesystem::path folder_;
@@ -117,7 +119,7 @@ class BulkFiles {
   FileNumber last_file_ = 0;
   uint64_t generation_ = 0;
   uint64_t committed_;
-  uint64_t synced_;
+  uint64_t last_search_ = 0;
 };
 
 }  // namespace quorate::storage

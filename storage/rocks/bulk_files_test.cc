@@ -1,3 +1,5 @@
+#include "storage/rocks/bulk_files.h"
+
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -265,6 +267,87 @@ TEST_F(BulkFilesTest, ReadingAFlippedBitOrAVanishedFileEndsTheProcess) {
   EXPECT_EXIT(disk_->View()->Get(Space::kLog, "1"), ::testing::ExitedWithCode(1), "is damaged");
 }
 
+TEST_F(BulkFilesTest, APowerCutAtAnyPointOfAMoveLosesNothing) {
+  for (int i = 0; i < 3; ++i) {
+    const SharedBytes entry = AddEntry("entry", kFileBytes);
+    Change(Space::kSegments, KeyOf(i), std::vector{Slices(entry, 40'000, 10).front()});
+  }
+  Change(Space::kLog, "entry", std::nullopt);
+  disk_.reset();
+  std::vector<fs::path> copies;
+  watcher_.on_step = [&] {
+    copies.push_back(root_ / Text("cut-", copies.size()));
+    watcher_.CopyAsAfterPowerCut(Store(), copies.back() / Store().filename());
+  };
+  options_.reclaim_interval = Duration(100);
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  ASSERT_TRUE(Eventually([&] { return Files().size() == 1; }));
+  disk_.reset();
+  watcher_.on_step = nullptr;
+  ASSERT_FALSE(copies.empty());
+  for (const fs::path& copy : copies) {
+    options_.directory = copy;
+    ExpectModelAfterRestart();
+  }
+}
+
+TEST_F(BulkFilesTest, AHugeDeletionFreesItsFilesInStepsAndAfterARestart) {
+  constexpr int kSegments = 1500;
+  DiskBatch segments;
+  DiskBatch deletions;
+  for (int i = 0; i < kSegments; ++i) {
+    segments.changes.push_back(PutChange(Space::kSegments, KeyOf(i), RandomBytes(4096, random_)));
+    deletions.changes.push_back({Space::kSegments, KeyOf(i), std::nullopt});
+  }
+  Write(std::move(segments));
+  Write(std::move(deletions));
+  Change(Space::kSegments, KeyOf(kSegments - 1),
+         std::vector{SharedBytes(RandomBytes(50'000, random_))});
+  Change(Space::kSegments, KeyOf(kSegments - 2), std::vector<SharedBytes>());
+  options_.reclaim_interval = Duration(20);
+  ExpectModelAfterRestart();
+  EXPECT_TRUE(Eventually([&] { return Files().size() <= 2; }));
+  ExpectModelAfterRestart();
+}
+
+class SparseFilesTest : public ::testing::Test {
+ protected:
+  static constexpr uint64_t kPlenty = uint64_t{1} << 40;
+
+  void AddFile(uint32_t live_bytes) {
+    const FileNumber file = files_.Begin(kPlenty).file;
+    files_.Hold(std::array{Extent{file, 0, live_bytes}});
+    files_.Grow(file, 1000);
+    files_.Seal(file);
+    files_.OnCommitted(++sequence_);
+  }
+
+  size_t CountSparse(uint64_t available) {
+    files_.FindSparse(/*worthwhile=*/1, available);
+    return files_.FindSparse(/*worthwhile=*/1, available).size();
+  }
+
+  uint64_t sequence_ = 0;
+  BulkFiles files_{"nowhere", sequence_};
+};
+
+TEST_F(SparseFilesTest, AThirdOfEachFileIsWorthFreeingOnlyOnADiskThatIsShort) {
+  for (int i = 0; i < 10; ++i) AddFile(667);
+  EXPECT_EQ(CountSparse(kPlenty), 0);
+  EXPECT_EQ(CountSparse(2000), 10);
+}
+
+TEST_F(SparseFilesTest, NothingIsMovedOutOfFilesThatAnOldViewWouldKeep) {
+  AddFile(100);
+  const uint64_t seen = sequence_;
+  files_.Pin([&] { return seen; });
+  files_.OnCommitted(++sequence_);
+  AddFile(100);
+  EXPECT_EQ(CountSparse(kPlenty), 1);
+  files_.Unpin(seen);
+  EXPECT_EQ(CountSparse(kPlenty), 2);
+}
+
 class BulkPowerCutTest : public BulkFilesTest, public ::testing::WithParamInterface<int> {
  protected:
   DiskBatch RandomBatch(size_t number) {
@@ -298,7 +381,6 @@ class BulkPowerCutTest : public BulkFilesTest, public ::testing::WithParamInterf
   std::array<SharedBytes, 4> entries_;
 };
 
-// Writing, reusing, moving and deleting all go on at once.
 TEST_P(BulkPowerCutTest, AnyCutLeavesEverySyncedBatchAndOnlyWholeOnes) {
   constexpr size_t kBatches = 150;
   options_.reclaim_interval = Duration(2);

@@ -11,24 +11,6 @@ namespace {
 
 constexpr size_t kLargestTransfer = 1 << 20;
 
-// Appends `run`, whose extents follow each other closely, to `value`.
-absl::Status ReadRun(const File& file, std::span<const Extent> run, std::string& value) {
-  const uint64_t begin = run.front().offset / File::kDirectAlignment * File::kDirectAlignment;
-  const uint64_t end = WholeBlocks(run.back().end());
-  const DirectBuffer buffer(std::min(end - begin, kLargestTransfer));
-  for (uint64_t offset = begin; offset < end; offset += buffer.size()) {
-    const uint64_t stop = std::min(offset + buffer.size(), end);
-    absl::Status read = file.ReadAt(offset, {buffer.data(), stop - offset});
-    if (!read.ok()) return read;
-    for (; !run.empty() && run.front().offset < stop; run = run.subspan(1)) {
-      const uint64_t from = std::max<uint64_t>(run.front().offset, offset);
-      value.append(buffer.data() + (from - offset), std::min(run.front().end(), stop) - from);
-      if (run.front().end() > stop) break;
-    }
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 BulkAppender::BulkAppender(BulkFiles& files, Room& room, uint32_t file_bytes)
@@ -37,7 +19,7 @@ BulkAppender::BulkAppender(BulkFiles& files, Room& room, uint32_t file_bytes)
 void BulkAppender::Append(std::string_view bytes, std::vector<Extent>& extents) {
   while (!bytes.empty()) {
     if (size_ == file_bytes_) Seal();
-    if (!current_) current_ = files_.Begin();
+    if (!current_) current_ = files_.Begin(file_bytes_);
     if (unwritten_.empty() || size_ == 0) unwritten_.push_back({*current_, size_});
     const std::string_view part = bytes.substr(0, file_bytes_ - size_);
     unwritten_.back().parts.push_back(part);
@@ -108,20 +90,47 @@ absl::Status BulkAppender::Write(const Stretch& stretch) const {
   return drain();
 }
 
-absl::StatusOr<std::string> ReadExtents(const BulkFiles& files, std::span<const Extent> extents) {
+absl::StatusOr<std::string> BulkReader::Read(std::span<const Extent> extents) {
   size_t size = 0;
   for (const Extent& extent : extents) size += extent.size;
   std::string value;
   value.reserve(size);
-  while (!extents.empty()) {
-    size_t count = 1;
-    while (count < extents.size() && FollowsClosely(extents[count - 1], extents[count])) ++count;
-    const auto file = File::OpenDirect(files.PathOf(extents.front().file), O_RDONLY);
-    absl::Status read = file.ok() ? ReadRun(*file, extents.first(count), value) : file.status();
-    if (!read.ok()) return read;
-    extents = extents.subspan(count);
+  for (; !extents.empty(); extents = extents.subspan(1)) {
+    for (Extent rest = extents.front(); rest.size > 0;) {
+      if (rest.file != window_.file || rest.offset < window_.offset ||
+          rest.offset >= window_.end()) {
+        if (absl::Status read = MoveWindow(rest, extents.subspan(1)); !read.ok()) return read;
+      }
+      const uint32_t taken = std::min(rest.end(), window_.end()) - rest.offset;
+      value.append(buffer_.data() + (rest.offset - window_.offset), taken);
+      rest.offset += taken;
+      rest.size -= taken;
+    }
   }
   return value;
+}
+
+absl::Status BulkReader::MoveWindow(const Extent& wanted, std::span<const Extent> later) {
+  const uint32_t begin = wanted.offset / File::kDirectAlignment * File::kDirectAlignment;
+  const Extent* last = &wanted;
+  for (const Extent& next : later) {
+    if (!FollowsClosely(*last, next) || last->end() - begin >= kLargestTransfer) break;
+    last = &next;
+  }
+  const uint64_t ahead = FollowsClosely(window_, wanted) ? uint64_t{2} * window_.size : 0;
+  const size_t size = WholeBlocks(std::min(std::max(last->end() - begin, ahead), kLargestTransfer));
+  if (buffer_.size() < size) buffer_ = DirectBuffer(size);
+
+  if (std::exchange(window_, {}).file != wanted.file) {
+    absl::StatusOr<File> file = File::OpenDirect(files_.PathOf(wanted.file), O_RDONLY);
+    if (!file.ok()) return file.status();
+    file_.emplace(*std::move(file));
+  }
+  const absl::StatusOr<size_t> read = file_->ReadAt(begin, {buffer_.data(), size});
+  if (!read.ok()) return read.status();
+  window_ = {wanted.file, begin, static_cast<uint32_t>(*read)};
+  if (window_.end() > wanted.offset) return absl::OkStatus();
+  return absl::DataLossError(Text(files_.PathOf(wanted.file).string(), " ends too soon"));
 }
 
 }  // namespace quorate::storage

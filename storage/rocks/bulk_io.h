@@ -56,7 +56,23 @@ class BulkAppender {
   std::optional<File> open_;
 };
 
-// Returns the bytes of `extents`, joined. A file that is too short is DataLoss.
-absl::StatusOr<std::string> ReadExtents(const BulkFiles& files, std::span<const Extent> extents);
+// Reads ahead while the reads run on. What it has read is good for as long as one view is.
+class BulkReader {
+ public:
+  explicit BulkReader(const BulkFiles& files) : files_(files) {}
+
+  // Returns the bytes of `extents`, joined. A file that is too short is DataLoss.
+  absl::StatusOr<std::string> Read(std::span<const Extent> extents);
+
+ private:
+  // Makes the window hold the start of `wanted`, and what follows closely in `later`.
+  absl::Status MoveWindow(const Extent& wanted, std::span<const Extent> later);
+
+  const BulkFiles& files_;
+  std::optional<File> file_;
+  DirectBuffer buffer_{0};
+  // What the buffer holds.
+  Extent window_;
+};
 
 }  // namespace quorate::storage

@@ -2,9 +2,7 @@
 
 #include <utility>
 
-#include "absl/container/btree_set.h"
 #include "base/log.h"
-#include "proto/storage.pb.h"
 #include "storage/format.h"
 
 namespace quorate::storage {
@@ -15,13 +13,8 @@ constexpr size_t kSmallestPlaced = 4 << 10;
 // With less than this, RocksDB's copies and checksums cost less than a second sync.
 constexpr size_t kWorthASync = 32 << 10;
 constexpr size_t kLargestKeptCommit = 4 << 20;
-
-absl::btree_set<FileNumber> FilesOf(const std::optional<Place>& place) {
-  absl::btree_set<FileNumber> files;
-  if (!place) return files;
-  for (const Extent& extent : place->extents) files.insert(extent.file);
-  return files;
-}
+// Looking up the places of a whole backlog would hold up every other write.
+constexpr size_t kMostReleasedAtOnce = 512;
 
 }  // namespace
 
@@ -38,7 +31,13 @@ Committer::Committer(Database& database, const RocksDiskOptions& options)
       log_appender_(database.files(), database.room(), options.bulk_file_bytes),
       lasting_appender_(database.files(), database.room(), options.bulk_file_bytes),
       written_(database.files()),
-      flushes_(options.buffer_bytes) {}
+      flushes_(options.buffer_bytes) {
+  database_.Scan({}, Space::kState, PlaceKey(Space::kLog, ""), PlaceKey(Space::kLog, kEndOfKeys),
+                 [this](std::string_view place_key, std::string_view /*place*/) {
+                   placed_in_log_.insert(ChecksumOf(place_key));
+                   return true;
+                 });
+}
 
 void Committer::Commit(std::span<const DiskBatch> batches, Disk::Sync sync) {
   writing_since_ = Clock::now();
@@ -63,10 +62,17 @@ void Committer::Add(const DiskBatch::Change& change, bool may_place) {
   const size_t size = SizeOf(change);
   written_bytes_ += change.key.size() + size;
   const bool is_placed = may_place && MayLieInBulkFiles(change.space) && size >= kSmallestPlaced;
-  if (is_placed || (MayLieInBulkFiles(change.space) && database_.files().live_bytes() > 0)) {
-    const std::string place_key = PlaceKey(change.space, change.key);
-    ReplacePlace(place_key, FindPlace(place_key),
+  const std::string place_key = PlaceKey(change.space, change.key);
+  const bool may_have_place = MayHavePlace(change.space, place_key);
+  if (may_have_place && change.space == Space::kSegments && !change.value &&
+      ++deleted_segments_ > kMostReleasedAtOnce) {
+    deletions_.add_keys(change.key);
+    if (std::cmp_equal(deletions_.keys_size(), kMostReleasedAtOnce)) StoreDeletions();
+  } else if (may_have_place || is_placed) {
+    ReplacePlace(place_key, may_have_place ? FindPlace(place_key) : std::nullopt,
                  is_placed ? std::optional(WriteValue(change.space, *change.value)) : std::nullopt);
+    if (change.space == Space::kLog) placed_in_log_.erase(ChecksumOf(place_key));
+    if (change.space == Space::kLog && is_placed) placed_in_log_.insert(ChecksumOf(place_key));
   }
   if (!change.value) {
     Delete(change.space, change.key);
@@ -77,6 +83,42 @@ void Committer::Add(const DiskBatch::Change& change, bool may_place) {
     for (const SharedBytes& part : *change.value) parts_.emplace_back(part.view());
   }
   Put(change.space, change.key, parts_);
+}
+
+bool Committer::MayHavePlace(Space space, const std::string& place_key) const {
+  if (space == Space::kLog) return placed_in_log_.contains(ChecksumOf(place_key));
+  return MayLieInBulkFiles(space) && database_.files().live_bytes() > 0;
+}
+
+// No other change has this one's sequence number.
+void Committer::StoreDeletions() {
+  if (deletions_.keys().empty()) return;
+  PutState(DeletionsKey(database_.db().GetLatestSequenceNumber() + commit_.Count() + 1),
+           deletions_.SerializeAsString());
+  deletions_.Clear();
+}
+
+bool Committer::ReleaseDeleted() {
+  writing_since_ = Clock::now();
+  bool has_found = false;
+  database_.Scan({}, Space::kState, DeletionsKey(0), DeletionsKey(UINT64_MAX),
+                 [&](std::string_view key, std::string_view value) {
+                   proto::StoredDeletions deletions;
+                   if (!deletions.ParseFromArray(value.data(), static_cast<int>(value.size()))) {
+                     database_.Require(absl::DataLossError("a list of deletions cannot be read"));
+                   }
+                   for (const std::string& deleted : deletions.keys()) {
+                     // It has been stored anew, which dealt with its old place.
+                     if (database_.Get({}, Space::kSegments, deleted)) continue;
+                     const std::string place_key = PlaceKey(Space::kSegments, deleted);
+                     ReplacePlace(place_key, FindPlace(place_key), std::nullopt);
+                   }
+                   Delete(Space::kState, key);
+                   has_found = true;
+                   return false;
+                 });
+  Finish(Disk::Sync::kNo);
+  return has_found;
 }
 
 Place Committer::WriteValue(Space space, std::span<const SharedBytes> parts) {
@@ -118,7 +160,7 @@ void Committer::Move(std::span<const Remnant> remnants) {
     CHECK(rest.empty());
     ReplacePlace(remnant.place_key, old, std::move(place));
   }
-  Finish(Disk::Sync::kYes);
+  Finish(Disk::Sync::kNo);
 }
 
 void Committer::SealFilesIfWasteful(uint64_t bytes) {
@@ -136,11 +178,17 @@ std::optional<Place> Committer::FindPlace(const std::string& place_key) const {
 void Committer::ReplacePlace(const std::string& place_key, const std::optional<Place>& old,
                              std::optional<Place> place) {
   if (!old && !place) return;
-  if (old) database_.files().Release(old->extents);
-  for (const FileNumber file : FilesOf(old)) Delete(Space::kState, ReferrerKey(file, place_key));
-  for (const FileNumber file : FilesOf(place)) PutState(ReferrerKey(file, place_key), "");
+  if (old) {
+    database_.files().Release(old->extents);
+    for (const auto& [file, bytes] : BytesByFile(old->extents)) {
+      Delete(Space::kState, ReferrerKey(file, place_key));
+    }
+  }
   if (place) {
     database_.files().Hold(place->extents);
+    for (const auto& [file, bytes] : BytesByFile(place->extents)) {
+      PutState(ReferrerKey(file, place_key), "");
+    }
     PutState(place_key, place->Encode());
   } else {
     Delete(Space::kState, place_key);
@@ -167,11 +215,13 @@ void Committer::Delete(Space space, std::string_view key) {
 }
 
 void Committer::Finish(Disk::Sync sync) {
+  StoreDeletions();
   database_.Require(log_appender_.Sync());
   database_.Require(lasting_appender_.Sync());
   for (const auto& [file, use] : database_.files().ChangedUses()) {
     if (use.live_bytes == 0) {
       Delete(Space::kState, UseKey(file));
+      sync = Disk::Sync::kYes;
       continue;
     }
     proto::StoredFileUse stored;
@@ -190,11 +240,12 @@ void Committer::Finish(Disk::Sync sync) {
       if (options_.on_sync) options_.on_sync(Clock::now() - writing_since_.load());
     }
     has_unsynced_ = !options.sync;
-    database_.files().OnCommitted(sequence, options.sync);
+    database_.files().OnCommitted(sequence);
   }
   if (commit_.GetDataSize() > kLargestKeptCommit) commit_ = rocksdb::WriteBatch();
   commit_.Clear();
   places_.clear();
+  deleted_segments_ = 0;
   writing_since_ = kIdle;
 }
 

@@ -13,6 +13,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "proto/storage.pb.h"
 #include "storage/disk.h"
 #include "storage/rocks/bulk_io.h"
 #include "storage/rocks/database.h"
@@ -43,6 +45,9 @@ class Committer {
   void Commit(std::span<const DiskBatch> batches, Disk::Sync sync);
   // Skips those whose values have changed since they were read.
   void Move(std::span<const Remnant> remnants);
+  // A commit that deletes very many segments leaves their places for this, which takes a step.
+  // Returns whether there was one to take.
+  bool ReleaseDeleted();
   void SealFilesIfWasteful(uint64_t bytes);
   void FlushIfDue();
 
@@ -53,6 +58,8 @@ class Committer {
 
  private:
   void Add(const DiskBatch::Change& change, bool may_place);
+  bool MayHavePlace(Space space, const std::string& place_key) const;
+  void StoreDeletions();
   Place WriteValue(Space space, std::span<const SharedBytes> parts);
   std::optional<Place> FindPlace(const std::string& place_key) const;
   void ReplacePlace(const std::string& place_key, const std::optional<Place>& old,
@@ -69,10 +76,15 @@ class Committer {
   BulkAppender lasting_appender_;
   WrittenBytes written_;
   FlushPacer flushes_;
+  // The hashes of the log's place keys. They spare each small entry four lookups.
+  absl::flat_hash_set<uint64_t> placed_in_log_;
 
   rocksdb::WriteBatch commit_;
   // The places that it changes.
   absl::flat_hash_map<std::string, std::optional<Place>> places_;
+  size_t deleted_segments_ = 0;
+  // Those whose places it leaves.
+  proto::StoredDeletions deletions_;
   std::vector<rocksdb::Slice> parts_;
   bool has_unsynced_ = false;
   std::atomic<Clock::time_point> writing_since_ = kIdle;

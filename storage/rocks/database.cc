@@ -275,16 +275,15 @@ absl::Status Database::Recover() {
 
 absl::Status Database::OpenBulkFiles() {
   FileUses uses;
-  const std::unique_ptr<rocksdb::Iterator> cursor(db().NewIterator({}, family(Space::kState)));
-  for (cursor->Seek(UseKey(0)); cursor->Valid() && cursor->key().compare(UseKey(UINT64_MAX)) < 0;
-       cursor->Next()) {
-    proto::StoredFileUse use;
-    if (!use.ParseFromString(cursor->value().ToString())) {
-      return absl::DataLossError("the account of a bulk file cannot be read");
-    }
-    uses[FileOfUseKey(cursor->key().ToStringView())] = {use.live_bytes(), use.size()};
-  }
-  if (!cursor->status().ok()) return FromRocks(cursor->status());
+  bool is_intact = true;
+  Scan({}, Space::kState, UseKey(0), UseKey(UINT64_MAX),
+       [&](std::string_view key, std::string_view value) {
+         proto::StoredFileUse use;
+         is_intact = use.ParseFromArray(value.data(), static_cast<int>(value.size()));
+         uses[FileOfUseKey(key)] = {use.live_bytes(), use.size()};
+         return is_intact;
+       });
+  if (!is_intact) return absl::DataLossError("the account of a bulk file cannot be read");
   absl::StatusOr<fs::path> folder = directory_.ProvideFolder("bulk");
   if (!folder.ok()) return folder.status();
   auto files = BulkFiles::Open(*std::move(folder), uses, db().GetLatestSequenceNumber());
@@ -307,6 +306,19 @@ std::optional<std::string> Database::Get(const rocksdb::ReadOptions& options, Sp
   if (status.IsNotFound()) return std::nullopt;
   Require(status);
   return value;
+}
+
+void Database::Scan(rocksdb::ReadOptions options, Space space, std::string_view begin,
+                    std::string_view end, DiskView::Visitor visit) const {
+  const rocksdb::Slice bound(end);
+  options.iterate_upper_bound = &bound;
+  options.fill_cache = space != Space::kLog;
+  const std::unique_ptr<rocksdb::Iterator> cursor(db().NewIterator(options, family(space)));
+  cursor->Seek(begin);
+  while (cursor->Valid() && visit(cursor->key().ToStringView(), cursor->value().ToStringView())) {
+    cursor->Next();
+  }
+  Require(cursor->status());
 }
 
 std::optional<Place> Database::GetPlace(const rocksdb::ReadOptions& options,

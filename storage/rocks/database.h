@@ -47,6 +47,8 @@ class Database {
   // What RocksDB itself has under `key`.
   std::optional<std::string> Get(const rocksdb::ReadOptions& options, Space space,
                                  std::string_view key) const;
+  void Scan(rocksdb::ReadOptions options, Space space, std::string_view begin, std::string_view end,
+            DiskView::Visitor visit) const;
   std::optional<Place> GetPlace(const rocksdb::ReadOptions& options,
                                 std::string_view place_key) const;
 

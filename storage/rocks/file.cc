@@ -37,9 +37,9 @@ absl::StatusOr<std::string> File::Read(const std::filesystem::path& path, size_t
   const auto file = Open(path, O_RDONLY);
   if (!file.ok()) return file.status();
   std::string contents(limit, '\0');
-  const ssize_t size = ::read(file->descriptor_, contents.data(), limit);
-  if (size < 0) return FileError("read", path, errno);
-  contents.resize(size);
+  const absl::StatusOr<size_t> size = file->ReadAt(0, contents);
+  if (!size.ok()) return size.status();
+  contents.resize(*size);
   return contents;
 }
 
@@ -52,16 +52,10 @@ File::~File() {
   if (descriptor_ >= 0) ::close(descriptor_);
 }
 
-absl::Status File::ReadAt(uint64_t offset, std::span<char> bytes) const {
-  while (!bytes.empty()) {
-    const ssize_t size =
-        ::pread(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
-    if (size < 0) return FileError("read", path_, errno);
-    if (size == 0) return absl::DataLossError(Text(path_.string(), " ends too soon"));
-    bytes = bytes.subspan(size);
-    offset += size;
-  }
-  return absl::OkStatus();
+absl::StatusOr<size_t> File::ReadAt(uint64_t offset, std::span<char> bytes) const {
+  const ssize_t size = ::pread(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+  if (size < 0) return FileError("read", path_, errno);
+  return size;
 }
 
 absl::Status File::WriteAt(uint64_t offset, std::string_view bytes) const {

@@ -39,8 +39,8 @@ class File {
   File& operator=(File&&) = delete;
   ~File();
 
-  // Returns DataLoss if the file ends before `bytes` are filled.
-  absl::Status ReadAt(uint64_t offset, std::span<char> bytes) const;
+  // Returns how many of `bytes` it has filled.
+  absl::StatusOr<size_t> ReadAt(uint64_t offset, std::span<char> bytes) const;
   // Returns ResourceExhausted if the disk is full, and may then be repeated.
   absl::Status WriteAt(uint64_t offset, std::string_view bytes) const;
   // Takes room for `size` bytes without writing them.

@@ -14,9 +14,9 @@ namespace {
 // It spans the padding of one commit, and a little of what other groups wrote.
 constexpr uint64_t kWidestGap = 8 << 10;
 
-std::string FileKey(char table, FileNumber file) {
+std::string NumberedKey(char table, uint64_t number) {
   std::string key = Text(kEndOfKeys, std::string_view(&table, 1));
-  PutFixed(key, file);
+  PutFixed(key, number);
   return key;
 }
 
@@ -33,6 +33,17 @@ void AddExtent(const Extent& next, std::vector<Extent>& extents) {
 bool FollowsClosely(const Extent& first, const Extent& second) {
   return first.file == second.file && first.end() <= second.offset &&
          second.offset - first.end() <= kWidestGap;
+}
+
+absl::btree_map<FileNumber, uint64_t> BytesByFile(std::span<const Extent> extents) {
+  absl::btree_map<FileNumber, uint64_t> bytes;
+  auto last = bytes.end();
+  for (const Extent& extent : extents) {
+    if (last == bytes.end() || last->first != extent.file)
+      last = bytes.try_emplace(extent.file).first;
+    last->second += extent.size;
+  }
+  return bytes;
 }
 
 std::optional<Place> Place::Parse(std::string_view encoded) {
@@ -84,10 +95,12 @@ std::string PlaceKey(Space space, std::string_view key) {
 }
 
 std::string ReferrerKey(FileNumber file, std::string_view place_key) {
-  return FileKey('r', file).append(place_key);
+  return NumberedKey('r', file).append(place_key);
 }
 
-std::string UseKey(FileNumber file) { return FileKey('u', file); }
+std::string UseKey(FileNumber file) { return NumberedKey('u', file); }
+
+std::string DeletionsKey(uint64_t number) { return NumberedKey('d', number); }
 
 FileNumber FileOfUseKey(std::string_view key) {
   return ByteReader(key.substr(kEndOfKeys.size() + 1)).Fixed<FileNumber>();

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/btree_map.h"
 #include "base/bytes.h"
 #include "storage/disk.h"
 
@@ -15,6 +16,7 @@
 
 namespace quorate::storage {
 
+// No file has the number zero.
 using FileNumber = uint64_t;
 
 // Those keys begin with it, and no table's do.
@@ -34,6 +36,8 @@ void AddExtent(const Extent& next, std::vector<Extent>& extents);
 
 // Whether one read should take both, and what lies between them.
 bool FollowsClosely(const Extent& first, const Extent& second);
+
+absl::btree_map<FileNumber, uint64_t> BytesByFile(std::span<const Extent> extents);
 
 // The value is its extents, joined. Several values may share bytes.
 struct Place {
@@ -58,5 +62,7 @@ std::string ReferrerKey(FileNumber file, std::string_view place_key);
 std::string UseKey(FileNumber file);
 // The inverse.
 FileNumber FileOfUseKey(std::string_view key);
+// Holds StoredDeletions.
+std::string DeletionsKey(uint64_t number);
 
 }  // namespace quorate::storage

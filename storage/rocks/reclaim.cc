@@ -48,10 +48,33 @@ Usage Measure(const Database& database, Space space) {
   return usage;
 }
 
+uint64_t FreeRoom(const Database& database) {
+  std::error_code error;
+  return std::filesystem::space(database.path(), error).available;
+}
+
 // A compaction frees its input only once its output is written.
 bool HasRoomToCopy(const Database& database, uint64_t bytes) {
-  std::error_code error;
-  return std::filesystem::space(database.path(), error).available / 2 > bytes;
+  return FreeRoom(database) / 2 > bytes;
+}
+
+// Its view ends with it. One that waited for the writer could keep the room that the writer needs.
+std::vector<Remnant> ReadRemnants(const Database& database, FileNumber file) {
+  const RocksView view(database);
+  BulkReader reader(database.files());
+  std::vector<Remnant> step;
+  size_t bytes = 0;
+  view.ScanReferrers(file, [&](std::string_view place_key, Place place) {
+    std::vector<Extent> within;
+    std::ranges::copy_if(place.extents, std::back_inserter(within),
+                         [&](const Extent& extent) { return extent.file == file; });
+    absl::StatusOr<std::string> read = reader.Read(within);
+    database.Require(read.status());
+    bytes += read->size();
+    step.push_back({std::string(place_key), std::move(place), file, *std::move(read)});
+    return bytes < kMoveStepBytes;
+  });
+  return step;
 }
 
 bool TablesNeedCompacting(const Database& database, const Usage& usage, uint64_t worthwhile) {
@@ -104,27 +127,15 @@ void FlushIfLarge(const Database& database) {
 
 void MoveRemnants(const Database& database, uint64_t worthwhile,
                   absl::FunctionRef<bool(std::span<const Remnant>)> move) {
-  for (const BulkFiles::Sparse& sparse : database.files().FindSparse(worthwhile)) {
-    if (!HasRoomToCopy(database, sparse.live_bytes)) return;
-    std::vector<Remnant> step;
-    size_t bytes = 0;
-    bool goes_on = true;
-    const RocksView view(database);
-    view.ScanReferrers(sparse.file, [&](std::string_view place_key, Place place) {
-      std::vector<Extent> within;
-      std::ranges::copy_if(place.extents, std::back_inserter(within),
-                           [&](const Extent& extent) { return extent.file == sparse.file; });
-      absl::StatusOr<std::string> read = ReadExtents(database.files(), within);
-      database.Require(read.status());
-      bytes += read->size();
-      step.push_back({std::string(place_key), std::move(place), sparse.file, *std::move(read)});
-      if (bytes >= kMoveStepBytes) {
-        goes_on = move(std::exchange(step, {}));
-        bytes = 0;
-      }
-      return goes_on;
-    });
-    if (!goes_on || (!step.empty() && !move(step))) return;
+  for (const auto& [file, live_bytes] :
+       database.files().FindSparse(worthwhile, FreeRoom(database))) {
+    if (!HasRoomToCopy(database, live_bytes)) return;
+    // Once it has died, the file may be filled anew.
+    for (uint64_t moved = 0; moved < live_bytes; moved += kMoveStepBytes) {
+      const std::vector<Remnant> step = ReadRemnants(database, file);
+      if (step.empty()) break;
+      if (!move(step)) return;
+    }
   }
 }
 

@@ -101,7 +101,6 @@ class ThreadedDisk final : public RocksDisk {
     janitor_.request_stop();
     database_->db().DisableManualCompaction();
     janitor_.join();
-    sweeper_ = {};
     jobs_.Close();
     readers_.clear();
     Write({}, Sync::kYes, nullptr);
@@ -178,21 +177,32 @@ class ThreadedDisk final : public RocksDisk {
     while (jobs_.Take(1, job)) job.front()();
   }
 
+  // It takes its turns with the other writes, and only a part of a busy node's time.
+  void FreeBulkFiles(bool idle) {
+    const Clock::time_point deadline = Clock::now() + (idle ? kTick : kTick / 3);
+    for (bool has_more = true; has_more && Clock::now() < deadline;) {
+      RunOnWriter([&] { has_more = committer_.ReleaseDeleted(); });
+    }
+    const uint64_t file_bytes = options_.bulk_file_bytes;
+    const uint64_t worthwhile = idle ? file_bytes / 16 : 2 * file_bytes;
+    if (idle) RunOnWriter([&] { committer_.SealFilesIfWasteful(worthwhile); });
+    if (Clock::now() >= deadline) return;
+    MoveRemnants(*database_, worthwhile, [&](std::span<const Remnant> remnants) {
+      RunOnWriter([&] { committer_.Move(remnants); });
+      return Clock::now() < deadline;
+    });
+  }
+
   void Tidy(const std::stop_token& stop) {
     Clock::time_point next_reclaim = Clock::now() + options_.reclaim_interval;
     int trims_left = 1;
     bool idle = false;
     while (Pause(stop, std::min(kTick, options_.reclaim_interval))) {
       database_->Require(database_->mark().Sync());
-      const uint64_t worthwhile = idle ? kIdleBytes : uint64_t{2} * options_.bulk_file_bytes;
-      MoveRemnants(*database_, worthwhile, [&](std::span<const Remnant> remnants) {
-        RunOnWriter([&] { committer_.Move(remnants); });
-        return !stop.stop_requested();
-      });
+      FreeBulkFiles(idle);
       const Clock::time_point start = Clock::now();
       if (start < next_reclaim) continue;
       idle = committer_.TakeWrittenBytes() < kIdleBytes;
-      if (idle) RunOnWriter([&] { committer_.SealFilesIfWasteful(kIdleBytes); });
       ReclaimSpace(*database_, idle);
       // The allocator would keep the buffers of a burst, some of which outlast it by a few seconds.
       if (!idle) {
@@ -209,7 +219,7 @@ class ThreadedDisk final : public RocksDisk {
   // It waits for no write, because that may be waiting for the room which this frees.
   void Sweep(const std::stop_token& stop) {
     while (Pause(stop, std::min(kSweepPeriod, options_.reclaim_interval))) {
-      if (database_->files().Sweep()) Write({}, Sync::kYes, nullptr);
+      database_->files().Sweep();
     }
   }
 

@@ -1,11 +1,9 @@
 #include "storage/rocks/rocks_view.h"
 
 #include <algorithm>
-#include <memory>
 #include <utility>
 
 #include "base/log.h"
-#include "storage/rocks/bulk_io.h"
 
 namespace quorate::storage {
 
@@ -23,28 +21,31 @@ RocksView::~RocksView() {
 
 std::optional<std::string> RocksView::Get(Space space, std::string_view key) const {
   std::optional<std::string> value = database_.Get(Options(), space, key);
-  if (value && value->empty()) return ReadPlaced(space, key);
-  return value;
+  if (!value || !value->empty()) return value;
+  BulkReader reader(database_.files());
+  return ReadPlaced(space, key, reader);
 }
 
 void RocksView::Scan(Space space, std::string_view begin, std::string_view end,
                      Visitor visit) const {
-  ScanStored(space, begin, std::min(end, kEndOfKeys),
-             [&](std::string_view key, std::string_view value) {
-               return value.empty() ? visit(key, ReadPlaced(space, key)) : visit(key, value);
-             });
+  BulkReader reader(database_.files());
+  database_.Scan(Options(), space, begin, std::min(end, kEndOfKeys),
+                 [&](std::string_view key, std::string_view value) {
+                   return value.empty() ? visit(key, ReadPlaced(space, key, reader))
+                                        : visit(key, value);
+                 });
 }
 
 void RocksView::ScanReferrers(
     FileNumber file, absl::FunctionRef<bool(std::string_view place_key, Place)> visit) const {
   const std::string prefix = ReferrerKey(file, "");
-  ScanStored(Space::kState, prefix, ReferrerKey(file + 1, ""),
-             [&](std::string_view key, std::string_view /*nothing*/) {
-               const std::string_view place_key = key.substr(prefix.size());
-               std::optional<Place> place = database_.GetPlace(Options(), place_key);
-               CHECK(place);
-               return visit(place_key, *std::move(place));
-             });
+  database_.Scan(Options(), Space::kState, prefix, ReferrerKey(file + 1, ""),
+                 [&](std::string_view key, std::string_view /*nothing*/) {
+                   const std::string_view place_key = key.substr(prefix.size());
+                   std::optional<Place> place = database_.GetPlace(Options(), place_key);
+                   CHECK(place);
+                   return visit(place_key, *std::move(place));
+                 });
 }
 
 rocksdb::ReadOptions RocksView::Options() const {
@@ -53,26 +54,11 @@ rocksdb::ReadOptions RocksView::Options() const {
   return options;
 }
 
-void RocksView::ScanStored(Space space, std::string_view begin, std::string_view end,
-                           Visitor visit) const {
-  const rocksdb::Slice bound(end);
-  rocksdb::ReadOptions options = Options();
-  options.iterate_upper_bound = &bound;
-  options.fill_cache = space != Space::kLog;
-  const std::unique_ptr<rocksdb::Iterator> cursor(
-      database_.db().NewIterator(options, database_.family(space)));
-  cursor->Seek(begin);
-  while (cursor->Valid() && visit(cursor->key().ToStringView(), cursor->value().ToStringView())) {
-    cursor->Next();
-  }
-  database_.Require(cursor->status());
-}
-
-std::string RocksView::ReadPlaced(Space space, std::string_view key) const {
+std::string RocksView::ReadPlaced(Space space, std::string_view key, BulkReader& reader) const {
   if (!MayLieInBulkFiles(space)) return {};
   const std::optional<Place> place = database_.GetPlace(Options(), PlaceKey(space, key));
   if (!place) return {};
-  absl::StatusOr<std::string> value = ReadExtents(database_.files(), place->extents);
+  absl::StatusOr<std::string> value = reader.Read(place->extents);
   database_.Require(value.status());
   if (ChecksumOf(*value) != place->checksum) {
     const Extent& first = place->extents.front();

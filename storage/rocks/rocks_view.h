@@ -6,6 +6,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "storage/disk.h"
+#include "storage/rocks/bulk_io.h"
 #include "storage/rocks/database.h"
 #include "storage/rocks/place.h"
 
@@ -29,9 +30,8 @@ class RocksView final : public DiskView {
 
  private:
   rocksdb::ReadOptions Options() const;
-  void ScanStored(Space space, std::string_view begin, std::string_view end, Visitor visit) const;
   // For a key whose stored value is empty.
-  std::string ReadPlaced(Space space, std::string_view key) const;
+  std::string ReadPlaced(Space space, std::string_view key, BulkReader& reader) const;
 
   const Database& database_;
   const rocksdb::Snapshot* snapshot_ = nullptr;
