@@ -94,6 +94,30 @@ TEST_F(MemoryTest, NearlyFullDiskDropsALargeMessageOnlyOnceItsClientHasGone) {
   EXPECT_EQ(memory.publishing.used() + memory.sending.used(), 0);
 }
 
+TEST_F(MemoryTest, MessageThatTheClusterWasSlowToStoreKeepsItsRoomForAWhile) {
+  for (const Duration delay : {Duration(10), Duration(150), 10 * kSecond}) {
+    SCOPED_TRACE(delay.count());
+    Write(frames);
+    Elapse(delay);
+    gateway.Apply(gateway.published.size() - 1);
+    Elapse();
+    EXPECT_EQ(memory.sending.used() > 0, delay > Duration(10));
+    EXPECT_EQ(memory.publishing.used(), 0);
+    Elapse(kSecond);
+    EXPECT_EQ(memory.sending.used(), 0);
+  }
+}
+
+TEST_F(MemoryTest, SmallMessagesGoOnWhileALargeOneRests) {
+  Write(frames);
+  Elapse(kSecond);
+  gateway.Apply(0);
+  Elapse();
+  Write(PublishFrames("a", "small"));
+  EXPECT_EQ(gateway.published.size(), 2);
+  EXPECT_TRUE(wire.reading);
+}
+
 TEST_F(MemoryTest, WhatASilentShardHasBeenSentKeepsOthersOutOnlyBriefly) {
   Write(frames);
   session::MemoryPool::Claim other(memory.sending, [] {});

@@ -1,5 +1,6 @@
 #include "broker/session/sluice.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "broker/cluster/client/gateway.h"
@@ -42,6 +43,23 @@ void Sluice::Update() {
   }
 }
 
+void Sluice::OnApplied() {
+  least_unapplied_ = std::min(least_unapplied_, usage_.unapplied);
+  stuck_ = std::min(stuck_, usage_.unapplied);
+  TimeShards();
+}
+
+void Sluice::TimeShards() {
+  if (!backoff_.is_timing() && usage_.unapplied < clients_.memory().sending.unit()) return;
+  const Backoff::Rest rest = backoff_.Update(usage_.unapplied, clients_.loop().Now());
+  if (rest.bytes == 0) return;
+  resting_ += rest.bytes;
+  clients_.loop().PostAfter(rest.time, lifetime_.Guard([this, bytes = rest.bytes] {
+    resting_ -= bytes;
+    Pump();
+  }));
+}
+
 void Sluice::Hurry() {
   if (!std::exchange(is_hurried_, true)) Update();
 }
@@ -53,10 +71,12 @@ bool Sluice::IsShut(Cargo cargo) const {
 }
 
 bool Sluice::Ask(size_t bytes) {
+  TimeShards();
   const size_t whole_units = ~(clients_.memory().sending.unit() - 1);
   const size_t wanted = bytes & whole_units;
-  size_t in_flight = (usage_.unapplied - std::min(stuck_, usage_.unapplied)) & whole_units;
-  if (in_flight > 0 || stuck_ > 0) WatchForStuckBytes();
+  size_t in_flight = usage_.unapplied - std::min(stuck_, usage_.unapplied);
+  if ((in_flight & whole_units) > 0 || stuck_ > 0) WatchForStuckBytes();
+  in_flight = (in_flight + resting_) & whole_units;
   // A loan is repaid only by sending or giving up. Whoever asked for more than it had been lent
   // would wait for ever, and everyone else with it.
   if (wanted > 0 && claim_.waiting() && wanted <= asked_.awaiting_client()) {

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <list>
 
 #include "absl/functional/any_invocable.h"
 #include "base/lifetime.h"
+#include "broker/session/backoff.h"
 #include "broker/session/clients.h"
 #include "broker/session/limits.h"
 #include "broker/session/memory_pool.h"
@@ -41,10 +41,7 @@ class Sluice {
   bool waits() const { return claim_.waiting(); }
   bool holds_messages() const { return !waiters_.empty(); }
 
-  void OnApplied() {
-    least_unapplied_ = std::min(least_unapplied_, usage_.unapplied);
-    stuck_ = std::min(stuck_, usage_.unapplied);
-  }
+  void OnApplied();
   // Its client has gone or is being sent away, and waits for no alarm to end.
   void Hurry();
 
@@ -58,6 +55,7 @@ class Sluice {
 
   bool IsShut(Cargo cargo) const;
   bool Ask(size_t bytes);
+  void TimeShards();
   void WatchForStuckBytes();
   void Pump();
   void RetryLater();
@@ -70,6 +68,9 @@ class Sluice {
   Deferred pump_;
   std::list<Waiter> waiters_;
   MemoryPool::Holding asked_;
+  Backoff backoff_;
+  // Applied, but it keeps its room for now.
+  size_t resting_ = 0;
   // In the period that is being watched, and in the last one.
   size_t least_unapplied_ = 0;
   size_t stuck_ = 0;
