@@ -8,6 +8,7 @@
 #include <string>
 
 #include "base/bytes.h"
+#include "base/client_log.h"
 #include "base/coding.h"
 #include "base/fifo.h"
 
@@ -22,6 +23,15 @@ TEST(SharedBytes, ASliceOutlivesItsSource) {
     EXPECT_EQ(slice.view().data(), whole.view().data() + 100);
   }
   EXPECT_EQ(slice.view(), "tail");
+}
+
+TEST(LineAllowance, AFloodGetsABurstAndThenATrickleThatCountsTheRest) {
+  LineAllowance allowance;
+  const Instant start(std::chrono::hours(1));
+  for (int i = 0; i < LineAllowance::kBurst; ++i) ASSERT_EQ(allowance.Take(start), 0);
+  for (int i = 0; i < 7; ++i) EXPECT_EQ(allowance.Take(start), std::nullopt);
+  EXPECT_EQ(allowance.Take(start + LineAllowance::kPerLine), 7);
+  EXPECT_EQ(allowance.Take(start + LineAllowance::kPerLine), std::nullopt);
 }
 
 TEST(Coding, VarintsRoundTripAtEveryWidth) {

@@ -6,9 +6,11 @@
 #include <atomic>
 #include <cstdlib>
 #include <memory>
+#include <mutex>
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/escaping.h"
+#include "base/client_log.h"
 #include "base/log_format.h"
 
 namespace quorate {
@@ -80,6 +82,13 @@ bool IsLogged(LogLevel level) { return level >= lowest_logged; }
 void WriteLog(LogLevel level, std::string_view text) {
   const std::string line = log_format == LogFormat::kJson ? AsJsonString(text) : AsPlainText(text);
   Logger().log(ToSpdlog(level), spdlog::string_view_t(line));
+}
+
+std::optional<uint64_t> TakeClientLine() {
+  static std::mutex mutex;
+  static LineAllowance allowance;
+  const std::scoped_lock lock(mutex);
+  return allowance.Take(std::chrono::floor<Duration>(std::chrono::steady_clock::now()));
 }
 
 void FailCheck(const char* file, int line, const char* condition) {

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 
+#include "base/client_log.h"
 #include "simulation/world/world.h"
 
 namespace quorate {
@@ -19,6 +20,8 @@ bool IsLogged(LogLevel level) { return level >= lowest_logged; }
 void WriteLog(LogLevel /*level*/, std::string_view text) {
   simulation::World::current().Print(text);
 }
+
+std::optional<uint64_t> TakeClientLine() { return 0; }
 
 void FailCheck(const char* file, int line, const char* condition) {
   simulation::World::current().Fail(file, ":", line, ": check failed: ", condition);

@@ -1,5 +1,6 @@
 #include "broker/amqp091/channel.h"
 
+#include "base/client_log.h"
 #include "base/log.h"
 #include "broker/amqp091/codec/methods.h"
 #include "broker/amqp091/open_channel.h"
@@ -96,7 +97,8 @@ void Channel::FinishClosing() {
     deferred_.Clear();
     deferred_bytes_.Set(0);
   } else {
-    LogInfo("connection ", host_.info().name, ": closing channel ", number_, ": ", failure->text);
+    LogOfClient(LogLevel::kInfo, "connection ", host_.info().name, ": closing channel ", number_,
+                ": ", failure->text);
     host_.Send(number_, failure->As<ChannelClose>());
     state_ = State::kAwaitingCloseOk;
   }

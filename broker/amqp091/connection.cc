@@ -4,6 +4,7 @@
 #include <chrono>
 #include <utility>
 
+#include "base/client_log.h"
 #include "base/log.h"
 #include "broker/amqp091/codec/methods.h"
 
@@ -182,7 +183,7 @@ size_t Connection::ParseProtocolHeader(std::string_view bytes) {
     handshake_.Start();
     state_ = State::kHandshake;
   } else {
-    LogInfo("connection ", info().name, " does not speak AMQP 0-9-1");
+    LogOfClient(LogLevel::kInfo, "connection ", info().name, " does not speak AMQP 0-9-1");
     output().buffer().append(kProtocolHeader);
     input_garbled_ = true;
     hang_up_ = true;
@@ -265,7 +266,7 @@ void Connection::Refuse(Failure failure) {
 // Even while closing, since a frame that was deferred before the client's close may fail.
 void Connection::Fail(Failure failure) {
   if (failure_) return;
-  LogWarning("connection ", info().name, ": closing: ", failure.text);
+  LogOfClient(LogLevel::kWarning, "connection ", info().name, ": closing: ", failure.text);
   failure_ = std::move(failure);
   Close();
 }
@@ -292,14 +293,14 @@ void Connection::Abort(std::string_view reason) {
 
 void Connection::OnDisconnected() {
   if (state_ == State::kOpen) {
-    LogInfo("connection ", info().name, " ended without connection.close");
+    LogOfClient(LogLevel::kInfo, "connection ", info().name, " ended without connection.close");
   }
   socket_.reset();
   RequestTurn();
 }
 
 void Connection::Drop(std::string_view reason) {
-  LogWarning("connection ", info().name, ": dropped: ", reason);
+  LogOfClient(LogLevel::kWarning, "connection ", info().name, ": dropped: ", reason);
   socket_.reset();
   Close();
   RequestTurn();

@@ -8,6 +8,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
+#include "base/client_log.h"
 #include "base/log.h"
 #include "broker/fields/strings.h"
 #include "broker/management/http/browser_session.h"
@@ -301,8 +302,9 @@ Outcome RequestPipeline::FindHandler(std::unique_ptr<Applicant>& applicant) {
     case auth::Verdict::kAccepted:
       break;
     case auth::Verdict::kRefused:
-      LogWarning("HTTP login refused for user '", fields::FitShortString(applicant->login.user),
-                 "' from ", applicant->call->request().peer_host);
+      LogOfClient(LogLevel::kWarning, "HTTP login refused for user '",
+                  fields::FitShortString(applicant->login.user), "' from ",
+                  applicant->call->request().peer_host);
       if (has_served_ || broker_.serving()) return LoginFailed(applicant->call->request());
       return NotJoinedYet();
     case auth::Verdict::kBusy:

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "base/client_log.h"
 #include "base/log.h"
 
 namespace quorate::net {
@@ -83,7 +84,8 @@ class SecureTransport final : public Transport {
     if (error == SSL_ERROR_WANT_READ) return Next::kReadable;
     if (error == SSL_ERROR_WANT_WRITE) return Next::kWritable;
     if (error == SSL_ERROR_SSL) {
-      LogWarning("connection from ", peer_, ": TLS failed: ", tls::FailureOf(*session_));
+      LogOfClient(LogLevel::kWarning, "connection from ", peer_,
+                  ": TLS failed: ", tls::FailureOf(*session_));
     }
     broken_ = error != SSL_ERROR_ZERO_RETURN;
     return Next::kEnded;
