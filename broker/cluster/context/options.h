@@ -60,7 +60,7 @@ class Metronome {
 };
 
 // The newest replicated behaviour that this release has.
-inline constexpr uint32_t kSupportedVersion = 3;
+inline constexpr uint32_t kSupportedVersion = 4;
 
 struct Peer {
   std::string name;

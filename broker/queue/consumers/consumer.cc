@@ -94,6 +94,12 @@ std::vector<const Consumer*> ConsumerSet::Takers(size_t limit) {
           std::next(ready_.begin(), static_cast<ptrdiff_t>(std::min(limit, ready_.size())))};
 }
 
+bool ConsumerSet::IsFavoured(const Consumer& consumer) const {
+  if (!consumer.subscribed) return false;
+  const Consumer* first = *subscribers_.begin();
+  return single_active_ ? first == &consumer : first->priority == consumer.priority;
+}
+
 void ConsumerSet::EndTurn(Consumer& consumer) {
   const bool stays = consumer.HasCredit();
   const bool moves = !stays || ready_.size() > 1;

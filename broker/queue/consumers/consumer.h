@@ -67,11 +67,27 @@ class HeldMessages {
 class Queue;
 class Sender;
 
+using Urgency = proto::ShardEvent::Recall::Urgency;
+
+// The last of the messages that a consumer holds, if they lie beyond its prefetch. Only its node
+// has them, and it hands them on as the client makes room. Reserves makes every change to it.
+struct Reserve {
+  // The delivery number of the first, or zero if there is none.
+  uint64_t first = 0;
+  uint32_t size = 0;
+  uint32_t cost = 0;
+  // How many its node has asked for.
+  uint32_t wanted = 0;
+  // What its node has been told.
+  Urgency recall = proto::ShardEvent::Recall::NONE;
+};
+
 // Owned by its sender. After changing it, call its queue's ConsumerSet::Refresh().
 struct Consumer {
   // Whether its prefetch and its window allow another delivery.
   bool HasRoom() const {
-    return subscribed && (prefetch == 0 || held.size() < prefetch) && window_used < kConsumerWindow;
+    return subscribed && (prefetch == 0 || held.size() < prefetch) &&
+           window_used < kConsumerWindow && reserve.size == 0;
   }
   bool HasCredit() const { return HasRoom() && (!needs_loans || loan > 0); }
 
@@ -95,6 +111,7 @@ struct Consumer {
   // With the part that it has done without from its start.
   uint64_t window_used = 0;
   HeldMessages held;
+  Reserve reserve;
 
   // These two are zero between commands.
   uint32_t loan = 0;
@@ -129,6 +146,12 @@ class ConsumerSet {
   const Consumer* ActiveOrNext() const;
   // Up to `limit` of those that can take a message now, starting with Next().
   std::vector<const Consumer*> Takers(size_t limit);
+  // Whether no other subscriber would come before this one, if all had room.
+  bool IsFavoured(const Consumer& consumer) const;
+  // Whether one could take a message, with a loan if need be.
+  bool HasIdle() const { return !single_active_ && !(ready_.empty() && borrowers_.empty()); }
+  // How many subscribers share the messages.
+  size_t rival_count() const { return single_active_ ? 1 : subscribers_.size(); }
   // Next() has been given a message.
   void EndTurn(Consumer& consumer);
 

@@ -69,6 +69,13 @@ inline constexpr uint32_t kSafeMovesVersion = 2;
 // has a bound, and a purge takes the dead letters that have had to wait.
 inline constexpr uint32_t kBoundedVersion = 3;
 
+// From this version on, messages can be reserved for a consumer beyond its prefetch.
+inline constexpr uint32_t kLookAheadVersion = 4;
+
+// The bounds of one consumer's reserve: in messages, and in DeliveryCost().
+inline constexpr uint32_t kMostReservedMessages = 128;
+inline constexpr uint64_t kMostReservedCost = 256 << 10;
+
 // How far the deliveries assigned to a consumer may run ahead of its socket, in DeliveryCost(),
 // unless it asks for less.
 inline constexpr uint64_t kConsumerWindow = 4 << 20;

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/btree_map.h"
 #include "broker/queue/shard/queue.h"
 
 namespace quorate::queue {
@@ -17,7 +18,16 @@ using Range = proto::MessageRanges::Range;
 class QueueBrowser {
  public:
   QueueBrowser(const Queue& queue, const BrowseQuestion& question)
-      : queue_(queue), question_(question), skip_(question.offset()), room_(question.count()) {}
+      : queue_(queue), question_(question), skip_(question.offset()), room_(question.count()) {
+    if (queue.reserves_ == nullptr) return;
+    for (const Consumer* consumer : queue.reserves_->members()) {
+      consumer->held.ForEach({Delivered(*consumer).end, kAllNumbers.end},
+                             [&](uint64_t /*number*/, const TakenMessage& message) {
+                               reserved_lane_ = message.lane;
+                               reserved_.emplace(message.meta.id, &message);
+                             });
+    }
+  }
 
   BrowsedPage Run() && {
     proto::BrowseAnswer& answer = page_.answer;
@@ -57,6 +67,38 @@ class QueueBrowser {
   }
 
  private:
+  static IdRange Delivered(const Consumer& consumer) {
+    return consumer.reserve.size == 0 ? kAllNumbers : IdRange{0, consumer.reserve.first};
+  }
+
+  // The lane's first ready message with this id or a higher one, if that is below its tail.
+  uint64_t FirstReady(const Lane& lane, uint64_t from) const {
+    const auto returned = lane.returned().lower_bound(from);
+    const uint64_t first =
+        returned != lane.returned().end() ? returned->first : std::max(from, lane.head());
+    const auto reserved =
+        lane.id().lane == reserved_lane_ ? reserved_.lower_bound(from) : reserved_.end();
+    return reserved == reserved_.end() ? first : std::min(first, reserved->first);
+  }
+
+  // The ready messages among `ids` that are below the lane's head, by rising id.
+  std::vector<const TakenMessage*> ReadyBelowHead(const Lane& lane, IdRange ids) const {
+    std::vector<const TakenMessage*> ready;
+    for (auto each = lane.returned().lower_bound(ids.begin);
+         each != lane.returned().end() && each->first < ids.end; ++each) {
+      ready.push_back(&each->second);
+    }
+    if (lane.id().lane != reserved_lane_) return ready;
+    const auto returned = static_cast<ptrdiff_t>(ready.size());
+    for (auto each = reserved_.lower_bound(ids.begin);
+         each != reserved_.end() && each->first < ids.end; ++each) {
+      ready.push_back(each->second);
+    }
+    std::ranges::inplace_merge(ready, ready.begin() + returned, {},
+                               [](const TakenMessage* message) { return message->meta.id; });
+    return ready;
+  }
+
   // Which positions of the next `size` messages are on the page.
   IdRange Window(uint64_t size) {
     const uint64_t begin = std::min(skip_, size);
@@ -83,7 +125,7 @@ class QueueBrowser {
 
   void DescribeReady() {
     for (const Lane& lane : queue_.lanes()) {
-      if (lane.ready() == 0) continue;
+      if (FirstReady(lane, 0) >= lane.tail()) continue;
       Range& range = *page_.answer.add_ready_ranges();
       range.set_lane(lane.id().lane);
       range.set_end(lane.tail());
@@ -94,9 +136,10 @@ class QueueBrowser {
   std::vector<std::pair<uint32_t, uint64_t>> FindAway() const {
     std::vector<std::pair<uint32_t, uint64_t>> away;
     for (const Consumer* consumer : queue_.consumers_.All()) {
-      consumer->held.ForEach(kAllNumbers, [&](uint64_t /*number*/, const TakenMessage& message) {
-        away.emplace_back(message.lane, message.meta.id);
-      });
+      consumer->held.ForEach(Delivered(*consumer),
+                             [&](uint64_t /*number*/, const TakenMessage& message) {
+                               away.emplace_back(message.lane, message.meta.id);
+                             });
     }
     if (queue_.retries_ != nullptr) {
       for (const auto& [key, waiting] : queue_.retries_->messages_) away.push_back(key);
@@ -111,9 +154,7 @@ class QueueBrowser {
       const uint32_t number = lane.id().lane;
       // Each range begins at a ready message, and ends at the next that is away.
       for (uint64_t from = 0; page_.answer.ready_ranges_size() < kMostExactRanges;) {
-        const auto returned = lane.returned().lower_bound(from);
-        const uint64_t begin =
-            returned != lane.returned().end() ? returned->first : std::max(from, lane.head());
+        const uint64_t begin = FirstReady(lane, from);
         if (begin >= lane.tail()) break;
         const auto next = std::ranges::lower_bound(away, std::pair(number, begin));
         from = next != away.end() && next->first == number ? next->second : lane.tail();
@@ -131,18 +172,15 @@ class QueueBrowser {
     for (const Range& range : ranges) {
       const Lane* lane = queue_.FindLane(range.lane());
       if (lane == nullptr || range.begin() >= range.end()) continue;
-      auto returned = lane->returned().lower_bound(range.begin());
-      const uint64_t returned_count =
-          std::distance(returned, lane->returned().lower_bound(range.end()));
-      const IdRange shown = Window(returned_count);
-      std::advance(returned, shown.begin);
-      for (uint64_t i = shown.begin; i < shown.end; ++i) Add((returned++)->second);
+      const auto below_head = ReadyBelowHead(*lane, {range.begin(), range.end()});
+      const IdRange shown = Window(below_head.size());
+      for (uint64_t i = shown.begin; i < shown.end; ++i) Add(*below_head[i]);
 
       const uint64_t first = std::clamp(range.begin(), lane->head(), lane->tail());
       const uint64_t backlog = std::clamp(range.end(), first, lane->tail()) - first;
       const IdRange rest = Window(backlog);
       for (uint64_t i = rest.begin; i < rest.end; ++i) Add(range.lane(), first + i);
-      total += returned_count + backlog;
+      total += below_head.size() + backlog;
     }
     return total;
   }
@@ -176,9 +214,9 @@ class QueueBrowser {
   void ListHeld() {
     std::vector<const TakenMessage*> held;
     for (const Consumer* consumer : queue_.consumers_.All()) {
-      consumer->held.ForEach(kAllNumbers, [&](uint64_t /*number*/, const TakenMessage& message) {
-        held.push_back(&message);
-      });
+      consumer->held.ForEach(
+          Delivered(*consumer),
+          [&](uint64_t /*number*/, const TakenMessage& message) { held.push_back(&message); });
     }
     const auto goes_first = [](const TakenMessage* left, const TakenMessage* right) {
       return std::pair(right->lane, left->meta.id) < std::pair(left->lane, right->meta.id);
@@ -195,6 +233,9 @@ class QueueBrowser {
   const BrowseQuestion& question_;
   uint64_t skip_;
   uint64_t room_;
+  // By id. They are all of one lane.
+  uint32_t reserved_lane_ = 0;
+  absl::btree_map<uint64_t, const TakenMessage*> reserved_;
   BrowsedPage page_;
 };
 

@@ -49,6 +49,7 @@ bool EntryRunner::Get(const Command& command) {
   Queue* queue = FindQueueForNewConsumer(command, command.get().queue(), command.get().consumer());
   if (queue == nullptr) return true;
   queue->MarkUsed();
+  if (!GatherOrRefuse(command, *queue)) return true;
   bool found = false;
   if (!queue->FindNext(found)) return false;
   if (found) {
@@ -73,6 +74,7 @@ void EntryRunner::Cancel(const Command& command) {
 bool EntryRunner::Unsubscribe(Consumer& consumer, bool release) {
   Queue& queue = *consumer.queue;
   const bool was_subscribed = consumer.subscribed;
+  queue.AbandonReserve(consumer);
   queue.consumers().Unsubscribe(consumer);
   if (release) queue.Settle(consumer, kAllNumbers, Command::Settle::FAILED);
   RefreshOrForget(consumer);
@@ -117,6 +119,20 @@ void EntryRunner::SetLimits(const Command::SetLimits& command) {
   consumer->needs_loans = command.limits().needs_loans();
   if (!consumer->needs_loans) consumer->hungry = false;
   RefreshOrForget(*consumer);
+}
+
+void EntryRunner::LookAhead(const Command::LookAhead& command) {
+  Consumer* consumer = FindConsumerToChange(command.consumer());
+  if (consumer != nullptr) consumer->queue->LookAhead(*consumer, command.count());
+}
+
+void EntryRunner::ReturnReserve(const Command& command) {
+  uint64_t returned_from = 0;
+  if (Consumer* consumer = FindConsumerToChange(command.return_reserve().consumer())) {
+    returned_from = consumer->queue->ReturnReserve(*consumer, command.return_reserve().handed());
+    RefreshOrForget(*consumer);
+  }
+  Reply(command).set_returned_from(returned_from);
 }
 
 void EntryRunner::OpenLoan(const Command::Lend& lend) {

@@ -21,7 +21,8 @@ uint64_t BudgetFor(const DecodedBatch& batch) { return kBudget + (2 * batch.targ
 // Queues are not advanced within a run of these. So the consumers of a closing channel are not
 // handed each other's messages, and many acknowledgements make one event.
 bool OnlyGivesBack(const ShardCommand& command) {
-  return command.has_settle() || command.has_drained() || command.cancel().release();
+  return command.has_settle() || command.has_drained() || command.has_return_reserve() ||
+         command.cancel().release();
 }
 
 }  // namespace
@@ -95,6 +96,9 @@ bool EntryRunner::Execute(const Command& command) {
     case Command::kCancel:
       Cancel(command);
       return true;
+    case Command::kReturnReserve:
+      ReturnReserve(command);
+      return true;
 
     case Command::kPublish:
     case Command::kForward:
@@ -114,6 +118,9 @@ bool EntryRunner::Execute(const Command& command) {
       break;
     case Command::kSetLimits:
       SetLimits(command.set_limits());
+      break;
+    case Command::kLookAhead:
+      LookAhead(command.look_ahead());
       break;
     case Command::kLend:
       OpenLoan(command.lend());
@@ -146,6 +153,7 @@ bool EntryRunner::AdvanceQueues() {
     if (!queue->Advance()) return false;
     state_.queues.OnAdvanced(*queue);
     AnnounceDeliveries();
+    queue->SendRecalls();
     if (queue->has_ready()) {
       for (const Consumer* consumer : queue->consumers().TakeHungry()) {
         consumer->sender->Touch(*consumer);
@@ -169,6 +177,7 @@ void EntryRunner::AnnounceDeliveries() {
     deliveries.set_consumer(consumer->id.value());
     deliveries.set_first(first);
     deliveries.set_count(count);
+    deliveries.set_reserved(std::min(count, consumer->reserve.size));
   }
   context_.delivered_to.clear();
 }

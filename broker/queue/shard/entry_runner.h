@@ -40,6 +40,8 @@ class EntryRunner {
 
   // In queue_commands.cc.
   Queue* FindQueueOrRefuse(const Command& command, uint64_t id);
+  // Refuses, and returns false, while some of the queue's ready messages are reserved.
+  bool GatherOrRefuse(const Command& command, Queue& queue);
   void CreateQueue(const Command& command);
   void ConfigureQueue(const Command& command);
   void InspectQueue(const Command& command);
@@ -74,6 +76,8 @@ class EntryRunner {
   void RefreshOrForget(Consumer& consumer);
   void Drained(const Command::Drained& drained);
   void SetLimits(const Command::SetLimits& command);
+  void LookAhead(const Command::LookAhead& command);
+  void ReturnReserve(const Command& command);
   void OpenLoan(const Command::Lend& lend);
   void CloseLoan(const Command::Lend& lend);
 

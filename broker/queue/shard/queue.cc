@@ -106,8 +106,9 @@ QueueStats Queue::Stats() const {
 }
 
 QueueCounts Queue::Counts() const {
-  return {.ready = ready_.messages - overdue_,
-          .ready_body_bytes = ready_.body_bytes,
+  const QueueLength ready = ReadyLength();
+  return {.ready = ready.messages - overdue_,
+          .ready_body_bytes = ready.body_bytes,
           .unacknowledged = held_.messages,
           .unacknowledged_body_bytes = held_.body_bytes,
           .delayed = overdue_ + (retries_ ? retries_->size() : 0) + (delays_ ? delays_->size() : 0),
@@ -116,17 +117,23 @@ QueueCounts Queue::Counts() const {
           .kept = kept_.messages};
 }
 
+QueueLength Queue::ReadyLength() const {
+  const QueueLength reserved = ReservedLength();
+  return {ready_.messages + reserved.messages, ready_.body_bytes + reserved.body_bytes};
+}
+
 QueueLength Queue::LimitedLength() const {
-  if (!config_.keeps_dead_letters()) return ready_;
-  return {ready_.messages + kept_.messages + outbox_size(),
-          ready_.body_bytes + kept_.body_bytes + (outbox_ ? outbox_->body_bytes() : 0)};
+  const QueueLength ready = ReadyLength();
+  if (!config_.keeps_dead_letters()) return ready;
+  return {ready.messages + kept_.messages + outbox_size(),
+          ready.body_bytes + kept_.body_bytes + (outbox_ ? outbox_->body_bytes() : 0)};
 }
 
 bool Queue::IsFullFor(const message::Record& record, Source source) const {
   if (source == Source::kFittingCommit) return false;
   if (source == Source::kOverflowingCommit) return true;
   // Queues that dead-letter to each other must not each wait for the other's outbox to empty.
-  return MustRefuse(config_, source == Source::kClient ? LimitedLength() : ready_,
+  return MustRefuse(config_, source == Source::kClient ? LimitedLength() : ReadyLength(),
                     record.body.size());
 }
 
@@ -178,7 +185,8 @@ bool Queue::Advance() {
   if (!expiry_.is_under_way) {
     ReleaseDue();
     const WallTime abandoned_at = AbandonedAt();
-    if (!Dispatch()) return false;
+    if (reserves_) FollowHandOvers();
+    if (!Dispatch() || (reserves_ && !FillReserves())) return false;
     expiry_ = {.next = abandoned_at, .is_under_way = true};
   }
   if (!Expire()) return false;
@@ -270,13 +278,21 @@ bool Queue::FindNext(bool& found) {
 
 void Queue::DeliverNext(Consumer& consumer) { Deliver(TopLane(), consumer); }
 
-void Queue::Deliver(Lane& lane, Consumer& consumer) {
+TakenMessage Queue::Assign(Lane& lane, Consumer& consumer) {
   CHECK(consumer.queue == this);
   const TakenMessage message = Take(lane);
   consumer.held.Add(consumer.next_number++, message);
   consumer.window_used += DeliveryCost(message.meta.record_size);
-  if (consumer.loan > 0) --consumer.loan;
   if (consumer.unannounced++ == 0) context_.delivered_to.push_back(&consumer);
+  return message;
+}
+
+void Queue::Deliver(Lane& lane, Consumer& consumer) {
+  if (consumer.loan > 0) --consumer.loan;
+  CountDelivery(consumer, Assign(lane, consumer));
+}
+
+void Queue::CountDelivery(const Consumer& consumer, const TakenMessage& message) {
   ++held_.messages;
   held_.body_bytes += message.meta.body_size;
   ++(consumer.subscribed ? counters_.delivered : counters_.fetched);
@@ -284,6 +300,8 @@ void Queue::Deliver(Lane& lane, Consumer& consumer) {
 }
 
 void Queue::Settle(Consumer& consumer, IdRange numbers, Outcome outcome) {
+  // A quick client settles some before the shard has seen that it had room for them.
+  if (consumer.reserve.size > 0) HandOver(consumer, numbers.end);
   // Acknowledged messages with consecutive ids are released together.
   uint32_t run_lane = 0;
   IdRange run;
@@ -314,7 +332,7 @@ void Queue::Settle(Consumer& consumer, IdRange numbers, Outcome outcome) {
   });
   release_run();
   consumer.held.Remove(numbers);
-  CHECK(consumer.held.size() <= held_.messages);
+  CHECK(consumer.held.size() <= held_.messages + consumer.reserve.size);
   CHECK(held_.messages > 0 || held_.body_bytes == 0);
 }
 

@@ -13,6 +13,7 @@
 #include "base/ids.h"
 #include "broker/message/record.h"
 #include "broker/queue/consumers/consumer.h"
+#include "broker/queue/consumers/reserves.h"
 #include "broker/queue/forwarding/outbox.h"
 #include "broker/queue/messages/byte_estimate.h"
 #include "broker/queue/messages/deduplicator.h"
@@ -115,6 +116,17 @@ class Queue {
   // In queue_moves.cc. Drops those that it has failed to pass on for kDeadLetterGrace.
   void PurgeDeadLetters();
 
+  // These are in queue_reserves.cc. A reserved message is ready to all but has_ready().
+  void LookAhead(Consumer& consumer, uint32_t count);
+  // Ends its look-ahead. Returns the number from which it has none of its deliveries so far.
+  uint64_t ReturnReserve(Consumer& consumer, uint64_t handed);
+  // The same without word from its node, so the client may have seen any of them.
+  void AbandonReserve(Consumer& consumer);
+  // Stops reserving for a while, and returns whether every ready message is in its lane.
+  bool GatherReady();
+  // Call it once the deliveries of an Advance() have been announced.
+  void SendRecalls();
+
   // In queue_moves.cc. Sets `moved` to how many went to the outbox, or to nothing if they lie too
   // deep.
   [[nodiscard]] bool Replay(const proto::ShardCommand::Replay& replay,
@@ -167,6 +179,20 @@ class Queue {
   void CountArrival(const message::Record& record, size_t encoded_size);
   void CountSetAside(uint64_t body_bytes, uint64_t messages = 1);
 
+  // These are in queue_reserves.cc.
+  Reserves& reserves();
+  QueueLength ReservedLength() const { return reserves_ ? reserves_->length() : QueueLength(); }
+  bool MayReserve() const;
+  // Whether it has the queue to itself, and a requeued message belongs before some of its reserve.
+  bool IsOvertaken(const Consumer& consumer) const;
+  // Counts its reserved messages below number `end` as delivered.
+  void HandOver(Consumer& consumer, uint64_t end);
+  // Does what each node has done with the room that its client made.
+  void FollowHandOvers();
+  bool FillReserves();
+
+  // With what is reserved.
+  QueueLength ReadyLength() const;
   // What the length limit counts when a client publishes.
   QueueLength LimitedLength() const;
   bool IsFullFor(const message::Record& record, Source source) const;
@@ -183,6 +209,9 @@ class Queue {
   // Stores a message that is never ready, and returns its id.
   uint64_t Park(uint32_t lane, const message::Record& record, EncodedRecord encoded);
   TakenMessage Take(Lane& lane);
+  // Gives the consumer the lane's next message, which then is delivered or reserved.
+  TakenMessage Assign(Lane& lane, Consumer& consumer);
+  void CountDelivery(const Consumer& consumer, const TakenMessage& message);
   void Deliver(Lane& lane, Consumer& consumer);
   void GiveBack(TakenMessage message, Outcome outcome);
   void MakeReady(const TakenMessage& message);
@@ -219,6 +248,7 @@ class Queue {
   // How many of `ready_` came from a delayed exchange when there was no room. Refusing them would
   // hold up the exchange's other queues, so they stand in line here and still count as delayed.
   uint64_t overdue_ = 0;
+  // Like `ready_`, it leaves out what is reserved.
   QueueLength held_;
   QueueLength kept_;
   // With those, these make up what it stores: all that is no body, and the bodies of the messages
@@ -236,6 +266,7 @@ class Queue {
   std::unique_ptr<RetrySchedule> retries_;
   std::unique_ptr<DelaySchedule> delays_;
   std::unique_ptr<Deduplicator> deduplicator_;
+  std::unique_ptr<Reserves> reserves_;
 };
 
 }  // namespace quorate::queue

@@ -9,12 +9,12 @@ void Queue::Recount() {
   context_.tracked += tracked - std::exchange(tracked_, tracked);
   const uint64_t aside = CountAside();
   aside_.Settle(aside);
-  envelopes_.Settle(ready_.messages + held_.messages + kept_.messages + aside);
+  envelopes_.Settle(ReadyLength().messages + held_.messages + kept_.messages + aside);
 }
 
 uint64_t Queue::CountTracked() const {
-  return held_.messages + requeued_ + (retries_ ? retries_->size() : 0) +
-         (outbox_ ? outbox_->run_count() : 0);
+  return held_.messages + ReservedLength().messages + requeued_ +
+         (retries_ ? retries_->size() : 0) + (outbox_ ? outbox_->run_count() : 0);
 }
 
 uint64_t Queue::CountAside() const {
@@ -22,7 +22,7 @@ uint64_t Queue::CountAside() const {
 }
 
 uint64_t Queue::StoredBytes() const {
-  return ready_.body_bytes + held_.body_bytes + kept_.body_bytes + aside_.bytes() +
+  return ReadyLength().body_bytes + held_.body_bytes + kept_.body_bytes + aside_.bytes() +
          envelopes_.bytes();
 }
 

@@ -70,6 +70,7 @@ std::string QueueCodec::EncodeQueue(const Queue& queue) {
   // A replica that loads this counts them anew, and must come to the same.
   CHECK(ready == queue.ready_.messages && requeued == queue.requeued_);
   if (queue.outbox_) saved.set_next_outbox_number(queue.outbox_->next_number());
+  if (queue.reserves_) saved.set_reserves_resume_at(ToMilliseconds(queue.reserves_->resume_at()));
   queue.consumers_.Save(saved);
   return saved.SerializeAsString();
 }
@@ -102,6 +103,9 @@ std::unique_ptr<Queue> QueueCodec::Decode(QueueId id, std::string_view value,
   if (saved.kept() > 0 && !Revive(*queue, Queue::kKeptLane, queue->kept_ids())) return nullptr;
   if (saved.next_outbox_number() != 0) {
     queue->outbox_ = std::make_unique<Outbox>(id, context.tracker, saved.next_outbox_number());
+  }
+  if (saved.reserves_resume_at() != 0) {
+    queue->reserves().PauseUntil(FromMilliseconds(saved.reserves_resume_at()));
   }
   queue->consumers_.Restore(saved);
   return queue;
@@ -147,9 +151,20 @@ bool QueueCodec::Restore(Queue& queue, const RecordKey& key, std::string_view va
   }
 }
 
-bool QueueCodec::RestoreHeld(Queue& queue, const TakenMessage& message) {
-  ++queue.held_.messages;
-  queue.held_.body_bytes += message.meta.body_size;
+void QueueCodec::RestoreConsumer(Consumer& consumer) {
+  consumer.queue->consumers_.Restore(consumer);
+  if (consumer.reserve.wanted > 0) consumer.queue->reserves().Restore(consumer);
+}
+
+bool QueueCodec::RestoreHeld(Consumer& consumer, uint64_t number, const TakenMessage& message) {
+  Queue& queue = *consumer.queue;
+  consumer.held.Add(number, message);
+  if (consumer.reserve.first != 0 && number >= consumer.reserve.first) {
+    queue.reserves().Restore(consumer, message);
+  } else {
+    ++queue.held_.messages;
+    queue.held_.body_bytes += message.meta.body_size;
+  }
   return Revive(queue, message.lane, message.ids());
 }
 

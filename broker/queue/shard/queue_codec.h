@@ -20,8 +20,10 @@ class QueueCodec {
   static std::unique_ptr<Queue> Decode(QueueId id, std::string_view value, QueueContext& context);
   // For the queue's other records, in order. Returns false if this one is malformed.
   static bool Restore(Queue& queue, const RecordKey& key, std::string_view value);
-  // Counts `message` as held by a consumer. Returns false if it cannot be.
-  static bool RestoreHeld(Queue& queue, const TakenMessage& message);
+  // Lists it with its queue.
+  static void RestoreConsumer(Consumer& consumer);
+  // Gives it `message` as that delivery. Returns false if it cannot hold it.
+  static bool RestoreHeld(Consumer& consumer, uint64_t number, const TakenMessage& message);
 
  private:
   static std::string EncodeQueue(const Queue& queue);

@@ -115,6 +115,12 @@ Queue* EntryRunner::FindQueueOrRefuse(const Command& command, uint64_t id) {
   return queue;
 }
 
+bool EntryRunner::GatherOrRefuse(const Command& command, Queue& queue) {
+  if (queue.GatherReady()) return true;
+  Reply(command, ShardReply::RECALLING);
+  return false;
+}
+
 void EntryRunner::CreateQueue(const Command& command) {
   // Leaves room, so that ids never wrap around.
   constexpr QueueId kHighestChosenId{uint64_t{1} << 62};
@@ -157,7 +163,7 @@ void EntryRunner::InspectQueue(const Command& command) {
 
 void EntryRunner::PurgeQueue(const Command& command) {
   Queue* queue = FindQueueOrRefuse(command, command.purge_queue().queue());
-  if (queue == nullptr) return;
+  if (queue == nullptr || !GatherOrRefuse(command, *queue)) return;
   if (context_.version >= kArrivalsVersion && HasMoreToPurge(*queue, command.purge_queue())) {
     Reply(command, ShardReply::OUTDATED);
     return;
@@ -191,6 +197,7 @@ void EntryRunner::Delete(Queue& queue) {
       sender.NewEvent().mutable_cancelled()->set_consumer(consumer->id.value());
     }
     queue.Settle(*consumer, kAllNumbers, Command::Settle::ACKNOWLEDGED);
+    queue.AbandonReserve(*consumer);
     queue.consumers().Remove(*consumer);
     sender.RemoveConsumer(*consumer);
   }

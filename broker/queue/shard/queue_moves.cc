@@ -116,7 +116,7 @@ bool Queue::Replay(const proto::ShardCommand::Replay& replay, std::optional<uint
 
 bool EntryRunner::Replay(const Command& command) {
   Queue* queue = FindQueueOrRefuse(command, command.replay().queue());
-  if (queue == nullptr) return true;
+  if (queue == nullptr || !GatherOrRefuse(command, *queue)) return true;
   std::optional<uint64_t> moved;
   if (!queue->Replay(command.replay(), moved)) return false;
   Reply(command, moved ? proto::ShardReply::OK : proto::ShardReply::TOO_DEEP)

@@ -19,10 +19,13 @@ using Command = proto::ShardCommand;
 // checkpoints, restarts and stalls.
 class RandomRun {
  public:
-  explicit RandomRun(uint64_t seed) : random_(seed) {}
+  explicit RandomRun(uint64_t seed, bool looks_ahead = false)
+      : random_(seed), looks_ahead_(looks_ahead) {}
 
   void Step() {
     now_ += Duration(Below(4));
+    // That outlasts the pause after a get.
+    if (looks_ahead_ && OneIn(10)) now_ += Duration(1000);
     if (OneIn(50)) now_ -= Duration(3);
     log_.emplace_back(now_, MakeBatch());
     const Index index(log_.size());
@@ -57,6 +60,7 @@ class RandomRun {
 
   int stalls() const { return restless_.stalls(); }
   int deliveries() const { return deliveries_; }
+  int reserved() const { return reserved_; }
 
  private:
   struct Holder {
@@ -111,6 +115,13 @@ class RandomRun {
       config.set_deduplication_size(Below(200));
       if (OneIn(2)) config.set_deduplication_ttl_ms(Below(100));
     }
+    // Few of those would let anything be reserved.
+    if (looks_ahead_ && !OneIn(4)) {
+      config.clear_max_length();
+      config.clear_max_length_bytes();
+      config.clear_max_priority();
+      config.clear_message_ttl_ms();
+    }
     return config;
   }
 
@@ -152,7 +163,7 @@ class RandomRun {
   Command MakeConsumerCommand(SenderId sender) {
     Command command;
     const Holder holder = AnyHolder(sender);
-    const uint64_t choice = Below(20);
+    const uint64_t choice = Below(looks_ahead_ ? 26 : 20);
     if (choice < 2) {
       command.mutable_consume()->set_queue(AnyQueue());
       command.mutable_consume()->set_consumer(NewConsumer(sender));
@@ -175,6 +186,12 @@ class RandomRun {
     } else if (choice < 10) {
       command.mutable_drained()->set_consumer(holder.consumer);
       command.mutable_drained()->set_cost(Below(5000));
+    } else if (choice > 20) {
+      command.mutable_look_ahead()->set_consumer(holder.consumer);
+      command.mutable_look_ahead()->set_count(Below(10));
+    } else if (choice == 20) {
+      command.mutable_return_reserve()->set_consumer(holder.consumer);
+      command.mutable_return_reserve()->set_handed(Below(holder.next_number + 1));
     } else {
       Command::Settle& settle = *command.mutable_settle();
       settle.set_consumer(holder.consumer);
@@ -232,6 +249,10 @@ class RandomRun {
 
   SharedBytes MakeBatch() {
     Command command;
+    if (looks_ahead_ && log_.empty()) {
+      command.mutable_set_version()->set_version(kLookAheadVersion);
+      return BatchOf(command);
+    }
     if (reference().NextWakeup().value_or(WallTime::max()) <= now_ && OneIn(2)) {
       command.mutable_tick();
       return BatchOf(command);
@@ -355,6 +376,7 @@ class RandomRun {
         ASSERT_EQ(run.first(), holder.next_number);
         holder.next_number += run.count();
         deliveries_ += static_cast<int>(run.count());
+        reserved_ += static_cast<int>(run.reserved());
       }
       seen_[sender] += expected.size();
     }
@@ -370,6 +392,7 @@ class RandomRun {
   }
 
   std::mt19937_64 random_;
+  const bool looks_ahead_;
   WallTime now_{Duration(1'000'000)};
   std::vector<std::pair<WallTime, SharedBytes>> log_;
   TestReplica steady_{1};
@@ -381,6 +404,7 @@ class RandomRun {
   uint64_t oldest_incarnation_ = 1;
   uint64_t published_ = 0;
   int deliveries_ = 0;
+  int reserved_ = 0;
   std::map<SenderId, uint64_t> seen_;
   std::map<SenderId, std::vector<Holder>> holders_;
 };
@@ -401,6 +425,21 @@ TEST(ShardRandomTest, CheckpointsRestartsAndStallsChangeNothing) {
   }
   EXPECT_GT(stalls, 500);
   EXPECT_GT(deliveries, 5000);
+}
+
+TEST(ShardRandomTest, NorDoTheyChangeWhatIsReserved) {
+  int reserved = 0;
+  for (uint64_t seed = 1; seed <= 12; ++seed) {
+    RandomRun run(seed, /*looks_ahead=*/true);
+    for (int step = 0; step < 400; ++step) {
+      run.Step();
+      ASSERT_FALSE(HasFailure()) << "seed " << seed << ", step " << step;
+    }
+    run.Finish();
+    ASSERT_FALSE(HasFailure()) << "seed " << seed;
+    reserved += run.reserved();
+  }
+  EXPECT_GT(reserved, 300);
 }
 
 }  // namespace

@@ -47,12 +47,16 @@ void SaveConsumer(const Consumer& consumer, proto::SavedConsumer& saved) {
   saved.set_turn(consumer.turn);
   saved.set_next_number(consumer.next_number);
   saved.set_window_used(consumer.window_used);
+  saved.set_look_ahead(consumer.reserve.wanted);
+  saved.set_first_reserved(consumer.reserve.first);
+  saved.set_recall(consumer.reserve.recall);
 }
 
 bool RestoreConsumer(ShardState& state, Sender& sender, ConsumerId id, std::string_view value) {
   proto::SavedConsumer saved;
   Queue* queue = ParseRecord(value, saved) ? state.queues.Find(QueueId(saved.queue())) : nullptr;
   if (queue == nullptr || sender.FindConsumer(id) != nullptr) return false;
+  if (!saved.subscribed() && (saved.look_ahead() != 0 || saved.first_reserved() != 0)) return false;
   Consumer& consumer = sender.AddConsumer(id, *queue);
   consumer.prefetch = saved.limits().prefetch();
   consumer.needs_loans = saved.limits().needs_loans();
@@ -64,7 +68,9 @@ bool RestoreConsumer(ShardState& state, Sender& sender, ConsumerId id, std::stri
   consumer.turn = saved.turn();
   consumer.next_number = saved.next_number();
   consumer.window_used = saved.window_used();
-  queue->consumers().Restore(consumer);
+  consumer.reserve = {
+      .first = saved.first_reserved(), .wanted = saved.look_ahead(), .recall = saved.recall()};
+  QueueCodec::RestoreConsumer(consumer);
   return true;
 }
 
@@ -72,8 +78,7 @@ bool RestoreHeld(Consumer* consumer, std::string_view value) {
   proto::SavedMessages saved;
   if (consumer == nullptr || !ParseRecord(value, saved)) return false;
   const bool restored = RestoreMessages(saved, [&](uint64_t number, const TakenMessage& message) {
-    consumer->held.Add(number, message);
-    return QueueCodec::RestoreHeld(*consumer->queue, message);
+    return QueueCodec::RestoreHeld(*consumer, number, message);
   });
   consumer->queue->consumers().Refresh(*consumer);
   return restored;
