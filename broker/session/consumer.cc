@@ -12,6 +12,7 @@
 #include "broker/queue/model/shard_types.h"
 #include "broker/session/channel.h"
 #include "broker/session/connection.h"
+#include "broker/session/look_ahead.h"
 
 namespace quorate::session {
 namespace {
@@ -38,6 +39,10 @@ ShardCommand::Settle::Outcome ToProto(Outcome outcome) {
       break;
   }
   return ShardCommand::Settle::PEEKED;
+}
+
+bool Requeues(Outcome outcome) {
+  return outcome != Outcome::kAcknowledged && outcome != Outcome::kRejected;
 }
 
 void FillLimits(const Consumer& consumer, const DeliveryBook& book, ShardCommand::Limits& limits) {
@@ -67,6 +72,11 @@ class Consumer::Receiver final : public cluster::Consumer {
   void OnLoanUsed(uint32_t lent, uint32_t /*used*/) override {
     consumer_.book_.global_prefetch.OnLoanEnded(consumer_.id_, lent);
     consumer_.channel_.Wake();
+  }
+
+  void OnRecall(proto::ShardEvent::Recall::Urgency urgency) override {
+    if (urgency == proto::ShardEvent::Recall::AT_ONCE) return consumer_.EndLookAhead();
+    if (consumer_.look_ahead_) consumer_.look_ahead_->Hurry();
   }
 
  private:
@@ -244,6 +254,7 @@ void Consumer::Release() {
 }
 
 void Consumer::SendCancel(bool release, Task then) {
+  EndLookAhead();
   ShardCommand command;
   command.mutable_cancel()->set_consumer(id_.value());
   command.mutable_cancel()->set_release(release);
@@ -276,6 +287,7 @@ void Consumer::Stop() {
   if (state_ != State::kStarting) book_.running.erase(terms_.tag);
   state_ = State::kStopped;
   of_vhost_.Set(0);
+  if (look_ahead_) look_ahead_->Abandon();
   gateway().RemoveConsumer(id_);
   book_.global_prefetch.Forget(id_);
   channel_.Wake();
@@ -293,6 +305,17 @@ void Consumer::FinishIfDone() {
 // Delivering.
 
 void Consumer::OnDelivery(const cluster::Delivery& delivery) {
+  if (look_ahead_ == nullptr) return Accept(delivery);
+  if (delivery.reserved) {
+    look_ahead_->Keep(delivery);
+    return HandReserved();
+  }
+  // The shard sends no ordinary delivery while any is reserved.
+  look_ahead_->HandAll();
+  Accept(delivery);
+}
+
+void Consumer::Accept(const cluster::Delivery& delivery) {
   if (is_get()) {
     found_ = std::make_unique<Found>(Found{delivery, delivery.large_record});
     if (!found_->record.empty()) return;
@@ -387,6 +410,7 @@ void Consumer::Deliver(const cluster::Delivery& delivery, std::optional<uint64_t
     observer_.OnDelivery(given);
   }
 
+  if (unsettled_.amount() == 0 && MayLookAhead()) pace_.OnBusy(session.clients().loop().Now());
   unsettled_.Add(1);
   if (counts_globally()) book_.global_prefetch.OnDelivered();
   if (terms_.no_ack) return;
@@ -417,6 +441,7 @@ Instant Consumer::Deadline() const {
 // Credit.
 
 void Consumer::UpdateLimits(uint32_t prefetch) {
+  EndLookAhead();
   prefetch_ = prefetch;
   ShardCommand command;
   command.mutable_set_limits()->set_consumer(id_.value());
@@ -455,10 +480,46 @@ void Consumer::ReopenWindow() {
   gateway().Call(queue_.shard, std::move(command), nullptr);
 }
 
+// Looking ahead.
+
+// A local shard answers at once anyway.
+bool Consumer::MayLookAhead() const {
+  return prefetch_ != 0 && prefetch_ <= LookAhead::kLargestPrefetch && running() &&
+         !terms_.no_ack && !book_.global_prefetch.limited() && !IsLocalShard(queue_.shard);
+}
+
+void Consumer::FollowPace(uint64_t count) {
+  LoopClients& clients = channel_.session().clients();
+  const std::optional<uint32_t> wanted = pace_.OnSettled(clients.loop().Now(), count);
+  if (look_ahead_ == nullptr) {
+    if (wanted.value_or(0) == 0 || gateway().version() < queue::kLookAheadVersion) return;
+    look_ahead_ = std::make_unique<LookAhead>(
+        gateway(), clients.memory().delivering, queue_.shard, id_,
+        [this](const cluster::Delivery& delivery) { Accept(delivery); });
+  }
+  if (wanted) look_ahead_->Want(*wanted);
+  // The channel's tags are being gone through, so the next delivery waits for its turn.
+  book_.with_room.push_back(id_);
+  channel_.Wake();
+}
+
+void Consumer::HandReserved() {
+  // What a closing client is given would be requeued as redelivered.
+  if (!channel_.session().connection()->open()) return;
+  while (unsettled_.amount() < prefetch_ && look_ahead_->HandNext()) {
+  }
+}
+
+void Consumer::EndLookAhead() {
+  pace_.Restart();
+  if (look_ahead_) look_ahead_->End();
+}
+
 // Settling.
 
 void Consumer::Settle(const TagRun& run, Outcome outcome) {
   SettleNumbers(run.first_number, run.count, outcome);
+  if (!Requeues(outcome) && MayLookAhead()) FollowPace(run.count);
   if (!counts_globally()) return;
   book_.global_prefetch.OnSettled(run.count);
   if (book_.global_prefetch.limited()) channel_.Wake();
@@ -474,6 +535,13 @@ void Consumer::SettleNumbers(uint64_t first, uint64_t count, Outcome outcome) {
 }
 
 void Consumer::SendOutcome(uint64_t number, Outcome outcome) {
+  if (Requeues(outcome)) {
+    // The message belongs before the reserve.
+    EndLookAhead();
+  } else if (look_ahead_ && outcome == Outcome::kAcknowledged &&
+             look_ahead_->MayDelayAcknowledgement()) {
+    return gateway().AcknowledgeSoon(queue_.shard, id_, number);
+  }
   gateway().Settle(queue_.shard, id_, number, ToProto(outcome));
 }
 

@@ -18,6 +18,7 @@
 #include "broker/message/record.h"
 #include "broker/session/deliveries.h"
 #include "broker/session/limits.h"
+#include "broker/session/pace.h"
 
 namespace quorate::cluster {
 struct Delivery;
@@ -32,6 +33,7 @@ class ShardReply;
 namespace quorate::session {
 
 class Channel;
+class LookAhead;
 
 // What a client does with a delivery.
 enum class Outcome : uint8_t {
@@ -73,6 +75,8 @@ struct DeliveryBook {
   absl::btree_map<std::string, Consumer*, std::less<>> running;
   // Those that have stopped and hold nothing, for their owner to destroy.
   std::vector<ConsumerId> finished;
+  // Those that look ahead, and whose client has made room since the last turn.
+  std::vector<ConsumerId> with_room;
   // One of them has kept its window shut, for kMaxUnacknowledged.
   bool withholding = false;
 };
@@ -140,6 +144,9 @@ class Consumer {
   // The run has missed its deadline: stops the consumer, and requeues the run.
   void TimeOut(const TagRun& run);
 
+  // Gives the client as much of its reserve as it has room for.
+  void HandReserved();
+
   void OnWritten(const WrittenRun& run);
   // Lets the shard send as much again as the socket has taken.
   void ReopenWindow();
@@ -174,6 +181,8 @@ class Consumer {
   void NotifyCancel();
 
   void OnDelivery(const cluster::Delivery& delivery);
+  // One that is the client's, unless the consumer is stopping or refuses it.
+  void Accept(const cluster::Delivery& delivery);
   void OnQueueGone();
   void Deliver(const cluster::Delivery& delivery, std::optional<uint64_t> messages_left);
   // Why the client cannot be given it, if so.
@@ -187,6 +196,12 @@ class Consumer {
   // Takes up what the queue's arguments and policies say now.
   void ReadQueueSettings();
   Instant Deadline() const;
+
+  bool MayLookAhead() const;
+  // After the client has settled so many.
+  void FollowPace(uint64_t count);
+  // Call it before any command that changes which message the consumer should get next.
+  void EndLookAhead();
 
   void SendOutcome(uint64_t number, Outcome outcome);
   void SettleNumbers(uint64_t first, uint64_t count, Outcome outcome);
@@ -217,6 +232,9 @@ class Consumer {
   std::unique_ptr<Found> found_;
   uint64_t settings_read_at_tick_ = 0;
   std::optional<Duration> timeout_;
+  Pace pace_;
+  // Null until the client has been quick.
+  std::unique_ptr<LookAhead> look_ahead_;
 
   // Each is one until it has finished.
   Share of_session_;

@@ -235,6 +235,11 @@ void Consumers::Describe(proto::ChannelReport& report) const {
 }
 
 void Consumers::Advance() {
+  for (const ConsumerId id : std::exchange(book_.with_room, {})) {
+    if (const auto found = consumers_.find(id); found != consumers_.end()) {
+      found->second->HandReserved();
+    }
+  }
   // While the channel waits, a reply may be on its way to any consumer.
   if (!channel_.waiting()) {
     DestroyFinished();

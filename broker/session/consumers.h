@@ -63,7 +63,8 @@ class Consumers {
   bool ReadFrom(QueueRef queue) const;
   void Describe(proto::ChannelReport& report) const;
 
-  // Does what events have left to do: loans, timeouts, and destroying finished consumers.
+  // Does what events have left to do: reserved deliveries, loans, timeouts, and destroying finished
+  // consumers.
   void Advance();
   // Stops every consumer and requeues what is unsettled. The channel waits for that, and for all
   // earlier acknowledgements.

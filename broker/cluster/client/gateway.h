@@ -46,6 +46,8 @@ struct Delivery {
   message::Record record;
   // The bytes of a record that is too large to copy for each consumer. Otherwise empty.
   SharedBytes large_record;
+  // It lies beyond the consumer's prefetch. See ShardCommand::LookAhead.
+  bool reserved = false;
 };
 
 // Receives one consumer's events, in the order in which its shard made them.
@@ -58,6 +60,8 @@ class Consumer {
   virtual void OnCancelled() = 0;
   virtual void OnHungry() = 0;
   virtual void OnLoanUsed(uint32_t lent, uint32_t used) = 0;
+  // Only one that has asked to look ahead hears this.
+  virtual void OnRecall(proto::ShardEvent::Recall::Urgency /*urgency*/) {}
 };
 
 // Receives direct replies.
@@ -128,11 +132,15 @@ class Gateway {
 
   // Whether it is a local shard that has gone with its node, queues and all.
   virtual bool HasEnded(GroupId shard) const = 0;
-  // `done` may be null. A local shard that has ended answers NO_SUCH_QUEUE.
+  // `done` may be null. A local shard that has ended answers NO_SUCH_QUEUE. A command that has to
+  // wait for reserved messages takes effect after later ones, and `done` never sees RECALLING.
   virtual void Call(GroupId shard, proto::ShardCommand command, ReplyCallback done) = 0;
   // Adds to a Settle command, so that a run of acknowledgements makes one.
   virtual void Settle(GroupId shard, ConsumerId consumer, uint64_t number,
                       proto::ShardCommand::Settle::Outcome outcome) = 0;
+  // The same for an acknowledgement that nothing waits for. It keeps its place, but is sent only
+  // with the next command, or after a few milliseconds.
+  virtual void AcknowledgeSoon(GroupId shard, ConsumerId consumer, uint64_t number) = 0;
   // `queues` has no duplicates. Consecutive tags are reported together.
   virtual Receipt Publish(std::span<const QueueRef> queues, const message::Record& record,
                           const WeakRef<Publisher>& publisher, uint64_t tag) = 0;

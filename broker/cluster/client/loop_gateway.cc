@@ -139,6 +139,10 @@ void LoopGateway::Settle(GroupId shard, ConsumerId consumer, uint64_t number,
   if (clients_ != nullptr) ClientOf(shard).Settle(consumer, number, outcome);
 }
 
+void LoopGateway::AcknowledgeSoon(GroupId shard, ConsumerId consumer, uint64_t number) {
+  if (clients_ != nullptr) ClientOf(shard).AcknowledgeSoon(consumer, number);
+}
+
 Gateway::Receipt LoopGateway::Publish(std::span<const QueueRef> queues,
                                       const message::Record& record,
                                       const WeakRef<Publisher>& publisher, uint64_t tag) {

@@ -55,6 +55,7 @@ class LoopGateway final : public Gateway {
   void Call(GroupId shard, proto::ShardCommand command, ReplyCallback done) override;
   void Settle(GroupId shard, ConsumerId consumer, uint64_t number,
               proto::ShardCommand::Settle::Outcome outcome) override;
+  void AcknowledgeSoon(GroupId shard, ConsumerId consumer, uint64_t number) override;
   Receipt Publish(std::span<const QueueRef> queues, const message::Record& record,
                   const WeakRef<Publisher>& publisher, uint64_t tag) override;
   void Atomically(absl::FunctionRef<void()> send) override;

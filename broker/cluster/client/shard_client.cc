@@ -23,6 +23,12 @@ constexpr size_t kLargestBatchBytes = size_t{72} << 20;
 // What a message counts for each further queue. That takes a byte or two of the batch, but as long
 // to apply as a small message.
 constexpr size_t kCopyCost = 64;
+// How long an acknowledgement may wait for company, and so how far a queue's counts may lag.
+constexpr Duration kLongestLinger{10};
+
+bool NeedsReadyMessages(const proto::ShardCommand& command) {
+  return command.has_get() || command.has_purge_queue() || command.has_replay();
+}
 
 }  // namespace
 
@@ -40,7 +46,11 @@ ShardClient::ShardClient(LoopContext& context, const Shared& shared, GroupId sha
 
 void ShardClient::Call(proto::ShardCommand command, Gateway::ReplyCallback done) {
   command.set_request(done ? ++last_request_ : 0);
-  if (done) requests_[last_request_] = std::move(done);
+  if (done) {
+    requests_[last_request_] = {
+        std::move(done),
+        NeedsReadyMessages(command) ? std::make_unique<proto::ShardCommand>(command) : nullptr};
+  }
   BeforeAdding();
   open_.AddCommand(std::move(command));
   OnAdded();
@@ -51,6 +61,18 @@ void ShardClient::Settle(ConsumerId consumer, uint64_t number,
   BeforeAdding();
   open_.AddSettle(consumer, number, outcome);
   OnAdded();
+}
+
+void ShardClient::AcknowledgeSoon(ConsumerId consumer, uint64_t number) {
+  BeforeAdding();
+  if (open_.empty()) {
+    may_linger_ = true;
+    context_.loop.PostAfter(kLongestLinger,
+                            lifetime_.Guard([this, sequence = batches_.NextOrigin().sequence()] {
+                              if (batches_.NextOrigin().sequence() == sequence) OnAdded();
+                            }));
+  }
+  open_.AddSettle(consumer, number, proto::ShardCommand::Settle::ACKNOWLEDGED);
 }
 
 size_t ShardClient::Publish(std::span<const QueueId> queues, const message::Record& record,
@@ -87,6 +109,7 @@ bool ShardClient::IsFull() const {
 }
 
 void ShardClient::OnAdded() {
+  may_linger_ = false;
   if (commit_ != 0 ? open_.size() >= kLargestBatchBytes : IsFull()) Seal();
   flush_.Schedule();
 }
@@ -98,7 +121,7 @@ void ShardClient::Flush() {
   }
   const size_t ahead = batches_.unanswered();
   const bool is_worth_it = open_runs_.empty() || open_.size() >= ahead * kWorthPipeliningBytes;
-  if (!open_.empty() && ahead < kPipelineDepth && is_worth_it) Seal();
+  if (!open_.empty() && !may_linger_ && ahead < kPipelineDepth && is_worth_it) Seal();
   FollowBestSource();
 }
 
@@ -111,6 +134,9 @@ void ShardClient::Seal() {
 }
 
 void ShardClient::Tick() {
+  for (Request& request : std::exchange(recalling_, {})) {
+    Call(std::move(*request.command), std::move(request.done));
+  }
   if (!IsBusy()) return;
   batches_.Tick();
   flush_.Schedule();
@@ -146,7 +172,7 @@ void ShardClient::AnswerForEndedShard() {
   }
   proto::ShardReply reply;
   reply.set_status(proto::ShardReply::NO_SUCH_QUEUE);
-  for (auto& [request, done] : requests) done(reply);
+  for (auto& [number, request] : requests) request.done(reply);
   // A consumer that those callbacks added has a reply still to come, which must be first.
   while (requests_.empty() && !consumers_.empty()) {
     consumers_.extract(consumers_.begin()).mapped()->OnCancelled();
@@ -160,7 +186,7 @@ void ShardClient::HandleFeed(const PeerMessage& feed) {
     if (!event.has_deliveries()) {
       HandleEvent(event);
     } else if (!payloads.empty()) {
-      Deliver(ConsumerId(event.deliveries().consumer()), DeliveryReader(payloads));
+      Deliver(event.deliveries(), DeliveryReader(payloads));
     }
   }
   if (!open_.empty()) flush_.Schedule();
@@ -175,28 +201,44 @@ void ShardClient::HandleEvent(const proto::ShardEvent& event) {
     const auto& refused = event.applied().refused();
     Report(runs, {refused.data(), static_cast<size_t>(refused.size())});
   } else if (event.has_reply()) {
-    if (auto request = requests_.extract(event.reply().request())) request.mapped()(event.reply());
+    HandleReply(event.reply());
   } else if (event.has_cancelled()) {
     if (auto consumer = consumers_.extract(ConsumerId(event.cancelled().consumer()))) {
       consumer.mapped()->OnCancelled();
     }
   } else if (event.has_hungry()) {
     if (Consumer* consumer = FindConsumer(event.hungry().consumer())) consumer->OnHungry();
+  } else if (event.has_recall()) {
+    if (Consumer* consumer = FindConsumer(event.recall().consumer())) {
+      consumer->OnRecall(event.recall().urgency());
+    }
   } else if (Consumer* consumer = FindConsumer(event.loan_used().consumer())) {
     consumer->OnLoanUsed(event.loan_used().lent(), event.loan_used().used());
   }
 }
 
-void ShardClient::Deliver(ConsumerId id, DeliveryReader deliveries) {
+void ShardClient::HandleReply(const proto::ShardReply& reply) {
+  auto request = requests_.extract(reply.request());
+  if (!request) return;
+  if (reply.status() == proto::ShardReply::RECALLING && request.mapped().command != nullptr) {
+    recalling_.push_back(std::move(request.mapped()));
+  } else {
+    request.mapped().done(reply);
+  }
+}
+
+void ShardClient::Deliver(const proto::ShardEvent::Deliveries& event, DeliveryReader deliveries) {
+  const uint64_t first_reserved = event.first() + event.count() - event.reserved();
   while (!deliveries.done()) {
-    Consumer* consumer = FindConsumer(id.value());
+    Consumer* consumer = FindConsumer(event.consumer());
     if (consumer == nullptr) return;
-    const std::optional<Delivery> delivery = deliveries.Next();
+    std::optional<Delivery> delivery = deliveries.Next();
     if (!delivery) {
       LogError("a malformed delivery came from ", catalog::NameOf(shard_),
                "; it stays unacknowledged until its consumer closes");
       return;
     }
+    delivery->reserved = delivery->number >= first_reserved;
     consumer->OnDelivery(*delivery);
   }
 }

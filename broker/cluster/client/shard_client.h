@@ -38,6 +38,7 @@ class ShardClient {
 
   void Call(proto::ShardCommand command, Gateway::ReplyCallback done);
   void Settle(ConsumerId consumer, uint64_t number, proto::ShardCommand::Settle::Outcome outcome);
+  void AcknowledgeSoon(ConsumerId consumer, uint64_t number);
   // Returns the bytes that the message takes. `mark` is null unless it comes from an outbox.
   size_t Publish(std::span<const QueueId> queues, const message::Record& record,
                  const WeakRef<Publisher>& publisher, uint64_t tag, const queue::ForwardMark* mark);
@@ -62,6 +63,12 @@ class ShardClient {
     size_t bytes = 0;
   };
 
+  struct Request {
+    Gateway::ReplyCallback done;
+    // Kept if the answer can be RECALLING.
+    std::unique_ptr<proto::ShardCommand> command;
+  };
+
   bool IsBusy() const;
   bool HasShardEnded() const { return HasEndedShard(context_.roster(), shard_); }
   bool IsFull() const;
@@ -73,7 +80,8 @@ class ShardClient {
   void AnswerForEndedShard();
 
   void HandleEvent(const proto::ShardEvent& event);
-  void Deliver(ConsumerId id, DeliveryReader deliveries);
+  void HandleReply(const proto::ShardReply& reply);
+  void Deliver(const proto::ShardEvent::Deliveries& event, DeliveryReader deliveries);
   Consumer* FindConsumer(uint64_t id) const;
   static void Report(const std::vector<Run>& runs, std::span<const uint32_t> refused);
 
@@ -88,13 +96,18 @@ class ShardClient {
   std::vector<Run> open_runs_;
   // For each of its messages, the queues after the first.
   size_t open_copies_ = 0;
+  // It has nothing but acknowledgements that may wait, and their time is not up.
+  bool may_linger_ = false;
   // The transaction that the last addition was part of, if any.
   uint64_t commit_ = 0;
   // One for each unanswered batch.
   Fifo<std::vector<Run>> sealed_runs_;
   uint64_t last_request_ = 0;
-  absl::btree_map<uint64_t, Gateway::ReplyCallback> requests_;
+  absl::btree_map<uint64_t, Request> requests_;
+  // Those to send again at the next tick.
+  std::vector<Request> recalling_;
   absl::btree_map<ConsumerId, Consumer*> consumers_;
+  Lifetime lifetime_;
 };
 
 }  // namespace quorate::cluster

@@ -125,6 +125,10 @@ class ScriptedGateway final : public cluster::Gateway {
               proto::ShardCommand::Settle::Outcome outcome) override {
     settled.emplace_back(number, outcome);
   }
+  void AcknowledgeSoon(GroupId shard, ConsumerId consumer, uint64_t number) override {
+    ++unhurried;
+    Settle(shard, consumer, number, proto::ShardCommand::Settle::ACKNOWLEDGED);
+  }
   // Takes each queue to be in a shard of its own.
   Receipt Publish(std::span<const QueueRef> queues, const message::Record& record,
                   const WeakRef<cluster::Publisher>& publisher, uint64_t tag) override {
@@ -161,6 +165,8 @@ class ScriptedGateway final : public cluster::Gateway {
   std::vector<proto::ShardCommand> commands;
   std::vector<ReplyCallback> unanswered;
   std::vector<Settled> settled;
+  // How many of those could wait.
+  size_t unhurried = 0;
   std::deque<std::string> records;
   std::vector<Published> published;
   std::map<ConsumerId, cluster::Consumer*> consumers;
