@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/btree_set.h"
 #include "base/work.h"
 #include "broker/catalog/roster/roster.h"
 #include "broker/catalog/topology/topology.h"
@@ -34,6 +35,10 @@ void Configurer::FollowPolicies(Group& group) {
     for (const QueueId queue : topology.QueuesChangedSince(policies_->first, group.id())) {
       unchecked_.push_back(queue);
     }
+    // All are checked in this step, and after a restart each can be listed several times.
+    const absl::btree_set<QueueId> distinct(unchecked_.begin(), unchecked_.end());
+    unchecked_.clear();
+    for (const QueueId queue : distinct) unchecked_.push_back(queue);
   }
   policies_ = policies;
   // A new leader or version seldom makes a difference, and clients are waiting for it.
