@@ -1,6 +1,7 @@
 #include "simulation/workload/audit.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/coding.h"
 #include "broker/catalog/topology/topology.h"
@@ -112,6 +113,10 @@ MessageId Audit::OnDelivered(Reader& reader, const session::Delivery& delivery) 
   if (copy.deliveries > 0 && delivery.delivery_count <= copy.delivery_count) {
     Fail(id, copy, "was delivered again without a higher delivery count");
   }
+  if (copy.deliveries == 0 && delivery.redelivered && !scenario_.is_short_of_memory() &&
+      !readers_.ExcuseMark(reader.queue)) {
+    Fail(id, copy, "was marked as redelivered, though no client can have seen it");
+  }
   CheckIsFree(id, copy, "was delivered again");
   if (spec.entrance == Entrance::kDeadLetters) {
     CheckDeadLetter(id, delivery.record);
@@ -121,6 +126,9 @@ MessageId Audit::OnDelivered(Reader& reader, const session::Delivery& delivery) 
     Fail(id, copy, "was delivered after it had been dead-lettered");
   }
   CheckTimes(reader, id, copy, delivery.redelivered);
+  if (std::exchange(copy.is_last_failure_in_doubt, false) && copy.holder->MayBeEvicted()) {
+    --copy.failures;
+  }
   if (spec.delivery_limit != 0 && copy.failures > spec.delivery_limit) {
     Fail(id, copy, "was delivered beyond its limit");
   }
@@ -207,9 +215,19 @@ void Audit::CheckOrder(Reader& reader, MessageId id, const Copy& copy) {
   const uint8_t priority = std::min(delivered.publication.priority, copy.spec->max_priority);
   for (uint8_t lower = 0; lower <= priority; ++lower) {
     const MessageId earlier = reader.latest[{publisher, lower}];
-    if (earlier > id) Fail(id, copy, Text("was overtaken by message ", earlier));
+    if (earlier > id) return CheckMayBeLate(reader, id, copy, Text("message ", earlier));
   }
   reader.latest[{publisher, priority}] = id;
+}
+
+// Only what has come back from the reserve of another consumer is ever overtaken.
+void Audit::CheckMayBeLate(const Reader& reader, MessageId id, const Copy& copy,
+                           std::string_view what) {
+  if (!copy.spec->may_reserve() || copy.spec->single_active ||
+      !readers_.HadQuickRival(reader.queue, reader.serial, message(id).published_at)) {
+    Fail(id, copy, Text("was overtaken by ", what));
+  }
+  world_.Count("deliveries that came late from another's reserve");
 }
 
 // Whatever the clocks say, a later message with a delay as long is due no sooner.
@@ -222,7 +240,7 @@ void Audit::CheckDelayedOrder(Reader& reader, MessageId id, const Copy& copy) {
   for (const MessageId other : earlier) {
     const Publication& early = message(other).publication;
     if (other > id && early.delay >= late.delay && priority(early) <= priority(late)) {
-      Fail(id, copy, Text("was overtaken by message ", other, ", which was due later"));
+      return CheckMayBeLate(reader, id, copy, Text("message ", other, ", which was due later"));
     }
   }
   world_.Count("pairs of delayed messages in order", earlier.size());
@@ -230,6 +248,7 @@ void Audit::CheckDelayedOrder(Reader& reader, MessageId id, const Copy& copy) {
 }
 
 void Audit::OnSettled(const Reader& reader, MessageId id, Outcome outcome) {
+  readers_.OnSettled(reader.queue, reader.serial);
   if (id <= written_off_) return;
   Copy& copy = FindCopy(id, reader.queue);
   if (copy.spec->may_repeat || copy.spec->is_replayed) {
@@ -246,7 +265,9 @@ void Audit::OnSettled(const Reader& reader, MessageId id, Outcome outcome) {
   } else {
     copy.state = Copy::State::kQueued;
     copy.given_back_at = world_.now();
-    if (outcome == Outcome::kFailed) ++copy.failures;
+    if (outcome != Outcome::kFailed) return;
+    ++copy.failures;
+    copy.is_last_failure_in_doubt = readers_.HasBeenQuick(reader.queue, reader.serial);
   }
 }
 
@@ -262,6 +283,16 @@ size_t Audit::CountOwedMessages() const {
   size_t count = 0;
   for (const auto& message : messages_) {
     for (const Copy& copy : message.copies) count += IsOwed(message, copy) ? 1 : 0;
+  }
+  return count;
+}
+
+size_t Audit::CountOwedMessages(QueueRef queue) const {
+  size_t count = 0;
+  for (const TrackedMessage& owner : std::span(messages_).subspan(written_off_.value())) {
+    for (const Copy& copy : owner.copies) {
+      count += copy.queue == queue && IsOwed(owner, copy) ? 1 : 0;
+    }
   }
   return count;
 }

@@ -17,6 +17,7 @@
 #include "simulation/scenario.h"
 #include "simulation/workload/client_host.h"
 #include "simulation/workload/queue_spec.h"
+#include "simulation/workload/reader_log.h"
 
 namespace quorate::simulation {
 
@@ -46,6 +47,7 @@ class Audit {
   };
   // What one consumer has been given so far.
   struct Reader {
+    uint64_t serial = 0;
     QueueRef queue;
     std::shared_ptr<const Presence> presence;
     Micros subscribed_at{};
@@ -65,6 +67,7 @@ class Audit {
   // Its transaction was rolled back, or never committed.
   void OnWithdrawn(MessageId id) { message(id).withdrawn = true; }
 
+  ReaderLog& readers() { return readers_; }
   MessageId OnDelivered(Reader& reader, const session::Delivery& delivery);
   // When the consumer sends the outcome, and when it knows that an acknowledgement was applied.
   void OnSettled(const Reader& reader, MessageId id, Outcome outcome);
@@ -76,6 +79,7 @@ class Audit {
   // Describes a message that has yet to reach a consumer for good; empty if there is none.
   std::string FindOwedMessage(const catalog::Topology& topology) const;
   size_t CountOwedMessages() const;
+  size_t CountOwedMessages(QueueRef queue) const;
 
  private:
   // A message in one queue.
@@ -89,6 +93,9 @@ class Audit {
     bool was_rejected = false;
     uint32_t deliveries = 0;
     uint32_t failures = 0;
+    // The shard may still have had it as reserved, and then the loss of that node counts for
+    // nothing.
+    bool is_last_failure_in_doubt = false;
     // In the last delivery.
     uint32_t delivery_count = 0;
     int64_t lap = 0;
@@ -130,10 +137,12 @@ class Audit {
   void CheckDeadLetter(MessageId id, const message::Record& record);
   void CheckTimes(const Reader& reader, MessageId id, const Copy& copy, bool redelivered);
   void CheckOrder(Reader& reader, MessageId id, const Copy& copy);
+  void CheckMayBeLate(const Reader& reader, MessageId id, const Copy& copy, std::string_view what);
   bool IsOwed(const TrackedMessage& owner, const Copy& copy) const;
 
   World& world_;
   const Scenario& scenario_;
+  ReaderLog readers_{world_};
   std::vector<TrackedMessage> messages_;
   MessageId written_off_;
   std::set<QueueRef> purged_;

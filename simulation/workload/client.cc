@@ -44,6 +44,12 @@ void Client::ScheduleStep() {
   }));
 }
 
+void Client::StepAfter(Duration wait) {
+  clients().loop().PostAfter(wait, lifetime_.Guard([this] {
+    if (connected_ && state_ == State::kOpen) TryStep();
+  }));
+}
+
 void Client::TryStep() {
   output_.written += std::exchange(output_.unwritten, 0);
   OnWritten();
@@ -64,7 +70,9 @@ Client::Next Client::TakeTurn() {
   if (state_ == State::kFinished) return Next::kDestroy;
   if (!connected_ || !channel_) return Next::kWait;
   if (state_ == State::kOpen) OnTurn();
+  is_in_turn_ = true;
   channel_->Advance();
+  is_in_turn_ = false;
   CountMemory();
   if (state_ != State::kReleasing || channel_->waiting()) return Next::kWait;
   state_ = State::kDeletingQueues;

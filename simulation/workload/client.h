@@ -53,6 +53,8 @@ class Client : public session::Connection, protected session::Channel::Observer 
     kPublisher,
     kConsumer,
     kResident,  // a consumer that stays to the end, if its node does
+    kFlooder,   // a publisher that keeps the workers busy
+    kWorker,
     kAdministrator,
     kReplier,
     kReplayer,
@@ -108,6 +110,11 @@ class Client : public session::Connection, protected session::Channel::Observer 
   void Route(session::Publication& publication);
   void ExpectSuccess(std::string_view what, const AdminResult& result) const;
 
+  // One more, beside those that it takes at its own pace.
+  void StepAfter(Duration wait);
+  // Whether its session is acting on its notes, and not on an event from the cluster.
+  bool is_in_turn() const { return is_in_turn_; }
+
   // Its socket takes these bytes at its next step.
   void AddOutput(size_t bytes) { output_.unwritten += bytes; }
 
@@ -145,6 +152,7 @@ class Client : public session::Connection, protected session::Channel::Observer 
   size_t setup_done_ = 0;
   bool connected_ = true;
   bool close_requested_ = false;
+  bool is_in_turn_ = false;
   Lifetime lifetime_;
 };
 

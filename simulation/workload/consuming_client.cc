@@ -11,18 +11,33 @@ using session::Outcome;
 
 constexpr const char* kConsumerTag = "reader";
 
+Client::Role RoleOf(ConsumingClient::Manner manner) {
+  if (manner == ConsumingClient::Manner::kWorking) return Client::Role::kWorker;
+  return manner == ConsumingClient::Manner::kResident ? Client::Role::kResident
+                                                      : Client::Role::kConsumer;
+}
+
 }  // namespace
 
 ConsumingClient::ConsumingClient(Stage& stage, ClientHost& host, const QueueSpec& spec,
                                  Manner manner)
-    : Client(stage, host, manner == Manner::kResident ? Role::kResident : Role::kConsumer,
-             stage.scenario.time_between_publishes),
+    : Client(stage, host, RoleOf(manner), stage.scenario.time_between_publishes),
       spec_(spec),
       manner_(manner),
-      prefetch_(IsPrompt() || manner == Manner::kPolling ? 0 : world_.Pick({0, 1, 5, 30})),
+      prefetch_(DrawPrefetch()),
       no_ack_(manner == Manner::kResident && world_.OneIn(3)),
-      transactional_(!IsPrompt() && world_.OneIn(3)),
-      reader_{.presence = host.presence()} {}
+      transactional_(!IsPrompt() && manner != Manner::kSticking &&
+                     world_.OneIn(IsWorker() ? 8 : 3)),
+      reader_{.serial = serial_, .presence = host.presence()} {
+  if (!IsWorker()) return;
+  job_time_ = Duration(world_.Pick({0, 0, 1, 3}));
+  jobs_until_stuck_ = 17 + world_.Below(40);
+}
+
+uint32_t ConsumingClient::DrawPrefetch() {
+  if (IsWorker()) return world_.Pick({1, 1, 1, 2, 7});
+  return IsPrompt() || manner_ == Manner::kPolling ? 0 : world_.Pick({0, 1, 5, 30});
+}
 
 void ConsumingClient::Step() {
   if (manner_ != Manner::kDraining && !Prepare(spec_)) return;
@@ -32,18 +47,41 @@ void ConsumingClient::Step() {
     return Read();
   }
   if (IsPrompt()) return;
-
+  if (IsWorker()) return Work();
   SettleSome();
-  if (!uncommitted_.empty() && !world_.OneIn(4)) {
+  MaybeChange(/*calm=*/1);
+}
+
+void ConsumingClient::Work() {
+  if (IsStuck() && stage_.audit.CountOwedMessages(reader_.queue) > held_.size()) return;
+  if (!held_.empty() && world_.now() >= busy_until_) {
+    const auto next = held_.begin() + static_cast<ptrdiff_t>(world_.Below(held_.size()));
+    const Held held = *next;
+    held_.erase(next);
+    const bool is_odd = manner_ == Manner::kWorking && world_.OneIn(20);
+    Settle(held, is_odd ? DrawOutcome() : Outcome::kAcknowledged);
+    if (jobs_until_stuck_ > 0 && --jobs_until_stuck_ == 0 && IsStuck()) {
+      world_.Count("workers stuck until the end");
+    }
+    if (manner_ == Manner::kWorking && world_.OneIn(100)) {
+      busy_until_ = world_.now() + world_.AnyScale(10ms, 2s);
+    }
+    if (!held_.empty()) StepAfter(job_time_);
+  }
+  if (manner_ == Manner::kWorking) MaybeChange(/*calm=*/8);
+}
+
+void ConsumingClient::MaybeChange(uint64_t calm) {
+  if (!uncommitted_.empty() && !world_.OneIn(4 * calm)) {
     EndTransaction();
-  } else if (world_.OneIn(40) && subscribed_ && !cancelled_) {
+  } else if (world_.OneIn(40 * calm) && subscribed_ && !cancelled_) {
     cancelled_ = true;
     channel().consumers().Cancel(kConsumerTag, Then("a cancellation", [] {}));
-  } else if (world_.OneIn(20) && prefetch_ != 0) {
-    ++prefetch_;
+  } else if (world_.OneIn(20 * calm) && prefetch_ != 0) {
+    stage_.audit.readers().OnReading(reader_.queue, serial_, reader_.presence, ++prefetch_);
     SetPrefetch();
   }
-  if (world_.OneIn(cancelled_ ? 3 : 25)) RequestClose();
+  if (world_.OneIn(cancelled_ ? 3 : 25 * calm)) RequestClose();
 }
 
 // With nothing under way, neither makes the channel wait.
@@ -67,6 +105,7 @@ void ConsumingClient::Read() {
   }
   reader_.queue = (*queue)->ref;
   reader_.subscribed_at = world_.now();
+  stage_.audit.readers().OnReading(reader_.queue, serial_, reader_.presence, prefetch_);
   LogDebug("client ", serial_, " reads ", spec_.name(), " in group ", reader_.queue.shard);
 
   if (manner_ == Manner::kPolling) {
@@ -76,7 +115,9 @@ void ConsumingClient::Read() {
   }
   fields::Table arguments;
   if (!spec_.single_active) {
-    arguments.Set("x-priority", fields::FieldValue::Integer(world_.Pick({0, 1})));
+    // Only those of the highest priority look ahead.
+    const int priority = IsWorker() && !world_.OneIn(6) ? 1 : world_.Pick({0, 1});
+    arguments.Set("x-priority", fields::FieldValue::Integer(priority));
   }
   channel().consumers().Subscribe(
       {.queue = spec_.name(),
@@ -106,7 +147,9 @@ void ConsumingClient::OnDelivery(const session::Delivery& delivery) {
   if (prefetch_ != 0 && held_.size() + uncommitted_.size() > prefetch_) {
     world_.Fail("client ", serial_, " holds more than its prefetch");
   }
+  if (is_in_turn()) world_.Count("deliveries from a reserve, ahead of any commit");
   if (IsPrompt()) RequestTurn();
+  if (IsWorker() && held_.size() == 1) StepAfter(job_time_);
 }
 
 void ConsumingClient::OnTurn() {
@@ -135,15 +178,17 @@ void ConsumingClient::SettleSome() {
   for (const Held& held : std::exchange(held_, {})) {
     if (!in_order && world_.OneIn(2)) {
       held_.push_back(held);
-    } else if (world_.OneIn(8)) {
-      Settle(held, world_.Pick({Outcome::kReturned, Outcome::kFailed}));
-    } else if (world_.OneIn(spec_.has_laps ? 2 : 8) && !spec_.has_cycle) {
-      // In a cycle, a rejected message would rightly go round.
-      Settle(held, Outcome::kRejected);
     } else {
-      Settle(held, Outcome::kAcknowledged);
+      Settle(held, DrawOutcome());
     }
   }
+}
+
+Outcome ConsumingClient::DrawOutcome() {
+  if (world_.OneIn(8)) return world_.Pick({Outcome::kReturned, Outcome::kFailed});
+  // In a cycle, a rejected message would rightly go round.
+  const bool rejects = world_.OneIn(spec_.has_laps ? 2 : 8) && !spec_.has_cycle;
+  return rejects ? Outcome::kRejected : Outcome::kAcknowledged;
 }
 
 void ConsumingClient::Settle(Held held, Outcome outcome) {
@@ -194,8 +239,14 @@ void ConsumingClient::OnQueueGone() {
   RequestClose();
 }
 
+void ConsumingClient::OnClosed() {
+  if (reader_.queue.id) stage_.audit.readers().OnClosed(reader_.queue, serial_);
+  OnSettlementsApplied();
+}
+
 void ConsumingClient::OnClosing() {
   cancelled_ = true;
+  if (reader_.queue.id) stage_.audit.readers().OnClosing(reader_.queue, serial_);
   for (const std::vector<Held>* unsettled : {&held_, &uncommitted_}) {
     for (const Held& held : *unsettled) stage_.audit.OnSettled(reader_, held.id, Outcome::kFailed);
   }

@@ -18,11 +18,14 @@ class ConsumingClient final : public Client, private session::Consumer::Observer
     kPolling,
     kResident,  // acknowledges everything at once, or needs not, and otherwise sends nothing
     kDraining,  // the same, and declares nothing
+    kWorking,   // has a small prefetch, and settles quickly but for the odd long job
+    kSticking,  // the same, but one job lasts until others have had all the rest
   };
 
   ConsumingClient(Stage& stage, ClientHost& host, const QueueSpec& spec, Manner manner);
 
   const QueueSpec& spec() const { return spec_; }
+  bool IsStuck() const { return manner_ == Manner::kSticking && jobs_until_stuck_ == 0; }
 
  private:
   struct Held {
@@ -35,17 +38,23 @@ class ConsumingClient final : public Client, private session::Consumer::Observer
   void Step() override;
   void OnTurn() override;
   void OnClosing() override;
-  void OnClosed() override { OnSettlementsApplied(); }
+  void OnClosed() override;
   bool Expects(const Error& error) override;
   void OnDelivery(const session::Delivery& delivery) override;
   void OnCancelled(std::string_view consumer_tag) override;
 
   bool IsPrompt() const { return manner_ == Manner::kResident || manner_ == Manner::kDraining; }
+  bool IsWorker() const { return manner_ == Manner::kWorking || manner_ == Manner::kSticking; }
+  uint32_t DrawPrefetch();
   void Configure();
   void SetPrefetch();
   void Read();
   void OnQueueGone();
+  void Work();
+  // Cancels, raises its prefetch or closes, the more rarely the higher `calm` is.
+  void MaybeChange(uint64_t calm);
   void SettleSome();
+  session::Outcome DrawOutcome();
   void Settle(Held held, session::Outcome outcome);
   void NoteSettled(const Held& held);
   void EndTransaction();
@@ -62,6 +71,10 @@ class ConsumingClient final : public Client, private session::Consumer::Observer
   bool subscribed_ = false;
   bool cancelled_ = false;
   uint64_t last_tag_ = 0;
+  // Only for a worker.
+  Duration job_time_{};
+  Micros busy_until_{};
+  uint64_t jobs_until_stuck_ = 0;
   std::vector<Held> held_;
   std::vector<Held> uncommitted_;
   // Acknowledged or rejected, and not yet known to be applied.

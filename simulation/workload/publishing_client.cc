@@ -21,8 +21,8 @@ constexpr uint64_t kHashedKeys = 8;
 }  // namespace
 
 PublishingClient::PublishingClient(Stage& stage, ClientHost& host, const QueueSpec& spec,
-                                   uint64_t bursts)
-    : Client(stage, host, Role::kPublisher, stage.scenario.time_between_publishes),
+                                   uint64_t bursts, Role role)
+    : Client(stage, host, role, stage.scenario.time_between_publishes),
       spec_(spec),
       bursts_left_(bursts) {}
 
@@ -33,7 +33,9 @@ void PublishingClient::Step() {
   if (HoldsPublish() || unconfirmed_.size() > kMostUnconfirmed) return;
   if (bursts_left_ == 0) return uncommitted_.empty() ? RequestClose() : EndTransaction();
   --bursts_left_;
-  for (uint64_t left = world_.OneIn(4) ? 1 + world_.Below(12) : 1; left > 0; --left) PublishOne();
+  uint64_t left = world_.OneIn(4) ? 1 + world_.Below(12) : 1;
+  if (role() == Role::kFlooder) left = 20 + world_.Below(80);
+  for (; left > 0; --left) PublishOne();
   if (!uncommitted_.empty() && world_.OneIn(2)) EndTransaction();
 }
 
@@ -82,7 +84,11 @@ void PublishingClient::PublishOne() {
                                  .priority = static_cast<uint8_t>(world_.Below(5)),
                                  .transaction = transaction_,
                                  .body_size = world_.Below(stage_.scenario.largest_body)};
-  if (stage_.scenario.has_huge_bodies && world_.OneIn(25)) {
+  if (role() == Role::kFlooder) {
+    if (!world_.OneIn(30)) publication.body_size %= 20;
+    // A queue looks ahead only until it has had two priorities.
+    if (!world_.OneIn(300)) publication.priority = 1;
+  } else if (stage_.scenario.has_huge_bodies && world_.OneIn(25)) {
     publication.body_size = world_.Below(kHugeBody);
   } else if (stage_.scenario.is_short_of_memory() && world_.OneIn(10)) {
     publication.body_size = stage_.scenario.consumer_window;

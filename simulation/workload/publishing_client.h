@@ -15,7 +15,8 @@ namespace quorate::simulation {
 class PublishingClient final : public Client {
  public:
   // It closes after `bursts`.
-  PublishingClient(Stage& stage, ClientHost& host, const QueueSpec& spec, uint64_t bursts);
+  PublishingClient(Stage& stage, ClientHost& host, const QueueSpec& spec, uint64_t bursts,
+                   Role role = Role::kPublisher);
 
  private:
   struct Unconfirmed {

@@ -33,6 +33,8 @@ struct QueueSpec {
   }
   // Only a cluster at kSafeMovesVersion keeps the promises about it.
   bool needs_safe_moves() const { return keeps_dead_letters || is_replayed; }
+  // Whether it lets quick consumers look ahead.
+  bool may_reserve() const { return !drops_head && !refuses && !is_lossy; }
   // Where its publishers send, other than the default exchange.
   std::string exchange() const;
 

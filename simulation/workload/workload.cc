@@ -30,6 +30,13 @@ Workload::Workload(World& world, const Scenario& scenario, Fleet& fleet)
               {Role::kReplier, world.Pick({0, 0, 0, 2})}} {
   if (stage_.queues.back().is_replayed) wanted_[Role::kReplayer] = 1 + world.Below(2);
   if (scenario.has_crowd) wanted_[Role::kCrowder] = 1;
+  if (!scenario.is_short_of_memory() && world.OneIn(3)) {
+    do {
+      work_queue_ = &PickQueue(Role::kPublisher);
+    } while (!work_queue_->may_reserve() && !world.OneIn(4));
+    wanted_[Role::kFlooder] = 1;
+    wanted_[Role::kWorker] = 1 + world.Below(4);
+  }
   world.Every(100ms, [this] { AddClients(); });
 }
 
@@ -63,6 +70,8 @@ const QueueSpec& Workload::PickQueue(Role role) {
   for (;;) {
     const QueueSpec& spec = stage_.queues[world_.Below(stage_.queues.size())];
     const bool fits = role == Role::kPublisher ? spec.has_publishers() : spec.has_consumers;
+    // One consumer without a prefetch would leave the workers no backlog.
+    if (&spec == work_queue_ && role != Role::kPublisher && !world_.OneIn(5)) continue;
     if (fits && (spec.lasting || role != Role::kResident)) return spec;
   }
 }
@@ -73,6 +82,16 @@ std::unique_ptr<Client> Workload::NewClient(Role role, ClientHost& host) {
   if (role == Role::kReplier) return std::make_unique<ReplyingClient>(stage_, host);
   if (role == Role::kReplayer)
     return std::make_unique<ReplayingClient>(stage_, host, stage_.queues.back());
+  if (role == Role::kFlooder) {
+    return std::make_unique<PublishingClient>(stage_, host, *work_queue_, 1 + world_.Below(10),
+                                              role);
+  }
+  if (role == Role::kWorker) {
+    // Some only poll, which calls the others' reserves back.
+    const bool polls = !work_queue_->single_active && world_.OneIn(10);
+    return std::make_unique<ConsumingClient>(stage_, host, *work_queue_,
+                                             polls ? Manner::kPolling : Manner::kWorking);
+  }
   const QueueSpec& spec = PickQueue(role);
   if (role == Role::kPublisher) {
     return std::make_unique<PublishingClient>(stage_, host, spec, 1 + world_.Below(40));
@@ -111,6 +130,12 @@ void Workload::StartDraining() {
     ClientHost& host = *world_.Pick(ClientHosts());
     host.Add(std::make_unique<PublishingClient>(stage_, host, spec, 1));
   }
+  // The queue never empties if this worker holds back more than it was given.
+  if (work_queue_ != nullptr && work_queue_->lasting && !work_queue_->single_active) {
+    ClientHost& host = *world_.Pick(ClientHosts());
+    host.Add(std::make_unique<PublishingClient>(stage_, host, *work_queue_, 1, Role::kFlooder));
+    host.Add(std::make_unique<ConsumingClient>(stage_, host, *work_queue_, Manner::kSticking));
+  }
 }
 
 std::string Workload::FindUnfinishedWork() {
@@ -121,7 +146,7 @@ std::string Workload::FindUnfinishedWork() {
     if (!host->gateway().serving()) return host->machine().name() + " does not serve";
     for (Client* client : host->clients()) {
       if (const auto* consumer = dynamic_cast<const ConsumingClient*>(client)) {
-        drained.push_back(&consumer->spec());
+        if (!consumer->IsStuck()) drained.push_back(&consumer->spec());
       } else {
         unfinished = client->ToText();
       }

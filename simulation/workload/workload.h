@@ -42,6 +42,8 @@ class Workload {
   Stage stage_;
   // How many clients to keep, by role.
   std::map<Client::Role, size_t> wanted_;
+  // Where the flooder and the workers meet, in the runs that have them.
+  const QueueSpec* work_queue_ = nullptr;
 };
 
 }  // namespace quorate::simulation
