@@ -120,7 +120,7 @@ bool Faults::HasRecovered() {
 void Faults::OnDelicateMoment(Machine& machine) {
   if (!seizes_moments_ || !world_.OneIn(25)) return;
   Later(world_.AnyScale(10us, 20ms), [this, &machine] {
-    world_.Count("fault: power cut at a vote or in a snapshot");
+    world_.Count("fault: power cut at a vote, in a snapshot or while looking ahead");
     LogInfo("FAULT power cut at a delicate moment (", machine.name(), ")");
     CutPower(machine, world_.AnyScale(1ms, 500ms));
   });

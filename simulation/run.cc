@@ -81,8 +81,9 @@ Outcome RunSeed(uint64_t seed) {
   LogInfo(scenario.ToText());
   Fleet fleet(world, scenario);
   Faults faults(world, scenario, fleet);
-  ReplicaChecks replicas(world, fleet, [&](Machine& machine) { faults.OnDelicateMoment(machine); });
-  Workload workload(world, scenario, fleet);
+  const auto on_delicate_moment = [&](Machine& machine) { faults.OnDelicateMoment(machine); };
+  ReplicaChecks replicas(world, fleet, on_delicate_moment);
+  Workload workload(world, scenario, fleet, on_delicate_moment);
 
   world.RunFor(scenario.faults_end_at);
   faults.Stop();

@@ -175,5 +175,16 @@ TEST_F(LookAheadTest, NodeWithoutALeaseHandsOnNothing) {
   EXPECT_EQ(Received(), Ids{});
 }
 
+TEST_F(LookAheadTest, OrdinaryDeliveryDoesNotOvertakeWhatWasKeptWithoutALease) {
+  Work(/*prefetch=*/2);
+  gateway.has_lease = false;
+  Reserve(1);
+  gateway.has_lease = true;
+  Deliver(++last_number_);
+  EXPECT_EQ(Received(), (Ids{BasicDeliver::kId, BasicDeliver::kId}));
+  Acknowledge();
+  EXPECT_EQ(gateway.settled.back().first, 17);
+}
+
 }  // namespace
 }  // namespace quorate::amqp091::testing

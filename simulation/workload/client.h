@@ -30,6 +30,8 @@ struct Stage {
   // One for each loop of every process that exists.
   std::function<std::vector<ClientHost*>()> client_hosts;
   std::function<bool(SenderId)> is_running;
+  // At which the machine's crash would be awkward.
+  std::function<void(Machine&)> on_delicate_moment;
   uint64_t last_number = 0;
   // The queue to which each key has been hashed.
   std::map<std::string, std::string> hashed_keys;

@@ -147,7 +147,10 @@ void ConsumingClient::OnDelivery(const session::Delivery& delivery) {
   if (prefetch_ != 0 && held_.size() + uncommitted_.size() > prefetch_) {
     world_.Fail("client ", serial_, " holds more than its prefetch");
   }
-  if (is_in_turn()) world_.Count("deliveries from a reserve, ahead of any commit");
+  if (is_in_turn()) {
+    world_.Count("deliveries from a reserve, ahead of any commit");
+    stage_.on_delicate_moment(host_.machine());
+  }
   if (IsPrompt()) RequestTurn();
   if (IsWorker() && held_.size() == 1) StepAfter(job_time_);
 }

@@ -1,6 +1,7 @@
 #include "simulation/workload/workload.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "simulation/workload/administering_client.h"
 #include "simulation/workload/consuming_client.h"
@@ -14,7 +15,8 @@ namespace quorate::simulation {
 using Manner = ConsumingClient::Manner;
 using Role = Client::Role;
 
-Workload::Workload(World& world, const Scenario& scenario, Fleet& fleet)
+Workload::Workload(World& world, const Scenario& scenario, Fleet& fleet,
+                   std::function<void(Machine&)> on_delicate_moment)
     : world_(world),
       fleet_(fleet),
       stage_{world,
@@ -22,7 +24,8 @@ Workload::Workload(World& world, const Scenario& scenario, Fleet& fleet)
              DrawQueues(world),
              Audit(world, scenario),
              [this] { return ClientHosts(); },
-             [&fleet](SenderId sender) { return fleet.Runs(sender); }},
+             [&fleet](SenderId sender) { return fleet.Runs(sender); },
+             std::move(on_delicate_moment)},
       wanted_{{Role::kPublisher, 2 + world.Below(4)},
               {Role::kConsumer, 1 + world.Below(6)},
               {Role::kResident, world.Pick({0, 0, 1, 3})},

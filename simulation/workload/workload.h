@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -15,7 +16,8 @@ namespace quorate::simulation {
 // queue.
 class Workload {
  public:
-  Workload(World& world, const Scenario& scenario, Fleet& fleet);
+  Workload(World& world, const Scenario& scenario, Fleet& fleet,
+           std::function<void(Machine&)> on_delicate_moment);
 
   // Expects nothing further of the messages published so far.
   void WriteOff() { stage_.audit.WriteOff(); }
