@@ -30,6 +30,8 @@ struct Stage {
   // One for each loop of every process that exists.
   std::function<std::vector<ClientHost*>()> client_hosts;
   std::function<bool(SenderId)> is_running;
+  // At which the machine's crash would be awkward.
+  std::function<void(Machine&)> on_delicate_moment;
   uint64_t last_number = 0;
   // The queue to which each key has been hashed.
   std::map<std::string, std::string> hashed_keys;
@@ -53,6 +55,8 @@ class Client : public session::Connection, protected session::Channel::Observer 
     kPublisher,
     kConsumer,
     kResident,  // a consumer that stays to the end, if its node does
+    kFlooder,   // a publisher that keeps the workers busy
+    kWorker,
     kAdministrator,
     kReplier,
     kReplayer,
@@ -108,6 +112,11 @@ class Client : public session::Connection, protected session::Channel::Observer 
   void Route(session::Publication& publication);
   void ExpectSuccess(std::string_view what, const AdminResult& result) const;
 
+  // One more, beside those that it takes at its own pace.
+  void StepAfter(Duration wait);
+  // Whether its session is acting on its notes, and not on an event from the cluster.
+  bool is_in_turn() const { return is_in_turn_; }
+
   // Its socket takes these bytes at its next step.
   void AddOutput(size_t bytes) { output_.unwritten += bytes; }
 
@@ -145,6 +154,7 @@ class Client : public session::Connection, protected session::Channel::Observer 
   size_t setup_done_ = 0;
   bool connected_ = true;
   bool close_requested_ = false;
+  bool is_in_turn_ = false;
   Lifetime lifetime_;
 };
 
