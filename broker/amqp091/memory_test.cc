@@ -169,6 +169,27 @@ TEST_F(MemoryTest, OnlyAConnectionWithManyChannelsIsRefusedMoreOnAFullNode) {
               ::testing::HasSubstr("a sixteenth of --memory-limit"));
 }
 
+TEST_F(MemoryTest, ManyConsumersEndInStepsAndAllAreCancelledBeforeAnyGivesBack) {
+  constexpr size_t kStep = session::Teardown::kMostAtOnce;
+  constexpr size_t kConsumers = 2 * kStep;
+  for (size_t i = 0; i < kConsumers; ++i) {
+    Write(Frames(1 + (i % 2), BasicConsume{.queue = "a", .no_wait = true}));
+    AnswerCalls();
+  }
+  gateway.commands.clear();
+  Write(Frames(0, ConnectionClose{}));
+  for (size_t sent = kStep; sent <= 2 * kConsumers; sent += kStep) {
+    EXPECT_EQ(Received(), Ids{});
+    ASSERT_EQ(gateway.commands.size(), sent);
+    AnswerCalls();
+  }
+  EXPECT_EQ(Received(), Ids{ConnectionCloseOk::kId});
+  for (size_t i = 0; i < gateway.commands.size(); ++i) {
+    ASSERT_TRUE(gateway.commands[i].has_cancel());
+    EXPECT_EQ(gateway.commands[i].cancel().release(), i >= kConsumers);
+  }
+}
+
 TEST_F(MemoryTest, IdleUploadIsClosedOnlyWhileOthersWaitForItsMemory) {
   Write(frames.substr(0, kFrameMax));
   Elapse(std::chrono::minutes(5));

@@ -5,6 +5,7 @@
 #include <ratio>
 #include <utility>
 
+#include "base/client_log.h"
 #include "base/log.h"
 #include "broker/cluster/client/gateway.h"
 #include "broker/cluster/client/topology_admin.h"
@@ -240,7 +241,8 @@ void Consumer::TimeOut(const TagRun& run) {
         Text("consumer '", terms_.tag, "' of ", resource().ToText(),
              " timed out waiting for a delivery acknowledgement. Timeout used: ",
              timeout_.value_or(Duration()).count(), " ms");
-    LogWarning("connection ", channel_.session().connection()->info().name, ": ", reason);
+    LogOfClient(LogLevel::kWarning, "connection ", channel_.session().connection()->info().name,
+                ": ", reason);
     state_ = State::kEvicting;
     SendCancel(/*release=*/false, [this] { NotifyCancel(); });
     if (!terms_.understands_cancel) channel_.FailUnprompted(PreconditionFailed(reason));
@@ -248,9 +250,17 @@ void Consumer::TimeOut(const TagRun& run) {
   Settle(run, Outcome::kReturned);
 }
 
-void Consumer::Release() {
+void Consumer::Release(bool is_one_of_many) {
   Stop();
-  if (!std::exchange(gone_, true)) SendCancel(/*release=*/true, [] {});
+  if (std::exchange(gone_, true)) return;
+  if (!is_one_of_many) return SendCancel(/*release=*/true, [] {});
+  Teardown& teardown = channel_.session().teardown();
+  const auto step = [&](bool release) {
+    return channel_.Await([this, &teardown, release] {
+      SendCancel(release, [&teardown] { teardown.OnAnswered(); });
+    });
+  };
+  teardown.Add(step(/*release=*/false), step(/*release=*/true));
 }
 
 void Consumer::SendCancel(bool release, Task then) {
@@ -469,10 +479,10 @@ void Consumer::ReopenWindow() {
       channel_.session().usage().unacknowledged >= kMaxUnacknowledged) {
     book_.withholding = true;
     if (std::exchange(warned_of_hoarding_, true)) return;
-    return LogWarning("connection ", channel_.session().connection()->info().name,
-                      " has reached the maximum (", kMaxUnacknowledged,
-                      ") of unacknowledged deliveries: pausing its consumer of ",
-                      resource().ToText());
+    return LogOfClient(
+        LogLevel::kWarning, "connection ", channel_.session().connection()->info().name,
+        " has reached the maximum (", kMaxUnacknowledged,
+        ") of unacknowledged deliveries: pausing its consumer of ", resource().ToText());
   }
   ShardCommand command;
   command.mutable_drained()->set_consumer(id_.value());

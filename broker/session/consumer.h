@@ -151,7 +151,7 @@ class Consumer {
   // Lets the shard send as much again as the socket has taken.
   void ReopenWindow();
   // The channel is closing: stops, and gives back all that it holds.
-  void Release();
+  void Release(bool is_one_of_many);
 
  private:
   class Receiver;

@@ -262,7 +262,10 @@ void Consumers::DestroyFinished() {
 void Consumers::Release() {
   StopReplies();
   DestroyFinished();
-  for (const auto& [id, consumer] : consumers_) consumer->Release();
+  Session& session = channel_.session();
+  const bool are_many =
+      session.usage().consumers > Teardown::kMostAtOnce || session.teardown().is_under_way();
+  for (const auto& [id, consumer] : consumers_) consumer->Release(are_many);
   for (const GroupId shard : settling_shards_) AwaitShard(shard);
 }
 

@@ -12,9 +12,9 @@ using Answer = MemoryPool::Answer;
 // More than heartbeats and acknowledgements come to.
 constexpr uint64_t kLeastProgress = 64 << 10;
 constexpr uint32_t kPromiseTicks = 2;
-// About what each takes on its own node, a consumer with its replica.
+// About what each takes, a consumer with its three replicas.
 constexpr size_t kChannelBytes = 1536;
-constexpr size_t kConsumerBytes = 1024;
+constexpr size_t kConsumerBytes = 2048;
 constexpr size_t kFewObjectBytes = 64 << 10;
 // A caller that reads its replies never has this much.
 constexpr size_t kFewReplyBytes = kMebibyte;

@@ -20,6 +20,7 @@
 #include "broker/session/publish_gate.h"
 #include "broker/session/sluice.h"
 #include "broker/session/statistics.h"
+#include "broker/session/teardown.h"
 
 namespace quorate::session {
 
@@ -101,6 +102,7 @@ class Session {
   // May be null.
   Connection* connection() const { return connection_; }
   Sluice& sluice() { return sluice_; }
+  Teardown& teardown() { return teardown_; }
   Usage& usage() { return usage_; }
   UnwrittenDeliveries& unwritten() { return unwritten_; }
   VhostTally& tally();
@@ -135,6 +137,7 @@ class Session {
   std::optional<Share> counted_;
   Usage usage_;
   Sluice sluice_;
+  Teardown teardown_{clients_.loop()};
   UnwrittenDeliveries unwritten_;
   // Those that are not being released, by number.
   absl::btree_map<uint16_t, Channel*> channels_;

@@ -114,6 +114,9 @@ void ShardHost::OnApplied() {
   forwarder_.OnApplied();
   const queue::ShardActivity activity = shard_.TakeActivity();
   if (group_->leading()) context_.activity += activity;
+  // They take little log, and every write of the node would wait for one checkpoint of them all.
+  constexpr uint64_t kMostUnsavedConsumers = 2048;
+  if (shard_.unsaved_consumers() >= kMostUnsavedConsumers) group_->Checkpoint(nullptr);
 }
 
 void ShardHost::OnLeadershipChanged() {

@@ -5,18 +5,34 @@
 
 namespace quorate::management {
 
-Turnstile::Pass::Pass(Turnstile& turnstile, size_t weight)
-    : loop_(turnstile.loop_), turnstile_(turnstile.lifetime_.Refer(turnstile)), weight_(weight) {}
+namespace {
+
+// A longer turn was dear, or found the node busy. Either way, a user who asks again and again must
+// leave the processors to the messages for most of the time.
+constexpr Duration kShortTurn{50};
+constexpr int kRestPerExcess = 3;
+constexpr Duration kLongestUserRest{1000};
+
+}  // namespace
+
+Turnstile::Pass::Pass(Turnstile& turnstile, size_t weight, std::string user)
+    : loop_(turnstile.loop_),
+      turnstile_(turnstile.lifetime_.Refer(turnstile)),
+      user_(std::move(user)),
+      began_(loop_.Now()),
+      weight_(weight) {}
 
 void Turnstile::Pass::ShrinkTo(size_t weight) {
   size_t before = weight_;
   while (weight < before && !weight_.compare_exchange_weak(before, weight)) {
   }
   if (weight >= before) return;
-  loop_.Post([owner = turnstile_, freed = before - weight] {
+  loop_.Post([owner = turnstile_, freed = before - weight, has_ended = weight == 0, user = user_,
+              began = began_] {
     Turnstile* turnstile = owner.get();
     if (turnstile == nullptr) return;
     turnstile->used_ -= freed;
+    if (has_ended) turnstile->OnTurnEnded(user, turnstile->loop_.Now() - began);
     turnstile->LetNextThrough();
   });
 }
@@ -38,17 +54,30 @@ void Turnstile::Enter(Terms terms, Entrant entrant) {
   }));
 }
 
+void Turnstile::OnTurnEnded(const std::string& user, Duration length) {
+  if (user.empty() || length <= kShortTurn) return;
+  ++resting_users_[user];
+  loop_.PostAfter(std::min(kRestPerExcess * (length - kShortTurn), kLongestUserRest),
+                  lifetime_.Guard([this, user] {
+                    if (--resting_users_[user] == 0) resting_users_.erase(user);
+                    LetNextThrough();
+                  }));
+}
+
 void Turnstile::LetNextThrough() {
-  if (is_resting_ || waiting_.empty()) return;
-  const size_t weight = waiting_.begin()->second.terms.weight;
+  if (is_resting_) return;
+  const auto first = std::ranges::find_if(
+      waiting_, [&](const auto& each) { return !resting_users_.contains(each.second.terms.user); });
+  if (first == waiting_.end()) return;
+  const size_t weight = first->second.terms.weight;
   // The heaviest need not wait for the last few light ones, which may be slow readers.
   if (used_ + weight > capacity_ && used_ > capacity_ / 4) return;
-  auto next = waiting_.extract(waiting_.begin());
-  round_ = next.key().first;
+  auto next = waiting_.extract(first);
+  round_ = std::max(round_, next.key().first);
   used_ += weight;
   is_resting_ = true;
   const Instant began = loop_.Now();
-  next.mapped().entrant(std::make_shared<Pass>(*this, weight));
+  next.mapped().entrant(std::make_shared<Pass>(*this, weight, next.mapped().terms.user));
   Task go_on = lifetime_.Guard([this] {
     is_resting_ = false;
     LetNextThrough();

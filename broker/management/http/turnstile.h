@@ -17,14 +17,14 @@
 namespace quorate::management {
 
 // Lets requests through while their weights fit its capacity. Those that wait go by turns among
-// their users. After each it rests for as long as that one held the loop. Use it only from its
-// loop.
+// their users. After each it rests for as long as that one held the loop, and a user whose turn was
+// long must rest before the next. Use it only from its loop.
 class Turnstile {
  public:
   // Counts its weight for as long as it lasts. Thread-safe.
   class Pass {
    public:
-    Pass(Turnstile& turnstile, size_t weight);
+    Pass(Turnstile& turnstile, size_t weight, std::string user);
     ~Pass() { ShrinkTo(0); }
 
     size_t weight() const { return weight_; }
@@ -33,6 +33,8 @@ class Turnstile {
    private:
     Loop& loop_;
     const WeakRef<Turnstile> turnstile_;
+    const std::string user_;
+    const Instant began_;
     std::atomic<size_t> weight_;
   };
 
@@ -64,12 +66,15 @@ class Turnstile {
     Entrant entrant;
   };
 
+  void OnTurnEnded(const std::string& user, Duration length);
   void LetNextThrough();
 
   Loop& loop_;
   const size_t capacity_;
   size_t used_ = 0;
   std::map<Place, Waiter> waiting_;
+  // How many rests each user is taking.
+  std::map<std::string, int> resting_users_;
   uint64_t round_ = 0;
   uint64_t arrivals_ = 0;
   bool is_resting_ = false;

@@ -60,6 +60,17 @@ TEST_F(TurnstileLine, TakesUsersByTurns) {
   EXPECT_EQ(order_, "abXc");
 }
 
+TEST_F(TurnstileLine, OnlyTheUserWhoseTurnWasLongRestsAfterIt) {
+  Enter("a", {"ann", 1});
+  loop_.RunFor(Duration(5000));
+  End("a");
+  Enter("b", {"ann", 1});
+  Enter("X", {"bob", 1});
+  EXPECT_EQ(order_, "aX");
+  loop_.RunFor(Duration(1000));
+  EXPECT_EQ(order_, "aXb");
+}
+
 TEST_F(TurnstileLine, LetsTheHeaviestThroughOnceLittleIsHeld) {
   Enter("a", {"ann", 40});
   Enter("b", {"ann", 40});

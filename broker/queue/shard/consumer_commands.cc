@@ -42,6 +42,7 @@ void EntryRunner::Consume(const Command& command) {
   consumer.subscribed = true;
   consumer.window_used = std::min(consume.window_cut(), kConsumerWindow - 1);
   queue->consumers().Add(consumer);
+  ++state_.unsaved_consumers;
   Reply(command);
 }
 
@@ -74,6 +75,7 @@ void EntryRunner::Cancel(const Command& command) {
 bool EntryRunner::Unsubscribe(Consumer& consumer, bool release) {
   Queue& queue = *consumer.queue;
   const bool was_subscribed = consumer.subscribed;
+  ++state_.unsaved_consumers;
   queue.AbandonReserve(consumer);
   queue.consumers().Unsubscribe(consumer);
   if (release) queue.Settle(consumer, kAllNumbers, Command::Settle::FAILED);

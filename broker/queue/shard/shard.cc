@@ -123,6 +123,7 @@ void Shard::FindDeliveries(SenderId sender, ConsumerId consumer, uint64_t first,
 }
 
 ShardCheckpoint Shard::Checkpoint(CheckpointScope scope) {
+  parts_->state.unsaved_consumers = 0;
   CHECK(!stalled());
   ShardState& state = parts_->state;
   ShardCheckpoint checkpoint{.segments = state.queues.TakeSegmentChanges()};
@@ -140,6 +141,8 @@ void Shard::OnCheckpointWritten() { parts_->state.queues.OnCheckpointWritten(); 
 void Shard::TrimCache() { parts_->state.queues.TrimCache(); }
 
 UnstoredBytes Shard::Unstored() const { return parts_->state.queues.Unstored(); }
+
+uint64_t Shard::unsaved_consumers() const { return parts_->state.unsaved_consumers; }
 
 uint64_t Shard::TakeCopiedBytes() { return std::exchange(parts_->state.copied_bytes, 0); }
 

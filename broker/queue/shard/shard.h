@@ -89,6 +89,9 @@ class Shard {
   // How much more than their own size the entries since the last call may add to a checkpoint,
   // because each queue stores its own copy of a small message, or a reference to a large one.
   uint64_t TakeCopiedBytes();
+  // How many have started or been cancelled since the last checkpoint. Each is a record in the
+  // next.
+  uint64_t unsaved_consumers() const;
 
   // Every lane that has ever had a message, in order. Of shared records, all count as live.
   std::vector<LiveIds> AllLiveIds() const;

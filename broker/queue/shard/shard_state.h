@@ -41,6 +41,8 @@ struct ShardState {
   Duration last_step{};
   // See Shard::TakeCopiedBytes().
   uint64_t copied_bytes = 0;
+  // See Shard::unsaved_consumers().
+  uint64_t unsaved_consumers = 0;
   Verification verification;
   std::vector<QueueId> configured_queues;
 };
