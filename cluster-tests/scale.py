@@ -205,7 +205,7 @@ def rpc(bench: Bench) -> Figures:
     return {"calls/s": calls / seconds}
 
 
-def quiet_queue(bench: Bench) -> Figures:
+def busy_neighbour(bench: Bench) -> Figures:
     quiet = "--name quiet --rate 200 --warmup 0"
     bench.load(f"{quiet} --count 1")
 
@@ -259,6 +259,6 @@ SCENARIOS = {
     "idle-queues": Scenario(3, "100,000 queues, each bound and used once", idle_queues),
     "connections": Scenario(3, "10,000 connections to one node, each with a consumer", connections),
     "rpc": Scenario(3, "six clients connect, declare an exclusive queue, call once and leave", rpc),
-    "quiet-queue": Scenario(3, "200 msg/s beside a queue that is flooded, filled or drained", quiet_queue),
+    "busy-neighbour": Scenario(3, "200 msg/s beside a queue that is flooded, filled or drained", busy_neighbour),
     "tls": Scenario(3, "replicated-1k, and then with TLS for clients and between nodes", tls),
 }

@@ -33,6 +33,10 @@ struct Options {
   size_t max_append_bytes = size_t{1} << 20;
   // No append is sent to a peer that has this much unacknowledged.
   size_t window_bytes = size_t{16} << 20;
+  // See Raft::HoldsBack(). With zero, a leader holds nothing back.
+  size_t most_held_bytes = 0;
+  // For how long Raft::OnAwaitedAt() counts.
+  Duration awaited_period{1000};
 };
 
 // What a replica finds on its disk. A new replica sets only `configuration`, to the one that the

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <tuple>
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
@@ -136,6 +137,11 @@ void Leader::OnHeartbeatDue(const Context& context) {
   }
 }
 
+void Leader::OnAwaitedAt(const Context& context, MemberId member) {
+  if (Peer* peer = Find(member))
+    peer->awaited_until = context.clock + context.options.awaited_period;
+}
+
 uint64_t Leader::QuorumValue(const Context& context, uint64_t own,
                              absl::FunctionRef<uint64_t(const Peer&)> value_of) const {
   const Configuration& configuration = context.log.configuration();
@@ -206,8 +212,12 @@ void Leader::StartTransferToAnyone(const Context& context) {
 void Leader::Flush(const Context& context, Index retain_from) {
   SendHeartbeats(context, retain_from);
   ConfirmReads(context);
+  const bool may_hold_back = MayHoldBack(context);
+  const Peer* spare = may_hold_back ? FindSpare(context) : nullptr;
+  holds_back_ = held_is_due_ = false;
   for (Peer& peer : peers_) {
-    Replicate(context, peer);
+    Replicate(context, peer, &peer == spare);
+    NotifyOfCommit(context, peer, may_hold_back);
     if (transfer_ && transfer_->target == peer.member && !transfer_->told &&
         peer.match == context.log.last().index) {
       transfer_->told = true;
@@ -233,7 +243,37 @@ void Leader::SendHeartbeats(const Context& context, Index retain_from) {
   }
 }
 
-void Leader::Replicate(const Context& context, Peer& peer) {
+bool Leader::MayHoldBack(const Context& context) const {
+  const EntryLog& log = context.log;
+  return context.options.most_held_bytes > 0 && !held_is_due_ && !transfer_ &&
+         HasCommittedInTerm(log) && log.IsConfigurationCommitted() &&
+         log.configuration().voters.size() == 3 && log.configuration().learners.empty() &&
+         peers_.size() == 2;
+}
+
+const Leader::Peer* Leader::FindSpare(const Context& context) {
+  const EntryLog& log = context.log;
+  if (!std::ranges::all_of(peers_, [&](const Peer& peer) {
+        return peer.flow == Flow::kStreaming && peer.reachable && peer.next >= log.first_cached();
+      })) {
+    return nullptr;
+  }
+  for (const auto& [spare, other] :
+       {std::tie(peers_[1], peers_[0]), std::tie(peers_[0], peers_[1])}) {
+    // One that has got ahead of another, even of the leader's disk, takes over from it.
+    if (context.clock < spare.awaited_until || spare.match > std::min(other.match, log.durable())) {
+      continue;
+    }
+    size_t bytes = other.in_flight_bytes;
+    const bool is_small = std::ranges::all_of(log.CachedFrom(spare.next), [&](const Entry& entry) {
+      return (bytes += WeightOf(entry)) <= context.options.most_held_bytes;
+    });
+    return is_small ? &spare : nullptr;
+  }
+  return nullptr;
+}
+
+void Leader::Replicate(const Context& context, Peer& peer, bool is_spare) {
   const EntryLog& log = context.log;
   CHECK(peer.match <= peer.next - 1 && peer.next <= log.last().index + 1);
   CHECK(peer.in_flight.empty() ? peer.in_flight_bytes == 0
@@ -252,17 +292,26 @@ void Leader::Replicate(const Context& context, Peer& peer) {
   }
   if (peer.flow != Flow::kStreaming) return;
 
-  if (peer.next >= log.first_cached()) {
+  if (is_spare) {
+    holds_back_ |= peer.next <= log.last().index;
+  } else if (peer.next >= log.first_cached()) {
     SendEntries(context, peer, log.CachedFrom(peer.next));
   } else if (!peer.reading_log && peer.in_flight_bytes < context.options.window_bytes) {
     peer.reading_log = true;
     context.ready.log_reads.push_back(
         {peer.member, peer.next, log.first_cached() - 1, context.options.max_append_bytes});
   }
-  if (peer.commit_sent < std::min(log.commit(), peer.next - 1)) {
-    peer.commit_sent = log.commit();
-    Send(context, peer.member, CommitNotice{log.commit()});
+}
+
+void Leader::NotifyOfCommit(const Context& context, Peer& peer, bool may_hold_back) {
+  const Index commit = context.log.commit();
+  if (peer.flow != Flow::kStreaming || peer.commit_sent >= std::min(commit, peer.next - 1)) return;
+  if (may_hold_back && context.clock >= peer.awaited_until) {
+    holds_back_ = true;
+    return;
   }
+  peer.commit_sent = commit;
+  Send(context, peer.member, CommitNotice{commit});
 }
 
 void Leader::SendEntries(const Context& context, Peer& peer, std::span<const Entry> entries) {

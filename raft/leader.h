@@ -45,6 +45,8 @@ class Leader {
   void OnPeerLost(MemberId member);
   void OnPeerBack(MemberId member);
   void OnHeartbeatDue(const Context& context);
+  void OnAwaitedAt(const Context& context, MemberId member);
+  void SendHeldBack() { held_is_due_ = holds_back_; }
 
   void OnConfigurationAppended(const Context& context);
   void AdvanceCommit(const Context& context);
@@ -56,6 +58,7 @@ class Leader {
   // Sends all that has become due since the last call.
   void Flush(const Context& context, Index retain_from);
 
+  bool holds_back() const { return holds_back_; }
   bool HearsQuorum(const Context& context) const;
   bool HasCommittedInTerm(const EntryLog& log) const { return log.commit() >= first_index_; }
   MemberId transfer_target() const { return transfer_ ? transfer_->target : MemberId(); }
@@ -90,6 +93,7 @@ class Leader {
     bool probe_due = false;
     bool reading_log = false;
     Duration remind_snapshot_at{};
+    Duration awaited_until{};
   };
   struct PendingRead {
     uint64_t token = 0;
@@ -111,7 +115,11 @@ class Leader {
 
   void AddPeers(const Context& context, const Configuration& configuration, Flow flow);
   void SendHeartbeats(const Context& context, Index retain_from);
-  void Replicate(const Context& context, Peer& peer);
+  bool MayHoldBack(const Context& context) const;
+  // The voter without which the next commit is just as quick, if there is one.
+  const Peer* FindSpare(const Context& context);
+  void Replicate(const Context& context, Peer& peer, bool is_spare);
+  void NotifyOfCommit(const Context& context, Peer& peer, bool may_hold_back);
   void SendEntries(const Context& context, Peer& peer, std::span<const Entry> entries);
   void SendAppend(const Context& context, Peer& peer, Index previous,
                   std::span<const Entry> entries);
@@ -125,6 +133,8 @@ class Leader {
   // The last round of heartbeats that was sent.
   uint64_t round_ = 0;
   bool heartbeat_due_ = false;
+  bool holds_back_ = false;
+  bool held_is_due_ = false;
   Fifo<PendingRead> reads_;
   std::optional<Transfer> transfer_;
 };

@@ -79,6 +79,7 @@ void Raft::Tick(Instant now) {
   const Instant previous = std::exchange(last_tick_, now).value_or(now);
   clock_ += std::clamp(now - previous, Duration::zero(), options_.longest_tick);
 
+  SendHeldBack();
   auto* leading = std::get_if<Leader>(&role_);
   if (leading == nullptr) {
     if (clock_ >= campaign_at_) OnElectionTimeout();
@@ -252,6 +253,19 @@ void Raft::OnPeerBack(MemberId member) {
     if (lost_leader_ == member) lost_leader_ = MemberId();
     Hurry();
   }
+}
+
+bool Raft::HoldsBack() const {
+  const auto* leading = std::get_if<Leader>(&role_);
+  return leading != nullptr && leading->holds_back();
+}
+
+void Raft::SendHeldBack() {
+  if (auto* leading = std::get_if<Leader>(&role_)) leading->SendHeldBack();
+}
+
+void Raft::OnAwaitedAt(MemberId member) {
+  if (auto* leading = std::get_if<Leader>(&role_)) leading->OnAwaitedAt(context(), member);
 }
 
 Ready Raft::TakeReady() {

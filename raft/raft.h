@@ -68,6 +68,14 @@ class Raft {
   void OnPeerLost(MemberId member);
   void OnPeerBack(MemberId member);
 
+  // A commit needs only two of three voters. So while it is small, a leader holds back what the
+  // third would get, and tells a member of a commit only with its next entries, unless clients
+  // await the group there. Such members then take several entries in one message and one sync.
+  bool HoldsBack() const;
+  // Call it a few milliseconds after HoldsBack() has become true. A tick does it too.
+  void SendHeldBack();
+  void OnAwaitedAt(MemberId member);
+
   [[nodiscard]] Ready TakeReady();
 
   // Every LogWrite up to `sequence` is on disk.

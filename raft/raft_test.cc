@@ -37,6 +37,65 @@ class RaftTest : public ::testing::Test {
   TestGroup group{3, 1, {.max_append_bytes = 1000, .window_bytes = 3000}};
 };
 
+class HoldingBackTest : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    group.Run(100ms);
+    ASSERT_EQ(group.Leader(), kOne);
+  }
+  void TearDown() override { EXPECT_EQ(group.violation(), ""); }
+
+  void SendHeldBack() {
+    group[kOne].SendHeldBack();
+    group.Settle();
+  }
+
+  TestGroup group{3, 0, {.most_held_bytes = 1000}};
+};
+
+TEST_F(HoldingBackTest, TwoCommitAndTheOthersHearOfItLater) {
+  group.Propose(kOne, "a");
+  EXPECT_THAT(group.Applied(kOne), ElementsAre("a"));
+  EXPECT_EQ(group[kTwo].last(), group[kOne].last());
+  EXPECT_THAT(group.Applied(kTwo), IsEmpty());
+  EXPECT_LT(group[kThree].last(), group[kOne].last());
+  EXPECT_TRUE(group[kOne].HoldsBack());
+  SendHeldBack();
+  for (const MemberId voter : {kTwo, kThree}) EXPECT_THAT(group.Applied(voter), ElementsAre("a"));
+  EXPECT_FALSE(group[kOne].HoldsBack());
+}
+
+TEST_F(HoldingBackTest, NothingIsHeldFromAMemberWhereClientsWait) {
+  group[kOne].OnAwaitedAt(kThree);
+  group.Propose(kOne, "a");
+  EXPECT_THAT(group.Applied(kThree), ElementsAre("a"));
+  EXPECT_LT(group[kTwo].last(), group[kOne].last());
+  group[kOne].OnAwaitedAt(kTwo);
+  group.Settle();
+  EXPECT_THAT(group.Applied(kTwo), ElementsAre("a"));
+}
+
+TEST_F(HoldingBackTest, TheThirdTakesOverFromASlowDisk) {
+  for (const MemberId slow : {kTwo, kOne}) {
+    group.StallDisk(slow, true);
+    group.Propose(kOne, "first");
+    SendHeldBack();
+    group.Propose(kOne, "second");
+    EXPECT_EQ(group[kOne].commit(), group[kOne].last_index());
+    group.StallDisk(slow, false);
+    group.Run(100ms);
+  }
+}
+
+TEST_F(HoldingBackTest, ALargeEntryOrAHandoverGoesToEveryoneAtOnce) {
+  group.Propose(kOne, std::string(2000, 'x'));
+  EXPECT_EQ(group[kThree].last(), group[kOne].last());
+  group.Propose(kOne, "a");
+  ASSERT_EQ(group[kOne].TransferLeadership(kThree), absl::OkStatus());
+  group.Settle();
+  EXPECT_EQ(group.Leader(), kThree);
+}
+
 TEST_F(RaftTest, CommandReachesEveryVoterWithoutATick) {
   group.Propose(kOne, "a");
   for (const MemberId voter : {kOne, kTwo, kThree}) {

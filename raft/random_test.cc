@@ -24,7 +24,8 @@ class RandomRun {
                 .election_jitter = 150ms,
                 .snapshot_reminder_period = 200ms,
                 .max_append_bytes = 1 + Below(400),
-                .window_bytes = 1 + Below(2000)}),
+                .window_bytes = 1 + Below(2000),
+                .most_held_bytes = seed % 2 == 0 ? 0 : 1 + Below(2000)}),
         members_(group_.members()) {
     for (const Step& step : kSteps) {
       const uint64_t weight = step.essential ? 1 + Below(3) : Below(4);

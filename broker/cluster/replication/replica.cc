@@ -34,6 +34,10 @@ constexpr size_t kMostCachedBytes = size_t{128} << 20;
 // that was kept for an absent replica would hold up the loop and the disk.
 constexpr uint64_t kTruncationStep = 8192;
 constexpr uint64_t kLeastHeartbeatBytes = 64 << 10;
+// A larger entry costs more than the message and the sync that it could share.
+constexpr size_t kMostHeldBytes = 128 << 10;
+// It is also what a commit loses when the follower that it counts on turns slow.
+constexpr Duration kHoldTime{4};
 
 }  // namespace
 
@@ -44,9 +48,13 @@ absl::StatusOr<std::unique_ptr<Replica>> Replica::Create(LoopContext& context, G
   const storage::Checkpoint checkpoint{
       {stored.applied_term, stored.raft.applied}, stored.raft.configuration, stored.raft.base};
   const raft::Position vote_floor = stored.raft.vote_floor;
-  absl::StatusOr<raft::Raft> raft = raft::Raft::Create(
-      {.self = context.node.self, .seed = context.random(), .window_bytes = WindowBytes(context)},
-      std::move(stored.raft));
+  absl::StatusOr<raft::Raft> raft =
+      raft::Raft::Create({.self = context.node.self,
+                          .seed = context.random(),
+                          .window_bytes = WindowBytes(context),
+                          // Every node awaits the catalog.
+                          .most_held_bytes = id == kCatalogGroup ? 0 : kMostHeldBytes},
+                         std::move(stored.raft));
   if (!raft.ok()) return raft.status();
 
   std::unique_ptr<Replica> replica(new Replica(context, id, machine, *std::move(raft)));
@@ -106,6 +114,7 @@ void Replica::Handle(PeerMessage& message) {
   } else if (message.envelope.has_shortfall()) {
     lag_.HandleShortfall(message.envelope.shortfall());
   } else {
+    if (message.envelope.has_submit()) OnAwaitedAt(message.from());
     Group::Handle(message);
   }
 }
@@ -182,6 +191,11 @@ void Replica::OnPeerBack(MemberId member) {
   flush_.Schedule();
 }
 
+void Replica::OnAwaitedAt(MemberId member) {
+  raft_.OnAwaitedAt(member);
+  if (raft_.HoldsBack() && member != context_.node.self) flush_.Schedule();
+}
+
 // A leader just stops sending to a replica that it drops, which would look current until its
 // election timeout.
 bool Replica::StaysCurrent() const {
@@ -254,6 +268,7 @@ void Replica::Flush() {
   raft::Ready ready = raft_.TakeReady();
   if (ready.write) Persist(*ready.write);
   for (const raft::Message& outgoing : ready.messages) Send(outgoing);
+  if (raft_.HoldsBack()) SendHeldBackSoon();
   for (const raft::LogRead& read : ready.log_reads) ReadLog(read);
   for (const raft::SnapshotNeeded& needed : ready.snapshots) {
     if (snapshot_sender_.OfferAgain(needed.peer, raft_.base().index)) continue;
@@ -271,6 +286,15 @@ void Replica::Flush() {
     ReleaseEntries();
   }
   for (const raft::ConfirmedRead& read : ready.reads) machine_.OnReadConfirmed(read);
+}
+
+void Replica::SendHeldBackSoon() {
+  if (std::exchange(will_send_held_back_, true)) return;
+  context_.loop.PostAfter(kHoldTime, lifetime_.Guard([this] {
+    will_send_held_back_ = false;
+    raft_.SendHeldBack();
+    Flush();
+  }));
 }
 
 void Replica::Persist(const raft::LogWrite& write) {

@@ -38,6 +38,8 @@ class Replica final : public Group, private SnapshotReceiver::Host {
   void ConfirmLeadership(uint64_t token);
   void OnPeerLost(MemberId member);
   void OnPeerBack(MemberId member);
+  // On the leader: clients of that member wait for this group, so its replica must not lag.
+  void OnAwaitedAt(MemberId member);
 
   // Whether it lags its leader by no more than a moment, and is not about to be dropped by it.
   bool StaysCurrent() const;
@@ -62,6 +64,7 @@ class Replica final : public Group, private SnapshotReceiver::Host {
   void Step(const proto::Envelope& envelope, raft::Message message);
   void Send(const raft::Message& outgoing);
   void Flush();
+  void SendHeldBackSoon();
   void Persist(const raft::LogWrite& write);
   void ReportPersisted();
   GroupClock::Machine MachineClocks() const;
@@ -83,6 +86,7 @@ class Replica final : public Group, private SnapshotReceiver::Host {
 
   raft::Raft raft_;
   Deferred flush_;
+  bool will_send_held_back_ = false;
   raft::Position vote_floor_;
   Index stored_last_;
   // The last write that has finished, until Raft has been told.

@@ -114,11 +114,9 @@ void Feeder::HandleSubscribe(const PeerMessage& message) {
   Pump(sender, subscription);
 }
 
-void Feeder::SendNewEvents() {
-  for (const SenderId sender : shard_.TakeSendersWithNewEvents()) {
-    const auto found = subscriptions_.find(sender);
-    if (found != subscriptions_.end()) Pump(sender, found->second);
-  }
+void Feeder::SendNewEvents(SenderId sender) {
+  const auto found = subscriptions_.find(sender);
+  if (found != subscriptions_.end()) Pump(sender, found->second);
 }
 
 void Feeder::Tick() {

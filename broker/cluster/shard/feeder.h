@@ -55,7 +55,7 @@ class Feeder {
       : context_(context), id_(id), shard_(shard), bodies_(bodies) {}
 
   void HandleSubscribe(const PeerMessage& message);
-  void SendNewEvents();
+  void SendNewEvents(SenderId sender);
   void Tick();
   // The shard was replaced. Subscribers notice at their next poll.
   void Clear() { subscriptions_.clear(); }

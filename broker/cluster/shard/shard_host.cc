@@ -105,7 +105,13 @@ void ShardHost::LoadIndex(const queue::IndexWant& want, bool is_awaited) {
 }
 
 void ShardHost::OnApplied() {
-  feeder_.SendNewEvents();
+  Replica* const leader = group_->leading() ? group_->replica() : nullptr;
+  for (const SenderId sender : shard_.TakeSendersWithNewEvents()) {
+    feeder_.SendNewEvents(sender);
+    const proto::Member* member =
+        leader != nullptr ? catalog::FindMember(context_.roster(), sender.incarnation) : nullptr;
+    if (member != nullptr) leader->OnAwaitedAt(catalog::IdOf(*member));
+  }
   for (const queue::IndexWant& want : shard_.TakeIndexWants()) {
     LoadIndex(want, /*is_awaited=*/false);
   }
