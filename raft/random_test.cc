@@ -193,6 +193,8 @@ TEST(RaftRandomTest, IsSafeUnderFaultsAndLiveOnceTheyStop) {
     group.Run(5s);
     ASSERT_TRUE(group.Leader());
     group.Propose(group.Leader(), "last");
+    group[group.Leader()].SendHeldBack();
+    group.Settle();
     ASSERT_EQ(group.violation(), "");
     for (const MemberId member : group.members()) {
       if (!group.committed_configuration().Contains(member)) continue;

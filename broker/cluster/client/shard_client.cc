@@ -1,5 +1,6 @@
 #include "broker/cluster/client/shard_client.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/log.h"
@@ -12,6 +13,8 @@ namespace {
 // Behind unanswered batches, publishes wait until they have this much for each of them, because a
 // commit costs more than a few messages do. Acknowledgements alone go at once: consumers wait.
 constexpr size_t kWorthPipeliningBytes = size_t{8} << 10;
+// A batch with more has enough publishers to share its cost.
+constexpr size_t kFewRuns = 16;
 // Behind this many, it waits until it is full.
 constexpr size_t kPipelineDepth = 4;
 constexpr size_t kFullBatchBytes = size_t{512} << 10;

@@ -72,6 +72,7 @@ class ShardClient {
   bool IsBusy() const;
   bool HasShardEnded() const { return HasEndedShard(context_.roster(), shard_); }
   bool IsFull() const;
+  bool HasNewPublisher() const;
   void BeforeAdding();
   void OnAdded();
   void Flush();

@@ -20,6 +20,12 @@ constexpr uint64_t kLaneBytes = 768;
 constexpr Duration kLongestCheckpointDelay{20'000};
 constexpr uint64_t kLanesPerCheckpointDelay = 1000;
 constexpr uint32_t kOwnTimeVersion = 2;
+constexpr size_t kMostGatheredBytes = 16 << 10;
+constexpr Duration kLongestGathering{4};
+
+size_t SizeOfBatch(const PeerMessage& submit) {
+  return submit.payloads.empty() ? 0 : submit.payloads.front().size();
+}
 
 std::vector<LiveIds> EverythingBelow(std::vector<LiveIds> tails) {
   for (LiveIds& lane : tails) lane.ranges = {{0, lane.tail}};
@@ -61,10 +67,10 @@ WallTime Group::Now() {
 void Group::Handle(PeerMessage& message) {
   if (!message.envelope.has_submit()) {
     machine_.Handle(message);
-  } else if (leading() && (!waiting_submits_.empty() || IsTooFarBehindToAdmit())) {
+  } else if (leading()) {
+    waiting_bytes_ += SizeOfBatch(message);
     waiting_submits_.push_back(std::move(message));
-  } else {
-    Admit(message);
+    AdmitWaiting();
   }
 }
 
@@ -74,10 +80,28 @@ bool Group::IsTooFarBehindToAdmit() const {
   return unapplied_bytes_ > context_.node.options.checkpoint_bytes;
 }
 
+// Small batches that arrive during a commit share the next one's messages and syncs. Where commits
+// are slow, they wait only briefly.
+bool Group::GathersMore() {
+  if (std::exchange(has_gathered_enough_, false) || waiting_submits_.empty() ||
+      waiting_bytes_ >= kMostGatheredBytes || !HasUncommitted()) {
+    return false;
+  }
+  if (std::exchange(is_gathering_timed_, true)) return true;
+  context_.loop.PostAfter(kLongestGathering, lifetime_.Guard([this] {
+    is_gathering_timed_ = false;
+    has_gathered_enough_ = true;
+    AdmitWaiting();
+  }));
+  return true;
+}
+
 void Group::AdmitWaiting() {
+  if (GathersMore()) return;
   while (!waiting_submits_.empty() && !IsTooFarBehindToAdmit()) {
     const PeerMessage message = std::move(waiting_submits_.front());
     waiting_submits_.pop_front();
+    waiting_bytes_ -= SizeOfBatch(message);
     Admit(message);
   }
 }
@@ -111,6 +135,7 @@ void Group::Admit(const PeerMessage& message) {
 void Group::OnLeadershipChanged() {
   intakes_.clear();
   waiting_submits_.clear();
+  waiting_bytes_ = 0;
   machine_.OnLeadershipChanged();
 }
 

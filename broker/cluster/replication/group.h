@@ -68,6 +68,8 @@ class Group {
   // Forgets what was committed and not applied, because the state machine is now at `position`.
   void JumpTo(raft::Position position);
   void OnLeadershipChanged();
+  // Takes the batches that have no more reason to wait.
+  void AdmitWaiting();
   // Makes sure that a checkpoint comes within kIdleCheckpointDelay.
   void NoteUnsaved();
   // While the group's segments are being written by someone else.
@@ -75,6 +77,7 @@ class Group {
   void ReleaseCheckpoints();
 
   virtual std::optional<Index> Append(SharedBytes data, WallTime stamp) = 0;
+  virtual bool HasUncommitted() const { return false; }
   virtual void OnEntryApplied(const raft::Entry& /*entry*/) {}
   // Adds the log's share to a checkpoint of the state at `applied`.
   virtual void AddToCheckpoint(raft::Position /*applied*/, storage::DiskBatch& /*batch*/) {}
@@ -95,7 +98,7 @@ class Group {
   };
 
   bool IsTooFarBehindToAdmit() const;
-  void AdmitWaiting();
+  bool GathersMore();
   void Admit(const PeerMessage& message);
   void FinishEntry();
   void PaceCheckpoints();
@@ -107,6 +110,9 @@ class Group {
   absl::btree_map<SenderId, Intake> intakes_;
   // In the order of their arrival. Each sender bounds its own.
   std::deque<PeerMessage> waiting_submits_;
+  size_t waiting_bytes_ = 0;
+  bool is_gathering_timed_ = false;
+  bool has_gathered_enough_ = false;
 
   Fifo<raft::Entry> committed_;
   uint64_t unapplied_bytes_ = 0;

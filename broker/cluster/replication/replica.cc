@@ -265,6 +265,8 @@ storage::DiskBatch Replica::Retire() {
 
 void Replica::Flush() {
   ReportPersisted();
+  // The news of a commit then travels with the next entries.
+  if (HasAppliedOwnTerm()) AdmitWaiting();
   raft::Ready ready = raft_.TakeReady();
   if (ready.write) Persist(*ready.write);
   for (const raft::Message& outgoing : ready.messages) Send(outgoing);

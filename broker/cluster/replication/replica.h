@@ -76,6 +76,7 @@ class Replica final : public Group, private SnapshotReceiver::Host {
   Index NeededByActivePeers() const;
 
   std::optional<Index> Append(SharedBytes data, WallTime stamp) override;
+  bool HasUncommitted() const override { return raft_.last_index() > raft_.commit(); }
   void OnEntryApplied(const raft::Entry& entry) override;
   void AddToCheckpoint(raft::Position applied, storage::DiskBatch& batch) override;
 
