@@ -240,7 +240,7 @@ size_t Forwarder::Send(QueueId queue, Source& source,
   const GroupId shard_name(id_.value() ^ context_.node.cluster);
   // The same floor throughout lets the messages share one command.
   queue::ForwardMark mark{.source = {shard_name, queue},
-                          .floor = progress.floor(),
+                          .floor = progress.floor_for_targets(),
                           .needs_targets = gateway_.version() >= queue::kSafeMovesVersion};
   size_t work = 0;
   for (const queue::OutboxMessage& message : messages) {

@@ -10,6 +10,11 @@ constexpr Duration kLongestPause{500};
 
 }  // namespace
 
+uint64_t OutboxProgress::floor_for_targets() const {
+  if (!returning_.empty()) return returning_.front();
+  return returns_.empty() ? floor_ : std::min(floor_, returns_.front().number);
+}
+
 size_t OutboxProgress::Room(Instant now) {
   if (refused_ && answers_awaited_ == 0) {
     refused_ = false;
@@ -47,10 +52,12 @@ std::vector<OutboxProgress::Return> OutboxProgress::TakeReturns() {
   for (; !returns_.empty() && returns_.front().number < floor_; returns_.pop_front()) {
     passed.push_back(std::move(returns_.front()));
   }
+  if (!passed.empty()) returning_.push_back(passed.front().number);
   return passed;
 }
 
 void OutboxProgress::OnReturned(size_t cost) {
+  returning_.pop_front();
   bytes_in_flight_ -= cost;
   on_answer_();
 }

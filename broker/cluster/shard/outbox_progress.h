@@ -37,6 +37,9 @@ class OutboxProgress final : public Publisher {
 
   // Every message with a lower number is done with.
   uint64_t floor() const { return floor_; }
+  // The same, but for those whose return has yet to be applied. A new leader would send such a one
+  // again, and a target that had been told a higher floor would drop it as a repeat.
+  uint64_t floor_for_targets() const;
   uint64_t next() const { return floor_ + sent_.size(); }
   size_t bytes_in_flight() const { return bytes_in_flight_; }
   bool idle() const { return sent_.empty(); }
@@ -68,6 +71,8 @@ class OutboxProgress final : public Publisher {
   // From the floor on.
   Fifo<Sent> sent_;
   Fifo<Return> returns_;
+  // The lowest number from each TakeReturns() that awaits its OnReturned().
+  Fifo<uint64_t> returning_;
   uint64_t answers_awaited_ = 0;
   size_t bytes_in_flight_ = 0;
   // It shrinks to one at a refusal, so that asking a full queue again costs little.

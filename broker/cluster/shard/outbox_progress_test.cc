@@ -60,6 +60,19 @@ TEST_F(OutboxProgressTest, StrandedMessageReturnsOnlyOnceAllBeforeItHaveArrived)
   EXPECT_EQ(progress_.bytes_in_flight(), returns[0].cost());
 }
 
+TEST_F(OutboxProgressTest, TargetsHearOfNoFloorBeyondAMessageThatHasYetToReturn) {
+  progress_.OnSent({.shards = 0});
+  progress_.OnStranded(SharedBytes("stranded"));
+  progress_.OnSent({.shards = 0});
+  EXPECT_EQ(progress_.floor(), 4);
+  EXPECT_EQ(progress_.floor_for_targets(), 2);
+  const auto returns = progress_.TakeReturns();
+  ASSERT_EQ(returns.size(), 1);
+  EXPECT_EQ(progress_.floor_for_targets(), 2);
+  progress_.OnReturned(returns[0].cost());
+  EXPECT_EQ(progress_.floor_for_targets(), 4);
+}
+
 TEST_F(OutboxProgressTest, OneLargeMessageFillsTheWindow) {
   progress_.OnSent({.shards = 1, .bytes = OutboxProgress::kWindowBytes});
   EXPECT_EQ(progress_.Room(now_), 0);
