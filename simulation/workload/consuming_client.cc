@@ -60,8 +60,9 @@ void ConsumingClient::Work() {
     held_.erase(next);
     const bool is_odd = manner_ == Manner::kWorking && world_.OneIn(20);
     Settle(held, is_odd ? DrawOutcome() : Outcome::kAcknowledged);
-    if (jobs_until_stuck_ > 0 && --jobs_until_stuck_ == 0 && IsStuck()) {
-      world_.Count("workers stuck until the end");
+    if (jobs_until_stuck_ > 0) {
+      --jobs_until_stuck_;
+      if (IsStuck()) world_.Count("workers stuck until the end");
     }
     if (manner_ == Manner::kWorking && world_.OneIn(100)) {
       busy_until_ = world_.now() + world_.AnyScale(10ms, 2s);
