@@ -220,6 +220,15 @@ bool Replica::HasFallenBehind() const {
   return placement != nullptr && catalog::Lists(placement->targets(), context_.node.self);
 }
 
+// Of two voters, the other needs this one's vote, which no log behind the discarded one would get.
+bool Replica::IsDispensable() const {
+  if (std::min(raft_.configuration().voters.size(), raft_.committed_configuration().voters.size()) >
+      2) {
+    return true;
+  }
+  return raft_.leader() && !leading() && raft_.commit() == raft_.last_index();
+}
+
 bool Replica::HandOver() {
   if (!leading()) return false;
   flush_.Schedule();

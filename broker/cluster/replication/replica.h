@@ -49,6 +49,8 @@ class Replica final : public Group, private SnapshotReceiver::Host {
   bool HasFallenBehind() const;
   // Whether a majority has another state. It must then serve nobody.
   bool is_outvoted() const { return jury_.is_outvoted(); }
+  // Whether the group could elect a leader and rebuild this replica, if it were discarded now.
+  bool IsDispensable() const;
   // Tries to stop leading. Returns whether it is worth waiting for that.
   bool HandOver();
   void Describe(GroupView& view) const;

@@ -85,15 +85,18 @@ void ShardKeeper::FollowRoster() {
 
 // The roster still places it here, so an empty replica takes its place and copies the leader's.
 void ShardKeeper::RebuildOutvoted() {
-  const auto outvoted = std::ranges::find_if(shards_, [](const auto& shard) {
-    const Replica* replica = shard.second->group().replica();
-    return replica != nullptr && replica->is_outvoted();
-  });
-  if (outvoted == shards_.end()) return;
-  LogError("rebuilding the replica of ", catalog::NameOf(outvoted->first),
-           ", whose state differs from that of a majority. This is a bug, or a fault of this "
-           "machine: please report it");
-  Discard(outvoted->first);
+  for (const auto& [id, shard] : shards_) {
+    Replica* replica = shard->group().replica();
+    if (replica == nullptr || !replica->is_outvoted()) continue;
+    if (!replica->IsDispensable()) {
+      replica->HandOver();
+      continue;
+    }
+    LogError("rebuilding the replica of ", catalog::NameOf(id),
+             ", whose state differs from that of a majority. This is a bug, or a fault of this "
+             "machine: please report it");
+    return Discard(id);
+  }
 }
 
 absl::Status ShardKeeper::Host(GroupId id, absl::StatusOr<StoredReplica> stored) {
