@@ -123,9 +123,20 @@ void ShardClient::Flush() {
     return;
   }
   const size_t ahead = batches_.unanswered();
-  const bool is_worth_it = open_runs_.empty() || open_.size() >= ahead * kWorthPipeliningBytes;
-  if (!open_.empty() && !may_linger_ && ahead < kPipelineDepth && is_worth_it) Seal();
+  if (!open_.empty() && !may_linger_ && ahead < kPipelineDepth &&
+      (open_runs_.empty() || open_.size() >= ahead * kWorthPipeliningBytes || HasNewPublisher())) {
+    Seal();
+  }
   FollowBestSource();
+}
+
+// One that has nothing on its way may be waiting for each confirm. Its message can still share the
+// leader's next commit, where it would otherwise wait here for the one before to be answered.
+bool ShardClient::HasNewPublisher() const {
+  const WeakRef<Publisher>& newest = open_runs_.back().publisher;
+  return std::ranges::none_of(sealed_runs_, [&](const std::vector<Run>& runs) {
+    return runs.size() > kFewRuns || std::ranges::count(runs, newest, &Run::publisher) > 0;
+  });
 }
 
 void ShardClient::Seal() {
