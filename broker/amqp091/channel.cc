@@ -31,6 +31,7 @@ void Channel::End() {
 bool Channel::Advance(bool may_handle_input) {
   while (true) {
     if (open_) {
+      if (open_->should_close()) open_->work().consumers().BeginClosing();
       open_->work().Advance();
       if (open_->waiting()) return true;
     }

@@ -77,7 +77,7 @@ TEST_F(LimitsTest, ConsumersAndUnacknowledgedGetsShareOneBound) {
   ASSERT_FALSE(closed());
 
   Write(Frames(2, BasicConsume{.queue = "b"}));
-  AnswerCalls();
+  while (!gateway.unanswered.empty()) AnswerCalls();
   ASSERT_EQ(Received(), Ids{ConnectionClose::kId});
   EXPECT_EQ(Latest<ConnectionClose>().reply_code, 530);
   EXPECT_THAT(std::string(Latest<ConnectionClose>().reply_text), HasSubstr("maximum (100000)"));
@@ -190,7 +190,7 @@ TEST_F(LimitsTest, ArgumentsOfAllConsumersShareOneBound) {
     Subscribe({.arguments = arguments.view()});
   }
   Write(Frames(1, BasicConsume{.queue = "a", .arguments = arguments.view()}));
-  AnswerCalls();
+  while (!gateway.unanswered.empty()) AnswerCalls();
   ASSERT_EQ(Received(), Ids{ConnectionClose::kId});
   EXPECT_THAT(std::string(Latest<ConnectionClose>().reply_text), HasSubstr("67108864 bytes"));
 }

@@ -65,6 +65,13 @@ class LookAheadTest : public ::testing::Test, public Rig {
   uint64_t last_tag_ = 0;
 };
 
+TEST_F(LookAheadTest, AcknowledgementThatComesWithACloseBringsNothing) {
+  WorkAndReserve(3);
+  Write(Frames(1, BasicAck{.delivery_tag = ++last_tag_}, ChannelClose{}));
+  EXPECT_EQ(Received(), Ids{});
+  EXPECT_TRUE(HasReturned());
+}
+
 TEST_F(LookAheadTest, EachAcknowledgementBringsOneReservedMessageWithoutTheShard) {
   WorkAndReserve(3);
   EXPECT_TRUE(HasAsked());

@@ -94,14 +94,14 @@ TEST_F(MemoryTest, NearlyFullDiskDropsALargeMessageOnlyOnceItsClientHasGone) {
   EXPECT_EQ(memory.publishing.used() + memory.sending.used(), 0);
 }
 
-TEST_F(MemoryTest, MessageThatTheClusterWasSlowToStoreKeepsItsRoomForAWhile) {
-  for (const Duration delay : {Duration(10), Duration(150), 10 * kSecond}) {
+TEST_F(MemoryTest, SlowMessageKeepsItsRoomForAWhileUnlessAFailureHeldItUp) {
+  for (const Duration delay : {Duration(10), Duration(150), Duration(500), kSecond}) {
     SCOPED_TRACE(delay.count());
     Write(frames);
     Elapse(delay);
     gateway.Apply(gateway.published.size() - 1);
     Elapse();
-    EXPECT_EQ(memory.sending.used() > 0, delay > Duration(10));
+    EXPECT_EQ(memory.sending.used() > 0, delay > Duration(10) && delay < kSecond);
     EXPECT_EQ(memory.publishing.used(), 0);
     Elapse(kSecond);
     EXPECT_EQ(memory.sending.used(), 0);
@@ -110,9 +110,10 @@ TEST_F(MemoryTest, MessageThatTheClusterWasSlowToStoreKeepsItsRoomForAWhile) {
 
 TEST_F(MemoryTest, SmallMessagesGoOnWhileALargeOneRests) {
   Write(frames);
-  Elapse(kSecond);
+  Elapse(Duration(300));
   gateway.Apply(0);
   Elapse();
+  ASSERT_GT(memory.sending.used(), 0);
   Write(PublishFrames("a", "small"));
   EXPECT_EQ(gateway.published.size(), 2);
   EXPECT_TRUE(wire.reading);
@@ -169,25 +170,34 @@ TEST_F(MemoryTest, OnlyAConnectionWithManyChannelsIsRefusedMoreOnAFullNode) {
               ::testing::HasSubstr("a sixteenth of --memory-limit"));
 }
 
-TEST_F(MemoryTest, ManyConsumersEndInStepsAndAllAreCancelledBeforeAnyGivesBack) {
+TEST_F(MemoryTest, ManyConsumersEndInStepsInEachShardAndFailOnlyWhatTheClientSaw) {
   constexpr size_t kStep = session::Teardown::kMostAtOnce;
-  constexpr size_t kConsumers = 2 * kStep;
-  for (size_t i = 0; i < kConsumers; ++i) {
-    Write(Frames(1 + (i % 2), BasicConsume{.queue = "a", .no_wait = true}));
+  Subscribe();
+  Deliver(1);
+  for (size_t i = 1; i <= 2 * kStep; ++i) {
+    Write(Frames(1, BasicConsume{.queue = i < 2 * kStep ? "a" : "b", .no_wait = true}));
     AnswerCalls();
   }
+  Received();
   gateway.commands.clear();
+  const auto cancels = [&] {
+    return std::ranges::count_if(gateway.commands, &proto::ShardCommand::has_cancel);
+  };
   Write(Frames(0, ConnectionClose{}));
-  for (size_t sent = kStep; sent <= 2 * kConsumers; sent += kStep) {
-    EXPECT_EQ(Received(), Ids{});
-    ASSERT_EQ(gateway.commands.size(), sent);
-    AnswerCalls();
-  }
+  ASSERT_EQ(cancels(), kStep + 1);
+  EXPECT_EQ(gateway.commands[0].settle().outcome(), proto::ShardCommand::Settle::PEEKED);
+  EXPECT_EQ(gateway.commands[0].settle().ranges(0), 2);
+  EXPECT_EQ(gateway.commands[2].settle().ranges(0), 1);
+
+  // The shard of "b" is silent.
+  auto silent = std::move(gateway.unanswered.back());
+  gateway.unanswered.pop_back();
+  AnswerCalls();
+  EXPECT_EQ(cancels(), (2 * kStep) + 1);
+  AnswerCalls();
+  EXPECT_EQ(Received(), Ids{});
+  silent(proto::ShardReply());
   EXPECT_EQ(Received(), Ids{ConnectionCloseOk::kId});
-  for (size_t i = 0; i < gateway.commands.size(); ++i) {
-    ASSERT_TRUE(gateway.commands[i].has_cancel());
-    EXPECT_EQ(gateway.commands[i].cancel().release(), i >= kConsumers);
-  }
 }
 
 TEST_F(MemoryTest, IdleUploadIsClosedOnlyWhileOthersWaitForItsMemory) {

@@ -13,6 +13,8 @@ constexpr Duration kDelayPerMebibyte{2};
 // Since a rest is longer than the delay that caused it, the queue empties.
 constexpr int kRestPerDelay = 4;
 constexpr Duration kLongestRest{1000};
+// Such a delay comes from a failed node or link, and a rest would only lengthen the pause.
+constexpr Duration kOutage{500};
 
 }  // namespace
 
@@ -27,7 +29,7 @@ Backoff::Rest Backoff::Update(size_t unapplied, Instant now) {
   while (timed_bytes_ > unapplied) {
     Sent& oldest = sent_.front();
     const size_t bytes = std::min(oldest.bytes, timed_bytes_ - unapplied);
-    if (now > oldest.due) {
+    if (now > oldest.due && now < oldest.due + kOutage) {
       rest.bytes += bytes;
       rest.time = std::clamp(kRestPerDelay * (now - oldest.due), rest.time, kLongestRest);
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <limits>
 #include <ratio>
 #include <utility>
 
@@ -254,13 +255,20 @@ void Consumer::Release(bool is_one_of_many) {
   Stop();
   if (std::exchange(gone_, true)) return;
   if (!is_one_of_many) return SendCancel(/*release=*/true, [] {});
-  Teardown& teardown = channel_.session().teardown();
-  const auto step = [&](bool release) {
-    return channel_.Await([this, &teardown, release] {
-      SendCancel(release, [&teardown] { teardown.OnAnswered(); });
-    });
-  };
-  teardown.Add(step(/*release=*/false), step(/*release=*/true));
+  channel_.session().teardown().Add(
+      queue_.shard, channel_.Await([this] { gateway().Atomically([this] { ReleaseLate(); }); }));
+}
+
+// The shard has gone on dealing to it meanwhile, also what the consumers before it gave back. No
+// client saw those deliveries, so they must not count as failed.
+void Consumer::ReleaseLate() {
+  ShardCommand unseen;
+  unseen.mutable_settle()->set_consumer(id_.value());
+  unseen.mutable_settle()->set_outcome(ShardCommand::Settle::PEEKED);
+  unseen.mutable_settle()->add_ranges(last_given_ + 1);
+  unseen.mutable_settle()->add_ranges(std::numeric_limits<uint64_t>::max());
+  gateway().Call(queue_.shard, std::move(unseen), nullptr);
+  SendCancel(/*release=*/true, [this] { channel_.session().teardown().OnAnswered(queue_.shard); });
 }
 
 void Consumer::SendCancel(bool release, Task then) {
@@ -389,6 +397,7 @@ void Consumer::Deliver(const cluster::Delivery& delivery, std::optional<uint64_t
   Session& session = channel_.session();
   if (settings_read_at_tick_ != session.clients().ticks()) ReadQueueSettings();
   Count(delivery);
+  last_given_ = delivery.number;
 
   const message::Record& record = delivery.record;
   Delivery given{.tag = ++book_.last_tag,
@@ -515,7 +524,7 @@ void Consumer::FollowPace(uint64_t count) {
 
 void Consumer::HandReserved() {
   // What a closing client is given would be requeued as redelivered.
-  if (!channel_.session().connection()->open()) return;
+  if (book_.is_closing || !channel_.session().connection()->open()) return;
   while (unsettled_.amount() < prefetch_ && look_ahead_->HandNext()) {
   }
 }

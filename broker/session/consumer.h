@@ -79,6 +79,8 @@ struct DeliveryBook {
   std::vector<ConsumerId> with_room;
   // One of them has kept its window shut, for kMaxUnacknowledged.
   bool withholding = false;
+  // The channel is about to be released.
+  bool is_closing = false;
 };
 
 // A channel's side of one consumer in a shard: a subscription, or a single get. It lasts until it
@@ -179,6 +181,7 @@ class Consumer {
   // `then` runs when the shard has stopped it, and a queue that went with it has left the catalog.
   void SendCancel(bool release, Task then);
   void NotifyCancel();
+  void ReleaseLate();
 
   void OnDelivery(const cluster::Delivery& delivery);
   // One that is the client's, unless the consumer is stopping or refuses it.
@@ -224,6 +227,8 @@ class Consumer {
   uint32_t prefetch_ = 0;
   absl::AnyInvocable<void(std::string_view)> started_;
   Share unsettled_;
+  // The number of the last delivery that the client was given.
+  uint64_t last_given_ = 0;
   uint64_t window_ = 0;
   Share unwritten_;
   // The cost of the deliveries written since the shard was last told.

@@ -262,9 +262,7 @@ void Consumers::DestroyFinished() {
 void Consumers::Release() {
   StopReplies();
   DestroyFinished();
-  Session& session = channel_.session();
-  const bool are_many =
-      session.usage().consumers > Teardown::kMostAtOnce || session.teardown().is_under_way();
+  const bool are_many = channel_.session().usage().consumers > Teardown::kMostAtOnce;
   for (const auto& [id, consumer] : consumers_) consumer->Release(are_many);
   for (const GroupId shard : settling_shards_) AwaitShard(shard);
 }

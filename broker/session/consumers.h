@@ -66,6 +66,8 @@ class Consumers {
   // Does what events have left to do: reserved deliveries, loans, timeouts, and destroying finished
   // consumers.
   void Advance();
+  // Release() will follow, so nothing is handed on from a reserve any more.
+  void BeginClosing() { book_.is_closing = true; }
   // Stops every consumer and requeues what is unsettled. The channel waits for that, and for all
   // earlier acknowledgements.
   void Release();

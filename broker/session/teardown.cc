@@ -4,25 +4,24 @@
 
 namespace quorate::session {
 
-void Teardown::Add(Task cancel, Task release) {
-  cancels_.push_back(std::move(cancel));
-  releases_.push_back(std::move(release));
+void Teardown::Add(GroupId shard, Task step) {
+  lines_[shard].steps.push_back(std::move(step));
   send_.Schedule();
 }
 
-void Teardown::OnAnswered() {
-  if (--unanswered_ == 0) send_.Schedule();
+void Teardown::OnAnswered(GroupId shard) {
+  if (--lines_.at(shard).unanswered == 0) send_.Schedule();
 }
 
 void Teardown::Send() {
-  while (unanswered_ < kMostAtOnce && !releases_.empty()) {
-    Fifo<Task>& steps = cancels_.empty() ? releases_ : cancels_;
-    Task step = std::move(steps.front());
-    steps.pop_front();
-    if (steps.empty()) steps.clear();
-    ++unanswered_;
-    step();
+  for (auto& [shard, line] : lines_) {
+    for (; line.unanswered < kMostAtOnce && !line.steps.empty(); ++line.unanswered) {
+      Task step = std::move(line.steps.front());
+      line.steps.pop_front();
+      step();
+    }
   }
+  absl::erase_if(lines_, [](const auto& entry) { return entry.second.unanswered == 0; });
 }
 
 }  // namespace quorate::session

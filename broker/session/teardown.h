@@ -2,17 +2,16 @@
 
 #include <cstddef>
 
+#include "absl/container/btree_map.h"
 #include "base/fifo.h"
+#include "base/ids.h"
 #include "base/lifetime.h"
 #include "base/loop.h"
 
 namespace quorate::session {
 
-// Ends a session's consumers a few hundred at a time. Tens of thousands in one entry would hold up
-// every replica of their shard.
-//
-// All are cancelled before any gives back its messages. Those would otherwise go to the ones that
-// are next to end, and count as failed each time.
+// Ends a session's consumers a few hundred at a time in each shard. Tens of thousands in one entry
+// would hold up every replica.
 class Teardown {
  public:
   // A session with no more consumers than this needs none.
@@ -20,19 +19,20 @@ class Teardown {
 
   explicit Teardown(Loop& loop) : send_(loop, [this] { Send(); }) {}
 
-  bool is_under_way() const { return unanswered_ > 0 || !releases_.empty(); }
-
-  // Each sends one command, whose reply must call OnAnswered().
-  void Add(Task cancel, Task release);
-  void OnAnswered();
+  // `step` ends one consumer, and the shard's answer must lead to OnAnswered().
+  void Add(GroupId shard, Task step);
+  void OnAnswered(GroupId shard);
 
  private:
+  struct Line {
+    Fifo<Task> steps;
+    size_t unanswered = 0;
+  };
+
   void Send();
 
   Deferred send_;
-  Fifo<Task> cancels_;
-  Fifo<Task> releases_;
-  size_t unanswered_ = 0;
+  absl::btree_map<GroupId, Line> lines_;
 };
 
 }  // namespace quorate::session
