@@ -7,7 +7,9 @@ import resource
 import shutil
 import statistics
 import time
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 
 from bench import MIB, PIPELINED, Bench, Figures, RunFailed, Scenario
 from cluster import Node
@@ -227,6 +229,35 @@ def busy_neighbour(bench: Bench) -> Figures:
     }
 
 
+def ticks_by_thread(bench: Bench) -> Counter[str]:
+    """Summed over the nodes."""
+    ticks: Counter[str] = Counter()
+    for node in bench.cluster.nodes:
+        assert node.process
+        for path in Path(f"/proc/{node.process.pid}/task").glob("*/stat"):
+            with contextlib.suppress(OSError):  # the thread has ended
+                head, _, rest = path.read_text().rpartition(")")
+                ticks[head.partition("(")[2]] += sum(map(int, rest.split()[11:13]))
+    return ticks
+
+
+def threads(bench: Bench) -> Figures:
+    """A thread that does a tenth of the work keeps a node from using more than ten cores."""
+    if bench.cluster.kind != "quorate":
+        raise RunFailed("this scenario knows only Quorate's threads")
+    figures: Figures = {}
+    for name, size, window in ("16b", 16, 500), ("1k", 1024, 500), ("64k", 65536, 20):
+        before = ticks_by_thread(bench)
+        bench.load(
+            f"--name {name} --size {size} --queues 24 --publishers 24 --consumers 24 "
+            f"--window {window} --in-flight {2 * window} --prefetch {window} --ack-every 10"
+        )
+        used = ticks_by_thread(bench) - before
+        for thread in "disk-writer", "network":
+            figures[f"{name}: % of CPU in {thread}"] = 100 * used[thread] / used.total()
+    return figures
+
+
 def tls(bench: Bench) -> Figures:
     if bench.cluster.kind != "quorate":
         raise RunFailed("this scenario sets up only Quorate")
@@ -260,5 +291,6 @@ SCENARIOS = {
     "connections": Scenario(3, "10,000 connections to one node, each with a consumer", connections),
     "rpc": Scenario(3, "six clients connect, declare an exclusive queue, call once and leave", rpc),
     "busy-neighbour": Scenario(3, "200 msg/s beside a queue that is flooded, filled or drained", busy_neighbour),
+    "threads": Scenario(3, "the share of the work that falls to the threads of which a node has one", threads),
     "tls": Scenario(3, "replicated-1k, and then with TLS for clients and between nodes", tls),
 }

@@ -165,9 +165,9 @@ def largest(node, pattern):
     return max(node.data.rglob(pattern), key=lambda file: file.stat().st_size)
 
 
-def flip_a_byte(file):
+def flip_a_byte(file, within=None):
     contents = bytearray(file.read_bytes())
-    contents[len(contents) // 2] ^= 0xFF
+    contents[contents.index(within) if within else len(contents) // 2] ^= 0xFF
     file.write_bytes(contents)
 
 
@@ -191,14 +191,16 @@ def test_a_damaged_log_stops_its_node_and_the_advice_heals_it(cluster, workload,
 def test_a_corrupt_body_stops_the_node_instead_of_reaching_a_client(cluster, connect):
     bed = cluster(1)
     (node,) = bed.nodes
-    bodies = [bytes([i]) * 100_000 for i in range(20)]
+    bodies = [bytes([i]) * 100_000 for i in range(100, 120)]
+    marker = node.data / "quorate-store" / "FORMAT"
+    wait_until(lambda: marker.read_text() != "Quorate data format 1\n", "the format to rise")
     channel = connect(node)
     channel.queue_declare("backlog", durable=True)
     for body in bodies:
         channel.basic_publish("", "backlog", body)
     channel.connection.close()
     assert bed.terminate(node) == 0
-    flip_a_byte(largest(node, "bulk/*"))
+    flip_a_byte(largest(node, "bulk/*"), within=bodies[-1])
     node.start()
     wait_until(lambda: bed.is_ready(node) or node.process.poll(), "the node to start or refuse")
     with pytest.raises(AMQPConnectionError):
