@@ -255,6 +255,7 @@ void Group::ReleaseCheckpoints() {
 
 void Group::TryCheckpoint() {
   if (!checkpoint_wanted_ || saving_ || stalled_) return;
+  if (machine_.PrepareChanges()) return retry_checkpoint_.Schedule();
   checkpoint_wanted_ = false;
   saving_ = true;
   unsaved_bytes_ = 0;

@@ -130,6 +130,7 @@ class Group {
   // An unfinished snapshot or checkpoint may have left segments above the stored tails.
   bool may_have_strays_;
   std::vector<Task> checkpoint_waiters_;
+  Deferred retry_checkpoint_{context_.loop, [this] { TryCheckpoint(); }};
 };
 
 // The unreplicated group of a sender's transient queues. An entry is committed once it is proposed,

@@ -34,9 +34,15 @@ constexpr size_t kMostCachedBytes = size_t{128} << 20;
 // that was kept for an absent replica would hold up the loop and the disk.
 constexpr uint64_t kTruncationStep = 8192;
 constexpr uint64_t kLeastHeartbeatBytes = 64 << 10;
-// A larger entry costs more than the message and the sync that it could share.
-constexpr size_t kMostHeldBytes = 128 << 10;
-// It is also what a commit loses when the follower that it counts on turns slow.
+
+// Every node awaits the catalog. A large entry costs more than the message and the sync that it
+// could share. And what is held must stay in the log, or the follower would need a snapshot.
+size_t MostHeldBytes(const LoopContext& context, GroupId id) {
+  if (id == kCatalogGroup) return 0;
+  return std::min<uint64_t>(128 << 10, context.node.options.retained_log_bytes / 16);
+}
+
+// A commit loses this much when the follower that it counts on turns slow.
 constexpr Duration kHoldTime{4};
 
 }  // namespace
@@ -52,8 +58,7 @@ absl::StatusOr<std::unique_ptr<Replica>> Replica::Create(LoopContext& context, G
       raft::Raft::Create({.self = context.node.self,
                           .seed = context.random(),
                           .window_bytes = WindowBytes(context),
-                          // Every node awaits the catalog.
-                          .most_held_bytes = id == kCatalogGroup ? 0 : kMostHeldBytes},
+                          .most_held_bytes = MostHeldBytes(context, id)},
                          std::move(stored.raft));
   if (!raft.ok()) return raft.status();
 

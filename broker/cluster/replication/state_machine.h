@@ -55,6 +55,8 @@ class StateMachine {
   virtual StateHash LastHash() const = 0;
 
   virtual queue::UnstoredBytes Unstored() const { return {}; }
+  // Does a slice of the work of TakeChanges() and returns true, if that would take long.
+  virtual bool PrepareChanges() { return false; }
   // What changed since the last call.
   virtual Changes TakeChanges() = 0;
   virtual void OnCheckpointWritten() {}

@@ -14,7 +14,7 @@ namespace {
 
 constexpr size_t kMostBytes = size_t{8} << 20;
 constexpr size_t kMostChunks = 64;
-constexpr size_t kLargestLoad = size_t{1} << 20;
+constexpr size_t kLargestLoad = size_t{4} << 20;
 constexpr Duration kIdleLimit{5000};
 
 }  // namespace
@@ -169,9 +169,14 @@ bool Feeder::FindBodies(SenderId sender, ConsumerId consumer, Subscription& subs
     }
     ++subscription.loads;
     subscription.load = ++last_load_;
-    bodies_.Load(
-        held.lane, held.id, (deliveries.size() - subscription.complete) * held.record_size,
-        [this, sender, consumer, load = subscription.load] { OnLoaded(sender, load, consumer); });
+    // Every later event of the feed waits for each read, so those should be few.
+    size_t bytes = 0;
+    for (size_t i = subscription.complete; i < deliveries.size() && bytes < kLargestLoad; ++i) {
+      bytes += deliveries[i].record_size;
+    }
+    bodies_.Load(held.lane, held.id, bytes, [this, sender, consumer, load = subscription.load] {
+      OnLoaded(sender, load, consumer);
+    });
     return false;
   }
   return true;

@@ -1,5 +1,6 @@
 #include "broker/cluster/shard/shard_host.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/log.h"
@@ -138,6 +139,14 @@ void ShardHost::Handle(PeerMessage& message) {
 
 StateHash ShardHost::LastHash() const {
   return {shard_.verification().index, shard_.verification().hash};
+}
+
+// One consumer that leaves can requeue a million messages.
+bool ShardHost::PrepareChanges() {
+  constexpr uint64_t kPageBytes = 4096;
+  constexpr uint64_t kMostPages = 256;
+  const uint64_t pages = context_.node.options.checkpoint_bytes / kPageBytes;
+  return !IsLocalShard(id_) && shard_.PrepareCheckpoint(std::clamp<uint64_t>(pages, 1, kMostPages));
 }
 
 StateMachine::Changes ShardHost::TakeChanges() {

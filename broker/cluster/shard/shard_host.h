@@ -49,6 +49,7 @@ class ShardHost final : private StateMachine {
   WallTime Time() const override { return shard_.now(); }
   StateHash LastHash() const override;
   queue::UnstoredBytes Unstored() const override { return shard_.Unstored(); }
+  bool PrepareChanges() override;
   Changes TakeChanges() override;
   void OnCheckpointWritten() override;
   std::vector<LiveIds> StoredTails() const override { return shard_.StoredTails(); }

@@ -2,6 +2,9 @@
 
 #include <xxhash.h>
 
+#include <algorithm>
+#include <iterator>
+
 #include "base/coding.h"
 
 namespace quorate::queue {
@@ -43,7 +46,29 @@ void ChangeTracker::Refresh(Encoder encode) {
   ForgetTouches();
 }
 
+bool ChangeTracker::RefreshSomePages(size_t most, Encoder encode) {
+  if (!pages_) {
+    pages_.emplace();
+    std::ranges::copy_if(touched_, std::back_inserter(*pages_), [](const RecordKey& key) {
+      return key.kind == RecordKind::kReturned || key.kind == RecordKind::kRetries ||
+             key.kind == RecordKind::kHeld;
+    });
+    // The set's own order differs from run to run.
+    if (pages_->size() > most) std::ranges::sort(*pages_);
+  }
+  if (pages_->size() <= most) return false;
+  last_touched_ = {};
+  for (; most > 0; --most, pages_->pop_back()) {
+    const RecordKey& key = pages_->back();
+    touched_.erase(key);
+    std::optional<std::string> value = encode(key);
+    if (Update(key, value)) changes_[key] = std::move(value);
+  }
+  return true;
+}
+
 void ChangeTracker::ForgetTouches() {
+  pages_.reset();
   touched_.clear();
   last_touched_ = {};
 }

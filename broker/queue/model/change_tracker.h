@@ -76,6 +76,10 @@ class ChangeTracker {
 
   // Brings hash() and TakeChanges() up to date.
   void Refresh(Encoder encode);
+  // Does a part of the next Refresh(), if that would encode over `most` pages of messages: that
+  // many of those that were touched by the first such call. Returns false, doing nothing,
+  // otherwise.
+  bool RefreshSomePages(size_t most, Encoder encode);
   // For a shard that is never saved.
   void ForgetTouches();
 
@@ -91,6 +95,8 @@ class ChangeTracker {
 
   absl::flat_hash_set<RecordKey> touched_;
   RecordKey last_touched_;
+  // What RefreshSomePages() has left, once it has begun.
+  std::optional<std::vector<RecordKey>> pages_;
   absl::btree_map<RecordKey, uint64_t> hashes_;
   // Their sum.
   uint64_t hash_ = 0;

@@ -136,6 +136,11 @@ ShardCheckpoint Shard::Checkpoint(CheckpointScope scope) {
   return checkpoint;
 }
 
+bool Shard::PrepareCheckpoint(size_t most_pages) {
+  CHECK(!stalled());
+  return parts_->state.RefreshSomePages(most_pages);
+}
+
 void Shard::OnCheckpointWritten() { parts_->state.queues.OnCheckpointWritten(); }
 
 void Shard::TrimCache() { parts_->state.queues.TrimCache(); }

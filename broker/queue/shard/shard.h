@@ -82,6 +82,9 @@ class Shard {
   ShardCheckpoint Checkpoint(CheckpointScope scope = CheckpointScope::kEverything);
   // Lets go of the bodies that are now on disk: at once where a queue has no consumers, and
   // otherwise one checkpoint later.
+  // Encodes that many pages of messages ahead of a checkpoint, which would otherwise take long.
+  // Returns false if there is no need. Entries may be applied between the calls.
+  bool PrepareCheckpoint(size_t most_pages);
   void OnCheckpointWritten();
   // Lets go of every body that is on disk, and of the indexes of queues without consumers.
   void TrimCache();

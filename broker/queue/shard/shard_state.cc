@@ -198,4 +198,9 @@ ChangeTracker& ShardState::RefreshTracker() {
   return context.tracker;
 }
 
+bool ShardState::RefreshSomePages(size_t most) {
+  return context.tracker.RefreshSomePages(
+      most, [this](const RecordKey& key) { return Encode(*this, key); });
+}
+
 }  // namespace quorate::queue

@@ -29,6 +29,7 @@ struct ShardState {
   absl::Status Load(std::span<const StateRecord> records);
   // Encodes the records that were touched, and returns the tracker.
   ChangeTracker& RefreshTracker();
+  bool RefreshSomePages(size_t most);
 
   QueueContext context;
   QueueTable queues{context.tracker};
