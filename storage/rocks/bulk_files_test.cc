@@ -209,6 +209,8 @@ TEST_F(BulkFilesTest, AnEntryWhoseFileWasReusedIsWrittenAgain) {
 }
 
 TEST_F(BulkFilesTest, APassingLogReusesItsFilesButNotThoseThatAViewShows) {
+  options_.reclaim_interval = std::chrono::hours(1);
+  ASSERT_EQ(Reopen(), absl::OkStatus());
   AddEntry(KeyOf(0), kFileBytes);
   const auto view = disk_->View();
   const Contents shown = ContentsOf(model_);
@@ -216,7 +218,8 @@ TEST_F(BulkFilesTest, APassingLogReusesItsFilesButNotThoseThatAViewShows) {
     AddEntry(KeyOf(i), kFileBytes);
     Change(Space::kLog, KeyOf(i - 1), std::nullopt);
   }
-  EXPECT_LT(watcher_.created, 20);
+  // The view also keeps the file that was begun at its very moment. Two more take turns.
+  EXPECT_EQ(watcher_.created, 4);
   EXPECT_EQ(ContentsOf(*view), shown);
 }
 
@@ -383,7 +386,9 @@ class BulkPowerCutTest : public BulkFilesTest, public ::testing::WithParamInterf
 
 TEST_P(BulkPowerCutTest, AnyCutLeavesEverySyncedBatchAndOnlyWholeOnes) {
   constexpr size_t kBatches = 150;
-  options_.reclaim_interval = Duration(2);
+  // Free files are either deleted at once, or all kept for reuse.
+  const bool reuses = GetParam() % 2 == 0;
+  options_.reclaim_interval = reuses ? std::chrono::hours(1) : Duration(10);
   random_.seed(GetParam());
   std::atomic<size_t> synced = 0;
   std::vector<size_t> synced_at_cut;
@@ -417,7 +422,7 @@ TEST_P(BulkPowerCutTest, AnyCutLeavesEverySyncedBatchAndOnlyWholeOnes) {
   old_view = {};
   disk_.reset();
   watcher_.on_step = nullptr;
-  EXPECT_LT(watcher_.created * kFileBytes, watcher_.written) << "no file was reused";
+  EXPECT_TRUE(!reuses || watcher_.created * kFileBytes < watcher_.written) << "none was reused";
   ExpectModelAfterRestart();
 
   ASSERT_GT(synced_at_cut.size(), 10);
@@ -431,7 +436,7 @@ TEST_P(BulkPowerCutTest, AnyCutLeavesEverySyncedBatchAndOnlyWholeOnes) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Seed, BulkPowerCutTest, ::testing::Range(1, 5));
+INSTANTIATE_TEST_SUITE_P(Seed, BulkPowerCutTest, ::testing::Range(1, 7));
 
 }  // namespace
 }  // namespace quorate::storage

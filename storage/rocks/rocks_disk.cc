@@ -30,8 +30,8 @@ constexpr size_t kCommitBytes = 4 << 20;
 // A node that writes less than this between two attempts to reclaim space counts as idle.
 constexpr size_t kIdleBytes = 1 << 20;
 constexpr Duration kTick = std::chrono::seconds(1);
-// A free bulk file is kept for reuse for between one and two of these.
-constexpr Duration kSweepPeriod{500};
+// A free bulk file is kept for reuse until the second sweep.
+constexpr int kSweepsPerReclaim = 10;
 
 // Hands items from any thread to workers.
 template <typename Item>
@@ -218,7 +218,7 @@ class ThreadedDisk final : public RocksDisk {
 
   // It waits for no write, because that may be waiting for the room which this frees.
   void Sweep(const std::stop_token& stop) {
-    while (Pause(stop, std::min(kSweepPeriod, options_.reclaim_interval))) {
+    while (Pause(stop, options_.reclaim_interval / kSweepsPerReclaim)) {
       database_->files().Sweep();
     }
   }
