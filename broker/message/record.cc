@@ -18,7 +18,7 @@ constexpr uint64_t kLongestWaitMs = uint64_t{1} << 60;
 
 void PutBytes(std::string& out, std::string_view bytes) {
   PutVarint(out, bytes.size());
-  out.append(bytes);
+  if (!bytes.empty()) out.append(bytes);
 }
 
 std::string_view ReadBytes(ByteReader& reader) { return reader.Bytes(reader.Varint()); }
@@ -35,7 +35,8 @@ Demise ReadDemise(ByteReader& reader) {
 
 }  // namespace
 
-void AppendRecord(const Record& record, std::string& out) {
+// These two run several times for each message, and calls are much of a small one's cost.
+[[gnu::flatten]] void AppendRecord(const Record& record, std::string& out) {
   out.push_back(static_cast<char>((record.ttl ? kHasTtl : 0) | (record.delay ? kHasDelay : 0) |
                                   (record.deduplication_id ? kHasDeduplicationId : 0) |
                                   (record.hidden_keys ? kHasHiddenKeys : 0) |
@@ -56,7 +57,7 @@ void AppendRecord(const Record& record, std::string& out) {
   PutBytes(out, record.body);
 }
 
-Record ReadRecord(ByteReader& reader) {
+[[gnu::flatten]] Record ReadRecord(ByteReader& reader) {
   Record record;
   const auto flags = reader.Fixed<uint8_t>();
   if (flags > kAllFlags) reader.Fail();
