@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -10,6 +11,14 @@ namespace quorate::raft {
 
 // Each kind has its own connection to a peer, so that bulk never delays a heartbeat.
 enum class Traffic : uint8_t { kControl, kData, kSnapshot, kCatalog };
+
+// One connection to a peer. A node may spread its data over several, for threads to share.
+struct Track {
+  Traffic traffic = Traffic::kControl;
+  uint32_t number = 0;
+
+  auto operator<=>(const Track&) const = default;
+};
 
 // What one node says to another. The network looks inside neither part.
 struct Packet {
@@ -33,7 +42,7 @@ enum class OldPeers : uint8_t {
   kPossible,
 };
 
-// Told of what arrives, on any one thread at a time. It must not block.
+// Told of what arrives, on any threads, but of each track's packets in order. It must not block.
 class NetworkListener {
  public:
   virtual ~NetworkListener() = default;
@@ -50,9 +59,9 @@ class Network {
   virtual ~Network() = default;
 
   // Never blocks, and dials `address` (HOST:PORT) for as long as packets are sent to it. Packets of
-  // one kind of traffic arrive in order, but any may be lost: when a stream breaks, or when too
+  // one track arrive in order, but any may be lost: when a stream breaks, or when too
   // much is waiting for it.
-  virtual void Send(const std::string& address, Traffic traffic, std::vector<Packet> packets) = 0;
+  virtual void Send(const std::string& address, Track track, std::vector<Packet> packets) = 0;
 
   // Until it is called, there are none. Streams that are no longer allowed end.
   virtual void Expect(OldPeers /*old_peers*/) {}

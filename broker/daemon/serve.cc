@@ -151,7 +151,9 @@ class Process {
           {.connections = 32, .body_bytes = 1 << 10, .held_bytes = limits.held_bytes}));
     }
     if (configuration_.cluster_listen) {
-      network_ = OrFail(raft::GrpcNetwork::Listen(keyring_.network_options()));
+      raft::GrpcNetworkOptions network = keyring_.network_options();
+      network.threads = std::max<size_t>(loops_.size() / 2, 1);
+      network_ = OrFail(raft::GrpcNetwork::Listen(network));
     }
     keyring_.StartReloading(network_.get());
     api_loop_.Start("api");

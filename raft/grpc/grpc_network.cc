@@ -52,7 +52,8 @@ class Transport final : public GrpcNetwork {
       : hub_{.authenticator = PeerAuthenticator(options, IsLocal(options, *doorway)),
              .advertised_address = options.advertised_address},
         port_(doorway->port()),
-        doorway_(std::move(doorway)) {
+        doorway_(std::move(doorway)),
+        thread_count_(options.threads) {
     grpc::ServerBuilder builder;
     constexpr auto kFromSocket =
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD;
@@ -75,11 +76,11 @@ class Transport final : public GrpcNetwork {
   ~Transport() override { Stop(); }
 
   void Start(NetworkListener& listener) override {
-    CHECK(!thread_.joinable() && !hub_.stopping);
+    CHECK(threads_.empty() && !hub_.stopping);
     hub_.listener = &listener;
     AcceptStreams(hub_);
     doorway_->Start([this](Doorway::Visitor visitor) { Receive(std::move(visitor)); });
-    thread_ = std::thread(&Transport::Run, this);
+    while (threads_.size() < thread_count_) AddThread();
   }
 
   void Stop() override {
@@ -88,7 +89,7 @@ class Transport final : public GrpcNetwork {
       if (hub_.stopping.exchange(true)) return;
     }
     // From here on nobody changes `links_`.
-    if (!thread_.joinable()) thread_ = std::thread(&Transport::Run, this);
+    if (threads_.empty()) AddThread();
     for (auto& [key, link] : links_) link.Drain();
     hub_.outbound.AwaitNone(Clock::now() + kStopGrace);
     for (auto& [key, link] : links_) link.Cancel();
@@ -97,7 +98,7 @@ class Transport final : public GrpcNetwork {
     hub_.outbound.AwaitNone();
     hub_.inbound.AwaitNone();
     hub_.queue->Shutdown();
-    thread_.join();
+    threads_.clear();
     server_.reset();
   }
 
@@ -113,8 +114,8 @@ class Transport final : public GrpcNetwork {
 
   uint16_t port() const override { return port_; }
 
-  void Send(const std::string& address, Traffic traffic, std::vector<Packet> packets) override {
-    const std::pair key(address, traffic);
+  void Send(const std::string& address, Track track, std::vector<Packet> packets) override {
+    const std::pair key(address, track);
     {
       const std::shared_lock lock(links_mutex_);
       if (hub_.stopping) return;
@@ -124,11 +125,11 @@ class Transport final : public GrpcNetwork {
     }
     const std::lock_guard lock(links_mutex_);
     if (hub_.stopping) return;
-    links_.try_emplace(key, hub_, address, traffic).first->second.Send(std::move(packets));
+    links_.try_emplace(key, hub_, address, track.traffic).first->second.Send(std::move(packets));
   }
 
  private:
-  using LinkKey = std::pair<std::string, Traffic>;
+  using LinkKey = std::pair<std::string, Track>;
   using Acceptor = grpc::experimental::ExternalConnectionAcceptor;
 
   void Receive(Doorway::Visitor visitor) {
@@ -142,12 +143,16 @@ class Transport final : public GrpcNetwork {
     }
   }
 
+  void AddThread() {
+    const std::string name = Text("network-", threads_.size());
+    pthread_setname_np(threads_.emplace_back([this] { Run(); }).native_handle(), name.c_str());
+  }
+
   void Run() {
-    pthread_setname_np(pthread_self(), "network");
     for (;;) {
       const Clock::time_point now = Clock::now();
-      if (now >= hub_.next_upkeep) Upkeep(now);
-      const auto wait = std::chrono::ceil<std::chrono::milliseconds>(hub_.next_upkeep - now);
+      if (hub_.upkeep.TakeIfDue(now, kRedialPeriod)) Upkeep(now);
+      const auto wait = std::chrono::ceil<std::chrono::milliseconds>(hub_.upkeep.time() - now);
       void* tag = nullptr;
       bool ok = false;
       const auto result =
@@ -158,15 +163,11 @@ class Transport final : public GrpcNetwork {
   }
 
   void Upkeep(Clock::time_point now) {
-    hub_.next_upkeep = now + kRedialPeriod;
     std::vector<LinkKey> forgotten;
     {
       const std::shared_lock lock(links_mutex_);
       if (hub_.stopping) return;
-      if (now >= next_beat_) {
-        next_beat_ = now + kBeatPeriod;
-        SendBeats(hub_);
-      }
+      if (beats_.TakeIfDue(now, kBeatPeriod)) SendBeats(hub_);
       for (auto& [key, link] : links_) {
         if (!link.Upkeep(now)) forgotten.push_back(key);
       }
@@ -176,7 +177,8 @@ class Transport final : public GrpcNetwork {
     if (hub_.stopping) return;
     for (const LinkKey& key : forgotten) {
       // A sender may have used it between the two locks.
-      if (!links_.at(key).Upkeep(now)) links_.erase(key);
+      const auto found = links_.find(key);
+      if (found != links_.end() && !found->second.Upkeep(now)) links_.erase(found);
     }
   }
 
@@ -187,10 +189,11 @@ class Transport final : public GrpcNetwork {
   const uint16_t port_;
   std::unique_ptr<Doorway> doorway_;
   Throttle clear_text_warnings_;
-  Clock::time_point next_beat_;
+  Appointment beats_;
   std::shared_mutex links_mutex_;
   std::map<LinkKey, Link> links_;
-  std::thread thread_;
+  const size_t thread_count_;
+  std::vector<std::jthread> threads_;
 };
 
 }  // namespace

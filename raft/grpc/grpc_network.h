@@ -45,10 +45,12 @@ struct GrpcNetworkOptions {
   // A stream is accepted if the two ends' ranges of versions overlap.
   uint32_t oldest_protocol = 1;
   uint32_t newest_protocol = 1;
+  // Any of them serves any stream.
+  size_t threads = 1;
 };
 
-// The network between real nodes: a gRPC stream for each address and kind of traffic, each on its
-// own connection, all served by one thread.
+// The network between real nodes: a gRPC stream for each address and track, each on its own
+// connection.
 class GrpcNetwork : public Network {
  public:
   // Binds the port, or says why it cannot. Packets may be sent at once, but nothing is received or

@@ -39,6 +39,7 @@ class Endpoint : public NetworkListener {
  public:
   explicit Endpoint(GrpcNetworkOptions options = {}, bool start = true) {
     if (options.listen_address.empty()) options.listen_address = "127.0.0.1:0";
+    options.threads = 3;
     host_ = options.listen_address.substr(0, options.listen_address.rfind(':'));
     network_ = GrpcNetwork::Listen(options).value();
     if (start) network_->Start(*this);
@@ -48,8 +49,9 @@ class Endpoint : public NetworkListener {
   GrpcNetwork& network() { return *network_; }
   std::string address() const { return Text(host_, ":", network_->port()); }
 
-  void Send(const std::string& to, Packet packet, Traffic traffic = Traffic::kControl) {
-    network_->Send(to, traffic, {std::move(packet)});
+  void Send(const std::string& to, Packet packet, Traffic traffic = Traffic::kControl,
+            uint32_t track = 0) {
+    network_->Send(to, {traffic, track}, {std::move(packet)});
   }
 
   bool AwaitEvent(LinkEvent event, ptrdiff_t count = 1) {
@@ -128,17 +130,18 @@ TEST(GrpcNetworkTest, EachSendersPacketsArriveInOrder) {
   constexpr int kEach = 1000;
   Endpoint sender;
   Endpoint receiver;
-  const auto send = [&](const std::string& name, Traffic traffic) {
+  const auto send = [&](const std::string& name, Traffic traffic, uint32_t track) {
     for (int i = 0; i < kEach; ++i) {
-      sender.Send(receiver.address(), PacketOf(name, {Text(i)}), traffic);
+      sender.Send(receiver.address(), PacketOf(name, {Text(i)}), traffic, track);
     }
   };
-  const std::jthread first(send, "a", Traffic::kData);
-  const std::jthread second(send, "b", Traffic::kData);
-  send("c", Traffic::kControl);
+  const std::jthread first(send, "a", Traffic::kData, 0);
+  const std::jthread second(send, "b", Traffic::kData, 0);
+  const std::jthread third(send, "c", Traffic::kData, 1);
+  send("d", Traffic::kControl, 0);
 
   std::map<std::string_view, int> next;
-  for (const Packet& packet : receiver.AwaitPackets(size_t{3} * kEach)) {
+  for (const Packet& packet : receiver.AwaitPackets(size_t{4} * kEach)) {
     ASSERT_EQ(packet.payloads.at(0).view(), Text(next[packet.header.view()]++));
   }
   EXPECT_THAT(sender.events(), ::testing::Each(LinkEvent::kUp));

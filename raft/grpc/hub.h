@@ -48,17 +48,31 @@ inline constexpr Clock::duration kWarningPeriod = std::chrono::seconds(10);
 // What the completion queue's tags point to.
 using Completion = absl::AnyInvocable<void(bool ok)>;
 
-// For a warning that every dial would repeat. Thread-safe.
-class Throttle {
+// When a recurring job is next due, for whichever thread comes first.
+class Appointment {
  public:
-  bool IsDue() {
-    const Clock::time_point now = Clock::now();
-    Clock::time_point due = due_;
-    return now >= due && due_.compare_exchange_strong(due, now + kWarningPeriod);
+  Clock::time_point time() const { return time_; }
+  bool TakeIfDue(Clock::time_point now, Clock::duration period) {
+    Clock::time_point due = time_;
+    return now >= due && time_.compare_exchange_strong(due, now + period);
+  }
+  void BringForward(Clock::time_point time) {
+    Clock::time_point due = time_;
+    while (time < due && !time_.compare_exchange_weak(due, time)) {
+    }
   }
 
  private:
-  std::atomic<Clock::time_point> due_;
+  std::atomic<Clock::time_point> time_;
+};
+
+// For a warning that every dial would repeat. Thread-safe.
+class Throttle {
+ public:
+  bool IsDue() { return next_.TakeIfDue(Clock::now(), kWarningPeriod); }
+
+ private:
+  Appointment next_;
 };
 
 inline std::string_view ValueOf(const std::multimap<grpc::string_ref, grpc::string_ref>& metadata,
@@ -107,12 +121,13 @@ struct Hub {
   StreamCount outbound;
   StreamCount inbound;
   std::atomic<bool> stopping = false;
-
-  // Only the network's thread uses these.
   NetworkListener* listener = nullptr;
-  Clock::time_point next_upkeep;
-  std::set<Inbound*> accepted;
+  Appointment upkeep;
   Throttle refusal_warnings;
+
+  // It also guards the beats of those streams.
+  std::mutex accepted_mutex;
+  std::set<Inbound*> accepted;
 };
 
 }  // namespace quorate::raft

@@ -1,5 +1,6 @@
 #include "raft/grpc/inbound.h"
 
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -88,7 +89,10 @@ class Inbound {
   }
 
   void OnAccepted(bool ok) {
-    hub_.accepted.insert(this);
+    {
+      const std::lock_guard lock(hub_.accepted_mutex);
+      hub_.accepted.insert(this);
+    }
     ReadNext(ok);
   }
 
@@ -110,8 +114,11 @@ class Inbound {
   }
 
   void OnBeaten() {
+    std::unique_lock lock(hub_.accepted_mutex);
     is_beating_ = false;
-    if (ending_) End(*ending_);
+    if (!ending_) return;
+    lock.unlock();
+    End(*ending_);
   }
 
   void Refuse(const absl::Status& why) {
@@ -122,11 +129,13 @@ class Inbound {
   }
 
   void End(const absl::Status& why) {
+    std::unique_lock lock(hub_.accepted_mutex);
     hub_.accepted.erase(this);
     if (is_beating_) {
       ending_ = why;
       return;
     }
+    lock.unlock();
     // The two libraries number their codes alike.
     call_.Finish({static_cast<grpc::StatusCode>(why.code()), std::string(why.message())},
                  Then(&Inbound::OnFinished));
@@ -156,6 +165,7 @@ class Inbound {
 void AcceptStreams(Hub& hub) { Inbound::AwaitNext(hub); }
 
 void SendBeats(Hub& hub) {
+  const std::lock_guard lock(hub.accepted_mutex);
   for (Inbound* stream : hub.accepted) stream->Beat();
 }
 

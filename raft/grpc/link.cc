@@ -139,8 +139,7 @@ bool Link::Upkeep(Clock::time_point now) {
   if (now - used_at_ > kRedialAfterUse) return !forgotten;
   if (now >= redial_at_) Dial();
   if (stream_ == nullptr) {
-    hub_.next_upkeep =
-        std::min(hub_.next_upkeep, now < redial_at_ ? redial_at_ : now + kLookupPollPeriod);
+    hub_.upkeep.BringForward(now < redial_at_ ? redial_at_ : now + kLookupPollPeriod);
   }
   return true;
 }
@@ -159,8 +158,12 @@ Completion Link::Completing(Step step) {
   return [this, step](bool ok) {
     std::unique_lock lock(mutex_);
     const std::optional<LinkEvent> event = (this->*step)(ok);
+    if (!event || hub_.stopping) return;
+    // Another thread may destroy a link that has no stream.
+    NetworkListener& listener = *hub_.listener;
+    const std::string address = address_;
     lock.unlock();
-    if (event && !hub_.stopping) hub_.listener->OnLinkEvent(address_, *event);
+    listener.OnLinkEvent(address, *event);
   };
 }
 
@@ -335,7 +338,7 @@ std::optional<LinkEvent> Link::RetireIfDone() {
   redial_delay_ =
       stream_->accepted ? kFirstRedialDelay : std::min(2 * redial_delay_, kRedialPeriod);
   redial_at_ = now + redial_delay_;
-  hub_.next_upkeep = std::min(hub_.next_upkeep, redial_at_);
+  hub_.upkeep.BringForward(redial_at_);
   waiting_.clear();
   waiting_bytes_ = 0;
   stream_.reset();

@@ -14,8 +14,8 @@
 
 namespace quorate::raft {
 
-// The packets waiting for one address and kind of traffic, and the successive streams that carry
-// them. Thread-safe; its completions run on the network's thread.
+// The packets waiting for one address and track, and the successive streams that carry
+// them. Thread-safe; its completions run on the network's threads.
 class Link {
  public:
   Link(Hub& hub, std::string address, Traffic traffic);

@@ -70,12 +70,11 @@ Port::Port(SimulatedNetwork& network, std::string address)
   world_.Every(world_.Between(70ms, 100ms), [this] { PumpAll(); });
 }
 
-void Port::Send(const std::string& address, raft::Traffic traffic,
-                std::vector<raft::Packet> packets) {
-  Link& link = links_[{address, traffic}];
+void Port::Send(const std::string& address, raft::Track track, std::vector<raft::Packet> packets) {
+  Link& link = links_[{address, track}];
   if (link.peer == nullptr) {
     if (!network_.ports_.contains(address)) world_.Fail("dialled the unknown address ", address);
-    link = {.peer = network_.ports_[address], .traffic = traffic};
+    link = {.peer = network_.ports_[address], .traffic = track.traffic};
   }
   for (const raft::Packet& packet : packets) {
     network_.tap_(*this, *link.peer, packet);

@@ -68,7 +68,7 @@ class Port final : public raft::Network {
 
   const std::string& address() const { return address_; }
 
-  void Send(const std::string& address, raft::Traffic traffic,
+  void Send(const std::string& address, raft::Track track,
             std::vector<raft::Packet> packets) override;
 
   void Open(raft::NetworkListener& listener);
@@ -113,7 +113,7 @@ class Port final : public raft::Network {
   uint64_t process_ = 0;
   bool powered_ = true;
   bool frozen_ = false;
-  std::map<std::pair<std::string, raft::Traffic>, Link> links_;
+  std::map<std::pair<std::string, raft::Track>, Link> links_;
   Micros last_report_{};
 };
 

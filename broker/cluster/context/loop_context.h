@@ -45,7 +45,7 @@ class LoopContext {
       : node(shared),
         loop_index(index),
         loop(*shared.loops[index]),
-        messenger(shared, loop),
+        messenger(shared, loop, index),
         random(shared.options.seed + index + 1) {}
 
   const proto::Roster& roster() const { return catalog.roster(); }

@@ -1,9 +1,14 @@
 #include "broker/cluster/context/messenger.h"
 
 namespace quorate::cluster {
+namespace {
 
-Messenger::Messenger(const NodeContext& node, Loop& loop)
-    : node_(node), flush_(loop, [this] { Flush(); }) {}
+constexpr uint32_t kMostDataTracks = 8;
+
+}  // namespace
+
+Messenger::Messenger(const NodeContext& node, Loop& loop, uint32_t loop_index)
+    : node_(node), data_track_(loop_index % kMostDataTracks), flush_(loop, [this] { Flush(); }) {}
 
 void Messenger::Send(MemberId to, PeerMessage message, raft::Traffic traffic) {
   Address(message, to);
@@ -59,7 +64,8 @@ void Messenger::Enqueue(const std::string& address, raft::Traffic traffic, PeerM
       GroupId(message.envelope.group()) == kCatalogGroup) {
     traffic = raft::Traffic::kCatalog;
   }
-  remote_[{traffic, address}].push_back(
+  const raft::Track track{traffic, traffic == raft::Traffic::kData ? data_track_ : 0};
+  remote_[{track, address}].push_back(
       {SharedBytes(message.envelope.SerializeAsString()), std::move(message.payloads)});
   flush_.Schedule();
 }

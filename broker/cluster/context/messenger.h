@@ -28,7 +28,7 @@ using Peers = absl::btree_map<MemberId, PeerState>;
 // be lost; those of one kind of traffic otherwise keep their order while the route stays the same.
 class Messenger {
  public:
-  Messenger(const NodeContext& node, Loop& loop);
+  Messenger(const NodeContext& node, Loop& loop, uint32_t loop_index);
 
   void Send(MemberId to, PeerMessage message, raft::Traffic traffic = raft::Traffic::kControl);
   // To this node and every peer.
@@ -49,10 +49,12 @@ class Messenger {
   void Flush();
 
   const NodeContext& node_;
+  // So a busy loop delays no other, and the receiver can read them in parallel.
+  const uint32_t data_track_;
   Peers peers_;
   bool muted_ = false;
   std::vector<PeerMessage> local_;
-  absl::btree_map<std::pair<raft::Traffic, std::string>, std::vector<raft::Packet>> remote_;
+  absl::btree_map<std::pair<raft::Track, std::string>, std::vector<raft::Packet>> remote_;
   Deferred flush_;
 };
 

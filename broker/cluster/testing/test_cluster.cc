@@ -37,9 +37,11 @@ class TestCluster::Process final : public Loop, public raft::Network {
   Instant Now() const override { return cluster_.now_; }
   WallTime WallNow() const override { return WallTime(Now().time_since_epoch() + kWallOffset); }
 
-  void Send(const std::string& address, raft::Traffic traffic,
+  void Send(const std::string& address, raft::Track track,
             std::vector<raft::Packet> packets) override {
-    for (raft::Packet& packet : packets) cluster_.Send(name_, address, traffic, std::move(packet));
+    for (raft::Packet& packet : packets) {
+      cluster_.Send(name_, address, track.traffic, std::move(packet));
+    }
   }
 
   bool halted = false;
