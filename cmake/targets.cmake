@@ -4,6 +4,11 @@ target_compile_options(quorate_warnings INTERFACE
   -Wall -Wextra -Wshadow -Wnon-virtual-dtor -Wno-missing-field-initializers -Wno-subobject-linkage -Werror)
 # A failed CHECK names its file without the checkout, so that two checkouts share ccache too.
 target_compile_options(quorate_warnings INTERFACE -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+# The generic tuning clears a message's record with `rep stos`, which takes longer than reading it.
+# This one uses only instructions that every x86-64 processor has.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_compile_options(quorate_warnings INTERFACE -mtune=skylake)
+endif()
 
 # Compiles the sources of each folder as one file. Most of a compiler's time goes to the headers and
 # templates that they share, so this is several times faster. See docs/development.md.
