@@ -2,6 +2,7 @@
 
 #include <rocksdb/cache.h>
 #include <rocksdb/listener.h>
+#include <rocksdb/slice_transform.h>
 #include <rocksdb/table.h>
 
 #include <algorithm>
@@ -86,6 +87,10 @@ std::vector<rocksdb::ColumnFamilyDescriptor> Families() {
   // The FlushPacer acts first.
   plain.write_buffer_size = 192 * kMebibyte;
   plain.max_write_buffer_number = 3;
+  // A group's keys in one table are mostly written, and deleted, in order. Searching the memtable
+  // from its top for each would make a checkpoint hold up commits several times as long.
+  plain.memtable_insert_with_hint_prefix_extractor.reset(
+      rocksdb::NewCappedPrefixTransform(1 + sizeof(uint64_t)));
   plain.level_compaction_dynamic_level_bytes = true;
   plain.max_compaction_bytes = 256 * kMebibyte;
   // A delayed write looks like a stalled disk, which costs more than slower reads.
