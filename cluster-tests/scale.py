@@ -19,6 +19,7 @@ from pika import spec
 
 QUORUM = {"x-queue-type": "quorum"}
 PATIENCE_SECONDS = 600
+LOOPS_OF_A_LARGE_NODE = 8
 
 
 def scaled(bench: Bench, size: int) -> int:
@@ -43,6 +44,16 @@ def seconds_to_ready(bench: Bench, node: Node) -> float:
     node.start()
     bench.cluster.wait_ready(node, PATIENCE_SECONDS)
     return time.monotonic() - started
+
+
+def restart_with(bench: Bench, *options: str) -> None:
+    for node in bench.cluster.nodes:
+        node.kill()
+        node.argv += options
+    for node in bench.cluster.nodes:
+        node.start()
+    for node in bench.cluster.nodes:
+        bench.cluster.wait_ready(node)
 
 
 def deep_backlog(bench: Bench) -> Figures:
@@ -245,16 +256,18 @@ def threads(bench: Bench) -> Figures:
     """A thread that does a tenth of the work keeps a node from using more than ten cores."""
     if bench.cluster.kind != "quorate":
         raise RunFailed("this scenario knows only Quorate's threads")
+    restart_with(bench, f"--loops={LOOPS_OF_A_LARGE_NODE}")
     figures: Figures = {}
-    for name, size, window in ("16b", 16, 500), ("1k", 1024, 500), ("64k", 65536, 20):
+    for name, size, window in ("16b", 16, 2000), ("1k", 1024, 500), ("64k", 65536, 20):
         before = ticks_by_thread(bench)
         bench.load(
             f"--name {name} --size {size} --queues 24 --publishers 24 --consumers 24 "
             f"--window {window} --in-flight {2 * window} --prefetch {window} --ack-every 10"
         )
         used = ticks_by_thread(bench) - before
-        for thread in "disk-writer", "network":
-            figures[f"{name}: % of CPU in {thread}"] = 100 * used[thread] / used.total()
+        for kind in "disk", "network", "loop":
+            most = max(ticks for thread, ticks in used.items() if thread.startswith(kind))
+            figures[f"{name}: % in the busiest {kind}"] = 100 * most / used.total()
     return figures
 
 
@@ -271,15 +284,10 @@ def tls(bench: Bench) -> Figures:
     trusted, _ = authority.save(bench.cluster.root, "authority")
     certificate, key = certificates.issue(authority, "node").save(bench.cluster.root, "node")
     for node in bench.cluster.nodes:
-        node.kill()
         node.argv[node.argv.index("--amqp-listen")] = "--amqps-listen"
-        node.argv += ["--amqp-listen=off", f"--cluster-tls-ca-file={trusted}"]
         for prefix in ("--tls", "--cluster-tls"):
             node.argv += [f"{prefix}-cert-file={certificate}", f"{prefix}-key-file={key}"]
-    for node in bench.cluster.nodes:
-        node.start()
-    for node in bench.cluster.nodes:
-        bench.cluster.wait_ready(node)
+    restart_with(bench, "--amqp-listen=off", f"--cluster-tls-ca-file={trusted}")
     return plain | measure("TLS", [url.replace("amqp:", "amqps:") for url in bench.urls])
 
 
@@ -291,6 +299,6 @@ SCENARIOS = {
     "connections": Scenario(3, "10,000 connections to one node, each with a consumer", connections),
     "rpc": Scenario(3, "six clients connect, declare an exclusive queue, call once and leave", rpc),
     "busy-neighbour": Scenario(3, "200 msg/s beside a queue that is flooded, filled or drained", busy_neighbour),
-    "threads": Scenario(3, "the share of the work that falls to the threads of which a node has one", threads),
+    "threads": Scenario(3, "the share of the work that falls to single threads, with those of a 16-core node", threads),
     "tls": Scenario(3, "replicated-1k, and then with TLS for clients and between nodes", tls),
 }

@@ -152,7 +152,7 @@ class Process {
     }
     if (configuration_.cluster_listen) {
       raft::GrpcNetworkOptions network = keyring_.network_options();
-      network.threads = std::max<size_t>(loops_.size() / 2, 1);
+      network.threads = HelpingThreads();
       network_ = OrFail(raft::GrpcNetwork::Listen(network));
     }
     keyring_.StartReloading(network_.get());
@@ -168,6 +168,7 @@ class Process {
     disk.buffer_bytes = std::llround(scale * static_cast<double>(disk.buffer_bytes));
     disk.bulk_file_bytes = std::lround(BufferScale(configuration_.data_directory, UINT64_MAX) *
                                        static_cast<double>(disk.bulk_file_bytes));
+    disk.writers = HelpingThreads();
     disk.on_sync = [this](std::chrono::nanoseconds time) { syncs_.Add(time); };
     cluster::NodeOptions options = configuration_.node;
     options.seed = RandomSeed();
@@ -238,6 +239,9 @@ class Process {
   }
 
  private:
+  // For the network, and as many for the disk. Each has about half as much to do as the loops.
+  size_t HelpingThreads() const { return std::max<size_t>(loops_.size() / 2, 1); }
+
   std::vector<Loop*> Loops() {
     std::vector<Loop*> loops;
     loops.reserve(loops_.size());

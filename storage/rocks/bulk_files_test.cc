@@ -9,11 +9,13 @@
 #include <mutex>
 #include <random>
 #include <set>
+#include <thread>
 #include <utility>
 #include <vector>
 
 #include "storage/format.h"
 #include "storage/memory_disk.h"
+#include "storage/rocks/file.h"
 #include "storage/rocks/testing/file_calls.h"
 #include "storage/rocks/testing/fixture.h"
 
@@ -68,6 +70,7 @@ class BulkWatcher final : public FileWatcher {
     const fs::path file = NameOf(descriptor);
     if (IsBulk(file)) {
       written += size;
+      writers.insert(std::this_thread::get_id());
       unsynced_[file.filename()].emplace_back(offset, size);
     }
     if (on_step && (IsBulk(file) || file.extension() == ".log")) on_step();
@@ -105,6 +108,7 @@ class BulkWatcher final : public FileWatcher {
   std::function<void()> on_step;
   std::atomic<size_t> written = 0;
   std::atomic<size_t> created = 0;
+  std::set<std::thread::id> writers;
 
  private:
   static bool IsBulk(const fs::path& file) { return file.parent_path().filename() == "bulk"; }
@@ -165,6 +169,28 @@ TEST_F(BulkFilesTest, AnOlderFormatHasNoneAndItsValuesStayWhenItRises) {
   ASSERT_EQ(disk_->RaiseFormat(kBulkFilesFormat), absl::OkStatus());
   AddEntry("replaced", kMebibyte);
   EXPECT_EQ(watcher_.written, kMebibyte);
+  ExpectModelAfterRestart();
+}
+
+TEST_F(BulkFilesTest, SeveralWritersShareACommitAndWriteEachByteOnce) {
+  options_.bulk_file_bytes = 8 * kMebibyte;
+  options_.writers = 3;
+  ASSERT_EQ(Reopen(), absl::OkStatus());
+  size_t bytes = 0;
+  constexpr size_t kCommits = 12;
+  for (size_t commit = 0; commit < kCommits; ++commit) {
+    DiskBatch batch;
+    for (size_t i = 0; i <= commit; ++i) {
+      const SharedBytes entry(
+          RandomBytes((64 << 10) + (random_() % (4 * kMebibyte / (commit + 1))), random_));
+      batch.changes.push_back({Space::kLog, Text(commit, "/", i), std::vector{entry}});
+      bytes += entry.size();
+    }
+    model_.Apply(batch);
+    Write(std::move(batch));
+  }
+  EXPECT_EQ(watcher_.writers.size(), 3);
+  EXPECT_LE(watcher_.written, bytes + (kCommits * File::kDirectAlignment));
   ExpectModelAfterRestart();
 }
 

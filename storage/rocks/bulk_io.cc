@@ -13,8 +13,10 @@ constexpr size_t kLargestTransfer = 1 << 20;
 
 }  // namespace
 
-BulkAppender::BulkAppender(BulkFiles& files, Room& room, uint32_t file_bytes)
-    : files_(files), room_(room), file_bytes_(WholeBlocks(file_bytes)), buffer_(kLargestTransfer) {}
+BulkAppender::BulkAppender(BulkFiles& files, Room& room, Crew& crew, uint32_t file_bytes)
+    : files_(files), room_(room), crew_(crew), file_bytes_(WholeBlocks(file_bytes)) {
+  while (buffers_.size() < crew.size()) buffers_.emplace_back(kLargestTransfer);
+}
 
 void BulkAppender::Append(std::string_view bytes, std::vector<Extent>& extents) {
   while (!bytes.empty()) {
@@ -23,6 +25,7 @@ void BulkAppender::Append(std::string_view bytes, std::vector<Extent>& extents) 
     if (unwritten_.empty() || size_ == 0) unwritten_.push_back({*current_, size_});
     const std::string_view part = bytes.substr(0, file_bytes_ - size_);
     unwritten_.back().parts.push_back(part);
+    unwritten_.back().size += part.size();
     AddExtent({current_->file, size_, static_cast<uint32_t>(part.size())}, extents);
     size_ += part.size();
     bytes.remove_prefix(part.size());
@@ -71,19 +74,34 @@ absl::Status BulkAppender::OpenFor(const Stretch& stretch) {
 }
 
 absl::Status BulkAppender::Write(const Stretch& stretch) const {
-  uint64_t offset = stretch.offset;
+  std::vector<absl::Status> outcomes(crew_.HandsFor(stretch.size));
+  const size_t share = WholeBlocks((stretch.size + outcomes.size() - 1) / outcomes.size());
+  crew_.Run(outcomes.size(), [&](size_t hand) {
+    outcomes[hand] = WriteShare(stretch, hand * share, (hand + 1) * share, buffers_[hand]);
+  });
+  const auto failure = std::ranges::find(outcomes, false, &absl::Status::ok);
+  return failure != outcomes.end() ? *failure : absl::OkStatus();
+}
+
+absl::Status BulkAppender::WriteShare(const Stretch& stretch, size_t begin, size_t end,
+                                      const DirectBuffer& buffer) const {
+  uint64_t offset = stretch.offset + begin;
   size_t filled = 0;
   const auto drain = [&] {
     const size_t size = WholeBlocks(filled);
-    std::fill(buffer_.data() + std::exchange(filled, 0), buffer_.data() + size, '\0');
-    return open_->WriteAt(std::exchange(offset, offset + size), {buffer_.data(), size});
+    std::fill(buffer.data() + std::exchange(filled, 0), buffer.data() + size, '\0');
+    return open_->WriteAt(std::exchange(offset, offset + size), {buffer.data(), size});
   };
+  size_t passed = 0;
   for (std::string_view part : stretch.parts) {
+    const size_t start = std::exchange(passed, passed + part.size());
+    if (passed <= begin || start >= end) continue;
+    part = part.substr(0, end - start).substr(std::max(begin, start) - start);
     while (!part.empty()) {
-      const size_t copied = part.copy(buffer_.data() + filled, buffer_.size() - filled);
+      const size_t copied = part.copy(buffer.data() + filled, buffer.size() - filled);
       part.remove_prefix(copied);
       filled += copied;
-      if (filled < buffer_.size()) break;
+      if (filled < buffer.size()) break;
       if (absl::Status written = drain(); !written.ok()) return written;
     }
   }

@@ -14,6 +14,7 @@
 #include "storage/rocks/file.h"
 #include "storage/rocks/patient_file_system.h"
 #include "storage/rocks/place.h"
+#include "storage/rocks/threads.h"
 
 // Writes and reads the bulk files, past the page cache. They hold values and nothing else.
 
@@ -22,7 +23,7 @@ namespace quorate::storage {
 // Fills one file after another.
 class BulkAppender {
  public:
-  BulkAppender(BulkFiles& files, Room& room, uint32_t file_bytes);
+  BulkAppender(BulkFiles& files, Room& room, Crew& crew, uint32_t file_bytes);
 
   // Adds where `bytes` will lie to `extents`. They must stay valid until Sync().
   void Append(std::string_view bytes, std::vector<Extent>& extents);
@@ -39,16 +40,22 @@ class BulkAppender {
     BulkFiles::Begun target;
     uint32_t offset = 0;
     std::vector<std::string_view> parts;
+    size_t size = 0;
   };
 
   void Seal();
   absl::Status OpenFor(const Stretch& stretch);
   absl::Status Write(const Stretch& stretch) const;
+  // Writes its bytes from `begin`, which is at the start of a block, up to `end`.
+  absl::Status WriteShare(const Stretch& stretch, size_t begin, size_t end,
+                          const DirectBuffer& buffer) const;
 
   BulkFiles& files_;
   Room& room_;
+  Crew& crew_;
   const uint32_t file_bytes_;
-  const DirectBuffer buffer_;
+  // One for each of the crew.
+  std::vector<DirectBuffer> buffers_;
   std::optional<BulkFiles::Begun> current_;
   uint32_t size_ = 0;
   std::vector<Stretch> unwritten_;

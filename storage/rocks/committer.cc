@@ -1,5 +1,6 @@
 #include "storage/rocks/committer.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/log.h"
@@ -28,8 +29,9 @@ size_t SizeOf(const DiskBatch::Change& change) {
 Committer::Committer(Database& database, const RocksDiskOptions& options)
     : database_(database),
       options_(options),
-      log_appender_(database.files(), database.room(), options.bulk_file_bytes),
-      lasting_appender_(database.files(), database.room(), options.bulk_file_bytes),
+      crew_(options.writers),
+      log_appender_(database.files(), database.room(), crew_, options.bulk_file_bytes),
+      lasting_appender_(database.files(), database.room(), crew_, options.bulk_file_bytes),
       written_(database.files()),
       flushes_(options.buffer_bytes) {
   database_.Scan({}, Space::kState, PlaceKey(Space::kLog, ""), PlaceKey(Space::kLog, kEndOfKeys),
@@ -41,27 +43,52 @@ Committer::Committer(Database& database, const RocksDiskOptions& options)
 
 void Committer::Commit(std::span<const DiskBatch> batches, Disk::Sync sync) {
   writing_since_ = Clock::now();
-  std::array<size_t, kSpaceCount> large_bytes{};
+  const std::vector<std::optional<uint64_t>> checksums = ChoosePlaced(batches);
+  auto checksum = checksums.begin();
   for (const DiskBatch& batch : batches) {
-    for (const DiskBatch::Change& change : batch.changes) {
-      const size_t size = SizeOf(change);
-      if (size >= kSmallestPlaced) large_bytes[static_cast<size_t>(change.space)] += size;
-    }
-  }
-  const bool has_bulk_files = database_.format() >= kBulkFilesFormat;
-  for (const DiskBatch& batch : batches) {
-    for (const DiskBatch::Change& change : batch.changes) {
-      Add(change, has_bulk_files && large_bytes[static_cast<size_t>(change.space)] >= kWorthASync);
-    }
+    for (const DiskBatch::Change& change : batch.changes) Add(change, *checksum++);
   }
   Finish(sync);
 }
 
-void Committer::Add(const DiskBatch::Change& change, bool may_place) {
+std::vector<std::optional<uint64_t>> Committer::ChoosePlaced(std::span<const DiskBatch> batches) {
+  struct Large {
+    size_t position = 0;
+    const DiskBatch::Change* change = nullptr;
+  };
+  const bool has_bulk_files = database_.format() >= kBulkFilesFormat;
+  std::vector<Large> large;
+  std::array<size_t, kSpaceCount> bytes{};
+  size_t count = 0;
+  for (const DiskBatch& batch : batches) {
+    for (const DiskBatch::Change& change : batch.changes) {
+      const size_t size = SizeOf(change);
+      if (has_bulk_files && MayLieInBulkFiles(change.space) && size >= kSmallestPlaced) {
+        large.push_back({count, &change});
+        bytes[static_cast<size_t>(change.space)] += size;
+      }
+      ++count;
+    }
+  }
+  std::erase_if(large, [&](const Large& each) {
+    return bytes[static_cast<size_t>(each.change->space)] < kWorthASync;
+  });
+  std::vector<std::optional<uint64_t>> checksums(count);
+  if (large.empty()) return checksums;
+  const size_t hands = std::min(large.size(), crew_.HandsFor(std::ranges::max(bytes)));
+  crew_.Run(hands, [&](size_t hand) {
+    for (size_t i = hand; i < large.size(); i += hands) {
+      checksums[large[i].position] = ChecksumOf(*large[i].change->value);
+    }
+  });
+  return checksums;
+}
+
+void Committer::Add(const DiskBatch::Change& change, std::optional<uint64_t> checksum) {
   CHECK(change.key < kEndOfKeys);
   const size_t size = SizeOf(change);
   written_bytes_ += change.key.size() + size;
-  const bool is_placed = may_place && MayLieInBulkFiles(change.space) && size >= kSmallestPlaced;
+  const bool is_placed = checksum.has_value();
   const std::string place_key = PlaceKey(change.space, change.key);
   const bool may_have_place = MayHavePlace(change.space, place_key);
   if (may_have_place && change.space == Space::kSegments && !change.value &&
@@ -70,7 +97,8 @@ void Committer::Add(const DiskBatch::Change& change, bool may_place) {
     if (std::cmp_equal(deletions_.keys_size(), kMostReleasedAtOnce)) StoreDeletions();
   } else if (may_have_place || is_placed) {
     ReplacePlace(place_key, may_have_place ? FindPlace(place_key) : std::nullopt,
-                 is_placed ? std::optional(WriteValue(change.space, *change.value)) : std::nullopt);
+                 is_placed ? std::optional(WriteValue(change.space, *change.value, *checksum))
+                           : std::nullopt);
     if (change.space == Space::kLog) placed_in_log_.erase(ChecksumOf(place_key));
     if (change.space == Space::kLog && is_placed) placed_in_log_.insert(ChecksumOf(place_key));
   }
@@ -121,8 +149,8 @@ bool Committer::ReleaseDeleted() {
   return has_found;
 }
 
-Place Committer::WriteValue(Space space, std::span<const SharedBytes> parts) {
-  Place place{.checksum = ChecksumOf(parts)};
+Place Committer::WriteValue(Space space, std::span<const SharedBytes> parts, uint64_t checksum) {
+  Place place{.checksum = checksum};
   if (space == Space::kLog) {
     for (const SharedBytes& part : parts) log_appender_.Append(part.view(), place.extents);
     if (parts.size() == 1) written_.Remember(parts.front(), place.extents);

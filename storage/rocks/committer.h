@@ -57,10 +57,12 @@ class Committer {
   size_t TakeWrittenBytes() { return written_bytes_.exchange(0); }
 
  private:
-  void Add(const DiskBatch::Change& change, bool may_place);
+  // For each change of the batches, in order: its value's checksum, if that goes to a bulk file.
+  std::vector<std::optional<uint64_t>> ChoosePlaced(std::span<const DiskBatch> batches);
+  void Add(const DiskBatch::Change& change, std::optional<uint64_t> checksum);
   bool MayHavePlace(Space space, const std::string& place_key) const;
   void StoreDeletions();
-  Place WriteValue(Space space, std::span<const SharedBytes> parts);
+  Place WriteValue(Space space, std::span<const SharedBytes> parts, uint64_t checksum);
   std::optional<Place> FindPlace(const std::string& place_key) const;
   void ReplacePlace(const std::string& place_key, const std::optional<Place>& old,
                     std::optional<Place> place);
@@ -71,6 +73,7 @@ class Committer {
 
   Database& database_;
   const RocksDiskOptions& options_;
+  Crew crew_;
   // Most of the log dies within seconds, and its files then die whole.
   BulkAppender log_appender_;
   BulkAppender lasting_appender_;

@@ -1,11 +1,9 @@
 #include "storage/rocks/rocks_disk.h"
 
 #include <malloc.h>
-#include <pthread.h>
 
 #include <algorithm>
 #include <condition_variable>
-#include <deque>
 #include <future>
 #include <mutex>
 #include <span>
@@ -18,6 +16,7 @@
 #include "storage/rocks/database.h"
 #include "storage/rocks/reclaim.h"
 #include "storage/rocks/rocks_view.h"
+#include "storage/rocks/threads.h"
 
 namespace quorate::storage {
 namespace {
@@ -33,55 +32,12 @@ constexpr Duration kTick = std::chrono::seconds(1);
 // A free bulk file is kept for reuse until the second sweep.
 constexpr int kSweepsPerReclaim = 10;
 
-// Hands items from any thread to workers.
-template <typename Item>
-class WorkQueue {
- public:
-  void Push(Item item) {
-    {
-      const std::scoped_lock lock(mutex_);
-      items_.push_back(std::move(item));
-    }
-    changed_.notify_one();
-  }
-
-  // Waits for items and moves up to `most` into `taken`. Returns false once closed and empty.
-  bool Take(size_t most, std::vector<Item>& taken) {
-    taken.clear();
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return closed_ || !items_.empty(); });
-    for (; !items_.empty() && taken.size() < most; items_.pop_front()) {
-      taken.push_back(std::move(items_.front()));
-    }
-    return !taken.empty();
-  }
-
-  void Close() {
-    const std::scoped_lock lock(mutex_);
-    closed_ = true;
-    changed_.notify_all();
-  }
-
- private:
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<Item> items_;
-  bool closed_ = false;
-};
-
 // Waits for `duration`. Returns false, at once, when asked to stop.
 bool Pause(const std::stop_token& stop, Duration duration) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
   return !std::condition_variable_any().wait_for(lock, stop, duration,
                                                  [&] { return stop.stop_requested(); });
-}
-
-template <typename Body>
-std::jthread StartThread(const char* name, Body body) {
-  std::jthread thread(std::move(body));
-  pthread_setname_np(thread.native_handle(), name);
-  return thread;
 }
 
 class ThreadedDisk final : public RocksDisk {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -22,6 +23,8 @@ struct RocksDiskOptions {
   uint64_t buffer_bytes = 160 << 20;
   // The size of a bulk file. Two are being filled at any time.
   uint32_t bulk_file_bytes = 16 << 20;
+  // How many threads share the bytes of a large commit.
+  size_t writers = 1;
   // The process exits when a write has taken this long, unless it is waiting for room.
   Duration stall_limit = std::chrono::seconds(30);
   // The shortest time between two attempts to give back the space of deleted data.
