@@ -172,6 +172,38 @@ TEST_F(ConnectionTest, UnappliedPublishesPauseReadingAndTheHeartbeatTimeout) {
   EXPECT_TRUE(closed());
 }
 
+TEST_F(ConnectionTest, FloodGivesWayOnlyToQuietClientsAndOnlyWhileItsShardAnswers) {
+  Open();
+  const std::string flood = PublishFrames("a", std::string(session::Courtesy::kPoliteBytes, 0));
+  Write(flood);
+  EXPECT_TRUE(wire.reading);
+  gateway.Apply(0);
+
+  gateway.has_quiet_clients = true;
+  Write(flood);
+  EXPECT_FALSE(wire.reading);
+  gateway.Apply(1);
+  Elapse(Duration(1));
+  EXPECT_TRUE(wire.reading);
+
+  Write(flood);
+  EXPECT_FALSE(wire.reading);
+  Elapse(seconds(1));
+  EXPECT_TRUE(wire.reading);
+}
+
+TEST_F(ConnectionTest, FloodIsNoQuietClientUntilItHasBeenCalmForAWhile) {
+  Open();
+  Write(PublishFrames("a", std::string(session::Courtesy::kPoliteBytes, 0)));
+  gateway.Apply(0);
+  Write(PublishFrames("a", "small"));
+  gateway.Apply(1);
+  Elapse(session::Courtesy::kCalmPeriod);
+  EXPECT_EQ(gateway.quiet_notes, 0);
+  Write(PublishFrames("a", "small"));
+  EXPECT_GT(gateway.quiet_notes, 0);
+}
+
 TEST_F(ConnectionTest, ClientThatDoesNotReadItsReturnsIsNotRead) {
   Open();
   wire.room = 0;

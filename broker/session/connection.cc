@@ -146,7 +146,10 @@ void Connection::OnWritten() {
 }
 
 void Connection::CountMemory() {
-  if (session_ != nullptr) session_->sluice().Update();
+  if (session_ != nullptr) {
+    session_->sluice().Update();
+    session_->courtesy().Update(session_->usage(), clients().gateway());
+  }
   memory_.CountObjects(session_ != nullptr ? session_->channel_count() : 0,
                        session_ != nullptr ? session_->usage() : Usage());
   const std::optional<std::string> fault =

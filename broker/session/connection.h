@@ -87,8 +87,9 @@ class Connection : public Client {
   bool MayHandleRequests() const;
   // The part of that which one request can change by much, so ask between any two.
   bool IsTooFarAhead() const {
-    return session_ != nullptr && (session_->usage().pending_gets >= kMaxPendingGets ||
-                                   session_->usage().unapplied >= kMaxUnappliedBytes);
+    return session_ != nullptr &&
+           (session_->usage().pending_gets >= kMaxPendingGets ||
+            session_->usage().unapplied >= session_->courtesy().most_unapplied());
   }
   // Roughly, the part of the output that nothing else bounds.
   size_t unwindowed_output() const;

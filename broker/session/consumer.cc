@@ -546,22 +546,22 @@ void Consumer::Settle(const TagRun& run, Outcome outcome) {
 
 void Consumer::SettleNumbers(uint64_t first, uint64_t count, Outcome outcome) {
   CHECK(count <= unsettled_.amount());
-  for (uint64_t number = first; number < first + count && !gone_; ++number) {
-    SendOutcome(number, outcome);
-  }
+  if (!gone_ && count > 0) SendOutcome(first, outcome, count);
   unsettled_.Remove(count);
   FinishIfDone();
 }
 
-void Consumer::SendOutcome(uint64_t number, Outcome outcome) {
+void Consumer::SendOutcome(uint64_t number, Outcome outcome, uint64_t count) {
+  const uint64_t end = number + count;
   if (Requeues(outcome)) {
     // The message belongs before the reserve.
     EndLookAhead();
-  } else if (look_ahead_ && outcome == Outcome::kAcknowledged &&
-             look_ahead_->MayDelayAcknowledgement()) {
-    return gateway().AcknowledgeSoon(queue_.shard, id_, number);
+  } else if (look_ahead_ && outcome == Outcome::kAcknowledged) {
+    for (; number < end && look_ahead_->MayDelayAcknowledgement(); ++number) {
+      gateway().AcknowledgeSoon(queue_.shard, id_, number);
+    }
   }
-  gateway().Settle(queue_.shard, id_, number, ToProto(outcome));
+  if (number < end) gateway().Settle(queue_.shard, id_, {number, end}, ToProto(outcome));
 }
 
 }  // namespace quorate::session

@@ -206,7 +206,7 @@ class Consumer {
   // Call it before any command that changes which message the consumer should get next.
   void EndLookAhead();
 
-  void SendOutcome(uint64_t number, Outcome outcome);
+  void SendOutcome(uint64_t number, Outcome outcome, uint64_t count = 1);
   void SettleNumbers(uint64_t first, uint64_t count, Outcome outcome);
   void Stop();
   void FinishIfDone();

@@ -29,8 +29,9 @@ bool Continues(const TagRun& earlier, const TagRun& later) {
 
 void UnackedTags::Add(const TagRun& run) {
   earliest_deadline_ = std::min(earliest_deadline_, run.deadline);
-  if (!runs_.empty() && Continues(runs_.rbegin()->second, run)) {
-    runs_.rbegin()->second.count += run.count;
+  if (TagRun* last = runs_.empty() ? nullptr : &runs_.rbegin()->second;
+      last && Continues(*last, run)) {
+    last->count += run.count;
     return;
   }
   if (const auto next = runs_.upper_bound(run.first_tag);

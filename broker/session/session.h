@@ -14,6 +14,7 @@
 #include "base/error.h"
 #include "broker/catalog/model/requests.h"
 #include "broker/session/clients.h"
+#include "broker/session/courtesy.h"
 #include "broker/session/deliveries.h"
 #include "broker/session/limits.h"
 #include "broker/session/principal.h"
@@ -102,6 +103,7 @@ class Session {
   // May be null.
   Connection* connection() const { return connection_; }
   Sluice& sluice() { return sluice_; }
+  Courtesy& courtesy() { return courtesy_; }
   Teardown& teardown() { return teardown_; }
   Usage& usage() { return usage_; }
   UnwrittenDeliveries& unwritten() { return unwritten_; }
@@ -137,6 +139,7 @@ class Session {
   std::optional<Share> counted_;
   Usage usage_;
   Sluice sluice_;
+  Courtesy courtesy_;
   Teardown teardown_{clients_.loop()};
   UnwrittenDeliveries unwritten_;
   // Those that are not being released, by number.

@@ -13,6 +13,7 @@
 #include "base/ids.h"
 #include "base/lifetime.h"
 #include "base/loop.h"
+#include "base/segment.h"
 #include "broker/cluster/context/status.h"
 #include "broker/message/record.h"
 #include "proto/shard.pb.h"
@@ -111,6 +112,9 @@ class Gateway {
   virtual std::string_view alarm() const = 0;
   // The worst of any member.
   virtual DiskShortage disk_shortage() const = 0;
+  // A client with little on its way is waiting for a shard. Every node soon knows, for a second.
+  virtual void NoteQuietClient() = 0;
+  virtual bool HasQuietClients() const = 0;
 
   virtual SenderId sender() const = 0;
   virtual uint64_t Random() = 0;
@@ -136,7 +140,7 @@ class Gateway {
   // wait for reserved messages takes effect after later ones, and `done` never sees RECALLING.
   virtual void Call(GroupId shard, proto::ShardCommand command, ReplyCallback done) = 0;
   // Adds to a Settle command, so that a run of acknowledgements makes one.
-  virtual void Settle(GroupId shard, ConsumerId consumer, uint64_t number,
+  virtual void Settle(GroupId shard, ConsumerId consumer, IdRange numbers,
                       proto::ShardCommand::Settle::Outcome outcome) = 0;
   // The same for an acknowledgement that nothing waits for. It keeps its place, but is sent only
   // with the next command, or after a few milliseconds.

@@ -110,6 +110,12 @@ void LoopGateway::AwaitPolicies(std::string vhost, Task done) {
 
 // The emptiest shard, and among equals one that this node leads, since whoever declares a queue
 // usually goes on to use it.
+bool LoopGateway::HasQuietClients() const {
+  const Instant now = context_.loop.Now();
+  return context_.node.own_quiet_clients.IsRecent(now) ||
+         context_.node.other_quiet_clients.IsRecent(now);
+}
+
 GroupId LoopGateway::ChooseShard(bool replicated) {
   if (!replicated) return LocalShardOf(sender());
   // Queues that are declared together are often bound together, and a body that goes to several
@@ -134,9 +140,9 @@ void LoopGateway::Call(GroupId shard, proto::ShardCommand command, ReplyCallback
   if (clients_ != nullptr) ClientOf(shard).Call(std::move(command), std::move(done));
 }
 
-void LoopGateway::Settle(GroupId shard, ConsumerId consumer, uint64_t number,
+void LoopGateway::Settle(GroupId shard, ConsumerId consumer, IdRange numbers,
                          proto::ShardCommand::Settle::Outcome outcome) {
-  if (clients_ != nullptr) ClientOf(shard).Settle(consumer, number, outcome);
+  if (clients_ != nullptr) ClientOf(shard).Settle(consumer, numbers, outcome);
 }
 
 void LoopGateway::AcknowledgeSoon(GroupId shard, ConsumerId consumer, uint64_t number) {

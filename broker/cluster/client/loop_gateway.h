@@ -38,6 +38,8 @@ class LoopGateway final : public Gateway {
   bool serving() const override;
   std::string_view alarm() const override { return context_.standing.alarm.reason; }
   DiskShortage disk_shortage() const override { return context_.standing.alarm.disk; }
+  void NoteQuietClient() override { context_.node.own_quiet_clients.Note(context_.loop.Now()); }
+  bool HasQuietClients() const override;
   SenderId sender() const override { return context_.sender(); }
   uint64_t Random() override { return context_.random(); }
   uint32_t version() const override { return context_.roster().version(); }
@@ -53,7 +55,7 @@ class LoopGateway final : public Gateway {
 
   bool HasEnded(GroupId shard) const override { return HasEndedShard(context_.roster(), shard); }
   void Call(GroupId shard, proto::ShardCommand command, ReplyCallback done) override;
-  void Settle(GroupId shard, ConsumerId consumer, uint64_t number,
+  void Settle(GroupId shard, ConsumerId consumer, IdRange numbers,
               proto::ShardCommand::Settle::Outcome outcome) override;
   void AcknowledgeSoon(GroupId shard, ConsumerId consumer, uint64_t number) override;
   Receipt Publish(std::span<const QueueRef> queues, const message::Record& record,

@@ -59,10 +59,10 @@ void ShardClient::Call(proto::ShardCommand command, Gateway::ReplyCallback done)
   OnAdded();
 }
 
-void ShardClient::Settle(ConsumerId consumer, uint64_t number,
+void ShardClient::Settle(ConsumerId consumer, IdRange numbers,
                          proto::ShardCommand::Settle::Outcome outcome) {
   BeforeAdding();
-  open_.AddSettle(consumer, number, outcome);
+  open_.AddSettle(consumer, numbers.begin, outcome, numbers.end - numbers.begin);
   OnAdded();
 }
 

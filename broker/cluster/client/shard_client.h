@@ -37,7 +37,7 @@ class ShardClient {
   ShardClient(LoopContext& context, const Shared& shared, GroupId shard);
 
   void Call(proto::ShardCommand command, Gateway::ReplyCallback done);
-  void Settle(ConsumerId consumer, uint64_t number, proto::ShardCommand::Settle::Outcome outcome);
+  void Settle(ConsumerId consumer, IdRange numbers, proto::ShardCommand::Settle::Outcome outcome);
   void AcknowledgeSoon(ConsumerId consumer, uint64_t number);
   // Returns the bytes that the message takes. `mark` is null unless it comes from an outbox.
   size_t Publish(std::span<const QueueId> queues, const message::Record& record,

@@ -20,6 +20,21 @@
 
 namespace quorate::cluster {
 
+// Whether something has been seen within the last second. Thread-safe.
+class Sighting {
+ public:
+  void Note(Instant now) {
+    // Loops that all wrote it for each message would fight over its cache line.
+    if (until_.load() < now + kPeriod) until_ = now + kPeriod;
+  }
+  bool IsRecent(Instant now) const { return now < until_.load(); }
+
+ private:
+  static constexpr Duration kPeriod{1000};
+
+  std::atomic<Instant> until_;
+};
+
 // What all the loops of a node share. Apart from the thread-safe parts, it is constant once they
 // run.
 class NodeContext {
@@ -47,6 +62,9 @@ class NodeContext {
   mutable std::atomic<Duration> wall_offset;
   // How far this node's wall clock is ahead of that. Zero unless it is clearly wrong.
   mutable std::atomic<Duration> clock_error;
+  // See Gateway::NoteQuietClient().
+  mutable Sighting own_quiet_clients;
+  mutable Sighting other_quiet_clients;
 
   proto::Profile Profile() const;
   uint32_t LoopOf(GroupId group) const;

@@ -42,6 +42,7 @@ void Mesh::HandlePing(const PeerMessage& message) {
   link.heard_at = context_.loop.Now();
   if (message.envelope.path() == proto::Envelope::DIRECT) link.heard_directly_at = link.heard_at;
   link.refusing = Incarnation();
+  if (link.ping.has_quiet_clients()) context_.node.other_quiet_clients.Note(context_.loop.Now());
   update_.Schedule();
 }
 
@@ -214,6 +215,7 @@ proto::Ping Mesh::MakePing() const {
   ping.set_alarm(alarm_.reason);
   ping.set_disk_shortage(static_cast<uint32_t>(alarm_.disk));
   ping.set_may_lead(may_lead_);
+  ping.set_has_quiet_clients(context_.node.own_quiet_clients.IsRecent(context_.loop.Now()));
   for (const auto& [member, link] : links_) {
     if (IsRecent(link.heard_directly_at)) ping.add_hears(member.value());
     if (Reaches(link)) ping.add_reaches(member.value());

@@ -128,8 +128,8 @@ size_t BatchBuilder::AddForwarded(std::span<const QueueId> targets, const messag
   return AppendMessage(targets, record);
 }
 
-void BatchBuilder::AddSettle(ConsumerId consumer, uint64_t number,
-                             Command::Settle::Outcome outcome) {
+void BatchBuilder::AddSettle(ConsumerId consumer, uint64_t number, Command::Settle::Outcome outcome,
+                             uint64_t count) {
   // The order of acknowledgements does not matter, so those of several consumers may interleave.
   const int reach = outcome == Command::Settle::ACKNOWLEDGED ? kSettleSearch : 1;
   const int end = header_.commands_size();
@@ -147,11 +147,11 @@ void BatchBuilder::AddSettle(ConsumerId consumer, uint64_t number,
   }
   const int size = settle->ranges_size();
   if (size >= 2 && settle->ranges(size - 2) + settle->ranges(size - 1) == number) {
-    settle->set_ranges(size - 1, settle->ranges(size - 1) + 1);
+    settle->set_ranges(size - 1, settle->ranges(size - 1) + count);
     return;
   }
   settle->add_ranges(number);
-  settle->add_ranges(1);
+  settle->add_ranges(count);
   command_bytes_ += kNumberBytes;
 }
 

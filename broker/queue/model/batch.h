@@ -49,8 +49,9 @@ class BatchBuilder {
   size_t AddForwarded(std::span<const QueueId> targets, const message::Record& record,
                       const ForwardMark& mark);
 
-  void AddSettle(ConsumerId consumer, uint64_t number,
-                 proto::ShardCommand::Settle::Outcome outcome);
+  // For `count` deliveries from `number` on.
+  void AddSettle(ConsumerId consumer, uint64_t number, proto::ShardCommand::Settle::Outcome outcome,
+                 uint64_t count = 1);
 
   // Leaves the builder empty. An empty `origin` makes a batch outside any sender.
   SharedBytes Finish(const proto::BatchOrigin& origin);

@@ -102,6 +102,8 @@ class ScriptedGateway final : public cluster::Gateway {
   bool serving() const override { return has_lease; }
   std::string_view alarm() const override { return alarm_reason; }
   cluster::DiskShortage disk_shortage() const override { return shortage; }
+  void NoteQuietClient() override { ++quiet_notes; }
+  bool HasQuietClients() const override { return has_quiet_clients; }
   SenderId sender() const override { return {Incarnation(1), 0}; }
   uint32_t version() const override { return cluster::kSupportedVersion; }
   uint64_t Random() override { return ++last_number_; }
@@ -121,13 +123,14 @@ class ScriptedGateway final : public cluster::Gateway {
     commands.push_back(std::move(command));
     if (done) unanswered.push_back(std::move(done));
   }
-  void Settle(GroupId /*shard*/, ConsumerId /*consumer*/, uint64_t number,
+  void Settle(GroupId /*shard*/, ConsumerId /*consumer*/, IdRange numbers,
               proto::ShardCommand::Settle::Outcome outcome) override {
-    settled.emplace_back(number, outcome);
+    for (; numbers.begin < numbers.end; ++numbers.begin)
+      settled.emplace_back(numbers.begin, outcome);
   }
   void AcknowledgeSoon(GroupId shard, ConsumerId consumer, uint64_t number) override {
     ++unhurried;
-    Settle(shard, consumer, number, proto::ShardCommand::Settle::ACKNOWLEDGED);
+    Settle(shard, consumer, {number, number + 1}, proto::ShardCommand::Settle::ACKNOWLEDGED);
   }
   // Takes each queue to be in a shard of its own.
   Receipt Publish(std::span<const QueueRef> queues, const message::Record& record,
@@ -158,6 +161,8 @@ class ScriptedGateway final : public cluster::Gateway {
   ManualLoop manual_loop;
   catalog::Topology catalog;
   bool has_lease = true;
+  bool has_quiet_clients = false;
+  int quiet_notes = 0;
   std::string alarm_reason;
   cluster::DiskShortage shortage = cluster::DiskShortage::kNone;
   Duration time_per_publish{0};
