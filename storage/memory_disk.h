@@ -32,7 +32,7 @@ class MemoryImage final : public DiskView {
 };
 
 // A Disk for tests, which finishes each write and job before the call returns.
-class MemoryDisk final : public Disk {
+class MemoryDisk : public Disk {
  public:
   void Write(DiskBatch batch, Sync sync, Task done) override;
   void Offload(Task job) override { job(); }

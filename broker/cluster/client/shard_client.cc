@@ -55,6 +55,7 @@ void ShardClient::Call(proto::ShardCommand command, Gateway::ReplyCallback done)
         NeedsReadyMessages(command) ? std::make_unique<proto::ShardCommand>(command) : nullptr};
   }
   BeforeAdding();
+  open_needs_replies_ |= commit_ != 0 && command.request() != 0;
   open_.AddCommand(std::move(command));
   OnAdded();
 }
@@ -134,15 +135,16 @@ void ShardClient::Flush() {
 // leader's next commit, where it would otherwise wait here for the one before to be answered.
 bool ShardClient::HasNewPublisher() const {
   const WeakRef<Publisher>& newest = open_runs_.back().publisher;
-  return std::ranges::none_of(sealed_runs_, [&](const std::vector<Run>& runs) {
-    return runs.size() > kFewRuns || std::ranges::count(runs, newest, &Run::publisher) > 0;
+  return std::ranges::none_of(sealed_, [&](const Sealed& batch) {
+    return batch.runs.size() > kFewRuns ||
+           std::ranges::count(batch.runs, newest, &Run::publisher) > 0;
   });
 }
 
 void ShardClient::Seal() {
   proto::BatchOrigin origin = batches_.NextOrigin();
   origin.set_seen(subscriber_.next_event() - 1);
-  sealed_runs_.push_back(std::exchange(open_runs_, {}));
+  sealed_.push_back({std::exchange(open_runs_, {}), std::exchange(open_needs_replies_, false)});
   open_copies_ = 0;
   batches_.Send(open_.Finish(origin));
 }
@@ -157,7 +159,7 @@ void ShardClient::Tick() {
 }
 
 bool ShardClient::IsBusy() const {
-  return !open_.empty() || !sealed_runs_.empty() || !consumers_.empty();
+  return !open_.empty() || !sealed_.empty() || !requests_.empty() || !consumers_.empty();
 }
 
 // A replica on this node saves a hop and a copy of every body.
@@ -173,12 +175,12 @@ void ShardClient::FollowBestSource() {
 
 void ShardClient::AnswerForEndedShard() {
   if (!open_.empty()) Seal();
-  const Fifo<std::vector<Run>> batches = std::exchange(sealed_runs_, {});
+  const Fifo<Sealed> batches = std::exchange(sealed_, {});
   auto requests = std::exchange(requests_, {});
   while (batches_.unanswered() > 0) batches_.Answered();
   // Whether or not their queues took them, the messages have gone with those.
-  for (const std::vector<Run>& runs : batches) {
-    for (const Run& run : runs) {
+  for (const Sealed& batch : batches) {
+    for (const Run& run : batch.runs) {
       if (Publisher* publisher = run.publisher.get()) {
         publisher->OnApplied(run.first_tag, run.count, run.bytes, /*refused=*/true);
       }
@@ -203,17 +205,23 @@ void ShardClient::HandleFeed(const PeerMessage& feed) {
       Deliver(event.deliveries(), DeliveryReader(payloads));
     }
   }
+  for (const proto::ShardEvent::Applied& preview : feed.envelope.feed().previews()) {
+    if (!sealed_.empty() && !sealed_.front().needs_replies) HandleApplied(preview);
+  }
   if (!open_.empty()) flush_.Schedule();
+}
+
+void ShardClient::HandleApplied(const proto::ShardEvent::Applied& applied) {
+  if (sealed_.empty() || applied.sequence() != batches_.first_unanswered()) return;
+  const std::vector<Run> runs = std::move(sealed_.front().runs);
+  sealed_.pop_front();
+  batches_.Answered();
+  Report(runs, {applied.refused().data(), static_cast<size_t>(applied.refused().size())});
 }
 
 void ShardClient::HandleEvent(const proto::ShardEvent& event) {
   if (event.has_applied()) {
-    if (sealed_runs_.empty() || event.applied().sequence() != batches_.first_unanswered()) return;
-    const std::vector<Run> runs = std::move(sealed_runs_.front());
-    sealed_runs_.pop_front();
-    batches_.Answered();
-    const auto& refused = event.applied().refused();
-    Report(runs, {refused.data(), static_cast<size_t>(refused.size())});
+    HandleApplied(event.applied());
   } else if (event.has_reply()) {
     HandleReply(event.reply());
   } else if (event.has_cancelled()) {

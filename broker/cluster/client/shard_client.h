@@ -63,6 +63,12 @@ class ShardClient {
     size_t bytes = 0;
   };
 
+  struct Sealed {
+    std::vector<Run> runs;
+    // Requests that were sent atomically with messages are answered before those are confirmed.
+    bool needs_replies = false;
+  };
+
   struct Request {
     Gateway::ReplyCallback done;
     // Kept if the answer can be RECALLING.
@@ -81,6 +87,7 @@ class ShardClient {
   void AnswerForEndedShard();
 
   void HandleEvent(const proto::ShardEvent& event);
+  void HandleApplied(const proto::ShardEvent::Applied& applied);
   void HandleReply(const proto::ShardReply& reply);
   void Deliver(const proto::ShardEvent::Deliveries& event, DeliveryReader deliveries);
   Consumer* FindConsumer(uint64_t id) const;
@@ -95,6 +102,7 @@ class ShardClient {
 
   queue::BatchBuilder open_;
   std::vector<Run> open_runs_;
+  bool open_needs_replies_ = false;
   // For each of its messages, the queues after the first.
   size_t open_copies_ = 0;
   // It has nothing but acknowledgements that may wait, and their time is not up.
@@ -102,7 +110,7 @@ class ShardClient {
   // The transaction that the last addition was part of, if any.
   uint64_t commit_ = 0;
   // One for each unanswered batch.
-  Fifo<std::vector<Run>> sealed_runs_;
+  Fifo<Sealed> sealed_;
   uint64_t last_request_ = 0;
   absl::btree_map<uint64_t, Request> requests_;
   // Those to send again at the next tick.

@@ -1,5 +1,7 @@
 #include "broker/cluster/shard/feeder.h"
 
+#include <algorithm>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -14,6 +16,21 @@ constexpr size_t kFeedBytes = size_t{1} << 20;
 // messages scattered over a backlog, so they are copied instead.
 constexpr size_t kMostSharedLoads = 8;
 constexpr Duration kSubscriptionLimit{5000};
+
+// Every later event of the feed waits for each read, so those should be few. Where consumers take
+// turns, a read must therefore also span the messages of the others.
+size_t BytesToRead(std::span<const queue::HeldDelivery> wanted) {
+  constexpr size_t kWidestGap = size_t{256} << 10;
+  size_t bytes = wanted.front().record_size;
+  for (size_t i = 1; i < wanted.size() && bytes < BodyCache::kLargestLoad; ++i) {
+    const queue::HeldDelivery& next = wanted[i];
+    if (next.lane != wanted[i - 1].lane || next.id <= wanted[i - 1].id) break;
+    const uint64_t skipped = next.id - wanted[i - 1].id - 1;
+    if (skipped > kWidestGap / std::max<size_t>(next.record_size, 1)) break;
+    bytes += (skipped + 1) * next.record_size;
+  }
+  return bytes;
+}
 
 }  // namespace
 
@@ -54,7 +71,23 @@ void Feeder::Tick() {
 
 void Feeder::Pump(SenderId sender, Subscription& subscription) {
   // Events are forgotten only once the sender has seen them, so it has a newer feed elsewhere.
-  if (subscription.load != 0 || subscription.next_event < shard_.FirstEvent(sender)) return;
+  if (subscription.next_event < shard_.FirstEvent(sender)) return;
+  if (subscription.load == 0) SendInOrder(sender, subscription);
+  if (subscription.load != 0) SendPreviews(sender, subscription);
+}
+
+// A confirm must not wait while the disk reads some consumer's backlog.
+void Feeder::SendPreviews(SenderId sender, Subscription& subscription) {
+  PeerMessage feed = StartFeed(sender, subscription);
+  subscription.next_preview = std::max(subscription.next_preview, subscription.next_event);
+  for (const proto::ShardEvent& event : shard_.Events(sender, subscription.next_preview)) {
+    if (event.has_applied()) *feed.envelope.mutable_feed()->add_previews() = event.applied();
+    ++subscription.next_preview;
+  }
+  if (!feed.envelope.feed().previews().empty()) Send(subscription, std::move(feed));
+}
+
+void Feeder::SendInOrder(SenderId sender, Subscription& subscription) {
   PeerMessage feed = StartFeed(sender, subscription);
   size_t bytes = 0;
   for (const proto::ShardEvent& event : shard_.Events(sender, subscription.next_event)) {
@@ -96,12 +129,7 @@ bool Feeder::FindBodies(SenderId sender, ConsumerId consumer, Subscription& subs
     }
     ++subscription.loads;
     subscription.load = ++last_load_;
-    // Every later event of the feed waits for each read, so those should be few.
-    size_t bytes = 0;
-    for (size_t i = subscription.complete; i < deliveries.size() && bytes < BodyCache::kLargestLoad;
-         ++i) {
-      bytes += deliveries[i].record_size;
-    }
+    const size_t bytes = BytesToRead(std::span(deliveries).subspan(subscription.complete));
     bodies_.Load(held.lane, held.id, bytes, [this, sender, consumer, load = subscription.load] {
       OnLoaded(sender, load, consumer);
     });

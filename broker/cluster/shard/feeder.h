@@ -35,6 +35,7 @@ class Feeder {
     MemberId member;
     uint64_t epoch = 0;
     uint64_t next_event = 0;
+    uint64_t next_preview = 0;
     Instant last_heard;
     Fifo<Sent> unacknowledged;
     size_t unacknowledged_cost = 0;
@@ -50,6 +51,8 @@ class Feeder {
   };
 
   void Pump(SenderId sender, Subscription& subscription);
+  void SendInOrder(SenderId sender, Subscription& subscription);
+  void SendPreviews(SenderId sender, Subscription& subscription);
   bool FindBodies(SenderId sender, ConsumerId consumer, Subscription& subscription);
   void OnLoaded(SenderId sender, uint64_t load, ConsumerId consumer);
   PeerMessage StartFeed(SenderId sender, const Subscription& subscription) const;

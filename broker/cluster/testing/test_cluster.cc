@@ -136,7 +136,7 @@ void TestCluster::Exit(const std::string& name, const absl::Status& status) {
 
 void TestCluster::Wipe(const std::string& name) {
   CHECK(machines_.at(name).process == nullptr);
-  machines_.at(name).disk = std::make_unique<storage::MemoryDisk>();
+  machines_.at(name).disk = std::make_unique<WatchedDisk>();
 }
 
 void TestCluster::RestoreDisk(const std::string& name, const DiskCopy& copy) {
@@ -171,6 +171,11 @@ void TestCluster::Release() {
 void TestCluster::Heal() {
   SetFilter(nullptr);
   Release();
+}
+
+void TestCluster::ReleaseReads(const std::string& name) {
+  auto jobs = std::exchange(machines_.at(name).disk->held, std::nullopt);
+  for (Task& job : jobs.value()) job();
 }
 
 void TestCluster::Send(const std::string& from, const std::string& to, raft::Traffic traffic,

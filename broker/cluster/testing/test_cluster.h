@@ -64,6 +64,9 @@ class TestCluster {
   void Wipe(const std::string& name);
   void RestoreDisk(const std::string& name, const DiskCopy& copy);
   DiskCopy CopyDisk(const std::string& name);
+  // Its disk reads nothing until the second call.
+  void HoldReads(const std::string& name) { machines_.at(name).disk->held.emplace(); }
+  void ReleaseReads(const std::string& name);
 
   // --- The network.
 
@@ -111,8 +114,13 @@ class TestCluster {
   class Process;
   class Recorder;
 
+  struct WatchedDisk final : storage::MemoryDisk {
+    void Offload(Task job) override { held ? held->push_back(std::move(job)) : job(); }
+
+    std::optional<std::vector<Task>> held;
+  };
   struct Machine {
-    std::unique_ptr<storage::MemoryDisk> disk = std::make_unique<storage::MemoryDisk>();
+    std::unique_ptr<WatchedDisk> disk = std::make_unique<WatchedDisk>();
     std::unique_ptr<Process> process;
     std::optional<absl::Status> exit_status;
   };
