@@ -20,7 +20,7 @@ constexpr uint64_t kLaneBytes = 768;
 constexpr Duration kLongestCheckpointDelay{20'000};
 constexpr uint64_t kLanesPerCheckpointDelay = 1000;
 constexpr uint32_t kOwnTimeVersion = 2;
-constexpr size_t kMostGatheredBytes = 16 << 10;
+constexpr size_t kMostGatheredBytes = 128 << 10;
 constexpr Duration kLongestGathering{4};
 
 size_t SizeOfBatch(const PeerMessage& submit) {

@@ -39,7 +39,7 @@ constexpr uint64_t kLeastHeartbeatBytes = 64 << 10;
 // could share. And what is held must stay in the log, or the follower would need a snapshot.
 size_t MostHeldBytes(const LoopContext& context, GroupId id) {
   if (id == kCatalogGroup) return 0;
-  return std::min<uint64_t>(128 << 10, context.node.options.retained_log_bytes / 16);
+  return std::min<uint64_t>(512 << 10, context.node.options.retained_log_bytes / 16);
 }
 
 // A commit loses this much when the follower that it counts on turns slow.
