@@ -172,14 +172,14 @@ TEST_F(ConnectionTest, UnappliedPublishesPauseReadingAndTheHeartbeatTimeout) {
   EXPECT_TRUE(closed());
 }
 
-TEST_F(ConnectionTest, FloodGivesWayOnlyToQuietClientsAndOnlyWhileItsShardAnswers) {
+TEST_F(ConnectionTest, FloodWaitsForItsShardOnlyWhileItShouldGiveWay) {
   Open();
   const std::string flood = PublishFrames("a", std::string(session::Courtesy::kPoliteBytes, 0));
   Write(flood);
   EXPECT_TRUE(wire.reading);
   gateway.Apply(0);
 
-  gateway.has_quiet_clients = true;
+  gateway.should_give_way = true;
   Write(flood);
   EXPECT_FALSE(wire.reading);
   gateway.Apply(1);
@@ -187,7 +187,9 @@ TEST_F(ConnectionTest, FloodGivesWayOnlyToQuietClientsAndOnlyWhileItsShardAnswer
   EXPECT_TRUE(wire.reading);
 
   Write(flood);
+  Elapse(seconds(1));
   EXPECT_FALSE(wire.reading);
+  gateway.should_give_way = false;
   Elapse(seconds(1));
   EXPECT_TRUE(wire.reading);
 }

@@ -27,7 +27,7 @@ struct StopGate::Inspection {
   Instant deadline;
   absl::AnyInvocable<void(Inspection&)> done;
   // The commit index that each leader first reported.
-  absl::btree_map<GroupId, Index> goals;
+  absl::btree_map<std::pair<GroupId, Term>, Index> goals;
   ClusterStatus status;
   std::vector<MemberAnswer> intents;
 };
@@ -81,7 +81,8 @@ void StopGate::Measure(std::unique_ptr<Inspection> inspection) {
         bool is_worth_waiting = false;
         for (GroupStatus& group : status.groups) {
           if (group.leader.empty()) continue;
-          const Index goal = inspection->goals.try_emplace(group.id, group.commit).first->second;
+          const Index goal =
+              inspection->goals.try_emplace({group.id, group.term}, group.commit).first->second;
           for (ReplicaStatus& replica : group.replicas) {
             replica.current = replica.ready && goal + replica.lag <= group.commit;
             is_worth_waiting |= replica.voter && replica.ready && !replica.current;

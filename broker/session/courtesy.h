@@ -19,20 +19,15 @@ class Courtesy {
   static constexpr size_t kPoliteBytes = size_t{384} << 10;
   // How long a session must have had little on its way, to count as quiet.
   static constexpr Duration kCalmPeriod{1000};
-  // A session whose shard has failed delays nobody, and its other channels should go on.
-  static constexpr Duration kLongestWait{400};
 
   // With this much unapplied, the session's input waits.
   size_t most_unapplied() const { return most_unapplied_; }
 
-  void OnApplied() { has_progressed_ = true; }
   // Call it at the end of each turn.
   void Update(const Usage& usage, cluster::Gateway& gateway);
 
  private:
   size_t most_unapplied_ = kPoliteBytes;
-  bool has_progressed_ = true;
-  Instant progressed_at_;
   Instant calm_at_;
 };
 

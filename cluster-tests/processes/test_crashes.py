@@ -3,6 +3,7 @@
 import signal
 import socket
 
+from faultkit.flood import amqpload, complaints_of
 from faultkit.waiting import wait_until
 
 CONNECTION_FORCED = 320
@@ -21,6 +22,23 @@ def test_sigkill_of_each_node_and_then_of_all(cluster, workload):
     with load.exposing(*bed.nodes):
         bed.kill(*bed.nodes)
         bed.start(*bed.nodes)
+    assert load.finish() == {}
+
+
+def test_nodes_with_the_threads_of_a_large_machine_keep_a_backlog_through_kills(cluster, workload, cleanup):
+    bed = cluster(3, "--loops", "8")
+    load = workload(bed)
+    backlog = "--queues 12 --publishers 12 --consumers 12 --size 60000 --count 2400 --window 20"
+    publisher = cleanup.enter_context(amqpload(bed.nodes[:2], f"--mode publish {backlog}"))
+    cleanup.callback(publisher.kill)
+    with load.exposing(bed.nodes[2]):
+        bed.kill(bed.nodes[2])
+        bed.start(bed.nodes[2])
+    assert complaints_of(publisher) == []
+    with load.exposing(*bed.nodes):
+        bed.kill(*bed.nodes)
+        bed.start(*bed.nodes)
+    assert complaints_of(amqpload(bed.nodes, f"--mode consume {backlog}")) == []
     assert load.finish() == {}
 
 

@@ -39,7 +39,8 @@ class Endpoint : public NetworkListener {
  public:
   explicit Endpoint(GrpcNetworkOptions options = {}, bool start = true) {
     if (options.listen_address.empty()) options.listen_address = "127.0.0.1:0";
-    options.threads = 3;
+    // A test that starts it with a listener of its own can then freeze it whole.
+    options.threads = start ? 3 : 1;
     host_ = options.listen_address.substr(0, options.listen_address.rfind(':'));
     network_ = GrpcNetwork::Listen(options).value();
     if (start) network_->Start(*this);
@@ -151,7 +152,7 @@ TEST(GrpcNetworkTest, HugePacketPassesAndOneBeyondTheBoundIsDropped) {
   Endpoint sender;
   Endpoint receiver;
   const Packet huge = PacketOf("huge", {std::string(size_t{80} << 20, 'x')});
-  sender.network().Send(receiver.address(), Traffic::kData, {huge, huge, PacketOf("small")});
+  sender.network().Send(receiver.address(), {Traffic::kData}, {huge, huge, PacketOf("small")});
 
   const std::vector<Packet> packets = receiver.AwaitPackets(2);
   ASSERT_EQ(packets.size(), 2);

@@ -303,6 +303,8 @@ void Link::NoteWhoAnswered() {
   if (stream_->found_peer && stream_->route.follows_lead) {
     hub_.whereabouts.AddAnswer(this, address_, stream_->route.target);
   }
+  // There are many data streams, and each would store the same report.
+  if (traffic_ == Traffic::kData) return;
   if (grpc::Slice report; stream_->acceptance.DumpToSingleSlice(&report).ok()) {
     hub_.whereabouts.AddHearsay(this,
                                 {reinterpret_cast<const char*>(report.begin()), report.size()});

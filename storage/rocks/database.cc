@@ -88,7 +88,8 @@ std::vector<rocksdb::ColumnFamilyDescriptor> Families() {
   plain.write_buffer_size = 192 * kMebibyte;
   plain.max_write_buffer_number = 3;
   // A group's keys in one table are mostly written, and deleted, in order. Searching the memtable
-  // from its top for each would make a checkpoint hold up commits several times as long.
+  // from its top for each would make a checkpoint hold up commits several times as long. The hints
+  // are not known to be safe beside DeleteRange.
   plain.memtable_insert_with_hint_prefix_extractor.reset(
       rocksdb::NewCappedPrefixTransform(1 + sizeof(uint64_t)));
   plain.level_compaction_dynamic_level_bytes = true;

@@ -16,6 +16,10 @@ class Leaders {
   bool Learn(MemberId from, const proto::LeaderNotice& notice);
   // Zero if none is known.
   MemberId Of(const proto::Roster& roster, GroupId group) const;
+  bool KnowsOfLaterTerm(GroupId group, Term term) const {
+    const auto found = known_.find(group);
+    return found != known_.end() && found->second.term > term;
+  }
 
  private:
   struct Known {

@@ -114,7 +114,9 @@ class Gateway {
   virtual DiskShortage disk_shortage() const = 0;
   // A client with little on its way is waiting for a shard. Every node soon knows, for a second.
   virtual void NoteQuietClient() = 0;
-  virtual bool HasQuietClients() const = 0;
+  // Whether some node has such a client. Never while a shard has stopped answering: what waits for
+  // that delays nobody, and must not hold up the rest of its connection.
+  virtual bool ShouldGiveWay() const = 0;
 
   virtual SenderId sender() const = 0;
   virtual uint64_t Random() = 0;

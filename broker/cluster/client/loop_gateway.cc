@@ -108,14 +108,14 @@ void LoopGateway::AwaitPolicies(std::string vhost, Task done) {
   if (clients_ != nullptr) clients_->catalog.AwaitPolicies(std::move(vhost), std::move(done));
 }
 
-// The emptiest shard, and among equals one that this node leads, since whoever declares a queue
-// usually goes on to use it.
-bool LoopGateway::HasQuietClients() const {
+bool LoopGateway::ShouldGiveWay() const {
   const Instant now = context_.loop.Now();
-  return context_.node.own_quiet_clients.IsRecent(now) ||
-         context_.node.other_quiet_clients.IsRecent(now);
+  return !shared_.stalled_shards.IsRecent(now) && (context_.node.own_quiet_clients.IsRecent(now) ||
+                                                   context_.node.other_quiet_clients.IsRecent(now));
 }
 
+// The emptiest shard, and among equals one that this node leads, since whoever declares a queue
+// usually goes on to use it.
 GroupId LoopGateway::ChooseShard(bool replicated) {
   if (!replicated) return LocalShardOf(sender());
   // Queues that are declared together are often bound together, and a body that goes to several

@@ -32,6 +32,7 @@ class LoopGateway final : public Gateway {
   void OnStandingChanged();
   void OnCatalogChanged();
   void SetCurrentHere(GroupId shard, bool is_current);
+  const Leaders& leaders() const { return shared_.leaders; }
 
   void SetObserver(GatewayObserver* observer) override { observer_ = observer; }
   Loop& loop() override { return context_.loop; }
@@ -39,7 +40,7 @@ class LoopGateway final : public Gateway {
   std::string_view alarm() const override { return context_.standing.alarm.reason; }
   DiskShortage disk_shortage() const override { return context_.standing.alarm.disk; }
   void NoteQuietClient() override { context_.node.own_quiet_clients.Note(context_.loop.Now()); }
-  bool HasQuietClients() const override;
+  bool ShouldGiveWay() const override;
   SenderId sender() const override { return context_.sender(); }
   uint64_t Random() override { return context_.random(); }
   uint32_t version() const override { return context_.roster().version(); }

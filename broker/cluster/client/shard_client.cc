@@ -28,6 +28,8 @@ constexpr size_t kLargestBatchBytes = size_t{72} << 20;
 constexpr size_t kCopyCost = 64;
 // How long an acknowledgement may wait for company, and so how far a queue's counts may lag.
 constexpr Duration kLongestLinger{10};
+// Longer than a busy shard takes to answer.
+constexpr Duration kStall{750};
 
 bool NeedsReadyMessages(const proto::ShardCommand& command) {
   return command.has_get() || command.has_purge_queue() || command.has_replay();
@@ -144,7 +146,8 @@ bool ShardClient::HasNewPublisher() const {
 void ShardClient::Seal() {
   proto::BatchOrigin origin = batches_.NextOrigin();
   origin.set_seen(subscriber_.next_event() - 1);
-  sealed_.push_back({std::exchange(open_runs_, {}), std::exchange(open_needs_replies_, false)});
+  sealed_.push_back({std::exchange(open_runs_, {}), std::exchange(open_needs_replies_, false),
+                     context_.loop.Now()});
   open_copies_ = 0;
   batches_.Send(open_.Finish(origin));
 }
@@ -154,6 +157,8 @@ void ShardClient::Tick() {
     Call(std::move(*request.command), std::move(request.done));
   }
   if (!IsBusy()) return;
+  const Instant now = context_.loop.Now();
+  if (!sealed_.empty() && now - sealed_.front().time >= kStall) shared_.stalled_shards.Note(now);
   batches_.Tick();
   flush_.Schedule();
 }

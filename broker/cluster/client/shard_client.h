@@ -32,6 +32,8 @@ class ShardClient {
     bool serving = false;
     // While it is not zero, what is added is one transaction, and stays in one batch.
     uint64_t commit = 0;
+    // Of shards that have left a batch unanswered for long.
+    mutable Sighting stalled_shards;
   };
 
   ShardClient(LoopContext& context, const Shared& shared, GroupId shard);
@@ -67,6 +69,7 @@ class ShardClient {
     std::vector<Run> runs;
     // Requests that were sent atomically with messages are answered before those are confirmed.
     bool needs_replies = false;
+    Instant time;
   };
 
   struct Request {

@@ -65,6 +65,32 @@ TEST_F(ShardClientTest, LaterCommandTakesAnUnhurriedAcknowledgementAlong) {
   EXPECT_EQ(ready, 2);
 }
 
+TEST_F(ShardClientTest, EveryNodeGivesWayToAQuietClientUnlessItsOwnShardIsStuck) {
+  const auto run_with_quiet_client = [&](Duration duration) {
+    for (const Instant end = cluster_.now() + duration; cluster_.now() < end;) {
+      cluster_.gateway("c").NoteQuietClient();
+      cluster_.RunFor(Duration(10));
+    }
+  };
+  EXPECT_FALSE(gateway().ShouldGiveWay());
+  run_with_quiet_client(Duration(100));
+  EXPECT_TRUE(gateway().ShouldGiveWay());
+
+  cluster_.SetFilter([](const testing::Transit& transit) {
+    return transit.message.envelope.has_submit() ? testing::Fate::kDrop : testing::Fate::kDeliver;
+  });
+  gateway().AcknowledgeSoon(queue_.shard, id_, 1);
+  run_with_quiet_client(Duration(1000));
+  EXPECT_FALSE(gateway().ShouldGiveWay());
+  EXPECT_TRUE(cluster_.gateway("a").ShouldGiveWay());
+
+  cluster_.Heal();
+  run_with_quiet_client(Duration(2000));
+  EXPECT_TRUE(gateway().ShouldGiveWay());
+  cluster_.RunFor(Duration(2500));
+  EXPECT_FALSE(gateway().ShouldGiveWay());
+}
+
 TEST_F(ShardClientTest, PurgeIsAnsweredOnceTheNodeWithTheReserveHasEnded) {
   proto::ShardCommand command;
   command.mutable_purge_queue()->set_queue(queue_.id.value());

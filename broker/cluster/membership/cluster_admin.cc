@@ -25,6 +25,8 @@ void ClusterAdmin::HandleReport(const PeerMessage& message) {
   const proto::GroupReport& report = message.envelope.group_report();
   const auto inquiry = inquiries_.find(report.request());
   if (inquiry == inquiries_.end()) return;
+  // A leader that wakes from a freeze takes its own replica for up to date.
+  if (leaders_.KnowsOfLaterTerm(GroupId(report.group()), Term(report.term()))) return;
   PeerMessage& best = inquiry->second.reports[GroupId(report.group())];
   if (report.term() > best.envelope.group_report().term()) best = message;
   if (std::cmp_greater_equal(inquiry->second.reports.size(), context_.roster().placements_size())) {

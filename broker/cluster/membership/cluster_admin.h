@@ -6,6 +6,7 @@
 #include "absl/container/btree_map.h"
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
+#include "broker/cluster/client/batch_sender.h"
 #include "broker/cluster/context/loop_context.h"
 #include "broker/cluster/context/options.h"
 #include "broker/cluster/context/status.h"
@@ -22,8 +23,8 @@ class ClusterAdmin {
   using RemovalCallback = absl::AnyInvocable<void(absl::Status)>;
 
   ClusterAdmin(LoopContext& context, const Replica& catalog, const Mesh& mesh,
-               const ClockWatch& clocks)
-      : context_(context), catalog_(catalog), mesh_(mesh), clocks_(clocks) {}
+               const ClockWatch& clocks, const Leaders& leaders)
+      : context_(context), catalog_(catalog), mesh_(mesh), clocks_(clocks), leaders_(leaders) {}
 
   void Describe(StatusCallback done);
   void RemoveMember(std::string name, RemovalCallback done);
@@ -51,6 +52,7 @@ class ClusterAdmin {
   const Replica& catalog_;
   const Mesh& mesh_;
   const ClockWatch& clocks_;
+  const Leaders& leaders_;
   absl::btree_map<uint64_t, Inquiry> inquiries_;
   absl::btree_map<uint64_t, Removal> removals_;
   Metronome retries_{kRetryPeriod};

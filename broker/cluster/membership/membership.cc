@@ -63,7 +63,7 @@ absl::StatusOr<std::unique_ptr<Membership>> Membership::Create(
   membership->catalog_ = *std::move(host);
   membership->lease_.emplace(hosts, *membership->catalog_, identity.starts());
   membership->admin_.emplace(membership->context_, membership->catalog(), membership->mesh_,
-                             membership->clocks_);
+                             membership->clocks_, hosts.front()->gateway().leaders());
   membership->followed_ = membership->context_.roster();
   if (absl::Status fit = membership->CheckRoster(); !fit.ok()) return fit;
   return membership;

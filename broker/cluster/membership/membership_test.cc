@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -150,6 +151,27 @@ TEST(MembershipTest, AWipedFounderRejoinsInsteadOfFoundingAgain) {
   const Inbox& inbox = cluster.Consume("a", queue);
   cluster.RunFor(seconds(1));
   EXPECT_EQ(inbox.bodies, Bodies(1, 3));
+}
+
+TEST(MembershipTest, AReportFromALeaderThatHasBeenReplacedIsNotBelieved) {
+  TestCluster cluster;
+  cluster.Found();
+  cluster.SetFilter([](const Transit& transit) {
+    return transit.message.envelope.has_group_report() ? Fate::kHold : Fate::kDeliver;
+  });
+  std::optional<ClusterStatus> status;
+  cluster.node("b").Describe([&](ClusterStatus described) { status = std::move(described); });
+  cluster.RunFor(Duration(10));
+  const Term term = cluster.View("b", kCatalogGroup).term;
+  cluster.Kill("a");
+  cluster.RunFor(Duration(400));
+  ASSERT_GT(cluster.View("b", kCatalogGroup).term, term);
+  ASSERT_FALSE(status);
+
+  cluster.Heal();
+  ASSERT_TRUE(cluster.RunUntil([&] { return status.has_value(); }));
+  EXPECT_EQ(std::ranges::count(status->groups, "a", &GroupStatus::leader), 0);
+  EXPECT_EQ(std::ranges::count(status->groups, "c", &GroupStatus::leader), 1);
 }
 
 TEST(MembershipTest, ARemovedNodeExitsOnceItsReplicasHaveMoved) {

@@ -5,7 +5,7 @@
 namespace quorate::cluster {
 namespace {
 
-class OutboxProgressTest : public testing::Test {
+class OutboxProgressTest : public ::testing::Test {
  protected:
   OutboxProgressTest() { progress_.SkipTo(1); }
 

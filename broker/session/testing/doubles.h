@@ -103,7 +103,7 @@ class ScriptedGateway final : public cluster::Gateway {
   std::string_view alarm() const override { return alarm_reason; }
   cluster::DiskShortage disk_shortage() const override { return shortage; }
   void NoteQuietClient() override { ++quiet_notes; }
-  bool HasQuietClients() const override { return has_quiet_clients; }
+  bool ShouldGiveWay() const override { return should_give_way; }
   SenderId sender() const override { return {Incarnation(1), 0}; }
   uint32_t version() const override { return cluster::kSupportedVersion; }
   uint64_t Random() override { return ++last_number_; }
@@ -161,7 +161,7 @@ class ScriptedGateway final : public cluster::Gateway {
   ManualLoop manual_loop;
   catalog::Topology catalog;
   bool has_lease = true;
-  bool has_quiet_clients = false;
+  bool should_give_way = false;
   int quiet_notes = 0;
   std::string alarm_reason;
   cluster::DiskShortage shortage = cluster::DiskShortage::kNone;
