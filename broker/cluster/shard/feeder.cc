@@ -81,6 +81,7 @@ void Feeder::SendPreviews(SenderId sender, Subscription& subscription) {
   PeerMessage feed = StartFeed(sender, subscription);
   subscription.next_preview = std::max(subscription.next_preview, subscription.next_event);
   for (const proto::ShardEvent& event : shard_.Events(sender, subscription.next_preview)) {
+    if (subscription.next_preview - subscription.next_event >= kMostPreviewed) break;
     if (event.has_applied()) *feed.envelope.mutable_feed()->add_previews() = event.applied();
     ++subscription.next_preview;
   }

@@ -17,6 +17,10 @@ namespace quorate::cluster {
 // this replica. Events are committed state, so any replica can do it.
 class Feeder {
  public:
+  // How many events previews may run ahead. Every replica keeps an event until it has been sent in
+  // its place, so a sender whose reads hang must come to a halt.
+  static constexpr uint64_t kMostPreviewed = 4096;
+
   Feeder(LoopContext& context, GroupId id, queue::Shard& shard, BodyCache& bodies)
       : context_(context), id_(id), shard_(shard), bodies_(bodies) {}
 

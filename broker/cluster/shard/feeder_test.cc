@@ -1,3 +1,5 @@
+#include "broker/cluster/shard/feeder.h"
+
 #include <gtest/gtest.h>
 
 #include <string>
@@ -64,6 +66,35 @@ TEST_F(FeederTest, ConfirmsDoNotWaitWhileABacklogIsRead) {
   const testing::Inbox& inbox = cluster_.Consume("c", orders_);
   cluster_.RunFor(Duration(100));
   EXPECT_EQ(inbox.bodies.size(), 10);
+}
+
+TEST_F(FeederTest, SenderWhoseReadsHangComesToAHaltAndThenGoesOn) {
+  struct Confirms final : Publisher {
+    void OnApplied(uint64_t /*first_tag*/, uint32_t more, size_t /*bytes*/, bool refused) override {
+      if (!refused) count += more;
+    }
+    uint64_t count = 0;
+  } confirms;
+  const Lifetime lifetime;
+  DeliveryCounter consumer;
+  AskForMessages(cluster_.gateway("b").AddConsumer(backlog_.shard, &consumer), 1);
+  ASSERT_TRUE(cluster_.RunUntil([&] { return consumer.count == 1; }));
+  cluster_.HoldReads("b");
+  DeliveryCounter other;
+  AskForMessages(cluster_.gateway("b").AddConsumer(backlog_.shard, &other), 20);
+
+  uint64_t sent = 0;
+  do {
+    cluster_.gateway("b").Publish({&orders_, 1}, {.body = "order"},
+                                  lifetime.Refer<Publisher>(confirms), ++sent);
+  } while (sent <= Feeder::kMostPreviewed &&
+           cluster_.RunUntil([&] { return confirms.count == sent; }, Duration(1000)));
+  EXPECT_GT(sent, Feeder::kMostPreviewed / 2);
+  EXPECT_LT(confirms.count, Feeder::kMostPreviewed);
+  EXPECT_EQ(confirms.count, sent - 1);
+
+  cluster_.ReleaseReads("b");
+  EXPECT_TRUE(cluster_.RunUntil([&] { return confirms.count == sent && other.count == 20; }));
 }
 
 TEST_F(FeederTest, BacklogThatIsTakenInOrderIsReadAhead) {
