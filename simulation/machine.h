@@ -75,6 +75,8 @@ class Machine {
   // From then on, its clients may notice no fault but as a pause.
   Micros spared_since = Micros::max();
   Micros tolerable_pause = Micros::max();
+  // Until then some leader may have slowed its publishers on purpose.
+  Micros braked_until{};
 
  private:
   void OnExit(const absl::Status& status);

@@ -12,6 +12,7 @@ namespace {
 
 // Room for each group's vote and a few entries.
 constexpr size_t kIdleLogBytes = 4096;
+constexpr Micros kWatchPeriod = 100ms;
 
 template <typename Visit>
 void ForEachDigest(const Fleet& fleet, Visit visit) {
@@ -25,14 +26,20 @@ void ForEachDigest(const Fleet& fleet, Visit visit) {
 }
 
 template <typename Visit>
-void ForEachShard(const Fleet& fleet, Visit visit) {
+void ForEachGroup(const Fleet& fleet, Visit visit) {
   for (Machine* machine : fleet.machines()) {
     for (size_t loop = 0; loop < machine->client_hosts().size(); ++loop) {
-      machine->node()->VisitGroups(loop, [&](const cluster::GroupView& group) {
-        if (group.shard != nullptr) visit(*machine, *group.shard);
-      });
+      machine->node()->VisitGroups(
+          loop, [&](const cluster::GroupView& group) { visit(*machine, group); });
     }
   }
+}
+
+template <typename Visit>
+void ForEachShard(const Fleet& fleet, Visit visit) {
+  ForEachGroup(fleet, [&](const Machine& machine, const cluster::GroupView& group) {
+    if (group.shard != nullptr) visit(machine, *group.shard);
+  });
 }
 
 }  // namespace
@@ -42,7 +49,10 @@ ReplicaChecks::ReplicaChecks(World& world, Fleet& fleet,
     : world_(world), fleet_(fleet), on_delicate_moment_(std::move(on_delicate_moment)) {
   fleet.network().SetTap(std::bind_front(&ReplicaChecks::Inspect, this));
   world.Every(400ms, [this] { CompareHashes(); });
-  world.Every(100ms, [this] { CheckVersions(); });
+  world.Every(kWatchPeriod, [this] {
+    CheckVersions();
+    NoticeBrakes();
+  });
 }
 
 void ReplicaChecks::Inspect(const Port& from, const Port& to, const raft::Packet& packet) {
@@ -113,12 +123,22 @@ void ReplicaChecks::CompareHashes() {
   });
 }
 
+// The entry that raises the version is the last that such a replica may touch.
 void ReplicaChecks::CheckVersions() const {
-  ForEachShard(fleet_, [&](const Machine& machine, const queue::Shard& shard) {
-    if (shard.version() > machine.running_version()) {
-      world_.Fail(machine.name(), " runs a shard at version ", shard.version(),
+  ForEachGroup(fleet_, [&](const Machine& machine, const cluster::GroupView& group) {
+    if (group.shard != nullptr && group.shard->version() > machine.running_version() &&
+        !group.is_stalled) {
+      world_.Fail(machine.name(), " runs a shard at version ", group.shard->version(),
                   ", which its release does not support");
     }
+  });
+}
+
+void ReplicaChecks::NoticeBrakes() const {
+  ForEachGroup(fleet_, [&](const Machine& /*leader*/, const cluster::GroupView& group) {
+    if (!group.is_braking) return;
+    world_.Count("tenths of a second with publishers slowed for a replica");
+    for (Machine* machine : fleet_.machines()) machine->braked_until = world_.now() + kWatchPeriod;
   });
 }
 

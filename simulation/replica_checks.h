@@ -33,6 +33,7 @@ class ReplicaChecks {
   void CheckVote(Machine& voter, GroupId group, const proto::RaftMessage& vote);
   void CompareHashes();
   void CheckVersions() const;
+  void NoticeBrakes() const;
 
   World& world_;
   Fleet& fleet_;

@@ -212,7 +212,8 @@ void PublishingClient::Conclude(uint64_t count, bool refused) {
   for (; count > 0; --count, unconfirmed_.pop_front()) {
     const Unconfirmed& message = unconfirmed_.front();
     const Micros pause = world_.now() - message.sent_at;
-    if (!message.may_wait && machine.spared_since <= message.sent_at &&
+    if (!message.may_wait &&
+        std::max(machine.spared_since, machine.braked_until) <= message.sent_at &&
         pause > std::max(message.tolerable_pause, machine.tolerable_pause)) {
       world_.Fail("a healthy node took ", pause / 1ms, " ms to confirm message ", message.id);
     }

@@ -108,6 +108,10 @@ struct GroupView {
   // Always true for a local shard.
   bool leading = false;
   bool has_leader = false;
+  // It leads, and slows its senders for a replica that is far behind.
+  bool is_braking = false;
+  // It is in the middle of an entry, and applies no other.
+  bool is_stalled = false;
   Term term;
   Index applied;
   // The highest that this replica has heard of.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/btree_set.h"
 #include "base/log.h"
 #include "broker/catalog/roster/roster.h"
 #include "broker/cluster/context/options.h"
@@ -38,6 +39,7 @@ Group::Group(LoopContext& context, GroupId id, StateMachine& machine)
     : context_(context),
       machine_(machine),
       apply_(context.loop, [this] { ApplyCommitted(); }),
+      brake_(context.node.options.retained_log_bytes),
       id_(id),
       may_have_strays_(!IsLocalShard(id)) {
   CHECK(context_.groups.emplace(id, this).second);
@@ -96,11 +98,24 @@ bool Group::GathersMore() {
   return true;
 }
 
+// The first that the brake allows, and that overtakes nothing of its own sender.
+std::deque<PeerMessage>::iterator Group::NextToAdmit() {
+  absl::btree_set<SenderId> held;
+  return std::ranges::find_if(waiting_submits_, [&](const PeerMessage& message) {
+    const SenderId sender = SenderOf(message.envelope.submit());
+    if (!held.contains(sender) && brake_.Allows(SizeOfBatch(message))) return true;
+    held.insert(sender);
+    return false;
+  });
+}
+
 void Group::AdmitWaiting() {
   if (GathersMore()) return;
-  while (!waiting_submits_.empty() && !IsTooFarBehindToAdmit()) {
-    const PeerMessage message = std::move(waiting_submits_.front());
-    waiting_submits_.pop_front();
+  while (!IsTooFarBehindToAdmit() && brake_.Allows(0)) {
+    const auto next = NextToAdmit();
+    if (next == waiting_submits_.end()) break;
+    const PeerMessage message = std::move(*next);
+    waiting_submits_.erase(next);
     waiting_bytes_ -= SizeOfBatch(message);
     Admit(message);
   }
@@ -129,6 +144,7 @@ void Group::Admit(const PeerMessage& message) {
     context_.messenger.Send(message.from(), std::move(answer));
   } else if (submit.sequence() == intake.next && Propose(message.payloads.front())) {
     intake = {intake.next + 1, false};
+    brake_.Charge(SizeOfBatch(message) + kEntryOverhead);
   }
 }
 

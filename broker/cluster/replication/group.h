@@ -9,6 +9,7 @@
 #include "base/fifo.h"
 #include "base/lifetime.h"
 #include "broker/cluster/context/loop_context.h"
+#include "broker/cluster/replication/brake.h"
 #include "broker/cluster/replication/group_clock.h"
 #include "broker/cluster/replication/state_machine.h"
 #include "raft/types.h"
@@ -62,6 +63,7 @@ class Group {
     unapplied_bytes_ += entry.data.size() + kEntryOverhead;
     committed_.push_back(std::move(entry));
   }
+  bool is_stalled() const { return stalled_; }
   uint64_t unapplied_bytes() const { return unapplied_bytes_; }
   // Leaves for later what would outlast a slice.
   void ApplyCommitted();
@@ -86,6 +88,7 @@ class Group {
   StateMachine& machine_;
   Deferred apply_;
   GroupClock clock_;
+  Brake brake_;
   // Since the process started.
   bool has_been_current_ = false;
   Lifetime lifetime_;
@@ -99,6 +102,7 @@ class Group {
 
   bool IsTooFarBehindToAdmit() const;
   bool GathersMore();
+  std::deque<PeerMessage>::iterator NextToAdmit();
   void Admit(const PeerMessage& message);
   void FinishEntry();
   void PaceCheckpoints();

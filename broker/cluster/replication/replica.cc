@@ -70,8 +70,7 @@ absl::StatusOr<std::unique_ptr<Replica>> Replica::Create(LoopContext& context, G
   replica->JumpTo(checkpoint.applied);
   stored.entry_sizes.resize(checkpoint.applied.index - checkpoint.log_base.index);
   for (const size_t size : stored.entry_sizes) {
-    replica->retained_.push_back(size + kEntryOverhead);
-    replica->retained_bytes_ += size + kEntryOverhead;
+    replica->retained_.push_back(replica->RetainedBytes() + size + kEntryOverhead);
   }
   return replica;
 }
@@ -169,10 +168,11 @@ void Replica::Tick() {
   jury_.Tick(machine_.LastHash(), raft_);
   snapshot_sender_.Tick(raft_);
   snapshot_receiver_.Tick(raft_);
+  AdjustBrake();
   lag_.Tick(snapshot_receiver_.is_under_way());
   // A log that was kept for a replica goes once that has caught up, even if nothing is published.
   if (!retained_.empty() && (raft_.retain_from() > raft_.base().index + 1 ||
-                             retained_bytes_ > MostRetainedBytes(context_))) {
+                             RetainedBytes() > MostRetainedBytes(context_))) {
     NoteUnsaved();
   }
   Flush();
@@ -242,6 +242,8 @@ bool Replica::HandOver() {
 
 void Replica::Describe(GroupView& view) const {
   view.has_leader = static_cast<bool>(raft_.leader());
+  view.is_braking = static_cast<bool>(brake_.straggler());
+  view.is_stalled = is_stalled();
   view.term = term();
   view.applied = applied();
   view.commit = raft_.leader_commit();
@@ -406,17 +408,44 @@ Index Replica::NeededByActivePeers() const {
   return needed;
 }
 
+uint64_t Replica::BytesThrough(Index index) const {
+  if (index <= raft_.base().index || retained_.empty()) return truncated_bytes_;
+  return retained_[std::min<size_t>(index - raft_.base().index, retained_.size()) - 1];
+}
+
+// Leases and joins go through the catalog, so it is never slowed.
+void Replica::AdjustBrake() {
+  if (id() == kCatalogGroup) return;
+  std::vector<FollowerProgress> followers;
+  for (const raft::PeerProgress& peer : raft_.Progress()) {
+    if (!peer.recently_active || peer.member == context_.node.self) continue;
+    const SnapshotSender::Progress copying = snapshot_sender_.ProgressOf(peer.member);
+    const uint64_t has = BytesThrough(std::max(peer.match, copying.index));
+    followers.push_back({.member = peer.member,
+                         .needs_snapshot = peer.needs_snapshot,
+                         .lacking = BytesThrough(applied()) - has,
+                         .log_bytes = peer.match >= raft_.base().index ? has : 0,
+                         .snapshot_bytes = copying.bytes_sent});
+  }
+  const MemberId before = brake_.straggler();
+  brake_.Tick(context_.loop.Now(), followers);
+  if (brake_.straggler() && !before) {
+    LogWarning("slowing the publishers of ", catalog::NameOf(id()), " until ",
+               catalog::NameOf(context_.roster(), brake_.straggler()), " has caught up");
+  }
+}
+
 void Replica::OnEntryApplied(const raft::Entry& entry) {
   CHECK(entry.index <= raft_.commit());
-  retained_.push_back(entry.data.size() + kEntryOverhead);
-  retained_bytes_ += retained_.back();
+  const uint64_t cost = entry.data.size() + kEntryOverhead;
+  retained_.push_back(truncated_bytes_ + RetainedBytes() + cost);
   CHECK(retained_.size() == entry.index - raft_.base().index);
-  lag_.OnApplied(entry.index, retained_.back());
+  lag_.OnApplied(entry.index, cost);
   if (persisted_) flush_.Schedule();
   // Heartbeats tell followers how far they may truncate. Under load the periodic ones are too far
   // apart, and what is not truncated by the next flush is written twice.
   const uint64_t step = std::max(context_.node.options.checkpoint_bytes / 4, kLeastHeartbeatBytes);
-  if (leading() && retained_bytes_ % step < retained_.back()) ConfirmLeadership(/*token=*/0);
+  if (leading() && RetainedBytes() % step < cost) ConfirmLeadership(/*token=*/0);
   if (entry.kind == raft::EntryKind::kConfiguration) {
     configuration_ = *raft::DecodeConfiguration(entry.data.view());
   }
@@ -428,7 +457,7 @@ void Replica::AddToCheckpoint(raft::Position applied, storage::DiskBatch& batch)
   CHECK(applied.index <= stored_last_);
   CHECK(raft_.base() == checkpoint_.log_base);
   const uint64_t cap = MostRetainedBytes(context_);
-  if (retained_bytes_ <= cap &&
+  if (RetainedBytes() <= cap &&
       std::ranges::none_of(raft_.Progress(), &raft::PeerProgress::needs_snapshot)) {
     snapshot_sender_.ForgetSizes();
   }
@@ -441,15 +470,14 @@ void Replica::AddToCheckpoint(raft::Position applied, storage::DiskBatch& batch)
       old_base + kTruncationStep + (2 * (applied.index - checkpoint_.applied.index));
   Index base = old_base;
   while (!retained_.empty() && base < limit &&
-         (base + 1 < raft_.retain_from() || retained_bytes_ > cap) &&
-         (base + 1 < needed_now || retained_bytes_ > active_cap)) {
+         (base + 1 < raft_.retain_from() || RetainedBytes() > cap) &&
+         (base + 1 < needed_now || RetainedBytes() > active_cap)) {
     ++base;
-    retained_bytes_ -= retained_.front();
+    truncated_bytes_ = retained_.front();
     retained_.pop_front();
   }
   raft_.Compact(base);
   CHECK(retained_.size() == applied.index - raft_.base().index);
-  CHECK(!retained_.empty() || retained_bytes_ == 0);
   checkpoint_ = {applied, configuration_, raft_.base()};
   storage::PutCheckpoint(id(), checkpoint_, batch);
   storage::DeleteEntries(id(), old_base + 1, base, batch);
@@ -488,7 +516,6 @@ void Replica::InstallSnapshot(const storage::Checkpoint& checkpoint,
   checkpoint_ = checkpoint;
   configuration_ = checkpoint.configuration;
   retained_.clear();
-  retained_bytes_ = 0;
   JumpTo(checkpoint.applied);
   machine_.Install(std::move(records));
   LogInfo("installed a snapshot of ", catalog::NameOf(id()), " at index ", index);

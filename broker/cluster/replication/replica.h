@@ -76,6 +76,12 @@ class Replica final : public Group, private SnapshotReceiver::Host {
   PeerMessage LeaderNotice() const;
   void ReleaseEntries();
   Index NeededByActivePeers() const;
+  // The running count of `retained_`, at the nearest entry that it covers.
+  uint64_t BytesThrough(Index index) const;
+  uint64_t RetainedBytes() const {
+    return retained_.empty() ? 0 : retained_.back() - truncated_bytes_;
+  }
+  void AdjustBrake();
 
   std::optional<Index> Append(SharedBytes data, WallTime stamp) override;
   bool HasUncommitted() const override { return raft_.last_index() > raft_.commit(); }
@@ -97,9 +103,10 @@ class Replica final : public Group, private SnapshotReceiver::Host {
   // As of the last entry applied.
   raft::Configuration configuration_;
   storage::Checkpoint checkpoint_;
-  // The cost of each applied entry that is still stored, and their sum.
+  // A running count of the cost of entries: its value after each applied one that is still stored,
+  // and before the first of them.
   Fifo<uint64_t> retained_;
-  uint64_t retained_bytes_ = 0;
+  uint64_t truncated_bytes_ = 0;
 
   Term led_term_;
   Metronome announcing_{kAnnouncePeriod};

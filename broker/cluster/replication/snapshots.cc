@@ -203,6 +203,12 @@ void SnapshotSender::Tick(const raft::Raft& raft) {
   });
 }
 
+SnapshotSender::Progress SnapshotSender::ProgressOf(MemberId peer) const {
+  const auto found = transfers_.find(peer);
+  if (found == transfers_.end()) return {};
+  return {found->second.checkpoint.applied.index, found->second.bytes_sent};
+}
+
 std::optional<Index> SnapshotSender::LowestOffer() const {
   std::optional<Index> lowest;
   for (const auto& [peer, transfer] : transfers_) {

@@ -49,6 +49,13 @@ class SnapshotSender {
   // Forgets the offers that have served their purpose or been ignored.
   void Tick(const raft::Raft& raft);
 
+  struct Progress {
+    // Of the snapshot's last entry.
+    Index index;
+    uint64_t bytes_sent = 0;
+  };
+  // Zero if the peer has no offer.
+  Progress ProgressOf(MemberId peer) const;
   std::optional<Index> LowestOffer() const;
   // The bytes of the largest transfer since ForgetSizes(), so far.
   uint64_t largest_transfer() const { return largest_transfer_; }

@@ -222,5 +222,39 @@ TEST_F(SnapshotsTest, OneSlowSnapshotIsEnoughWhileTheLogGrowsByLessThanItsSize) 
   EXPECT_THAT(senders, ElementsAre("a"));
 }
 
+// Publishes as fast as the shard confirms, which is many times the rate of snapshots.
+TEST_F(SnapshotsTest, AReplicaCatchesUpWithPublishersThatOutrunItsSnapshot) {
+  PublishWhileCIsDown(300);
+  ASSERT_TRUE(RunUntilCopied(1));
+
+  const Index old_state = AppliedOnC();
+  bool has_braked = false;
+  while (AppliedOnC() == old_state || !cluster.node("c").ready()) {
+    ASSERT_LT(published, 10'000) << "it is still behind";
+    Publish(4);
+    has_braked |= cluster.View("a", queue.shard).is_braking;
+  }
+
+  EXPECT_TRUE(has_braked);
+  ExpectCToCatchUpWith("a");
+  EXPECT_FALSE(cluster.View("a", queue.shard).is_braking);
+}
+
+TEST_F(SnapshotsTest, AReplicaThatTakesInNothingSlowsNobodyForLong) {
+  PublishWhileCIsDown(300);
+  while (!cluster.View("a", queue.shard).is_braking) {
+    ASSERT_LT(published, 10'000);
+    Publish(4);
+  }
+  interference = [](const Transit& transit) {
+    return transit.traffic == raft::Traffic::kSnapshot ? Fate::kHold : Fate::kDeliver;
+  };
+
+  const Instant start = cluster.now();
+  Publish(400);
+
+  EXPECT_LT(cluster.now() - start, std::chrono::seconds(2));
+}
+
 }  // namespace
 }  // namespace quorate::cluster::testing

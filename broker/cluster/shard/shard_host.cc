@@ -80,7 +80,12 @@ bool ShardHost::Proceed(const queue::ApplyResult& result) {
   if (!result.status.ok()) {
     LogError("skipping an entry of ", catalog::NameOf(id_), ": ", result.status.message());
   }
-  if (const absl::Status fit = CheckVersion(); !fit.ok()) context_.node.on_exit(fit);
+  // The node ends when it hears from the catalog, which knows whether it is too old or was removed.
+  if (!CheckVersion().ok()) {
+    LogError(catalog::NameOf(id_), " has moved on to version ", shard_.version(),
+             ", so this replica stops");
+    return false;
+  }
   if (result.needs) LoadIndex(*result.needs, /*is_awaited=*/true);
   return !result.needs;
 }

@@ -271,6 +271,8 @@ void WriteRaft(const std::vector<cluster::GroupView>& groups, Page& page) {
   write("is_leader", "Whether this replica leads", [](const auto& group) { return group.leading; });
   write("has_leader", "Whether this replica knows a leader",
         [](const auto& group) { return group.has_leader; });
+  write("is_braking", "Whether this leader slows publishers for a replica that is far behind",
+        [](const auto& group) { return group.is_braking; });
   write("term", "The current term", [](const auto& group) { return group.term.value(); });
   write("elections_won_total", "Elections that this replica has won",
         [](const auto& group) { return group.counters.elections_won; });
