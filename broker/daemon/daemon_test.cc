@@ -21,6 +21,18 @@ TEST(ResourceAlarmTest, StartsAtALimitAndEndsATenthAwayFromIt) {
   EXPECT_EQ(alarm.Update({999, 110}), Alarm{""});
 }
 
+TEST(ResourceAlarmTest, MemoryIsTightWellBeforeTheAlarm) {
+  ResourceAlarm alarm({.memory = 1000, .disk_free = 100});
+  const auto is_tight_at = [&](uint64_t memory) {
+    EXPECT_EQ(alarm.Update({memory, 100}), std::nullopt);
+    return alarm.is_memory_tight();
+  };
+  EXPECT_FALSE(is_tight_at(700));
+  EXPECT_TRUE(is_tight_at(701));
+  EXPECT_TRUE(is_tight_at(601));
+  EXPECT_FALSE(is_tight_at(600));
+}
+
 TEST(ResourceAlarmTest, IsSevereBelowHalfTheDisksLimit) {
   ResourceAlarm alarm({.memory = 1000, .disk_free = 100});
   EXPECT_EQ(alarm.Update({0, 50}), (Alarm{"low on disk", kBelowLimit}));

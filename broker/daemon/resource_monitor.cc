@@ -94,6 +94,7 @@ ResourceUsage MeasureUsage(const fs::path& data_directory) {
 
 std::optional<cluster::Alarm> ResourceAlarm::Update(ResourceUsage usage) {
   using cluster::DiskShortage;
+  is_memory_tight_ = usage.memory > limits_.memory / 10 * (is_memory_tight_ ? 6 : 7);
   const bool memory = usage.memory > limits_.memory - (low_on_memory_ ? limits_.memory / 10 : 0);
   const auto is_below = [&](uint64_t limit, DiskShortage shortage) {
     return usage.disk_free < limit + (disk_ >= shortage ? limit / 10 : 0);
@@ -121,7 +122,7 @@ ResourceMonitor::ResourceMonitor(fs::path data_directory, std::optional<uint64_t
 
 std::optional<cluster::Alarm> ResourceMonitor::Check() {
   // What has been freed still counts until the allocator gives it back.
-  if (alarm_.low_on_memory()) malloc_trim(0);
+  if (alarm_.is_memory_tight()) malloc_trim(0);
   const ResourceUsage usage = MeasureUsage(data_directory_);
   reserve_.Tend(usage.disk_free, limits_.disk_free);
   std::optional<cluster::Alarm> alarm = alarm_.Update(usage);

@@ -59,11 +59,14 @@ class ResourceAlarm {
   // Returns the alarm if it has changed.
   std::optional<cluster::Alarm> Update(ResourceUsage usage);
 
+  // From 70% of the limit, until it is back at 60%.
+  bool is_memory_tight() const { return is_memory_tight_; }
   bool low_on_memory() const { return low_on_memory_; }
   bool low_on_disk() const { return disk_ != cluster::DiskShortage::kNone; }
 
  private:
   ResourceLimits limits_;
+  bool is_memory_tight_ = false;
   bool low_on_memory_ = false;
   cluster::DiskShortage disk_ = cluster::DiskShortage::kNone;
 };
@@ -80,6 +83,7 @@ class ResourceMonitor {
   // Until the next check, which comes sooner near the disk's limit.
   Duration Pause() const;
 
+  bool is_memory_tight() const { return alarm_.is_memory_tight(); }
   const ResourceLimits& limits() const { return limits_; }
   // As of the last check. Thread-safe.
   management::Resources Latest() const;

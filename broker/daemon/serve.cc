@@ -265,6 +265,7 @@ class Process {
 
   void CheckResources() {
     std::optional<cluster::Alarm> alarm = monitor_->Check();
+    clients_->memory().SetTight(monitor_->is_memory_tight());
     if (!alarm) return;
     node_->SetAlarm(*std::move(alarm));
     clients_->memory().is_node_full = monitor_->Latest().memory_alarm;

@@ -30,6 +30,14 @@ struct MemoryBudget {
     return std::clamp(memory_limit / 256, least, std::max(disk_free_limit / 8, kMaxUnappliedBytes));
   }
 
+  // The parts of the limit add up to more than the whole, since they are seldom full together. When
+  // the node nears it, those that clients can be made to wait for shrink.
+  void SetTight(bool tight) {
+    if (is_tight.exchange(tight) == tight) return;
+    publishing.SetTight(tight);
+    delivering.SetTight(tight);
+  }
+
   // Unfinished messages, open transactions, and what the shards have yet to apply.
   MemoryPool publishing;
   // What the sockets have yet to take.
@@ -40,6 +48,7 @@ struct MemoryBudget {
   // Channels and consumers. Nothing would end a wait for these, so more are refused.
   const size_t most_object_bytes;
   std::atomic<size_t> object_bytes = 0;
+  std::atomic<bool> is_tight = false;
   // Whether this node has a memory alarm.
   std::atomic<bool> is_node_full = false;
 };

@@ -41,13 +41,19 @@ bool MemoryPool::Claim::HoldsOthersUp() const {
   const std::scoped_lock lock(pool_.mutex_);
   const bool others_wait = pool_.queue_.size() > (ticket_ != 0 ? 1 : 0);
   return others_wait && pool_.IsCrowdedBy(*this) &&
-         (pool_.borrower_ == this || granted_.awaiting_client() >= pool_.size_ / 64);
+         (pool_.borrower_ == this || granted_.awaiting_client() >= pool_.room_ / 64);
 }
 
 MemoryPool::MemoryPool(size_t size, size_t overdraft, size_t units)
     : size_(size),
       overdraft_(overdraft),
       unit_(std::bit_floor(std::clamp<size_t>(size / units, 1, kLargestUnit))) {}
+
+void MemoryPool::SetTight(bool is_tight) {
+  const std::scoped_lock lock(mutex_);
+  room_ = is_tight ? size_ / 4 : size_;
+  ServeQueue(nullptr);
+}
 
 size_t MemoryPool::used() const {
   const std::scoped_lock lock(mutex_);
@@ -60,7 +66,7 @@ size_t MemoryPool::waiting() const {
 }
 
 bool MemoryPool::IsCrowdedBy(const Claim& claim) const {
-  return claim.granted_.awaiting_client() > 0 && used_.awaiting_client() > size_ / 2;
+  return claim.granted_.awaiting_client() > 0 && used_.awaiting_client() > room_ / 2;
 }
 
 MemoryPool::Answer MemoryPool::Update(Claim& claim, Holding wanted, bool is_taken) {
@@ -82,7 +88,7 @@ MemoryPool::Answer MemoryPool::Update(Claim& claim, Holding wanted, bool is_take
       queue_.emplace(claim.ticket_, &claim);
     }
   }
-  ServeQueue(claim);
+  ServeQueue(&claim);
 
   if (claim.ticket_ != 0) return Answer::kWait;
   const bool is_too_deep =
@@ -109,19 +115,19 @@ void MemoryPool::LeaveQueue(Claim& claim) {
   if (claim.ticket_ != 0) queue_.erase(std::exchange(claim.ticket_, 0));
 }
 
-void MemoryPool::ServeQueue(const Claim& caller) {
+void MemoryPool::ServeQueue(const Claim* caller) {
   while (!queue_.empty()) {
     Claim& first = *queue_.begin()->second;
     const size_t growth = first.wanted_.total - first.granted_.total;
-    if (used_.total + growth > size_) {
+    if (used_.total + growth > room_) {
       // What is in flight will make room soon enough.
-      if (borrower_ != nullptr || used_.in_flight > size_ / 8) return;
+      if (borrower_ != nullptr || used_.in_flight > room_ / 8) return;
       if (first.wanted_.awaiting_client() > 0) borrower_ = &first;
       debt_ = growth;
     }
     Grant(first, first.wanted_);
     LeaveQueue(first);
-    if (&first != &caller) first.wake_();
+    if (&first != caller) first.wake_();
   }
 }
 

@@ -69,6 +69,8 @@ class MemoryPool {
   MemoryPool(size_t size, size_t overdraft, size_t units = 512);
 
   size_t size() const { return size_; }
+  // While the node's memory is tight, it grants only a quarter of its size.
+  void SetTight(bool is_tight);
   // Holdings are rounded down to this, so that a client with little never waits or takes the mutex.
   size_t unit() const { return unit_; }
   size_t used() const;
@@ -80,7 +82,7 @@ class MemoryPool {
   void Grant(Claim& claim, Holding holding);
   void LeaveQueue(Claim& claim);
   // `caller` needs no waking.
-  void ServeQueue(const Claim& caller);
+  void ServeQueue(const Claim* caller);
   bool IsCrowdedBy(const Claim& claim) const;
 
   const size_t size_;
@@ -88,6 +90,7 @@ class MemoryPool {
   const size_t unit_;
 
   mutable std::mutex mutex_;
+  size_t room_ = size_;
   Holding used_;
   absl::btree_map<uint64_t, Claim*> queue_;
   uint64_t last_ticket_ = 0;

@@ -42,6 +42,16 @@ TEST_F(MemoryPoolTest, WaitersAreServedInTheOrderInWhichTheyCame) {
   EXPECT_EQ(b.Ask({500}), Answer::kGranted);
 }
 
+TEST_F(MemoryPoolTest, ATightPoolGrantsAQuarterUntilItIsEased) {
+  pool.SetTight(true);
+  ASSERT_EQ(a.Ask({150, 150}), Answer::kGranted);
+  EXPECT_EQ(b.Ask({100}), Answer::kWait);
+
+  pool.SetTight(false);
+  EXPECT_EQ(woken, "b");
+  EXPECT_EQ(b.Ask({100}), Answer::kGranted);
+}
+
 TEST_F(MemoryPoolTest, OneOfThoseThatWaitForEachOtherMayFinish) {
   a.Ask({400});
   b.Ask({400});

@@ -70,8 +70,9 @@ void Turnstile::LetNextThrough() {
       waiting_, [&](const auto& each) { return !resting_users_.contains(each.second.terms.user); });
   if (first == waiting_.end()) return;
   const size_t weight = first->second.terms.weight;
+  const size_t room = is_tight_ != nullptr && *is_tight_ ? capacity_ / 4 : capacity_;
   // The heaviest need not wait for the last few light ones, which may be slow readers.
-  if (used_ + weight > capacity_ && used_ > capacity_ / 4) return;
+  if (used_ + weight > room && used_ > room / 4) return;
   auto next = waiting_.extract(first);
   round_ = std::max(round_, next.key().first);
   used_ += weight;

@@ -49,7 +49,9 @@ class Turnstile {
     std::optional<Instant> deadline;
   };
 
-  explicit Turnstile(Loop& loop, size_t capacity = 1) : loop_(loop), capacity_(capacity) {}
+  // While `is_tight` is set, only a quarter of the capacity is used.
+  explicit Turnstile(Loop& loop, size_t capacity = 1, const std::atomic<bool>* is_tight = nullptr)
+      : loop_(loop), capacity_(capacity), is_tight_(is_tight) {}
 
   size_t capacity() const { return capacity_; }
 
@@ -71,6 +73,7 @@ class Turnstile {
 
   Loop& loop_;
   const size_t capacity_;
+  const std::atomic<bool>* const is_tight_;
   size_t used_ = 0;
   std::map<Place, Waiter> waiting_;
   // How many rests each user is taking.

@@ -89,7 +89,7 @@ struct Broker {
   Turnstile views{gateway.loop(), 4};
   Turnstile copies{gateway.loop(), 1};
   // By bytes.
-  Turnstile room{gateway.loop(), shares.room()};
+  Turnstile room{gateway.loop(), shares.room(), &clients.memory().is_tight};
 };
 
 // The response to a request, or kLater if something else now holds the call and will answer it.
