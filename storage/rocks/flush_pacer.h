@@ -24,6 +24,7 @@ class FlushPacer {
   uint64_t most_bytes_;
   // All of these count only since the last flush.
   uint64_t held_bytes_ = 0;
+  uint64_t state_bytes_ = 0;
   uint64_t live_log_bytes_ = 0;
   absl::flat_hash_map<std::string, uint64_t> live_entries_;
 };
