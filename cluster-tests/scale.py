@@ -6,6 +6,7 @@ import contextlib
 import resource
 import shutil
 import statistics
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -14,12 +15,15 @@ from pathlib import Path
 from bench import MIB, PIPELINED, Bench, Figures, RunFailed, Scenario
 from cluster import Node
 from conformance.amqp.amqpkit.wire import Wire, method_frame, publish_frames
+from conformance.management.management_support import Api
 from faultkit import certificates
+from faultkit.waiting import wait_until
 from pika import spec
 
 QUORUM = {"x-queue-type": "quorum"}
 PATIENCE_SECONDS = 600
 LOOPS_OF_A_LARGE_NODE = 8
+MOVE_BURST = 10
 
 
 def scaled(bench: Bench, size: int) -> int:
@@ -88,6 +92,46 @@ def catch_up(bench: Bench) -> Figures:
         while not rates or not recovery.done():
             rates.append(bench.load(f"{traffic} --warmup 0")["rate"])
     return {"usual msg/s": usual, "meanwhile msg/s": statistics.mean(rates), "seconds to catch up": recovery.result()}
+
+
+def move(bench: Bench) -> Figures:
+    """Each client waits for one answer at a time, so its longest wait is the pause."""
+    queue = "amqpload-0"
+    bench.load(f"--mode publish --count {scaled(bench, 1_000_000)} {PIPELINED}")
+    api = Api(bench.cluster.nodes[0].http_url, ("guest", "guest"))
+    leader = api.get(f"queues/%2F/{queue}")["leader"]
+    target = next(node for node in bench.cluster.nodes if node.name != leader)
+    has_moved = threading.Event()
+
+    def longest_round(url: str) -> tuple[float, int]:
+        wire = Wire(url).handshake()
+        wire.call(spec.Confirm.Select())
+        frames = publish_frames(1, queue, bytes(1024)) * MOVE_BURST
+        longest, sent = 0.0, 0
+        while not has_moved.is_set():
+            started = time.monotonic()
+            wire.write(frames)
+            sent += MOVE_BURST
+            while wire.expect(spec.Basic.Ack).delivery_tag < sent:
+                pass
+            confirmed = time.monotonic()
+            wire.get(queue)
+            longest = max(longest, confirmed - started, time.monotonic() - confirmed)
+        return longest, sent
+
+    with ThreadPoolExecutor() as pool:
+        clients = [pool.submit(longest_round, url) for url in bench.urls]
+        started = time.monotonic()
+        try:
+            shard = api.request("POST", f"queues/%2F/{queue}/move", {"node": target.name}).json()["shard"]
+            wait_until(lambda: api.get(f"queues/%2F/{queue}").get("shard") == shard, "the move", PATIENCE_SECONDS)
+            seconds = time.monotonic() - started
+            # The old shard frees the backlog meanwhile.
+            time.sleep(2)
+        finally:
+            has_moved.set()
+    pauses, sent = zip(*(client.result() for client in clients))
+    return {"longest pause ms": 1000 * max(pauses), "seconds to move": seconds, "msg/s": sum(sent) / (seconds + 2)}
 
 
 def held_message(bench: Bench) -> Figures:
@@ -294,6 +338,7 @@ def tls(bench: Bench) -> Figures:
 SCENARIOS = {
     "deep-backlog": Scenario(3, "3,000,000 messages of 1 KiB: fill, restart a node, drain", deep_backlog),
     "catch-up": Scenario(3, "a wiped node copies that backlog while another queue is flooded", catch_up),
+    "move": Scenario(3, "a queue with 1,000,000 messages moves to another shard while every node uses it", move),
     "held-message": Scenario(3, "5 GiB passes behind one unacknowledged message", held_message),
     "idle-queues": Scenario(3, "100,000 queues, each bound and used once", idle_queues),
     "connections": Scenario(3, "10,000 connections to one node, each with a consumer", connections),

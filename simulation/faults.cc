@@ -11,7 +11,9 @@
 namespace quorate::simulation {
 namespace {
 
-constexpr size_t kMostMachines = 6;
+// Few clusters are founded with more, since they take long to simulate.
+constexpr size_t kUsualMostMachines = 6;
+constexpr size_t kMostMachines = 9;
 constexpr uint32_t kNewestVersion = cluster::kSupportedVersion + 1;
 // By the true time, on the slowest clock.
 constexpr Micros kLongestLease = cluster::kLease + 30ms;
@@ -383,7 +385,8 @@ bool Faults::CorruptReplica(Machine& victim, Micros duration) {
 
 bool Faults::Grow(Machine& /*victim*/, Micros /*duration*/) {
   const size_t count = 1 + world_.Below(2);
-  if (!fleet_.has_formed() || fleet_.machines().size() + count > kMostMachines) return false;
+  const size_t most = scenario_.founders > kUsualMostMachines ? kMostMachines : kUsualMostMachines;
+  if (!fleet_.has_formed() || fleet_.machines().size() + count > most) return false;
   fleet_.Grow(count);
   return true;
 }

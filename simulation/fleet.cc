@@ -180,6 +180,14 @@ void Fleet::AskForStatus(Machine& asked) {
         LogInfo("removal of ", name, ": ", answer.ToString());
       });
     }
+    if (rebuilds_shards && std::ranges::any_of(status.groups, [](const auto& group) {
+          return group.loss.has_value();
+        })) {
+      asked.node()->RebuildShards(status.groups, [this](const absl::Status& answer) {
+        LogInfo("rebuilding: ", answer.ToString());
+        if (answer.ok()) world_.Count("rebuilds of lost shards");
+      });
+    }
     if (doubts != doubts_ || IsWhole()) return;
     why_not_whole_ = FindFlaw(status);
     if (IsWhole()) {
@@ -206,8 +214,12 @@ std::string Fleet::FindFlaw(const cluster::ClusterStatus& status) const {
   if (status.version != common_version) {
     return Text("the version is ", status.version, " and not ", common_version);
   }
+  uint32_t catalog_voters = 5;
+  for (const cluster::GroupStatus& group : status.groups)
+    catalog_voters = std::max(catalog_voters, group.wanted_replicas);
   for (const cluster::GroupStatus& group : status.groups) {
-    const size_t voters = std::min<size_t>(present.size(), group.id == kCatalogGroup ? 5 : 3);
+    const size_t voters = std::min<size_t>(
+        present.size(), group.id == kCatalogGroup ? catalog_voters : group.wanted_replicas);
     const size_t healthy =
         std::ranges::count_if(group.replicas, [](const cluster::ReplicaStatus& replica) {
           return replica.voter && replica.lag <= kHealthyLag;

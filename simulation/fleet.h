@@ -50,6 +50,9 @@ class Fleet {
   // Loses every other machine, and does what `quorate recover` does. It runs the world meanwhile.
   void RecoverFrom(Machine& survivor);
 
+  // Whether the operator gives up the missing replicas of a shard that has no majority.
+  bool rebuilds_shards = false;
+
  private:
   Machine& AddMachine();
   void OnDiskLost(Machine& machine);

@@ -14,8 +14,9 @@ Machine::Machine(World& world, const Scenario& scenario, SimulatedNetwork& netwo
       name_(std::move(name)),
       zone_(scenario.has_zones ? Text("zone-", world.Below(3)) : ""),
       clock_{.uptime = world.Between(0s, 1000s), .drift_per_mille = world.Pick({-10, 0, 0, 10})},
-      disk_(world, world.Between(scenario.sync_time / 4, scenario.sync_time)),
-      port_(network, name_ + ":25672") {
+      disk_(world, usage_,
+            world.Between(scenario.sync_time / scenario.fastest_disk_speedup, scenario.sync_time)),
+      port_(network, usage_, name_ + ":25672") {
   ResetWallClock();
 }
 
@@ -39,8 +40,8 @@ void Machine::Start(std::vector<cluster::Peer> peers) {
   options.supported_version = running_version_ = version;
 
   for (size_t count = 1 + world_.Below(scenario_.most_loops); count > 0; --count) {
-    all_loops_.push_back(
-        std::make_unique<SimulatedLoop>(world_, name_, clock_, scenario_.longest_loop_wait));
+    all_loops_.push_back(std::make_unique<SimulatedLoop>(world_, name_, clock_, usage_,
+                                                         scenario_.longest_loop_wait));
     loops_.push_back(all_loops_.back().get());
   }
   world_.SetActor(name_);

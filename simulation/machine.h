@@ -33,6 +33,7 @@ class Machine {
   const std::string& name() const { return name_; }
   Port& port() { return port_; }
   SimulatedDisk& disk() { return disk_; }
+  Usage& usage() { return usage_; }
   bool is_wanted() const { return membership == Membership::kWanted; }
   // Null while no process runs.
   cluster::Node* node() const { return node_.get(); }
@@ -89,6 +90,7 @@ class Machine {
   const std::string name_;
   const std::string zone_;
   Clock clock_;
+  Usage usage_;
   SimulatedDisk disk_;
   Port port_;
 

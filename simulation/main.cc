@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "simulation/campaign.h"
+#include "simulation/capacity.h"
 
 int main(int argc, char** argv) {
   quorate::simulation::Campaign campaign{.first_seed = std::random_device()()};
@@ -24,6 +25,9 @@ int main(int argc, char** argv) {
   app.add_option("--log", log, "Print the faults and the nodes' logs; debug adds what clients do")
       ->check(CLI::IsMember({"info", "debug"}));
   app.add_flag("--twice", campaign.twice, "Check that each seed runs the same way a second time");
+  const auto* capacity =
+      app.add_flag("--capacity")
+          ->description("Instead, count each node's work in clusters of 3 to 15");
   CLI11_PARSE(app, argc, argv);
 
   if (*time || (!*count && !*seed)) {
@@ -34,5 +38,7 @@ int main(int argc, char** argv) {
   if (!log.empty()) {
     quorate::SetLogLevel(log == "info" ? quorate::LogLevel::kInfo : quorate::LogLevel::kDebug);
   }
-  return quorate::simulation::RunCampaign(campaign) ? EXIT_SUCCESS : EXIT_FAILURE;
+  const bool has_passed = *capacity ? quorate::simulation::MeasureCapacity(campaign.first_seed)
+                                    : quorate::simulation::RunCampaign(campaign);
+  return has_passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -176,7 +176,7 @@ std::string ReplicaChecks::FindCorruptReplica() const {
   });
   // Of two, neither is the odd one.
   if (fleet_.machines().size() < 3 || hashes.empty()) return "";
-  return hashes == std::vector(3, hashes.front())
+  return hashes == std::vector(std::max<size_t>(hashes.size(), 3), hashes.front())
              ? ""
              : Text("the replicas of group ", fleet_.corrupted_group(), " still differ");
 }

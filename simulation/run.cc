@@ -7,6 +7,8 @@
 #include "simulation/fleet.h"
 #include "simulation/replica_checks.h"
 #include "simulation/rollout.h"
+#include "simulation/shuffler.h"
+#include "simulation/workload/client_host.h"
 #include "simulation/workload/workload.h"
 
 namespace quorate::simulation {
@@ -37,11 +39,11 @@ void AwaitEmptyQueues(World& world, Workload& workload) {
   }
 }
 
-// Whether each node has all that the cluster has, which it is given a second to bring about.
-bool ReachCalm(World& world, Fleet& fleet, ReplicaChecks& replicas) {
+// Whether each replica has all that its group has, which it is given a second to bring about.
+bool ReachCalm(World& world, Fleet& fleet, ReplicaChecks& replicas, size_t most_machines) {
   fleet.Doubt();
   Await(world, "a whole cluster before the disaster", [&] { return fleet.why_not_whole(); });
-  for (int tries = 0; tries < 20 && fleet.machines().size() <= 3; ++tries) {
+  for (int tries = 0; tries < 20 && fleet.machines().size() <= most_machines; ++tries) {
     world.RunFor(50ms);
     if (!replicas.IsForwarding() && replicas.FindLaggingReplica().empty()) return true;
   }
@@ -49,7 +51,7 @@ bool ReachCalm(World& world, Fleet& fleet, ReplicaChecks& replicas) {
 }
 
 void StrikeDisaster(World& world, Fleet& fleet, ReplicaChecks& replicas, Workload& workload) {
-  const bool is_lossless = world.OneIn(2) && ReachCalm(world, fleet, replicas);
+  const bool is_lossless = world.OneIn(2) && ReachCalm(world, fleet, replicas, /*most_machines=*/3);
   Machine& survivor = *world.Pick(fleet.machines());
   if (!survivor.is_wanted() || !survivor.has_been_ready) return;
   LogInfo("FAULT disaster, which only ", survivor.name(), " survives");
@@ -60,6 +62,28 @@ void StrikeDisaster(World& world, Fleet& fleet, ReplicaChecks& replicas, Workloa
   if (!is_lossless) workload.WriteOff();
   if (world.OneIn(2)) fleet.Grow(2);
   world.RunFor(2s);
+}
+
+// Every shard has a survivor, so in a calm cluster nothing may be lost or doubled.
+void LoseTwoMachines(World& world, Fleet& fleet, ReplicaChecks& replicas, Workload& workload) {
+  const bool is_lossless = ReachCalm(world, fleet, replicas, SIZE_MAX);
+  if (fleet.machines().size() < 5 ||
+      fleet.machines().front()->node()->ClusterVersion() < catalog::kMovesVersion)
+    return;
+  world.Count(is_lossless ? "losses of two machines that may lose nothing"
+                          : "losses of two machines that may lose messages");
+  if (!is_lossless) workload.WriteOff();
+  for (int lost = 0; lost < 2; ++lost) {
+    Machine& victim = *world.Pick(fleet.machines());
+    LogInfo("FAULT ", victim.name(), " is lost for good");
+    fleet.Scrap(victim);
+  }
+  fleet.rebuilds_shards = true;
+  // Its copy of a lost shard may be half made then.
+  world.After(world.Between(1s, 3s), [&world, &fleet] {
+    if (world.OneIn(2)) world.Pick(fleet.machines())->CutPower();
+  });
+  world.RunFor(3s);
 }
 
 void StrikeLongOutage(World& world, Fleet& fleet) {
@@ -84,6 +108,7 @@ Outcome RunSeed(uint64_t seed) {
   const auto on_delicate_moment = [&](Machine& machine) { faults.OnDelicateMoment(machine); };
   ReplicaChecks replicas(world, fleet, on_delicate_moment);
   Workload workload(world, scenario, fleet, on_delicate_moment);
+  Shuffler shuffler(world, scenario, workload);
 
   world.RunFor(scenario.faults_end_at);
   faults.Stop();
@@ -100,14 +125,20 @@ Outcome RunSeed(uint64_t seed) {
     Await(world, "a whole cluster before the rollout", [&] { return fleet.why_not_whole(); });
     RollOutPastALaggard(world, fleet);
   }
-  workload.CloseClients();
+  workload.CloseClients(/*with_residents=*/scenario.has_lost_shards &&
+                        fleet.machines().size() >= 5);
   Await(world, "a whole cluster", [&] { return fleet.why_not_whole(); });
   Await(world, "closed clients", [&] { return workload.FindOpenClient(); });
+  if (scenario.has_lost_shards && workload.closes_residents() && !fleet.corrupted_group()) {
+    LoseTwoMachines(world, fleet, replicas, workload);
+  }
+  shuffler.Stop();
   fleet.Doubt();
   Await(world, "a whole cluster again", [&] { return fleet.why_not_whole(); });
 
   workload.StartDraining();
   AwaitEmptyQueues(world, workload);
+  Await(world, "queues where they belong", [&] { return shuffler.FindMisplacedQueue(); });
   // A disk stall can outlast the faults and cost a node its last acknowledgements, so keep
   // draining.
   Await(world, "released disks", [&] {
@@ -118,6 +149,10 @@ Outcome RunSeed(uint64_t seed) {
   Await(world, "equal replicas", [&] { return replicas.FindLaggingReplica(); });
   Await(world, "empty queues again", [&] { return workload.FindUnfinishedWork(); });
 
+  for (const catalog::Queue* queue :
+       workload.ClientHosts().front()->gateway().topology().Queues(kVhost)) {
+    if (queue->origin != queue->ref) world.Count("queues that ended in another shard");
+  }
   world.Count(Text("clusters founded by ", scenario.founders));
   world.Count("seconds simulated", world.now() / 1s);
   return {world.tally(), world.fingerprint()};

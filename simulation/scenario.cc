@@ -4,11 +4,13 @@ namespace quorate::simulation {
 
 Scenario Scenario::Draw(World& world) {
   Scenario scenario;
-  scenario.founders = world.Pick({1, 3, 3, 3, 5});
+  scenario.founders = world.OneIn(40) ? world.Pick({7, 9}) : world.Pick({1, 3, 3, 3, 5});
   scenario.gentle = scenario.founders > 1 && world.OneIn(4);
   scenario.brisk = scenario.gentle && world.OneIn(2);
   scenario.has_disaster = !scenario.gentle && world.OneIn(10);
   scenario.has_long_outage = !scenario.gentle && world.OneIn(8);
+  scenario.has_lost_shards = !scenario.gentle && !scenario.has_disaster && world.OneIn(2);
+  scenario.time_between_moves = world.OneIn(3) ? 0us : world.AnyScale(50ms, 2s);
   scenario.has_wild_clock = world.OneIn(3);
   // Version 1 tells time by wall clocks.
   const uint32_t oldest = scenario.has_wild_clock ? 2 : world.Pick({1, 1, 2});
@@ -26,7 +28,8 @@ Scenario Scenario::Draw(World& world) {
   scenario.has_zones = world.OneIn(3);
 
   cluster::NodeOptions& limits = scenario.limits;
-  limits.shards_per_member = scenario.founders < 5 && world.OneIn(4) ? 2 : 1;
+  limits.shards_per_member =
+      scenario.founders == 1 || (scenario.founders < 5 && world.OneIn(4)) ? 2 : 1;
   limits.checkpoint_bytes = world.Pick({2 << 10, 16 << 10, 128 << 10, 8 << 20});
   limits.retained_log_bytes = world.Pick({1 << 10, 4 << 10, 32 << 10, 256 << 20});
   limits.snapshot_chunk_bytes = world.Pick({500, 4 << 10, 1 << 20});
@@ -45,6 +48,7 @@ Scenario Scenario::Draw(World& world) {
   scenario.has_crowd = scenario.oldest_version == cluster::kSupportedVersion &&
                        scenario.founders <= 3 && !scenario.brisk && world.OneIn(100);
   if (scenario.has_crowd) {
+    scenario.time_between_moves = 0us;
     limits.checkpoint_bytes = 8 << 20;
     limits.snapshot_chunk_bytes = 1 << 20;
     limits.snapshot_bytes_per_second = 64 << 20;

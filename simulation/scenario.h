@@ -28,6 +28,11 @@ struct Scenario {
   bool brisk = false;
   // After the faults, all machines but one are lost, and that one is recovered.
   bool has_disaster = false;
+  // After the faults, two machines of five or more are lost, and the shards that they leave without
+  // a majority are rebuilt.
+  bool has_lost_shards = false;
+  // How often an operator moves a queue or changes the number of replicas. Zero for never.
+  Micros time_between_moves{};
   // After the faults, every machine is down for minutes.
   bool has_long_outage = false;
   // One machine's wall clock jumps by any amount.
@@ -42,6 +47,8 @@ struct Scenario {
 
   Micros network_latency{};
   Micros sync_time{};
+  // Some disks are up to this many times faster.
+  int fastest_disk_speedup = 4;
   Micros longest_loop_wait{};
   // No other wall clock is further from the true time than this.
   Micros wall_skew{};

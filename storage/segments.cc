@@ -1,6 +1,7 @@
 #include "storage/segments.h"
 
 #include <algorithm>
+#include <array>
 #include <span>
 #include <string>
 #include <string_view>
@@ -216,6 +217,33 @@ absl::Status SweepSegments(const DiskView& view, GroupId group, const std::vecto
 void EraseSegments(const DiskView& view, GroupId group, DiskBatch& batch) {
   const std::string prefix = Key(Table::kSegment, group);
   EraseAll(view, prefix, PrefixEnd(prefix), batch);
+}
+
+DiskBatch CopySegments(const DiskView& view, GroupId from, GroupId to, size_t about_bytes,
+                       CopyPlace& place) {
+  constexpr auto kTables =
+      std::to_array<std::pair<Space, Table>>({{Space::kSegments, Table::kSegment},
+                                              {Space::kState, Table::kSegment},
+                                              {Space::kState, Table::kReferences}});
+  DiskBatch batch;
+  while (batch.changes.empty() && place.table < kTables.size()) {
+    const Space space = kTables[place.table].first;
+    const std::string prefix = Key(kTables[place.table].second, from);
+    const std::string new_prefix = Key(kTables[place.table].second, to);
+    size_t bytes = 0;
+    const std::string begin = std::max(prefix, std::exchange(place.next_key, {}));
+    view.Scan(space, begin, PrefixEnd(prefix), [&](std::string_view key, std::string_view value) {
+      if (bytes >= about_bytes) {
+        place.next_key = key;
+        return false;
+      }
+      Put(space, new_prefix + std::string(key.substr(prefix.size())), std::string(value), batch);
+      bytes += key.size() + value.size();
+      return true;
+    });
+    if (place.next_key.empty()) ++place.table;
+  }
+  return batch;
 }
 
 void EraseLocalSegments(const DiskView& view, DiskBatch& batch) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -56,6 +57,16 @@ absl::Status SweepSegments(const DiskView& view, GroupId group, const std::vecto
                            DiskBatch& batch);
 
 void EraseSegments(const DiskView& view, GroupId group, DiskBatch& batch);
+
+// How far CopySegments() has come.
+struct CopyPlace {
+  size_t table = 0;
+  std::string next_key;
+};
+// Copies about `about_bytes` more of one group's segments to another. The batch is empty once all
+// are copied.
+DiskBatch CopySegments(const DiskView& view, GroupId from, GroupId to, size_t about_bytes,
+                       CopyPlace& place);
 
 // Deletes what the local shards of earlier processes left behind.
 void EraseLocalSegments(const DiskView& view, DiskBatch& batch);

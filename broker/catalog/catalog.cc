@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/coding.h"
+#include "broker/catalog/model/refusal.h"
 #include "broker/catalog/roster/roster.h"
 #include "broker/catalog/topology/precondition.h"
 
@@ -22,6 +23,13 @@ std::string AnswerKey(SenderId sender) {
   PutFixed(key, sender.incarnation.value());
   PutFixed(key, sender.loop);
   return key;
+}
+
+// The shard in which the command would put a queue, if any.
+GroupId DestinationOf(const proto::TopologyCommand& command) {
+  return GroupId(std::max({command.declare_queue().address().shard(),
+                           command.declare_exchange().delayed_queue().shard(),
+                           command.move_queue().to().shard()}));
 }
 
 }  // namespace
@@ -99,6 +107,11 @@ void Catalog::ApplyBatch(Index index, const proto::CatalogEntry::Batch& batch) {
   size_t removals_left = kRemovalsPerEntry;
   for (const proto::TopologyCommand& command : batch.commands()) {
     proto::TopologyResult& result = *answer.add_results();
+    if (IsRetired(roster_, DestinationOf(command))) {
+      result = Refused(PreconditionFailed("its shard has been rebuilt meanwhile"));
+      result.set_outdated(true);
+      continue;
+    }
     result = topology_.Apply(command, removals_left);
     if (result.changed()) last_change_ = index;
   }
@@ -119,6 +132,11 @@ void Catalog::ApplyRoster(Index index, proto::Roster roster) {
       if (tracks_changes_) changed_answers_.insert(answer->first);
       answer = answers_.erase(answer);
     }
+  }
+  for (const proto::Placement& placement : roster.placements()) {
+    const GroupId lost(placement.predecessor());
+    if (lost && FindPlacement(roster_, lost) != nullptr)
+      topology_.RenameShard(lost, GroupId(placement.group()));
   }
   if (roster_.version() < kDefinitionsVersion && roster.version() >= kDefinitionsVersion) {
     std::vector<std::string> names;

@@ -12,6 +12,7 @@
 #include "broker/cli/commands/client_commands.h"
 #include "broker/cli/commands/cluster_commands.h"
 #include "broker/cli/commands/inspection_commands.h"
+#include "broker/cli/commands/placement_commands.h"
 #include "broker/cli/commands/recover.h"
 #include "broker/cli/commands/replay_command.h"
 #include "broker/cli/commands/serve_command.h"
@@ -274,12 +275,31 @@ void AddCluster(CLI::App& app, Action& action) {
       });
 
   ClientCommand remove(cluster, "remove", "Drain a live member or replace a dead one");
-  const auto member = remove.Require("NAME", "The member's --node-name");
+  const auto members = std::make_shared<std::vector<std::string>>();
+  remove->add_option("NAME", *members, "Each member's --node-name")->required()->type_name("");
   const CLI::Option* no_wait =
       remove->add_flag("--no-wait")->description("Return before its replicas move");
   remove.Does(action, [=](const Invocation& call) {
-    return RemoveMember(call.api, *member, no_wait->empty(), std::cout);
+    return RemoveMembers(call.api, *members, no_wait->empty(), std::cout);
   });
+
+  ClientCommand(cluster, "rebalance", "Move queues until the nodes lead equally many")
+      .Does(action, Rebalance);
+
+  ClientCommand move(cluster, "move", "Move a queue to a shard that another node leads");
+  const auto queue = move.WithVhost("/").Require("QUEUE", "A durable queue");
+  const auto node = move.Require("NODE", "The member's --node-name");
+  const CLI::Option* at_once =
+      move->add_flag("--no-wait")->description("Return before it has arrived");
+  move.Does(action, [=](const Invocation& call) {
+    return MoveQueue(call, *queue, *node, at_once->empty());
+  });
+
+  ClientCommand rebuild(cluster, "rebuild",
+                        "Rebuild the shards that have lost their majority for good");
+  const CLI::Option* yes = rebuild->add_flag("--yes")->description("Do not ask first");
+  rebuild.Does(
+      action, [=](const Invocation& call) { return RebuildShards(call, !yes->empty(), std::cin); });
 }
 
 void AddBackup(CLI::App& app, Action& action) {

@@ -1,5 +1,7 @@
 #include "broker/cluster/node.h"
 
+#include <algorithm>
+#include <bit>
 #include <random>
 #include <utility>
 
@@ -89,6 +91,12 @@ WallTime Node::WallNow() const { return context_->WallNow(); }
 
 Duration Node::ClockError() const { return context_->clock_error; }
 
+void Node::SetDiskRoom(uint64_t bytes) {
+  // Each change is news to every member, so it keeps only the first four bits.
+  const int dropped = std::max(static_cast<int>(std::bit_width(bytes)), 4) - 4;
+  context_->disk_room = bytes >> dropped << dropped;
+}
+
 void Node::SetAlarm(Alarm alarm) {
   context_->loops.front()->Post(
       [this, alarm = std::move(alarm)]() mutable { coordinator_->SetAlarm(std::move(alarm)); });
@@ -154,6 +162,16 @@ void Node::RemoveMember(std::string name, absl::AnyInvocable<void(absl::Status)>
       done(absl::UnavailableError("this node is not in a cluster yet"));
     }
   });
+}
+
+void Node::RebuildShards(std::vector<GroupStatus> groups,
+                         absl::AnyInvocable<void(absl::Status)> done) {
+  context_->loops.front()->Post(
+      [this, groups = std::move(groups), done = std::move(done)]() mutable {
+        // A node that has described a group belongs to a cluster.
+        CHECK(coordinator_->membership() != nullptr);
+        coordinator_->membership()->admin().RebuildShards(groups, std::move(done));
+      });
 }
 
 void Node::Ask(std::string question, Duration limit,

@@ -63,6 +63,8 @@ class Node final : public raft::NetworkListener {
 
   // Blocks publishers on every node until it is called with an empty reason.
   void SetAlarm(Alarm alarm);
+  // How much more its disk takes before an alarm.
+  void SetDiskRoom(uint64_t bytes);
 
   // Answers with why the node should serve on for now, or with nothing. Ask again only after the
   // answer. From the first call the others know that it wants to stop, and from an empty answer
@@ -83,6 +85,10 @@ class Node final : public raft::NetworkListener {
   // OK means that the member is now leaving; it disappears from Describe() once its replicas have
   // moved. Otherwise NotFound, FailedPrecondition, or Unavailable if no leader answered in time.
   void RemoveMember(std::string name, absl::AnyInvocable<void(absl::Status)> done);
+
+  // Gives up the missing replicas of those of `groups` that have a loss, and with them whatever
+  // only they had. It fails like RemoveMember().
+  void RebuildShards(std::vector<GroupStatus> groups, absl::AnyInvocable<void(absl::Status)> done);
 
   // Puts a question to the responder of every member, this one included, and lists all members in
   // the roster's order. It waits up to `limit`, and not at all for one that is known to be down.

@@ -9,6 +9,7 @@
 #include "broker/catalog/roster/roster.h"
 #include "broker/cluster/context/loop_context.h"
 #include "broker/cluster/context/stored_state.h"
+#include "broker/cluster/shard/succession.h"
 #include "broker/queue/model/batch.h"
 #include "broker/queue/shard/queue.h"
 #include "broker/queue/shard/shard.h"
@@ -36,7 +37,8 @@ void ResetVotes(GroupId group, Term term, storage::DiskBatch& batch) {
   storage::PutVoteFloor(group, {}, batch);
 }
 
-proto::Roster RosterOfOne(const proto::Roster& old, const proto::Identity& identity) {
+proto::Roster RosterOfOne(const storage::DiskView& view, const proto::Roster& old,
+                          const proto::Identity& identity) {
   proto::Roster roster;
   roster.set_revision(old.revision() + 1);
   roster.set_version(old.version());
@@ -50,19 +52,17 @@ proto::Roster RosterOfOne(const proto::Roster& old, const proto::Identity& ident
   for (const proto::Placement& before : old.placements()) {
     proto::Placement& placement = *roster.add_placements();
     placement.set_group(before.group());
+    placement.set_replicas(before.replicas());
+    // The node then finishes that rebuild when it starts.
+    if (before.predecessor() != 0 && !HasBeenFounded(view, GroupId(before.group())) &&
+        storage::ReadCheckpoint(view, GroupId(before.predecessor())).ok()) {
+      placement.set_predecessor(before.predecessor());
+    }
     placement.add_founders(identity.id());
     placement.add_targets(identity.id());
     placement.add_holders(identity.id());
   }
   return roster;
-}
-
-SharedBytes RecreationOf(const catalog::Catalog& catalog, const catalog::Queue& queue) {
-  proto::ShardCommand command;
-  command.mutable_create_queue()->set_queue(queue.ref.id.value());
-  *command.mutable_create_queue()->mutable_config() =
-      queue::ForVersion(catalog.topology().ConfigOf(queue), catalog.roster().version());
-  return queue::BatchOf(std::move(command));
 }
 
 // Appends to the shard's log a configuration of this node alone, and the queues that it may lack.
@@ -80,12 +80,13 @@ absl::Status RecoverShard(const storage::DiskView& view, const proto::Placement&
   const raft::Configuration alone{.voters = {MemberId(placement.targets(0))}};
   std::vector<raft::Entry> entries{
       {first.term, first.index, raft::EntryKind::kConfiguration, {}, EncodeConfiguration(alone)}};
+  for (SharedBytes& data :
+       RepairEntries(catalog, id, shard->next_queue_id(), /*is_successor=*/false)) {
+    entries.push_back({first.term, first.index + entries.size(), raft::EntryKind::kCommand,
+                       WallTime(), std::move(data)});
+  }
   for (const QueueRef ref : topology.QueuesOf(id)) {
     const catalog::Queue& queue = *topology.FindQueue(ref);
-    if (ref.id >= shard->next_queue_id()) {
-      entries.push_back({first.term, first.index + entries.size(), raft::EntryKind::kCommand,
-                         WallTime(), RecreationOf(catalog, queue)});
-    }
     if (queue.hidden()) continue;
     if (first.index == Index(1)) {
       recovery.emptied_queues.push_back(queue.name);
@@ -117,7 +118,7 @@ absl::Status RecoverCatalog(const storage::DiskView& view, const proto::Identity
 
   const raft::Position position = NextPosition(*stored);
   proto::CatalogEntry entry;
-  *entry.mutable_roster() = RosterOfOne(catalog.roster(), identity);
+  *entry.mutable_roster() = RosterOfOne(view, catalog.roster(), identity);
   CHECK(catalog.Apply(position.index, entry.SerializeAsString()).ok());
   storage::EraseLog(view, kCatalogGroup, recovery.changes);
   storage::PutRecords(kCatalogGroup, catalog.TakeChanges(), recovery.changes);
@@ -149,12 +150,18 @@ absl::StatusOr<Recovery> PlanRecovery(const storage::DiskView& view, uint64_t ra
   }
   const proto::Roster& roster = catalog.roster();
   for (int i = 1; i < roster.placements_size(); ++i) {
+    if (roster.placements(i).predecessor() != 0) {
+      recovery.kept_queues += catalog.topology().CountQueues(GroupId(roster.placements(i).group()));
+      continue;
+    }
     const absl::Status done = RecoverShard(view, roster.placements(i), catalog, recovery);
     if (!done.ok()) return DamageStatus(GroupId(roster.placements(i).group()), done);
   }
   // The catalog will give these ids to new shards.
   for (const GroupId group : storage::ListGroups(view)) {
-    if (catalog::FindPlacement(roster, group) != nullptr) continue;
+    if (catalog::FindPlacement(roster, group) != nullptr ||
+        std::ranges::count(roster.placements(), group.value(), &proto::Placement::predecessor) > 0)
+      continue;
     EraseGroup(view, group, recovery.changes);
     ResetVotes(group, Term(), recovery.changes);
   }

@@ -266,9 +266,11 @@ class Process {
   void CheckResources() {
     std::optional<cluster::Alarm> alarm = monitor_->Check();
     clients_->memory().SetTight(monitor_->is_memory_tight());
+    const management::Resources latest = monitor_->Latest();
+    node_->SetDiskRoom(latest.disk_free - std::min(latest.disk_free, latest.disk_free_limit));
     if (!alarm) return;
     node_->SetAlarm(*std::move(alarm));
-    clients_->memory().is_node_full = monitor_->Latest().memory_alarm;
+    clients_->memory().is_node_full = latest.memory_alarm;
   }
 
   // Those that came earlier have waited in the kernel's backlog.

@@ -94,7 +94,7 @@ Consumer::Consumer(Channel& channel, DeliveryBook& book, Observer& observer, Que
       terms_(std::move(terms)),
       own_timeout_(own_timeout),
       receiver_(std::make_unique<Receiver>(*this)),
-      id_(gateway().AddConsumer(queue.shard, receiver_.get())),
+      id_(gateway().AddConsumer(queue, receiver_.get())),
       unsettled_(channel.session().usage().unacknowledged),
       unwritten_(channel.session().usage().windowed_output),
       of_session_(channel.session().usage().consumers, 1),
@@ -109,6 +109,8 @@ Consumer::~Consumer() = default;
 
 cluster::Gateway& Consumer::gateway() const { return channel_.session().clients().gateway(); }
 
+QueueRef Consumer::queue() const { return gateway().Locate(queue_); }
+
 catalog::Resource Consumer::resource() const {
   return catalog::Resource::OfQueue(channel_.session().vhost(), terms_.queue);
 }
@@ -116,7 +118,7 @@ catalog::Resource Consumer::resource() const {
 void Consumer::ReadQueueSettings() {
   const LoopClients& clients = channel_.session().clients();
   settings_read_at_tick_ = clients.ticks();
-  const catalog::Queue* queue = clients.topology().FindQueue(queue_);
+  const catalog::Queue* queue = clients.topology().FindQueue(this->queue());
   if (queue == nullptr) return;
   // Consumers of a classic queue do not expect the header, unless the queue acts on the count.
   shows_delivery_count_ = queue->quorum || queue->delivery_limit || queue->delays_retries;
@@ -129,8 +131,8 @@ void Consumer::ReadQueueSettings() {
 void Consumer::Describe(proto::ConsumerReport& report) const {
   report.set_tag(terms_.tag);
   report.set_queue(terms_.queue);
-  report.set_shard(queue_.shard.value());
-  report.set_queue_id(queue_.id.value());
+  report.set_shard(queue().shard.value());
+  report.set_queue_id(queue().id.value());
   report.set_id(id_.value());
   report.set_ack_required(!terms_.no_ack);
   report.set_exclusive(terms_.exclusive);
@@ -153,13 +155,12 @@ void Consumer::Subscribe(int64_t priority, uint32_t prefetch,
 
   ShardCommand command;
   ShardCommand::Consume& consume = *command.mutable_consume();
-  consume.set_queue(queue_.id.value());
   consume.set_consumer(id_.value());
   consume.set_exclusive(terms_.exclusive);
   consume.set_priority(priority);
   consume.set_window_cut(queue::kConsumerWindow - window_);
   FillLimits(*this, book_, *consume.mutable_limits());
-  gateway().Call(queue_.shard, std::move(command), channel_.Await([this](const ShardReply& reply) {
+  gateway().Call(queue_, std::move(command), channel_.Await([this](const ShardReply& reply) {
     reply.status() == ShardReply::OK ? Announce() : Refuse(reply);
   }));
 }
@@ -187,10 +188,9 @@ void Consumer::Refuse(const ShardReply& reply) {
 void Consumer::Get(Task on_empty) {
   of_gets_.Set(1);
   ShardCommand command;
-  command.mutable_get()->set_queue(queue_.id.value());
   command.mutable_get()->set_consumer(id_.value());
   gateway().Call(
-      queue_.shard, std::move(command),
+      queue_, std::move(command),
       channel_.Await([this, then = std::move(on_empty)](const ShardReply& reply) mutable {
         OnGetReply(reply, std::move(then));
       }));
@@ -267,7 +267,7 @@ void Consumer::ReleaseLate() {
   unseen.mutable_settle()->set_outcome(ShardCommand::Settle::PEEKED);
   unseen.mutable_settle()->add_ranges(last_given_ + 1);
   unseen.mutable_settle()->add_ranges(std::numeric_limits<uint64_t>::max());
-  gateway().Call(queue_.shard, std::move(unseen), nullptr);
+  gateway().Call(queue_, std::move(unseen), nullptr);
   SendCancel(/*release=*/true, [this] { channel_.session().teardown().OnAnswered(queue_.shard); });
 }
 
@@ -282,7 +282,7 @@ void Consumer::SendCancel(bool release, Task then) {
     gone_ = true;
     channel_.session().clients().admin().FinishRemoval(queue_, channel_.Await(std::move(then)));
   };
-  gateway().Call(queue_.shard, std::move(command), channel_.Await(std::move(on_reply)));
+  gateway().Call(queue_, std::move(command), channel_.Await(std::move(on_reply)));
 }
 
 void Consumer::NotifyCancel() {
@@ -358,7 +358,7 @@ void Consumer::Accept(const cluster::Delivery& delivery) {
 Refusal Consumer::CheckFits(const message::Record& record) const {
   const std::optional<std::string> misfit = observer_.FindMisfit(record);
   if (!misfit) return std::nullopt;
-  const catalog::Queue* queue = gateway().topology().FindQueue(queue_);
+  const catalog::Queue* queue = gateway().topology().FindQueue(this->queue());
   if (queue == nullptr || queue->owner || (queue->auto_delete && !is_get())) return std::nullopt;
   return PreconditionFailed(Text("a message stays in ", resource().ToText(), ": ", *misfit));
 }
@@ -465,14 +465,14 @@ void Consumer::UpdateLimits(uint32_t prefetch) {
   ShardCommand command;
   command.mutable_set_limits()->set_consumer(id_.value());
   FillLimits(*this, book_, *command.mutable_set_limits()->mutable_limits());
-  gateway().Call(queue_.shard, std::move(command), channel_.Await());
+  gateway().Call(queue_, std::move(command), channel_.Await());
 }
 
 void Consumer::Lend(uint32_t credit) {
   ShardCommand command;
   command.mutable_lend()->set_consumer(id_.value());
   command.mutable_lend()->set_credit(credit);
-  gateway().Call(queue_.shard, std::move(command), nullptr);
+  gateway().Call(queue_, std::move(command), nullptr);
 }
 
 void Consumer::OnWritten(const WrittenRun& run) {
@@ -496,7 +496,7 @@ void Consumer::ReopenWindow() {
   ShardCommand command;
   command.mutable_drained()->set_consumer(id_.value());
   command.mutable_drained()->set_cost(std::exchange(drained_, 0));
-  gateway().Call(queue_.shard, std::move(command), nullptr);
+  gateway().Call(queue_, std::move(command), nullptr);
 }
 
 // Looking ahead.
@@ -513,7 +513,7 @@ void Consumer::FollowPace(uint64_t count) {
   if (look_ahead_ == nullptr) {
     if (wanted.value_or(0) == 0 || gateway().version() < queue::kLookAheadVersion) return;
     look_ahead_ = std::make_unique<LookAhead>(
-        gateway(), clients.memory().delivering, queue_.shard, id_,
+        gateway(), clients.memory().delivering, queue_, id_,
         [this](const cluster::Delivery& delivery) { Accept(delivery); });
   }
   if (wanted) look_ahead_->Want(*wanted);
@@ -558,10 +558,10 @@ void Consumer::SendOutcome(uint64_t number, Outcome outcome, uint64_t count) {
     EndLookAhead();
   } else if (look_ahead_ && outcome == Outcome::kAcknowledged) {
     for (; number < end && look_ahead_->MayDelayAcknowledgement(); ++number) {
-      gateway().AcknowledgeSoon(queue_.shard, id_, number);
+      gateway().AcknowledgeSoon(queue_, id_, number);
     }
   }
-  if (number < end) gateway().Settle(queue_.shard, id_, {number, end}, ToProto(outcome));
+  if (number < end) gateway().Settle(queue_, id_, {number, end}, ToProto(outcome));
 }
 
 }  // namespace quorate::session

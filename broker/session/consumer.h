@@ -121,7 +121,8 @@ class Consumer {
   ~Consumer();
 
   ConsumerId id() const { return id_; }
-  QueueRef queue() const { return queue_; }
+  // Where it is now.
+  QueueRef queue() const;
   const Terms& terms() const { return terms_; }
   // Zero means no limit.
   uint32_t prefetch() const { return prefetch_; }
@@ -214,6 +215,7 @@ class Consumer {
   Channel& channel_;
   DeliveryBook& book_;
   Observer& observer_;
+  // Where it was at first.
   const QueueRef queue_;
   const Terms terms_;
   const std::optional<Duration> own_timeout_;

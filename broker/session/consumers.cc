@@ -199,9 +199,7 @@ void Consumers::Settle(const TagRun& run, Outcome outcome) {
 }
 
 void Consumers::AwaitShard(GroupId shard) {
-  proto::ShardCommand command;
-  command.mutable_barrier();
-  channel_.session().clients().gateway().Call(shard, std::move(command), channel_.Await());
+  channel_.session().clients().gateway().AwaitShard(shard, channel_.Await());
 }
 
 void Consumers::CheckDeadlines(Instant now) {

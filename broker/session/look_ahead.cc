@@ -18,13 +18,13 @@ constexpr uint64_t kMostTicksKeptInAHurry = 3;
 
 }  // namespace
 
-LookAhead::LookAhead(cluster::Gateway& gateway, MemoryPool& memory, GroupId shard,
+LookAhead::LookAhead(cluster::Gateway& gateway, MemoryPool& memory, QueueRef queue,
                      ConsumerId consumer, Receiver receiver)
     : gateway_(gateway),
       memory_(memory),
       // It never queues for memory, and so is never woken.
       claim_(memory, nullptr),
-      shard_(shard),
+      queue_(queue),
       consumer_(consumer),
       receiver_(std::move(receiver)) {}
 
@@ -44,7 +44,7 @@ void LookAhead::Want(uint32_t count) {
   proto::ShardCommand command;
   command.mutable_look_ahead()->set_consumer(consumer_.value());
   command.mutable_look_ahead()->set_count(count);
-  gateway_.Call(shard_, std::move(command), nullptr);
+  gateway_.Call(queue_, std::move(command), nullptr);
 }
 
 void LookAhead::Keep(const cluster::Delivery& delivery) {
@@ -100,7 +100,7 @@ void LookAhead::End() {
   proto::ShardCommand command;
   command.mutable_return_reserve()->set_consumer(consumer_.value());
   command.mutable_return_reserve()->set_handed(handed_);
-  gateway_.Call(shard_, std::move(command), lifetime_.Guard([this](const proto::ShardReply& reply) {
+  gateway_.Call(queue_, std::move(command), lifetime_.Guard([this](const proto::ShardReply& reply) {
     OnReturned(reply.returned_from());
   }));
 }

@@ -27,7 +27,7 @@ class LookAhead {
   static constexpr uint32_t kLargestPrefetch = 8;
 
   // `receiver` gets each message that is handed on, and may call any method.
-  LookAhead(cluster::Gateway& gateway, MemoryPool& memory, GroupId shard, ConsumerId consumer,
+  LookAhead(cluster::Gateway& gateway, MemoryPool& memory, QueueRef queue, ConsumerId consumer,
             Receiver receiver);
 
   // Asks the shard for a reserve of this size, if the node has memory to spare.
@@ -68,7 +68,7 @@ class LookAhead {
   cluster::Gateway& gateway_;
   MemoryPool& memory_;
   MemoryPool::Claim claim_;
-  const GroupId shard_;
+  const QueueRef queue_;
   const ConsumerId consumer_;
   Receiver receiver_;
 

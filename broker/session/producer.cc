@@ -88,7 +88,14 @@ void Producer::SendHeld(bool is_admitted) {
   const auto send = [&] {
     held_.front().shipment.TakeNext([&](uint64_t tag, const auto& record, auto queues) {
       if (!is_admitted) return OnApplied(tag, /*count=*/1, /*bytes=*/0, /*refused=*/true);
-      unapplied_bytes_.Add(gateway.Publish(queues, record, receiver_->ref(), tag).bytes);
+      const cluster::Gateway::Receipt receipt =
+          gateway.Publish(queues, record, receiver_->ref(), tag);
+      unapplied_bytes_.Add(receipt.bytes);
+      // It was counted once, but some of its queues may have left that shard since.
+      unapplied_count_ += receipt.shards - 1;
+      const uint64_t first_unconfirmed = next_tag_ - unconfirmed_.size();
+      if (tag >= first_unconfirmed)
+        unconfirmed_[tag - first_unconfirmed].shards += receipt.shards - 1;
     });
   };
   if (!held_.front().shipment.empty()) {

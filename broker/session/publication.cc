@@ -95,9 +95,8 @@ PublishReport::PublishReport(const catalog::Topology& topology, const Publicatio
 void PublishReport::CountArrivals(cluster::Gateway& gateway) {
   for (size_t i = 0; i < candidates_.size(); ++i) {
     proto::ShardCommand command;
-    command.mutable_inspect_queue()->set_queue(candidates_[i].queue.id.value());
     command.mutable_inspect_queue()->set_count_arrivals(true);
-    gateway.Call(candidates_[i].queue.shard, std::move(command),
+    gateway.Call(candidates_[i].queue, std::move(command),
                  [self = shared_from_this(), i](const proto::ShardReply& reply) {
                    Candidate& candidate = self->candidates_[i];
                    candidate.exists = reply.status() == proto::ShardReply::OK;

@@ -142,13 +142,12 @@ void Session::Replay(QueueRef queue, std::span<const MessagePlace> messages,
                      absl::AnyInvocable<void(const Replayed&)> done) {
   proto::ShardCommand command;
   proto::ShardCommand::Replay& replay = *command.mutable_replay();
-  replay.set_queue(queue.id.value());
   replay.set_virtual_host(vhost());
   for (const auto& [lane, id] : messages) {
     replay.add_messages(lane);
     replay.add_messages(id);
   }
-  clients_.gateway().Call(queue.shard, std::move(command),
+  clients_.gateway().Call(queue, std::move(command),
                           [done = std::move(done)](const proto::ShardReply& reply) mutable {
                             done({reply.messages(), reply.status() == proto::ShardReply::TOO_DEEP});
                           });

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "broker/catalog/topology/topology.h"
 #include "broker/cluster/client/gateway.h"
 
 namespace quorate::session {
@@ -51,6 +52,11 @@ void Sluice::OnApplied() {
 
 void Sluice::TimeShards() {
   if (!backoff_.is_timing() && usage_.unapplied < clients_.memory().sending.unit()) return;
+  // Waiting for a queue that is being handed over is no sign of overload.
+  if (!clients_.gateway().topology().FrozenQueues().empty()) {
+    backoff_ = {};
+    return;
+  }
   const Backoff::Rest rest = backoff_.Update(usage_.unapplied, clients_.loop().Now());
   if (rest.bytes == 0) return;
   resting_ += rest.bytes;

@@ -1,5 +1,6 @@
 #include "broker/session/transaction.h"
 
+#include <algorithm>
 #include <span>
 #include <utility>
 
@@ -62,11 +63,13 @@ void Transaction::Commit(Task done) {
       // A mandatory message is returned if its queues have been deleted since it was routed.
       // One that has ended with its node refuses it instead.
       remaining.clear();
-      for (const QueueRef queue : queues.first(queue_count)) {
+      for (const QueueRef routed : queues.first(queue_count)) {
+        const QueueRef queue = gateway.Locate(routed);
         if (topology.FindQueue(queue) != nullptr || gateway.HasEnded(queue.shard)) {
           remaining.push_back(queue);
         }
       }
+      std::ranges::sort(remaining);
       channel_.producer().Publish({record, mandatory, remaining, callers});
       queues = queues.subspan(queue_count);
     }

@@ -12,12 +12,14 @@ import pika
 from cluster import Node
 from faultkit.clients import parameters
 from faultkit.testbed import Testbed
+from faultkit.waiting import wait_until
 from operating import api_of
 
 LONG_AGO = {
     "LD_PRELOAD": "/usr/$LIB/faketime/libfaketimeMT.so.1",
     "FAKETIME": "@2020-01-01 00:00:00",
     "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+    "FAKETIME_FORCE_MONOTONIC_FIX": "0",
 }
 HOUR = 3_600_000
 CENTURY = 100 * 365 * 24 * HOUR
@@ -52,6 +54,8 @@ SHARING = [f"sharing-{number}" for number in range(8)]
 SHARED = [b"%04d" % number * 2000 for number in range(10)]
 # In format 4, these lie in the bulk files, and the last is only in the log.
 BULKY = [b"%04d" % number * 20_000 for number in range(5)]
+# In format 5, these have moved to a shard for five replicas.
+MOVED = [b"moved %d" % number for number in range(3)]
 SETTINGS: dict[str, dict[str, Any]] = {
     "vhosts/shop": {"description": "a shop", "tags": ["sample"], "default_queue_type": "quorum"},
     "users/clerk": {"password": "clerk-sample", "tags": "management"},
@@ -114,6 +118,13 @@ def store_everything(node: Node) -> None:
     channel.queue_declare("bulky", durable=True)
     for body in BULKY[:-1]:
         publish("", "bulky", body)
+
+    channel.queue_declare("moved", durable=True)
+    for body in MOVED:
+        publish("", "moved", body)
+    shard = api_of(node).get("queues/%2F/moved")["shard"]
+    api_of(node).put("policies/%2F/wide", {"pattern": "^moved$", "definition": {"target-group-size": 5}})
+    wait_until(lambda: api_of(node).get("queues/%2F/moved").get("shard", shard) != shard, "the queue to move")
 
 
 def use_another_boot_id(node: Node) -> None:

@@ -10,12 +10,12 @@ import pytest
 from conformance.management.management_support import Api
 from faultkit.waiting import wait_until
 from operating import api_of, complaint
-from stored_sample import BACKLOG, BULKY, PROPERTIES, QUEUES, SHARED, SHARING
+from stored_sample import BACKLOG, BULKY, MOVED, PROPERTIES, QUEUES, SHARED, SHARING
 
 SAMPLES = pathlib.Path(__file__).parents[1] / "samples"
 
 
-@pytest.fixture(params=[1, 2, 3, 4], ids="format-{}".format)
+@pytest.fixture(params=[1, 2, 3, 4, 5], ids="format-{}".format)
 def bed(request, cluster):
     bed = cluster(1, started=False)
     with tarfile.open(SAMPLES / f"format-{request.param}.tar.xz") as tar:
@@ -23,16 +23,16 @@ def bed(request, cluster):
     return bed
 
 
-@pytest.mark.parametrize("bed", [1, 2, 3], indirect=True)
+@pytest.mark.parametrize("bed", [1, 2, 3, 4], indirect=True)
 def test_an_older_format_becomes_the_newest_when_the_version_rises(bed):
     [node] = bed.nodes
     bed.start(node)
     marker = node.data / "quorate-store" / "FORMAT"
-    wait_until(lambda: marker.read_text() == "Quorate data format 4\n", "the format to rise")
-    assert bed.status(node)["version"] == 4
+    wait_until(lambda: marker.read_text() == "Quorate data format 5\n", "the format to rise")
+    assert bed.status(node)["version"] == 5
 
 
-@pytest.mark.parametrize("bed", [2, 3, 4], indirect=True)
+@pytest.mark.parametrize("bed", [2, 3, 4, 5], indirect=True)
 def test_format_2_has_what_it_added(bed, connect):
     [node] = bed.nodes
     bed.start(node)
@@ -44,7 +44,7 @@ def test_format_2_has_what_it_added(bed, connect):
     assert next(channel.consume("found"))[2] == b"without a route"
 
 
-@pytest.mark.parametrize("bed", [3, 4], indirect=True)
+@pytest.mark.parametrize("bed", [3, 4, 5], indirect=True)
 def test_format_3_has_what_it_added(bed, connect):
     [node] = bed.nodes
     bed.start(node)
@@ -56,13 +56,22 @@ def test_format_3_has_what_it_added(bed, connect):
     assert [each["value"] for each in api.get("vhost-limits/vault")] == [{"max-stored-bytes": 1000}]
 
 
-@pytest.mark.parametrize("bed", [4], indirect=True)
+@pytest.mark.parametrize("bed", [4, 5], indirect=True)
 def test_format_4_has_what_it_added(bed, connect):
     [node] = bed.nodes
     assert any((node.data / "quorate-store" / "bulk").iterdir())
     bed.start(node)
     channel = connect(node)
     assert [channel.basic_get("bulky", auto_ack=True)[2] for _ in range(len(BULKY) + 1)] == [*BULKY, None]
+
+
+@pytest.mark.parametrize("bed", [5], indirect=True)
+def test_format_5_has_what_it_added(bed, connect):
+    [node] = bed.nodes
+    bed.start(node)
+    assert api_of(node).get("queues/%2F/moved")["target_group_size"] == 5
+    channel = connect(node)
+    assert [channel.basic_get("moved", auto_ack=True)[2] for _ in range(len(MOVED) + 1)] == [*MOVED, None]
 
 
 def test_a_sample_has_its_settings(bed):
@@ -123,11 +132,11 @@ def test_a_sample_has_its_messages(bed, connect):
 @pytest.mark.parametrize("command", [["serve"], ["recover", "--yes"]])
 def test_newer_format_is_refused_and_untouched(bed, command):
     data = bed.nodes[0].data
-    (data / "quorate-store" / "FORMAT").write_text("Quorate data format 5\n")
+    (data / "quorate-store" / "FORMAT").write_text("Quorate data format 6\n")
 
     def contents():
         return {path: path.is_file() and path.read_bytes() for path in data.rglob("*")}
 
     before = contents()
-    assert "has format 5, and this version reads only formats 1 to 4" in complaint(*command, "--data-dir", data)
+    assert "has format 6, and this version reads only formats 1 to 5" in complaint(*command, "--data-dir", data)
     assert contents() == before

@@ -301,8 +301,9 @@ std::string Audit::FindOwedMessage(const catalog::Topology& topology) const {
   for (size_t i = written_off_.value(); i < messages_.size(); ++i) {
     for (const Copy& copy : messages_[i].copies) {
       if (!IsOwed(messages_[i], copy)) continue;
+      const catalog::Queue* listed = topology.FindQueue(kVhost, copy.spec->name());
       if (copy.spec->lasting ||
-          (topology.FindQueue(copy.queue) != nullptr && !purged_.contains(copy.queue))) {
+          (listed != nullptr && listed->origin == copy.queue && !purged_.contains(copy.queue))) {
         return Text(messages_[i].confirmed ? "confirmed" : "unconfirmed", " message ", i + 1,
                     " is missing from ", copy.spec->name(), " after ", copy.deliveries,
                     " deliveries");

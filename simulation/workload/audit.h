@@ -25,7 +25,7 @@ namespace quorate::simulation {
 using MessageId = Number<struct MessageTag>;
 
 // Records what clients were told about each message, and fails the seed as soon as that
-// contradicts a promise. It knows nothing that a client could not.
+// contradicts a promise. It knows nothing that a client could not, and queues by their origins.
 class Audit {
  public:
   using Outcome = session::Outcome;

@@ -172,7 +172,7 @@ std::vector<Audit::Destination> PublishingClient::DestinationsOf(
   const auto find = [&](const QueueSpec& spec) {
     const catalog::Queue* queue = topology().FindQueue(kVhost, spec.name());
     if (queue == nullptr) world_.Fail("the queue ", spec.name(), " has vanished");
-    return queue->ref;
+    return queue->origin;
   };
   std::vector<Audit::Destination> destinations;
   for (const QueueRef ref : routed) {
@@ -189,6 +189,13 @@ void PublishingClient::NoteSent(Unconfirmed message) {
   const GroupId local_shard = message.local_queue.shard;
   message.sent_at = world_.now();
   message.tolerable_pause = host_.machine().tolerable_pause;
+  for (const QueueRef frozen : topology().FrozenQueues()) {
+    const uint64_t freezes = topology().FindQueue(frozen)->move.value_or(catalog::Move()).freezes;
+    message.freeze_limit = std::max<Micros>(message.freeze_limit, cluster::kFreezeLimit * freezes);
+  }
+  if (!unconfirmed_.empty()) {
+    message.freeze_limit = std::max(message.freeze_limit, unconfirmed_.back().freeze_limit);
+  }
   // A commit rightly drops what is for a queue that somebody has deleted since.
   message.was_dead = local_shard && !stage_.is_running(OwnerOf(local_shard)) &&
                      (topology().FindQueue(message.local_queue) != nullptr ||
@@ -214,7 +221,7 @@ void PublishingClient::Conclude(uint64_t count, bool refused) {
     const Micros pause = world_.now() - message.sent_at;
     if (!message.may_wait &&
         std::max(machine.spared_since, machine.braked_until) <= message.sent_at &&
-        pause > std::max(message.tolerable_pause, machine.tolerable_pause)) {
+        pause - message.freeze_limit > std::max(message.tolerable_pause, machine.tolerable_pause)) {
       world_.Fail("a healthy node took ", pause / 1ms, " ms to confirm message ", message.id);
     }
     LogDebug("message ", message.id, refused ? " is refused" : " is confirmed");

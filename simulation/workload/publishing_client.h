@@ -23,6 +23,8 @@ class PublishingClient final : public Client {
     MessageId id;
     Micros sent_at{};
     Micros tolerable_pause{};
+    // It may wait this much longer for a queue that is being handed over.
+    Micros freeze_limit{};
     // Its queue, if that lives on one node, and whether that had ended before the publish.
     QueueRef local_queue;
     bool was_dead = false;

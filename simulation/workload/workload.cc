@@ -105,11 +105,12 @@ std::unique_ptr<Client> Workload::NewClient(Role role, ClientHost& host) {
   return std::make_unique<ConsumingClient>(stage_, host, spec, manner);
 }
 
-void Workload::CloseClients() {
+void Workload::CloseClients(bool with_residents) {
   wanted_.clear();
+  closes_residents_ = with_residents;
   for (const ClientHost* host : ClientHosts()) {
     for (Client* client : host->clients()) {
-      if (client->role() != Role::kResident) client->RequestClose();
+      if (closes_residents_ || client->role() != Role::kResident) client->RequestClose();
     }
   }
 }
@@ -117,7 +118,7 @@ void Workload::CloseClients() {
 std::string Workload::FindOpenClient() const {
   for (const ClientHost* host : ClientHosts()) {
     for (Client* client : host->clients()) {
-      if (client->role() != Role::kResident) return client->ToText();
+      if (closes_residents_ || client->role() != Role::kResident) return client->ToText();
     }
   }
   return "";

@@ -24,7 +24,9 @@ class Workload {
   // All but the residents.
   bool IsCrowding() const { return wanted_.contains(Client::Role::kCrowder); }
   size_t CountOwedMessages() const { return stage_.audit.CountOwedMessages(); }
-  void CloseClients();
+  void CloseClients(bool with_residents);
+  bool closes_residents() const { return closes_residents_; }
+  std::vector<ClientHost*> ClientHosts() const;
   // Describes one; empty if there is none.
   std::string FindOpenClient() const;
 
@@ -34,13 +36,13 @@ class Workload {
   std::string FindUnfinishedWork();
 
  private:
-  std::vector<ClientHost*> ClientHosts() const;
   void AddClients();
   std::unique_ptr<Client> NewClient(Client::Role role, ClientHost& host);
   const QueueSpec& PickQueue(Client::Role role);
 
   World& world_;
   Fleet& fleet_;
+  bool closes_residents_ = false;
   Stage stage_;
   // How many clients to keep, by role.
   std::map<Client::Role, size_t> wanted_;

@@ -5,6 +5,19 @@
 #include <utility>
 
 namespace quorate::simulation {
+namespace {
+
+uint64_t BytesOf(const storage::DiskBatch& batch) {
+  uint64_t bytes = 0;
+  for (const storage::DiskBatch::Change& change : batch.changes) {
+    bytes += change.key.size();
+    if (!change.value) continue;
+    for (const SharedBytes& part : *change.value) bytes += part.size();
+  }
+  return bytes;
+}
+
+}  // namespace
 
 void SimulatedDisk::Write(storage::DiskBatch batch, Sync sync, Task done) {
   pending_.push_back({std::move(batch), sync, std::move(done)});
@@ -20,12 +33,7 @@ size_t SimulatedDisk::TakeRoom() {
   if (world_.now() >= full_until_) return pending_.size();
   size_t count = 0;
   for (; count < pending_.size(); ++count) {
-    uint64_t bytes = 0;
-    for (const storage::DiskBatch::Change& change : pending_[count].batch.changes) {
-      bytes += change.key.size();
-      if (!change.value) continue;
-      for (const SharedBytes& part : *change.value) bytes += part.size();
-    }
+    const uint64_t bytes = BytesOf(pending_[count].batch);
     if (bytes > room_) break;
     room_ -= bytes;
   }
@@ -43,6 +51,7 @@ void SimulatedDisk::BeginGroup() {
     blocked_until = std::max(blocked_until, full_until_);
   }
   const bool syncs = std::ranges::count(pending_, Sync::kYes, &Pending::sync) > 0;
+  if (syncs) ++usage_.fsyncs;
   const Micros usual = syncs ? sync_time_ : sync_time_ / 8;
   const Micros time = world_.Between(usual / 2, world_.OneIn(100) ? 10 * usual : usual);
   if (interruption_) {
@@ -69,6 +78,7 @@ void SimulatedDisk::FinishGroup(uint64_t process, size_t count) {
 }
 
 void SimulatedDisk::Store(const storage::DiskBatch& batch) {
+  usage_.disk_bytes += BytesOf(batch);
   contents_.Apply(batch);
   survivors_.push_back(contents_);
 }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "simulation/world/usage.h"
 #include "simulation/world/world.h"
 #include "storage/disk.h"
 #include "storage/memory_disk.h"
@@ -16,7 +17,8 @@ namespace quorate::simulation {
 // outlives the processes that use it.
 class SimulatedDisk final : public storage::Disk {
  public:
-  SimulatedDisk(World& world, Micros sync_time) : world_(world), sync_time_(sync_time) {}
+  SimulatedDisk(World& world, Usage& usage, Micros sync_time)
+      : world_(world), usage_(usage), sync_time_(sync_time) {}
 
   void Write(storage::DiskBatch batch, Sync sync, Task done) override;
   void Offload(Task job) override;
@@ -63,6 +65,7 @@ class SimulatedDisk final : public storage::Disk {
   void Store(const storage::DiskBatch& batch);
 
   World& world_;
+  Usage& usage_;
   const Micros sync_time_;
   storage::MemoryImage contents_;
   // The contents at the last sync, and after each batch since.

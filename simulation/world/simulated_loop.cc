@@ -71,6 +71,8 @@ void SimulatedLoop::Run(Task task) {
   std::exchange(task, nullptr)();
   busy_until_ = TrueTime();
   is_in_task_ = false;
+  ++usage_.tasks;
+  usage_.charged += charged_work;
   if (charged_work > kLongestTask) {
     world_.Fail("one task held a loop for ", charged_work / 1ms, " ms");
   }

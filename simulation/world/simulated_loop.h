@@ -5,6 +5,7 @@
 
 #include "base/fifo.h"
 #include "base/loop.h"
+#include "simulation/world/usage.h"
 #include "simulation/world/world.h"
 
 namespace quorate::simulation {
@@ -22,9 +23,14 @@ class SimulatedLoop final : public Loop {
  public:
   static constexpr Micros kLongestTask = 25ms;
 
-  // `clock` must outlive it, and it must outlive the world's events.
-  SimulatedLoop(World& world, std::string owner, const Clock& clock, Micros longest_wait)
-      : world_(world), owner_(std::move(owner)), clock_(clock), longest_wait_(longest_wait) {}
+  // `clock` and `usage` must outlive it, and it must outlive the world's events.
+  SimulatedLoop(World& world, std::string owner, const Clock& clock, Usage& usage,
+                Micros longest_wait)
+      : world_(world),
+        owner_(std::move(owner)),
+        clock_(clock),
+        usage_(usage),
+        longest_wait_(longest_wait) {}
 
   void Post(Task task) override;
   void PostAfter(Duration delay, Task task) override;
@@ -45,6 +51,7 @@ class SimulatedLoop final : public Loop {
   World& world_;
   const std::string owner_;
   const Clock& clock_;
+  Usage& usage_;
   const Micros longest_wait_;
   Fifo<Task> waiting_;
   // Its tasks run in one instant of the world, and are paid for afterwards.

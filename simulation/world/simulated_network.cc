@@ -64,8 +64,8 @@ Micros SimulatedNetwork::DrawLatency() {
   return world_.Between(latency_ / 2, is_delayed ? latency_ + extra_latency_ : latency_);
 }
 
-Port::Port(SimulatedNetwork& network, std::string address)
-    : network_(network), world_(network.world_), address_(std::move(address)) {
+Port::Port(SimulatedNetwork& network, Usage& usage, std::string address)
+    : network_(network), world_(network.world_), usage_(usage), address_(std::move(address)) {
   network_.ports_[address_] = this;
   world_.Every(world_.Between(70ms, 100ms), [this] { PumpAll(); });
 }
@@ -180,6 +180,10 @@ std::vector<raft::Packet> Port::TakeSent(Link& link) {
 void Port::Transmit(Link& link) {
   std::vector<raft::Packet> packets = TakeSent(link);
   if (packets.empty()) return;
+  for (Usage* end : {&usage_, &link.peer->usage_}) {
+    ++end->network_messages;
+    for (const raft::Packet& packet : packets) end->network_bytes += SizeOf(packet);
+  }
   std::erase_if(packets, [this](const raft::Packet& /*packet*/) { return network_.Loses(); });
   link.last_arrival = std::max(link.last_arrival, world_.now() + network_.DrawLatency());
   world_.After(link.last_arrival - world_.now(), [peer = link.peer, process = link.accepted_by,

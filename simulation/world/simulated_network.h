@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "raft/network.h"
+#include "simulation/world/usage.h"
 #include "simulation/world/world.h"
 
 namespace quorate::simulation {
@@ -57,14 +58,14 @@ class SimulatedNetwork {
   Micros lossy_until_{};
   Micros extra_latency_{};
   Micros slow_until_{};
-  Tap tap_;
+  Tap tap_ = [](const Port& /*from*/, const Port& /*to*/, const raft::Packet& /*packet*/) {};
 };
 
 // One machine's place on the network. Its streams behave as those of raft::GrpcNetwork: they keep
 // order, hold packets through a short silence, break after a long one, and are dialled again.
 class Port final : public raft::Network {
  public:
-  Port(SimulatedNetwork& network, std::string address);
+  Port(SimulatedNetwork& network, Usage& usage, std::string address);
 
   const std::string& address() const { return address_; }
 
@@ -108,6 +109,7 @@ class Port final : public raft::Network {
 
   SimulatedNetwork& network_;
   World& world_;
+  Usage& usage_;
   const std::string address_;
   raft::NetworkListener* listener_ = nullptr;
   uint64_t process_ = 0;

@@ -30,6 +30,8 @@ struct Key {
     // So too, and an operator policy may have it.
     kLimit,
     kExchangeSetting,
+    // It stands for no argument, and an operator policy may have it.
+    kPlacement,
     kIdle,
   };
 
@@ -59,13 +61,13 @@ constexpr auto kKeys = std::to_array<Key>({
     {"delayed-retry-min", Key::kWait},
     {"delayed-retry-max", Key::kWait},
     {"alternate-exchange", Key::kExchangeSetting},
+    {kReplicasPolicyKey, Key::kPlacement},
     {"ha-mode", Key::kIdle, kReplicated},
     {"ha-params", Key::kIdle, kReplicated},
     {"ha-sync-mode", Key::kIdle, kReplicated},
     {"ha-sync-batch-size", Key::kIdle, kReplicated},
     {"ha-promote-on-shutdown", Key::kIdle, kReplicated},
     {"ha-promote-on-failure", Key::kIdle, kReplicated},
-    {"target-group-size", Key::kIdle, kPlaced},
     {"queue-leader-locator", Key::kIdle, kPlaced},
     {"queue-master-locator", Key::kIdle, kPlaced},
     {"queue-mode", Key::kIdle, kPaged},
@@ -114,7 +116,7 @@ bool IsSmaller(fields::FieldView a, fields::FieldView b) {
 // `argument` is the queue's own value, if it has one.
 bool PolicyCounts(const Key& key, fields::FieldView value,
                   std::optional<fields::FieldView> argument, bool quorum) {
-  if (key.use == Key::kExchangeSetting || key.use == Key::kIdle) return false;
+  if (key.use >= Key::kExchangeSetting) return false;
   if (!argument || key.use == Key::kOverride) return true;
   if (key.use == Key::kLimit || key.use == Key::kWait) return IsSmaller(value, *argument);
   return key.use == Key::kQuorumOverride && quorum;
@@ -125,8 +127,8 @@ void CheckKey(std::string_view name, PolicyKind kind, ArgumentReader& reader) {
   if (key == nullptr) {
     const std::string_view why = WhyPolicyKeyIsUnimplemented(name);
     reader.Refuse(name, why.empty() ? "not a recognised policy setting" : why);
-  } else if (kind == PolicyKind::kOperator && key->use != Key::kLimit && key->use != Key::kIdle &&
-             name != "overflow") {
+  } else if (kind == PolicyKind::kOperator && key->use != Key::kLimit &&
+             key->use < Key::kPlacement && name != "overflow") {
     reader.Refuse(name, "not a setting of operator policies");
   } else if (key->use == Key::kExchangeSetting) {
     reader.Name(name);

@@ -9,6 +9,8 @@
 
 namespace quorate::catalog {
 
+inline constexpr std::string_view kReplicasPolicyKey = "target-group-size";
+
 // Refuses a bad pattern or target, an unknown key, and a value that would not do as an argument.
 Refusal CheckPolicy(const proto::PolicyDefinition& definition);
 

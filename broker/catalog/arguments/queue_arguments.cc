@@ -85,9 +85,19 @@ void CheckHints(ArgumentReader& reader) {
   reader.Positive("x-queue-version", 2);
   reader.NonNegative("x-max-in-memory-length");
   reader.NonNegative("x-max-in-memory-bytes");
-  reader.Positive("x-quorum-initial-group-size");
-  reader.Positive("x-quorum-target-group-size");
   reader.Choice("x-queue-leader-locator", {"client-local", "balanced", "random", "least-leaders"});
+}
+
+// As in RabbitMQ, the largest wish counts.
+uint32_t ReadReplicas(ArgumentReader& reader, std::string_view policy_definition) {
+  const auto by_policy = fields::TableView(policy_definition).Find(kReplicasPolicyKey);
+  int64_t asked = by_policy ? by_policy->AsInteger().value_or(0) : 0;
+  for (const std::string_view name :
+       {"x-quorum-initial-group-size", "x-quorum-target-group-size"}) {
+    asked = std::max<int64_t>(asked,
+                              std::min<uint64_t>(reader.Positive(name).value_or(0), kMostReplicas));
+  }
+  return asked > 0 ? RoundReplicas(asked) : 0;
 }
 
 void ReadLimits(ArgumentReader& reader, Config& config) {
@@ -183,6 +193,7 @@ QueueSettings ReadQueueSettings(const proto::QueueDefinition& definition) {
   CheckType(type, definition, resource, reader);
   RefuseUnimplemented(reader);
   CheckHints(reader);
+  settings.replicas = ReadReplicas(reader, definition.policies().definition());
 
   settings.config.set_auto_delete(definition.auto_delete());
   ReadBehaviour(resource, reader, settings);

@@ -18,6 +18,8 @@ struct QueueSettings {
   proto::QueueConfig config;
   bool quorum = false;
   std::optional<Duration> consumer_timeout;
+  // Zero for the cluster's default.
+  uint32_t replicas = 0;
 };
 
 // Includes the definition's `policies`.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <compare>
 #include <cstdint>
 #include <optional>
@@ -87,11 +88,36 @@ struct AppliedPolicies {
   bool operator==(const AppliedPolicies&) const = default;
 };
 
+// From this version of the roster, queues choose their number of replicas and move between shards,
+// and a shard that has lost its majority can be rebuilt.
+inline constexpr uint32_t kMovesVersion = 5;
+
+inline constexpr uint32_t kUsualReplicas = 3;
+inline constexpr uint32_t kMostReplicas = 7;
+// The global parameter for the queues that ask for no number.
+inline constexpr std::string_view kDefaultReplicasParameter = "default_queue_replicas";
+// An even number would survive no more failures than the odd one below it.
+constexpr uint32_t RoundReplicas(int64_t asked) {
+  return static_cast<uint32_t>(std::clamp<int64_t>(asked, kUsualReplicas, kMostReplicas)) | 1U;
+}
+
+// See proto::QueueMove.
+struct Move {
+  QueueRef to;
+  bool frozen = false;
+  uint64_t freezes = 0;
+
+  bool has_begun() const { return static_cast<bool>(to.id); }
+};
+
 struct Queue {
   QueueRef ref;
+  // Where it was declared, which tells it from other queues of its name wherever it moves.
+  QueueRef origin;
   // Empty once the virtual host has been deleted.
   std::string_view vhost;
-  // Empty for a hidden queue: that of a delayed exchange, or one of a deleted virtual host.
+  // Empty for a hidden queue: that of a delayed exchange, one of a deleted virtual host, or the
+  // other end of a move.
   std::string name;
   std::string arguments;
   // Present if it is exclusive.
@@ -101,6 +127,7 @@ struct Queue {
   bool durable = false;
   bool auto_delete = false;
   AppliedPolicies policies;
+  std::optional<Move> move;
 
   // The rest is what `arguments` and `policies` say.
 
@@ -110,6 +137,8 @@ struct Queue {
   std::optional<uint64_t> delivery_limit;
   bool delays_retries = false;
   bool has_dead_letter_exchange = false;
+  // Zero for the cluster's default.
+  uint32_t replicas = 0;
 
   bool hidden() const { return name.empty(); }
 };
@@ -154,6 +183,21 @@ inline proto::QueueAddress ToProto(QueueRef ref) {
   address.set_shard(ref.shard.value());
   address.set_id(ref.id.value());
   return address;
+}
+
+inline proto::TopologyCommand MoveCommand(proto::TopologyCommand::MoveQueue::Step step,
+                                          QueueRef queue, const Move& move) {
+  proto::TopologyCommand command;
+  proto::TopologyCommand::MoveQueue& request = *command.mutable_move_queue();
+  *request.mutable_queue() = ToProto(queue);
+  *request.mutable_to() = ToProto(move.to);
+  request.set_step(step);
+  request.set_freeze(move.freezes);
+  return command;
+}
+
+inline proto::TopologyCommand WishCommand(QueueRef queue, GroupId shard) {
+  return MoveCommand(proto::TopologyCommand::MoveQueue::WISH, queue, {.to = {shard}});
 }
 
 inline Owner FromProto(const proto::QueueOwner& owner) {

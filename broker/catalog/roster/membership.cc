@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <limits>
+#include <string>
+#include <tuple>
 #include <utility>
+#include <vector>
 
 #include "base/log.h"
 #include "broker/catalog/roster/placement.h"
@@ -79,12 +82,14 @@ absl::Status Remove(proto::Roster& roster, std::string_view name, Liveness is_li
     return absl::FailedPreconditionError(Text(name, " is the last member"));
   }
   for (const proto::Placement& placement : roster.placements()) {
-    // A group keeps a leaving voter for as long as it needs it for a quorum.
-    if (HasQuorum(placement.targets(), is_live) || HasQuorum(placement.holders(), is_live))
-      continue;
+    // Its voters are some of its holders, and only its leader knows which.
+    const auto live = std::ranges::count_if(
+        placement.holders(), [&](uint64_t holder) { return is_live(MemberId(holder)); });
+    if (2 * live > placement.targets_size()) continue;
     return absl::FailedPreconditionError(
         Text(NameOf(GroupId(placement.group())),
-             " has no quorum, so its replicas cannot move; bring a stopped member back first"));
+             " has no quorum, so its replicas cannot move; bring a stopped member back first, or "
+             "run `quorate cluster rebuild`"));
   }
   proto::Roster next = roster;
   FindMember(next, IdOf(*member))->set_leaving(true);
@@ -97,6 +102,41 @@ absl::Status Remove(proto::Roster& roster, std::string_view name, Liveness is_li
   }
   roster = std::move(next);
   return absl::OkStatus();
+}
+
+void RebuildShard(proto::Roster& roster, GroupId shard, MemberId survivor, Liveness is_live) {
+  const uint32_t replicas = ReplicasOf(*FindPlacement(roster, shard));
+  std::vector<const proto::Member*> members;
+  for (const proto::Member& member : roster.members()) {
+    if (IdOf(member) == survivor || !member.leaving()) members.push_back(&member);
+  }
+  proto::Placement& successor = AddPlacement(roster, replicas);
+  successor.set_predecessor(shard.value());
+  const auto burden = [&](const proto::Member* member) {
+    const std::string& zone = member->profile().zone();
+    return std::tuple(
+        IdOf(*member) != survivor, !is_live(IdOf(*member)),
+        std::ranges::count_if(successor.targets(),
+                              [&](uint64_t target) {
+                                return !zone.empty() &&
+                                       FindMember(roster, MemberId(target))->profile().zone() ==
+                                           zone;
+                              }),
+        std::ranges::count_if(roster.placements(), [&](const proto::Placement& placement) {
+          return Lists(placement.targets(), IdOf(*member));
+        }));
+  };
+  while (!members.empty() && std::cmp_less(successor.holders_size(), replicas)) {
+    const auto next = std::ranges::min_element(members, {}, burden);
+    const proto::Member& member = **next;
+    members.erase(next);
+    successor.add_holders(member.profile().id());
+    // A survivor that is leaving only hands its replica on.
+    if (!member.leaving() || members.empty()) successor.add_targets(member.profile().id());
+  }
+  successor.add_founders(successor.holders(0));
+  roster.mutable_placements()->erase(
+      std::ranges::find(roster.placements(), shard.value(), &proto::Placement::group));
 }
 
 void Tidy(proto::Roster& roster) {

@@ -32,6 +32,10 @@ void Register(proto::Roster& roster, const proto::Profile& profile, uint64_t reg
 absl::Status Remove(proto::Roster& roster, std::string_view name, Liveness is_live,
                     uint32_t shards_per_member);
 
+// Replaces a shard that has lost its majority with a successor, on live members as far as they go.
+// `survivor` has the replica that it starts from, if any is left. Some member must be live.
+void RebuildShard(proto::Roster& roster, GroupId shard, MemberId survivor, Liveness is_live);
+
 // Drops the members that have finished leaving, and raises the version to what all support.
 void Tidy(proto::Roster& roster);
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "broker/catalog/model/entities.h"
 #include "broker/catalog/roster/placement.h"
 #include "broker/catalog/roster/roster.h"
 
@@ -54,11 +55,11 @@ TEST(Placement, GrowingKeepsReplicasAndLeadersEven) {
     std::map<uint64_t, int> leaders;
     for (const proto::Placement& shard : Shards(roster)) {
       const std::set<uint64_t> targets(shard.targets().begin(), shard.targets().end());
-      EXPECT_THAT(targets, SizeIs(std::min<uint64_t>(size, kShardReplicas)));
+      EXPECT_THAT(targets, SizeIs(std::min<uint64_t>(size, kUsualReplicas)));
       for (const uint64_t target : targets) ++replicas[target];
       ++leaders[shard.targets(0)];
     }
-    const int share = static_cast<int>(kShardsPerMember * std::min<uint64_t>(size, kShardReplicas));
+    const int share = static_cast<int>(kShardsPerMember * std::min<uint64_t>(size, kUsualReplicas));
     EXPECT_THAT(replicas, AllOf(SizeIs(size), Each(Pair(Ge(1), share))));
     EXPECT_THAT(leaders, AllOf(SizeIs(size), Each(Pair(Ge(1), AllOf(Ge(3), Le(5))))));
     EXPECT_THAT(roster.placements(0).targets(), SizeIs(std::min<uint64_t>(size, kCatalogVoters)));

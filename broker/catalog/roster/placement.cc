@@ -1,10 +1,12 @@
 #include "broker/catalog/roster/placement.h"
 
 #include <algorithm>
+#include <array>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "broker/catalog/model/entities.h"
 #include "broker/catalog/roster/roster.h"
 
 namespace quorate::catalog {
@@ -84,7 +86,7 @@ void SetTargets(proto::Placement& placement, const Team& team) {
   *placement.mutable_targets() = std::move(targets);
 }
 
-// `hosts` is a copy, so that the catalog and the shards are balanced apart.
+// `hosts` is a copy, so that the catalog and each size of shard are balanced apart.
 void Place(std::span<proto::Placement* const> placements, std::vector<Host> hosts, size_t size) {
   std::vector<Team> teams;
   for (const proto::Placement* placement : placements) {
@@ -132,15 +134,40 @@ void Rebalance(proto::Roster& roster, uint32_t shards_per_member) {
   for (const proto::Member& member : roster.members()) {
     if (!member.leaving()) hosts.push_back({IdOf(member), member.profile().zone()});
   }
-  while (std::cmp_less(roster.placements_size() - 1, hosts.size() * shards_per_member)) {
-    const uint64_t group = roster.placements().rbegin()->group() + 1;
-    roster.add_placements()->set_group(group);
+  const auto count_shards = [&](uint32_t replicas) {
+    return std::count_if(
+        roster.placements().begin() + 1, roster.placements().end(),
+        [&](const proto::Placement& each) { return ReplicasOf(each) == replicas; });
+  };
+  uint32_t voters = kCatalogVoters;
+  for (uint32_t replicas = kUsualReplicas; replicas <= kMostReplicas; replicas += 2) {
+    auto count = static_cast<size_t>(count_shards(replicas));
+    if (count == 0 && replicas != kUsualReplicas) continue;
+    for (; count < hosts.size() * shards_per_member; ++count) AddPlacement(roster, replicas);
+    std::vector<proto::Placement*> shards;
+    for (int i = 1; i < roster.placements_size(); ++i) {
+      if (ReplicasOf(roster.placements(i)) == replicas)
+        shards.push_back(roster.mutable_placements(i));
+    }
+    Place(shards, hosts, replicas);
+    voters = std::max(voters, replicas);
   }
-  const std::vector<proto::Placement*> all(roster.mutable_placements()->pointer_begin(),
-                                           roster.mutable_placements()->pointer_end());
-  const std::span placements(all);
-  Place(placements.first(1), hosts, kCatalogVoters);
-  Place(placements.subspan(1), hosts, kShardReplicas);
+  Place(std::array{roster.mutable_placements(0)}, hosts, voters);
+}
+
+void AddShards(proto::Roster& roster, uint32_t replicas, uint32_t shards_per_member) {
+  if (std::ranges::count(roster.placements(), replicas, ReplicasOf) > 0) return;
+  AddPlacement(roster, replicas);
+  Rebalance(roster, shards_per_member);
+}
+
+proto::Placement& AddPlacement(proto::Roster& roster, uint32_t replicas) {
+  const uint64_t group = roster.placements().rbegin()->group() + 1;
+  proto::Placement& placement = *roster.add_placements();
+  placement.set_group(group);
+  // An older release would drop the field, and then differ in its hash.
+  if (replicas != kUsualReplicas) placement.set_replicas(replicas);
+  return placement;
 }
 
 }  // namespace quorate::catalog

@@ -1,6 +1,7 @@
 #include "broker/catalog/roster/roster.h"
 
 #include "base/log.h"
+#include "broker/catalog/model/entities.h"
 
 namespace quorate::catalog {
 
@@ -30,8 +31,19 @@ const proto::Member* FindMember(const proto::Roster& roster, Incarnation incarna
 
 const proto::Placement* FindPlacement(const proto::Roster& roster, GroupId group) {
   const auto found =
-      std::ranges::find(roster.placements(), group.value(), &proto::Placement::group);
-  return found == roster.placements().end() ? nullptr : &*found;
+      std::ranges::lower_bound(roster.placements(), group.value(), {}, &proto::Placement::group);
+  return found == roster.placements().end() || found->group() != group.value() ? nullptr : &*found;
+}
+
+uint32_t ReplicasOf(const proto::Placement& placement) {
+  return RoundReplicas(placement.replicas());
+}
+
+// A successor gets the highest id so far.
+bool IsRetired(const proto::Roster& roster, GroupId shard) {
+  return shard && !roster.placements().empty() &&
+         shard.value() < roster.placements().rbegin()->group() &&
+         FindPlacement(roster, shard) == nullptr;
 }
 
 bool HasEnded(const proto::Roster& roster, Incarnation incarnation) {

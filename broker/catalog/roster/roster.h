@@ -28,6 +28,11 @@ const proto::Member* FindMember(const proto::Roster& roster, std::string_view na
 const proto::Member* FindMember(const proto::Roster& roster, Incarnation incarnation);
 const proto::Placement* FindPlacement(const proto::Roster& roster, GroupId group);
 
+// How many replicas its queues have asked for.
+uint32_t ReplicasOf(const proto::Placement& placement);
+// Whether it is a shard that has been rebuilt as another.
+bool IsRetired(const proto::Roster& roster, GroupId shard);
+
 // False for an incarnation that is newer than the roster.
 bool HasEnded(const proto::Roster& roster, Incarnation incarnation);
 

@@ -2,6 +2,7 @@
 // repeats them.
 
 #include "base/log.h"
+#include "broker/catalog/arguments/policy.h"
 #include "broker/catalog/topology/topology.h"
 #include "broker/catalog/topology/topology_commands.h"
 #include "broker/catalog/topology/topology_state.h"
@@ -29,6 +30,18 @@ bool MayGrow(const proto::TopologyCommand& command, const proto::TopologyResult&
          (preview.changed() && (command.has_put_policy() || command.has_put_global_parameter()));
 }
 
+// The name of the command's number of replicas, if that is no number.
+std::string_view FindBadReplicas(const proto::TopologyCommand& command) {
+  const auto is_bad = [](fields::FieldView value) { return value.AsInteger().value_or(0) <= 0; };
+  if (command.put_global_parameter().name() == kDefaultReplicasParameter) {
+    ByteReader reader(command.put_global_parameter().value());
+    return is_bad(fields::FieldView::Read(reader)) ? kDefaultReplicasParameter : "";
+  }
+  const fields::TableView definition(command.put_policy().definition());
+  const auto size = definition.Validate().ok() ? definition.Find(kReplicasPolicyKey) : std::nullopt;
+  return size && is_bad(*size) ? kReplicasPolicyKey : "";
+}
+
 }  // namespace
 
 Refusal Topology::CheckAdmission(const proto::TopologyCommand& command, size_t most_bytes) const {
@@ -38,6 +51,10 @@ Refusal Topology::CheckAdmission(const proto::TopologyCommand& command, size_t m
     return PreconditionFailed(Text(kMostPolicyChanges,
                                    " changes of policies are under way in vhost '", host->name,
                                    "'; try again later"));
+  }
+  if (const std::string_view name = FindBadReplicas(command); !name.empty()) {
+    return PreconditionFailed(
+        Text("'", name, "' must be a positive whole number, such as 3, 5 or 7"));
   }
   if (command.has_put_policy()) {
     const auto pattern = auth::Pattern::Compile(command.put_policy().pattern());

@@ -21,6 +21,7 @@ namespace {
 
 // What the command has that came after `version`. Empty if nothing.
 std::string_view NoveltyOf(const proto::TopologyCommand& command, uint32_t version) {
+  if (version < kMovesVersion && command.has_move_queue()) return "moving a queue";
   if (version < kSlicedVersion && IsAboutMessages(command.set_limit())) return "that limit";
   if (version >= kDefinitionsVersion) return "";
   if (command.has_protect_vhost()) return "protection from deletion";
@@ -146,7 +147,9 @@ proto::TopologyResult Topology::Apply(const proto::TopologyCommand& command,
   }
   Execute(*state_, command, version_);
   const bool is_policy = command.has_put_policy() || command.has_delete_policy();
-  if (!is_policy && command.kind_case() >= proto::TopologyCommand::kPutVhost) ++access_revision_;
+  if (!is_policy && !command.has_move_queue() &&
+      command.kind_case() >= proto::TopologyCommand::kPutVhost)
+    ++access_revision_;
   return result;
 }
 
@@ -189,6 +192,8 @@ void Topology::RemoveLocalQueues(Incarnation incarnation) {
     state_->RemoveQueue(*shard->second.begin()->second);
   }
 }
+
+void Topology::RenameShard(GroupId from, GroupId to) { state_->RenameShard(from, to); }
 
 void Topology::InheritImports(std::span<const std::string> nodes) {
   state_->imports().Inherit(nodes);
@@ -271,6 +276,32 @@ std::vector<QueueRef> Topology::QueuesOf(const Owner& owner) const {
   return queues;
 }
 
+std::vector<const Queue*> Topology::QueuesAfter(QueueRef after, size_t limit) const {
+  std::vector<const Queue*> queues;
+  const auto& shards = state_->shards();
+  for (auto shard = shards.lower_bound(after.shard); shard != shards.end(); ++shard) {
+    for (auto queue = shard->second.upper_bound(shard->first == after.shard ? after.id : QueueId());
+         queue != shard->second.end(); ++queue) {
+      if (queues.size() == limit) return queues;
+      queues.push_back(queue->second.get());
+    }
+  }
+  return queues;
+}
+
+const absl::btree_set<QueueRef>& Topology::MovingQueues() const { return state_->moving(); }
+
+const absl::btree_set<QueueRef>& Topology::FrozenQueues() const { return state_->frozen(); }
+
+size_t Topology::CountExpectedQueues(GroupId shard) const {
+  return CountQueues(shard) + state_->CountWishes(shard);
+}
+
+bool Topology::IsDestination(QueueRef ref) const {
+  const QueueNode* queue = state_->FindQueue(ref);
+  return queue != nullptr && queue->awaits != nullptr;
+}
+
 std::vector<QueueRef> Topology::DoomedQueues(GroupId shard, size_t limit) const {
   std::vector<QueueRef> queues;
   for (auto queue = state_->doomed().lower_bound({shard, QueueId()});
@@ -282,16 +313,40 @@ std::vector<QueueRef> Topology::DoomedQueues(GroupId shard, size_t limit) const 
 
 proto::QueueConfig Topology::ConfigOf(const Queue& queue) const {
   if (!queue.hidden()) return ReadQueueSettings(DefinitionOf(queue)).config;
+  if (IsDestination(queue.ref)) return ConfigOf(*state_->FindQueue(queue.ref)->awaits);
   const Exchange* exchange = FindDelayedExchange(queue.ref);
   return DelayedQueueConfig(queue.vhost, exchange != nullptr ? exchange->name : "");
 }
 
-proto::QueueConfig Topology::ConfigOf(const proto::TopologyCommand& declaration) const {
+proto::QueueDefinition Topology::WithChosenPolicies(
+    const proto::TopologyCommand& declaration) const {
   proto::QueueDefinition covered = declaration.declare_queue();
   if (const VhostNode* host = HostOf(*state_, declaration)) {
     *covered.mutable_policies() = ToProto(host->policies.Apply(declaration.chosen_policies()));
   }
-  return ReadQueueSettings(covered).config;
+  return covered;
+}
+
+proto::QueueConfig Topology::ConfigOf(const proto::TopologyCommand& declaration) const {
+  return ReadQueueSettings(WithChosenPolicies(declaration)).config;
+}
+
+uint32_t Topology::DefaultReplicas() const {
+  const auto parameter = FindGlobalParameter(kDefaultReplicasParameter);
+  if (!parameter) return kUsualReplicas;
+  ByteReader reader(parameter->value);
+  return RoundReplicas(fields::FieldView::Read(reader).AsInteger().value_or(0));
+}
+
+uint32_t Topology::ReplicasOf(const Queue& queue) const {
+  return queue.replicas != 0 ? queue.replicas : DefaultReplicas();
+}
+
+uint32_t Topology::ReplicasOf(const proto::TopologyCommand& declaration) const {
+  const uint32_t asked = declaration.has_declare_queue()
+                             ? ReadQueueSettings(WithChosenPolicies(declaration)).replicas
+                             : 0;
+  return asked != 0 ? asked : DefaultReplicas();
 }
 
 PolicyChoice Topology::ChoosePolicies(proto::TopologyCommand& declaration) const {

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/btree_set.h"
 #include "absl/status/status.h"
 #include "base/error.h"
 #include "base/ids.h"
@@ -96,6 +97,8 @@ class Topology {
   uint64_t RevisionOf(const proto::TopologyCommand& command) const;
   // Forgets the queues of the incarnation's local shards.
   void RemoveLocalQueues(Incarnation incarnation);
+  // Gives the queues of a shard that was lost to its successor.
+  void RenameShard(GroupId from, GroupId to);
   // For the members that the cluster has as it reaches kDefinitionsVersion.
   void InheritImports(std::span<const std::string> nodes);
 
@@ -155,6 +158,10 @@ class Topology {
   // The same for a valid declaration, with the policies that it has chosen.
   proto::QueueConfig ConfigOf(const proto::TopologyCommand& declaration) const;
 
+  // How many replicas a durable queue or a delayed exchange should have, members permitting.
+  uint32_t DefaultReplicas() const;
+  uint32_t ReplicasOf(const Queue& queue) const;
+  uint32_t ReplicasOf(const proto::TopologyCommand& declaration) const;
   // Begins the search for the policies of a queue or an exchange that is to be declared, and notes
   // in the command which revision of them that rests on. Give it the outcome too.
   PolicyChoice ChoosePolicies(proto::TopologyCommand& declaration) const;
@@ -176,8 +183,17 @@ class Topology {
   size_t CountQueues(GroupId shard) const;
   std::vector<QueueRef> QueuesOf(GroupId shard) const;
   std::vector<QueueRef> QueuesOf(const Owner& owner) const;
-  // The first `limit` of the shard's hidden queues whose exchange or virtual host is gone. The
-  // shard's leader deletes each there, and then sends remove_queue.
+  // The first `limit` queues after that one.
+  std::vector<const Queue*> QueuesAfter(QueueRef after, size_t limit) const;
+  // Those that have a move, and those of them that are frozen.
+  const absl::btree_set<QueueRef>& MovingQueues() const;
+  const absl::btree_set<QueueRef>& FrozenQueues() const;
+  // How many queues the shard has, with those that wish to come.
+  size_t CountExpectedQueues(GroupId shard) const;
+  // Whether a queue is moving to that address.
+  bool IsDestination(QueueRef ref) const;
+  // The first `limit` of the shard's hidden queues whose exchange, virtual host or move is gone.
+  // The shard's leader deletes each there, and then sends remove_queue.
   std::vector<QueueRef> DoomedQueues(GroupId shard, size_t limit) const;
 
   // The queues that get a message published to `exchange`, which FindExchange() gave: in order,
@@ -193,6 +209,8 @@ class Topology {
  private:
   friend class PolicySweep;
   friend class TopologyCopier;
+
+  proto::QueueDefinition WithChosenPolicies(const proto::TopologyCommand& declaration) const;
 
   std::unique_ptr<TopologyState> state_;
   uint32_t version_ = kSlicedVersion;

@@ -147,8 +147,13 @@ Result JudgeKind(const TopologyState& state, const Command& command) {
   switch (command.kind_case()) {
     case Command::kDeclareQueue:
       return JudgeDeclare(state, command.declare_queue());
-    case Command::kRemoveQueue:
-      return Accepted(state.FindQueue(FromProto(command.remove_queue())) != nullptr);
+    case Command::kRemoveQueue: {
+      // Only the source knows whether it has let go of the queue, so it ends the move first.
+      const QueueNode* queue = state.FindQueue(FromProto(command.remove_queue()));
+      return Accepted(queue != nullptr && queue->awaits == nullptr);
+    }
+    case Command::kMoveQueue:
+      return Accepted(state.IsNextStep(command.move_queue()));
     case Command::kDeclareExchange:
       return JudgeDeclare(state, command.declare_exchange());
     case Command::kDeleteExchange:
@@ -169,6 +174,9 @@ void ExecuteKind(TopologyState& state, const Command& command, uint32_t version)
       break;
     case Command::kRemoveQueue:
       state.RemoveQueue(*state.FindQueue(FromProto(command.remove_queue())));
+      break;
+    case Command::kMoveQueue:
+      state.TakeStep(command.move_queue());
       break;
     case Command::kDeclareExchange:
       DeclareExchange(state, WithPolicies(command.declare_exchange(), state, command, version));

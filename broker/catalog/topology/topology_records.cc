@@ -34,6 +34,13 @@ proto::QueueDefinition DefinitionOf(const Queue& queue) {
   if (queue.owner) *definition.mutable_owner() = ToProto(*queue.owner);
   *definition.mutable_address() = ToProto(queue.ref);
   SetPolicies(queue.policies, definition);
+  if (!queue.hidden() && queue.origin != queue.ref)
+    *definition.mutable_origin() = ToProto(queue.origin);
+  if (queue.move) {
+    *definition.mutable_move()->mutable_to() = ToProto(queue.move->to);
+    definition.mutable_move()->set_frozen(queue.move->frozen);
+    definition.mutable_move()->set_freezes(queue.move->freezes);
+  }
   return definition;
 }
 

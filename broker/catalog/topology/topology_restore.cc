@@ -166,6 +166,13 @@ absl::Status Restore(TopologyState& state, std::span<const StateRecord> records)
       if (!restore(state, *record.value)) return Damaged(record);
     }
   }
+  for (const StateRecord& record : records) {
+    proto::QueueDefinition queue;
+    if (record.value && record.key.starts_with(kQueueKeyPrefix) &&
+        queue.ParseFromString(*record.value) && queue.has_move() && !state.AddMove(queue)) {
+      return Damaged(record);
+    }
+  }
   return absl::OkStatus();
 }
 

@@ -102,6 +102,7 @@ void TopologyState::RemoveVhost(const std::string& name) {
 }
 
 void TopologyState::Doom(QueueNode& queue) {
+  if (queue.move) SetMove(queue, std::nullopt);
   Untrack(queue.host, RecordOf(queue));
   if (queue.owner) owned_.erase({*queue.owner, queue.ref});
   static_cast<Queue&>(queue) = {.ref = queue.ref};
@@ -143,6 +144,7 @@ void TopologyState::ReadSettings(QueueNode& queue) {
   ChargeWork(std::chrono::microseconds(3));
   const QueueSettings settings = ReadQueueSettings(DefinitionOf(queue));
   queue.quorum = settings.quorum;
+  queue.replicas = settings.replicas;
   queue.consumer_timeout = settings.consumer_timeout;
   queue.delays_retries = settings.config.delayed_retry() != proto::QueueConfig::RETRY_DISABLED;
   queue.has_dead_letter_exchange = settings.config.has_route();
@@ -189,6 +191,7 @@ void TopologyState::AddQueue(const proto::QueueDefinition& definition) {
   const QueueRef ref = FromProto(definition.address());
   QueueNode& queue = *(shards_[ref.shard][ref.id] = std::make_unique<QueueNode>());
   queue.ref = ref;
+  queue.origin = definition.has_origin() ? FromProto(definition.origin()) : ref;
   queue.name = definition.name();
   if (!definition.vhost().empty()) {
     VhostNode& host = vhosts_.at(definition.vhost());
@@ -249,6 +252,7 @@ void TopologyState::AddBinding(BindingNode binding) {
 }
 
 void TopologyState::RemoveQueue(QueueNode& queue) {
+  if (queue.move) SetMove(queue, std::nullopt);
   Condemned condemned;
   UnlinkAll(queue.incoming, condemned);
   // Left in place, it would confirm delayed messages and keep none.

@@ -58,6 +58,8 @@ struct QueueNode : Queue {
   IncomingBindings incoming;
   // For a hidden queue that is not doomed.
   ExchangeNode* delays_for = nullptr;
+  // For the destination of a move, which is hidden and not doomed.
+  const QueueNode* awaits = nullptr;
   // TopologyState::policy_changes() when a policy last changed this queue.
   uint64_t changed_at = 0;
 };
@@ -126,6 +128,11 @@ class TopologyState {
   const absl::btree_map<GroupId, ShardQueues>& shards() const { return shards_; }
   const absl::btree_set<std::pair<Owner, QueueRef>>& owned() const { return owned_; }
   const absl::btree_set<QueueRef>& doomed() const { return doomed_; }
+  // The queues that have a move, and those of them that are frozen.
+  const absl::btree_set<QueueRef>& moving() const { return moving_; }
+  const absl::btree_set<QueueRef>& frozen() const { return frozen_; }
+  // How many queues wish to go to that shard, and have no destination there yet.
+  size_t CountWishes(GroupId shard) const;
   const Vhosts& vhosts() const { return vhosts_; }
   const Parameters& parameters() const { return parameters_; }
   const proto::TopologyHeader& header() const { return header_; }
@@ -186,6 +193,14 @@ class TopologyState {
   // do it all within that.
   bool PrepareRemoval(const proto::TopologyCommand& command, size_t& allowance);
 
+  // These are in topology_moves.cc.
+  bool IsNextStep(const proto::TopologyCommand::MoveQueue& command) const;
+  void TakeStep(const proto::TopologyCommand::MoveQueue& command);
+  // For a saved move, once all queues have been added. Returns false if it does not fit them.
+  bool AddMove(const proto::QueueDefinition& definition);
+  // Gives all the queues of a shard to its successor, under the same ids.
+  void RenameShard(GroupId from, GroupId to);
+
   std::vector<StateRecord> Records() const;
 
  private:
@@ -196,6 +211,9 @@ class TopologyState {
   void UnlinkAll(IncomingBindings& incoming, Condemned& condemned);
   void RemoveExchanges(Condemned condemned);
   void Doom(QueueNode& queue);
+  // A destination that it no longer names is doomed.
+  void SetMove(QueueNode& queue, std::optional<Move> move);
+  void FinishMove(QueueNode& queue);
   void Dismantle(const VhostNode& host, size_t allowance);
 
   // For the record of something in `host`, which may be null. `more_weight` is what it takes in
@@ -223,6 +241,9 @@ class TopologyState {
   absl::btree_map<GroupId, ShardQueues> shards_;
   absl::btree_set<std::pair<Owner, QueueRef>> owned_;
   absl::btree_set<QueueRef> doomed_;
+  absl::btree_set<QueueRef> moving_;
+  absl::btree_set<QueueRef> frozen_;
+  absl::btree_map<GroupId, size_t> wishes_;
   absl::btree_set<std::string> unsettled_vhosts_;
   size_t unrecorded_weight_ = 0;
   uint64_t policy_changes_ = 0;

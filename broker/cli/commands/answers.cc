@@ -2,6 +2,7 @@
 
 #include <iostream>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "broker/cli/settings/values.h"
 #include "broker/management/http/target.h"
@@ -56,6 +57,13 @@ absl::Status WithAnswer(const Invocation& call, const absl::StatusOr<std::string
   } catch (const Json::exception&) {
     return call.api.Unintelligible();
   }
+}
+
+bool AskForYes(std::string_view question, std::istream& in, std::ostream& out) {
+  out << question << std::flush;
+  std::string answer;
+  if (!std::getline(in, answer)) out << "\n";
+  return absl::AsciiStrToLower(absl::StripAsciiWhitespace(answer)) == "yes";
 }
 
 absl::Status Print(std::string_view text) {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <istream>
 #include <nlohmann/json.hpp>
+#include <ostream>
 #include <string>
 #include <string_view>
 
@@ -28,6 +30,9 @@ absl::Status NoSuch(const Invocation& call, std::string_view kind, std::string_v
 // something else has answered.
 absl::Status WithAnswer(const Invocation& call, const absl::StatusOr<std::string>& answer,
                         absl::FunctionRef<absl::Status(const Json&)> use);
+
+// Returns whether the answer is yes.
+bool AskForYes(std::string_view question, std::istream& in, std::ostream& out);
 
 absl::Status Print(std::string_view text);
 absl::Status PrintJson(const Json& json);

@@ -73,26 +73,38 @@ absl::Status ShowClusterStatus(const ApiClient& api, bool as_json, std::ostream&
   return absl::OkStatus();
 }
 
-absl::Status RemoveMember(const ApiClient& api, const std::string& name, bool wait,
-                          std::ostream& out) {
-  if (const auto plain = ParseNodeName(name); !plain.ok()) return plain.status();
+absl::Status RemoveMembers(const ApiClient& api, const std::vector<std::string>& names, bool wait,
+                           std::ostream& out) {
+  for (const std::string& name : names) {
+    if (const auto plain = ParseNodeName(name); !plain.ok()) return plain.status();
+  }
   auto report = AskForReport(api);
   if (!report.ok()) return report.status();
-  const bool asking_the_leaver = report->node == name;
-  const auto accepted = api.Ask("DELETE", Text(management::kMembersPath, name));
-  if (!accepted.ok()) return accepted.status();
-  out << name << " is leaving; its replicas are moving to other members.\n" << std::flush;
+  const std::string asked = report->node;
+  const auto is_named = [&](const std::string& name) {
+    return std::ranges::count(names, name) > 0;
+  };
+  for (const std::string& name : names) {
+    const auto accepted = api.Ask("DELETE", Text(management::kMembersPath, name));
+    if (!accepted.ok()) return accepted.status();
+    out << name << " is leaving; its replicas are moving to other members.\n" << std::flush;
+  }
   if (!wait) return absl::OkStatus();
 
+  for (const cluster::MemberStatus& member : report->cluster.members) {
+    if (member.reachable || member.leaving || is_named(member.name)) continue;
+    out << member.name << " is down, so this may wait until it is back or is removed too.\n"
+        << std::flush;
+  }
   while (report.ok() &&
-         std::ranges::count(report->cluster.members, name, &cluster::MemberStatus::name) > 0) {
+         std::ranges::any_of(report->cluster.members, is_named, &cluster::MemberStatus::name)) {
     std::this_thread::sleep_for(kPollInterval);
     report = AskForReport(api);
   }
   if (report.ok()) {
-    out << name << " has been removed.\n";
-  } else if (asking_the_leaver && absl::IsUnavailable(report.status())) {
-    out << name
+    for (const std::string& name : names) out << name << " has been removed.\n";
+  } else if (is_named(asked) && absl::IsUnavailable(report.status())) {
+    out << asked
         << " has stopped. 'quorate cluster status' on another node shows that it is gone.\n";
     return absl::OkStatus();
   }

@@ -2,6 +2,7 @@
 
 #include <ostream>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "broker/cli/commands/api_client.h"
@@ -16,9 +17,9 @@ absl::StatusOr<management::ClusterReport> AskForReport(const ApiClient& api);
 
 absl::Status ShowClusterStatus(const ApiClient& api, bool as_json, std::ostream& out);
 
-// With `wait`, returns only once the member's replicas have moved and it is gone.
-absl::Status RemoveMember(const ApiClient& api, const std::string& name, bool wait,
-                          std::ostream& out);
+// With `wait`, returns only once the members' replicas have moved and they are gone.
+absl::Status RemoveMembers(const ApiClient& api, const std::vector<std::string>& names, bool wait,
+                           std::ostream& out);
 
 // A table of the members, and one of the groups.
 std::string FormatStatus(const cluster::ClusterStatus& status);

@@ -3,10 +3,10 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "base/random_seed.h"
+#include "broker/cli/commands/answers.h"
 #include "broker/cli/commands/blocking_write.h"
 #include "broker/cluster/recovery.h"
 #include "storage/rocks/rocks_disk.h"
@@ -30,13 +30,6 @@ void Describe(const cluster::Recovery& plan, std::ostream& out) {
   out << "\n";
 }
 
-bool Confirm(std::istream& in, std::ostream& out) {
-  out << "Go on only if the other members are gone for good. Type yes to recover: " << std::flush;
-  std::string answer;
-  if (!std::getline(in, answer)) out << "\n";
-  return absl::AsciiStrToLower(absl::StripAsciiWhitespace(answer)) == "yes";
-}
-
 }  // namespace
 
 absl::Status Recover(const std::filesystem::path& data_directory, bool confirmed, std::istream& in,
@@ -52,7 +45,9 @@ absl::Status Recover(const std::filesystem::path& data_directory, bool confirmed
   }
   if (!alone) Describe(*plan, out);
   out.flush();
-  if (!alone && !confirmed && !Confirm(in, out)) {
+  if (!alone && !confirmed &&
+      !AskForYes("Go on only if the other members are gone for good. Type yes to recover: ", in,
+                 out)) {
     return absl::CancelledError("nothing was changed. Answer yes, or add --yes");
   }
 

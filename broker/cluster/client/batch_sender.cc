@@ -13,13 +13,18 @@ constexpr size_t kWindowBytes = size_t{8} << 20;
 
 }  // namespace
 
-bool Leaders::Learn(MemberId from, const proto::LeaderNotice& notice) {
+bool Leaders::Learn(MemberId from, const proto::LeaderNotice& notice, Instant now) {
   const GroupId group(notice.group());
   if (IsLocalShard(group)) return false;
   Known& known = known_[group];
-  if (Term(notice.term()) <= known.term) return false;
-  known = {Term(notice.term()), from};
-  return true;
+  const Term term(notice.term());
+  if (term < known.term) return false;
+  return std::exchange(known, {term, from, now}).term < term;
+}
+
+bool Leaders::IsLed(GroupId group, Instant now) const {
+  const auto found = known_.find(group);
+  return found != known_.end() && now - found->second.heard_at < 3 * kAnnouncePeriod;
 }
 
 MemberId Leaders::Of(const proto::Roster& roster, GroupId group) const {

@@ -13,7 +13,9 @@ namespace quorate::cluster {
 class Leaders {
  public:
   // Returns whether the notice names a new one.
-  bool Learn(MemberId from, const proto::LeaderNotice& notice);
+  bool Learn(MemberId from, const proto::LeaderNotice& notice, Instant now);
+  // Whether a leader has said lately that it leads.
+  bool IsLed(GroupId group, Instant now) const;
   // Zero if none is known.
   MemberId Of(const proto::Roster& roster, GroupId group) const;
   bool KnowsOfLaterTerm(GroupId group, Term term) const {
@@ -25,6 +27,7 @@ class Leaders {
   struct Known {
     Term term;
     MemberId member;
+    Instant heard_at;
   };
 
   absl::btree_map<GroupId, Known> known_;

@@ -4,6 +4,8 @@
 #include <string>
 #include <utility>
 
+#include "broker/catalog/roster/roster.h"
+
 namespace quorate::cluster {
 namespace {
 
@@ -104,6 +106,8 @@ void Subscriber::Send(bool end) {
   subscribe.set_epoch(epoch_);
   subscribe.set_next_event(next_event_);
   subscribe.set_end(end);
+  const proto::Placement* placement = catalog::FindPlacement(context_.roster(), shard_);
+  subscribe.set_awaits_repair(placement != nullptr && placement->predecessor() != 0);
   unacknowledged_cost_ = 0;
   context_.messenger.Send(source_, std::move(message));
 }

@@ -16,6 +16,7 @@
 #include "base/segment.h"
 #include "broker/cluster/context/status.h"
 #include "broker/message/record.h"
+#include "proto/roster.pb.h"
 #include "proto/shard.pb.h"
 #include "proto/topology.pb.h"
 
@@ -86,16 +87,17 @@ class GatewayObserver {
 
 // The cluster, as the connections of one loop see it. Use it only from that loop.
 //
-// Commands to one shard are applied exactly once and in order, whatever fails elsewhere, and are
-// sent as one batch when the loop's current work is done. No callback runs inside the call that
-// gave it, and any callback may call the gateway.
+// Commands about one queue are applied exactly once and in order, whatever fails elsewhere and
+// wherever the queue moves. A shard's are sent as one batch when the loop's current work is done.
+// No callback runs inside the call that gave it, and any callback may call the gateway.
 class Gateway {
  public:
   using ReplyCallback = absl::AnyInvocable<void(const proto::ShardReply&)>;
   using ResultCallback = absl::AnyInvocable<void(const proto::TopologyResult&)>;
 
   struct Receipt {
-    // How many calls to OnApplied() will cover the message: one for each shard.
+    // How many calls to OnApplied() will cover the message: one for each shard, and one for each
+    // queue that is moving.
     uint32_t shards = 0;
     size_t bytes = 0;
   };
@@ -123,6 +125,8 @@ class Gateway {
   // Every member understands what this version brought.
   virtual uint32_t version() const = 0;
 
+  // Where the groups are. It lasts until the loop's current task ends.
+  virtual const proto::Roster& roster() const = 0;
   // Pointers into it last until the loop's current task ends.
   virtual const catalog::Topology& topology() const = 0;
   // `done` runs once every serving node has applied the command, and topology() shows it.
@@ -133,20 +137,29 @@ class Gateway {
   virtual void AwaitPolicies(std::string vhost, Task done) = 0;
   // These hold so much that the shards of this loop must forward none of their messages.
   virtual void SetOverflowingVhosts(std::vector<std::string> vhosts) = 0;
-  // Where a new queue should live: a replicated shard, or this sender's local one.
-  virtual GroupId ChooseShard(bool replicated) = 0;
-
-  // Whether it is a local shard that has gone with its node, queues and all.
+  // Makes a queue in a working shard with so many replicas, or with zero in this sender's local
+  // one. The caller has the catalog list it, or deletes it.
+  virtual void CreateQueue(proto::QueueConfig config, uint32_t replicas,
+                           absl::AnyInvocable<void(QueueRef)> done) = 0;
+  // Whether it is a local shard that has gone with its node, queues and all, or one that has been
+  // rebuilt as another.
   virtual bool HasEnded(GroupId shard) const = 0;
-  // `done` may be null. A local shard that has ended answers NO_SUCH_QUEUE. A command that has to
-  // wait for reserved messages takes effect after later ones, and `done` never sees RECALLING.
-  virtual void Call(GroupId shard, proto::ShardCommand command, ReplyCallback done) = 0;
+  // Where a queue is that topology() has once shown there. Every call here takes either address.
+  virtual QueueRef Locate(QueueRef queue) const = 0;
+
+  // For a command about the queue or one of its consumers. It fills in the queue's id.
+  //
+  // `done` may be null. A shard that has ended answers NO_SUCH_QUEUE. A command that has to wait
+  // for reserved messages takes effect after later ones, and `done` never sees RECALLING.
+  virtual void Call(QueueRef queue, proto::ShardCommand command, ReplyCallback done) = 0;
+  // `done` runs once all that was sent for the queues then in that shard has been applied.
+  virtual void AwaitShard(GroupId shard, Task done) = 0;
   // Adds to a Settle command, so that a run of acknowledgements makes one.
-  virtual void Settle(GroupId shard, ConsumerId consumer, IdRange numbers,
+  virtual void Settle(QueueRef queue, ConsumerId consumer, IdRange numbers,
                       proto::ShardCommand::Settle::Outcome outcome) = 0;
   // The same for an acknowledgement that nothing waits for. It keeps its place, but is sent only
   // with the next command, or after a few milliseconds.
-  virtual void AcknowledgeSoon(GroupId shard, ConsumerId consumer, uint64_t number) = 0;
+  virtual void AcknowledgeSoon(QueueRef queue, ConsumerId consumer, uint64_t number) = 0;
   // `queues` has no duplicates. Consecutive tags are reported together.
   virtual Receipt Publish(std::span<const QueueRef> queues, const message::Record& record,
                           const WeakRef<Publisher>& publisher, uint64_t tag) = 0;
@@ -154,9 +167,9 @@ class Gateway {
   // messages or none.
   virtual void Atomically(absl::FunctionRef<void()> send) = 0;
 
-  // Gives the id for a Consume or a Get on `shard`. `consumer` must stay until RemoveConsumer(),
+  // Gives the id for a Consume or a Get on `queue`. `consumer` must stay until RemoveConsumer(),
   // which tells the shard nothing and may be called from the consumer's own events.
-  virtual ConsumerId AddConsumer(GroupId shard, Consumer* consumer) = 0;
+  virtual ConsumerId AddConsumer(QueueRef queue, Consumer* consumer) = 0;
   virtual void RemoveConsumer(ConsumerId id) = 0;
 
   // Direct reply-to. An address is printable ASCII that is hard to guess and works on any node.

@@ -1,7 +1,7 @@
 #include "broker/cluster/client/loop_gateway.h"
 
 #include <algorithm>
-#include <tuple>
+#include <optional>
 #include <utility>
 
 namespace quorate::cluster {
@@ -20,14 +20,17 @@ void LoopGateway::OnStandingChanged() {
     if (observer_ != nullptr) observer_->OnSenderEnded(context_.standing.end_reason);
   }
   if (clients_ == nullptr && context_.standing.incarnation) {
-    clients_ = std::make_unique<Clients>(context_, shared_.leaders);
+    clients_ = std::make_unique<Clients>(context_, shared_);
   }
+  if (clients_ != nullptr) clients_->detours.FollowCatalog();
   NoticeServing();
   OnCatalogChanged();
 }
 
 void LoopGateway::OnCatalogChanged() {
-  if (clients_ != nullptr) clients_->catalog.Advance();
+  if (clients_ == nullptr) return;
+  clients_->detours.FollowCatalog();
+  clients_->catalog.Advance();
 }
 
 // Connections that found the lease lapsed wait for this call, however short the lapse was.
@@ -48,13 +51,14 @@ void LoopGateway::Tick() {
   if (clients_ == nullptr) return;
   clients_->catalog.batches().Tick();
   clients_->replies.Tick();
-  absl::erase_if(clients_->shards, [](const auto& entry) { return entry.second->IsSpent(); });
+  clients_->detours.Tick();
+  clients_->maker.Tick();
+  clients_->shards.ForgetSpent();
   TickClients();
 }
 
 void LoopGateway::TickClients() {
-  if (clients_ == nullptr) return;
-  for (const auto& [shard, client] : clients_->shards) client->Tick();
+  if (clients_ != nullptr) clients_->shards.Tick();
 }
 
 void LoopGateway::SetCurrentHere(GroupId shard, bool is_current) {
@@ -84,7 +88,7 @@ void LoopGateway::Handle(const PeerMessage& message) {
 void LoopGateway::HandleLeaderNotice(const PeerMessage& message) {
   const proto::LeaderNotice& notice = message.envelope.leader_notice();
   const GroupId group(notice.group());
-  const bool is_new = shared_.leaders.Learn(message.from(), notice);
+  const bool is_new = shared_.leaders.Learn(message.from(), notice, context_.loop.Now());
   ShardClient* client = FindClient(group);
   if (clients_ == nullptr || (client == nullptr && group != kCatalogGroup)) return;
   BatchSender& batches = client != nullptr ? client->batches() : clients_->catalog.batches();
@@ -114,39 +118,48 @@ bool LoopGateway::ShouldGiveWay() const {
                                                    context_.node.other_quiet_clients.IsRecent(now));
 }
 
-// The emptiest shard, and among equals one that this node leads, since whoever declares a queue
-// usually goes on to use it.
-GroupId LoopGateway::ChooseShard(bool replicated) {
-  if (!replicated) return LocalShardOf(sender());
-  // Queues that are declared together are often bound together, and a body that goes to several
-  // queues of one shard is replicated once. So a shard takes a few in a row.
-  constexpr size_t kQueuesInARow = 4;
-  absl::btree_map<uint64_t, size_t> queues_led;
-  for (const proto::Placement& placement : context_.roster().placements()) {
-    queues_led[placement.targets(0)] += topology().CountQueues(GroupId(placement.group()));
-  }
-  const auto burden = [&](const proto::Placement& placement) {
-    const GroupId group(placement.group());
-    const size_t queues = topology().CountQueues(group);
-    return std::tuple(group == kCatalogGroup, queues / kQueuesInARow, queues % kQueuesInARow == 0,
-                      queues_led[placement.targets(0)],
-                      MemberId(placement.targets(0)) != context_.node.self,
-                      context_.node.LoopOf(group) != context_.loop_index);
-  };
-  return GroupId(std::ranges::min_element(context_.roster().placements(), {}, burden)->group());
+void LoopGateway::CreateQueue(proto::QueueConfig config, uint32_t replicas,
+                              absl::AnyInvocable<void(QueueRef)> done) {
+  if (clients_ != nullptr) clients_->maker.Make(std::move(config), replicas, std::move(done));
 }
 
-void LoopGateway::Call(GroupId shard, proto::ShardCommand command, ReplyCallback done) {
-  if (clients_ != nullptr) ClientOf(shard).Call(std::move(command), std::move(done));
+QueueRef LoopGateway::Locate(QueueRef queue) const {
+  return clients_ != nullptr ? clients_->detours.Locate(queue) : queue;
 }
 
-void LoopGateway::Settle(GroupId shard, ConsumerId consumer, IdRange numbers,
+template <typename Sender>
+void LoopGateway::SendTo(QueueRef queue, Sender send) {
+  if (clients_ == nullptr) return;
+  queue = clients_->detours.Locate(queue);
+  if (clients_->detours.IsFrozen(queue)) return clients_->detours.Park(queue, std::move(send));
+  send(clients_->shards.Of(queue.shard), queue.id);
+}
+
+void LoopGateway::Call(QueueRef queue, proto::ShardCommand command, ReplyCallback done) {
+  SendTo(queue, [command = std::move(command), done = std::move(done)](ShardClient& shard,
+                                                                       QueueId id) mutable {
+    SetQueue(command, id);
+    shard.Call(std::move(command), std::move(done));
+  });
+}
+
+void LoopGateway::CallShard(GroupId shard, proto::ShardCommand command, ReplyCallback done) {
+  if (clients_ != nullptr) clients_->shards.Of(shard).Call(std::move(command), std::move(done));
+}
+
+void LoopGateway::AwaitShard(GroupId shard, Task done) {
+  if (clients_ != nullptr) clients_->detours.AwaitShard(shard, std::move(done));
+}
+
+void LoopGateway::Settle(QueueRef queue, ConsumerId consumer, IdRange numbers,
                          proto::ShardCommand::Settle::Outcome outcome) {
-  if (clients_ != nullptr) ClientOf(shard).Settle(consumer, numbers, outcome);
+  SendTo(queue,
+         [=](ShardClient& shard, QueueId /*id*/) { shard.Settle(consumer, numbers, outcome); });
 }
 
-void LoopGateway::AcknowledgeSoon(GroupId shard, ConsumerId consumer, uint64_t number) {
-  if (clients_ != nullptr) ClientOf(shard).AcknowledgeSoon(consumer, number);
+void LoopGateway::AcknowledgeSoon(QueueRef queue, ConsumerId consumer, uint64_t number) {
+  SendTo(queue,
+         [=](ShardClient& shard, QueueId /*id*/) { shard.AcknowledgeSoon(consumer, number); });
 }
 
 Gateway::Receipt LoopGateway::Publish(std::span<const QueueRef> queues,
@@ -167,20 +180,58 @@ Gateway::Receipt LoopGateway::Send(std::span<const QueueRef> queues, const messa
                                    const queue::ForwardMark* mark) {
   // A shard that never answers: a receipt for none would read as a message safely routed nowhere.
   if (clients_ == nullptr) return {.shards = 1};
-  if (!std::ranges::is_sorted(queues)) {
-    sorted_queues_.assign(queues.begin(), queues.end());
-    std::ranges::sort(sorted_queues_);
+  Receipt receipt;
+  // A message that returns to its outbox's queue must not wait: the move waits for that outbox.
+  if (!std::ranges::is_sorted(queues) ||
+      !(clients_->detours.empty() || (mark != nullptr && mark->returns))) {
+    receipt = TakeDetours(queues, record, publisher, tag, mark);
     queues = sorted_queues_;
   }
-  Receipt receipt;
   for (auto queue = queues.begin(); queue != queues.end(); ++receipt.shards) {
     const GroupId shard = queue->shard;
     shard_queues_.clear();
     for (; queue != queues.end() && queue->shard == shard; ++queue) {
       shard_queues_.push_back(queue->id);
     }
-    receipt.bytes += ClientOf(shard).Publish(shard_queues_, record, publisher, tag, mark);
+    receipt.bytes +=
+        clients_->shards.Of(shard).Publish(shard_queues_, record, publisher, tag, mark);
   }
+  return receipt;
+}
+
+Gateway::Receipt LoopGateway::TakeDetours(std::span<const QueueRef> queues,
+                                          const message::Record& record,
+                                          const WeakRef<Publisher>& publisher, uint64_t tag,
+                                          const queue::ForwardMark* mark) {
+  Detours& detours = clients_->detours;
+  Receipt receipt;
+  SharedBytes copy;
+  sorted_queues_.clear();
+  for (const QueueRef known_as : queues) {
+    const QueueRef queue = detours.Locate(known_as);
+    if (!detours.IsFrozen(queue)) {
+      sorted_queues_.push_back(queue);
+      continue;
+    }
+    if (copy.empty()) {
+      std::string encoded;
+      message::AppendRecord(record, encoded);
+      copy = SharedBytes(std::move(encoded));
+    }
+    // What parking costs beside the record.
+    constexpr size_t kParkedBytes = 192;
+    const size_t bytes = copy.size() + kParkedBytes;
+    ++receipt.shards;
+    receipt.bytes += bytes;
+    detours.Park(queue, [copy, publisher, tag, bytes,
+                         its_mark = mark != nullptr ? std::optional(*mark) : std::nullopt](
+                            ShardClient& shard, QueueId id) {
+      ByteReader reader(copy.view());
+      shard.Publish({&id, 1}, message::ReadRecord(reader), publisher, tag,
+                    its_mark ? &*its_mark : nullptr, bytes);
+    });
+  }
+  std::ranges::sort(sorted_queues_);
   return receipt;
 }
 
@@ -191,20 +242,14 @@ void LoopGateway::Atomically(absl::FunctionRef<void()> send) {
   shared_.commit = 0;
 }
 
-ConsumerId LoopGateway::AddConsumer(GroupId shard, Consumer* consumer) {
+ConsumerId LoopGateway::AddConsumer(QueueRef queue, Consumer* consumer) {
   const ConsumerId id = ++last_consumer_;
-  if (clients_ != nullptr) {
-    ClientOf(shard).AddConsumer(id, consumer);
-    clients_->consumer_shards[id] = shard;
-  }
+  if (clients_ != nullptr) clients_->detours.AddConsumer(Locate(queue), id, consumer);
   return id;
 }
 
 void LoopGateway::RemoveConsumer(ConsumerId id) {
-  if (clients_ == nullptr) return;
-  const auto entry = clients_->consumer_shards.extract(id);
-  if (!entry) return;
-  if (ShardClient* client = FindClient(entry.mapped())) client->RemoveConsumer(id);
+  if (clients_ != nullptr) clients_->detours.RemoveConsumer(id);
 }
 
 std::string LoopGateway::AddReplyConsumer(ReplyConsumer* consumer) {
@@ -224,16 +269,8 @@ void LoopGateway::FindReplyConsumer(std::string_view address,
   if (clients_ != nullptr) clients_->replies.Find(address, std::move(done));
 }
 
-ShardClient& LoopGateway::ClientOf(GroupId shard) {
-  std::unique_ptr<ShardClient>& client = clients_->shards[shard];
-  if (client == nullptr) client = std::make_unique<ShardClient>(context_, shared_, shard);
-  return *client;
-}
-
 ShardClient* LoopGateway::FindClient(GroupId shard) const {
-  if (clients_ == nullptr) return nullptr;
-  const auto found = clients_->shards.find(shard);
-  return found == clients_->shards.end() ? nullptr : found->second.get();
+  return clients_ != nullptr ? clients_->shards.Find(shard) : nullptr;
 }
 
 }  // namespace quorate::cluster

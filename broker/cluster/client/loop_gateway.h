@@ -10,9 +10,12 @@
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
 #include "broker/cluster/client/catalog_client.h"
+#include "broker/cluster/client/detours.h"
 #include "broker/cluster/client/gateway.h"
+#include "broker/cluster/client/queue_maker.h"
 #include "broker/cluster/client/reply_exchange.h"
 #include "broker/cluster/client/shard_client.h"
+#include "broker/cluster/client/shard_clients.h"
 #include "broker/cluster/context/loop_context.h"
 
 namespace quorate::cluster {
@@ -20,8 +23,10 @@ namespace quorate::cluster {
 // The gateway of one loop. Between two incarnations it has no sender, and drops what it is given.
 class LoopGateway final : public Gateway {
  public:
-  explicit LoopGateway(LoopContext& context) : context_(context) {}
+  explicit LoopGateway(LoopContext& context) : context_(context) { shared_.gateway = this; }
 
+  // For a shard's own leader. It goes there at once, even if its queue is frozen.
+  void CallShard(GroupId shard, proto::ShardCommand command, ReplyCallback done);
   // Publishes a message from another queue's outbox.
   Receipt Forward(std::span<const QueueRef> queues, const message::Record& record,
                   const WeakRef<Publisher>& publisher, uint64_t tag,
@@ -45,6 +50,7 @@ class LoopGateway final : public Gateway {
   uint64_t Random() override { return context_.random(); }
   uint32_t version() const override { return context_.roster().version(); }
 
+  const proto::Roster& roster() const override { return context_.roster(); }
   const catalog::Topology& topology() const override { return context_.catalog.topology(); }
   void ChangeTopology(proto::TopologyCommand command, ResultCallback done) override;
   void AwaitTopology(Task done) override;
@@ -52,18 +58,21 @@ class LoopGateway final : public Gateway {
   void SetOverflowingVhosts(std::vector<std::string> vhosts) override {
     context_.overflowing_vhosts = {vhosts.begin(), vhosts.end()};
   }
-  GroupId ChooseShard(bool replicated) override;
+  void CreateQueue(proto::QueueConfig config, uint32_t replicas,
+                   absl::AnyInvocable<void(QueueRef)> done) override;
+  QueueRef Locate(QueueRef queue) const override;
 
   bool HasEnded(GroupId shard) const override { return HasEndedShard(context_.roster(), shard); }
-  void Call(GroupId shard, proto::ShardCommand command, ReplyCallback done) override;
-  void Settle(GroupId shard, ConsumerId consumer, IdRange numbers,
+  void Call(QueueRef queue, proto::ShardCommand command, ReplyCallback done) override;
+  void AwaitShard(GroupId shard, Task done) override;
+  void Settle(QueueRef queue, ConsumerId consumer, IdRange numbers,
               proto::ShardCommand::Settle::Outcome outcome) override;
-  void AcknowledgeSoon(GroupId shard, ConsumerId consumer, uint64_t number) override;
+  void AcknowledgeSoon(QueueRef queue, ConsumerId consumer, uint64_t number) override;
   Receipt Publish(std::span<const QueueRef> queues, const message::Record& record,
                   const WeakRef<Publisher>& publisher, uint64_t tag) override;
   void Atomically(absl::FunctionRef<void()> send) override;
 
-  ConsumerId AddConsumer(GroupId shard, Consumer* consumer) override;
+  ConsumerId AddConsumer(QueueRef queue, Consumer* consumer) override;
   void RemoveConsumer(ConsumerId id) override;
 
   std::string AddReplyConsumer(ReplyConsumer* consumer) override;
@@ -75,18 +84,30 @@ class LoopGateway final : public Gateway {
  private:
   // All that ends with an incarnation.
   struct Clients {
-    Clients(LoopContext& context, const Leaders& leaders)
-        : incarnation(context.standing.incarnation), catalog(context, leaders), replies(context) {}
+    Clients(LoopContext& context, ShardClient::Shared& shared)
+        : incarnation(context.standing.incarnation),
+          catalog(context, shared.leaders),
+          replies(context),
+          shards(context, shared),
+          detours(context, shared, shards),
+          maker(context, shared.leaders, shards) {}
 
     Incarnation incarnation;
     CatalogClient catalog;
     ReplyExchange replies;
-    absl::btree_map<GroupId, std::unique_ptr<ShardClient>> shards;
-    absl::flat_hash_map<ConsumerId, GroupId> consumer_shards;
+    ShardClients shards;
+    Detours detours;
+    QueueMaker maker;
   };
 
-  ShardClient& ClientOf(GroupId shard);
   ShardClient* FindClient(GroupId shard) const;
+  // Calls `send` with the queue's shard and id: at once, or when the queue is no longer frozen.
+  template <typename Sender>
+  void SendTo(QueueRef queue, Sender send);
+  // Leaves in `sorted_queues_` where those of `queues` are that are not frozen.
+  Receipt TakeDetours(std::span<const QueueRef> queues, const message::Record& record,
+                      const WeakRef<Publisher>& publisher, uint64_t tag,
+                      const queue::ForwardMark* mark);
   Receipt Send(std::span<const QueueRef> queues, const message::Record& record,
                const WeakRef<Publisher>& publisher, uint64_t tag, const queue::ForwardMark* mark);
   void HandleLeaderNotice(const PeerMessage& message);

@@ -38,7 +38,18 @@ bool NeedsReadyMessages(const proto::ShardCommand& command) {
 }  // namespace
 
 bool HasEndedShard(const proto::Roster& roster, GroupId shard) {
-  return IsLocalShard(shard) && catalog::HasEnded(roster, OwnerOf(shard).incarnation);
+  return IsLocalShard(shard) ? catalog::HasEnded(roster, OwnerOf(shard).incarnation)
+                             : catalog::IsRetired(roster, shard);
+}
+
+void SetQueue(proto::ShardCommand& command, QueueId queue) {
+  if (command.has_inspect_queue()) command.mutable_inspect_queue()->set_queue(queue.value());
+  if (command.has_purge_queue()) command.mutable_purge_queue()->set_queue(queue.value());
+  if (command.has_delete_queue()) command.mutable_delete_queue()->set_queue(queue.value());
+  if (command.has_consume()) command.mutable_consume()->set_queue(queue.value());
+  if (command.has_get()) command.mutable_get()->set_queue(queue.value());
+  if (command.has_retry_kept()) command.mutable_retry_kept()->set_queue(queue.value());
+  if (command.has_replay()) command.mutable_replay()->set_queue(queue.value());
 }
 
 ShardClient::ShardClient(LoopContext& context, const Shared& shared, GroupId shard)
@@ -62,6 +73,17 @@ void ShardClient::Call(proto::ShardCommand command, Gateway::ReplyCallback done)
   OnAdded();
 }
 
+void ShardClient::CancelAfterReplies(std::vector<ConsumerId> consumers) {
+  std::ranges::sort(consumers);
+  proto::ShardCommand barrier;
+  barrier.mutable_barrier();
+  Call(std::move(barrier), [this, ids = std::move(consumers)](const proto::ShardReply& /*reply*/) {
+    for (const ConsumerId id : ids) {
+      if (auto consumer = consumers_.extract(id)) consumer.mapped()->OnCancelled();
+    }
+  });
+}
+
 void ShardClient::Settle(ConsumerId consumer, IdRange numbers,
                          proto::ShardCommand::Settle::Outcome outcome) {
   BeforeAdding();
@@ -83,7 +105,7 @@ void ShardClient::AcknowledgeSoon(ConsumerId consumer, uint64_t number) {
 
 size_t ShardClient::Publish(std::span<const QueueId> queues, const message::Record& record,
                             const WeakRef<Publisher>& publisher, uint64_t tag,
-                            const queue::ForwardMark* mark) {
+                            const queue::ForwardMark* mark, std::optional<size_t> charged) {
   BeforeAdding();
   size_t encoded = 0;
   if (mark != nullptr) {
@@ -93,7 +115,7 @@ size_t ShardClient::Publish(std::span<const QueueId> queues, const message::Reco
   } else {
     encoded = open_.AddMessage(queues, record);
   }
-  const size_t bytes = encoded + (queues.size() - 1) * kCopyCost;
+  const size_t bytes = charged.value_or(encoded + ((queues.size() - 1) * kCopyCost));
   open_copies_ += queues.size() - 1;
   if (open_runs_.empty() || open_runs_.back().publisher != publisher ||
       open_runs_.back().first_tag + open_runs_.back().count != tag) {
@@ -154,7 +176,10 @@ void ShardClient::Seal() {
 
 void ShardClient::Tick() {
   for (Request& request : std::exchange(recalling_, {})) {
-    Call(std::move(*request.command), std::move(request.done));
+    proto::ShardCommand& command = *request.command;
+    const QueueId queue(
+        std::max({command.get().queue(), command.purge_queue().queue(), command.replay().queue()}));
+    shared_.gateway->Call({shard_, queue}, std::move(command), std::move(request.done));
   }
   if (!IsBusy()) return;
   const Instant now = context_.loop.Now();
@@ -164,7 +189,8 @@ void ShardClient::Tick() {
 }
 
 bool ShardClient::IsBusy() const {
-  return !open_.empty() || !sealed_.empty() || !requests_.empty() || !consumers_.empty();
+  return !open_.empty() || !sealed_.empty() || !requests_.empty() || !recalling_.empty() ||
+         !consumers_.empty();
 }
 
 // A replica on this node saves a hop and a copy of every body.

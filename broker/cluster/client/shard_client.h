@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -17,8 +18,11 @@
 
 namespace quorate::cluster {
 
-// Whether it is a local shard whose incarnation has ended.
+// See Gateway::HasEnded().
 bool HasEndedShard(const proto::Roster& roster, GroupId shard);
+
+// Makes the command name that queue, if it is of a kind that names one.
+void SetQueue(proto::ShardCommand& command, QueueId queue);
 
 // One sender's dealings with one shard: it gathers commands into batches, and hands the shard's
 // events to those who wait for them.
@@ -34,6 +38,8 @@ class ShardClient {
     uint64_t commit = 0;
     // Of shards that have left a batch unanswered for long.
     mutable Sighting stalled_shards;
+    // Sends a command again, to wherever its queue is by then.
+    Gateway* gateway = nullptr;
   };
 
   ShardClient(LoopContext& context, const Shared& shared, GroupId shard);
@@ -42,18 +48,24 @@ class ShardClient {
   void Settle(ConsumerId consumer, IdRange numbers, proto::ShardCommand::Settle::Outcome outcome);
   void AcknowledgeSoon(ConsumerId consumer, uint64_t number);
   // Returns the bytes that the message takes. `mark` is null unless it comes from an outbox.
+  // `charged` is what its publisher has been told already, if anything.
   size_t Publish(std::span<const QueueId> queues, const message::Record& record,
-                 const WeakRef<Publisher>& publisher, uint64_t tag, const queue::ForwardMark* mark);
+                 const WeakRef<Publisher>& publisher, uint64_t tag, const queue::ForwardMark* mark,
+                 std::optional<size_t> charged = std::nullopt);
 
   void AddConsumer(ConsumerId id, Consumer* consumer) { consumers_[id] = consumer; }
   void RemoveConsumer(ConsumerId id) { consumers_.erase(id); }
 
+  // For those whose queue is gone, in case the shard does not know them.
+  void CancelAfterReplies(std::vector<ConsumerId> consumers);
+
   void HandleFeed(const PeerMessage& feed);
   // Chooses the feed's source anew, and retries what is overdue.
   void Tick();
-  // Whether it can be destroyed, being for a local shard that has ended.
+  // Whether it can be destroyed, being for a shard that has ended.
   bool IsSpent() const { return HasShardEnded() && !IsBusy(); }
 
+  bool IsBusy() const;
   BatchSender& batches() { return batches_; }
 
  private:
@@ -78,7 +90,6 @@ class ShardClient {
     std::unique_ptr<proto::ShardCommand> command;
   };
 
-  bool IsBusy() const;
   bool HasShardEnded() const { return HasEndedShard(context_.roster(), shard_); }
   bool IsFull() const;
   bool HasNewPublisher() const;

@@ -18,15 +18,15 @@ class ShardClientTest : public ::testing::Test, public Consumer {
     // The shard learns the cluster's version meanwhile.
     cluster_.RunFor(Duration(2000));
     cluster_.Publish("a", queue_, {"1", "2", "3", "4"});
-    id_ = gateway().AddConsumer(queue_.shard, this);
+    id_ = gateway().AddConsumer(queue_, this);
     proto::ShardCommand command;
     command.mutable_consume()->set_queue(queue_.id.value());
     command.mutable_consume()->set_consumer(id_.value());
     command.mutable_consume()->mutable_limits()->set_prefetch(1);
-    gateway().Call(queue_.shard, command, nullptr);
+    gateway().Call(queue_, command, nullptr);
     command.mutable_look_ahead()->set_consumer(id_.value());
     command.mutable_look_ahead()->set_count(2);
-    gateway().Call(queue_.shard, command, nullptr);
+    gateway().Call(queue_, command, nullptr);
     ASSERT_TRUE(cluster_.RunUntil([&] { return reserved_.size() == 3; }));
     ASSERT_EQ(reserved_, (std::vector{false, true, true}));
   }
@@ -48,18 +48,18 @@ class ShardClientTest : public ::testing::Test, public Consumer {
 
 TEST_F(ShardClientTest, UnhurriedAcknowledgementWaitsForCompanyButNotForLong) {
   const Index before = cluster_.View("a", queue_.shard).applied;
-  gateway().AcknowledgeSoon(queue_.shard, id_, 1);
+  gateway().AcknowledgeSoon(queue_, id_, 1);
   cluster_.RunFor(Duration(9));
   EXPECT_EQ(cluster_.View("a", queue_.shard).applied, before);
   EXPECT_TRUE(cluster_.RunUntil([&] { return reserved_.size() == 4; }, Duration(10)));
 }
 
 TEST_F(ShardClientTest, LaterCommandTakesAnUnhurriedAcknowledgementAlong) {
-  gateway().AcknowledgeSoon(queue_.shard, id_, 1);
+  gateway().AcknowledgeSoon(queue_, id_, 1);
   proto::ShardCommand command;
   command.mutable_inspect_queue()->set_queue(queue_.id.value());
   std::optional<uint64_t> ready;
-  gateway().Call(queue_.shard, command,
+  gateway().Call(queue_, command,
                  [&](const proto::ShardReply& reply) { ready = reply.messages(); });
   EXPECT_TRUE(cluster_.RunUntil([&] { return ready.has_value(); }, Duration(9)));
   EXPECT_EQ(ready, 2);
@@ -79,7 +79,7 @@ TEST_F(ShardClientTest, EveryNodeGivesWayToAQuietClientUnlessItsOwnShardIsStuck)
   cluster_.SetFilter([](const testing::Transit& transit) {
     return transit.message.envelope.has_submit() ? testing::Fate::kDrop : testing::Fate::kDeliver;
   });
-  gateway().AcknowledgeSoon(queue_.shard, id_, 1);
+  gateway().AcknowledgeSoon(queue_, id_, 1);
   run_with_quiet_client(Duration(1000));
   EXPECT_FALSE(gateway().ShouldGiveWay());
   EXPECT_TRUE(cluster_.gateway("a").ShouldGiveWay());
@@ -95,7 +95,7 @@ TEST_F(ShardClientTest, PurgeIsAnsweredOnceTheNodeWithTheReserveHasEnded) {
   proto::ShardCommand command;
   command.mutable_purge_queue()->set_queue(queue_.id.value());
   std::optional<uint64_t> purged;
-  cluster_.gateway("c").Call(queue_.shard, command,
+  cluster_.gateway("c").Call(queue_, command,
                              [&](const proto::ShardReply& reply) { purged = reply.messages(); });
   cluster_.RunFor(Duration(3000));
   EXPECT_EQ(recalls_, 1);

@@ -57,10 +57,8 @@ Task Later(AdminResult result, TopologyAdmin::Callback done) {
   return [result = std::move(result), done = std::move(done)]() mutable { done(result); };
 }
 
-proto::ShardCommand DeleteCommand(QueueRef queue,
-                                  const catalog::DeleteConditions& conditions = {}) {
+proto::ShardCommand DeleteCommand(const catalog::DeleteConditions& conditions = {}) {
   proto::ShardCommand command;
-  command.mutable_delete_queue()->set_queue(queue.id.value());
   command.mutable_delete_queue()->set_if_unused(conditions.if_unused);
   command.mutable_delete_queue()->set_if_empty(conditions.if_empty);
   if (conditions.seen)
@@ -156,10 +154,9 @@ void TopologyAdmin::Declare(proto::QueueDefinition definition, Callback done) {
 void TopologyAdmin::Redeclare(const Queue& queue, Refusal refusal, Callback done,
                               absl::AnyInvocable<void(Callback)> retry) {
   proto::ShardCommand command;
-  command.mutable_inspect_queue()->set_queue(queue.ref.id.value());
   command.mutable_inspect_queue()->set_renew(!refusal);
   gateway_.Call(
-      queue.ref.shard, std::move(command),
+      queue.ref, std::move(command),
       [this, ref = queue.ref, result = AdminResult{std::move(refusal), queue.name},
        done = std::move(done), retry = std::move(retry)](const ShardReply& reply) mutable {
         if (reply.status() == ShardReply::NO_SUCH_QUEUE) {
@@ -218,29 +215,27 @@ void TopologyAdmin::DeclareWithPolicies(proto::TopologyCommand declaration,
 void TopologyAdmin::Install(proto::TopologyCommand declaration, Gateway::ResultCallback done) {
   const proto::ExchangeDefinition& exchange = declaration.declare_exchange();
   const bool is_queue = declaration.has_declare_queue();
-  const GroupId shard = gateway_.ChooseShard(!is_queue || declaration.declare_queue().durable());
-  proto::ShardCommand create;
-  *create.mutable_create_queue()->mutable_config() =
-      is_queue ? queue::ForVersion(gateway_.topology().ConfigOf(declaration), gateway_.version())
+  const catalog::Topology& topology = gateway_.topology();
+  const uint32_t replicas =
+      !is_queue || declaration.declare_queue().durable() ? topology.ReplicasOf(declaration) : 0;
+  proto::QueueConfig config =
+      is_queue ? queue::ForVersion(topology.ConfigOf(declaration), gateway_.version())
                : catalog::DelayedQueueConfig(exchange.vhost(), exchange.name());
-  gateway_.Call(shard, std::move(create),
-                [this, shard, declaration = std::move(declaration),
-                 done = std::move(done)](const ShardReply& reply) mutable {
-                  // Should the shard have made none, the id is zero and the catalog refuses it.
-                  const QueueRef made{shard, QueueId(reply.queue())};
-                  *(declaration.has_declare_queue()
-                        ? declaration.mutable_declare_queue()->mutable_address()
-                        : declaration.mutable_declare_exchange()->mutable_delayed_queue()) =
-                      catalog::ToProto(made);
-                  gateway_.ChangeTopology(
-                      std::move(declaration), [this, made, done = std::move(done)](
-                                                  const proto::TopologyResult& result) mutable {
-                        if (!result.changed()) {
-                          gateway_.Call(made.shard, DeleteCommand(made), nullptr);
-                        }
-                        done(result);
-                      });
-                });
+  gateway_.CreateQueue(
+      std::move(config), replicas,
+      [this, declaration = std::move(declaration), done = std::move(done)](QueueRef made) mutable {
+        // Should the shard have made none, the id is zero and the catalog refuses it.
+        *(declaration.has_declare_queue()
+              ? declaration.mutable_declare_queue()->mutable_address()
+              : declaration.mutable_declare_exchange()->mutable_delayed_queue()) =
+            catalog::ToProto(made);
+        gateway_.ChangeTopology(
+            std::move(declaration),
+            [this, made, done = std::move(done)](const proto::TopologyResult& result) mutable {
+              if (!result.changed()) gateway_.Call(made, DeleteCommand(), nullptr);
+              done(result);
+            });
+      });
 }
 
 void TopologyAdmin::PurgeQueue(std::string_view vhost, std::string_view name, uint64_t connection,
@@ -252,14 +247,14 @@ void TopologyAdmin::PurgeQueue(std::string_view vhost, std::string_view name, ui
   }
   const QueueRef ref = std::get<const Queue*>(found)->ref;
   std::string subject = Resource::OfQueue(vhost, name).ToText();
-  if (seen && seen->ref != ref) {
+  if (seen && seen->ref != std::get<const Queue*>(found)->origin) {
     Answer(HasUnseenMessages(subject), std::move(done));
     return;
   }
   proto::ShardCommand command;
-  command.mutable_purge_queue()->set_queue(ref.id.value());
+  command.mutable_purge_queue();
   if (seen) *command.mutable_purge_queue()->mutable_seen() = ContentsOf(*seen);
-  gateway_.Call(ref.shard, std::move(command),
+  gateway_.Call(ref, std::move(command),
                 [this, ref, subject = std::move(subject),
                  gone = catalog::NotFound(Resource::OfQueue(vhost, name)),
                  done = std::move(done)](const ShardReply& reply) mutable {
@@ -286,14 +281,17 @@ void TopologyAdmin::DeleteQueue(std::string_view vhost, std::string_view name,
     Answer({catalog::Locked(resource)}, std::move(done));
     return;
   }
-  if (conditions.seen && conditions.seen->ref != queue->ref) {
+  if (conditions.seen && conditions.seen->ref != queue->origin) {
     Answer(HasUnseenMessages(resource.ToText()), std::move(done));
     return;
   }
-  gateway_.Call(queue->ref.shard, DeleteCommand(queue->ref, conditions),
+  gateway_.Call(queue->ref, DeleteCommand(conditions),
                 [this, ref = queue->ref, subject = resource.ToText(),
                  done = std::move(done)](const ShardReply& reply) mutable {
-                  if (reply.status() == ShardReply::IN_USE) {
+                  if (const GroupId shard = gateway_.Locate(ref).shard;
+                      !IsLocalShard(shard) && gateway_.HasEnded(shard)) {
+                    done({PreconditionFailed(subject + " has been rebuilt meanwhile; try again")});
+                  } else if (reply.status() == ShardReply::IN_USE) {
                     done({PreconditionFailed(subject + " in use")});
                   } else if (reply.status() == ShardReply::NOT_EMPTY) {
                     done({PreconditionFailed(subject + " not empty")});
@@ -308,7 +306,7 @@ void TopologyAdmin::DeleteQueue(std::string_view vhost, std::string_view name,
 
 void TopologyAdmin::FinishRemoval(QueueRef queue, Task done) {
   proto::TopologyCommand command;
-  *command.mutable_remove_queue() = catalog::ToProto(queue);
+  *command.mutable_remove_queue() = catalog::ToProto(gateway_.Locate(queue));
   Change(std::move(command), [done = std::move(done)](const AdminResult& /*result*/) mutable {
     if (done) done();
   });
@@ -333,12 +331,11 @@ void TopologyAdmin::ReleaseConnection(uint64_t connection, Task done) {
   };
   const auto progress = std::make_shared<Progress>(Progress{queues.size(), std::move(done)});
   for (const QueueRef queue : queues) {
-    gateway_.Call(queue.shard, DeleteCommand(queue),
-                  [this, queue, progress](const ShardReply& /*reply*/) {
-                    FinishRemoval(queue, [progress] {
-                      if (--progress->remaining == 0 && progress->done) progress->done();
-                    });
-                  });
+    gateway_.Call(queue, DeleteCommand(), [this, queue, progress](const ShardReply& /*reply*/) {
+      FinishRemoval(queue, [progress] {
+        if (--progress->remaining == 0 && progress->done) progress->done();
+      });
+    });
   }
 }
 

@@ -18,6 +18,7 @@ struct PeerState {
   std::string relay;
   bool reachable = false;
   bool may_lead = false;
+  uint64_t disk_room = 0;
 
   bool operator==(const PeerState&) const = default;
 };
@@ -39,6 +40,10 @@ class Messenger {
   void Relay(PeerMessage message);
 
   const Peers& peers() const { return peers_; }
+  bool Reaches(MemberId member) const {
+    const auto found = peers_.find(member);
+    return found != peers_.end() ? found->second.reachable : member == node_.self;
+  }
   void SetPeers(Peers peers) { peers_ = std::move(peers); }
   // While muted it sends nothing to other nodes.
   void SetMuted(bool muted) { muted_ = muted; }

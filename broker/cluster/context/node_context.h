@@ -62,6 +62,8 @@ class NodeContext {
   mutable std::atomic<Duration> wall_offset;
   // How far this node's wall clock is ahead of that. Zero unless it is clearly wrong.
   mutable std::atomic<Duration> clock_error;
+  // See Node::SetDiskRoom().
+  mutable std::atomic<uint64_t> disk_room = UINT64_MAX;
   // See Gateway::NoteQuietClient().
   mutable Sighting own_quiet_clients;
   mutable Sighting other_quiet_clients;

@@ -37,6 +37,9 @@ inline constexpr Duration kVerifyPeriod{10'000};
 // While timers wait, a shard's leader stamps an entry at least this often.
 inline constexpr Duration kStampPeriod{5000};
 
+// A moving queue's first freeze may last this long, the second twice as long, and so on.
+inline constexpr Duration kFreezeLimit{200};
+
 // Ticks are aligned to the clock, so that a node's loops wake together.
 inline Duration UntilNextTick(Instant now) {
   return kTickPeriod - (now.time_since_epoch() % kTickPeriod);
@@ -60,7 +63,7 @@ class Metronome {
 };
 
 // The newest replicated behaviour that this release has.
-inline constexpr uint32_t kSupportedVersion = 4;
+inline constexpr uint32_t kSupportedVersion = 5;
 
 struct Peer {
   std::string name;
@@ -91,8 +94,10 @@ struct NodeOptions {
   // How much of a group's log is kept for an absent replica.
   uint64_t retained_log_bytes = 256 << 20;
   uint64_t snapshot_chunk_bytes = 1 << 20;
-  // For all the snapshots that one loop pulls.
+  // For all the snapshots that one loop pulls, and the backlogs that it moves.
   uint64_t snapshot_bytes_per_second = 64 << 20;
+  // How often the shards' load is measured.
+  Duration load_period{5000};
 };
 
 }  // namespace quorate::cluster

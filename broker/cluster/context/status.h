@@ -66,6 +66,19 @@ struct ReplicaStatus {
   bool current = false;
 };
 
+// What is left of a shard that has no leader, and can reach no majority of its voters.
+struct Loss {
+  // The member with the most complete replica. Empty if none is left.
+  std::string survivor;
+  MemberId survivor_id;
+  std::vector<MemberId> voters;
+};
+
+struct QueueName {
+  std::string vhost;
+  std::string name;
+};
+
 struct GroupStatus {
   GroupId id;
   // Empty if no leader answered. Then `replicas` only says where the group is placed.
@@ -76,6 +89,11 @@ struct GroupStatus {
   // Its replicas are still moving.
   bool moving = false;
   std::vector<ReplicaStatus> replicas;
+  // How many it should have, members permitting.
+  uint32_t wanted_replicas = 0;
+  std::optional<Loss> loss;
+  // The first few of its queues, if it has no leader.
+  std::vector<QueueName> waiting_queues;
 };
 
 // Empty until the node belongs to a cluster.

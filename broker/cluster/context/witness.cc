@@ -18,6 +18,10 @@ constexpr Duration kSplitMemory{5000};
 // Their histories may be the only sign of a split.
 constexpr size_t kKeptFormerMembers = 16;
 
+// Each member is heard at first hand, so the brief testimonies of a large cluster take turns.
+constexpr size_t kTestifiedEachTurn = 4;
+constexpr Duration kTurnPeriod{200};
+
 bool IsRecent(std::optional<Instant> time, Instant now, Duration limit) {
   return time && now - *time < limit;
 }
@@ -155,8 +159,13 @@ proto::Testimony Witness::TestimonyFor(MemberId member, Instant now) const {
   testimony.set_is_brief(is_familiar && !peer.asks_for_all && !peer.is_on_old_disk);
   testimony.set_asks_for_all(!is_familiar || peer.knows_more);
   Testify(own_.Current(), testimony);
+  const size_t turns =
+      1 + (members_.size() - std::min<size_t>(members_.size(), 1)) / kTestifiedEachTurn;
+  size_t place = now.time_since_epoch() / kTurnPeriod;
   for (const auto& [id, history] : histories_) {
-    if (!testimony.is_brief() || members_.contains(id)) Testify(history, testimony);
+    if (testimony.is_brief() && (!members_.contains(id) || (++place % turns != 0 && id != member)))
+      continue;
+    Testify(history, testimony);
   }
   return testimony;
 }

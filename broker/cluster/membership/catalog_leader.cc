@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "broker/catalog/roster/membership.h"
+#include "broker/catalog/roster/placement.h"
 #include "broker/catalog/roster/roster.h"
 #include "broker/cluster/context/options.h"
 
@@ -62,13 +63,15 @@ Index LeaseTable::Settled(Index commit) const {
   return commit;
 }
 
-CatalogLeader::CatalogLeader(LoopContext& context, Replica& replica, const Mesh& mesh)
+CatalogLeader::CatalogLeader(LoopContext& context, Replica& replica, const Mesh& mesh,
+                             LoopGateway& gateway)
     : context_(context),
       replica_(replica),
       mesh_(mesh),
       leases_(context.roster(), context.loop.Now()),
       last_tick_(context.loop.Now()),
-      edit_(context.loop, [this] { EditRoster(); }) {}
+      edit_(context.loop, [this] { EditRoster(); }),
+      balancer_(context, gateway) {}
 
 void CatalogLeader::Handle(const PeerMessage& message) {
   const proto::Envelope& envelope = message.envelope;
@@ -76,6 +79,10 @@ void CatalogLeader::Handle(const PeerMessage& message) {
     HandleRenewal(message.from(), envelope.renewal());
     return;
   }
+  if (envelope.has_shard_load()) return balancer_.HandleLoad(envelope.shard_load());
+  if (envelope.has_shards_wanted())
+    wanted_sizes_.insert(catalog::RoundReplicas(envelope.shards_wanted()));
+  if (envelope.has_rebuild_request() && !rebuild_) rebuild_ = message;
   if (envelope.has_join()) join_ = envelope.join();
   if (envelope.has_remove_request() && !removal_) removal_ = message;
   if (envelope.has_placed()) {
@@ -89,6 +96,8 @@ void CatalogLeader::Tick() {
   if (now - std::exchange(last_tick_, now) > kSilence) leases_.ExcuseSilence(now);
   leases_.Expire(context_.roster(), now);
   AnnounceSettled();
+  balancer_.Tick();
+  wanted_sizes_.merge(balancer_.TakeWantedSizes());
   Review();
   policies_.Review();
 }
@@ -152,11 +161,16 @@ void CatalogLeader::EditRoster() {
   proto::Roster& next = *entry.mutable_roster() = current;
   next.set_revision(current.revision() + 1);
   const std::string unchanged = next.SerializeAsString();
+  TakeRebuild(next);
   TakeRemoval(next);
   EndIncarnations(next);
   TakeRegistrations(next);
   TakePlacements(next);
   TakeJoin(next);
+  for (const uint32_t replicas : std::exchange(wanted_sizes_, {})) {
+    if (next.version() >= catalog::kMovesVersion)
+      catalog::AddShards(next, replicas, context_.node.options.shards_per_member);
+  }
   catalog::Tidy(next);
   if (next.SerializeAsString() == unchanged) return;
   proposed_ = replica_.Propose(SharedBytes(entry.SerializeAsString())).value_or(Index());
@@ -225,13 +239,66 @@ void CatalogLeader::TakeRemoval(proto::Roster& roster) {
       roster, request.name(), [&](MemberId id) { return mesh_.IsReachable(id); },
       context_.node.options.shards_per_member);
   if (status.ok() && !was_leaving) return;
+  Answer(*removal_, request.request(), status);
+  removal_.reset();
+}
+
+// So is this.
+void CatalogLeader::TakeRebuild(proto::Roster& roster) {
+  if (!rebuild_) return;
+  const proto::RebuildRequest& request = rebuild_->envelope.rebuild_request();
+  proto::Roster next = roster;
+  absl::Status status;
+  for (const proto::RebuildRequest::Shard& shard : request.shards())
+    status.Update(Rebuild(next, shard));
+  if (status.ok() && next.SerializeAsString() != roster.SerializeAsString()) {
+    roster = std::move(next);
+    return;
+  }
+  Answer(*rebuild_, request.request(), status);
+  rebuild_.reset();
+}
+
+absl::Status CatalogLeader::Rebuild(proto::Roster& roster,
+                                    const proto::RebuildRequest::Shard& shard) const {
+  const GroupId id(shard.group());
+  if (id == kCatalogGroup || catalog::FindPlacement(roster, id) == nullptr) return absl::OkStatus();
+  if (roster.version() < catalog::kMovesVersion) {
+    return absl::FailedPreconditionError(
+        "rebuilding a shard needs every member to have run this release; use `quorate recover`");
+  }
+  const auto is_live = [&](MemberId member) {
+    return catalog::FindMember(roster, member) != nullptr && mesh_.IsReachable(member);
+  };
+  const auto live = std::ranges::count_if(shard.voters(),
+                                          [&](uint64_t voter) { return is_live(MemberId(voter)); });
+  const MemberId survivor(shard.survivor());
+  if (2 * live > shard.voters_size() || (survivor && !is_live(survivor))) {
+    return absl::FailedPreconditionError(
+        Text("the replicas of ", catalog::NameOf(id), " have changed meanwhile; look again"));
+  }
+  LogWarning("rebuilding ", catalog::NameOf(id),
+             survivor ? Text(" from its replica on ", catalog::NameOf(roster, survivor))
+                      : " without its messages");
+  catalog::RebuildShard(roster, id, survivor, is_live);
+  // Senders could not tell at which end of such a move their consumers are, so all start anew.
+  const catalog::Topology& topology = context_.catalog.topology();
+  if (std::ranges::any_of(topology.FrozenQueues(), [&](QueueRef queue) {
+        return queue.shard == id ||
+               topology.FindQueue(queue)->move.value_or(catalog::Move()).to.shard == id;
+      })) {
+    for (proto::Member& member : *roster.mutable_members()) member.set_incarnation(0);
+  }
+  return absl::OkStatus();
+}
+
+void CatalogLeader::Answer(const PeerMessage& asker, uint64_t request, const absl::Status& status) {
   PeerMessage message;
   proto::RemoveReply& reply = *message.envelope.mutable_remove_reply();
-  reply.set_request(request.request());
+  reply.set_request(request);
   reply.set_code(status.raw_code());
   reply.set_text(std::string(status.message()));
-  context_.messenger.Send(removal_->from(), std::move(message));
-  removal_.reset();
+  context_.messenger.Send(asker.from(), std::move(message));
 }
 
 }  // namespace quorate::cluster

@@ -4,11 +4,13 @@
 #include <optional>
 
 #include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
 #include "base/fifo.h"
 #include "base/ids.h"
 #include "base/time.h"
 #include "broker/cluster/context/loop_context.h"
 #include "broker/cluster/membership/policy_assigner.h"
+#include "broker/cluster/membership/queue_balancer.h"
 #include "broker/cluster/net/mesh.h"
 #include "broker/cluster/replication/replica.h"
 #include "proto/cluster.pb.h"
@@ -51,14 +53,14 @@ class LeaseTable {
 };
 
 // The duties of the catalog's leader, for one term: it grants leases, says when a change has
-// reached every node that serves, edits the roster, and assigns policies.
+// reached every node that serves, edits the roster, assigns policies, and balances queues.
 //
 // Whoever asks it for something asks again until the roster shows it, so any request may be
 // dropped.
 class CatalogLeader {
  public:
   // The replica must have applied an entry of its own term.
-  CatalogLeader(LoopContext& context, Replica& replica, const Mesh& mesh);
+  CatalogLeader(LoopContext& context, Replica& replica, const Mesh& mesh, LoopGateway& gateway);
 
   void Handle(const PeerMessage& message);
   void Tick();
@@ -85,6 +87,9 @@ class CatalogLeader {
   void TakePlacements(proto::Roster& roster);
   void TakeJoin(proto::Roster& roster);
   void TakeRemoval(proto::Roster& roster);
+  void TakeRebuild(proto::Roster& roster);
+  absl::Status Rebuild(proto::Roster& roster, const proto::RebuildRequest::Shard& shard) const;
+  void Answer(const PeerMessage& asker, uint64_t request, const absl::Status& status);
 
   LoopContext& context_;
   Replica& replica_;
@@ -100,10 +105,14 @@ class CatalogLeader {
   absl::btree_map<GroupId, uint64_t> placed_versions_;
   std::optional<proto::Hello> join_;
   std::optional<PeerMessage> removal_;
+  std::optional<PeerMessage> rebuild_;
+  // The numbers of replicas that queues wait for.
+  absl::btree_set<uint32_t> wanted_sizes_;
   // The roster is edited no further until this has been applied.
   Index proposed_;
   Deferred edit_;
   PolicyAssigner policies_{context_, replica_};
+  QueueBalancer balancer_;
 };
 
 }  // namespace quorate::cluster

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/container/btree_map.h"
 #include "absl/functional/any_invocable.h"
@@ -29,6 +31,10 @@ class ClusterAdmin {
   void Describe(StatusCallback done);
   void RemoveMember(std::string name, RemovalCallback done);
 
+  // Those of `groups` that have a loss.
+  void RebuildShards(const std::vector<GroupStatus>& groups, RemovalCallback done);
+
+  void HandleRemnant(const PeerMessage& message);
   void HandleReport(const PeerMessage& message);
   void HandleRemoveReply(const proto::RemoveReply& reply);
   void Tick();
@@ -37,15 +43,18 @@ class ClusterAdmin {
   struct Inquiry {
     StatusCallback done;
     absl::btree_map<GroupId, PeerMessage> reports;
+    absl::btree_map<GroupId, absl::btree_map<MemberId, proto::Remnant>> remnants;
   };
   struct Removal {
-    std::string name;
+    // For the catalog's leader.
+    PeerMessage request;
     RemovalCallback done;
   };
 
   void FinishInquiry(uint64_t request);
   GroupStatus StatusOf(const proto::Placement& placement, const Inquiry& inquiry) const;
-  void AskToRemove(uint64_t request, const Removal& removal);
+  std::optional<Loss> FindLoss(const proto::Placement& placement, const Inquiry& inquiry) const;
+  void Request(uint64_t number, Removal removal);
   void FinishRemoval(uint64_t request, absl::Status status);
 
   LoopContext& context_;

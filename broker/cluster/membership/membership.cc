@@ -122,6 +122,9 @@ void Membership::Handle(const PeerMessage& message) {
     case proto::Envelope::kGroupReport:
       admin_->HandleReport(message);
       break;
+    case proto::Envelope::kRemnant:
+      admin_->HandleRemnant(message);
+      break;
     case proto::Envelope::kRemoveReply:
       admin_->HandleRemoveReply(envelope.remove_reply());
       break;
@@ -152,7 +155,7 @@ void Membership::OnCatalogProgress() {
   Replica& replica = catalog_->replica();
   if (!leader_duties_ && replica.leading() &&
       replica.raft().TermAt(replica.applied()) == replica.term()) {
-    leader_duties_.emplace(context_, replica, mesh_);
+    leader_duties_.emplace(context_, replica, mesh_, hosts_.front()->gateway());
   }
   if (leader_duties_) leader_duties_->OnCatalogProgress();
 }

@@ -14,6 +14,8 @@ namespace {
 // A link that stays broken fails another dial well within this.
 constexpr Duration kBreakMemory{300};
 constexpr Duration kAlarmMemory{3000};
+// With more, pings would be most of what an idle node does.
+constexpr size_t kFewLinks = 4;
 
 }  // namespace
 
@@ -28,7 +30,8 @@ void Mesh::Anticipate(const proto::Roster& later) {
 }
 
 void Mesh::Tick() {
-  if (pings_.Beats(context_.loop.Now())) last_ping_.clear();
+  Metronome& pings = links_.size() > kFewLinks ? slow_pings_ : pings_;
+  if (pings.Beats(context_.loop.Now())) last_ping_.clear();
   Update();
 }
 
@@ -131,7 +134,8 @@ bool Mesh::Reaches(const Link& link) const {
 }
 
 PeerState Mesh::StateOf(MemberId member, const Link& link) const {
-  PeerState state{.address = link.address, .reachable = Reaches(link)};
+  PeerState state{
+      .address = link.address, .reachable = Reaches(link), .disk_room = link.ping.disk_room()};
   for (const auto& [other, relay] : links_) {
     if (!state.reachable && Reaches(relay) && catalog::Lists(relay.ping.reaches(), member)) {
       state.relay = relay.address;
@@ -215,6 +219,7 @@ proto::Ping Mesh::MakePing() const {
   ping.set_alarm(alarm_.reason);
   ping.set_disk_shortage(static_cast<uint32_t>(alarm_.disk));
   ping.set_may_lead(may_lead_);
+  ping.set_disk_room(context_.node.disk_room);
   ping.set_has_quiet_clients(context_.node.own_quiet_clients.IsRecent(context_.loop.Now()));
   for (const auto& [member, link] : links_) {
     if (IsRecent(link.heard_directly_at)) ping.add_hears(member.value());

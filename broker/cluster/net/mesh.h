@@ -79,6 +79,7 @@ class Mesh {
   // Serialized.
   std::string last_ping_;
   Metronome pings_{kPingPeriod};
+  Metronome slow_pings_{2 * kPingPeriod};
   Deferred update_;
 };
 

@@ -115,6 +115,13 @@ void Replica::Handle(PeerMessage& message) {
     snapshot_sender_.Handle(message);
   } else if (message.envelope.has_snapshot()) {
     snapshot_receiver_.Handle(message, raft_);
+  } else if (message.envelope.has_report_request()) {
+    if (!leading()) return;
+    const proto::ReportRequest& asked = message.envelope.report_request();
+    PeerMessage answer = PeerMessage::ForGroup(GroupId(asked.asking_group()));
+    *answer.envelope.mutable_group_report() = Report();
+    answer.envelope.mutable_group_report()->set_request(asked.request());
+    context_.messenger.Send(message.from(), std::move(answer));
   } else if (message.envelope.has_shortfall()) {
     lag_.HandleShortfall(message.envelope.shortfall());
   } else {

@@ -36,6 +36,7 @@ size_t BytesToRead(std::span<const queue::HeldDelivery> wanted) {
 
 void Feeder::HandleSubscribe(const PeerMessage& message) {
   const proto::Subscribe& subscribe = message.envelope.subscribe();
+  if (subscribe.awaits_repair() && shard_.rebuilt_as() != id_) return;
   const SenderId sender = SenderOf(subscribe);
   Subscription& subscription = subscriptions_[sender];
   if (subscribe.epoch() < subscription.epoch) return;

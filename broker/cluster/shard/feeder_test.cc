@@ -27,7 +27,7 @@ class FeederTest : public ::testing::Test {
     command.mutable_consume()->set_queue(backlog_.id.value());
     command.mutable_consume()->set_consumer(consumer.value());
     command.mutable_consume()->mutable_limits()->set_prefetch(prefetch);
-    cluster_.gateway("b").Call(backlog_.shard, command, nullptr);
+    cluster_.gateway("b").Call(backlog_, command, nullptr);
   }
 
   const std::vector<std::string> bodies_ = testing::Bodies(0, 48, 64 << 10);
@@ -49,13 +49,13 @@ class DeliveryCounter final : public Consumer {
 
 TEST_F(FeederTest, ConfirmsDoNotWaitWhileABacklogIsRead) {
   DeliveryCounter consumer;
-  const ConsumerId id = cluster_.gateway("b").AddConsumer(backlog_.shard, &consumer);
+  const ConsumerId id = cluster_.gateway("b").AddConsumer(backlog_, &consumer);
   AskForMessages(id, 1);
   ASSERT_TRUE(cluster_.RunUntil([&] { return consumer.count == 1; }));
 
   cluster_.HoldReads("b");
   DeliveryCounter other;
-  AskForMessages(cluster_.gateway("b").AddConsumer(backlog_.shard, &other), 20);
+  AskForMessages(cluster_.gateway("b").AddConsumer(backlog_, &other), 20);
   const Instant start = cluster_.now();
   for (int i = 0; i < 10; ++i) cluster_.Publish("b", orders_, {"order"});
   EXPECT_LT(cluster_.now() - start, Duration(100));
@@ -77,11 +77,11 @@ TEST_F(FeederTest, SenderWhoseReadsHangComesToAHaltAndThenGoesOn) {
   } confirms;
   const Lifetime lifetime;
   DeliveryCounter consumer;
-  AskForMessages(cluster_.gateway("b").AddConsumer(backlog_.shard, &consumer), 1);
+  AskForMessages(cluster_.gateway("b").AddConsumer(backlog_, &consumer), 1);
   ASSERT_TRUE(cluster_.RunUntil([&] { return consumer.count == 1; }));
   cluster_.HoldReads("b");
   DeliveryCounter other;
-  AskForMessages(cluster_.gateway("b").AddConsumer(backlog_.shard, &other), 20);
+  AskForMessages(cluster_.gateway("b").AddConsumer(backlog_, &other), 20);
 
   uint64_t sent = 0;
   do {
@@ -99,13 +99,13 @@ TEST_F(FeederTest, SenderWhoseReadsHangComesToAHaltAndThenGoesOn) {
 
 TEST_F(FeederTest, BacklogThatIsTakenInOrderIsReadAhead) {
   DeliveryCounter consumer;
-  const ConsumerId id = cluster_.gateway("b").AddConsumer(backlog_.shard, &consumer);
+  const ConsumerId id = cluster_.gateway("b").AddConsumer(backlog_, &consumer);
   AskForMessages(id, 1);
   const auto take_up_to = [&](size_t count) {
     while (cluster_.RunUntil([&, had = consumer.count] { return consumer.count > had; },
                              Duration(50)) &&
            consumer.count < count) {
-      cluster_.gateway("b").Settle(backlog_.shard, id, {consumer.count, consumer.count + 1},
+      cluster_.gateway("b").Settle(backlog_, id, {consumer.count, consumer.count + 1},
                                    proto::ShardCommand::Settle::ACKNOWLEDGED);
     }
   };
@@ -113,8 +113,7 @@ TEST_F(FeederTest, BacklogThatIsTakenInOrderIsReadAhead) {
   take_up_to(6);
   ASSERT_EQ(consumer.count, 6);
   cluster_.HoldReads("b");
-  cluster_.gateway("b").Settle(backlog_.shard, id, {6, 7},
-                               proto::ShardCommand::Settle::ACKNOWLEDGED);
+  cluster_.gateway("b").Settle(backlog_, id, {6, 7}, proto::ShardCommand::Settle::ACKNOWLEDGED);
   take_up_to(14);
   EXPECT_EQ(consumer.count, 14);
   cluster_.ReleaseReads("b");

@@ -172,7 +172,7 @@ void Forwarder::Trim(QueueId queue, Source& source) {
   proto::ShardCommand command;
   command.mutable_trim_outbox()->set_queue(queue.value());
   command.mutable_trim_outbox()->set_through(floor - 1);
-  gateway_.Call(id_, std::move(command), std::move(done));
+  gateway_.CallShard(id_, std::move(command), std::move(done));
 }
 
 void Forwarder::Read(QueueId queue, Source& source, std::vector<queue::OutboxMessage> messages) {

@@ -22,6 +22,16 @@ constexpr size_t kArgumentBytesPerQueue = 256;
 
 }  // namespace
 
+proto::ShardCommand EndIncarnationsCommand(const proto::Roster& roster) {
+  proto::ShardCommand command;
+  proto::ShardCommand::EndIncarnations& ended = *command.mutable_end_incarnations();
+  ended.set_through(roster.last_incarnation());
+  for (const proto::Member& member : roster.members()) {
+    if (member.incarnation() != 0) ended.add_live(member.incarnation());
+  }
+  return command;
+}
+
 void Configurer::FollowPolicies(Group& group) {
   const catalog::Topology& topology = context_.catalog.topology();
   const std::pair policies(topology.policy_revision(), context_.roster().version());
@@ -167,13 +177,7 @@ void ShardMaintenance::AddEndedIncarnations(queue::BatchBuilder& batch) const {
       })) {
     return;
   }
-  proto::ShardCommand command;
-  proto::ShardCommand::EndIncarnations& ended = *command.mutable_end_incarnations();
-  ended.set_through(roster.last_incarnation());
-  for (const proto::Member& member : roster.members()) {
-    if (member.incarnation() != 0) ended.add_live(member.incarnation());
-  }
-  batch.AddCommand(std::move(command));
+  batch.AddCommand(EndIncarnationsCommand(roster));
 }
 
 void ShardMaintenance::AddUpkeep(const Group& group, queue::BatchBuilder& batch) {

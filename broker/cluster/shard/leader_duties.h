@@ -16,6 +16,9 @@
 
 namespace quorate::cluster {
 
+// Ends those that the roster has ended.
+proto::ShardCommand EndIncarnationsCommand(const proto::Roster& roster);
+
 // On a shard's leader, keeps each queue's configuration equal to what the catalog makes of its
 // arguments and policies.
 //

@@ -86,10 +86,22 @@ void LoopHost::AnnounceCurrentReplicas() {
 
 void LoopHost::Report(const PeerMessage& request) {
   ForEachReplica([&](Replica& replica) {
-    if (!replica.leading()) return;
+    const proto::ReportRequest& asked = request.envelope.report_request();
     PeerMessage answer;
-    proto::GroupReport& report = *answer.envelope.mutable_group_report() = replica.Report();
-    report.set_request(request.envelope.report_request().request());
+    if (replica.leading()) {
+      proto::GroupReport& report = *answer.envelope.mutable_group_report() = replica.Report();
+      report.set_request(asked.request());
+    } else if (asked.wants_remnants() && !replica.raft().leader()) {
+      proto::Remnant& remnant = *answer.envelope.mutable_remnant();
+      remnant.set_request(asked.request());
+      remnant.set_group(replica.id().value());
+      remnant.mutable_last()->set_term(replica.raft().last().term.value());
+      remnant.mutable_last()->set_index(replica.raft().last().index.value());
+      for (const MemberId voter : replica.raft().configuration().voters)
+        remnant.add_voters(voter.value());
+    } else {
+      return;
+    }
     context_.messenger.Send(request.from(), std::move(answer));
   });
 }

@@ -141,8 +141,8 @@ void RouteWatch::Examine(QueueId queue, std::span<const queue::OutboxMessage> le
 void RouteWatch::Retry(QueueId queue, Keeper& keeper) {
   keeper.retrying = true;
   proto::ShardCommand command;
-  command.mutable_retry_kept()->set_queue(queue.value());
-  gateway_.Call(id_, std::move(command),
+  command.mutable_retry_kept();
+  gateway_.Call({id_, queue}, std::move(command),
                 lifetime_.Guard([this, queue](const proto::ShardReply& /*reply*/) {
                   Keeper& retried = keepers_.at(queue);
                   retried.retrying = false;

@@ -1,6 +1,7 @@
 #include "broker/cluster/shard/shard_host.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "base/log.h"
@@ -34,6 +35,7 @@ std::unique_ptr<ShardHost> ShardHost::Local(LoopContext& context, LoopGateway& g
 
 ShardHost::ShardHost(LoopContext& context, LoopGateway& gateway, GroupId id, queue::Shard shard)
     : context_(context),
+      leaders_(gateway.leaders()),
       id_(id),
       shard_(std::move(shard)),
       bodies_(context, id),
@@ -41,7 +43,9 @@ ShardHost::ShardHost(LoopContext& context, LoopGateway& gateway, GroupId id, que
       timekeeper_(context, gateway, shard_),
       maintenance_(context, gateway, shard_),
       configurer_(context, gateway, shard_),
-      forwarder_(context, gateway, id, shard_) {}
+      forwarder_(context, gateway, id, shard_),
+      mover_(context, gateway, id, shard_),
+      load_periods_(context.node.options.load_period) {}
 
 void ShardHost::Tick() {
   group_->Tick();
@@ -49,6 +53,8 @@ void ShardHost::Tick() {
   maintenance_.Tick(*group_);
   configurer_.Tick(*group_);
   forwarder_.Tick();
+  mover_.Tick();
+  if (load_periods_.Beats(context_.loop.Now())) ReportLoad();
   feeder_.Tick();
   bodies_.Tick();
   if (trim_at_ && context_.loop.Now() >= *trim_at_) {
@@ -57,6 +63,31 @@ void ShardHost::Tick() {
   }
   const Index diverged_at = shard_.verification().diverged_at;
   if (diverged_at && !std::exchange(reported_divergence_, true)) LogDivergence(id_, diverged_at);
+}
+
+void ShardHost::ReportLoad() {
+  constexpr size_t kMostNamedQueues = 16;
+  const auto work = shard_.TakeWork();
+  if (!group_->leading() || IsLocalShard(id_) ||
+      context_.roster().version() < catalog::kMovesVersion)
+    return;
+  PeerMessage message;
+  proto::ShardLoad& load = *message.envelope.mutable_shard_load();
+  load.set_group(id_.value());
+  std::vector<std::pair<uint64_t, QueueId>> queues;
+  queues.reserve(work.size());
+  for (const auto& [queue, its_work] : work) {
+    load.set_work(load.work() + its_work);
+    queues.emplace_back(its_work, queue);
+  }
+  const auto end =
+      queues.begin() + static_cast<ptrdiff_t>(std::min(queues.size(), kMostNamedQueues));
+  std::partial_sort(queues.begin(), end, queues.end(), std::greater());
+  for (auto queue = queues.begin(); queue != end; ++queue) {
+    load.add_queues(queue->second.value());
+    load.add_queue_work(queue->first);
+  }
+  context_.messenger.Send(leaders_.Of(context_.roster(), kCatalogGroup), std::move(message));
 }
 
 absl::Status ShardHost::CheckVersion() const {
@@ -124,6 +155,7 @@ void ShardHost::OnApplied() {
   maintenance_.OnApplied(*group_);
   configurer_.OnApplied(*group_);
   forwarder_.OnApplied();
+  mover_.OnApplied();
   const queue::ShardActivity activity = shard_.TakeActivity();
   if (group_->leading()) context_.activity += activity;
   // They take little log, and every write of the node would wait for one checkpoint of them all.
@@ -136,10 +168,12 @@ void ShardHost::OnLeadershipChanged() {
   maintenance_.OnLeadershipChanged();
   configurer_.OnLeadershipChanged();
   forwarder_.Restart(group_->leading());
+  mover_.Restart();
 }
 
 void ShardHost::Handle(PeerMessage& message) {
   if (message.envelope.has_subscribe()) feeder_.HandleSubscribe(message);
+  mover_.Handle(message.envelope);
 }
 
 StateHash ShardHost::LastHash() const {
@@ -179,6 +213,7 @@ void ShardHost::Install(std::vector<StateRecord> records) {
   shard_ = *queue::Shard::Load(records);
   if (const absl::Status fit = CheckVersion(); !fit.ok()) context_.node.on_exit(fit);
   forwarder_.Restart(group_->leading());
+  mover_.Restart();
 }
 
 }  // namespace quorate::cluster

@@ -15,6 +15,7 @@
 #include "broker/cluster/shard/feeder.h"
 #include "broker/cluster/shard/forwarder.h"
 #include "broker/cluster/shard/leader_duties.h"
+#include "broker/cluster/shard/mover.h"
 #include "broker/queue/shard/shard.h"
 
 namespace quorate::cluster {
@@ -56,10 +57,12 @@ class ShardHost final : private StateMachine {
   absl::StatusOr<std::vector<LiveIds>> Survey(std::span<const StateRecord> records) const override;
   void Install(std::vector<StateRecord> records) override;
 
+  void ReportLoad();
   bool Proceed(const queue::ApplyResult& result);
   void LoadIndex(const queue::IndexWant& want, bool is_awaited);
 
   LoopContext& context_;
+  const Leaders& leaders_;
   const GroupId id_;
   queue::Shard shard_;
   BodyCache bodies_;
@@ -68,6 +71,8 @@ class ShardHost final : private StateMachine {
   ShardMaintenance maintenance_;
   Configurer configurer_;
   Forwarder forwarder_;
+  Mover mover_;
+  Metronome load_periods_;
   std::unique_ptr<Group> group_;
   // When to let go of cached bodies, unless another checkpoint comes first.
   std::optional<Instant> trim_at_;

@@ -8,6 +8,7 @@
 #include "broker/catalog/roster/roster.h"
 #include "broker/cluster/context/stored_state.h"
 #include "broker/cluster/replication/replica.h"
+#include "broker/cluster/shard/succession.h"
 
 namespace quorate::cluster {
 
@@ -69,6 +70,7 @@ bool ShardKeeper::IsPlacedHere(const proto::Placement* placement) const {
 void ShardKeeper::FollowRoster() {
   for (const proto::Placement& placement : context_.roster().placements()) {
     const GroupId id(placement.group());
+    if (IsFounderOfSuccessor(placement)) Bequeath(placement);
     if (IsPlacedHere(&placement) && !shards_.contains(id) && !changing_.contains(id)) {
       Create(placement);
     }
@@ -112,17 +114,46 @@ absl::Status ShardKeeper::Host(GroupId id, absl::StatusOr<StoredReplica> stored)
 void ShardKeeper::Create(const proto::Placement& placement) {
   const GroupId id(placement.group());
   changing_.insert(id);
-  storage::DiskBatch batch;
-  PutNewGroup(placement, batch);
-  context_.Write(std::move(batch), Sync::kNo, lifetime_, [this, id] {
-    context_.Read(
-        lifetime_, [id](const storage::DiskView& view) { return LoadReplica(view, id); },
-        [this, id](absl::StatusOr<StoredReplica> stored) {
-          changing_.erase(id);
-          const absl::Status hosted = Host(id, std::move(stored));
-          if (!hosted.ok()) context_.FailStorage(id, hosted);
-        });
-  });
+  context_.Read(
+      lifetime_,
+      [placement, is_heir = IsFounderOfSuccessor(placement)](
+          const storage::DiskView& view) -> std::optional<storage::DiskBatch> {
+        const GroupId group(placement.group());
+        if (is_heir && !HasBeenFounded(view, group)) return std::nullopt;
+        storage::DiskBatch batch;
+        if (!is_heir || !storage::ReadCheckpoint(view, group).ok()) PutNewGroup(placement, batch);
+        return batch;
+      },
+      [this, id](std::optional<storage::DiskBatch> batch) {
+        if (batch)
+          return context_.Write(*std::move(batch), Sync::kNo, lifetime_, [this, id] { Load(id); });
+        changing_.erase(id);
+      });
+}
+
+void ShardKeeper::Load(GroupId id) {
+  context_.Read(
+      lifetime_, [id](const storage::DiskView& view) { return LoadReplica(view, id); },
+      [this, id](absl::StatusOr<StoredReplica> stored) {
+        changing_.erase(id);
+        const absl::Status hosted = Host(id, std::move(stored));
+        if (!hosted.ok()) context_.FailStorage(id, hosted);
+      });
+}
+
+bool ShardKeeper::IsFounderOfSuccessor(const proto::Placement& placement) const {
+  return placement.predecessor() != 0 && MemberId(placement.founders(0)) == context_.node.self;
+}
+
+// The predecessor's loop does it, because it must stop that replica first.
+void ShardKeeper::Bequeath(const proto::Placement& successor) {
+  const GroupId lost(successor.predecessor());
+  if (context_.node.LoopOf(lost) != context_.loop_index || changing_.contains(lost) ||
+      !bequeathed_.insert(GroupId(successor.group())).second) {
+    return;
+  }
+  if (const auto shard = shards_.extract(lost)) shard.mapped()->group().replica()->Retire();
+  FoundSuccessor(context_, lifetime_, successor);
 }
 
 void ShardKeeper::Discard(GroupId id) {

@@ -35,13 +35,18 @@ class ShardKeeper {
   void RebuildOutvoted();
   absl::Status Host(GroupId id, absl::StatusOr<StoredReplica> stored);
   void Create(const proto::Placement& placement);
+  void Load(GroupId id);
   void Discard(GroupId id);
+  bool IsFounderOfSuccessor(const proto::Placement& placement) const;
+  void Bequeath(const proto::Placement& successor);
 
   LoopContext& context_;
   LoopGateway& gateway_;
   absl::btree_map<GroupId, std::unique_ptr<ShardHost>> shards_;
   // Shards whose data is being made or erased.
   absl::btree_set<GroupId> changing_;
+  // The successors that this loop has founded, or is founding, since the node started.
+  absl::btree_set<GroupId> bequeathed_;
   GroupId local_;
   Lifetime lifetime_;
 };

@@ -273,10 +273,9 @@ void TestCluster::Publish(const std::string& via, QueueRef queue,
 const Inbox& TestCluster::Consume(const std::string& via, QueueRef queue) {
   Recorder& recorder = *recorders_.emplace_back(std::make_unique<Recorder>());
   proto::ShardCommand command;
-  command.mutable_consume()->set_queue(queue.id.value());
-  command.mutable_consume()->set_consumer(gateway(via).AddConsumer(queue.shard, &recorder).value());
-  const auto reply = Await<proto::ShardReply>(
-      [&](const auto& done) { gateway(via).Call(queue.shard, command, done); });
+  command.mutable_consume()->set_consumer(gateway(via).AddConsumer(queue, &recorder).value());
+  const auto reply =
+      Await<proto::ShardReply>([&](const auto& done) { gateway(via).Call(queue, command, done); });
   EXPECT_TRUE(reply && reply->status() == proto::ShardReply::OK) << "the consumer did not start";
   return recorder.inbox;
 }

@@ -17,8 +17,6 @@ namespace {
 using catalog::CleanName;
 using Command = proto::TopologyCommand;
 
-// How many replicas a shard has, at most.
-constexpr int64_t kReplicas = 3;
 // The largest definition that the catalog takes.
 constexpr size_t kMostPolicyBytes = 16 << 10;
 
@@ -302,9 +300,9 @@ class Reader {
     // quorum queue only where that is the default.
     if (type && type != "quorum") queue.set_arguments(WithQueueType(queue.arguments(), *type));
     const auto replicas = fields::TableView(queue.arguments()).Find("x-quorum-initial-group-size");
-    if (replicas && replicas->AsInteger() > kReplicas) {
+    if (replicas && replicas->AsInteger() > int64_t{catalog::kMostReplicas}) {
       Warn("'x-quorum-initial-group-size' of queue '", queue.name(), "' in vhost '", queue.vhost(),
-           "' has no effect: a queue has at most ", kReplicas, " replicas");
+           "' is too high: a queue has at most ", catalog::kMostReplicas, " replicas");
     }
     *AddStep().mutable_declare_queue() = std::move(queue);
     plan_.steps.back().claims_quorum = type == "quorum";

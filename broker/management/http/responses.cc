@@ -53,6 +53,14 @@ HttpResponse Unavailable(std::string_view reason) {
   return ErrorResponse(503, "unavailable", reason);
 }
 
+HttpResponse AcceptedUnless(const absl::Status& status) {
+  const std::string_view reason = FromAbsl(status.message());
+  if (status.ok()) return {202, "{}"};
+  if (absl::IsNotFound(status)) return ErrorResponse(404, "not_found", reason);
+  return absl::IsFailedPrecondition(status) ? ErrorResponse(409, "refused", reason)
+                                            : Unavailable(reason);
+}
+
 HttpResponse HungUp() {
   return Unavailable("the client hung up while its request waited; nothing was changed");
 }

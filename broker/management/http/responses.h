@@ -28,6 +28,8 @@ HttpResponse NoSuchObject();
 HttpResponse NotAuthorised(std::string_view reason);
 HttpResponse WrongMethod(const std::vector<std::string_view>& allowed);
 HttpResponse Unavailable(std::string_view reason);
+// For a change to the cluster that goes on after the answer: 202, 404, 409 or 503.
+HttpResponse AcceptedUnless(const absl::Status& status);
 // For a request that was dropped because its client had gone.
 HttpResponse HungUp();
 HttpResponse Refused(const Error& error);

@@ -7,7 +7,9 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_join.h"
 #include "base/log.h"
+#include "broker/catalog/model/refusal.h"
 #include "broker/catalog/roster/roster.h"
 #include "broker/cluster/context/status.h"
 
@@ -30,6 +32,17 @@ bool IsRunning(const ClusterStatus& status, const std::string& name) {
   });
 }
 
+std::string DescribeWaiting(const GroupStatus& group) {
+  std::vector<std::string> names;
+  names.reserve(group.waiting_queues.size());
+  for (const cluster::QueueName& queue : group.waiting_queues) {
+    names.push_back(catalog::Resource::OfQueue(queue.vhost, queue.name).ToText());
+  }
+  const uint64_t more = group.queues - names.size();
+  return Text("waiting for ", catalog::NameOf(group.id), ": ", absl::StrJoin(names, ", "),
+              more > 0 ? Text(" and ", more, " more") : "");
+}
+
 // The critical ones first.
 std::vector<Problem> FindProblems(const ClusterStatus& status) {
   if (status.members.empty()) return {{true, "this node has not joined a cluster yet"}};
@@ -41,6 +54,15 @@ std::vector<Problem> FindProblems(const ClusterStatus& status) {
   if (!leaderless.empty()) {
     problems.push_back(
         {true, Text("there is no leader for ", cluster::NameSomeGroups(leaderless))});
+  }
+  for (const GroupStatus& group : status.groups) {
+    if (!group.waiting_queues.empty()) problems.push_back({true, DescribeWaiting(group)});
+  }
+  if (std::ranges::any_of(status.groups,
+                          [](const GroupStatus& group) { return group.loss.has_value(); })) {
+    problems.push_back({true,
+                        "some shards have lost their majority. Bring their nodes back or, if those "
+                        "are gone for good, run `quorate cluster rebuild`"});
   }
   for (const MemberStatus& member : status.members) {
     if (!member.reachable) {

@@ -95,8 +95,11 @@ message::Record RecordOf(const proto::BrowsedMessage& message) {
   return message::ReadRecord(reader);
 }
 
-std::string IdOf(const proto::MessageRanges& among) {
-  return Text(among.shard(), "-", among.queue());
+void PointAt(const Call& call, QueueRef queue, proto::MessageRanges& among) {
+  const QueueRef origin = call.topology().FindQueue(queue)->origin;
+  among.set_shard(queue.shard.value());
+  among.set_queue(queue.id.value());
+  among.set_queue_id(Text(origin.shard, "-", origin.id));
 }
 
 std::string IdOf(const proto::BrowsedMessage& message) {
@@ -162,7 +165,7 @@ HttpResponse Render(const BrowseQuestion& question, const proto::BrowseAnswer& a
                     bool always_base64) {
   return ObjectResponse([&](JsonWriter& out) {
     out.Reserve(2 * answer.ByteSizeLong());
-    out.Member("queue_id", IdOf(question.among()));
+    out.Member("queue_id", question.among().queue_id());
     out.Member("state", kStates[question.state()]);
     out.Member("offset", question.offset());
     out.Member("total", answer.total());
@@ -187,8 +190,7 @@ Outcome Browse(Call& call, QueueRef queue, BrowseQuestion::State usual_state) {
       ParametersOf(call.target(), {"state", "offset", "count", "truncate", "encoding"});
   JsonObject query(parameters.view());
   BrowseQuestion question;
-  question.mutable_among()->set_shard(queue.shard.value());
-  question.mutable_among()->set_queue(queue.id.value());
+  PointAt(call, queue, *question.mutable_among());
   question.set_state(static_cast<BrowseQuestion::State>(
       query.Choice("state", {kStates[0], kStates[1], kStates[2]}).value_or(usual_state)));
   question.set_offset(query.Integer("offset", 0).value_or(0));

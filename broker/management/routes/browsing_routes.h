@@ -21,8 +21,8 @@ void BrowseQueue(std::shared_ptr<Call> call, const proto::BrowseQuestion& questi
 // It views `message`.
 message::Record RecordOf(const proto::BrowsedMessage& message);
 
-// Tells a queue from others that have had its name.
-std::string IdOf(const proto::MessageRanges& among);
+// Gives it the queue's address, and the id that tells it from others that have had its name.
+void PointAt(const Call& call, QueueRef queue, proto::MessageRanges& among);
 // What names a message within its queue.
 std::string IdOf(const proto::BrowsedMessage& message);
 // The range that holds only that message.

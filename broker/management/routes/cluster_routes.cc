@@ -151,14 +151,10 @@ Outcome ShowCluster(Call& call) {
 }
 
 Outcome RemoveMember(Call& call) {
-  call.broker().node.RemoveMember(
-      call["name"], [held = call.shared_from_this()](const absl::Status& status) {
-        const std::string_view reason = FromAbsl(status.message());
-        if (status.ok()) return held->Answer({202, "{}"});
-        if (absl::IsNotFound(status)) return held->Answer(ErrorResponse(404, "not_found", reason));
-        held->Answer(absl::IsFailedPrecondition(status) ? ErrorResponse(409, "refused", reason)
-                                                        : Unavailable(reason));
-      });
+  call.broker().node.RemoveMember(call["name"],
+                                  [held = call.shared_from_this()](const absl::Status& status) {
+                                    held->Answer(AcceptedUnless(status));
+                                  });
   return kLater;
 }
 

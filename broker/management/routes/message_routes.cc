@@ -78,7 +78,8 @@ class GetRequest final : public session::Request, private session::Consumer::Obs
   // One at a time, because nothing tells beforehand how large the next will be.
   void Continue() {
     // Another may have taken the name of a queue that has been deleted.
-    const bool is_gone = clients().topology().FindQueue(queue_) == nullptr;
+    const bool is_gone =
+        clients().topology().FindQueue(clients().gateway().Locate(queue_)) == nullptr;
     if (is_empty_ || is_gone || failure() || messages_.size() >= terms_.count ||
         bytes_ >= call_->broker().shares.fetched() || call_->is_answered() ||
         clients().loop().Now() > deadline_) {

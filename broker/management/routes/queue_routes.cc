@@ -22,8 +22,10 @@ using catalog::SeenQueue;
 
 // A queue that outlives the topology from which it was copied.
 struct QueueCopy {
-  explicit QueueCopy(const catalog::Queue& original) : vhost(original.vhost), queue(original) {
+  QueueCopy(const catalog::Topology& topology, const catalog::Queue& original)
+      : vhost(original.vhost), queue(original) {
     queue.vhost = {};
+    queue.replicas = topology.ReplicasOf(original);
   }
 
   std::string vhost;
@@ -42,6 +44,8 @@ void WriteSettings(JsonWriter& out, const QueueCopy& copy) {
   out.Member("policy", UnlessEmpty(queue.policies.policy));
   out.Member("operator_policy", UnlessEmpty(queue.policies.operator_policy));
   out.Member("effective_policy_definition", fields::TableView(queue.policies.definition));
+  if (!IsLocalShard(queue.ref.shard)) out.Member("target_group_size", queue.replicas);
+  if (queue.move) out.Member("moving_to_shard", queue.move->to.shard.value());
   if (queue.delivery_limit) {
     out.Member("delivery_limit", *queue.delivery_limit);
   } else if (queue.quorum) {
@@ -147,11 +151,11 @@ Outcome ListQueues(Call& call) {
     if (!call.HasRoom(needed)) return call.RetryWithRoom(needed);
     queues.reserve(page->rows.size());
     for (size_t& row : page->rows)
-      queues.emplace_back(*originals[std::exchange(row, queues.size())]);
+      queues.emplace_back(call.topology(), *originals[std::exchange(row, queues.size())]);
     return SurveyQueues(call, std::move(queues), *std::move(page));
   }
   queues.reserve(originals.size());
-  for (const catalog::Queue* queue : originals) queues.emplace_back(*queue);
+  for (const catalog::Queue* queue : originals) queues.emplace_back(call.topology(), *queue);
   if (!listing.sort().empty() && listing.sort() != "name" && listing.sort() != "vhost") {
     return SurveyQueues(call, std::move(queues), std::nullopt);
   }
@@ -194,20 +198,22 @@ Outcome ShowQueue(Call& call) {
     question.mutable_clients()->set_queue_shard(queue->ref.shard.value());
     question.mutable_clients()->set_queue_id(queue->ref.id.value());
   }
-  return call.Survey(question, [&call, copy = QueueCopy(*queue)](const ClusterView& view) {
-    if (const proto::QueueFigures* reported = view.FindQueue(copy.queue.ref)) {
-      call.AddHeader(kRevisionHeader, RevisionOf(copy.queue.ref, reported->figures()));
-    }
-    return call.listing().RenderOne([&](JsonWriter& out) {
-      WriteSettings(out, copy);
-      WriteState(out, copy.queue.ref, view);
-      out.ArrayMember("consumer_details", [&] {
-        for (const ConsumerEntry& entry : ConsumersIn(view)) {
-          if (entry.queue() == copy.queue.ref) out.Value([&] { WriteConsumer(out, entry, view); });
+  return call.Survey(
+      question, [&call, copy = QueueCopy(call.topology(), *queue)](const ClusterView& view) {
+        if (const proto::QueueFigures* reported = view.FindQueue(copy.queue.ref)) {
+          call.AddHeader(kRevisionHeader, RevisionOf(copy.queue.origin, reported->figures()));
         }
+        return call.listing().RenderOne([&](JsonWriter& out) {
+          WriteSettings(out, copy);
+          WriteState(out, copy.queue.ref, view);
+          out.ArrayMember("consumer_details", [&] {
+            for (const ConsumerEntry& entry : ConsumersIn(view)) {
+              if (entry.queue() == copy.queue.ref)
+                out.Value([&] { WriteConsumer(out, entry, view); });
+            }
+          });
+        });
       });
-    });
-  });
 }
 
 Outcome PutQueue(Call& call) {

@@ -231,8 +231,7 @@ Outcome PlanReplay(Call& call) {
   if (const auto* refusal = std::get_if<HttpResponse>(&source)) return *refusal;
   proto::BrowseQuestion question;
   proto::MessageRanges& among = *question.mutable_among();
-  among.set_shard(std::get<QueueRef>(source).shard.value());
-  among.set_queue(std::get<QueueRef>(source).id.value());
+  PointAt(call, std::get<QueueRef>(source), among);
   if (const auto list = call.target().Parameter("ids")) {
     std::vector<std::string_view> ids;
     for (const absl::string_view id : absl::StrSplit(ToAbsl(*list), ','))
@@ -245,7 +244,7 @@ Outcome PlanReplay(Call& call) {
       call.shared_from_this(), question, [&call, among](const proto::BrowseAnswer& answer) mutable {
         if (among.ranges().empty()) *among.mutable_ranges() = answer.ready_ranges();
         call.Answer(ObjectResponse([&](JsonWriter& out) {
-          out.Member("queue_id", IdOf(among));
+          out.Member("queue_id", among.queue_id());
           out.Member("remaining", answer.total());
           out.Member("cursor", answer.total() > 0 ? std::optional(CursorOf(among)) : std::nullopt);
         }));
@@ -259,12 +258,13 @@ Outcome Replay(Call& call) {
   const QueueRef queue = std::get<QueueRef>(source);
   JsonObject& body = call.body();
   proto::MessageRanges among;
+  PointAt(call, queue, among);
   std::optional<size_t> expected;
   if (const auto cursor = body.String("cursor")) {
-    among = ParseCursor(*cursor).value_or(proto::MessageRanges());
-    if (QueueRef{GroupId(among.shard()), QueueId(among.queue())} != queue) {
+    const proto::MessageRanges rest = ParseCursor(*cursor).value_or(proto::MessageRanges());
+    if (rest.queue_id() != among.queue_id())
       body.Refuse("cursor", "is not from a replay of this queue");
-    }
+    *among.mutable_ranges() = rest.ranges();
   } else if (const auto list = body.Array("ids")) {
     std::vector<std::string_view> ids;
     for (const fields::FieldView id : *list) {
@@ -274,8 +274,6 @@ Outcome Replay(Call& call) {
     expected = among.ranges_size();
   }
   if (!body.status().ok()) return BadRequest(body.status());
-  among.set_shard(queue.shard.value());
-  among.set_queue(queue.id.value());
   ReplayStep(call.shared_from_this(), std::move(among), expected);
   return kLater;
 }

@@ -77,6 +77,7 @@ std::span<const Route> BrowsingRoutes();
 std::span<const Route> ReplayRoutes();
 std::span<const Route> ExplanationRoutes();
 std::span<const Route> DiagnosisRoutes();
+std::span<const Route> PlacementRoutes();
 std::span<const Route> BackupRoutes();
 
 struct RouteMatch {

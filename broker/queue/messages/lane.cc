@@ -16,6 +16,19 @@ void Lane::Append(uint32_t body_size, WallTime deadline, EncodedRecord record) {
   cache_.Append({meta, std::move(record.bytes), record.shared});
 }
 
+void Lane::CopyIn(const MessageMeta& meta, SharedBytes record) {
+  cache_.SkipTo(meta.id);
+  cache_.Append({meta, std::move(record)});
+  head_ = tail_ = meta.id + 1;
+}
+
+void Lane::Inherit(Lane copy) {
+  copy.cache_.SkipTo(tail_);
+  for (const auto& [begin, end] : dead_.runs()) copy.Release({begin, end});
+  released_ = std::move(copy.released_);
+  cache_ = std::move(copy.cache_);
+}
+
 std::optional<WallTime> Lane::FrontDeadline() {
   if (!returned_.empty()) return returned_.begin()->second.meta.deadline;
   if (head_ >= expiring_end_) return kNever;

@@ -60,6 +60,11 @@ class Lane {
   // Releases every ready message.
   void Purge();
 
+  // For the destination of a move. It takes a message that is not ready, at or above the tail.
+  void CopyIn(const MessageMeta& meta, SharedBytes record);
+  // For a lane that has just been restored. It takes over the messages that `copy` was given.
+  void Inherit(Lane copy);
+
   LaneCache& cache() { return cache_; }
   const LaneCache& cache() const { return cache_; }
   LiveIds Live() const;

@@ -1,6 +1,7 @@
 #include "broker/queue/messages/lane_cache.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "base/log.h"
@@ -11,13 +12,35 @@ namespace {
 constexpr uint64_t kShortestReach = 64;
 constexpr uint64_t kLongestReach = 32768;
 
+uint64_t IdOf(const StoredMessage& message) { return message.meta.id; }
+
 }  // namespace
+
+void LaneCache::SkipTo(uint64_t id) {
+  if (id == recent_begin_ + recent_.size()) return;
+  CHECK(id > recent_begin_ + recent_.size() && index_.empty());
+  std::ranges::move(recent_, std::back_inserter(earlier_));
+  recent_.clear();
+  recent_begin_ = id;
+}
+
+StoredMessage LaneCache::Earlier(uint64_t id) const {
+  const auto found = std::ranges::lower_bound(earlier_, id, {}, IdOf);
+  return found != earlier_.end() && found->meta.id == id ? *found : StoredMessage();
+}
 
 void LaneCache::Release(IdRange ids) {
   CHECK(ids.end <= recent_begin_ + recent_.size());
+  const auto release = [this](StoredMessage& message) {
+    const size_t size = std::exchange(message.record, {}).size();
+    if (message.meta.id >= stored_ && size > 0) unstored_bytes_ -= size + sizeof(StoredMessage);
+  };
+  for (auto it = std::ranges::lower_bound(earlier_, ids.begin, {}, IdOf);
+       it != earlier_.end() && it->meta.id < ids.end; ++it) {
+    release(*it);
+  }
   for (uint64_t id = std::max(ids.begin, recent_begin_); id < ids.end; ++id) {
-    const size_t size = std::exchange(recent_[id - recent_begin_].record, {}).size();
-    if (id >= stored_ && size > 0) unstored_bytes_ -= size + sizeof(StoredMessage);
+    release(recent_[id - recent_begin_]);
   }
   size_t dead = 0;
   while (dead < recent_.size() && recent_[dead].record.empty()) ++dead;
@@ -61,12 +84,15 @@ std::vector<StoredMessage> LaneCache::TakeUnstored() {
   const uint64_t tail = recent_begin_ + recent_.size();
   std::vector<StoredMessage> messages;
   uint64_t bytes = 0;
-  for (uint64_t id = std::max(stored_, recent_begin_); id < tail; ++id) {
-    const StoredMessage& message = recent_[id - recent_begin_];
-    CHECK(message.meta.id == id);
-    if (message.record.empty()) continue;
+  const auto take = [&](const StoredMessage& message) {
+    if (message.record.empty() || message.meta.id < stored_) return;
     messages.push_back(message);
     bytes += message.record.size() + sizeof(StoredMessage);
+  };
+  std::ranges::for_each(earlier_, take);
+  for (uint64_t id = std::max(stored_, recent_begin_); id < tail; ++id) {
+    CHECK(recent_[id - recent_begin_].meta.id == id);
+    take(recent_[id - recent_begin_]);
   }
   CHECK(bytes == unstored_bytes_);
   stored_ = tail;
@@ -99,6 +125,8 @@ void LaneCache::Evict(uint64_t end, uint64_t head, bool keep_index) {
     recent_begin_ = end;
   }
   if (recent_.empty()) recent_.clear();
+  earlier_.erase(earlier_.begin(), std::ranges::lower_bound(earlier_, end, {}, IdOf));
+  earlier_.shrink_to_fit();
   if (index_.empty() || index_peak_ > 2 * most) {
     const Fifo<MessageMeta> whole = std::exchange(index_, {});
     index_peak_ = 0;

@@ -24,6 +24,9 @@ class LaneCache {
     unstored_bytes_ += message.record.size() + sizeof(StoredMessage);
     recent_.push_back(std::move(message));
   }
+  // The ids from the tail up to this one are dead. The head will never be below it.
+  void SkipTo(uint64_t id);
+
   // Null if it is only on disk.
   const MessageMeta* HeadMeta(uint64_t head) const {
     if (head >= recent_begin_) return &recent_[head - recent_begin_].meta;
@@ -31,11 +34,11 @@ class LaneCache {
   }
   // Empty if it is only on disk.
   SharedBytes Record(uint64_t id) const {
-    return id >= recent_begin_ ? recent_[id - recent_begin_].record : SharedBytes();
+    return id >= recent_begin_ ? recent_[id - recent_begin_].record : Earlier(id).record;
   }
   // Likewise, with its meta.
   StoredMessage Message(uint64_t id) const {
-    return id >= recent_begin_ ? recent_[id - recent_begin_] : StoredMessage();
+    return id >= recent_begin_ ? recent_[id - recent_begin_] : Earlier(id);
   }
 
   void OnHeadAdvanced() {
@@ -59,15 +62,18 @@ class LaneCache {
   std::vector<StoredMessage> TakeUnstored();
   void OnCheckpointWritten(uint64_t head, bool has_consumers);
   void Trim(uint64_t head, bool has_consumers);
-  bool empty() const { return recent_.empty() && index_.empty(); }
+  bool empty() const { return recent_.empty() && earlier_.empty() && index_.empty(); }
 
  private:
+  StoredMessage Earlier(uint64_t id) const;
   void Evict(uint64_t end, uint64_t head, bool keep_index);
   void ExtendIndex(const MessageMeta& meta);
 
   // Up to the lane's tail. A dead message has no record.
   Fifo<StoredMessage> recent_;
   uint64_t recent_begin_;
+  // What was in `recent_` before a SkipTo(), by rising id.
+  std::vector<StoredMessage> earlier_;
   // Consecutive, from the lane's head, and below `recent_begin_`.
   Fifo<MessageMeta> index_;
   // The tail at the last checkpoint that was taken, and at the last that was written.

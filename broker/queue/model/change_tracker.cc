@@ -37,6 +37,13 @@ void ChangeTracker::TouchAll(RecordKind kind, uint64_t owner) {
   }
 }
 
+void ChangeTracker::List(const RecordKey& first, const RecordKey& end,
+                         std::vector<RecordKey>& keys) const {
+  for (auto it = hashes_.lower_bound(first); it != hashes_.end() && it->first < end; ++it) {
+    keys.push_back(it->first);
+  }
+}
+
 void ChangeTracker::Refresh(Encoder encode) {
   // The order does not matter: the hash is a sum, and the changes are sorted.
   for (const RecordKey& key : touched_) {

@@ -74,6 +74,9 @@ class ChangeTracker {
   // Touches every record of this kind and owner.
   void TouchAll(RecordKind kind, uint64_t owner);
 
+  // Adds the keys of the records from `first` until `end`, as of the last Refresh().
+  void List(const RecordKey& first, const RecordKey& end, std::vector<RecordKey>& keys) const;
+
   // Brings hash() and TakeChanges() up to date.
   void Refresh(Encoder encode);
   // Does a part of the next Refresh(), if that would encode over `most` pages of messages: that

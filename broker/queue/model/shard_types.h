@@ -72,6 +72,13 @@ inline constexpr uint32_t kBoundedVersion = 3;
 // From this version on, messages can be reserved for a consumer beyond its prefetch.
 inline constexpr uint32_t kLookAheadVersion = 4;
 
+// A message costs a node about as much as this many bytes do.
+inline constexpr uint64_t kWorkPerMessage = 1024;
+
+// A queue is not moved while its parcel would have more records than this. One holds a consumer, a
+// forward mark, or up to 128 messages that are not plain backlog, or as many deduplication ids.
+inline constexpr size_t kMostParcelRecords = 4096;
+
 // The bounds of one consumer's reserve: in messages, and in DeliveryCost().
 inline constexpr uint32_t kMostReservedMessages = 128;
 inline constexpr uint64_t kMostReservedCost = 256 << 10;

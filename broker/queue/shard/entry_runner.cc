@@ -99,6 +99,12 @@ bool EntryRunner::Execute(const Command& command) {
     case Command::kReturnReserve:
       ReturnReserve(command);
       return true;
+    case Command::kCopyIn:
+      CopyIn(command);
+      return true;
+    case Command::kLeaveParcel:
+      LeaveParcel(command);
+      return true;
 
     case Command::kPublish:
     case Command::kForward:
@@ -139,6 +145,15 @@ bool EntryRunner::Execute(const Command& command) {
       break;
     case Command::kSetClock:
       SetClock(command.set_clock());
+      break;
+    case Command::kArrive:
+      if (Queue* queue = state_.queues.Find(QueueId(command.arrive().queue()))) Arrive(*queue);
+      break;
+    case Command::kHandover:
+      Handover(command.handover());
+      break;
+    case Command::kRepair:
+      Repair(command.repair());
       break;
     case Command::kBarrier:
     case Command::KIND_NOT_SET:
@@ -200,18 +215,21 @@ bool EntryRunner::Tick() {
   return false;
 }
 
+void EntryRunner::EndSender(SenderId id) {
+  const Sender* sender = state_.senders.Find(id);
+  while (Consumer* consumer = sender->FirstConsumer()) {
+    state_.queues.MarkChanged(*consumer->queue);
+    Unsubscribe(*consumer, /*release=*/true);
+  }
+  if (sender == sender_) sender_ = nullptr;
+  state_.senders.Remove(id);
+}
+
 void EntryRunner::EndIncarnations(const Command::EndIncarnations& ended) {
   SenderTable& senders = state_.senders;
   senders.NoteEnded(ended);
   for (const SenderId id : senders.Ids()) {
-    if (!senders.HasEnded(id.incarnation)) continue;
-    const Sender* sender = senders.Find(id);
-    while (Consumer* consumer = sender->FirstConsumer()) {
-      state_.queues.MarkChanged(*consumer->queue);
-      Unsubscribe(*consumer, /*release=*/true);
-    }
-    if (sender == sender_) sender_ = nullptr;
-    senders.Remove(id);
+    if (senders.HasEnded(id.incarnation)) EndSender(id);
   }
   state_.forward_marks.ForgetSenders([&](Incarnation each) { return senders.HasEnded(each); });
 }

@@ -48,6 +48,8 @@ class EntryRunner {
   void PurgeQueue(const Command& command);
   void DeleteQueue(const Command& command);
   void Delete(Queue& queue);
+  // With all that they hold, and all that other queues have forwarded to it.
+  void DropConsumersAndMarks(Queue& queue);
   void TrimOutbox(const Command::TrimOutbox& trim);
   void RetryKept(const Command::RetryKept& retry);
   bool Publish(const Command& command);
@@ -62,6 +64,13 @@ class EntryRunner {
 
   // In queue_moves.cc.
   bool Replay(const Command& command);
+
+  // In queue_transit.cc.
+  void CopyIn(const Command& command);
+  void LeaveParcel(const Command& command);
+  void Arrive(Queue& queue);
+  void Handover(const Command::Handover& handover);
+  void Repair(const Command::Repair& repair);
 
   // In consumer_commands.cc.
   // Marks it and its queue as changed. Null if the sender has no such consumer.
@@ -82,6 +91,7 @@ class EntryRunner {
   void CloseLoan(const Command::Lend& lend);
 
   bool Tick();
+  void EndSender(SenderId id);
   void EndIncarnations(const Command::EndIncarnations& ended);
   void SetClock(const Command::SetClock& clock);
   void Verify(const Command::Verify& verify);

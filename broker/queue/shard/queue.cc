@@ -140,6 +140,7 @@ bool Queue::IsFullFor(const message::Record& record, Source source) const {
 Queue::Intake Queue::Enqueue(const message::Record& record, EncodedRecord encoded, Source source) {
   CHECK(!deleted_);
   ChargeWork(kMoveTime);
+  work_ += kWorkPerMessage + encoded.bytes.size();
   const WallTime now = context_.now;
   const bool deduplicated = deduplicator_ != nullptr && record.deduplication_id;
   if (deduplicated && deduplicator_->HasSeen(*record.deduplication_id, now)) {
@@ -182,6 +183,11 @@ void Queue::Append(const message::Record& record, EncodedRecord encoded) {
 }
 
 bool Queue::Advance() {
+  if (transit_) {
+    Recount();
+    wakeup_ = kNever;
+    return true;
+  }
   if (!expiry_.is_under_way) {
     ReleaseDue();
     const WallTime abandoned_at = AbandonedAt();
@@ -492,7 +498,7 @@ bool Queue::Stall(const Lane& lane) {
 }
 
 WallTime Queue::AbandonedAt() const {
-  if (!config_.has_expires_ms() || has_subscribers() || deleted_) return kNever;
+  if (!config_.has_expires_ms() || has_subscribers() || deleted_ || transit_) return kNever;
   return After(last_used_ + context_.paused, config_.expires_ms());
 }
 

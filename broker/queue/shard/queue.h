@@ -88,6 +88,7 @@ class Queue {
   // In queue_accounts.cc. Of all its messages with their properties, as if it shared none.
   uint64_t StoredBytes() const;
   ConsumerSet& consumers() { return consumers_; }
+  const ConsumerSet& consumers() const { return consumers_; }
   bool has_subscribers() const { return consumers_.subscriber_count() > 0; }
   bool has_ready() const { return ready_.messages > 0; }
 
@@ -154,6 +155,27 @@ class Queue {
   void RetryKept();
   // Whether it has messages that would be lost with it, beside those that are ready or delayed.
   bool IsAnswerable() const;
+
+  // Null unless it is on its way between two shards. It then does nothing unasked.
+  const proto::SavedTransit* transit() const { return transit_.get(); }
+  bool IsAt(proto::SavedTransit::Stage stage) const {
+    return transit_ && transit_->stage() == stage;
+  }
+  void BreakSeal() {
+    if (IsAt(proto::SavedTransit::SEALED)) transit_.reset();
+  }
+  // These are in queue_transit.cc.
+  proto::SavedTransit& EnterStage(proto::SavedTransit::Stage stage);
+  // Returns false, having done nothing, if they do not fit.
+  bool CopyIn(const proto::ShardCommand::CopyIn& copy);
+  // Whether it has been given as many messages as `arrived` needs.
+  bool HasCopiesFor(const Queue& arrived) const;
+  void InheritMessages(Queue& copy);
+  // Drops all its messages, and is an ordinary queue again. It must have no consumers.
+  void Vacate();
+
+  // Of its intake since the last call, in bytes. It is not replicated.
+  uint64_t TakeWork() { return std::exchange(work_, 0); }
 
   // By falling number.
   std::span<Lane> lanes() { return lanes_; }
@@ -267,6 +289,8 @@ class Queue {
   std::unique_ptr<DelaySchedule> delays_;
   std::unique_ptr<Deduplicator> deduplicator_;
   std::unique_ptr<Reserves> reserves_;
+  std::unique_ptr<proto::SavedTransit> transit_;
+  uint64_t work_ = 0;
 };
 
 }  // namespace quorate::queue

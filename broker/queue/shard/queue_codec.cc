@@ -71,6 +71,7 @@ std::string QueueCodec::EncodeQueue(const Queue& queue) {
   CHECK(ready == queue.ready_.messages && requeued == queue.requeued_);
   if (queue.outbox_) saved.set_next_outbox_number(queue.outbox_->next_number());
   if (queue.reserves_) saved.set_reserves_resume_at(ToMilliseconds(queue.reserves_->resume_at()));
+  if (queue.transit_) *saved.mutable_transit() = *queue.transit_;
   queue.consumers_.Save(saved);
   return saved.SerializeAsString();
 }
@@ -93,10 +94,13 @@ std::unique_ptr<Queue> QueueCodec::Decode(QueueId id, std::string_view value,
                       .fetched = saved.fetched(),
                       .redelivered = saved.redelivered(),
                       .acknowledged = saved.acknowledged()};
+  if (saved.has_transit()) queue->EnterStage(saved.transit().stage()).Swap(saved.mutable_transit());
+  const bool is_incoming = queue->IsAt(proto::SavedTransit::INCOMING);
   for (const proto::SavedLane& saved_lane : saved.lanes()) {
     if (queue->FindLane(saved_lane.number()) != nullptr) return nullptr;
     Lane& lane = queue->FindOrAddLane(saved_lane.number());
     if (!lane.Restore(saved_lane)) return nullptr;
+    if (is_incoming && lane.head() > 1) lane.Revive({1, lane.head()});
     queue->ready_.messages += lane.ready();
   }
   queue->kept_ = {saved.kept(), saved.kept_body_bytes()};

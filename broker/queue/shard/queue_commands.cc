@@ -132,10 +132,18 @@ void EntryRunner::CreateQueue(const Command& command) {
   const QueueId id = chosen ? chosen : state_.next_queue_id;
   state_.next_queue_id = id + 1;
   const Incarnation creator(batch_.header.origin().incarnation());
-  state_.queues.MarkChanged(state_.queues.Add(
-      std::make_unique<Queue>(id, command.create_queue().config(), creator, context_)));
+  const Command::CreateQueue& request = command.create_queue();
+  Queue& queue =
+      state_.queues.Add(std::make_unique<Queue>(id, request.config(), creator, context_));
+  state_.queues.MarkChanged(queue);
+  if (request.has_source_time_ms()) {
+    constexpr auto kLatest = static_cast<int64_t>(kLongestMilliseconds);
+    queue.EnterStage(proto::SavedTransit::INCOMING)
+        .set_time_shift(ToMilliseconds(context_.now) -
+                        std::clamp(request.source_time_ms(), -kLatest, kLatest));
+  }
   state_.configured_queues.push_back(id);
-  if (!command.create_queue().config().holds_delayed()) ++context_.activity.queues_created;
+  if (!request.config().holds_delayed() && !queue.transit()) ++context_.activity.queues_created;
   Reply(command).set_queue(id.value());
 }
 
@@ -190,20 +198,24 @@ void EntryRunner::DeleteQueue(const Command& command) {
   }
 }
 
-void EntryRunner::Delete(Queue& queue) {
+void EntryRunner::DropConsumersAndMarks(Queue& queue) {
   for (Consumer* consumer : queue.consumers().All()) {
-    Sender& sender = *consumer->sender;
-    if (consumer->subscribed) {
-      sender.NewEvent().mutable_cancelled()->set_consumer(consumer->id.value());
-    }
     queue.Settle(*consumer, kAllNumbers, Command::Settle::ACKNOWLEDGED);
     queue.AbandonReserve(*consumer);
     queue.consumers().Remove(*consumer);
-    sender.RemoveConsumer(*consumer);
+    consumer->sender->RemoveConsumer(*consumer);
   }
+  state_.forward_marks.ForgetTarget(queue.id());
+}
+
+void EntryRunner::Delete(Queue& queue) {
+  for (const Consumer* consumer : queue.consumers().All()) {
+    if (!consumer->subscribed) continue;
+    consumer->sender->NewEvent().mutable_cancelled()->set_consumer(consumer->id.value());
+  }
+  DropConsumersAndMarks(queue);
   const QueueId id = queue.id();
-  if (!queue.config().holds_delayed()) ++context_.activity.queues_deleted;
-  state_.forward_marks.ForgetTarget(id);
+  if (!queue.config().holds_delayed() && !queue.transit()) ++context_.activity.queues_deleted;
   state_.queues.Delete(queue);
   if (state_.queues.FindEvenIfDeleted(id) == nullptr) context_.grown_outboxes.erase(id);
 }

@@ -53,6 +53,12 @@ Queue& QueueTable::Add(std::unique_ptr<Queue> queue) {
   return *slot.queue;
 }
 
+std::unique_ptr<Queue> QueueTable::Replace(std::unique_ptr<Queue> queue) {
+  Slot& slot = slots_.at(queue->id());
+  slot.queue->Uncount();
+  return std::exchange(slot.queue, std::move(queue));
+}
+
 void QueueTable::OnLoaded() {
   for (auto& [id, slot] : slots_) slot.queue->Recount();
 }
@@ -74,6 +80,7 @@ void QueueTable::RemoveIfDrained(Queue& queue) {
   }
   AddStoredTails(queue, removed_);
   queue.Uncount();
+  work_.erase(id);
   SetTimer(slots_[id], kNever);
   slots_.erase(id);
   CHECK(lingering_ > 0);
@@ -91,6 +98,7 @@ Queue* QueueTable::FindToChange(QueueId id) {
 
 void QueueTable::MarkChanged(Slot& slot) {
   if (std::exchange(slot.changed, true)) return;
+  slot.queue->BreakSeal();
   changed_.push_back(slot.queue->id());
   tracker_.Touch({RecordKind::kQueue, slot.queue->id().value()});
 }
@@ -111,6 +119,7 @@ void QueueTable::OnAdvanced(Queue& queue) {
   SetTimer(slot, queue.wakeup());
   MarkWarm(slot);
   NoteIndexWants(queue);
+  if (const uint64_t work = queue.TakeWork(); work > 0) work_[queue.id()] += work;
 }
 
 std::optional<WallTime> QueueTable::NextWakeup() const {

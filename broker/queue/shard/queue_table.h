@@ -32,6 +32,8 @@ class QueueTable {
   void Visit(absl::FunctionRef<void(const Queue&)> visit) const;
 
   Queue& Add(std::unique_ptr<Queue> queue);
+  // Returns the one that had its id, which must have no consumers.
+  std::unique_ptr<Queue> Replace(std::unique_ptr<Queue> queue);
   // Every record has been restored.
   void OnLoaded();
   // It must have no consumers. It stays, hidden, while it has dead letters to forward.
@@ -40,7 +42,8 @@ class QueueTable {
   void RemoveIfDrained(Queue& queue);
   std::vector<QueueId> TakeDeleted() { return std::exchange(deleted_, {}); }
 
-  // Notes that the queue is being changed, and must be advanced before the entry is finished.
+  // Notes that the queue is being changed, and must be advanced before the entry is finished. That
+  // breaks its seal.
   void MarkChanged(const Queue& queue);
   // Find() and MarkChanged() in one.
   Queue* FindToChange(QueueId id);
@@ -60,6 +63,7 @@ class QueueTable {
   void OnCheckpointWritten();
   void TrimCache();
   UnstoredBytes Unstored() const;
+  absl::flat_hash_map<QueueId, uint64_t> TakeWork() { return std::exchange(work_, {}); }
 
  private:
   struct Slot {
@@ -89,6 +93,7 @@ class QueueTable {
   // The stored lanes of the queues that have gone since the last checkpoint.
   std::vector<LiveIds> removed_;
   std::vector<IndexWant> index_wants_;
+  absl::flat_hash_map<QueueId, uint64_t> work_;
 };
 
 }  // namespace quorate::queue

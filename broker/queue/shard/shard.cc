@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "broker/queue/model/batch.h"
 #include "broker/queue/shard/entry_runner.h"
+#include "broker/queue/shard/parcel.h"
 #include "broker/queue/shard/shard_state.h"
 
 namespace quorate::queue {
@@ -228,6 +229,18 @@ void Shard::VisitStoredBytes(absl::FunctionRef<void(QueueId, uint64_t bytes)> vi
     if (const uint64_t bytes = queue.StoredBytes(); bytes > 0) visit(queue.id(), bytes);
   });
 }
+
+bool Shard::FitsParcel(QueueId queue) const {
+  return ListParcel(parts_->state, *FindQueue(queue)).size() <= kMostParcelRecords;
+}
+
+proto::QueueParcel Shard::Pack(QueueId queue) const {
+  return PackParcel(parts_->state, *FindQueue(queue));
+}
+
+GroupId Shard::rebuilt_as() const { return parts_->state.rebuilt_as; }
+
+absl::flat_hash_map<QueueId, uint64_t> Shard::TakeWork() { return parts_->state.queues.TakeWork(); }
 
 ShardActivity Shard::TakeActivity() { return std::exchange(parts_->state.context.activity, {}); }
 

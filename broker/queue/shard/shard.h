@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -126,6 +127,14 @@ class Shard {
   // Null if there is none. Valid until the next Apply() or Resume().
   const Queue* FindQueue(QueueId queue) const;
 
+  // --- Moving a queue to another shard, which must exist here. Not while it is stalled.
+
+  // Whether it has few enough records for a parcel.
+  bool FitsParcel(QueueId queue) const;
+  proto::QueueParcel Pack(QueueId queue) const;
+  // See ShardCommand::Repair.
+  GroupId rebuilt_as() const;
+
   // --- Statistics.
 
   std::optional<QueueStats> Stats(QueueId queue) const;
@@ -135,6 +144,8 @@ class Shard {
   void VisitStoredBytes(absl::FunctionRef<void(QueueId, uint64_t bytes)> visit) const;
   // Since the last call. Hidden queues do not count.
   ShardActivity TakeActivity();
+  // What each queue has taken in since the last call: its bytes, and kWorkPerMessage for each.
+  absl::flat_hash_map<QueueId, uint64_t> TakeWork();
 
   // --- Outboxes: dead letters and due messages, which the leader forwards.
 

@@ -17,6 +17,7 @@ std::string EncodeShard(const ShardState& state) {
   saved.set_wall_offset(state.context.wall_offset.count());
   saved.set_next_queue(state.next_queue_id.value());
   saved.set_version(state.context.version);
+  saved.set_rebuilt_as(state.rebuilt_as.value());
   *saved.mutable_ended() = state.senders.ended();
   return saved.SerializeAsString();
 }
@@ -29,6 +30,7 @@ bool RestoreShard(ShardState& state, std::string_view value) {
   state.context.wall_offset = Duration(saved.wall_offset());
   state.next_queue_id = QueueId(saved.next_queue());
   state.context.version = saved.version();
+  state.rebuilt_as = GroupId(saved.rebuilt_as());
   state.senders.NoteEnded(saved.ended());
   return true;
 }
@@ -168,6 +170,14 @@ bool Restore(ShardState& state, const RecordKey& key, std::string_view value) {
 }
 
 }  // namespace
+
+std::optional<std::string> ShardState::EncodeRecord(const RecordKey& key) const {
+  return Encode(*this, key);
+}
+
+bool ShardState::RestoreRecord(const RecordKey& key, std::string_view value) {
+  return Restore(*this, key, value);
+}
 
 absl::Status ShardState::Load(std::span<const StateRecord> records) {
   std::vector<std::pair<RecordKey, std::string_view>> sorted;

@@ -27,6 +27,10 @@ struct ShardState {
 
   // Call it on a new state only.
   absl::Status Load(std::span<const StateRecord> records);
+  // Nothing if there should be no such record.
+  std::optional<std::string> EncodeRecord(const RecordKey& key) const;
+  // Records come in order. Returns false if this one is malformed, or does not fit the others.
+  bool RestoreRecord(const RecordKey& key, std::string_view value);
   // Encodes the records that were touched, and returns the tracker.
   ChangeTracker& RefreshTracker();
   bool RefreshSomePages(size_t most);
@@ -37,6 +41,7 @@ struct ShardState {
   ForwardMarks forward_marks{context.tracker};
   SharedRecords shared_records{context.tracker};
   QueueId next_queue_id{1};
+  GroupId rebuilt_as;
   // Not replicated.
   // From the entry before to the one being applied.
   Duration last_step{};

@@ -108,6 +108,7 @@ class ScriptedGateway final : public cluster::Gateway {
   uint32_t version() const override { return cluster::kSupportedVersion; }
   uint64_t Random() override { return ++last_number_; }
 
+  const proto::Roster& roster() const override { return proto::Roster::default_instance(); }
   const catalog::Topology& topology() const override { return catalog; }
   void ChangeTopology(proto::TopologyCommand command, ResultCallback done) override {
     loop().Post(
@@ -116,21 +117,35 @@ class ScriptedGateway final : public cluster::Gateway {
   void AwaitTopology(Task done) override { loop().Post(std::move(done)); }
   void AwaitPolicies(std::string /*vhost*/, Task done) override { AwaitTopology(std::move(done)); }
   void SetOverflowingVhosts(std::vector<std::string> /*vhosts*/) override {}
-  GroupId ChooseShard(bool /*replicated*/) override { return GroupId(2); }
-
+  void CreateQueue(proto::QueueConfig config, uint32_t /*replicas*/,
+                   absl::AnyInvocable<void(QueueRef)> done) override {
+    proto::ShardCommand command;
+    *command.mutable_create_queue()->mutable_config() = std::move(config);
+    Call({}, std::move(command), [done = std::move(done)](const proto::ShardReply& reply) mutable {
+      done({GroupId(2), QueueId(reply.queue())});
+    });
+  }
   bool HasEnded(GroupId /*shard*/) const override { return false; }
-  void Call(GroupId /*shard*/, proto::ShardCommand command, ReplyCallback done) override {
+  QueueRef Locate(QueueRef queue) const override { return queue; }
+  void AwaitShard(GroupId shard, Task done) override {
+    proto::ShardCommand command;
+    command.mutable_barrier();
+    Call({shard}, std::move(command),
+         [done = std::move(done)](const proto::ShardReply& /*reply*/) mutable { done(); });
+  }
+
+  void Call(QueueRef /*queue*/, proto::ShardCommand command, ReplyCallback done) override {
     commands.push_back(std::move(command));
     if (done) unanswered.push_back(std::move(done));
   }
-  void Settle(GroupId /*shard*/, ConsumerId /*consumer*/, IdRange numbers,
+  void Settle(QueueRef /*queue*/, ConsumerId /*consumer*/, IdRange numbers,
               proto::ShardCommand::Settle::Outcome outcome) override {
     for (; numbers.begin < numbers.end; ++numbers.begin)
       settled.emplace_back(numbers.begin, outcome);
   }
-  void AcknowledgeSoon(GroupId shard, ConsumerId consumer, uint64_t number) override {
+  void AcknowledgeSoon(QueueRef queue, ConsumerId consumer, uint64_t number) override {
     ++unhurried;
-    Settle(shard, consumer, {number, number + 1}, proto::ShardCommand::Settle::ACKNOWLEDGED);
+    Settle(queue, consumer, {number, number + 1}, proto::ShardCommand::Settle::ACKNOWLEDGED);
   }
   // Takes each queue to be in a shard of its own.
   Receipt Publish(std::span<const QueueRef> queues, const message::Record& record,
@@ -143,7 +158,7 @@ class ScriptedGateway final : public cluster::Gateway {
   }
   void Atomically(absl::FunctionRef<void()> send) override { send(); }
 
-  ConsumerId AddConsumer(GroupId /*shard*/, cluster::Consumer* consumer) override {
+  ConsumerId AddConsumer(QueueRef /*queue*/, cluster::Consumer* consumer) override {
     return consumers.emplace(ConsumerId(++last_number_), consumer).first->first;
   }
   void RemoveConsumer(ConsumerId id) override { consumers.erase(id); }

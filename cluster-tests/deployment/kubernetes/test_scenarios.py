@@ -161,6 +161,34 @@ class TestRunningCluster:
         assert_nothing_lost(traffic())
 
 
+class TestFivePods:
+    def test_a_queue_with_five_replicas_outlives_two_volumes(self, namespace):
+        count = 20_000
+        namespace.prepare()
+        namespace.apply()
+        namespace.await_cluster()
+        policy = {"vhost": "/", "name": "five", "pattern": "^amqpload", "definition": {"target-group-size": 5}}
+        importing = "exec", "--stdin", "quorate-0", "--", "quorate", "definitions", "import", "-"
+        namespace.kubectl(*importing, stdin=json.dumps({"policies": [policy]}))
+
+        def amqpload(mode):
+            options = f"--mode {mode} --count {count} --timeout {PATIENCE}"
+            return json.loads(namespace.kubectl("exec", "client", "--", "amqpload", *options.split()))
+
+        amqpload("publish")
+        run_documented(namespace, "Growing")
+        namespace.await_cluster(5)
+        [queue] = json.loads(namespace.quorate("quorate-0", "queues", "^amqpload", "--json"))
+        assert len(queue["members"]) == 5
+        # The two that have held it longest go, and no stop is held for the sake of the others.
+        lost = ["quorate-0", "quorate-1"]
+        namespace.kubectl("delete", "--wait=false", *(f"persistentvolumeclaim/data-{pod}" for pod in lost))
+        namespace.kubectl("delete", "pod", *lost, "--grace-period=1")
+        namespace.await_cluster(5)
+        assert all("joining the cluster of" in namespace.kubectl("logs", pod) for pod in lost)
+        assert amqpload("consume")["delivered"] == count
+
+
 class TestBacklog:
     def test_five_times_the_memory_limit_kills_nothing(self, namespace, traffic, pytestconfig):
         mebibytes = pytestconfig.getoption("memory_mib")

@@ -6,7 +6,7 @@ metadata:
     app.kubernetes.io/name: quorate
     app.kubernetes.io/instance: quorate
 spec:
-  # Each queue has three replicas, however many pods there are.
+  # A queue has three replicas by default, however many pods there are.
   maxUnavailable: 1
   selector:
     matchLabels:
