@@ -8,7 +8,9 @@
 
 #include "base/log.h"
 #include "proto/storage.pb.h"
+#include "storage/checkpoint.h"
 #include "storage/format.h"
+#include "storage/group_log.h"
 #include "storage/keys.h"
 #include "storage/memory_disk.h"
 
@@ -28,25 +30,44 @@ std::vector<std::tuple<Space, std::string, std::string>> Contents(const DiskView
   return all;
 }
 
-TEST(BackupTest, PagesOfAnySizeAddUpToTheDiskAndOnlyTheLastMakesItWhole) {
+// Its checkpoint is at entry 3 of 5.
+void PutGroupWithLogAfter(GroupId group, Index base, MemoryImage& image) {
   DiskBatch batch;
-  for (const Space space : kSpaces) {
-    for (int i = 0; i < 5; ++i) Put(space, Text("k", i), std::string(i, 'v'), batch);
+  PutHardState(group, {.term = Term(1)}, batch);
+  PutCheckpoint(group, {.applied = {Term(1), Index(3)}, .log_base = {Term(1), base}}, batch);
+  for (Index index = base + 1; index <= Index(5); ++index) {
+    const raft::Entry entry{
+        Term(1), index, raft::EntryKind::kCommand, {}, SharedBytes(Text(index))};
+    PutEntries(group, {&entry, 1}, batch);
   }
-  const auto original = std::make_shared<MemoryImage>();
-  original->Apply(batch);
+  for (uint64_t i = 0; i < 3; ++i) {
+    PutRecords(group, {{Text("k", i), std::string(i, 'v')}}, batch);
+    Put(Space::kState, Key(Table::kSegment, group, i), "index", batch);
+    Put(Space::kState, Key(Table::kReferences, group, i), "count", batch);
+    Put(Space::kSegments, Key(Table::kSegment, group, i), "records", batch);
+  }
+  image.Apply(batch);
+}
 
-  for (size_t page_bytes = 1; page_bytes < 70; ++page_bytes) {
+TEST(BackupTest, PagesOfAnySizeAddUpToOneGroupWithoutTheLogThatItsCheckpointCovers) {
+  MemoryImage original;
+  for (const uint64_t group : {1, 2, 3}) PutGroupWithLogAfter(GroupId(group), Index(1), original);
+  MemoryImage wanted;
+  PutGroupWithLogAfter(GroupId(2), Index(3), wanted);
+
+  for (size_t page_bytes = 1; page_bytes < 500; ++page_bytes) {
     MemoryImage copy;
-    for (BackupReader reader(original); !reader.finished();) {
-      copy.Apply(ParseBackupPage(reader.NextPage(page_bytes)).value().changes);
-      EXPECT_EQ(ReadBackupState(copy),
-                reader.finished() ? BackupState::kWhole : BackupState::kUnfinished);
-    }
+    std::string position;
+    do {
+      const GroupPiece piece = ReadGroupPiece(original, GroupId(2), position, page_bytes).value();
+      copy.Apply(ParseBackupPage(EncodeBackupPage(piece.changes, /*last=*/false)).value().changes);
+      position = piece.next;
+    } while (!position.empty());
+    EXPECT_EQ(ReadBackupState(copy), BackupState::kUnfinished);
     DiskBatch restoration;
     EraseBackupState(restoration);
     copy.Apply(restoration);
-    EXPECT_EQ(Contents(copy), Contents(*original)) << page_bytes;
+    EXPECT_EQ(Contents(copy), Contents(wanted)) << page_bytes;
   }
 }
 
@@ -56,6 +77,15 @@ TEST(BackupTest, PageOfAnotherFormatOrOfNoneIsRefused) {
   EXPECT_TRUE(absl::IsFailedPrecondition(ParseBackupPage(page.SerializeAsString()).status()));
   EXPECT_TRUE(absl::IsInvalidArgument(ParseBackupPage("<html>").status()));
   EXPECT_TRUE(absl::IsInvalidArgument(ParseBackupPage("").status()));
+}
+
+TEST(BackupTest, PageWithAKeyOfNoTableIsRefused) {
+  for (const char* key : {"", "\xff", "\xffplace"}) {
+    DiskBatch batch;
+    Put(Space::kState, key, "value", batch);
+    EXPECT_TRUE(
+        absl::IsInvalidArgument(ParseBackupPage(EncodeBackupPage(batch, /*last=*/true)).status()));
+  }
 }
 
 }  // namespace

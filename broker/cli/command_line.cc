@@ -14,6 +14,7 @@
 #include "broker/cli/commands/inspection_commands.h"
 #include "broker/cli/commands/recover.h"
 #include "broker/cli/commands/replay_command.h"
+#include "broker/cli/commands/restore.h"
 #include "broker/cli/commands/serve_command.h"
 #include "broker/cli/commands/table.h"
 #include "broker/cli/settings/configuration.h"
@@ -283,9 +284,34 @@ void AddCluster(CLI::App& app, Action& action) {
 }
 
 void AddBackup(CLI::App& app, Action& action) {
-  ClientCommand backup(app, "backup", "Copy a running node's data; recover restores the copy");
+  ClientCommand backup(app, "backup", "Copy a running cluster; recover restores the copy");
   const auto directory = backup.Require("DIR", "A new directory on this machine");
   backup.Does(action, [=](const Invocation& call) { return Backup(call, *directory); });
+}
+
+void AddVerifyBackup(CLI::App& app, Action& action) {
+  CLI::App& verify = *app.add_subcommand("verify-backup", "Read all of a backup, and list it");
+  const auto directory = std::make_shared<std::string>();
+  verify.add_option("DIR", *directory, "The backup")->type_name("")->required();
+  OnCommand(verify, action, [directory] { return Finish(VerifyBackup(*directory)); });
+}
+
+void AddRestore(CLI::App& app, Action& action) {
+  ClientCommand restore(app, "restore", "Put a backup's queue or virtual host into a cluster");
+  const auto directory = restore.WithVhost("/ with --queue").Require("DIR", "The backup");
+  const auto what = std::make_shared<Restoration>();
+  // Bound to the member itself, an empty name would count as none.
+  const auto add = [&](const char* flag, std::optional<std::string>& name, const char* help) {
+    const auto store = [&name](const std::string& value) { name = value; };
+    return restore->add_option_function<std::string>(flag, store, help)->type_name("NAME");
+  };
+  CLI::Option* queue = add("--queue", what->queue, "Only this queue");
+  add("--into", what->into, "Give it another name");
+  restore->add_flag("--append", what->append, "The queue may exist")->needs(queue);
+  restore.Does(action, [=](const Invocation& call) {
+    what->directory = *directory;
+    return Restore(call, *what);
+  });
 }
 
 void AddRecover(CLI::App& app, Action& action) {
@@ -336,6 +362,8 @@ int RunCommandLine(int argument_count, char** arguments, Daemon& daemon) {
   AddDefinitions(app, action);
   AddCluster(app, action);
   AddBackup(app, action);
+  AddVerifyBackup(app, action);
+  AddRestore(app, action);
   AddRecover(app, action);
 
   try {

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "broker/catalog/roster/roster.h"
+#include "broker/cluster/backup/backups.h"
 #include "broker/cluster/clean_stop.h"
 #include "broker/cluster/context/node_context.h"
 #include "broker/cluster/context/stored_state.h"
@@ -51,13 +52,15 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Open(NodeOptions options, std::vecto
     const proto::Envelope& envelope = message.envelope;
     if (MemberId(envelope.to()) == self.context_->self &&
         envelope.destination_case() != proto::Envelope::DESTINATION_NOT_SET) {
-      self.hosts_[loop]->Handle(message);
+      envelope.has_backup() ? self.backups_[loop]->Handle(message)
+                            : self.hosts_[loop]->Handle(message);
     } else {
       self.coordinator_->Handle(message);
     }
   };
   for (uint32_t loop = 0; loop < context.loops.size(); ++loop) {
     node->hosts_.push_back(std::make_unique<LoopHost>(context, loop, node->hosts_));
+    node->backups_.push_back(std::make_unique<Backups>(*node->hosts_.back()));
     if (absl::Status opened = node->hosts_.back()->shards().Open(*view); !opened.ok()) {
       return opened;
     }

@@ -19,6 +19,7 @@
 
 namespace quorate::cluster {
 
+class Backups;
 class Gateway;
 class Coordinator;
 class NodeContext;
@@ -47,8 +48,9 @@ class Node final : public raft::NetworkListener {
   // `network` is null for a node without a cluster listener. Packets that came earlier are dropped.
   void Start(raft::Network* network);
 
-  // Use it only from that loop.
+  // Use each only from that loop.
   Gateway& gateway(size_t loop);
+  Backups& backups(size_t loop) { return *backups_[loop]; }
 
   // Whether it holds a lease, is not stopping, has been a caught-up voter in all its groups, and
   // has not fallen far behind in one since.
@@ -112,6 +114,7 @@ class Node final : public raft::NetworkListener {
 
   std::unique_ptr<NodeContext> context_;
   std::vector<std::unique_ptr<LoopHost>> hosts_;
+  std::vector<std::unique_ptr<Backups>> backups_;
   std::unique_ptr<Coordinator> coordinator_;
   std::unique_ptr<StopGate> stop_gate_;
 };

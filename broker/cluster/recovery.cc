@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "broker/catalog/catalog.h"
 #include "broker/catalog/roster/roster.h"
+#include "broker/cluster/backup/stored_groups.h"
 #include "broker/cluster/context/loop_context.h"
 #include "broker/cluster/context/stored_state.h"
 #include "broker/queue/model/batch.h"
@@ -142,6 +143,7 @@ absl::StatusOr<Recovery> PlanRecovery(const storage::DiskView& view, uint64_t ra
   }
   Recovery recovery{.node_name = identity->name(),
                     .from_backup = backup == storage::BackupState::kWhole};
+  recovery.from_cut = recovery.from_backup && storage::IsCut(view, identity->cluster());
   storage::EraseBackupState(recovery.changes);
   catalog::Catalog catalog;
   if (absl::Status done = RecoverCatalog(view, *identity, catalog, recovery); !done.ok()) {
@@ -152,13 +154,17 @@ absl::StatusOr<Recovery> PlanRecovery(const storage::DiskView& view, uint64_t ra
     const absl::Status done = RecoverShard(view, roster.placements(i), catalog, recovery);
     if (!done.ok()) return DamageStatus(GroupId(roster.placements(i).group()), done);
   }
-  // The catalog will give these ids to new shards.
+  const uint64_t cluster = random | 1;
   for (const GroupId group : storage::ListGroups(view)) {
+    if (recovery.from_cut && group != kCatalogGroup) {
+      KeepForwardMarks(view, group, identity->cluster(), cluster, recovery.changes);
+    }
     if (catalog::FindPlacement(roster, group) != nullptr) continue;
+    // The catalog will give this id to a new shard.
     EraseGroup(view, group, recovery.changes);
     ResetVotes(group, Term(), recovery.changes);
   }
-  identity->set_cluster(random | 1);
+  identity->set_cluster(cluster);
   identity->set_since(roster.revision());
   *identity->mutable_founding() = roster;
   PutIdentity(*identity, recovery.changes);

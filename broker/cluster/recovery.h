@@ -13,6 +13,8 @@ namespace quorate::cluster {
 struct Recovery {
   std::string node_name;
   bool from_backup = false;
+  // That backup has every group as of one moment, so that nothing which it had is lost.
+  bool from_cut = false;
   // The members that will be forgotten. Their data directories must be wiped before they return.
   std::vector<std::string> other_members;
   // Queues of which this node has a replica. They keep what had reached it, which may be less than

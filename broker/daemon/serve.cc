@@ -202,7 +202,7 @@ class Process {
     options.disk_free_limit = monitor_->limits().disk_free;
     clients_ = std::make_unique<session::Clients>(*node_, loops_.size(), options);
     api_.Attach(
-        *node_, *disk_, loops_.size(), *clients_, configuration_.amqp, authenticator_,
+        *node_, loops_.size(), *clients_, configuration_.amqp, authenticator_,
         [this] { return monitor_->Latest(); },
         DefinitionBytes(options.memory_limit, loops_.size()));
     admin_.emplace(node_->gateway(0));

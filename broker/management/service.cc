@@ -43,25 +43,17 @@ Service::Service(Identity identity, Loop& background)
 
 Service::~Service() = default;
 
-void Service::Attach(cluster::Node& node, storage::Disk& disk, size_t loops,
-                     session::Clients& clients, const amqp091::Options& amqp,
-                     auth::Authenticator& authenticator, ResourceSource resources,
-                     size_t definition_bytes) {
+void Service::Attach(cluster::Node& node, size_t loops, session::Clients& clients,
+                     const amqp091::Options& amqp, auth::Authenticator& authenticator,
+                     ResourceSource resources, size_t definition_bytes) {
   // The first loop has the catalog and the lease to look after.
   const size_t loop = loops - 1;
-  parts_.reset(new Parts{// NOLINT(modernize-make-unique): the parts cannot be moved.
-                         {identity_, std::move(resources), node, loops, clients},
-                         {identity_,
-                          amqp,
-                          accepting_,
-                          node,
-                          node.gateway(loop),
-                          clients.on_loop(loop),
-                          authenticator,
-                          background_,
-                          MemoryShares(clients.on_loop(loop).options().memory_limit),
-                          definition_bytes,
-                          {disk, node.gateway(loop).loop()}}});
+  // NOLINTNEXTLINE(modernize-make-unique): the parts cannot be moved.
+  parts_.reset(new Parts{
+      {identity_, std::move(resources), node, loops, clients},
+      {identity_, amqp, accepting_, node, node.gateway(loop), clients.on_loop(loop), authenticator,
+       background_, MemoryShares(clients.on_loop(loop).options().memory_limit), definition_bytes,
+       node.backups(loop)}});
   node.gateway(loop).loop().Post([this] { open_ = true; });
 }
 

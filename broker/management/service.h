@@ -25,10 +25,6 @@ namespace quorate::session {
 class Clients;
 }  // namespace quorate::session
 
-namespace quorate::storage {
-class Disk;
-}  // namespace quorate::storage
-
 namespace quorate::management {
 
 // For the servers of one node's API, which should share them.
@@ -44,7 +40,7 @@ class Service {
   ~Service();
 
   // Call it once, before the node's loops run. Until they do, the API answers 503.
-  void Attach(cluster::Node& node, storage::Disk& disk, size_t loops, session::Clients& clients,
+  void Attach(cluster::Node& node, size_t loops, session::Clients& clients,
               const amqp091::Options& amqp, auth::Authenticator& authenticator,
               ResourceSource resources, size_t definition_bytes);
 

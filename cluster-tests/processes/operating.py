@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -37,6 +38,14 @@ def cells(table: str) -> list[list[str]]:
 def leader_of(bed: Testbed, queue: str) -> Node:
     name = api_of(next(node for node in bed.nodes if node.process)).get(f"queues/%2F/{queue}")["leader"]
     return next(node for node in bed.nodes if node.name == name)
+
+
+def drain(channel: Any, queue: str) -> list[bytes]:
+    """Takes the messages that are ready now."""
+    count = channel.queue_declare(queue, passive=True).method.message_count
+    bodies = [body for _, _, body in itertools.islice(channel.consume(queue, auto_ack=True), count)]
+    channel.cancel()
+    return bodies
 
 
 def publish_all(node: Node, queue: str, bodies: Iterable[object], **properties: Any) -> None:

@@ -1,97 +1,76 @@
 #include "broker/cli/commands/backup.h"
 
-#include <algorithm>
 #include <iostream>
-#include <map>
 #include <memory>
 #include <system_error>
-#include <thread>
 #include <utility>
+#include <vector>
 
 #include "base/log.h"
 #include "broker/cli/commands/answers.h"
-#include "broker/cli/commands/blocking_write.h"
-#include "broker/cli/commands/cluster_commands.h"
+#include "broker/cli/commands/backup_directory.h"
+#include "broker/cli/commands/progress.h"
 #include "broker/cli/commands/table.h"
 #include "broker/cli/settings/values.h"
+#include "broker/cluster/backup/verification.h"
 #include "storage/backup.h"
-#include "storage/format.h"
-#include "storage/rocks/rocks_disk.h"
 
 namespace quorate::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using management::ClusterReport;
 
-constexpr Duration kCatchUpLimit = std::chrono::seconds(10);
-constexpr Duration kBackupPollInterval{50};
-constexpr uint64_t kBufferBytes = 32 << 20;
-
-void Warn(std::string_view text) { std::cerr << "quorate: warning: " << Printable(text) << "\n"; }
-
-// Null if the node that reports has none.
-const cluster::ReplicaStatus* OwnReplica(const ClusterReport& report,
-                                         const cluster::GroupStatus& group) {
-  const auto found =
-      std::ranges::find(group.replicas, report.node, &cluster::ReplicaStatus::member);
-  return found == group.replicas.end() ? nullptr : &*found;
+std::string Summarise(const cluster::BackupContents& contents) {
+  return Text(contents.total.messages, " messages (", FormatSize(contents.total.body_bytes),
+              ") and ", contents.queues.size(), " queues");
 }
 
-// A follower may lack what the other two have confirmed. Waits until the node has stored all that
-// was committed at the start, and returns its last report.
-absl::StatusOr<ClusterReport> AwaitCatchUp(const ApiClient& api) {
-  const auto deadline = std::chrono::steady_clock::now() + kCatchUpLimit;
-  std::map<GroupId, Index> wanted;
-  for (;; std::this_thread::sleep_for(kBackupPollInterval)) {
-    absl::StatusOr<ClusterReport> report = AskForReport(api);
-    if (!report.ok()) return report;
-    const auto is_behind = [&](const cluster::GroupStatus& group) {
-      const cluster::ReplicaStatus* own = OwnReplica(*report, group);
-      if (own == nullptr) return false;
-      if (group.leader.empty()) return true;
-      return wanted.try_emplace(group.id, group.commit).first->second + own->lag > group.commit;
-    };
-    if (std::ranges::count_if(report->cluster.groups, is_behind) == 0) return report;
-    if (std::chrono::steady_clock::now() < deadline) continue;
-    Warn(Text(report->node, " is behind, or has no majority: confirmed messages may be missing"));
-    return report;
-  }
-}
-
-void WarnOfAbsentQueues(const ClusterReport& report) {
-  uint64_t absent = 0;
-  for (const cluster::GroupStatus& group : report.cluster.groups) {
-    if (OwnReplica(report, group) == nullptr) absent += group.queues;
-  }
-  if (absent == 0) return;
-  Warn(Text(absent, " queues have no replica on ", report.node, ": their messages are left out"));
-}
-
-// Returns the number of bytes.
-absl::StatusOr<uint64_t> CopyPages(const ApiClient& api, const std::string& id,
-                                   const fs::path& directory) {
-  std::unique_ptr<storage::RocksDisk> disk;
+absl::StatusOr<cluster::BackupContents> CopyPages(const ApiClient& api, const std::string& id,
+                                                  uint64_t expected_bytes, BackupDirectory& copy) {
+  Progress copying("copied", expected_bytes);
   uint64_t bytes = 0;
-  for (uint64_t number = 0;; ++number) {
+  bool is_last = false;
+  for (uint64_t number = 0; !is_last; ++number) {
     const absl::StatusOr<std::string> page = api.Ask("GET", Text("/api/backups/", id, "/", number));
-    absl::StatusOr<storage::BackupStep> step =
-        page.ok() ? storage::ParseBackupPage(*page) : page.status();
-    if (!step.ok()) {
-      if (!disk) return step.status();
-      return Invalid(step.status().message(), ". Delete the unfinished ", directory.string());
-    }
-    if (!disk) {
-      auto opened = storage::OpenRocksDisk({.directory = directory, .buffer_bytes = kBufferBytes});
-      if (!opened.ok()) return opened.status();
-      disk = *std::move(opened);
-      if (absl::Status raised = disk->RaiseFormat(storage::kDataFormat); !raised.ok())
-        return raised;
-    }
-    WriteAndWait(*disk, std::move(step->changes));
-    bytes += step->bytes;
-    if (step->last) return bytes;
+    if (!page.ok()) return page.status();
+    absl::StatusOr<storage::BackupStep> step = storage::ParseBackupPage(*page);
+    if (!step.ok()) return step.status();
+    is_last = step->last;
+    if (absl::Status written = copy.Write(std::move(step->changes)); !written.ok()) return written;
+    copying.Show(bytes += page->size());
   }
+  Progress verifying("verified", expected_bytes);
+  return cluster::FinishBackup(copy, [&](uint64_t read) { verifying.Show(read); });
+}
+
+absl::Status TakeBackup(const ApiClient& api, const Json& begun, const fs::path& directory) {
+  const auto id = begun.at("id").get<std::string>();
+  if (!begun.contains("bytes")) {
+    return Invalid(
+        "the node runs an older release, which can copy only its own disk. Finish the upgrade "
+        "first, or use that release's quorate");
+  }
+  const auto expected_bytes = begun.at("bytes").get<uint64_t>();
+  std::error_code error;
+  const bool existed = fs::exists(directory, error);
+  absl::StatusOr<std::unique_ptr<BackupDirectory>> copy = BackupDirectory::Create(directory);
+  if (!copy.ok()) return copy.status();
+  // Another backup may have been quicker to take the directory.
+  if (storage::ReadBackupState(*(*copy)->View()) != storage::BackupState::kNone) {
+    return Invalid(directory.string(), " is not empty. Name a new directory for each backup");
+  }
+  const auto contents = CopyPages(api, id, expected_bytes, **copy);
+  copy->reset();
+  if (!contents.ok()) {
+    for (const fs::path& made : fs::directory_iterator(directory, error)) {
+      fs::remove_all(made, error);
+    }
+    if (!existed) fs::remove(directory, error);
+    return From("no backup was made", contents.status());
+  }
+  return Print(Printable(Text("Copied ", Summarise(*contents), " through ", contents->node_name,
+                              " to ", directory.string())) +
+               "\n");
 }
 
 }  // namespace
@@ -101,17 +80,29 @@ absl::Status Backup(const Invocation& call, const fs::path& directory) {
   if (fs::exists(directory, error) && !fs::is_empty(directory, error)) {
     return Invalid(directory.string(), " is not empty. Name a new directory for each backup");
   }
-  const absl::StatusOr<ClusterReport> report = AwaitCatchUp(call.api);
-  if (!report.ok()) return report.status();
-  if (report->cluster.members.empty()) return Invalid(report->node, " belongs to no cluster yet");
-  WarnOfAbsentQueues(*report);
-  return WithAnswer(call, call.api.Ask("POST", "/api/backups"), [&](const Json& begun) {
-    const auto bytes = CopyPages(call.api, begun.at("id").get<std::string>(), directory);
-    if (!bytes.ok()) return bytes.status();
-    return Print(Printable(Text("Copied ", FormatSize(*bytes), " from ", report->node, " to ",
-                                directory.string())) +
-                 "\n");
-  });
+  const absl::StatusOr<std::string> answer = call.api.Ask("POST", "/api/backups");
+  if (!answer.ok()) return From("no backup was made", answer.status());
+  return WithAnswer(call, answer,
+                    [&](const Json& begun) { return TakeBackup(call.api, begun, directory); });
+}
+
+absl::Status VerifyBackup(const fs::path& directory) {
+  const auto backup = BackupDirectory::Open(directory);
+  if (!backup.ok()) return backup.status();
+  Progress verifying("verified");
+  const absl::StatusOr<cluster::BackupContents> contents =
+      cluster::VerifyBackup(*(*backup)->View(), [&](uint64_t read) { verifying.Show(read); });
+  if (!contents.ok()) return From(directory.string(), contents.status());
+  if (!contents->is_cut) {
+    std::cerr << "quorate: warning: an earlier release made it from one node's disk, so a dead "
+                 "letter that was on its way may be missing\n";
+  }
+  std::vector<Row> rows{{"VHOST", "QUEUE", "MESSAGES", "BYTES"}};
+  for (const cluster::BackupContents::Queue& each : contents->queues) {
+    rows.push_back({each.vhost, each.name, Text(each.count.messages), Text(each.count.body_bytes)});
+  }
+  return Print(Text(FormatTable(rows), "\nVerified ", Summarise(*contents), ", taken through ",
+                    Printable(contents->node_name), "\n"));
 }
 
 }  // namespace quorate::cli

@@ -18,8 +18,12 @@ void Describe(const cluster::Recovery& plan, std::ostream& out) {
   out << "This makes " << plan.node_name
       << " the only member of a new cluster. It cannot be undone.\n\n"
       << "Members that will be forgotten: " << absl::StrJoin(plan.other_members, ", ") << "\n"
-      << "  Their data directories must be emptied before they run again.\n"
-      << "Durable queues with a replica here: " << plan.kept_queues << "\n"
+      << "  Their data directories must be emptied before they run again.\n";
+  if (plan.from_cut) {
+    out << "This is a backup of the whole cluster. Every durable queue returns as it was then.\n\n";
+    return;
+  }
+  out << "Durable queues with a replica here: " << plan.kept_queues << "\n"
       << "  Whatever had not reached this node is lost: confirmed messages may be missing,\n"
       << "  acknowledged ones may return, and recent declarations and bindings may be undone.\n"
       << "Durable queues with no replica here, which lose every message: "

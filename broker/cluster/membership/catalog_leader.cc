@@ -146,6 +146,7 @@ void CatalogLeader::AnnounceSettled() {
 }
 
 void CatalogLeader::EditRoster() {
+  if (replica_.is_fenced()) return;
   if (replica_.applied() < proposed_ || !replica_.raft().AcceptsProposals()) return;
   const proto::Roster& current = context_.roster();
   proto::CatalogEntry entry;

@@ -48,11 +48,17 @@ Group::Group(LoopContext& context, GroupId id, StateMachine& machine)
 Group::~Group() { context_.groups.erase(id_); }
 
 std::optional<Index> Group::Propose(SharedBytes data) {
-  if (!leading()) return std::nullopt;
+  if (!leading() || is_fenced()) return std::nullopt;
   // In this order, a freeze in between cannot get into the stamp unnoticed.
   const WallTime stamp = Now();
   machine_.BeforeProposal();
   return Append(std::move(data), stamp);
+}
+
+void Group::LowerFence() {
+  CHECK(is_fenced());
+  --fences_;
+  AdmitWaiting();
 }
 
 WallTime Group::Now() {
@@ -110,7 +116,7 @@ std::deque<PeerMessage>::iterator Group::NextToAdmit() {
 }
 
 void Group::AdmitWaiting() {
-  if (GathersMore()) return;
+  if (is_fenced() || GathersMore()) return;
   while (!IsTooFarBehindToAdmit() && brake_.Allows(0)) {
     const auto next = NextToAdmit();
     if (next == waiting_submits_.end()) break;
@@ -149,6 +155,7 @@ void Group::Admit(const PeerMessage& message) {
 }
 
 void Group::OnLeadershipChanged() {
+  fences_ = 0;
   intakes_.clear();
   waiting_submits_.clear();
   waiting_bytes_ = 0;

@@ -47,6 +47,12 @@ class Group {
   virtual void Handle(PeerMessage& message);
   virtual void Tick();
 
+  // While a backup has a fence up, the leader takes no entry and batches wait. Fences end with its
+  // leadership.
+  void RaiseFence() { ++fences_; }
+  void LowerFence();
+  bool is_fenced() const { return fences_ > 0; }
+
   void FinishStalledEntry();
   // The entry being applied may add this much more than its own size to a checkpoint.
   void NoteCopies(uint64_t bytes);
@@ -117,6 +123,7 @@ class Group {
   size_t waiting_bytes_ = 0;
   bool is_gathering_timed_ = false;
   bool has_gathered_enough_ = false;
+  int fences_ = 0;
 
   Fifo<raft::Entry> committed_;
   uint64_t unapplied_bytes_ = 0;

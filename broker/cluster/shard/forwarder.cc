@@ -236,7 +236,7 @@ size_t Forwarder::Send(QueueId queue, Source& source,
   OutboxProgress& progress = *source.progress;
   const Instant now = context_.loop.Now();
   // Disaster recovery can take an outbox back to numbers that its targets have had. It also gives
-  // the cluster a new id, which makes this a new source to them.
+  // the cluster a new id, which makes this a new source to them. KeepForwardMarks() undoes that.
   const GroupId shard_name(id_.value() ^ context_.node.cluster);
   // The same floor throughout lets the messages share one command.
   queue::ForwardMark mark{.source = {shard_name, queue},

@@ -56,7 +56,8 @@ void Configurer::OnApplied(const Group& group) {
 }
 
 void Configurer::Tick(Group& group) {
-  if (!group.leading()) return;
+  // Behind a fence it could propose nothing, and the batches that wait there would come first.
+  if (!group.leading() || group.is_fenced()) return;
   FollowPolicies(group);
   if (!unchecked_.empty() && gateway_.serving()) {
     Check(group, std::min(unchecked_.size(), kQueuesPerStep));

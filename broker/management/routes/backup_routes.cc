@@ -9,30 +9,40 @@ namespace quorate::management {
 namespace {
 
 Outcome BeginBackup(Call& call) {
-  const std::string id = Text(absl::Hex(call.broker().gateway.Random()));
-  if (!call.broker().backups.Begin(id)) {
-    return Unavailable(Text("this node already has ", Backups::kMost, " backups in progress"));
-  }
-  LogInfo("user '", call.caller().name(), "' has begun a backup");
-  return ObjectResponse([&](JsonWriter& out) { out.Member("id", id); }, 201);
+  call.broker().backups.Begin(
+      [held = call.shared_from_this()](const absl::StatusOr<cluster::BegunBackup>& begun) {
+        if (!begun.ok()) return held->Answer(Unavailable(FromAbsl(begun.status().message())));
+        LogInfo("user '", held->caller().name(), "' has begun a backup");
+        held->Answer(ObjectResponse(
+            [&](JsonWriter& out) {
+              out.Member("id", begun->id);
+              out.Member("bytes", begun->bytes);
+            },
+            201));
+      });
+  return kLater;
 }
 
 Outcome ReadPage(Call& call) {
-  uint64_t page = 0;
-  const auto answer = [held = call.shared_from_this()](std::string bytes) {
-    held->Answer({200, std::move(bytes), "application/octet-stream"});
-  };
-  if (absl::SimpleAtoi(call["page"], &page) &&
-      call.broker().backups.Read(call["id"], page, answer)) {
-    return kLater;
-  }
-  return ErrorResponse(404, "not_found",
-                       "the backup has ended, or belongs to another node, or that page is not its "
-                       "next. Begin again, on the address of one node");
+  uint64_t number = 0;
+  if (!absl::SimpleAtoi(call["page"], &number)) return NoSuchObject();
+  call.broker().backups.Read(
+      call["id"], number, [held = call.shared_from_this()](absl::StatusOr<std::string> page) {
+        if (page.ok()) return held->Answer({200, *std::move(page), "application/octet-stream"});
+        const std::string_view cause = FromAbsl(page.status().message());
+        held->Answer(absl::IsNotFound(page.status()) ? ErrorResponse(404, "not_found", cause)
+                                                     : Unavailable(cause));
+      });
+  return kLater;
+}
+
+constexpr Route WithTimeForACut(Route route) {
+  route.time_limit = std::chrono::seconds(30);
+  return route;
 }
 
 constexpr auto kBackupRoutes = std::to_array<Route>({
-    AboutNode({"POST", "backups", Role::kAdministrator, BeginBackup}),
+    WithTimeForACut(AboutNode({"POST", "backups", Role::kAdministrator, BeginBackup})),
     AboutNode({"GET", "backups/{id}/{page}", Role::kAdministrator, ReadPage}),
 });
 

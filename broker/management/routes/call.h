@@ -17,6 +17,7 @@
 #include "broker/amqp091/options.h"
 #include "broker/catalog/access/user.h"
 #include "broker/catalog/topology/topology.h"
+#include "broker/cluster/backup/backups.h"
 #include "broker/cluster/client/topology_admin.h"
 #include "broker/management/http/http.h"
 #include "broker/management/http/listing.h"
@@ -27,7 +28,6 @@
 #include "broker/management/json/json_input.h"
 #include "broker/management/monitoring/cluster_view.h"
 #include "broker/management/monitoring/identity.h"
-#include "broker/management/routes/backups.h"
 #include "broker/session/session.h"
 
 namespace quorate::auth {
@@ -83,7 +83,7 @@ struct Broker {
   const MemoryShares shares;
   // What the topology may take.
   const size_t definition_bytes;
-  Backups backups;
+  cluster::Backups& backups;
   cluster::TopologyAdmin admin{gateway};
   // Several, because one may be waiting for a node that is silent.
   Turnstile views{gateway.loop(), 4};

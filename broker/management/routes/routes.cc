@@ -34,7 +34,7 @@ RouteMatch FindRoute(std::string_view method, std::span<const std::string> segme
        {QueueRoutes(), MessageRoutes(), ExchangeRoutes(), BindingRoutes(), ClientRoutes(),
         ClusterRoutes(), DefinitionRoutes(), HealthRoutes(), VhostRoutes(), UserRoutes(),
         PolicyRoutes(), SessionRoutes(), BrowsingRoutes(), ReplayRoutes(), ExplanationRoutes(),
-        DiagnosisRoutes(), BackupRoutes()}) {
+        DiagnosisRoutes(), BackupRoutes(), RestoreRoutes()}) {
     for (const Route& route : routes) {
       std::optional<Call::Path> path = Match(route, segments);
       if (!path) continue;

@@ -78,6 +78,7 @@ std::span<const Route> ReplayRoutes();
 std::span<const Route> ExplanationRoutes();
 std::span<const Route> DiagnosisRoutes();
 std::span<const Route> BackupRoutes();
+std::span<const Route> RestoreRoutes();
 
 struct RouteMatch {
   // The first that matches. Null if none does.
