@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
+#include "simulation/backup_checks.h"
 #include "simulation/faults.h"
 #include "simulation/fleet.h"
 #include "simulation/replica_checks.h"
@@ -84,9 +85,11 @@ Outcome RunSeed(uint64_t seed) {
   const auto on_delicate_moment = [&](Machine& machine) { faults.OnDelicateMoment(machine); };
   ReplicaChecks replicas(world, fleet, on_delicate_moment);
   Workload workload(world, scenario, fleet, on_delicate_moment);
+  BackupChecks backups(world, scenario, fleet, workload.audit());
 
   world.RunFor(scenario.faults_end_at);
   faults.Stop();
+  backups.Stop();
   Await(world, "the end of the crowd", [&] { return workload.IsCrowding() ? "it goes on" : ""; });
   if (scenario.has_long_outage) StrikeLongOutage(world, fleet);
   if (scenario.has_disaster) StrikeDisaster(world, fleet, replicas, workload);
@@ -105,6 +108,7 @@ Outcome RunSeed(uint64_t seed) {
   Await(world, "closed clients", [&] { return workload.FindOpenClient(); });
   fleet.Doubt();
   Await(world, "a whole cluster again", [&] { return fleet.why_not_whole(); });
+  if (scenario.has_backups) Await(world, "a backup", [&] { return backups.TakeAnother(); });
 
   workload.StartDraining();
   AwaitEmptyQueues(world, workload);
@@ -117,6 +121,11 @@ Outcome RunSeed(uint64_t seed) {
   Await(world, "a rebuilt replica", [&] { return replicas.FindCorruptReplica(); });
   Await(world, "equal replicas", [&] { return replicas.FindLaggingReplica(); });
   Await(world, "empty queues again", [&] { return workload.FindUnfinishedWork(); });
+  if (scenario.has_backups) {
+    backups.StartRestores();
+    Await(world, "restored backups", [&] { return backups.FindUnreadyRestore(); });
+    backups.CheckRestores();
+  }
 
   world.Count(Text("clusters founded by ", scenario.founders));
   world.Count("seconds simulated", world.now() / 1s);

@@ -39,6 +39,7 @@ Scenario Scenario::Draw(World& world) {
     scenario.memory_limit = 4 * scenario.consumer_window;
   }
   scenario.has_huge_bodies = world.OneIn(40);
+  scenario.has_backups = world.OneIn(3);
 
   // Older versions do apply a policy in one step, and a crowd would take minutes to simulate in
   // tiny checkpoints and chunks.

@@ -34,6 +34,8 @@ struct Scenario {
   bool has_wild_clock = false;
   // One client makes and deletes thousands of queues and bindings.
   bool has_crowd = false;
+  // Backups are taken throughout, and each is restored at the end.
+  bool has_backups = false;
   // No machine runs an older release.
   uint32_t oldest_version = 1;
   Micros first_fault_at{};

@@ -57,6 +57,25 @@ class Audit {
     std::map<uint64_t, std::vector<MessageId>> delayed;
   };
 
+  // What a backup must hold.
+  struct BackupPromise {
+    struct Owed {
+      MessageId id;
+      QueueRef queue;
+      const QueueSpec* spec = nullptr;
+    };
+
+    Micros began_at{};
+    MessageId written_off;
+    std::vector<Owed> owed;
+  };
+  // A message on the node that was restored from one.
+  struct Restored {
+    QueueRef queue;
+    std::string body;
+    bool is_leaving = false;
+  };
+
   Audit(World& world, const Scenario& scenario) : world_(world), scenario_(scenario) {}
 
   MessageId OnPublished(const Publication& publication, std::span<const Destination> destinations);
@@ -80,6 +99,10 @@ class Audit {
   std::string FindOwedMessage(const catalog::Topology& topology) const;
   size_t CountOwedMessages() const;
   size_t CountOwedMessages(QueueRef queue) const;
+
+  // In audit_backups.cc. Ask once the backup's moment has passed.
+  BackupPromise PromiseOfBackup(Micros began_at) const;
+  void CheckBackup(const BackupPromise& promise, const std::vector<Restored>& restored) const;
 
  private:
   // A message in one queue.

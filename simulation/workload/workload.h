@@ -19,6 +19,7 @@ class Workload {
   Workload(World& world, const Scenario& scenario, Fleet& fleet,
            std::function<void(Machine&)> on_delicate_moment);
 
+  const Audit& audit() const { return stage_.audit; }
   // Expects nothing further of the messages published so far.
   void WriteOff() { stage_.audit.WriteOff(); }
   // All but the residents.
