@@ -22,6 +22,7 @@ VARIANTS = {
     ".": {},
     "overlays/tls": {"tls": {"enabled": True}},
     "overlays/prometheus": {"prometheus": {"enabled": True}},
+    "overlays/backup": {"backup": {"enabled": True}},
 }
 
 
@@ -51,6 +52,11 @@ def template(values, release="quorate"):
 def pod_of(objects):
     (pod,) = (each["spec"]["template"] for (kind, _), each in objects.items() if kind == "StatefulSet")
     return pod
+
+
+def backup_pod_of(objects):
+    (job,) = (each["spec"]["jobTemplate"] for (kind, _), each in objects.items() if kind == "CronJob")
+    return job["spec"]["template"]
 
 
 def in_order(value):
@@ -110,14 +116,17 @@ def test_the_chart_gives_what_kustomize_gives(folder):
     assert in_order(objects_of(template(VARIANTS[folder]))) == in_order(kustomize(folder))
 
 
-def test_both_components_go_together(tmp_path):
+def test_all_components_go_together(tmp_path):
     base, *components = (
         os.path.relpath(DEPLOY / "kubernetes" / folder, tmp_path)
-        for folder in ("base", "components/tls", "components/prometheus")
+        for folder in ("base", "components/backup", "components/tls", "components/prometheus")
     )
     (tmp_path / "kustomization.yaml").write_text(json.dumps({"resources": [base], "components": components}))
-    both = VARIANTS["overlays/tls"] | VARIANTS["overlays/prometheus"]
-    assert in_order(objects_of(template(both))) == in_order(kustomize(tmp_path))
+    every = VARIANTS["overlays/tls"] | VARIANTS["overlays/prometheus"] | VARIANTS["overlays/backup"]
+    objects = kustomize(tmp_path)
+    assert in_order(objects_of(template(every))) == in_order(objects)
+    variables = variables_of(backup_pod_of(objects), "job")
+    assert variables["URLS"].split()[2] == "https://quorate-2.quorate-peers.shop.svc:15671"
 
 
 def test_the_manuals_kustomization_works(tmp_path):
@@ -184,6 +193,21 @@ def test_pods_must_spread_over_the_hosts_that_can_take_them():
     assert "affinity" not in pod["spec"]
 
 
+def test_the_backup_job_asks_the_nodes_and_is_not_taken_for_one():
+    backup = {"enabled": True, "schedule": "@hourly", "keep": 2, "claimName": "safe"}
+    objects = objects_of(template({"backup": backup, "adminUser": "ops", "secretName": "mine"}, "orders"))
+    pod = backup_pod_of(objects)
+    variables = variables_of(pod, "job")
+    assert objects["CronJob", "orders-quorate-backup"]["spec"]["schedule"] == "@hourly"
+    assert variables["URLS"].split() == [
+        f"http://orders-quorate-{number}.orders-quorate-peers.shop.svc:15672" for number in range(3)
+    ]
+    assert (variables["KEEP"], variables["QUORATE_USER"]) == ("2", "ops")
+    claim, secret = pod["spec"]["volumes"]
+    assert (claim["persistentVolumeClaim"]["claimName"], secret["secret"]["secretName"]) == ("safe", "mine")
+    assert not objects["Service", "orders-quorate"]["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
+
+
 def test_the_chart_passes_lint():
     done = run("helm", "lint", "--strict", CHART)
     assert done.returncode == 0, done.stdout
@@ -240,6 +264,7 @@ def test_the_charts_values_reach_the_objects():
         ({"settings": {"peers": "a=a:1"}}, "quorate", "settings.peers"),
         ({"settings": {"stop-wait": "1h"}}, "quorate", "settings.stop-wait"),
         ({"stopWaitSeconds": "1h"}, "quorate", "stopWaitSeconds"),
+        ({"backup": {"keep": 0}}, "quorate", "keep"),
         ({}, "a.b", "release name"),
         ({}, "a" * 45, "release name"),
     ],

@@ -46,6 +46,17 @@ prometheus:
   # For the PodMonitor, if Prometheus selects those by label
   labels: {}
 
+backup:
+  enabled: false
+  schedule: "0 3 * * *"
+  # Older backups are deleted.
+  keep: 7
+  # A claim that you provide. Empty means the StatefulSet's name and "-backups".
+  claimName: ""
+  resources:
+    requests: {cpu: 250m, memory: 1Gi}
+    limits: {memory: 1Gi}
+
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []

@@ -3,6 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:
   - path: stateful-set.yaml
+  - {path: cron-job.yaml, target: {kind: CronJob, name: quorate-backup}}
   - target: {kind: Service, name: quorate}
     patch: |-
       - op: replace
