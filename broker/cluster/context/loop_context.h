@@ -89,6 +89,8 @@ class LoopContext {
   queue::ShardActivity activity;
   // The next snapshot chunk may be asked for then.
   Instant snapshot_allowed_at;
+  // Until then no moving queue is frozen, since a backup needs a moment without any.
+  Instant freezes_resume_at;
 };
 
 // Says what an operator should do about `cause`.

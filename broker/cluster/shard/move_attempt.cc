@@ -133,8 +133,9 @@ void MoveAttempt::Copy(const queue::Queue& queue) {
     return Fail(kNoRoomForCopy);
   std::string_view obstacle = FindObstacle(queue);
   if (obstacle.empty()) {
-    if (copier_->Advance(/*hurries=*/false)) return Freeze();
-    obstacle = "the other shard does not answer";
+    const bool is_copied = copier_->Advance(/*hurries=*/false);
+    if (is_copied && now >= context_.freezes_resume_at) return Freeze();
+    obstacle = is_copied ? "backups keep beginning" : "the other shard does not answer";
   }
   if (std::exchange(sent_bytes_seen_, copier_->sent_bytes()) != copier_->sent_bytes())
     unhindered_at_ = now;

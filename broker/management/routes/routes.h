@@ -79,6 +79,7 @@ std::span<const Route> ExplanationRoutes();
 std::span<const Route> DiagnosisRoutes();
 std::span<const Route> PlacementRoutes();
 std::span<const Route> BackupRoutes();
+std::span<const Route> RestoreRoutes();
 
 struct RouteMatch {
   // The first that matches. Null if none does.
