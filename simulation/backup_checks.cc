@@ -125,9 +125,7 @@ void BackupChecks::StartRestores() {
 
 std::string BackupChecks::FindUnreadyRestore() const {
   for (const std::shared_ptr<Job>& job : finished_) {
-    if (job->machine == nullptr) continue;
-    cluster::Node& node = *job->machine->node();
-    if (!node.ready() || !node.gateway(0).topology().MovingQueues().empty()) {
+    if (job->machine != nullptr && !job->machine->node()->ready()) {
       return Text("that from ", job->began_at / 1ms, " ms is not ready");
     }
   }
@@ -139,6 +137,7 @@ void BackupChecks::CheckRestores() {
   world_.RunFor(500ms);
   for (const std::shared_ptr<Job>& job : finished_) {
     if (job->machine == nullptr) continue;
+    while (!job->machine->node()->gateway(0).topology().FrozenQueues().empty()) world_.RunFor(10ms);
     job->machine->Kill();
     audit_.CheckBackup(job->promise, ReadMessages(job->machine->disk().contents()));
     world_.Count("backups restored");
@@ -155,6 +154,8 @@ std::vector<Audit::Restored> BackupChecks::ReadMessages(const storage::DiskView&
     Require(shard.status());
     for (const QueueId id : shard->QueuesWithMessages()) {
       const catalog::Queue* listed = catalog.topology().FindQueue({group, id});
+      // The audit does not follow a crowd's messages.
+      if (listed != nullptr && listed->vhost != kVhost) continue;
       const QueueRef origin = listed != nullptr ? listed->origin : QueueRef{group, id};
       Require(shard->Visit(view, id, [&](const message::Record& record, bool is_leaving) {
         messages.push_back({origin, std::string(record.body), is_leaving});
