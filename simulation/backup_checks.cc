@@ -32,6 +32,7 @@ struct ImageDisk final : cluster::OfflineDisk {
 struct BackupChecks::Job {
   cluster::Backups* asked = nullptr;
   Micros began_at{};
+  uint32_t cluster_version = 0;
   std::string id;
   Audit::BackupPromise promise;
   ImageDisk copy;
@@ -72,6 +73,7 @@ void BackupChecks::Begin() {
   const auto job = std::make_shared<Job>();
   job->asked = &machine.node()->backups(loop);
   job->began_at = world_.now();
+  job->cluster_version = machine.node()->ClusterVersion();
   running_.push_back(job);
   LogInfo("a backup begins through ", machine.name());
   machine.client_hosts()[loop]->gateway().loop().Post([this, job] {
@@ -79,7 +81,7 @@ void BackupChecks::Begin() {
       if (!begun.ok()) return OnFailed(begun.status());
       LogInfo("the backup from ", job->began_at / 1ms, " ms has its cut");
       job->id = begun->id;
-      job->promise = audit_.PromiseOfBackup(job->began_at);
+      job->promise = audit_.PromiseOfBackup(job->began_at, job->cluster_version);
       ReadPage(job, 0);
     });
   });

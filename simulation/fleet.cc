@@ -180,7 +180,13 @@ void Fleet::AskForStatus(Machine& asked) {
         LogInfo("removal of ", name, ": ", answer.ToString());
       });
     }
-    if (rebuilds_shards && std::ranges::any_of(status.groups, [](const auto& group) {
+    // A node that is only restarting may have the best replica.
+    const bool is_all_here =
+        std::ranges::all_of(status.members, [&](const cluster::MemberStatus& member) {
+          return member.reachable ||
+                 !(*std::ranges::find(machines_, member.name, &Machine::name))->is_wanted();
+        });
+    if (rebuilds_shards && is_all_here && std::ranges::any_of(status.groups, [](const auto& group) {
           return group.loss.has_value();
         })) {
       asked.node()->RebuildShards(status.groups, [this](const absl::Status& answer) {

@@ -232,6 +232,7 @@ def test_lost_shards_are_rebuilt_while_the_others_serve(cluster, connect):
 
     wait_until(lambda: listed() == stranded, "the loss to be known")
     told = output(*rebuild, stdin="yes\n")
+    assert "with n4 and n5." in told or "with n5 and n4." in told
     assert [name for name in stranded + others if f"queue '{name}'" in told] == stranded
     output("cluster", "remove", *(node.name for node in bed.nodes[3:]), "--http", first.http_url)
     bed.await_members(bed.nodes[:3])

@@ -193,7 +193,11 @@ void Audit::CheckTimes(const Reader& reader, MessageId id, const Copy& copy, boo
   const TrackedMessage& delivered = message(id);
   const QueueSpec& spec = *copy.spec;
   if (const auto delay = delivered.publication.delay) {
-    if (IsTooSoon(delivered.published_at, *delay)) Fail(id, copy, "came before it was due");
+    if (IsTooSoon(delivered.published_at, *delay)) {
+      Fail(id, copy,
+           Text("came ", (delivered.published_at + *delay - world_.now()) / 1ms,
+                " ms before it was due"));
+    }
     if (copy.deliveries == 0) world_.Count("delayed messages delivered");
   }
   if (copy.given_back_at && spec.retry_delay > 0ms) {
@@ -340,7 +344,9 @@ void Audit::Fail(MessageId id, const Copy& copy, std::string_view what) const {
 
 // One leader's clock may start the wait, and another's end it. A wild clock gets no allowance.
 Micros Audit::ClockError(Duration wait) const {
-  return (2 * scenario_.wall_skew) + (Micros(wait) / 50) + 2ms;
+  // A lone survivor has also drifted from its leader since it last stored the group's time.
+  const Duration drifting = wait + (scenario_.has_disaster ? cluster::kStampPeriod : Duration());
+  return (2 * scenario_.wall_skew) + (Micros(drifting) / 50) + 2ms;
 }
 
 uint64_t Audit::CountElections() const {

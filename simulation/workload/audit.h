@@ -101,7 +101,7 @@ class Audit {
   size_t CountOwedMessages(QueueRef queue) const;
 
   // In audit_backups.cc. Ask once the backup's moment has passed.
-  BackupPromise PromiseOfBackup(Micros began_at) const;
+  BackupPromise PromiseOfBackup(Micros began_at, uint32_t cluster_version) const;
   void CheckBackup(const BackupPromise& promise, const std::vector<Restored>& restored) const;
 
  private:

@@ -18,7 +18,7 @@ bool HasMovingMessages(const QueueSpec& spec) {
 
 }  // namespace
 
-Audit::BackupPromise Audit::PromiseOfBackup(Micros began_at) const {
+Audit::BackupPromise Audit::PromiseOfBackup(Micros began_at, uint32_t cluster_version) const {
   BackupPromise promise{began_at, written_off_};
   for (size_t i = written_off_.value(); i < messages_.size(); ++i) {
     const TrackedMessage& owner = messages_[i];
@@ -26,7 +26,9 @@ Audit::BackupPromise Audit::PromiseOfBackup(Micros began_at) const {
     for (const Copy& copy : owner.copies) {
       // Only wall clocks can tell a backup's age, and the wild one may be the only one.
       const bool may_expire = scenario_.has_wild_clock && copy.spec->name() == "long-lived";
-      if (copy.spec->lasting && !may_expire && IsOwed(owner, copy)) {
+      // Version 1 holds that age against x-expires.
+      const bool may_lapse = cluster_version < 2 && copy.spec->name() == "patient";
+      if (copy.spec->lasting && !may_expire && !may_lapse && IsOwed(owner, copy)) {
         promise.owed.push_back({MessageId(i + 1), copy.queue, copy.spec});
       }
     }

@@ -200,7 +200,10 @@ void PublishingClient::NoteSent(Unconfirmed message) {
   message.was_dead = local_shard && !stage_.is_running(OwnerOf(local_shard)) &&
                      (topology().FindQueue(message.local_queue) != nullptr ||
                       host_.gateway().HasEnded(local_shard));
-  message.may_wait = local_shard || (!unconfirmed_.empty() && unconfirmed_.back().may_wait);
+  // A disk alarm holds large commits back.
+  message.may_wait = local_shard ||
+                     host_.gateway().disk_shortage() != cluster::DiskShortage::kNone ||
+                     (!unconfirmed_.empty() && unconfirmed_.back().may_wait);
   unconfirmed_.push_back(message);
 }
 

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_join.h"
 #include "base/log.h"
 #include "broker/cli/commands/answers.h"
 
@@ -15,7 +16,9 @@ constexpr std::string_view kLostShardsPath = "/api/cluster/lost-shards";
 
 std::string DescribeLoss(const Json& shard) {
   const Json& survivor = shard.at("survivor");
-  std::string text = Text("Shard ", shard.at("shard").get<uint64_t>(), " has lost its majority. ");
+  std::string text =
+      Text("Shard ", shard.at("shard").get<uint64_t>(), " has lost its majority, with ",
+           absl::StrJoin(shard.at("missing").get<std::vector<std::string>>(), " and "), ".\n");
   text += survivor.is_null() ? "No replica is left, so these lose every message:\n"
                              : Text("Its best replica is on ", survivor.get<std::string>(),
                                     ". In these, confirmed messages\nthat had not reached that "
@@ -65,7 +68,7 @@ absl::Status RebuildShards(const Invocation& call, bool confirmed, std::istream&
         << "Their consumers are cancelled. It cannot be undone, and other shards are not touched.\n"
         << std::flush;
     if (!confirmed &&
-        !AskForYes("Go on only if the missing nodes are gone for good. Type yes to rebuild: ", in,
+        !AskForYes("Go on only if all those nodes are gone for good. Type yes to rebuild: ", in,
                    std::cout)) {
       return absl::CancelledError("nothing was changed. Answer yes, or add --yes");
     }

@@ -203,6 +203,8 @@ void ShardMaintenance::AddUpkeep(const Group& group, queue::BatchBuilder& batch)
 }
 
 void ShardMaintenance::Reconcile(GroupId id, queue::BatchBuilder& batch) {
+  // A catalog from before this shard was rebuilt has all its queues under the id of another.
+  if (!IsLocalShard(id) && catalog::FindPlacement(context_.roster(), id) == nullptr) return;
   const catalog::Topology& topology = context_.catalog.topology();
   bool is_clean = true;
   // The catalog refuses an ended incarnation, so a queue that one made and did not list never will

@@ -117,6 +117,14 @@ HttpResponse RenderLosses(const Call& call, const cluster::ClusterStatus& status
       out.Value([&] {
         out.Member("shard", group.id.value());
         out.Member("survivor", survivor.empty() ? std::nullopt : std::optional(survivor));
+        std::vector<std::string> missing;
+        for (const cluster::ReplicaStatus& replica : group.replicas) {
+          const auto member =
+              std::ranges::find(status.members, replica.member, &cluster::MemberStatus::name);
+          if (member == status.members.end() || !member->reachable)
+            missing.push_back(replica.member);
+        }
+        out.Member("missing", missing);
         out.ArrayMember("queues", [&] {
           for (const QueueRef ref : call.topology().QueuesOf(group.id)) {
             const catalog::Queue& queue = *call.topology().FindQueue(ref);
