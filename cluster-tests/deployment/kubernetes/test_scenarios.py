@@ -184,6 +184,15 @@ class TestFivePods:
         lost = ["quorate-0", "quorate-1"]
         namespace.kubectl("delete", "--wait=false", *(f"persistentvolumeclaim/data-{pod}" for pod in lost))
         namespace.kubectl("delete", "pod", *lost, "--grace-period=1")
+
+        def rebuild():
+            """Shards of three replicas have lost their majority. Each is listed once all its replicas have answered."""
+            assert "amqpload" not in namespace.quorate("quorate-2", "cluster", "rebuild", "--yes")
+            groups = json.loads(namespace.quorate("quorate-2", "cluster", "status", "--json"))["groups"]
+            return [f"a leader for group {group['id']}" for group in groups if not group["leader"]]
+
+        poll(lambda: [] if namespace.kubectl("logs", "quorate-2").count("is being replaced") == 2 else ["both"])
+        poll(rebuild)
         namespace.await_cluster(5)
         assert all("joining the cluster of" in namespace.kubectl("logs", pod) for pod in lost)
         assert amqpload("consume")["delivered"] == count
