@@ -18,6 +18,7 @@ namespace {
 
 std::atomic<LogLevel> lowest_logged = LogLevel::kInfo;
 std::atomic<LogFormat> log_format = LogFormat::kText;
+std::atomic<std::function<void(LogLevel, std::string_view)>*> log_tap = nullptr;
 
 void SetPattern(spdlog::logger& logger, LogFormat format) {
   logger.set_pattern(format == LogFormat::kJson
@@ -79,9 +80,25 @@ void SetLogFormat(LogFormat format) {
 
 bool IsLogged(LogLevel level) { return level >= lowest_logged; }
 
-void WriteLog(LogLevel level, std::string_view text) {
-  const std::string line = log_format == LogFormat::kJson ? AsJsonString(text) : AsPlainText(text);
-  Logger().log(ToSpdlog(level), spdlog::string_view_t(line));
+void WriteLog(LogLevel level, std::string_view text) { WriteLog(level, text, {}); }
+
+void WriteLog(LogLevel level, std::string_view text, std::span<const LogField> fields) {
+  std::string plain = AsPlainText(text);
+  const bool is_json = log_format == LogFormat::kJson;
+  std::string json = is_json ? AsJsonString(text) : "";
+  for (const auto& [name, value] : fields) {
+    if (value.empty()) continue;
+    const std::string quoted = AsJsonString(value);
+    plain += Text(" ", name, "=", AsPlainText(quoted));
+    if (is_json) json += Text(",\"", name, "\":", quoted);
+  }
+  Logger().log(ToSpdlog(level), spdlog::string_view_t(is_json ? json : plain));
+  if (const auto* tap = log_tap.load()) (*tap)(level, plain);
+}
+
+void TapLog(std::function<void(LogLevel, std::string_view)> tap) {
+  // Never destroyed, like the logger.
+  log_tap = new std::function<void(LogLevel, std::string_view)>(std::move(tap));
 }
 
 std::optional<uint64_t> TakeClientLine() {

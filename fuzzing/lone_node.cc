@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "broker/amqp091/connection.h"
-#include "broker/auth/authenticator.h"
+#include "broker/auth/gatekeeper.h"
 
 namespace quorate::fuzzing {
 
@@ -20,9 +20,9 @@ LoneNode::LoneNode() {
 
 void LoneNode::Connect(session::testing::Wire& wire) {
   // It has a thread, which is too slow to start for each input.
-  static auth::Authenticator authenticator(auth::Hashing::kSha256);
+  static auth::Gatekeeper gatekeeper({.hashing = auth::Hashing::kSha256});
   static constexpr amqp091::Options kOptions;
-  amqp091::Connection::Accept(clients_->on_loop(0), authenticator, kOptions,
+  amqp091::Connection::Accept(clients_->on_loop(0), gatekeeper, kOptions,
                               std::make_unique<session::testing::FakeSocket>(wire),
                               {{"client", 1}, {"broker", 2}, /*loopback=*/true});
 }

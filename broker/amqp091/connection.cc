@@ -22,21 +22,21 @@ constexpr Duration kDrainTimeout = std::chrono::seconds(30);
 
 }  // namespace
 
-void Connection::Accept(session::LoopClients& clients, auth::Authenticator& authenticator,
+void Connection::Accept(session::LoopClients& clients, auth::Gatekeeper& gatekeeper,
                         const Options& options, std::unique_ptr<net::Socket> socket,
                         net::Link link) {
   if (!clients.takes_connections()) return;
-  auto connection = std::make_unique<Connection>(clients, authenticator, options, std::move(socket),
+  auto connection = std::make_unique<Connection>(clients, gatekeeper, options, std::move(socket),
                                                  std::move(link));
   connection->socket_->Start(*connection);
   clients.AddConnection(std::move(connection));
 }
 
-Connection::Connection(session::LoopClients& clients, auth::Authenticator& authenticator,
+Connection::Connection(session::LoopClients& clients, auth::Gatekeeper& gatekeeper,
                        const Options& options, std::unique_ptr<net::Socket> socket, net::Link link)
     : ChannelHost(clients, options, std::move(link)),
       socket_(std::move(socket)),
-      handshake_(*this, authenticator, agreed_, [this] { Enter(State::kOpen); }) {}
+      handshake_(*this, gatekeeper, agreed_, [this] { Enter(State::kOpen); }) {}
 
 Connection::~Connection() = default;
 
@@ -236,8 +236,7 @@ void Connection::HandleConnectionMethod(std::string_view payload) {
   } else if (state_ == State::kHandshake) {
     handshake_.Handle(payload);
   } else if (id == ConnectionUpdateSecret::kId) {
-    // Passwords do not expire, so there is nothing to renew.
-    Send(0, ConnectionUpdateSecretOk{});
+    handshake_.UpdateSecret(payload);
   } else {
     Refuse({ReplyCode::kChannelError, Text(DescribeMethod(id), " on an open connection"), id});
   }

@@ -25,11 +25,11 @@ namespace quorate::amqp091 {
 class Connection final : public ChannelHost, private net::SocketObserver {
  public:
   // Gives the loop a connection on `socket`, or closes that if the node is stopping.
-  static void Accept(session::LoopClients& clients, auth::Authenticator& authenticator,
+  static void Accept(session::LoopClients& clients, auth::Gatekeeper& gatekeeper,
                      const Options& options, std::unique_ptr<net::Socket> socket, net::Link link);
 
-  Connection(session::LoopClients& clients, auth::Authenticator& authenticator,
-             const Options& options, std::unique_ptr<net::Socket> socket, net::Link link);
+  Connection(session::LoopClients& clients, auth::Gatekeeper& gatekeeper, const Options& options,
+             std::unique_ptr<net::Socket> socket, net::Link link);
   ~Connection() override;
 
  private:

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/log.h"
+#include "broker/auth/token.h"
 
 namespace quorate::amqp091 {
 namespace {
@@ -21,7 +22,8 @@ fields::Table ServerProperties(const catalog::Topology& topology) {
   fields::Table properties;
   properties.Set("capabilities", FieldValue::Nested(capabilities.view()))
       .Set("product", FieldValue::String("Quorate"))
-      .Set("version", FieldValue::String(QUORATE_VERSION))
+      .Set("version", FieldValue::String(session::kRabbitMqVersion))
+      .Set("quorate_version", FieldValue::String(QUORATE_VERSION))
       .Set("platform", FieldValue::String("C++"))
       .Set("cluster_name", FieldValue::String(catalog::ClusterName(topology)))
       .Set("copyright", FieldValue::String("Copyright the Quorate authors"))
@@ -37,6 +39,7 @@ fields::FieldView Lookup(fields::TableView table, std::string_view name) {
 }  // namespace
 
 void Handshake::Start() {
+  if (gatekeeper_.takes_tokens()) agreed_.frame_max += auth::kLargestToken;
   const fields::Table properties = ServerProperties(host_.clients().topology());
   host_.Send(0, ConnectionStart{.version_major = 0,
                                 .version_minor = 9,
@@ -68,16 +71,28 @@ void Handshake::LogIn(const ConnectionStartOk& method) {
   host_.set_properties(method.client_properties.bytes());
 
   waiting_ = true;
-  host_.LogIn(authenticator_, method.mechanism, method.response.bytes,
-              [this](const Refusal& refusal) {
-                waiting_ = false;
-                if (refusal) return host_.Fail(Failure(*refusal, expected_));
-                const Options& options = host_.options();
-                host_.Send(0, ConnectionTune{.channel_max = options.channel_max,
-                                             .frame_max = options.frame_max,
-                                             .heartbeat = options.heartbeat_seconds});
-                expected_ = ConnectionTuneOk::kId;
-              });
+  host_.identification().LogIn(
+      gatekeeper_, method.mechanism, method.response.bytes, [this](const Refusal& refusal) {
+        waiting_ = false;
+        if (refusal) return host_.Fail(Failure(*refusal, expected_));
+        const Options& options = host_.options();
+        host_.Send(0, ConnectionTune{.channel_max = options.channel_max,
+                                     .frame_max = options.frame_max,
+                                     .heartbeat = options.heartbeat_seconds});
+        expected_ = ConnectionTuneOk::kId;
+      });
+}
+
+void Handshake::UpdateSecret(std::string_view payload) {
+  const auto method = ParseMethod<ConnectionUpdateSecret>(payload);
+  if (!method) return host_.Fail(MalformedMethod(ConnectionUpdateSecret::kId));
+  waiting_ = true;
+  host_.identification().UpdateSecret(method->secret.bytes, [this](const Refusal& refusal) {
+    waiting_ = false;
+    host_.RequestTurn();
+    if (refusal) return host_.Fail(Failure(*refusal, ConnectionUpdateSecret::kId));
+    host_.Send(0, ConnectionUpdateSecretOk{});
+  });
 }
 
 bool Handshake::CheckRange(std::string_view name, uint32_t value, uint32_t least, uint32_t most) {
@@ -91,12 +106,15 @@ bool Handshake::CheckRange(std::string_view name, uint32_t value, uint32_t least
 
 void Handshake::Tune(const ConnectionTuneOk& method) {
   const Options& options = host_.options();
+  // Zero stands for no limit of one's own.
+  const bool is_unlimited = options.channel_max == 0;
   if (!CheckRange("frame_max", method.frame_max, kMinFrameMax, options.frame_max) ||
-      !CheckRange("channel_max", method.channel_max, 1, options.channel_max)) {
+      !CheckRange("channel_max", method.channel_max, is_unlimited ? 0 : 1,
+                  is_unlimited ? UINT16_MAX : options.channel_max)) {
     return;
   }
   agreed_.frame_max = method.frame_max;
-  agreed_.channel_max = method.channel_max;
+  agreed_.channel_max = method.channel_max == 0 ? UINT16_MAX : method.channel_max;
   agreed_.heartbeat_seconds = method.heartbeat;
   expected_ = ConnectionOpen::kId;
 }

@@ -5,7 +5,7 @@
 
 #include "base/loop.h"
 #include "broker/amqp091/channel_host.h"
-#include "broker/auth/authenticator.h"
+#include "broker/auth/gatekeeper.h"
 
 namespace quorate::amqp091 {
 
@@ -13,8 +13,8 @@ namespace quorate::amqp091 {
 class Handshake {
  public:
   // Fills in `agreed` as it goes. `on_open` runs when connection.open-ok has been sent.
-  Handshake(ChannelHost& host, auth::Authenticator& authenticator, Agreement& agreed, Task on_open)
-      : host_(host), authenticator_(authenticator), agreed_(agreed), on_open_(std::move(on_open)) {}
+  Handshake(ChannelHost& host, auth::Gatekeeper& gatekeeper, Agreement& agreed, Task on_open)
+      : host_(host), gatekeeper_(gatekeeper), agreed_(agreed), on_open_(std::move(on_open)) {}
 
   // Answers the protocol header.
   void Start();
@@ -22,6 +22,8 @@ class Handshake {
   bool waiting() const { return waiting_; }
   // Takes the payload of a method frame, unless it is waiting.
   void Handle(std::string_view payload);
+  // The same for connection.update-secret, once the connection is open.
+  void UpdateSecret(std::string_view payload);
   // The connection is closing.
   void End() { waiting_ = false; }
 
@@ -32,7 +34,7 @@ class Handshake {
   bool CheckRange(std::string_view name, uint32_t value, uint32_t least, uint32_t most);
 
   ChannelHost& host_;
-  auth::Authenticator& authenticator_;
+  auth::Gatekeeper& gatekeeper_;
   Agreement& agreed_;
   Task on_open_;
   MethodId expected_ = ConnectionStartOk::kId;

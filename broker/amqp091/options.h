@@ -9,7 +9,7 @@ struct Options {
   uint16_t heartbeat_seconds = 60;
   // At least 4096.
   uint32_t frame_max = 131072;
-  // At least 1.
+  // Zero leaves it to the client.
   uint16_t channel_max = 2047;
 };
 

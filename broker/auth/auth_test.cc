@@ -108,14 +108,6 @@ TEST(AuthenticatorTest, UnknownUserAndEmptyHashAreRefused) {
   EXPECT_EQ(Check(authenticator, {"certified", ""}, empty).get(), Verdict::kRefused);
 }
 
-TEST(AuthenticatorTest, GuestIsForLoopbackOnly) {
-  Authenticator authenticator;
-  const PasswordHash hash = HashPassword("secret", Hashing::kSha256);
-  EXPECT_EQ(Check(authenticator, {"guest", "secret", true}, hash).get(), Verdict::kAccepted);
-  EXPECT_EQ(Check(authenticator, {"guest", "secret", false}, hash).get(), Verdict::kRefused);
-  EXPECT_EQ(Check(authenticator, {"app", "secret", false}, hash).get(), Verdict::kAccepted);
-}
-
 TEST(AuthenticatorTest, VerdictIsRememberedUntilThePasswordChanges) {
   Authenticator authenticator;
   const PasswordHash hash = HashPassword("old", Hashing::kArgon2id);

@@ -28,20 +28,17 @@ Verdict Judge(std::string_view password, const PasswordHash& stored) {
 
 std::string Explain(Verdict verdict) {
   if (verdict == Verdict::kBusy) return "too many logins are waiting to be checked";
+  if (verdict == Verdict::kUnavailable) return "the service that checks this login did not answer";
   if (verdict != Verdict::kThrottled) return "";
   return Text("this host has tried ", Authenticator::kMaxWrongPasswords,
               " wrong passwords for this user; try again in a minute");
 }
 
 Authenticator::Authenticator(Hashing hashing, Duration period)
-    : hashing_(hashing),
-      period_(period),
-      fingerprint_key_(RandomBytes(kFingerprintKeySize)),
-      thread_([this](const std::stop_token& stop) { Work(stop); }) {}
+    : hashing_(hashing), period_(period), fingerprint_key_(RandomBytes(kFingerprintKeySize)) {}
 
 void Authenticator::Check(const Login& login, std::optional<PasswordHash> stored,
                           VerdictCallback done) {
-  if (!MayConnectFrom(login.user, login.loopback)) return done(Verdict::kRefused);
   if (!stored || stored->text.empty()) stored = Decoy(hashing_);
   const std::string fingerprint = Fingerprint(login, *stored);
   // Behind a proxy on this machine, one client's guesses would count against all.
@@ -57,11 +54,10 @@ void Authenticator::Check(const Login& login, std::optional<PasswordHash> stored
   if (callbacks.empty()) ++WrongPasswordsOf(guesser);
   callbacks.push_back(std::move(done));
   if (!is_new) return;
-  work_.emplace_back(
+  worker_.Post(
       [this, fingerprint, hash = *std::move(stored), password = std::string(login.password)] {
         Conclude(fingerprint, Judge(password, hash));
       });
-  has_work_.notify_one();
 }
 
 std::optional<Verdict> Authenticator::DecideAtOnce(const std::string& fingerprint,
@@ -87,7 +83,7 @@ std::optional<Verdict> Authenticator::DecideAtOnce(const std::string& fingerprin
   const bool has_its_share =
       !host.empty() &&
       std::cmp_greater_equal(std::ranges::count_if(waiting_, is_from_host), kMaxWaitingPerHost);
-  if (has_its_share || work_.size() >= kMaxWaiting) return Verdict::kBusy;
+  if (has_its_share || worker_.waiting() >= kMaxWaiting) return Verdict::kBusy;
   return std::nullopt;
 }
 
@@ -101,15 +97,10 @@ size_t& Authenticator::WrongPasswordsOf(const Guesser& guesser) {
 }
 
 void Authenticator::Hash(std::string password, HashCallback done) {
-  std::unique_lock lock(mutex_);
-  if (work_.size() >= kMaxWaiting) {
-    lock.unlock();
-    return done(std::nullopt);
-  }
-  work_.emplace_back([this, password = std::move(password), done = std::move(done)]() mutable {
+  if (worker_.waiting() >= kMaxWaiting) return done(std::nullopt);
+  worker_.Post([this, password = std::move(password), done = std::move(done)]() mutable {
     done(HashPassword(password, hashing_));
   });
-  has_work_.notify_one();
 }
 
 // It covers the stored hash, so a changed password needs no invalidation.
@@ -143,17 +134,6 @@ void Authenticator::Conclude(const std::string& fingerprint, Verdict verdict) {
   lock.unlock();
   for (auto& [host, callbacks] : computation.callbacks) {
     for (VerdictCallback& done : callbacks) done(verdict);
-  }
-}
-
-void Authenticator::Work(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  while (has_work_.wait(lock, stop, [this] { return !work_.empty(); }) && !stop.stop_requested()) {
-    Task task = std::move(work_.front());
-    work_.pop_front();
-    lock.unlock();
-    task();
-    lock.lock();
   }
 }
 

@@ -1,14 +1,11 @@
 #pragma once
 
 #include <chrono>
-#include <condition_variable>
 #include <cstddef>
-#include <deque>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <thread>
 #include <utility>
 #include <vector>
 
@@ -16,15 +13,11 @@
 #include "absl/functional/any_invocable.h"
 #include "base/loop.h"
 #include "broker/auth/password.h"
+#include "broker/auth/workers.h"
 
 namespace quorate::auth {
 
 inline constexpr std::string_view kGuest = "guest";
-
-// Everyone knows guest's password, so that user is for this machine only, however it logs in.
-constexpr bool MayConnectFrom(std::string_view user, bool loopback) {
-  return loopback || user != kGuest;
-}
 
 struct Login {
   std::string_view user;
@@ -41,6 +34,8 @@ enum class Verdict {
   kBusy,
   // Not checked: its host has tried too many wrong passwords for that user.
   kThrottled,
+  // The directory or the identity provider did not answer.
+  kUnavailable,
 };
 
 // What to tell a client whose password was not checked; otherwise empty.
@@ -91,15 +86,12 @@ class Authenticator {
   std::optional<Verdict> Recall(const std::string& fingerprint);
   void Remember(const std::string& fingerprint, Verdict verdict);
   void Conclude(const std::string& fingerprint, Verdict verdict);
-  void Work(const std::stop_token& stop);
 
   const Hashing hashing_;
   const Duration period_;
   const std::string fingerprint_key_;
 
   std::mutex mutex_;
-  std::condition_variable_any has_work_;
-  std::deque<Task> work_;
   // By fingerprint. Equal logins that come together share one computation.
   absl::flat_hash_map<std::string, Computation> waiting_;
   // By fingerprint, and again with each host behind it that has been given the verdict.
@@ -110,7 +102,7 @@ class Authenticator {
   absl::flat_hash_map<Guesser, size_t> wrong_passwords_;
   std::chrono::steady_clock::time_point period_end_;
 
-  std::jthread thread_;
+  Workers worker_{1};
 };
 
 }  // namespace quorate::auth

@@ -5,6 +5,7 @@
 #include <openssl/rand.h>
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -34,5 +35,10 @@ inline std::string HmacSha256(std::string_view key, std::string_view bytes) {
              reinterpret_cast<unsigned char*>(code.data()), nullptr) != nullptr);
   return code;
 }
+
+// Encrypts and signs with AES-256-GCM. `key` has 32 bytes.
+std::string Seal(std::string_view key, std::string_view bytes);
+// Nothing unless Seal() made it with that key.
+std::optional<std::string> Unseal(std::string_view key, std::string_view sealed);
 
 }  // namespace quorate::auth

@@ -10,6 +10,7 @@
 #include "broker/catalog/model/refusal.h"
 #include "broker/catalog/roster/roster.h"
 #include "broker/catalog/topology/precondition.h"
+#include "broker/catalog/topology/topology_observer.h"
 
 namespace quorate::catalog {
 namespace {
@@ -105,6 +106,8 @@ void Catalog::ApplyBatch(Index index, const proto::CatalogEntry::Batch& batch) {
   proto::CatalogAnswer answer;
   answer.set_sequence(batch.origin().sequence());
   size_t removals_left = kRemovalsPerEntry;
+  TopologyObserver* observer =
+      observer_ != nullptr && observer_->Follows(sender) ? observer_ : nullptr;
   for (const proto::TopologyCommand& command : batch.commands()) {
     proto::TopologyResult& result = *answer.add_results();
     if (IsRetired(roster_, DestinationOf(command))) {
@@ -112,7 +115,7 @@ void Catalog::ApplyBatch(Index index, const proto::CatalogEntry::Batch& batch) {
       result.set_outdated(true);
       continue;
     }
-    result = topology_.Apply(command, removals_left);
+    result = topology_.Apply(command, removals_left, observer);
     if (result.changed()) last_change_ = index;
   }
   answer.set_index(last_change_.value());

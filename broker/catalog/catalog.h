@@ -35,6 +35,8 @@ class Catalog {
   std::vector<StateRecord> TakeChanges();
   // For a copy that is never saved.
   void StopTrackingChanges();
+  // It may be null.
+  void set_observer(TopologyObserver* observer) { observer_ = observer; }
 
   const Topology& topology() const { return topology_; }
   // Its revision is zero until a cluster has been loaded.
@@ -57,6 +59,7 @@ class Catalog {
 
   proto::Roster roster_;
   Topology topology_;
+  TopologyObserver* observer_ = nullptr;
   Index last_change_;
   absl::btree_map<SenderId, proto::CatalogAnswer> answers_;
 

@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 
+#include "base/files.h"
 #include "base/log.h"
 #include "broker/cli/commands/backup.h"
 #include "broker/cli/commands/client_commands.h"
@@ -19,6 +20,7 @@
 #include "broker/cli/commands/serve_command.h"
 #include "broker/cli/commands/table.h"
 #include "broker/cli/settings/configuration.h"
+#include "broker/cli/settings/rabbitmq_conf.h"
 #include "broker/cli/settings/values.h"
 
 namespace quorate::cli {
@@ -76,6 +78,25 @@ void AddServe(CLI::App& app, ServeCommand& command, Action& action) {
     LogError(status.message());
     return kUsageError;
   });
+}
+
+absl::Status Convert(const std::string& file) {
+  const absl::StatusOr<std::string> text = ReadTextFile(file, 1 << 20);
+  if (!text.ok()) return text.status();
+  const absl::StatusOr<Conversion> conversion = ConvertRabbitMqConf(*text);
+  if (!conversion.ok()) return From(file, conversion.status());
+  std::cout << conversion->toml;
+  for (const std::string& problem : conversion->problems)
+    std::cerr << "quorate: " << Printable(problem) << "\n";
+  return absl::OkStatus();
+}
+
+void AddConvert(CLI::App& app, Action& action) {
+  CLI::App& convert =
+      *app.add_subcommand("convert", "Print a rabbitmq.conf as settings for --config");
+  const auto file = std::make_shared<std::string>();
+  convert.add_option("FILE", *file, "RabbitMQ's settings")->type_name("")->required();
+  OnCommand(convert, action, [file] { return Finish(Convert(*file)); });
 }
 
 // A command that asks a node, with the options that all of those share.
@@ -377,6 +398,7 @@ int RunCommandLine(int argument_count, char** arguments, Daemon& daemon) {
   Action action;
   ServeCommand serve(daemon);
   AddServe(app, serve, action);
+  AddConvert(app, action);
   AddDailyCommands(app, action);
   AddInspection(app, action);
   AddDefinitions(app, action);

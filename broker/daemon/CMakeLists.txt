@@ -1,6 +1,6 @@
 quorate_library(daemon
   PUBLIC quorate_amqp091 quorate_cli quorate_storage_rocks Boost::headers
-  PRIVATE Threads::Threads)
+  PRIVATE Boost::url Threads::Threads)
 target_compile_definitions(quorate_daemon PRIVATE QUORATE_VERSION="${PROJECT_VERSION}")
 
 add_executable(quorate main.cc)

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "base/files.h"
 #include "broker/cli/settings/secrets.h"
 #include "broker/cli/settings/values.h"
 
@@ -11,6 +12,11 @@ namespace quorate::daemon {
 namespace {
 
 constexpr Duration kPollPeriod{500};
+
+constexpr size_t kLargestKeyFile = 1 << 20;
+
+// Of FILE or ID=FILE.
+std::string FileOf(const std::string& entry) { return entry.substr(entry.find('=') + 1); }
 
 std::vector<std::string> PathsOf(const tls::Files& files) {
   return {files.certificate, files.key, files.authorities};
@@ -27,6 +33,12 @@ absl::Status Keyring::Load() {
     status.Update(watcher_.Add("the certificates for clients", PathsOf(configuration_.client_tls),
                                [this] { return LoadClientTls(); }));
   }
+  std::vector<std::string> key_files;
+  for (const std::string& entry : configuration_.sign_on.tokens.key_files)
+    key_files.push_back(FileOf(entry));
+  if (!key_files.empty())
+    status.Update(
+        watcher_.Add("the keys for tokens", key_files, [this] { return LoadSigningKeys(); }));
   if (!configuration_.cluster_listen) return status;
   network_options_.listen_address = configuration_.cluster_listen->ToString();
   network_options_.advertised_address = configuration_.node.address;
@@ -82,6 +94,23 @@ absl::Status Keyring::LoadClusterTls() {
   cluster_expiry_ = context->expires;
   network_options_.tls = {credentials->certificate, credentials->key, *anchors};
   if (network_ != nullptr) network_->SetCertificates(*network_options_.tls);
+  return absl::OkStatus();
+}
+
+absl::Status Keyring::LoadSigningKeys() {
+  auth::KeySet all;
+  for (const std::string& entry : configuration_.sign_on.tokens.key_files) {
+    const std::string file = FileOf(entry);
+    const absl::StatusOr<std::string> text = ReadTextFile(file, kLargestKeyFile);
+    if (!text.ok()) return cli::From("--oauth-key-files", text.status());
+    absl::StatusOr<auth::KeySet> keys = auth::ParseKeyFile(*text);
+    if (!keys.ok()) return cli::From(file, keys.status());
+    for (auth::SigningKey& key : *keys) {
+      if (file != entry) key.id = entry.substr(0, entry.find('='));
+      all.push_back(std::move(key));
+    }
+  }
+  signing_keys_.SetFromFiles(std::move(all));
   return absl::OkStatus();
 }
 

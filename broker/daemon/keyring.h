@@ -5,6 +5,7 @@
 
 #include "absl/status/status.h"
 #include "base/time.h"
+#include "broker/auth/signing_keys.h"
 #include "broker/cli/settings/configuration.h"
 #include "broker/daemon/file_watcher.h"
 #include "broker/net/tls/server_context.h"
@@ -12,7 +13,7 @@
 
 namespace quorate::daemon {
 
-// A node's certificates and cluster secret, kept in step with their files.
+// A node's certificates, cluster secret and keys for tokens, kept in step with their files.
 class Keyring {
  public:
   explicit Keyring(const cli::Configuration& configuration);
@@ -30,6 +31,7 @@ class Keyring {
   // The rest is thread-safe.
   const tls::ServerContext& amqps() const { return amqps_; }
   const tls::ServerContext& https() const { return https_; }
+  auth::SigningKeys& signing_keys() { return signing_keys_; }
   // The epoch if there is no such certificate.
   WallTime client_certificate_expiry() const { return client_expiry_; }
   WallTime cluster_certificate_expiry() const { return cluster_expiry_; }
@@ -38,10 +40,12 @@ class Keyring {
   absl::Status LoadClientTls();
   absl::Status LoadClusterTls();
   absl::Status LoadClusterSecrets();
+  absl::Status LoadSigningKeys();
 
   const cli::Configuration& configuration_;
   tls::ServerContext amqps_;
   tls::ServerContext https_;
+  auth::SigningKeys signing_keys_;
   std::atomic<WallTime> client_expiry_;
   std::atomic<WallTime> cluster_expiry_;
   raft::GrpcNetworkOptions network_options_;

@@ -150,7 +150,7 @@ class Provisioner {
       return MakeVhost(administrator.vhost);
     }
     const catalog::AdminResult result =
-        Change(CommandFor(administrator, configuration_.password_hashing));
+        Change(CommandFor(administrator, configuration_.sign_on.hashing));
     if (result.error) return cli::Invalid("--admin-user: ", result.error->text);
     if (result.changed) {
       LogInfo("made the administrator ", administrator.user, ", in virtual host ",
@@ -179,7 +179,7 @@ class Provisioner {
     if (!contents.ok()) return cli::From(file, contents.status());
     for (Duration delay = kFirstRetryDelay;; delay = std::min(delay * 2, kLongestRetryDelay)) {
       const absl::StatusOr<management::StartupPlan> plan = management::PlanStartup(
-          *contents, configuration_.node.name, configuration_.password_hashing,
+          *contents, configuration_.node.name, configuration_.sign_on.hashing,
           Read([](const catalog::Topology& topology) { return topology.Copy(); }));
       if (!plan.ok()) return cli::From(file, plan.status());
       const absl::Status done = Execute(plan->import);

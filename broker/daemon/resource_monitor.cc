@@ -33,12 +33,6 @@ constexpr double kLeastBufferScale = 1.0 / 32;
 
 uint64_t PagesToBytes(uint64_t pages) { return pages * sysconf(_SC_PAGESIZE); }
 
-// The machine's memory, or less if a control group says so.
-uint64_t AllowedMemory() {
-  return std::min(PagesToBytes(sysconf(_SC_PHYS_PAGES)),
-                  cli::ReadControlGroupLimits().memory.value_or(UINT64_MAX));
-}
-
 // On an error every figure is the largest number, which raises no alarm.
 fs::space_info DiskSpace(const fs::path& path) {
   std::error_code ignored;
@@ -55,7 +49,7 @@ std::string Describe(const cluster::Alarm& alarm) {
 }  // namespace
 
 uint64_t MemoryLimit(std::optional<uint64_t> given) {
-  return given ? *given : AllowedMemory() / 10 * 6;
+  return given ? *given : cli::AllowedMemory() / 10 * 6;
 }
 
 ResourceLimits DefaultLimits(const fs::path& data_directory) {

@@ -15,20 +15,24 @@
 #include "absl/strings/str_join.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/log_format.h"
 #include "base/random_seed.h"
 #include "broker/amqp091/connection.h"
-#include "broker/auth/authenticator.h"
+#include "broker/auth/gatekeeper.h"
+#include "broker/cli/settings/local_socket.h"
 #include "broker/cluster/node.h"
 #include "broker/daemon/asio_loop.h"
 #include "broker/daemon/data_keeper.h"
 #include "broker/daemon/provisioner.h"
 #include "broker/daemon/resource_monitor.h"
 #include "broker/daemon/stopping.h"
+#include "broker/daemon/web_client.h"
 #include "broker/management/http/http_server.h"
 #include "broker/management/monitoring/metrics.h"
 #include "broker/management/service.h"
 #include "broker/net/listener.h"
 #include "broker/session/clients.h"
+#include "broker/session/herald.h"
 #include "raft/grpc/grpc_network.h"
 #include "storage/rocks/rocks_disk.h"
 
@@ -76,7 +80,8 @@ management::Identity IdentityOf(const cli::Configuration& configuration) {
         std::pair("amqp/ssl", configuration.amqps_listen),
         std::pair("http", configuration.http_listen),
         std::pair("https", configuration.https_listen),
-        std::pair("http/prometheus", configuration.metrics_listen),
+        std::pair(configuration.metrics_tls ? "https/prometheus" : "http/prometheus",
+                  configuration.metrics_listen),
         std::pair("clustering", configuration.cluster_listen)}) {
     if (address) identity.listeners.push_back({protocol, address->host, address->port});
   }
@@ -124,7 +129,7 @@ class Process {
   // It comes first, so that a port in use leaves no new data directory behind.
   void BindPorts() {
     const auto amqp091 = [this](size_t loop, std::unique_ptr<net::Socket> socket, net::Link link) {
-      amqp091::Connection::Accept(clients_->on_loop(loop), authenticator_, configuration_.amqp,
+      amqp091::Connection::Accept(clients_->on_loop(loop), gatekeeper_, configuration_.amqp,
                                   std::move(socket), std::move(link));
     };
     std::vector<net::Listener::Port> ports;
@@ -144,11 +149,13 @@ class Process {
       http_.push_back(OrFail(
           management::HttpServer::Listen(https->host, https->port, limits, &keyring_.https())));
     }
+    if (auto local = OpenLocalSocket(limits)) http_.push_back(std::move(local));
     if (const auto& metrics = configuration_.metrics_listen) {
       // A scrape has no body.
       metrics_ = OrFail(management::HttpServer::Listen(
           metrics->host, metrics->port,
-          {.connections = 32, .body_bytes = 1 << 10, .held_bytes = limits.held_bytes}));
+          {.connections = 32, .body_bytes = 1 << 10, .held_bytes = limits.held_bytes},
+          configuration_.metrics_tls ? &keyring_.https() : nullptr));
     }
     if (configuration_.cluster_listen) {
       raft::GrpcNetworkOptions network = keyring_.network_options();
@@ -200,9 +207,11 @@ class Process {
     session::Options options = configuration_.clients;
     options.memory_limit = monitor_->limits().memory;
     options.disk_free_limit = monitor_->limits().disk_free;
+    options.node_name = configuration_.node.name;
     clients_ = std::make_unique<session::Clients>(*node_, loops_.size(), options);
+    TapLog(std::bind_front(&session::Herald::AnnounceLogLine, &clients_->on_loop(0).herald()));
     api_.Attach(
-        *node_, loops_.size(), *clients_, configuration_.amqp, authenticator_,
+        *node_, loops_.size(), *clients_, configuration_.amqp, gatekeeper_,
         [this] { return monitor_->Latest(); },
         DefinitionBytes(options.memory_limit, loops_.size()));
     admin_.emplace(node_->gateway(0));
@@ -241,6 +250,20 @@ class Process {
  private:
   // For the network, and as many for the disk. Each has about half as much to do as the loops.
   size_t HelpingThreads() const { return std::max<size_t>(loops_.size() / 2, 1); }
+
+  // A node can do without the usual one.
+  std::unique_ptr<management::HttpServer> OpenLocalSocket(const management::HttpLimits& limits) {
+    const std::string& given = configuration_.local_socket;
+    if (given == "off") return nullptr;
+    if (!given.empty()) return OrFail(management::HttpServer::ListenLocally(given, limits));
+    const absl::StatusOr<std::string> path =
+        cli::PrepareLocalSocket(configuration_.node.name, configuration_.http_listen);
+    auto server = path.ok() ? management::HttpServer::ListenLocally(*path, limits) : path.status();
+    if (server.ok()) return *std::move(server);
+    LogWarning("rabbitmqctl will need a password: ", server.status().message(),
+               ". See --local-socket");
+    return nullptr;
+  }
 
   std::vector<Loop*> Loops() {
     std::vector<Loop*> loops;
@@ -316,7 +339,8 @@ class Process {
   std::unique_ptr<raft::GrpcNetwork> network_;
   std::unique_ptr<storage::RocksDisk> disk_;
   std::unique_ptr<cluster::Node> node_;
-  auth::Authenticator authenticator_{configuration_.password_hashing};
+  auth::Gatekeeper gatekeeper_{configuration_.sign_on, &keyring_.signing_keys(),
+                               WebClientFor(configuration_.sign_on.tokens.ca_file)};
   std::unique_ptr<session::Clients> clients_;
   std::optional<cluster::TopologyAdmin> admin_;
   std::future<absl::Status> provisioning_;

@@ -10,13 +10,18 @@
 #include "absl/strings/match.h"
 #include "base/client_log.h"
 #include "base/log.h"
+#include "broker/auth/gatekeeper.h"
 #include "broker/fields/strings.h"
 #include "broker/management/http/browser_session.h"
 #include "broker/management/http/forwarding.h"
+#include "broker/management/routes/auditing.h"
+#include "broker/session/journal.h"
 
 namespace quorate::management {
 namespace {
 
+// What RabbitMQ calls the user of rabbitmqctl.
+constexpr char kLocalUser[] = "rmq-cli";
 // Of each kind.
 constexpr size_t kMaxRequests = 512;
 constexpr size_t kMaxRequestsOfUser = 128;
@@ -35,9 +40,17 @@ constexpr size_t kMaxSignInBytes = 16 << 10;
 struct Credentials {
   std::string user;
   std::string password;
+  // Then the password is a token, and can be nothing else.
+  bool is_bearer = false;
 };
 
 std::optional<Credentials> ReadCredentials(const std::string& authorization) {
+  constexpr absl::string_view kBearer = "Bearer ";
+  if (absl::StartsWithIgnoreCase(authorization, kBearer)) {
+    return Credentials{
+        .password = std::string(absl::StripAsciiWhitespace(authorization.substr(kBearer.size()))),
+        .is_bearer = true};
+  }
   constexpr absl::string_view kScheme = "Basic ";
   std::string pair;
   if (!absl::StartsWithIgnoreCase(authorization, kScheme) ||
@@ -51,6 +64,14 @@ std::optional<Credentials> ReadCredentials(const std::string& authorization) {
 
 bool IsSignIn(const HttpRequest& request, const Target& target) {
   return request.method == "POST" && target.segments.size() == 2 && target.segments[1] == "session";
+}
+
+bool NeedsNoLogin(const HttpRequest& request, const Target& target) {
+  if (target.segments.size() < 2 ||
+      (target.segments[1] != "auth" && target.segments[1] != "version"))
+    return false;
+  const Route* route = FindRoute(request.method, std::span(target.segments).subspan(1)).route;
+  return route != nullptr && route->role == Role::kAnyone;
 }
 
 bool IsHealthCheck(const Target& target) {
@@ -120,13 +141,20 @@ std::optional<HttpResponse> CheckNewNames(const Call& call) {
 struct Login {
   std::string user;
   std::optional<auth::PasswordHash> stored;
+  // Null for a user of the catalog.
+  std::shared_ptr<const auth::Grants> grants;
 };
 
 // By the topology as it is now.
 std::optional<HttpResponse> Authorize(Call& call, const Route& route, const Login& login) {
-  const catalog::User* user = call.topology().FindUser(login.user);
-  if (user == nullptr || user->password != login.stored) return LoginFailed(call.request());
-  call.set_caller(Caller(*user));
+  if (route.role == Role::kAnyone) return std::nullopt;
+  if (login.grants != nullptr) {
+    call.set_caller(Caller(login.grants));
+  } else {
+    const catalog::User* user = call.topology().FindUser(login.user);
+    if (user == nullptr || user->password != login.stored) return LoginFailed(call.request());
+    call.set_caller(Caller(*user));
+  }
   for (const Role role : {Role::kManagement, route.role}) {
     if (!call.caller().Is(role)) return NotAuthorised(Caller::DescribeLack(role));
   }
@@ -193,7 +221,7 @@ struct RequestPipeline::Applicant {
   // Absent if it has only a cookie.
   std::optional<Credentials> credentials;
   Login login;
-  auth::Verdict verdict = auth::Verdict::kRefused;
+  auth::Admission admission;
   const Route* route = nullptr;
 };
 
@@ -216,7 +244,7 @@ void RequestPipeline::ProvideSessionKey() {
 
 RequestPipeline::Load& RequestPipeline::LoadOf(const HttpRequest& request, const Target& target) {
   if (request.method == "GET") return IsHealthCheck(target) ? checks_ : reads_;
-  if (IsSignIn(request, target)) return checks_;
+  if (IsSignIn(request, target) || NeedsNoLogin(request, target)) return checks_;
   return request.method == "DELETE" ? deletions_ : changes_;
 }
 
@@ -228,7 +256,8 @@ void RequestPipeline::Admit(HttpRequest request, Target target, Respond respond)
     if (!given.ok()) return respond(BadRequest(given.status()));
     if (*given) credentials = *std::move(given);
   }
-  if (!credentials && !ComesFromScript(request)) {
+  if (!credentials && !ComesFromScript(request) && !request.from_local_socket &&
+      !NeedsNoLogin(request, target)) {
     return respond(Challenge(request, "Login required: use HTTP Basic authentication"));
   }
   Load& load = LoadOf(request, target);
@@ -263,18 +292,33 @@ HttpResponse RequestPipeline::NotJoinedYet() const {
 Outcome RequestPipeline::Authenticate(std::unique_ptr<Applicant>& applicant) {
   const HttpRequest& request = applicant->call->request();
   const catalog::Topology& topology = broker_.gateway.topology();
+  if (NeedsNoLogin(request, applicant->call->target())) {
+    applicant->admission = {auth::Verdict::kAccepted};
+    return FindHandler(applicant);
+  }
+  // With a name and a password it is like any other, which is how those are checked.
+  if (request.from_local_socket && !applicant->credentials) {
+    applicant->admission = {auth::Verdict::kAccepted,
+                            std::make_shared<auth::Grants>(auth::Grants::Everything(kLocalUser))};
+    return FindHandler(applicant);
+  }
   // A session cannot renew itself.
   const std::optional<BrowserSession> session =
-      IsSignIn(request, applicant->call->target())
+      IsSignIn(request, applicant->call->target()) ||
+              (applicant->credentials && applicant->credentials->is_bearer)
           ? std::nullopt
           : FindSession(topology, request, broker_.node.WallNow());
   if (!session && !applicant->credentials) {
     if (!has_served_ && !broker_.serving()) return NotJoinedYet();
     return Challenge(request, "Login required: there is no session, or it has ended");
   }
-  const Credentials credentials = applicant->credentials.value_or(Credentials());
-  applicant->login.user = session ? session->user : credentials.user;
-  if (!auth::MayConnectFrom(applicant->login.user, request.from_loopback)) {
+  if (session) applicant->credentials = {session->user, session->password};
+  const Credentials credentials = applicant->credentials.value();
+  applicant->login.user = credentials.user;
+  auth::Gatekeeper& gatekeeper = broker_.gatekeeper;
+  if (!gatekeeper.MayConnectFrom(credentials.user, request.from_loopback)) {
+    session::Journal::NoteLogin(credentials.user, request.peer_host, "http",
+                                {.reason = "that user can only connect via localhost"});
     return Challenge(request, "User can only log in via localhost");
   }
   if (applicant->login.user == auth::kGuest && broker_.identity.replaces_guest && !has_served_ &&
@@ -284,35 +328,45 @@ Outcome RequestPipeline::Authenticate(std::unique_ptr<Applicant>& applicant) {
   const catalog::User* user = topology.FindUser(applicant->login.user);
   const auto stored = user != nullptr ? std::optional(user->password) : std::nullopt;
   applicant->login.stored = stored;
-  if (session) {
-    applicant->verdict = auth::Verdict::kAccepted;
+  if (session && session->password.empty()) {
+    applicant->admission = {auth::Verdict::kAccepted};
     return FindHandler(applicant);
   }
-  broker_.authenticator.Check(
-      {credentials.user, credentials.password, request.from_loopback, request.peer_host}, stored,
-      [this, applicant = std::move(applicant)](auth::Verdict verdict) mutable {
-        applicant->verdict = verdict;
+  auth::AdmissionCallback resume =
+      [this, applicant = std::move(applicant)](auth::Admission admission) mutable {
+        applicant->admission = std::move(admission);
         loop_.Post(Prepare(&RequestPipeline::FindHandler, std::move(applicant)));
-      });
+      };
+  if (credentials.is_bearer) {
+    gatekeeper.CheckToken(credentials.password, std::move(resume));
+  } else {
+    gatekeeper.Check(
+        {credentials.user, credentials.password, request.from_loopback, request.peer_host}, stored,
+        std::move(resume));
+  }
   return kLater;
 }
 
+HttpResponse RequestPipeline::RefuseLogin(const Applicant& applicant) const {
+  const HttpRequest& request = applicant.call->request();
+  const auth::Verdict verdict = applicant.admission.verdict;
+  session::Journal::NoteLogin(applicant.login.user, request.peer_host,
+                              request.from_local_socket ? "local" : "http", applicant.admission);
+  if (verdict == auth::Verdict::kThrottled)
+    return ErrorResponse(429, "too_many_requests", auth::Explain(verdict));
+  if (verdict != auth::Verdict::kRefused) return Unavailable(auth::Explain(verdict));
+  if (applicant.credentials && applicant.credentials->is_bearer)
+    return Challenge(request, Text("Login failed: ", applicant.admission.reason));
+  return has_served_ || broker_.serving() ? LoginFailed(request) : NotJoinedYet();
+}
+
 Outcome RequestPipeline::FindHandler(std::unique_ptr<Applicant>& applicant) {
-  switch (const auth::Verdict verdict = applicant->verdict) {
-    case auth::Verdict::kAccepted:
-      break;
-    case auth::Verdict::kRefused:
-      LogOfClient(LogLevel::kWarning, "HTTP login refused for user '",
-                  fields::FitShortString(applicant->login.user), "' from ",
-                  applicant->call->request().peer_host);
-      if (has_served_ || broker_.serving()) return LoginFailed(applicant->call->request());
-      return NotJoinedYet();
-    case auth::Verdict::kBusy:
-      return Unavailable(auth::Explain(verdict));
-    case auth::Verdict::kThrottled:
-      return ErrorResponse(429, "too_many_requests", auth::Explain(verdict));
-  }
   Call& call = *applicant->call;
+  const auth::Admission& admission = applicant->admission;
+  if (admission.verdict != auth::Verdict::kAccepted) return RefuseLogin(*applicant);
+  if (admission.grants != nullptr)
+    applicant->login = {.user = admission.grants->user(), .grants = admission.grants};
+  if (admission.by_directory) call.set_password(applicant->credentials.value().password);
   RouteMatch match = FindRoute(call.request().method, std::span(call.target().segments).subspan(1));
   if (match.route == nullptr) {
     return match.other_methods.empty() ? NoSuchObject() : WrongMethod(match.other_methods);
@@ -324,6 +378,7 @@ Outcome RequestPipeline::FindHandler(std::unique_ptr<Applicant>& applicant) {
   applicant->route = match.route;
   call.set_path(std::move(match.path));
   if (auto refusal = applicant->place->AssignTo(applicant->login.user)) return refusal;
+  if (auto act = ActOf(call, *match.route, applicant->login.user)) call.set_act(*std::move(act));
   if (match.route->raw_body) return Start(applicant);
   if (match.route->method != "PUT" && match.route->method != "POST") call.DropBody();
   if (call.request().body.size() > kSmallBodyBytes) return AwaitRoomForBody(applicant);
@@ -351,6 +406,7 @@ Outcome RequestPipeline::ParseBody(std::unique_ptr<Applicant>& applicant) {
 }
 
 Outcome RequestPipeline::Start(std::unique_ptr<Applicant>& applicant) {
+  DescribeBody(*applicant->call);
   applicant->call->set_run([this, &route = *applicant->route, login = applicant->login,
                             waited = Duration(0)](Call& call) mutable {
     return MayRunNow(call, route) ? RunRoute(call, route, login) : AwaitLease(call, waited);

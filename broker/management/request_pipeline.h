@@ -51,6 +51,7 @@ class RequestPipeline {
   Outcome AwaitLease(Call& call, Duration& waited);
 
   HttpResponse NotJoinedYet() const;
+  HttpResponse RefuseLogin(const Applicant& applicant) const;
   void WatchForFirstLease();
   void ProvideSessionKey();
 

@@ -10,7 +10,7 @@
 #include "broker/management/monitoring/identity.h"
 
 namespace quorate::auth {
-class Authenticator;
+class Gatekeeper;
 }  // namespace quorate::auth
 
 namespace quorate::cluster {
@@ -41,8 +41,8 @@ class Service {
 
   // Call it once, before the node's loops run. Until they do, the API answers 503.
   void Attach(cluster::Node& node, size_t loops, session::Clients& clients,
-              const amqp091::Options& amqp, auth::Authenticator& authenticator,
-              ResourceSource resources, size_t definition_bytes);
+              const amqp091::Options& amqp, auth::Gatekeeper& gatekeeper, ResourceSource resources,
+              size_t definition_bytes);
 
   // The node has begun to accept AMQP. Until then it is not ready, and changes wait.
   void OnAccepting() { accepting_ = true; }

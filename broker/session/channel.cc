@@ -1,6 +1,7 @@
 #include "broker/session/channel.h"
 
 #include "base/log.h"
+#include "broker/session/herald.h"
 #include "broker/session/transaction.h"
 
 namespace quorate::session {
@@ -27,6 +28,7 @@ void Channel::Admit(Task done) {
   seat_.emplace(clients.census(), Census::Seat::Kind::kChannel, principal.name(), session_.vhost());
   counted_.Set(1);
   ++vhost_tally_.channels_opened;
+  clients.herald().AnnounceChannel(session_, number_, "created");
 
   const catalog::User* user = principal.FindUser();
   if (user == nullptr || !user->limits.max_channels) return done();
@@ -109,6 +111,7 @@ void Channel::Release() {
   released_ = true;
   session_.RemoveChannel(number_);
   consumers_.Release();
+  if (seat_) session_.clients().herald().AnnounceChannel(session_, number_, "closed");
   producer_.AwaitApplied();
 }
 

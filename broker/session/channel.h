@@ -45,6 +45,7 @@ class Channel {
   void Admit(Task done);
 
   Session& session() const { return session_; }
+  uint16_t number() const { return number_; }
   Producer& producer() { return producer_; }
   Consumers& consumers() { return consumers_; }
 

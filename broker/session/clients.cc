@@ -10,7 +10,10 @@
 #include "broker/cluster/node.h"
 #include "broker/session/census.h"
 #include "broker/session/connection.h"
+#include "broker/session/herald.h"
+#include "broker/session/journal.h"
 #include "broker/session/tenant_survey.h"
+#include "broker/session/topology_events.h"
 
 namespace quorate::session {
 namespace {
@@ -66,13 +69,15 @@ void Client::ScheduleTurn() {
 
 class LoopClients::Receiver final : public cluster::GatewayObserver {
  public:
-  explicit Receiver(LoopClients& clients) : clients_(clients) {}
+  explicit Receiver(LoopClients& clients) : clients_(clients), events_(clients) {}
 
   void OnStateChanged() override { clients_.OnStateChanged(); }
   void OnSenderEnded(std::string_view reason) override { clients_.OnSenderEnded(reason); }
+  catalog::TopologyObserver* topology_observer() override { return &events_; }
 
  private:
   LoopClients& clients_;
+  TopologyEvents events_;
 };
 
 LoopClients::LoopClients(cluster::Gateway& gateway, Census& census, Tenants& tenants,
@@ -85,7 +90,9 @@ LoopClients::LoopClients(cluster::Gateway& gateway, Census& census, Tenants& ten
       memory_(memory),
       options_(options),
       receiver_(std::make_unique<Receiver>(*this)),
-      admin_(std::make_unique<cluster::TopologyAdmin>(gateway)) {
+      admin_(std::make_unique<cluster::TopologyAdmin>(gateway)),
+      herald_(std::make_unique<Herald>(*this)),
+      journal_(std::make_unique<Journal>(*this)) {
   gateway.SetObserver(receiver_.get());
 }
 
@@ -141,6 +148,8 @@ void LoopClients::OnStateChanged() {
 }
 
 void LoopClients::OnSenderEnded(std::string_view reason) {
+  herald_->OnSenderEnded();
+  journal_->OnSenderEnded();
   if (!connections_.empty()) LogWarning("closing ", connection_count(), " connections: ", reason);
   for (const auto& [number, connection] : connections_) connection->Abort(reason);
   for (const auto& [number, request] : requests_) request->Abort(reason);
@@ -186,12 +195,12 @@ void LoopClients::Tick() {
 }
 
 Clients::Clients(cluster::Node& node, size_t loops, Options options)
-    : options_(options),
+    : options_(std::move(options)),
       census_(JoinCensus(node)),
       tenants_(std::make_unique<Tenants>(node.gateway(0).Random())),
       tenant_survey_(std::make_unique<TenantSurvey>(node, loops, *tenants_)),
-      memory_(options.memory_limit, options.disk_free_limit) {
-  CHECK(options.max_message_size <= Options::kLargestMessageSize);
+      memory_(options_.memory_limit, options_.disk_free_limit) {
+  CHECK(options_.max_message_size <= Options::kLargestMessageSize);
   for (size_t loop = 0; loop < loops; ++loop) {
     loops_.push_back(
         std::make_unique<LoopClients>(node.gateway(loop), *census_, *tenants_, memory_, options_));

@@ -28,6 +28,8 @@ namespace quorate::session {
 
 class Census;
 class Connection;
+class Herald;
+class Journal;
 class LoopClients;
 class Tenants;
 class TenantSurvey;
@@ -119,6 +121,8 @@ class LoopClients {
   MemoryBudget& memory() const { return memory_; }
   PublicationRouter& router() { return router_; }
   Tallies& tallies() { return tallies_; }
+  Herald& herald() const { return *herald_; }
+  Journal& journal() const { return *journal_; }
   // Rises with each tick, while there are connections.
   uint64_t ticks() const { return ticks_; }
 
@@ -140,6 +144,8 @@ class LoopClients {
   const Options& options_;
   const std::unique_ptr<Receiver> receiver_;
   const std::unique_ptr<cluster::TopologyAdmin> admin_;
+  const std::unique_ptr<Herald> herald_;
+  const std::unique_ptr<Journal> journal_;
   PublicationRouter router_;
   Tallies tallies_;
   uint64_t ticks_ = 0;

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "broker/cluster/client/gateway.h"
 #include "broker/cluster/client/topology_admin.h"
+#include "broker/session/herald.h"
 #include "broker/session/login.h"
 
 namespace quorate::session {
@@ -30,54 +31,7 @@ Connection::Connection(LoopClients& clients, net::Link link)
 
 std::string_view Connection::Mechanisms() const { return MechanismsFor(info_.tls); }
 
-void Connection::ActAs(std::string user) {
-  info_.user = user;
-  principal_.emplace(clients().topology(), std::move(user));
-}
-
-void Connection::LogIn(auth::Authenticator& authenticator, std::string_view mechanism,
-                       std::string_view response, Callback done) {
-  info_.mechanism = mechanism;
-  const std::optional<Credentials> credentials =
-      ReadCredentials(mechanism, response, info_.tls, clients().options().certificate_login);
-  if (!credentials) return done(RefuseLogin(": it is not offered, or the response is malformed"));
-
-  // Before the check, so that a user who takes the name meanwhile is not mistaken for this one.
-  ActAs(std::string(credentials->user));
-  const catalog::User* user = principal_->FindUser();
-  if (!credentials->password) {
-    const bool accepted = user != nullptr && auth::MayConnectFrom(user->name, info_.link.loopback);
-    return Conclude(accepted ? auth::Verdict::kAccepted : auth::Verdict::kRefused, std::move(done));
-  }
-  auto resume = waiting_.Guard([this, done = std::move(done)](auth::Verdict given) mutable {
-    Conclude(given, std::move(done));
-  });
-  authenticator.Check(
-      {info_.user, *credentials->password, info_.link.loopback, info_.link.peer.host},
-      user != nullptr ? std::optional(user->password) : std::nullopt,
-      [&loop = clients().loop(), resume = std::move(resume)](auth::Verdict verdict) mutable {
-        loop.Post([then = std::move(resume), verdict]() mutable { then(verdict); });
-      });
-}
-
-void Connection::Conclude(auth::Verdict verdict, Callback done) {
-  if (verdict == auth::Verdict::kAccepted) return done(std::nullopt);
-  std::string reason = Explain(verdict);
-  if (!auth::MayConnectFrom(info_.user, info_.link.loopback)) {
-    reason = "that user can only connect via localhost";
-  }
-  done(RefuseLogin(Text(" for user '", info_.user, reason.empty() ? "'" : "': ", reason)));
-}
-
-Error Connection::RefuseLogin(std::string_view detail) {
-  principal_.reset();
-  clients().tallies().CountRefusedLogin();
-  return {Error::Kind::kAccessRefused,
-          Text("Login was refused using authentication mechanism ", info_.mechanism, detail)};
-}
-
 void Connection::OpenSession(std::string vhost, Callback done) {
-  CHECK(principal_.has_value());
   info_.vhost = std::move(vhost);
   // Nothing is counted yet, so this finds only what has nothing to do with limits.
   if (const Refusal obstacle = FindObstacle({})) return done(obstacle);
@@ -88,7 +42,8 @@ void Connection::OpenSession(std::string vhost, Callback done) {
     return done(
         NotAllowed(Text("connection refused: node connection limit (", limit, ") is reached")));
   }
-  if (!principal_->FindUser()->limits.max_connections &&
+  const catalog::User* user = identification_.principal().FindUser();
+  if ((user == nullptr || !user->limits.max_connections) &&
       !clients().topology().FindVhost(info_.vhost)->limits.max_connections) {
     return Admit({}, std::move(done));
   }
@@ -103,9 +58,10 @@ void Connection::Admit(const proto::CensusAnswer& counts, Callback done) {
   if (const Refusal obstacle = FindObstacle(counts)) return done(obstacle);
   LogDebug("connection ", info_.name, " opened by user '", info_.user, "' in vhost '", info_.vhost,
            "'");
-  session_ = std::make_unique<Session>(clients(), *principal_, info_.vhost, this);
+  session_ = std::make_unique<Session>(clients(), identification_.principal(), info_.vhost, this);
   access_revision_ = clients().topology().access_revision();
   open_ = true;
+  clients().herald().AnnounceConnection(info_, "created");
   done(std::nullopt);
 }
 
@@ -116,12 +72,13 @@ Refusal Connection::FindObstacle(const proto::CensusAnswer& counts) const {
     return NotAllowed(
         Text("access to vhost '", info_.vhost, "' refused for user '", info_.user, "'", reason...));
   };
-  if (!principal_->MayEnter(info_.vhost)) return refused();
+  if (!identification_.principal().MayEnter(info_.vhost)) return refused();
   if (const auto limit = vhost->limits.max_connections;
       limit && counts.vhost_connections() > *limit) {
     return refused(": connection limit (", *limit, ") is reached");
   }
-  if (const auto limit = principal_->FindUser()->limits.max_connections;
+  const catalog::User* user = identification_.principal().FindUser();
+  if (const auto limit = user != nullptr ? user->limits.max_connections : std::nullopt;
       limit && counts.user_connections() > *limit) {
     return NotAllowed(Text("connection refused for user '", info_.user,
                            "': user connection limit (", *limit, ") is reached"));
@@ -187,6 +144,7 @@ void Connection::NoticeChangedRights() {
 // Acknowledgements may be waiting in the socket of a node that has only paused.
 void Connection::TickSession(bool is_heard, uint64_t bytes_received) {
   if (session_ == nullptr) return;
+  if (open_) identification_.Tick();
   const bool serving = open_ && clients().serving();
   session_->Tick(serving, is_heard);
   // A client that is not heard because it does not read has only itself to blame.
@@ -198,7 +156,9 @@ void Connection::TickSession(bool is_heard, uint64_t bytes_received) {
 }
 
 void Connection::BeginClosing() {
+  if (open_) clients().herald().AnnounceConnection(info_, "closed");
   open_ = is_paced_ = false;
+  identification_.End();
   waiting_.Reset();
   memory_.StopWaiting();
   seat_.reset();

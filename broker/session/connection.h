@@ -10,10 +10,10 @@
 #include "absl/functional/any_invocable.h"
 #include "base/error.h"
 #include "base/lifetime.h"
-#include "broker/auth/authenticator.h"
 #include "broker/net/socket.h"
 #include "broker/session/census.h"
 #include "broker/session/clients.h"
+#include "broker/session/identification.h"
 #include "broker/session/memory_account.h"
 #include "broker/session/session.h"
 
@@ -36,7 +36,7 @@ struct ClientInfo {
 // What a connection is in every protocol: a login, a session, a place among the limits, and an end.
 // A front end derives from it, and adds the bytes on the wire.
 //
-// Its life is LogIn(), OpenSession(), BeginClosing(), ReleaseSession() and DropSession(). It may
+// Its life is a login, OpenSession(), BeginClosing(), ReleaseSession() and DropSession(). It may
 // begin to close at any point.
 class Connection : public Client {
  public:
@@ -71,11 +71,8 @@ class Connection : public Client {
 
   // The SASL mechanisms that the client can use, separated by spaces.
   std::string_view Mechanisms() const;
-  void LogIn(auth::Authenticator& authenticator, std::string_view mechanism,
-             std::string_view response, Callback done);
-  // Instead of LogIn(), for a client that needs to prove nothing.
-  void ActAs(std::string user);
-  // After either. It counts the connection toward the limits of its node, user and virtual host.
+  Identification& identification() { return identification_; }
+  // After the login. It counts the connection toward the limits of its node, user and virtual host.
   void OpenSession(std::string vhost, Callback done);
 
   // From the success of OpenSession() until BeginClosing().
@@ -130,14 +127,14 @@ class Connection : public Client {
   void Describe(proto::ConnectionReport& report, bool with_channels) const;
 
  private:
-  void Conclude(auth::Verdict verdict, Callback done);
-  Error RefuseLogin(std::string_view detail);
+  friend class Identification;
+
   // `counts` is of the whole cluster.
   void Admit(const proto::CensusAnswer& counts, Callback done);
   Refusal FindObstacle(const proto::CensusAnswer& counts) const;
 
   ClientInfo info_;
-  std::optional<Principal> principal_;
+  Identification identification_{*this};
   std::optional<Census::Seat> seat_;
   MemoryAccount memory_;
   std::unique_ptr<Session> session_;

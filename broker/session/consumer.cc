@@ -14,6 +14,7 @@
 #include "broker/queue/model/shard_types.h"
 #include "broker/session/channel.h"
 #include "broker/session/connection.h"
+#include "broker/session/herald.h"
 #include "broker/session/look_ahead.h"
 
 namespace quorate::session {
@@ -171,6 +172,8 @@ void Consumer::Announce() {
   state_ = State::kRunning;
   book_.running.emplace(terms_.tag, this);
   of_vhost_.Set(1);
+  channel_.session().clients().herald().AnnounceConsumer(channel_.session(), channel_.number(),
+                                                         *this, "created");
   std::exchange(started_, nullptr)(terms_.tag);
 }
 
@@ -302,7 +305,11 @@ void Consumer::OnQueueGone() {
 
 void Consumer::Stop() {
   if (state_ == State::kStopped) return;
-  if (state_ != State::kStarting) book_.running.erase(terms_.tag);
+  if (state_ != State::kStarting) {
+    book_.running.erase(terms_.tag);
+    channel_.session().clients().herald().AnnounceConsumer(channel_.session(), channel_.number(),
+                                                           *this, "deleted");
+  }
   state_ = State::kStopped;
   of_vhost_.Set(0);
   if (look_ahead_) look_ahead_->Abandon();
@@ -429,6 +436,8 @@ void Consumer::Deliver(const cluster::Delivery& delivery, std::optional<uint64_t
     observer_.OnDelivery(given);
   }
 
+  if (session.is_traced())
+    session.clients().herald().TraceDelivery(session, channel_.number(), terms_.queue, given);
   if (unsettled_.amount() == 0 && MayLookAhead()) pace_.OnBusy(session.clients().loop().Now());
   unsettled_.Add(1);
   if (counts_globally()) book_.global_prefetch.OnDelivered();

@@ -3,6 +3,8 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <string>
+#include <string_view>
 
 #include "base/loop.h"
 #include "base/time.h"
@@ -12,6 +14,9 @@
 namespace quorate::session {
 
 inline constexpr size_t kMebibyte = size_t{1} << 20;
+
+// What clients and tools that check RabbitMQ's version are told.
+inline constexpr std::string_view kRabbitMqVersion = "4.2.0";
 
 // Which name in a client's certificate is its user, for the mechanism EXTERNAL.
 enum class CertificateLogin { kDistinguishedName, kCommonName };
@@ -36,6 +41,8 @@ struct Options {
   // The node's, of which the MemoryBudget takes its parts.
   size_t memory_limit = SIZE_MAX;
   size_t disk_free_limit = SIZE_MAX;
+  // For events and the audit trail.
+  std::string node_name;
 };
 
 // Past any of these the socket is not read, and its heartbeat timeout pauses.

@@ -1,5 +1,6 @@
 #include "broker/session/principal.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/log.h"
@@ -30,22 +31,30 @@ Error AccessRefused(Right right, std::string_view what, std::string_view user) {
 Principal::Principal(const catalog::Topology& topology, std::string user)
     : topology_(topology), name_(std::move(user)), serial_(SerialOf(topology.FindUser(name_))) {}
 
+Principal::Principal(const catalog::Topology& topology, std::shared_ptr<const auth::Grants> grants)
+    : Principal(topology, grants->user()) {
+  grants_ = std::move(grants);
+}
+
 const catalog::User* Principal::FindUser() const {
   const catalog::User* user = topology_.FindUser(name_);
-  return SerialOf(user) == serial_ ? user : nullptr;
+  return grants_ != nullptr || SerialOf(user) == serial_ ? user : nullptr;
 }
 
 bool Principal::MayEnter(std::string_view vhost) const {
+  if (grants_ != nullptr) return grants_->MayEnter(vhost);
   const catalog::User* user = FindUser();
   return user != nullptr && user->FindPermission(vhost) != nullptr;
 }
 
-bool Principal::MayImpersonate() const {
+bool Principal::HasTag(std::string_view tag) const {
+  if (grants_ != nullptr) return std::ranges::count(grants_->tags(), tag) > 0;
   const catalog::User* user = FindUser();
-  return user != nullptr && user->HasTag("impersonator");
+  return user != nullptr && user->HasTag(tag);
 }
 
 bool Principal::Allows(Right right, std::string_view vhost, std::string_view name) const {
+  if (grants_ != nullptr) return grants_->Allows(right, vhost, name);
   const catalog::User* user = FindUser();
   const catalog::Permission* permission = user != nullptr ? user->FindPermission(vhost) : nullptr;
   return permission != nullptr && permission->Allows(right, name);
@@ -53,11 +62,13 @@ bool Principal::Allows(Right right, std::string_view vhost, std::string_view nam
 
 bool Principal::LimitsKeys(std::string_view vhost, std::string_view exchange) const {
   const catalog::User* user = FindUser();
-  return user == nullptr || user->FindTopicPermission(vhost, exchange) != nullptr;
+  return grants_ != nullptr || user == nullptr ||
+         user->FindTopicPermission(vhost, exchange) != nullptr;
 }
 
 bool Principal::AllowsKey(Right right, std::string_view vhost, std::string_view exchange,
                           std::string_view key) const {
+  if (grants_ != nullptr) return grants_->Allows(right, vhost, exchange, key);
   const catalog::User* user = FindUser();
   if (user == nullptr) return false;
   const catalog::TopicPermission* permission = user->FindTopicPermission(vhost, exchange);
@@ -69,11 +80,16 @@ Rights::Rights(Principal principal, std::string vhost)
       vhost_(std::move(vhost)),
       vhost_serial_(SerialOf(topology().FindVhost(vhost_))) {}
 
+void Rights::Renew(std::shared_ptr<const auth::Grants> grants) {
+  principal_.Renew(std::move(grants));
+  revision_ = 0;
+}
+
 bool Rights::HasVhost() const { return SerialOf(topology().FindVhost(vhost_)) == vhost_serial_; }
 
 std::optional<std::string> Rights::DescribeDeletion() const {
   if (!HasVhost()) return Text("vhost '", vhost_, "' is deleted");
-  if (principal_.FindUser() == nullptr) return Text("user '", principal_.name(), "' is deleted");
+  if (principal_.IsDeleted()) return Text("user '", principal_.name(), "' is deleted");
   return std::nullopt;
 }
 
@@ -123,6 +139,19 @@ Refusal Rights::CheckBinding(const proto::BindingDefinition& binding) const {
   }
   // It may be declared while the binding is on its way.
   return CheckKey(Right::kRead, {.name = name, .type = "topic"}, binding.routing_key());
+}
+
+Refusal Rights::CheckListening(const proto::BindingDefinition& binding) const {
+  const std::string source = catalog::CleanName(binding.source());
+  if (vhost_ != catalog::kDefaultVhost ||
+      (source != catalog::kEventExchange && source != catalog::kLogExchange) ||
+      principal_.HasTag(catalog::kAdministratorTag) || principal_.HasTag("monitoring")) {
+    return std::nullopt;
+  }
+  Error error =
+      AccessRefused(Right::kRead, Resource::OfExchange(vhost_, source).ToText(), principal_.name());
+  error.text += ": it needs the tag monitoring or administrator";
+  return error;
 }
 
 Refusal Rights::CheckKey(Right right, const catalog::Exchange& exchange,

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,21 +15,29 @@
 
 namespace quorate::session {
 
-// A user who has proved who they are. It answers by the catalog as it is at each call, and allows
-// nothing once the user has been deleted, even if another has taken the name.
+// A user who has proved who they are. With grants, those say what it may do. Otherwise it answers
+// by the catalog as it is at each call, and allows nothing once the user has been deleted, even if
+// another has taken the name.
 class Principal {
  public:
   // `topology` is that of the loop on which it will be used.
   Principal(const catalog::Topology& topology, std::string user);
+  Principal(const catalog::Topology& topology, std::shared_ptr<const auth::Grants> grants);
 
   const catalog::Topology& topology() const { return topology_; }
   const std::string& name() const { return name_; }
-  // Null after a deletion.
+  // The catalog's user of that name, whose limits apply. Null after a deletion, and usually with
+  // grants.
   const catalog::User* FindUser() const;
+  bool IsDeleted() const { return grants_ == nullptr && FindUser() == nullptr; }
+  bool HasExpired(WallTime now) const { return grants_ != nullptr && grants_->HasExpired(now); }
+  // They are for the same user.
+  void Renew(std::shared_ptr<const auth::Grants> grants) { grants_ = std::move(grants); }
+  bool HasTag(std::string_view tag) const;
 
   bool MayEnter(std::string_view vhost) const;
   // Whether it may publish under another's user-id.
-  bool MayImpersonate() const;
+  bool MayImpersonate() const { return HasTag("impersonator"); }
   // `name` is that of a queue or an exchange.
   bool Allows(catalog::Right right, std::string_view vhost, std::string_view name) const;
   // Whether a topic exchange's keys need to be asked about at all.
@@ -40,6 +49,7 @@ class Principal {
   const catalog::Topology& topology_;
   std::string name_;
   std::optional<uint64_t> serial_;
+  std::shared_ptr<const auth::Grants> grants_;
 };
 
 // The rights that each request needs in one virtual host, checked against a principal.
@@ -53,6 +63,7 @@ class Rights {
 
   const Principal& principal() const { return principal_; }
   const std::string& vhost() const { return vhost_; }
+  void Renew(std::shared_ptr<const auth::Grants> grants);
 
   // Says so if the user or the virtual host has been deleted since this was made, even if another
   // has taken its name. Everything is refused from then on.
@@ -69,6 +80,8 @@ class Rights {
   Refusal CheckDeclareExchange(std::string_view name, fields::TableView arguments) const;
   // To add it or to remove it.
   Refusal CheckBinding(const proto::BindingDefinition& binding) const;
+  // To add it, besides: the broker's events and log tell of every virtual host.
+  Refusal CheckListening(const proto::BindingDefinition& binding) const;
 
   // These two remember their answers until a right changes, so that they can be asked for every
   // message. The second is for topic permissions.
@@ -93,7 +106,7 @@ class Rights {
                            std::optional<fields::FieldView> argument) const;
   Grant& GrantFor(std::string_view exchange);
 
-  const Principal principal_;
+  Principal principal_;
   const std::string vhost_;
   const std::optional<uint64_t> vhost_serial_;
 

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "broker/cluster/client/gateway.h"
 #include "broker/session/channel.h"
+#include "broker/session/herald.h"
 
 namespace quorate::session {
 
@@ -159,6 +160,8 @@ std::shared_ptr<const PublishReport> Producer::PublishWithReport(const Publicati
 void Producer::Count(const Publication& publication, bool routed) {
   Session& session = channel_.session();
   if (session.connection() != nullptr) publisher_.Set(1);
+  if (session.is_traced())
+    session.clients().herald().TracePublish(session, channel_.number(), publication);
   session.clients().tallies().CountBody(publication.record.body.size());
   channel_.Count(&MessageTally::received);
   if (confirming_) channel_.Count(&MessageTally::received_confirm);

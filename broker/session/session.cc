@@ -9,6 +9,7 @@
 #include "broker/routing/envelope.h"
 #include "broker/session/channel.h"
 #include "broker/session/connection.h"
+#include "broker/session/journal.h"
 
 namespace quorate::session {
 
@@ -24,6 +25,7 @@ Session::Session(LoopClients& clients, Principal principal, std::string vhost,
                 if (connection_ != nullptr) connection_->RequestTurn();
               }),
       ticked_at_(clients.loop().Now()) {
+  CheckRights();
   if (connection == nullptr) return;
   ++tally().connections_opened;
   counted_.emplace(tally().connections, 1);
@@ -37,6 +39,50 @@ VhostTally& Session::tally() {
 }
 
 uint64_t Session::owner() const { return connection_ != nullptr ? connection_->number() : 0; }
+
+bool Session::IsFleeting(std::string_view queue) const {
+  const catalog::Queue* found = clients_.topology().FindQueue(vhost(), queue);
+  return found != nullptr && (found->owner || found->auto_delete);
+}
+
+Session::Callback Session::Noted(std::string_view action, std::string_view name, bool is_fleeting,
+                                 Callback done, std::string detail) const {
+  if (connection_ == nullptr) return done;
+  proto::Act act;
+  act.set_user(user());
+  act.set_from(connection_->info().link.peer.ToText());
+  act.set_via("amqp");
+  act.set_action(std::string(action));
+  act.set_vhost(vhost());
+  act.set_name(std::string(name));
+  act.set_detail(std::move(detail));
+  const bool takes_messages = action == "queue.purge" || action == "queue.delete";
+  return [&journal = clients_.journal(), act = std::move(act), is_fleeting, takes_messages,
+          done = std::move(done)](const catalog::AdminResult& result) mutable {
+    if (!result.queue.empty()) act.set_name(result.queue);
+    if (takes_messages) act.set_detail(Text(result.messages, " messages"));
+    const bool has_taken = takes_messages && result.messages > 0;
+    act.set_is_routine(!has_taken);
+    act.set_outcome(result.error ? "refused" : "done");
+    if (result.error) {
+      act.set_detail(result.error->text);
+      journal.Note(std::move(act), Journal::Weight::kAttempt);
+    } else if (result.changed || has_taken) {
+      journal.Note(std::move(act),
+                   is_fleeting ? Journal::Weight::kFleeting : Journal::Weight::kChange);
+    } else if (act.action() == "queue.purge") {
+      journal.Note(std::move(act), Journal::Weight::kAttempt);
+    }
+    done(result);
+  };
+}
+
+Session::Callback Session::Noted(std::string_view action, const proto::BindingDefinition& binding,
+                                 Callback done) const {
+  return Noted(action, binding.destination(),
+               !binding.to_exchange() && IsFleeting(binding.destination()), std::move(done),
+               Text("source=", binding.source(), " routing_key=", binding.routing_key()));
+}
 
 std::variant<bool, Error> Session::PermitDeclaration(const Resource& resource, bool passive,
                                                      absl::FunctionRef<Refusal()> check_creation,
@@ -57,6 +103,9 @@ std::variant<bool, Error> Session::PermitDeclaration(const Resource& resource, b
 
 void Session::DeclareQueue(catalog::QueueDeclaration declaration, Callback done) {
   const std::string& name = declaration.name;
+  if (!declaration.passive)
+    done = Noted("queue.declare", name, declaration.exclusive || declaration.auto_delete,
+                 std::move(done));
   const auto passive = PermitDeclaration(
       Resource::OfQueue(vhost(), name), declaration.passive,
       [&] { return rights_.CheckDeclareQueue(name, fields::TableView(declaration.arguments)); },
@@ -70,6 +119,7 @@ void Session::DeclareQueue(catalog::QueueDeclaration declaration, Callback done)
 
 void Session::PurgeQueue(std::string_view name, const std::optional<catalog::SeenQueue>& seen,
                          Callback done) {
+  done = Noted("queue.purge", name, /*is_fleeting=*/false, std::move(done));
   if (const Refusal refusal = rights_.CheckRead(Resource::OfQueue(vhost(), name))) {
     return done({refusal});
   }
@@ -78,41 +128,47 @@ void Session::PurgeQueue(std::string_view name, const std::optional<catalog::See
 
 void Session::DeleteQueue(std::string_view name, const catalog::DeleteConditions& conditions,
                           Callback done) {
+  done = Noted("queue.delete", name, IsFleeting(name), std::move(done));
   if (const Refusal refusal = rights_.CheckConfigure(Resource::OfQueue(vhost(), name))) {
     return done({refusal});
   }
-  clients_.admin().DeleteQueue(vhost(), name, conditions, owner(), std::move(done));
+  clients_.admin().DeleteQueue(vhost(), name, conditions, owner(), std::move(done), user());
 }
 
 void Session::DeclareExchange(proto::ExchangeDefinition definition, bool passive, Callback done) {
   definition.set_vhost(vhost());
   const std::string& name = definition.name();
+  if (!passive) done = Noted("exchange.declare", name, definition.auto_delete(), std::move(done));
   const auto only_asks = PermitDeclaration(
       Resource::OfExchange(vhost(), name), passive,
       [&] { return rights_.CheckDeclareExchange(name, fields::TableView(definition.arguments())); },
       clients_.topology().FindExchange(vhost(), name) != nullptr);
   if (const auto* error = std::get_if<Error>(&only_asks)) return done({*error});
   clients_.admin().DeclareExchange(std::move(definition), std::get<bool>(only_asks),
-                                   std::move(done));
+                                   std::move(done), user());
 }
 
 void Session::DeleteExchange(std::string_view name, bool if_unused, Callback done) {
+  done = Noted("exchange.delete", name, /*is_fleeting=*/false, std::move(done));
   if (const Refusal refusal = rights_.CheckConfigure(Resource::OfExchange(vhost(), name))) {
     return done({refusal});
   }
-  clients_.admin().DeleteExchange(vhost(), name, if_unused, std::move(done));
+  clients_.admin().DeleteExchange(vhost(), name, if_unused, std::move(done), user());
 }
 
 void Session::Bind(proto::BindingDefinition binding, Callback done) {
+  done = Noted("binding.declare", binding, std::move(done));
+  if (const Refusal refusal = rights_.CheckListening(binding)) return done({refusal});
   binding.set_vhost(vhost());
   if (const Refusal refusal = rights_.CheckBinding(binding)) return done({refusal});
-  clients_.admin().Bind(std::move(binding), owner(), std::move(done));
+  clients_.admin().Bind(std::move(binding), owner(), std::move(done), user());
 }
 
 void Session::Unbind(proto::BindingDefinition binding, Callback done) {
+  done = Noted("binding.delete", binding, std::move(done));
   binding.set_vhost(vhost());
   if (const Refusal refusal = rights_.CheckBinding(binding)) return done({refusal});
-  clients_.admin().Unbind(std::move(binding), owner(), std::move(done));
+  clients_.admin().Unbind(std::move(binding), owner(), std::move(done), user());
 }
 
 Session::FoundQueue Session::FindQueue(std::string_view name) const {
@@ -168,7 +224,14 @@ void Session::Tick(bool serving, bool is_heard) {
   for (const auto& [number, channel] : channels_) channel->consumers().CheckDeadlines(HeardTime());
 }
 
+void Session::Renew(std::shared_ptr<const auth::Grants> grants) {
+  rights_.Renew(std::move(grants));
+  CheckRights();
+}
+
 void Session::CheckRights() {
+  const catalog::Vhost* host = clients_.topology().FindVhost(vhost());
+  is_traced_ = host != nullptr && host->tracing;
   for (const auto& [number, channel] : channels_) channel->consumers().CheckRights();
 }
 

@@ -116,6 +116,9 @@ class Session {
   void Tick(bool serving, bool is_heard);
   // Rights have changed.
   void CheckRights();
+  void Renew(std::shared_ptr<const auth::Grants> grants);
+  // Whether its messages go to the firehose.
+  bool is_traced() const { return is_traced_; }
   size_t channel_count() const { return channels_.size(); }
   // Why it may not have another channel or consumer, if it may not.
   Refusal CheckRoomToGrow() const;
@@ -125,6 +128,15 @@ class Session {
  private:
   // The number by which it owns exclusive queues, or zero.
   uint64_t owner() const;
+  // Has a connection's request noted in the journal, unless it finds all as it asks. The HTTP API
+  // notes its own.
+  Callback Noted(std::string_view action, std::string_view name, bool is_fleeting, Callback done,
+                 std::string detail = "") const;
+  Callback Noted(std::string_view action, const proto::BindingDefinition& binding,
+                 Callback done) const;
+  // Whether it ends with its clients.
+  bool IsFleeting(std::string_view queue) const;
+  const std::string& user() const { return rights_.principal().name(); }
   // Whether the declaration is to be made passively, or why it may not be made at all.
   std::variant<bool, Error> PermitDeclaration(const catalog::Resource& resource, bool passive,
                                               absl::FunctionRef<Refusal()> check_creation,
@@ -146,6 +158,7 @@ class Session {
   absl::btree_map<uint16_t, Channel*> channels_;
   Instant ticked_at_;
   Duration unheard_{};
+  bool is_traced_ = false;
 };
 
 }  // namespace quorate::session

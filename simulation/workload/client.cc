@@ -3,6 +3,7 @@
 #include <chrono>
 #include <variant>
 
+#include "broker/auth/authenticator.h"
 #include "broker/queue/model/shard_types.h"
 #include "simulation/machine.h"
 
@@ -25,7 +26,7 @@ std::string Client::ToText() const {
 }
 
 void Client::Start() {
-  ActAs(std::string(auth::kGuest));
+  identification().ActAs(std::string(auth::kGuest));
   OpenSession(kVhost, [this](const Refusal& refusal) {
     ExpectSuccess("connect", {refusal});
     state_ = State::kOpen;

@@ -67,7 +67,7 @@ class Rig {
   }
 
   void Connect(bool loopback = true) {
-    Connection::Accept(connections, authenticator, amqp, std::make_unique<FakeSocket>(wire),
+    Connection::Accept(connections, gatekeeper, amqp, std::make_unique<FakeSocket>(wire),
                        {{"client", 1}, {"broker", 2}, loopback});
   }
   // With channels 1 and 2.
@@ -122,7 +122,7 @@ class Rig {
   ScriptedGateway gateway;
   session::Options options;
   Options amqp;
-  auth::Authenticator authenticator{auth::Hashing::kSha256};
+  auth::Gatekeeper gatekeeper{{.hashing = auth::Hashing::kSha256}};
   // Of the one other node, which answers at once.
   Census elsewhere{2, nullptr};
   Census census{

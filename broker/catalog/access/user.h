@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "broker/auth/grants.h"
 #include "broker/auth/password.h"
 #include "broker/auth/pattern.h"
 #include "broker/catalog/model/entities.h"
@@ -15,7 +16,7 @@ namespace quorate::catalog {
 
 inline constexpr std::string_view kAdministratorTag = "administrator";
 
-enum class Right { kConfigure, kWrite, kRead };
+using auth::Right;
 
 // Which queues and exchanges a user may use in a virtual host.
 struct Permission {

@@ -17,6 +17,14 @@ namespace quorate::catalog {
 
 inline constexpr std::string_view kDefaultVhost = "/";
 inline constexpr std::string_view kDelayedExchangeType = "x-delayed-message";
+// The broker publishes to the first two in the default virtual host, and to the third in each.
+inline constexpr std::string_view kEventExchange = "amq.rabbitmq.event";
+inline constexpr std::string_view kLogExchange = "amq.rabbitmq.log";
+inline constexpr std::string_view kTraceExchange = "amq.rabbitmq.trace";
+
+// From this version of the roster, the catalog keeps an audit trail, has the event exchange, and
+// knows which virtual hosts are traced. Single messages can be moved, copied and deleted.
+inline constexpr uint32_t kAuditVersion = 6;
 
 // Names that only the broker may give.
 inline bool IsReserved(std::string_view name) { return name.starts_with("amq."); }
@@ -60,6 +68,7 @@ struct Vhost {
   std::string default_queue_type;
   Limits limits;
   bool protected_from_deletion = false;
+  bool tracing = false;
 };
 
 enum class PolicyKind { kUser, kOperator };

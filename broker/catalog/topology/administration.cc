@@ -60,6 +60,7 @@ proto::VhostDefinition Completed(proto::VhostDefinition definition, const Vhost*
   definition.set_limits(current != nullptr ? current->limits.table : "");
   definition.set_serial(current != nullptr ? current->serial : 0);
   definition.set_protected_from_deletion(current != nullptr && current->protected_from_deletion);
+  definition.set_tracing(current != nullptr && current->tracing);
   return definition;
 }
 
@@ -112,6 +113,26 @@ void Put(TopologyState& state, const Command::ProtectVhost& command) {
   proto::VhostDefinition definition = DefinitionOf(*state.FindVhost(command.vhost()));
   definition.set_protected_from_deletion(command.from_deletion());
   state.PutVhost(definition);
+}
+
+Result JudgePut(const TopologyState& state, const Command::TraceVhost& command) {
+  const Vhost* host = state.FindVhost(command.vhost());
+  if (host == nullptr) return Refused(NoVhost(command.vhost()));
+  return Accepted(host->tracing != command.tracing());
+}
+
+void Put(TopologyState& state, const Command::TraceVhost& command) {
+  proto::VhostDefinition definition = DefinitionOf(*state.FindVhost(command.vhost()));
+  definition.set_tracing(command.tracing());
+  state.PutVhost(definition);
+}
+
+Result JudgeActs(const Command::Acts& command) {
+  const auto fits = [](const proto::Act& act) {
+    return act.ByteSizeLong() <= AuditTrail::kLargestAct;
+  };
+  return std::ranges::all_of(command.acts(), fits) ? Accepted(!command.acts().empty())
+                                                   : Invalid("an act is too large");
 }
 
 Result JudgeVhostDeletion(const Vhost* host) {
@@ -360,6 +381,12 @@ Result JudgeAdministration(const TopologyState& state, const Command& command) {
       return JudgePut(state, command.put_import_history());
     case Command::kFinishImport:
       return Accepted(state.imports().IsUnderWay(command.finish_import()));
+    case Command::kTraceVhost:
+      return JudgePut(state, command.trace_vhost());
+    case Command::kRecordActs:
+      return JudgeActs(command.record_acts());
+    case Command::kEndDirectorySession:
+      return Accepted(!state.directory_sessions().HasEnded(command.end_directory_session()));
     default:
       return Refused({Error::Kind::kNotImplemented, "unknown topology command"});
   }
@@ -424,6 +451,15 @@ void ExecuteAdministration(TopologyState& state, const Command& command) {
       break;
     case Command::kFinishImport:
       state.imports().Finish();
+      break;
+    case Command::kTraceVhost:
+      Put(state, command.trace_vhost());
+      break;
+    case Command::kRecordActs:
+      for (const proto::Act& act : command.record_acts().acts()) state.audit_trail().Add(act);
+      break;
+    case Command::kEndDirectorySession:
+      state.directory_sessions().End(command.end_directory_session());
       break;
     default:
       break;

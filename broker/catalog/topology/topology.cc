@@ -21,6 +21,9 @@ namespace {
 
 // What the command has that came after `version`. Empty if nothing.
 std::string_view NoveltyOf(const proto::TopologyCommand& command, uint32_t version) {
+  if (version < kAuditVersion && command.has_trace_vhost()) return "the firehose";
+  if (version < kAuditVersion && command.has_record_acts()) return "the audit trail";
+  if (version < kAuditVersion && command.has_end_directory_session()) return "ending that session";
   if (version < kMovesVersion && command.has_move_queue()) return "moving a queue";
   if (version < kSlicedVersion && IsAboutMessages(command.set_limit())) return "that limit";
   if (version >= kDefinitionsVersion) return "";
@@ -29,6 +32,11 @@ std::string_view NoveltyOf(const proto::TopologyCommand& command, uint32_t versi
   const bool is_about_file =
       command.has_file_entries() || command.has_put_import_history() || command.has_finish_import();
   return is_about_file ? "a record of definitions" : "";
+}
+
+bool MayChangeAccess(const proto::TopologyCommand& command) {
+  return command.kind_case() >= proto::TopologyCommand::kPutVhost && !command.has_put_policy() &&
+         !command.has_delete_policy() && !command.has_move_queue() && !command.has_record_acts();
 }
 
 bool IsDeclaration(const proto::TopologyCommand& command) {
@@ -126,30 +134,33 @@ Topology Topology::Copy() const {
   Topology copy;
   copy.StopTrackingChanges();
   CHECK(copy.Load(Records()).ok());
-  copy.version_ = version_;
+  copy.set_version(version_);
   return copy;
 }
 
-proto::TopologyResult Topology::Apply(const proto::TopologyCommand& command,
-                                      size_t& removals_left) {
+void Topology::set_version(uint32_t version) {
+  version_ = version;
+  state_->SetHasEventExchange(version >= kAuditVersion);
+}
+
+proto::TopologyResult Topology::Apply(const proto::TopologyCommand& command, size_t& removals_left,
+                                      TopologyObserver* observer) {
   proto::TopologyResult result = Preview(command);
   if (!result.changed()) return result;
-  if (version_ >= kSlicedVersion) {
-    if (result.created() && IsDeclaration(command) &&
-        (!command.has_policy_revision() ||
-         command.policy_revision() != HostOf(*state_, command)->policy_progress.revision())) {
-      result = Refused(PreconditionFailed("the policies have changed meanwhile"));
-      result.set_outdated(true);
-      return result;
-    }
-    result.set_unfinished(!state_->PrepareRemoval(command, removals_left));
-    if (result.unfinished()) return result;
+  const bool is_sliced = version_ >= kSlicedVersion;
+  if (is_sliced && result.created() && IsDeclaration(command) &&
+      (!command.has_policy_revision() ||
+       command.policy_revision() != HostOf(*state_, command)->policy_progress.revision())) {
+    result = Refused(PreconditionFailed("the policies have changed meanwhile"));
+    result.set_outdated(true);
+    return result;
   }
-  Execute(*state_, command, version_);
-  const bool is_policy = command.has_put_policy() || command.has_delete_policy();
-  if (!is_policy && !command.has_move_queue() &&
-      command.kind_case() >= proto::TopologyCommand::kPutVhost)
-    ++access_revision_;
+  if (observer != nullptr) observer->OnCommand(command, result.created());
+  state_->set_observer(observer);
+  if (is_sliced) result.set_unfinished(!state_->PrepareRemoval(command, removals_left));
+  if (!result.unfinished()) Execute(*state_, command, version_);
+  state_->set_observer(nullptr);
+  if (!result.unfinished() && MayChangeAccess(command)) ++access_revision_;
   return result;
 }
 
@@ -200,6 +211,16 @@ void Topology::InheritImports(std::span<const std::string> nodes) {
 }
 
 const ImportRecord& Topology::imports() const { return state_->imports(); }
+std::vector<proto::Act> Topology::Acts() const { return state_->audit_trail().Acts(); }
+
+bool Topology::HasEndedDirectorySession(const proto::TopologyCommand::EndSession& session) const {
+  return state_->directory_sessions().HasEnded(session);
+}
+
+bool Topology::HasBindingsFrom(const Exchange& source) {
+  return !static_cast<const ExchangeNode&>(source).outgoing.empty();
+}
+
 bool Topology::users_changed() const { return state_->header().users_changed(); }
 
 std::vector<StateRecord> Topology::TakeChanges() { return state_->tracker().TakeChanges(); }
@@ -214,6 +235,8 @@ absl::Status Topology::Load(std::span<const StateRecord> records) {
       records, [](const StateRecord& record) { return record.key == kHeaderKey && record.value; });
   // The defaults count as changes, so that they are saved together with whatever alters them.
   loaded->tracker().set_tracks_changes(is_new && tracks_changes);
+  // The version is not known yet, and the records may refer to it.
+  loaded->SetHasEventExchange(true);
   if (is_new) AddDefaults(*loaded);
   // This is one step of any length, but a node takes it only before it can serve.
   const std::chrono::nanoseconds charged = charged_work;
@@ -223,6 +246,7 @@ absl::Status Topology::Load(std::span<const StateRecord> records) {
   if (!is_new) loaded->tracker().set_tracks_changes(tracks_changes);
   loaded_at_ = policy_revision() + 1;
   state_ = std::move(loaded);
+  set_version(version_);
   ++access_revision_;
   return absl::OkStatus();
 }

@@ -26,6 +26,7 @@
 namespace quorate::catalog {
 
 class ImportRecord;
+class TopologyObserver;
 class TopologyState;
 
 // The version of the roster from which the catalog records definitions files, protects virtual
@@ -79,10 +80,11 @@ class Topology {
 
   // The roster's, which is not saved here. A command that needs a later one is refused.
   uint32_t version() const { return version_; }
-  void set_version(uint32_t version) { version_ = version; }
+  void set_version(uint32_t version);
 
   // Any command is safe: a bad one is refused, and changes nothing.
-  proto::TopologyResult Apply(const proto::TopologyCommand& command, size_t& removals_left);
+  proto::TopologyResult Apply(const proto::TopologyCommand& command, size_t& removals_left,
+                              TopologyObserver* observer = nullptr);
   // Does at once, however long it takes, all that a cluster would do for the command over several
   // entries. For a copy that no loop uses.
   proto::TopologyResult Apply(proto::TopologyCommand command);
@@ -137,6 +139,9 @@ class Topology {
   // Whether a user has ever been added, changed or deleted.
   bool users_changed() const;
   const ImportRecord& imports() const;
+  // The last changes that users have made, the newest first.
+  std::vector<proto::Act> Acts() const;
+  bool HasEndedDirectorySession(const proto::TopologyCommand::EndSession& session) const;
 
   // These are by name, leave out hidden queues, and are empty for an unknown virtual host.
   std::vector<const Vhost*> Vhosts() const;
@@ -150,6 +155,7 @@ class Topology {
   // By source, and then by destination. The default exchange's implicit bindings are not listed.
   std::vector<Binding> Bindings(std::string_view vhost) const;
   std::vector<Binding> BindingsFrom(const Exchange& source) const;
+  static bool HasBindingsFrom(const Exchange& source);
   std::vector<Binding> BindingsTo(const Exchange& destination) const;
   std::vector<Binding> BindingsTo(const Queue& destination) const;
 

@@ -32,7 +32,8 @@ void TopologyState::AddPolicy(const proto::PolicyDefinition& definition) {
   const VhostNode& host = vhosts_.at(definition.vhost());
   if (host.policy_progress.revision() != 0) return;
   for (const StandardExchange& standard : kStandardExchanges) {
-    Reapply(*host.FindExchange(standard.name), OnlyChangeOf(definition));
+    if (standard.name != kEventExchange)
+      Reapply(*host.FindExchange(standard.name), OnlyChangeOf(definition));
   }
 }
 

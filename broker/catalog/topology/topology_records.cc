@@ -53,6 +53,7 @@ proto::VhostDefinition DefinitionOf(const Vhost& vhost) {
   definition.set_limits(vhost.limits.table);
   definition.set_serial(vhost.serial);
   definition.set_protected_from_deletion(vhost.protected_from_deletion);
+  definition.set_tracing(vhost.tracing);
   return definition;
 }
 

@@ -31,6 +31,10 @@ inline constexpr std::string_view kHeaderKey = "th";
 inline constexpr std::string_view kImportHistoryKey = "ti";
 // Then the entry's key, as a 64-bit number.
 inline constexpr std::string_view kImportedEntryKeyPrefix = "tj";
+// Then its number, in 64 bits.
+inline constexpr std::string_view kActKeyPrefix = "ta";
+// Then the user, without a length.
+inline constexpr std::string_view kDirectorySessionsKeyPrefix = "ts";
 
 proto::QueueDefinition DefinitionOf(const Queue& queue);
 proto::VhostDefinition DefinitionOf(const Vhost& vhost);

@@ -118,6 +118,16 @@ bool Add(TopologyState& state, const proto::ImportedEntry& entry) {
   return entry.digest() != 0;
 }
 
+bool Add(TopologyState& state, const proto::Act& act) {
+  state.audit_trail().Put(act);
+  return act.number() != 0;
+}
+
+bool Add(TopologyState& state, const proto::DirectorySessions& sessions) {
+  state.directory_sessions().Put(sessions);
+  return !sessions.ended().sessions().empty();
+}
+
 template <typename Definition>
 bool ParseAndAdd(TopologyState& state, const std::string& value) {
   Definition definition;
@@ -144,6 +154,8 @@ constexpr auto kKinds = std::to_array<RecordKind>({
     {kBindingKeyPrefix, ParseAndAdd<proto::BindingDefinition>},
     {kImportHistoryKey, ParseAndAdd<proto::ImportHistory>},
     {kImportedEntryKeyPrefix, ParseAndAdd<proto::ImportedEntry>},
+    {kActKeyPrefix, ParseAndAdd<proto::Act>},
+    {kDirectorySessionsKeyPrefix, ParseAndAdd<proto::DirectorySessions>},
 });
 
 absl::Status Damaged(const StateRecord& record) {

@@ -64,9 +64,35 @@ void TopologyState::PutVhost(const proto::VhostDefinition& definition) {
   host.default_queue_type = definition.default_queue_type();
   host.limits = ReadLimits(definition.limits());
   host.protected_from_deletion = definition.protected_from_deletion();
+  host.tracing = definition.tracing();
   tracker_.Add(RecordOf(DefinitionOf(host)));
-  if (!is_new) return;
+  if (is_new) InsertStandardExchanges(host);
+}
+
+void TopologyState::SetHasEventExchange(bool has) {
+  has_event_exchange_ = has;
+  const VhostNode* host = FindVhost(kDefaultVhost);
+  if (host == nullptr) return;
+  if (has) return InsertStandardExchanges(*host);
+  ExchangeNode* events = host->FindExchange(kEventExchange);
+  if (events != nullptr && events->outgoing.empty() && events->incoming.empty() &&
+      events->policies == AppliedPolicies()) {
+    RemoveExchange(*events);
+  }
+}
+
+void TopologyState::Announce(const BindingNode& binding, bool exists) {
+  if (observer_ == nullptr) return;
+  observer_->OnBinding({binding.source->vhost, binding.source->name, binding.destination,
+                        binding.to_exchange, binding.key, binding.arguments},
+                       exists);
+}
+
+void TopologyState::InsertStandardExchanges(const VhostNode& host) {
   for (const StandardExchange& standard : kStandardExchanges) {
+    if (host.FindExchange(standard.name) != nullptr) continue;
+    if (standard.name == kEventExchange && !(has_event_exchange_ && host.name == kDefaultVhost))
+      continue;
     proto::ExchangeDefinition exchange;
     exchange.set_vhost(host.name);
     exchange.set_name(standard.name);
@@ -102,6 +128,7 @@ void TopologyState::RemoveVhost(const std::string& name) {
 }
 
 void TopologyState::Doom(QueueNode& queue) {
+  if (observer_ != nullptr) observer_->OnQueue(queue, false);
   if (queue.move) SetMove(queue, std::nullopt);
   Untrack(queue.host, RecordOf(queue));
   if (queue.owner) owned_.erase({*queue.owner, queue.ref});
@@ -210,6 +237,7 @@ void TopologyState::AddQueue(const proto::QueueDefinition& definition) {
   }
   ReadSettings(queue);
   if (queue.hidden()) doomed_.insert(ref);
+  if (observer_ != nullptr) observer_->OnQueue(queue, true);
   Track(queue.host, RecordOf(queue));
 }
 
@@ -240,6 +268,7 @@ void TopologyState::AddExchange(const proto::ExchangeDefinition& definition) {
     FindQueue(hidden)->delays_for = &exchange;
     doomed_.erase(hidden);
   }
+  if (observer_ != nullptr) observer_->OnExchange(exchange, true);
   Track(exchange.host, RecordOf(exchange));
 }
 
@@ -248,6 +277,7 @@ void TopologyState::AddBinding(BindingNode binding) {
   const BindingNode& added = *source.outgoing.insert(std::move(binding)).first;
   source.router->Add(added);
   IncomingOf(added).insert(&added);
+  Announce(added, true);
   Track(source.host, RecordOf(added), RouterWeightOf(added));
 }
 
@@ -260,6 +290,7 @@ void TopologyState::RemoveQueue(QueueNode& queue) {
   RemoveExchanges(std::move(condemned));
 
   Untrack(queue.host, RecordOf(queue));
+  if (observer_ != nullptr) observer_->OnQueue(queue, false);
   const QueueRef ref = queue.ref;
   doomed_.erase(ref);
   if (queue.owner) owned_.erase({*queue.owner, ref});
@@ -278,6 +309,7 @@ void TopologyState::RemoveBinding(const BindingNode& binding) {
 }
 
 void TopologyState::Unlink(const BindingNode& binding, Condemned& condemned) {
+  Announce(binding, false);
   Untrack(binding.source->host, RecordOf(binding), RouterWeightOf(binding));
   ExchangeNode& source = *binding.source;
   IncomingOf(binding).erase(&binding);
@@ -297,6 +329,7 @@ void TopologyState::RemoveExchanges(Condemned condemned) {
     while (!exchange.outgoing.empty()) Unlink(*exchange.outgoing.begin(), condemned);
     UnlinkAll(exchange.incoming, condemned);
     condemned.erase(&exchange);
+    if (observer_ != nullptr) observer_->OnExchange(exchange, false);
 
     if (HasRecord(exchange)) Untrack(exchange.host, RecordOf(exchange));
     if (exchange.delayed_queue) {
@@ -312,6 +345,8 @@ std::vector<StateRecord> TopologyState::Records() const {
   std::vector<StateRecord> records{RecordOf(header_)};
   users_.AppendRecords(records);
   imports_.AppendRecords(records);
+  audit_trail_.AppendRecords(records);
+  directory_sessions_.AppendRecords(records);
   for (const auto& [name, value] : parameters_) {
     records.push_back(RecordOf(GlobalParameter{name, value}));
   }

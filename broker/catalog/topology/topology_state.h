@@ -20,7 +20,10 @@
 #include "broker/catalog/arguments/policy_set.h"
 #include "broker/catalog/model/change_tracker.h"
 #include "broker/catalog/model/entities.h"
+#include "broker/catalog/topology/audit_trail.h"
+#include "broker/catalog/topology/directory_sessions.h"
 #include "broker/catalog/topology/import_record.h"
+#include "broker/catalog/topology/topology_observer.h"
 #include "broker/catalog/topology/user_table.h"
 #include "broker/routing/router.h"
 #include "proto/topology.pb.h"
@@ -103,6 +106,8 @@ inline constexpr auto kStandardExchanges = std::to_array<StandardExchange>({
     {"amq.match", "headers"},
     {"amq.rabbitmq.log", "topic", true},
     {"amq.rabbitmq.trace", "topic", true},
+    // Only in the default virtual host, from kAuditVersion.
+    {kEventExchange.data(), "topic", true},
 });
 
 // Keeps the graph, its indexes, its records and its hash in step. Whether a change is allowed is
@@ -140,6 +145,12 @@ class TopologyState {
   UserTable& users() { return users_; }
   const ImportRecord& imports() const { return imports_; }
   ImportRecord& imports() { return imports_; }
+  const AuditTrail& audit_trail() const { return audit_trail_; }
+  AuditTrail& audit_trail() { return audit_trail_; }
+  const DirectorySessions& directory_sessions() const { return directory_sessions_; }
+  DirectorySessions& directory_sessions() { return directory_sessions_; }
+  // It may be null.
+  void set_observer(TopologyObserver* observer) { observer_ = observer; }
   ChangeTracker& tracker() { return tracker_; }
   // About what all of it takes in memory.
   size_t weight() const { return tracker_.weight() + unrecorded_weight_; }
@@ -154,6 +165,8 @@ class TopologyState {
   uint64_t TakeSerial();
   // Takes all of the definition. A new virtual host gets the standard exchanges.
   void PutVhost(const proto::VhostDefinition& definition);
+  // One that is in use stays.
+  void SetHasEventExchange(bool has);
   // Dooms its queues, and removes all else that is in it and the rights to it.
   void RemoveVhost(const std::string& name);
   // Nothing removes the parameter.
@@ -207,6 +220,8 @@ class TopologyState {
   using Condemned = absl::btree_set<ExchangeNode*>;
 
   ExchangeNode& InsertExchange(const proto::ExchangeDefinition& definition);
+  void InsertStandardExchanges(const VhostNode& host);
+  void Announce(const BindingNode& binding, bool exists);
   void Unlink(const BindingNode& binding, Condemned& condemned);
   void UnlinkAll(IncomingBindings& incoming, Condemned& condemned);
   void RemoveExchanges(Condemned condemned);
@@ -236,6 +251,10 @@ class TopologyState {
   proto::TopologyHeader header_;
   UserTable users_{tracker_};
   ImportRecord imports_{tracker_};
+  AuditTrail audit_trail_{tracker_};
+  DirectorySessions directory_sessions_{tracker_};
+  TopologyObserver* observer_ = nullptr;
+  bool has_event_exchange_ = false;
   Parameters parameters_;
   Vhosts vhosts_;
   absl::btree_map<GroupId, ShardQueues> shards_;

@@ -50,29 +50,55 @@ absl::StatusOr<ApiClient> ApiClient::Make(const ApiOptions& options) {
     if (!password.ok()) return From("--password-file", password.status());
     client.password_ = *std::move(password);
   }
+  client.has_login_ =
+      url->has_userinfo() || !(options.user + options.password + options.password_file).empty();
   return client;
 }
 
-absl::StatusOr<std::string> ApiClient::Ask(std::string method, std::string_view path,
-                                           std::string body) const {
+void ApiClient::UseLocalSocket(std::string path) {
+  local_socket_ = std::move(path);
+  tls_.reset();
+  prefix_.clear();
+  sends_login_ = false;
+}
+
+ApiClient ApiClient::As(std::string_view user, std::string_view password) const {
+  ApiClient other = *this;
+  other.user_ = user;
+  other.password_ = password;
+  other.sends_login_ = true;
+  return other;
+}
+
+absl::StatusOr<management::HttpResponse> ApiClient::Exchange(std::string method,
+                                                             std::string_view path,
+                                                             std::string body) const {
   const management::HttpRequest request{
       .method = std::move(method),
       .target = Text(prefix_, path),
-      .authorization = management::BasicAuthorization(user_, password_),
+      .authorization = sends_login_ ? management::BasicAuthorization(user_, password_) : "",
       .body = std::move(body),
       .headers = {{"content-type", "application/json"}}};
-  auto response = management::Fetch(address_.host, address_.port, request, timeout_, tls_);
+  auto response =
+      management::Fetch({address_.host, address_.port, tls_, local_socket_}, request, timeout_);
   const absl::Status& failure = response.status();
   if (absl::IsUnavailable(failure)) {
-    return absl::UnavailableError(Text("no answer from ", address_.ToString(), " (",
-                                       failure.message(),
-                                       "). Give --url the HTTP address of a running node"));
+    return absl::UnavailableError(
+        Text("no answer from ", local_socket_.empty() ? address_.ToString() : local_socket_, " (",
+             failure.message(), "). Give --url the HTTP address of a running node"));
   }
   if (absl::IsUnauthenticated(failure)) {
     return Invalid("the certificate of ", address_.ToString(), " is not trusted (",
                    failure.message(), "). Check --ca-file and the host in --url");
   }
-  if (!failure.ok()) return failure;
+  return response;
+}
+
+absl::StatusOr<std::string> ApiClient::Ask(std::string method, std::string_view path,
+                                           std::string body) const {
+  absl::StatusOr<management::HttpResponse> response =
+      Exchange(std::move(method), path, std::move(body));
+  if (!response.ok()) return response.status();
   if (response->status / 100 == 2) return std::move(response->body);
 
   std::string reason = management::ReasonOf(response->body);

@@ -25,11 +25,22 @@ struct ApiOptions {
 class ApiClient {
  public:
   static absl::StatusOr<ApiClient> Make(const ApiOptions& options);
+  // From now on it asks through that socket, and needs no password.
+  void UseLocalSocket(std::string path);
+  const Address& address() const { return address_; }
+  // Whether the options have named a user or a password.
+  bool has_login() const { return has_login_; }
 
   // Returns the body of a successful response. Unavailable means that none came, and NotFound
   // stands for 404. `path` is percent-encoded, and `body` is JSON.
   absl::StatusOr<std::string> Ask(std::string method, std::string_view path,
                                   std::string body = "") const;
+
+  // The same, whatever the status.
+  absl::StatusOr<management::HttpResponse> Exchange(std::string method, std::string_view path,
+                                                    std::string body = "") const;
+  // One that logs in as another user.
+  ApiClient As(std::string_view user, std::string_view password) const;
 
   // For a body that makes no sense.
   absl::Status Unintelligible() const;
@@ -42,6 +53,9 @@ class ApiClient {
   std::string prefix_;
   std::string user_;
   std::string password_;
+  bool has_login_ = false;
+  std::string local_socket_;
+  bool sends_login_ = true;
   Duration timeout_{};
 };
 

@@ -38,8 +38,14 @@ std::vector<std::string> FindRisks(const Configuration& configuration) {
                          " has no TLS: whoever can watch its traffic can read messages and pose "
                          "as a node. See --cluster-encryption"));
   }
-  if (configuration.administrator.user == "guest") {
+  if (configuration.sign_on.guest_from_anywhere) {
+    risks.emplace_back(
+        "guest may log in from anywhere. Unless its password has been changed, so may anyone");
+  } else if (configuration.administrator.user == "guest") {
     risks.emplace_back("the user guest works only from loopback. Give --admin-user another name");
+  }
+  if (configuration.sign_on.directory.tls == auth::DirectoryTls::kOff) {
+    risks.emplace_back("--ldap-tls is off, so passwords go to ldap:// servers as plain text");
   }
   return risks;
 }

@@ -7,6 +7,7 @@
 #include "broker/auth/authenticator.h"
 #include "broker/cli/settings/control_group.h"
 #include "broker/cli/settings/secrets.h"
+#include "broker/cli/settings/sign_on_settings.h"
 #include "broker/cli/settings/values.h"
 #include "broker/management/definitions/definitions.h"
 
@@ -72,9 +73,11 @@ absl::Status CompleteTls(Configuration& configuration) {
   }
 
   const tls::Files& clients = configuration.client_tls;
-  const bool listens = configuration.amqps_listen || configuration.https_listen;
+  const bool listens =
+      configuration.amqps_listen || configuration.https_listen || configuration.metrics_tls;
+  const char* other_user = configuration.https_listen ? "--https-listen" : "--metrics-tls";
   if (listens && (clients.certificate.empty() || clients.key.empty())) {
-    return Invalid(configuration.amqps_listen ? "--amqps-listen" : "--https-listen",
+    return Invalid(configuration.amqps_listen ? "--amqps-listen" : other_user,
                    " needs --tls-cert-file and --tls-key-file");
   }
   // Otherwise someone may believe that the plain ports are protected.
@@ -135,6 +138,7 @@ absl::Status Complete(Configuration& configuration) {
   absl::Status status = CompleteNode(configuration);
   status.Update(CompleteTls(configuration));
   status.Update(CompleteAdministrator(configuration.administrator));
+  status.Update(CompleteSignOn(configuration));
   status.Update(ReadDefinitions(configuration));
   return status;
 }

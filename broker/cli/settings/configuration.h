@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "base/log_format.h"
 #include "broker/amqp091/options.h"
-#include "broker/auth/password.h"
+#include "broker/auth/options.h"
 #include "broker/cli/settings/values.h"
 #include "broker/cluster/context/options.h"
 #include "broker/net/tls/server_context.h"
@@ -38,6 +38,9 @@ struct Configuration {
   std::optional<Address> http_listen = Address{"127.0.0.1", 15672};
   std::optional<Address> https_listen;
   std::optional<Address> metrics_listen = Address{"127.0.0.1", 15692};
+  bool metrics_tls = false;
+  // A path, "off", or empty for the usual place.
+  std::string local_socket;
   std::optional<Address> cluster_listen;
 
   cluster::NodeOptions node;
@@ -52,7 +55,9 @@ struct Configuration {
   amqp091::Options amqp;
 
   Administrator administrator;
-  auth::Hashing password_hashing = auth::Hashing::kArgon2id;
+  auth::Options sign_on;
+  std::string ldap_password_file;
+  std::string oauth_secret_file;
   std::string definitions_file;
   // What that file holds.
   std::string definitions;

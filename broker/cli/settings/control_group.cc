@@ -1,6 +1,7 @@
 #include "broker/cli/settings/control_group.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
@@ -58,6 +59,11 @@ ControlGroupLimits ReadControlGroupLimits(const fs::path& root) {
     }
   }
   return limits;
+}
+
+uint64_t AllowedMemory() {
+  const auto machine = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  return std::min(machine, ReadControlGroupLimits().memory.value_or(UINT64_MAX));
 }
 
 uint32_t AllowedCores() {

@@ -20,5 +20,7 @@ ControlGroupLimits ReadControlGroupLimits(const std::filesystem::path& root = "/
 
 // The cores that the process may use.
 uint32_t AllowedCores();
+// The machine's memory, or less if a control group says so.
+uint64_t AllowedMemory();
 
 }  // namespace quorate::cli

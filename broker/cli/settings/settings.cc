@@ -6,6 +6,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "broker/cli/settings/control_group.h"
+#include "broker/cli/settings/setting_makers.h"
+#include "broker/cli/settings/sign_on_settings.h"
 #include "broker/cli/settings/values.h"
 #include "broker/fields/strings.h"
 
@@ -17,78 +20,19 @@ using Kind = Setting::Kind;
 constexpr uint64_t kSmallestFrameMax = 4096;
 constexpr uint64_t kLargestFrameMax = 1 << 20;
 
-template <typename Field, typename Parse>
-Setting Parsed(std::string_view name, std::string value_name, Field& field, Parse parse,
-               std::string help, Kind kind = Kind::kText) {
-  return {name, std::move(value_name), std::move(help), kind,
-          [&field, parse = std::move(parse)](std::string_view text) {
-            const auto value = parse(text);
-            if (value.ok()) field = static_cast<Field>(*value);
-            return value.status();
-          }};
-}
-
-std::string WithDefault(std::string_view help, std::string_view value) {
-  return Text(help, " (default: ", value, ")");
-}
-
-absl::StatusOr<std::string> AnyText(std::string_view text) { return std::string(text); }
-
-absl::StatusOr<std::string> ShortString(std::string_view text) {
-  if (text.size() <= fields::kMaxShortString && fields::IsUtf8(text)) return std::string(text);
-  return Invalid("it must be UTF-8, and at most ", fields::kMaxShortString, " bytes");
-}
-
-Setting File(std::string_view name, std::string& field, std::string help) {
-  return Parsed(name, "FILE", field, AnyText, std::move(help), Kind::kPath);
-}
-
-Setting Listener(std::string_view name, std::optional<Address>& field, std::string_view help) {
-  const auto parse = [](std::string_view text) -> absl::StatusOr<std::optional<Address>> {
-    if (absl::EqualsIgnoreCase(ToAbsl(text), "off")) return std::nullopt;
-    return ParseAddress(text);
-  };
-  return Parsed(name, "HOST:PORT", field, parse,
-                WithDefault(help, field ? field->ToString() : "off"));
-}
-
-template <typename Field>
-Setting Count(std::string_view name, Field& field, uint64_t least, uint64_t most,
-              std::string help) {
-  const auto parse = [=](std::string_view text) { return ParseNumber(text, least, most); };
-  return Parsed(name, "N", field, parse, std::move(help), Kind::kNumber);
-}
-
-template <typename Field>
-Setting Size(std::string_view name, Field& field, uint64_t least, uint64_t most, std::string help) {
-  const auto parse = [=](std::string_view text) { return ParseSize(text, least, most); };
-  return Parsed(name, "SIZE", field, parse, std::move(help), Kind::kNumber);
-}
-
-Setting Time(std::string_view name, Duration& field, Duration least, std::string_view help) {
-  const auto parse = [=](std::string_view text) { return ParseDuration(text, least); };
-  return Parsed(name, "TIME", field, parse, WithDefault(help, FormatDuration(field)),
-                Kind::kNumber);
-}
-
-// The first choice must be the default.
-template <typename Value, typename Field>
-Setting OneOf(std::string_view name, Field& field,
-              const std::vector<std::pair<const char*, Value>>& choices, std::string_view help) {
-  const std::string words = absl::StrJoin(
-      choices, ", ", [](std::string* out, const auto& choice) { *out += choice.first; });
-  const auto parse = [=](std::string_view text) -> absl::StatusOr<Value> {
-    for (const auto& [word, value] : choices) {
-      if (absl::EqualsIgnoreCase(ToAbsl(text), word)) return value;
-    }
-    return Invalid("'", text, "' is not one of ", words);
-  };
-  return Parsed(name, "WORD", field, parse, WithDefault(Text(help, ": ", words), choices[0].first));
-}
-
 Setting AlsoFrom(std::string_view rabbitmq_variable, Setting setting) {
   setting.rabbitmq_variable = rabbitmq_variable;
   return setting;
+}
+
+absl::StatusOr<uint64_t> ParseMemory(std::string_view text) {
+  if (!text.ends_with('%')) return ParseSize(text, 0, UINT64_MAX);
+  double percent = 0;
+  if (absl::SimpleAtod(ToAbsl(text.substr(0, text.size() - 1)), &percent) && percent >= 0 &&
+      percent <= 100) {
+    return static_cast<uint64_t>(static_cast<double>(AllowedMemory()) * percent / 100);
+  }
+  return Invalid("'", text, "' is not a share of memory from 0% to 100%");
 }
 
 std::vector<Setting> NodeSettings(Configuration& to) {
@@ -98,8 +42,9 @@ std::vector<Setting> NodeSettings(Configuration& to) {
              Kind::kPath),
       Parsed("node-name", "NAME", to.node.name, ParseNodeName,
              "Unique in the cluster and fixed for the data's life (default: quorate)"),
-      Size("memory-limit", to.memory_limit, 0, UINT64_MAX,
-           "Block publishers above this, such as 2GiB (default: 60% of memory)"),
+      Parsed("memory-limit", "SIZE", to.memory_limit, ParseMemory,
+             "Block publishers above this, such as 2GiB or 40% (default: 60% of memory)",
+             Kind::kNumber),
       Size("disk-free-limit", to.disk_free_limit, 0, UINT64_MAX,
            "Block publishers below this (default: 10% of the disk, 256MiB to 1GiB)"),
       Count("loops", to.loops, 1, kMaxLoops,
@@ -130,6 +75,10 @@ std::vector<Setting> ListenerSettings(Configuration& to) {
       Listener("https-listen", to.https_listen, "The same, with TLS"),
       Listener("metrics-listen", to.metrics_listen,
                "For Prometheus; off if only --http-listen is given"),
+      OneOf<bool>("metrics-tls", to.metrics_tls, {{"off", false}, {"on", true}},
+                  "Whether that uses --tls-cert-file"),
+      Parsed("local-socket", "FILE", to.local_socket, AnyText,
+             "For rabbitmqctl on this machine, or off (default: under /dev/shm)"),
   };
 }
 
@@ -194,9 +143,14 @@ std::vector<Setting> UserSettings(Configuration& to) {
                                                 "That user's virtual host (default: /)")),
       File("definitions", to.definitions_file, "Definitions in JSON, applied when they change"),
       OneOf<auth::Hashing>(
-          "password-hashing", to.password_hashing,
+          "password-hashing", to.sign_on.hashing,
           {{"argon2id", auth::Hashing::kArgon2id}, {"sha256", auth::Hashing::kSha256}},
           "For new passwords"),
+      OneOf<bool>("guest-from", to.sign_on.guest_from_anywhere,
+                  {{"loopback", false}, {"anywhere", true}},
+                  "Where the user guest may log in from"),
+      OneOf<bool>("built-in-logins", to.sign_on.built_in_logins, {{"on", true}, {"off", false}},
+                  "Whether the passwords that the cluster holds count"),
   };
 }
 
@@ -208,8 +162,8 @@ std::vector<Setting> AmqpSettings(Configuration& configuration) {
             WithDefault("Seconds offered to clients; 0 offers none", Text(amqp.heartbeat_seconds))),
       Size("frame-max", amqp.frame_max, kSmallestFrameMax, kLargestFrameMax,
            WithDefault("The largest frame", FormatSize(amqp.frame_max))),
-      Count("channel-max", amqp.channel_max, 1, UINT16_MAX,
-            WithDefault("Channels per connection", Text(amqp.channel_max))),
+      Count("channel-max", amqp.channel_max, 0, UINT16_MAX,
+            WithDefault("Channels per connection; 0 is no limit", Text(amqp.channel_max))),
       Size("max-message-size", to.max_message_size, 1, session::Options::kLargestMessageSize,
            WithDefault("The largest body", FormatSize(to.max_message_size))),
       Count("max-connections", to.max_connections, 0, UINT32_MAX,
@@ -235,7 +189,9 @@ std::vector<Setting> SettingsOf(Configuration& configuration) {
        {std::pair("Node", &NodeSettings),
         std::pair("Listeners (each may be off)", &ListenerSettings),
         std::pair("Cluster", &ClusterSettings), std::pair("TLS for clients", &ClientTlsSettings),
-        std::pair("Users and definitions", &UserSettings), std::pair("AMQP", &AmqpSettings)}) {
+        std::pair("Users and definitions", &UserSettings),
+        std::pair("OAuth 2 and OpenID Connect", &TokenSettings),
+        std::pair("LDAP", &DirectorySettings), std::pair("AMQP", &AmqpSettings)}) {
     for (Setting& setting : settings_of(configuration)) {
       setting.group = group;
       all.push_back(std::move(setting));

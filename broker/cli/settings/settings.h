@@ -19,6 +19,10 @@ struct Setting {
     kNumber,
     // In a file it may be an array.
     kList,
+    // The same, for items that hold commas. Elsewhere, semicolons separate them.
+    kRules,
+    // Both a list and paths.
+    kPaths,
     // In a file it is relative to that file.
     kPath,
     // Never shown, and its spaces count.

@@ -12,6 +12,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/files.h"
+#include "broker/cli/settings/rabbitmq_conf.h"
 #include "broker/cli/settings/values.h"
 
 namespace quorate::cli {
@@ -46,10 +47,28 @@ absl::Status SyntaxError(const std::string& path, const std::string& text,
   const std::vector<absl::string_view> lines = absl::StrSplit(text, '\n');
   // The library quotes what it could not read.
   const bool is_secret = line >= 1 && line <= lines.size() &&
-                         absl::StrContains(absl::AsciiStrToLower(lines[line - 1]), "pass");
+                         (absl::StrContains(absl::AsciiStrToLower(lines[line - 1]), "pass") ||
+                          absl::StrContains(lines[line - 1], "client-secret"));
   return Invalid(path, ", line ", line, ": ",
                  is_secret ? "this is not valid TOML. Give the key once, with its value in 'quotes'"
                            : error.description());
+}
+
+bool IsList(Kind kind) {
+  return kind == Kind::kList || kind == Kind::kRules || kind == Kind::kPaths;
+}
+
+const char* SeparatorOf(Kind kind) { return kind == Kind::kRules ? ";" : ","; }
+
+// Each item is FILE or NAME=FILE.
+std::string WithPathsFrom(const std::filesystem::path& folder, const std::string& list) {
+  std::string resolved;
+  for (const absl::string_view item : absl::StrSplit(list, ',', absl::SkipWhitespace())) {
+    const size_t start = item.find('=') + 1;
+    resolved += Text(resolved.empty() ? "" : ",", item.substr(0, start),
+                     (folder / FromAbsl(absl::StripAsciiWhitespace(item.substr(start)))).string());
+  }
+  return resolved;
 }
 
 absl::StatusOr<std::string> ValueOf(const toml::node& node, Kind kind) {
@@ -57,16 +76,16 @@ absl::StatusOr<std::string> ValueOf(const toml::node& node, Kind kind) {
   if (const auto* number = node.as_integer(); number != nullptr && kind == Kind::kNumber) {
     return Text(number->get());
   }
-  if (const toml::array* items = node.as_array(); items != nullptr && kind == Kind::kList) {
+  if (const toml::array* items = node.as_array(); items != nullptr && IsList(kind)) {
     std::string list;
     for (const toml::node& item : *items) {
       if (!item.is_string()) return Invalid("each item must be a string in quotes");
-      list += Text(list.empty() ? "" : ",", item.as_string()->get());
+      list += Text(list.empty() ? "" : SeparatorOf(kind), item.as_string()->get());
     }
     return list;
   }
   return Invalid("the value must be ", kind == Kind::kNumber ? "a whole number or " : "",
-                 kind == Kind::kList ? "an array or " : "", "a string in quotes");
+                 IsList(kind) ? "an array or " : "", "a string in quotes");
 }
 
 // What a shell, an editor or `echo` leaves around a value is no part of it.
@@ -91,6 +110,10 @@ absl::StatusOr<Choices> ReadToml(const std::string& path, std::span<const Settin
   const absl::StatusOr<std::string> saved = ReadTextFile(path, kLongestFile);
   if (!saved.ok()) return From("--config", saved.status());
   const std::string text = absl::StrReplaceAll(*saved, {{"\r\n", "\n"}, {"\r", "\n"}});
+  if (IsForRabbitMq(path, text)) {
+    return Invalid(path, " is in RabbitMQ's format. Convert it with 'quorate convert ", path,
+                   " > quorate.toml', and give --config the result");
+  }
   toml::table table;
   try {
     table = toml::parse(text);
@@ -109,6 +132,8 @@ absl::StatusOr<Choices> ReadToml(const std::string& path, std::span<const Settin
     if (setting->kind == Kind::kPath && !value.empty()) {
       value = (std::filesystem::path(path).parent_path() / value).string();
     }
+    if (setting->kind == Kind::kPaths)
+      value = WithPathsFrom(std::filesystem::path(path).parent_path(), value);
     const auto [earlier, is_new] = choices.insert({&*setting, {&*setting, value, origin}});
     if (!is_new) return Invalid(origin, ": it repeats ", earlier->second.origin);
   }

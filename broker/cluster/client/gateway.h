@@ -22,6 +22,7 @@
 
 namespace quorate::catalog {
 class Topology;
+class TopologyObserver;
 }  // namespace quorate::catalog
 
 namespace quorate::cluster {
@@ -83,6 +84,8 @@ class GatewayObserver {
   // The sender has ended, and every consumer, local queue and pending callback with it: none of
   // those callbacks will run. Close every connection at once, and make no further call for them.
   virtual void OnSenderEnded(std::string_view reason) = 0;
+  // It is asked once, and may be null.
+  virtual catalog::TopologyObserver* topology_observer() { return nullptr; }
 };
 
 // The cluster, as the connections of one loop see it. Use it only from that loop.

@@ -39,7 +39,10 @@ class LoopGateway final : public Gateway {
   void SetCurrentHere(GroupId shard, bool is_current);
   const Leaders& leaders() const { return shared_.leaders; }
 
-  void SetObserver(GatewayObserver* observer) override { observer_ = observer; }
+  void SetObserver(GatewayObserver* observer) override {
+    observer_ = observer;
+    context_.catalog.set_observer(observer != nullptr ? observer->topology_observer() : nullptr);
+  }
   Loop& loop() override { return context_.loop; }
   bool serving() const override;
   std::string_view alarm() const override { return context_.standing.alarm.reason; }

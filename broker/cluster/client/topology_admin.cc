@@ -270,7 +270,7 @@ void TopologyAdmin::PurgeQueue(std::string_view vhost, std::string_view name, ui
 
 void TopologyAdmin::DeleteQueue(std::string_view vhost, std::string_view name,
                                 const catalog::DeleteConditions& conditions, uint64_t connection,
-                                Callback done) {
+                                Callback done, const std::string& actor) {
   const Queue* queue = gateway_.topology().FindQueue(vhost, CleanName(name));
   if (queue == nullptr) {
     Answer({}, std::move(done));
@@ -285,28 +285,30 @@ void TopologyAdmin::DeleteQueue(std::string_view vhost, std::string_view name,
     Answer(HasUnseenMessages(resource.ToText()), std::move(done));
     return;
   }
-  gateway_.Call(queue->ref, DeleteCommand(conditions),
-                [this, ref = queue->ref, subject = resource.ToText(),
-                 done = std::move(done)](const ShardReply& reply) mutable {
-                  if (const GroupId shard = gateway_.Locate(ref).shard;
-                      !IsLocalShard(shard) && gateway_.HasEnded(shard)) {
-                    done({PreconditionFailed(subject + " has been rebuilt meanwhile; try again")});
-                  } else if (reply.status() == ShardReply::IN_USE) {
-                    done({PreconditionFailed(subject + " in use")});
-                  } else if (reply.status() == ShardReply::NOT_EMPTY) {
-                    done({PreconditionFailed(subject + " not empty")});
-                  } else if (reply.status() == ShardReply::OUTDATED) {
-                    done(HasUnseenMessages(subject));
-                  } else {
-                    FinishRemoval(ref, Later({.messages = reply.messages(), .changed = true},
-                                             std::move(done)));
-                  }
-                });
+  gateway_.Call(
+      queue->ref, DeleteCommand(conditions),
+      [this, actor, ref = queue->ref, subject = resource.ToText(),
+       done = std::move(done)](const ShardReply& reply) mutable {
+        if (const GroupId shard = gateway_.Locate(ref).shard;
+            !IsLocalShard(shard) && gateway_.HasEnded(shard)) {
+          done({PreconditionFailed(subject + " has been rebuilt meanwhile; try again")});
+        } else if (reply.status() == ShardReply::IN_USE) {
+          done({PreconditionFailed(subject + " in use")});
+        } else if (reply.status() == ShardReply::NOT_EMPTY) {
+          done({PreconditionFailed(subject + " not empty")});
+        } else if (reply.status() == ShardReply::OUTDATED) {
+          done(HasUnseenMessages(subject));
+        } else {
+          FinishRemoval(
+              ref, Later({.messages = reply.messages(), .changed = true}, std::move(done)), actor);
+        }
+      });
 }
 
-void TopologyAdmin::FinishRemoval(QueueRef queue, Task done) {
+void TopologyAdmin::FinishRemoval(QueueRef queue, Task done, const std::string& actor) {
   proto::TopologyCommand command;
   *command.mutable_remove_queue() = catalog::ToProto(gateway_.Locate(queue));
+  command.set_actor(actor);
   Change(std::move(command), [done = std::move(done)](const AdminResult& /*result*/) mutable {
     if (done) done();
   });
@@ -340,7 +342,7 @@ void TopologyAdmin::ReleaseConnection(uint64_t connection, Task done) {
 }
 
 void TopologyAdmin::DeclareExchange(proto::ExchangeDefinition definition, bool passive,
-                                    Callback done) {
+                                    Callback done, const std::string& actor) {
   definition.set_name(CleanName(definition.name()));
   definition.clear_delayed_queue();
   const bool exists =
@@ -363,6 +365,7 @@ void TopologyAdmin::DeclareExchange(proto::ExchangeDefinition definition, bool p
   }
   proto::TopologyCommand command;
   *command.mutable_declare_exchange() = definition;
+  command.set_actor(actor);
   if (exists || definition.type() != catalog::kDelayedExchangeType ||
       catalog::ReadExchangeSettings(definition).refusal) {
     Change(std::move(command), std::move(done));
@@ -372,24 +375,27 @@ void TopologyAdmin::DeclareExchange(proto::ExchangeDefinition definition, bool p
 }
 
 void TopologyAdmin::DeleteExchange(std::string_view vhost, std::string_view name, bool if_unused,
-                                   Callback done) {
+                                   Callback done, const std::string& actor) {
   proto::TopologyCommand command;
   command.mutable_delete_exchange()->set_vhost(std::string(vhost));
   command.mutable_delete_exchange()->set_name(CleanName(name));
   command.mutable_delete_exchange()->set_if_unused(if_unused);
+  command.set_actor(actor);
   Change(std::move(command), std::move(done));
 }
 
-void TopologyAdmin::Bind(proto::BindingDefinition binding, uint64_t connection, Callback done) {
-  ChangeBinding(std::move(binding), /*bind=*/true, connection, std::move(done));
+void TopologyAdmin::Bind(proto::BindingDefinition binding, uint64_t connection, Callback done,
+                         const std::string& actor) {
+  ChangeBinding(std::move(binding), /*bind=*/true, connection, std::move(done), actor);
 }
 
-void TopologyAdmin::Unbind(proto::BindingDefinition binding, uint64_t connection, Callback done) {
-  ChangeBinding(std::move(binding), /*bind=*/false, connection, std::move(done));
+void TopologyAdmin::Unbind(proto::BindingDefinition binding, uint64_t connection, Callback done,
+                           const std::string& actor) {
+  ChangeBinding(std::move(binding), /*bind=*/false, connection, std::move(done), actor);
 }
 
 void TopologyAdmin::ChangeBinding(proto::BindingDefinition binding, bool bind, uint64_t connection,
-                                  Callback done) {
+                                  Callback done, const std::string& actor) {
   binding.set_source(CleanName(binding.source()));
   binding.set_destination(CleanName(binding.destination()));
   const Resource source = Resource::OfExchange(binding.vhost(), binding.source());
@@ -399,6 +405,7 @@ void TopologyAdmin::ChangeBinding(proto::BindingDefinition binding, bool bind, u
   }
   proto::TopologyCommand command;
   *(bind ? command.mutable_bind() : command.mutable_unbind()) = binding;
+  command.set_actor(actor);
   const catalog::Topology& topology = gateway_.topology();
   // Anyone may remove a binding that does not exist.
   if (!binding.to_exchange() &&

@@ -27,7 +27,8 @@ namespace quorate::cluster {
 // `done` never runs inside the call that gave it, and not at all if the sender ends first.
 //
 // A `connection` is a number that the loop gives to no other; zero stands for a caller that can own
-// no queue. Arguments are the fields of a valid AMQP table, without its length.
+// no queue. An `actor` is the user, for events. Arguments are the fields of a valid AMQP table,
+// without its length.
 class TopologyAdmin {
  public:
   using AdminResult = catalog::AdminResult;
@@ -46,20 +47,25 @@ class TopologyAdmin {
   void PurgeQueue(std::string_view vhost, std::string_view name, uint64_t connection, Callback done,
                   const std::optional<catalog::SeenQueue>& seen = std::nullopt);
   void DeleteQueue(std::string_view vhost, std::string_view name,
-                   const catalog::DeleteConditions& conditions, uint64_t connection, Callback done);
+                   const catalog::DeleteConditions& conditions, uint64_t connection, Callback done,
+                   const std::string& actor = {});
   // Removes from the catalog a queue that its shard has deleted: after a reply with `queue_deleted`
   // or NO_SUCH_QUEUE. `done` may be null.
-  void FinishRemoval(QueueRef queue, Task done);
+  void FinishRemoval(QueueRef queue, Task done, const std::string& actor = {});
   // Deletes a closing connection's exclusive queues, including those still being declared. Call it
   // for every connection, however it ends, unless the sender has ended. `done` may be null.
   void ReleaseConnection(uint64_t connection, Task done);
 
   // The definition's `delayed_queue` is filled in here.
-  void DeclareExchange(proto::ExchangeDefinition definition, bool passive, Callback done);
-  void DeleteExchange(std::string_view vhost, std::string_view name, bool if_unused, Callback done);
+  void DeclareExchange(proto::ExchangeDefinition definition, bool passive, Callback done,
+                       const std::string& actor = {});
+  void DeleteExchange(std::string_view vhost, std::string_view name, bool if_unused, Callback done,
+                      const std::string& actor = {});
 
-  void Bind(proto::BindingDefinition binding, uint64_t connection, Callback done);
-  void Unbind(proto::BindingDefinition binding, uint64_t connection, Callback done);
+  void Bind(proto::BindingDefinition binding, uint64_t connection, Callback done,
+            const std::string& actor = {});
+  void Unbind(proto::BindingDefinition binding, uint64_t connection, Callback done,
+              const std::string& actor = {});
 
   // For the commands about virtual hosts, users, rights, limits, policies and parameters. Writes an
   // entry only if the command changes something. The error is kNotFound if the command refers to a
@@ -91,7 +97,7 @@ class TopologyAdmin {
   // Chooses the policies of a declaration and has it made, as often as those change meanwhile.
   void DeclareWithPolicies(proto::TopologyCommand declaration, Gateway::ResultCallback done);
   void ChangeBinding(proto::BindingDefinition binding, bool bind, uint64_t connection,
-                     Callback done);
+                     Callback done, const std::string& actor);
 
   // Answers once every node has the topology on which the answer rests.
   void Answer(AdminResult result, Callback done);

@@ -63,7 +63,7 @@ class Metronome {
 };
 
 // The newest replicated behaviour that this release has.
-inline constexpr uint32_t kSupportedVersion = 5;
+inline constexpr uint32_t kSupportedVersion = 6;
 
 struct Peer {
   std::string name;

@@ -11,6 +11,7 @@
 #include "broker/management/json/entity_json.h"
 #include "broker/management/json/json_writer.h"
 #include "broker/management/monitoring/identity.h"
+#include "broker/session/limits.h"
 
 namespace quorate::management {
 namespace {
@@ -29,8 +30,8 @@ class Exporter {
         vhosts_(vhost ? std::vector{topology.FindVhost(*vhost)} : topology.Vhosts()) {}
 
   void Write(std::string_view cluster_name) {
-    out_.Member("rabbit_version", kRabbitMqVersion);
-    out_.Member("rabbitmq_version", kRabbitMqVersion);
+    out_.Member("rabbit_version", session::kRabbitMqVersion);
+    out_.Member("rabbitmq_version", session::kRabbitMqVersion);
     out_.Member("product_name", "Quorate");
     out_.Member(kFormatMember, kFormat);
     out_.Member("rabbitmq_definition_format", is_whole_ ? "cluster" : "single_virtual_host");

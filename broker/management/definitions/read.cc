@@ -171,7 +171,7 @@ class Reader {
     const VhostSettings vhost = ReadVhost(object);
     const std::string& name = vhost.definition.name();
     *AddStep().mutable_put_vhost() = vhost.definition;
-    if (vhost.tracing) Skip("'tracing' of vhost '", name, "': ", kNoTracing);
+    if (vhost.tracing == true) Skip("'tracing' of vhost '", name, "': use rabbitmqctl trace_on");
     if (vhost.protected_from_deletion) {
       auto& protect = *last_steps_.emplace_back(ImportStep{place_}).command.mutable_protect_vhost();
       protect.set_vhost(name);

@@ -41,19 +41,52 @@ std::string Sign(const catalog::Topology& topology, const catalog::User& user,
   return auth::HmacSha256(topology.session_key(), Text(covered, user.password.text, claims));
 }
 
-// A token is a signature, and then its claims: an expiry, an id and a user's name.
-std::optional<BrowserSession> ReadToken(const catalog::Topology& topology, absl::string_view token,
-                                        WallTime now) {
-  std::string bytes;
-  if (!absl::WebSafeBase64Unescape(token, &bytes) || bytes.size() < kSignatureBytes) {
-    return std::nullopt;
-  }
-  const std::string_view claims = std::string_view(bytes).substr(kSignatureBytes);
-  ByteReader reader(claims);
+// An expiry, an id and a user's name.
+std::string NewClaims(std::string_view user, WallTime expiry) {
+  std::string claims;
+  PutFixed(claims, static_cast<uint64_t>(expiry.time_since_epoch().count()));
+  claims += auth::RandomBytes(sizeof(uint64_t));
+  PutVarint(claims, user.size());
+  return Text(claims, user);
+}
+
+BrowserSession ReadClaims(ByteReader& reader) {
   BrowserSession session;
   session.identity.set_expires_at(static_cast<int64_t>(reader.Fixed<uint64_t>()));
   session.identity.set_id(reader.Fixed<uint64_t>());
   session.user = reader.Bytes(reader.Varint());
+  return session;
+}
+
+std::string SealingKey(const catalog::Topology& topology) {
+  return auth::HmacSha256(topology.session_key(), "directory");
+}
+
+// It is claims and then a password, sealed.
+std::optional<BrowserSession> ReadDirectoryToken(const catalog::Topology& topology,
+                                                 std::string_view token, WallTime now) {
+  const std::optional<std::string> text = auth::Unseal(SealingKey(topology), token);
+  if (!text) return std::nullopt;
+  ByteReader reader(*text);
+  BrowserSession session = ReadClaims(reader);
+  session.password = reader.Bytes(reader.Varint());
+  if (session.identity.expires_at() <= now.time_since_epoch().count() ||
+      topology.HasEndedDirectorySession(EndSessionCommand(session).end_directory_session())) {
+    return std::nullopt;
+  }
+  return session;
+}
+
+// A built-in user's token is a signature, and then its claims.
+std::optional<BrowserSession> ReadToken(const catalog::Topology& topology, absl::string_view token,
+                                        WallTime now) {
+  std::string bytes;
+  if (!absl::WebSafeBase64Unescape(token, &bytes) || bytes.size() < kSignatureBytes)
+    return std::nullopt;
+  if (auto session = ReadDirectoryToken(topology, bytes, now)) return session;
+  const std::string_view claims = std::string_view(bytes).substr(kSignatureBytes);
+  ByteReader reader(claims);
+  BrowserSession session = ReadClaims(reader);
   const catalog::User* user = reader.ok() ? topology.FindUser(session.user) : nullptr;
   if (user == nullptr ||
       CRYPTO_memcmp(Sign(topology, *user, claims).data(), bytes.data(), kSignatureBytes) != 0 ||
@@ -84,13 +117,27 @@ std::optional<BrowserSession> FindSession(const catalog::Topology& topology,
 
 std::string NewSessionCookie(const catalog::Topology& topology, const HttpRequest& request,
                              const catalog::User& user, WallTime expiry) {
-  std::string claims;
-  PutFixed(claims, static_cast<uint64_t>(expiry.time_since_epoch().count()));
-  claims += auth::RandomBytes(sizeof(uint64_t));
-  PutVarint(claims, user.name.size());
-  claims += user.name;
+  const std::string claims = NewClaims(user.name, expiry);
   return Cookie(topology, request, absl::WebSafeBase64Escape(Sign(topology, user, claims) + claims),
                 kSessionLength);
+}
+
+std::string NewDirectoryCookie(const catalog::Topology& topology, const HttpRequest& request,
+                               std::string_view user, std::string_view password, WallTime expiry) {
+  std::string text = NewClaims(user, expiry);
+  PutVarint(text, password.size());
+  return Cookie(topology, request,
+                absl::WebSafeBase64Escape(auth::Seal(SealingKey(topology), Text(text, password))),
+                kSessionLength);
+}
+
+proto::TopologyCommand EndSessionCommand(const BrowserSession& session) {
+  proto::TopologyCommand command;
+  auto& end = session.password.empty() ? *command.mutable_end_session()
+                                       : *command.mutable_end_directory_session();
+  end.set_user(session.user);
+  *end.mutable_session() = session.identity;
+  return command;
 }
 
 std::string ClearedSessionCookie(const catalog::Topology& topology, const HttpRequest& request) {

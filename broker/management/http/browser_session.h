@@ -20,6 +20,9 @@ inline constexpr Duration kSessionLength = std::chrono::hours(12);
 struct BrowserSession {
   std::string user;
   proto::EndedSessions::Session identity;
+  // Only for a user of the directory, which is asked about it with each request. That user's cookie
+  // is encrypted.
+  std::string password;
 };
 
 // Whether it has a header that no link or form can set, and that a page of another origin may send
@@ -33,8 +36,11 @@ std::optional<BrowserSession> FindSession(const catalog::Topology& topology,
 // Values for Set-Cookie. The topology must have its session key.
 std::string NewSessionCookie(const catalog::Topology& topology, const HttpRequest& request,
                              const catalog::User& user, WallTime expiry);
+std::string NewDirectoryCookie(const catalog::Topology& topology, const HttpRequest& request,
+                               std::string_view user, std::string_view password, WallTime expiry);
 std::string ClearedSessionCookie(const catalog::Topology& topology, const HttpRequest& request);
 
 proto::TopologyCommand NewSessionKeyCommand();
+proto::TopologyCommand EndSessionCommand(const BrowserSession& session);
 
 }  // namespace quorate::management

@@ -43,6 +43,8 @@ struct HttpRequest {
   std::shared_ptr<void> upload;
   // Becomes true if the client is found to have hung up. It may be null.
   std::shared_ptr<const std::atomic<bool>> abandoned;
+  // Then it comes from the node's own user, or from root.
+  bool from_local_socket = false;
 };
 
 struct HttpResponse {

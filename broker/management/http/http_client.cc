@@ -1,14 +1,17 @@
 #include "broker/management/http/http_client.h"
 
 #include <boost/asio/connect.hpp>
+#include <boost/asio/generic/stream_protocol.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/local/stream_protocol.hpp>
 #include <boost/asio/ssl/stream.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
 #include <utility>
+#include <vector>
 
 #include "base/log.h"
 #include "broker/net/tls/session.h"
@@ -21,7 +24,8 @@ namespace http = boost::beast::http;
 using asio::ip::tcp;
 using boost::system::error_code;
 
-constexpr size_t kLargestResponse = size_t{1} << 30;
+using Local = asio::local::stream_protocol;
+using AnySocket = asio::generic::stream_protocol::socket;
 
 absl::StatusOr<tls::Session> NewSession(const ClientTls& options, const std::string& host) {
   const std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> context(SSL_CTX_new(TLS_client_method()),
@@ -46,20 +50,30 @@ absl::StatusOr<tls::Session> NewSession(const ClientTls& options, const std::str
   return session;
 }
 
+bool FitsAddress(const std::string& path) { return path.size() < sizeof(sockaddr_un::sun_path); }
+
 // One request on a connection of its own, whose steps share a deadline.
 class Exchange {
  public:
-  explicit Exchange(Duration timeout) : deadline_(std::chrono::steady_clock::now() + timeout) {
-    received_.body_limit(kLargestResponse);
+  Exchange(Duration timeout, size_t largest_response)
+      : deadline_(std::chrono::steady_clock::now() + timeout) {
+    received_.body_limit(largest_response);
   }
 
-  absl::StatusOr<HttpResponse> Run(const std::string& host, uint16_t port,
-                                   const HttpRequest& request, tls::Session session) {
-    const auto endpoints = tcp::resolver(context_).resolve(host, Text(port), outcome_);
+  absl::StatusOr<HttpResponse> Run(const HttpPeer& peer, const HttpRequest& request,
+                                   tls::Session session) {
+    std::vector<AnySocket::endpoint_type> endpoints;
+    if (peer.local_socket.empty()) {
+      for (const auto& found :
+           tcp::resolver(context_).resolve(peer.host, Text(peer.port), outcome_))
+        endpoints.emplace_back(found.endpoint());
+    } else if (FitsAddress(peer.local_socket)) {
+      endpoints.emplace_back(Local::endpoint(peer.local_socket));
+    }
     if (outcome_ || !Step([&] { asio::async_connect(socket_, endpoints, Finish{outcome_}); })) {
       return absl::UnavailableError(outcome_.message());
     }
-    Prepare(host, port, request);
+    Prepare(peer.host, peer.port, request);
     if (session == nullptr) return Converse(socket_);
 
     secure_.emplace(socket_, session.release());
@@ -89,8 +103,10 @@ class Exchange {
     const bool is_v6 = host.find(':') != std::string::npos;
     sent_.method_string(request.method);
     sent_.target(request.target);
-    sent_.set(http::field::host, Text(is_v6 ? Text("[", host, "]") : host, ":", port));
-    sent_.set(http::field::authorization, request.authorization);
+    sent_.set(http::field::host,
+              Text(is_v6 ? Text("[", host, "]") : host, port == 443 ? "" : Text(":", port)));
+    if (!request.authorization.empty())
+      sent_.set(http::field::authorization, request.authorization);
     for (const auto& [name, value] : request.headers) sent_.set(name, value);
     sent_.body() = request.body;
     sent_.content_length(request.body.size());
@@ -114,18 +130,30 @@ class Exchange {
   http::response_parser<http::string_body> received_;
   boost::beast::flat_buffer buffer_;
   asio::io_context context_;
-  tcp::socket socket_{context_};
-  std::optional<asio::ssl::stream<tcp::socket&>> secure_;
+  AnySocket socket_{context_};
+  std::optional<asio::ssl::stream<AnySocket&>> secure_;
 };
 
 }  // namespace
 
-absl::StatusOr<HttpResponse> Fetch(const std::string& host, uint16_t port,
-                                   const HttpRequest& request, Duration timeout,
-                                   const std::optional<ClientTls>& tls) {
-  absl::StatusOr<tls::Session> session = tls ? NewSession(*tls, host) : tls::Session();
+absl::StatusOr<HttpResponse> Fetch(const HttpPeer& peer, const HttpRequest& request,
+                                   Duration timeout, size_t largest_response) {
+  absl::StatusOr<tls::Session> session =
+      peer.tls ? NewSession(*peer.tls, peer.host) : tls::Session();
   if (!session.ok()) return session.status();
-  return Exchange(timeout).Run(host, port, request, *std::move(session));
+  return Exchange(timeout, largest_response).Run(peer, request, *std::move(session));
+}
+
+bool IsListening(const std::string& local_socket) {
+  if (!FitsAddress(local_socket)) return false;
+  asio::io_context context;
+  Local::socket socket(context);
+  // It does not block, as a plain connect would on a process that is stopped.
+  error_code outcome;
+  socket.async_connect(Local::endpoint(local_socket), [&](error_code error) { outcome = error; });
+  context.run_for(std::chrono::seconds(1));
+  return outcome != asio::error::connection_refused &&
+         outcome != boost::system::errc::no_such_file_or_directory;
 }
 
 }  // namespace quorate::management

@@ -15,10 +15,20 @@ struct ClientTls {
   std::string ca_file;
 };
 
+struct HttpPeer {
+  std::string host;
+  uint16_t port = 0;
+  // With it, the server's certificate must name `host`.
+  std::optional<ClientTls> tls;
+  // A Unix socket, to use instead.
+  std::string local_socket;
+};
+
 // Sends one request and blocks until the response, whatever its status. Unavailable means that none
-// came. With `tls`, the server's certificate must name `host`.
-absl::StatusOr<HttpResponse> Fetch(const std::string& host, uint16_t port,
-                                   const HttpRequest& request, Duration timeout,
-                                   const std::optional<ClientTls>& tls = std::nullopt);
+// came.
+absl::StatusOr<HttpResponse> Fetch(const HttpPeer& peer, const HttpRequest& request,
+                                   Duration timeout, size_t largest_response = size_t{1} << 30);
+
+bool IsListening(const std::string& local_socket);
 
 }  // namespace quorate::management

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/asio/generic/stream_protocol.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/local/stream_protocol.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/ssl/stream.hpp>
 #include <boost/asio/steady_timer.hpp>
@@ -15,6 +17,8 @@
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
+#include <cstring>
+#include <filesystem>
 #include <functional>
 #include <list>
 #include <optional>
@@ -24,6 +28,7 @@
 
 #include "absl/strings/ascii.h"
 #include "base/log.h"
+#include "broker/management/http/http_client.h"
 #include "broker/management/http/responses.h"
 #include "broker/net/tls/server_context.h"
 
@@ -33,6 +38,8 @@ namespace {
 namespace asio = boost::asio;
 namespace http = boost::beast::http;
 using asio::ip::tcp;
+// TCP, or the local socket.
+using Stream = asio::generic::stream_protocol;
 using boost::system::error_code;
 
 constexpr Duration kPauseAfterFailedAccept{100};
@@ -45,16 +52,22 @@ bool IsLoopback(const asio::ip::address& address) {
   return asio::ip::make_address_v4(asio::ip::v4_mapped, address.to_v6()).is_loopback();
 }
 
+tcp::endpoint AsTcp(const Stream::endpoint& any) {
+  tcp::endpoint endpoint;
+  std::memcpy(endpoint.data(), any.data(), std::min(any.size(), endpoint.capacity()));
+  return endpoint;
+}
+
 // A socket, with or without TLS.
 class HttpSocket {
  public:
-  using executor_type = tcp::socket::executor_type;
+  using executor_type = Stream::socket::executor_type;
 
-  HttpSocket(tcp::socket socket, const tls::ServerContext* tls) : socket_(std::move(socket)) {
+  HttpSocket(Stream::socket socket, const tls::ServerContext* tls) : socket_(std::move(socket)) {
     if (tls != nullptr) secure_.emplace(socket_, tls->NewSession().release());
   }
 
-  tcp::socket& socket() { return socket_; }
+  Stream::socket& socket() { return socket_; }
   executor_type get_executor() { return socket_.get_executor(); }
 
   template <typename Handler>
@@ -76,8 +89,8 @@ class HttpSocket {
   }
 
  private:
-  tcp::socket socket_;
-  std::optional<asio::ssl::stream<tcp::socket&>> secure_;
+  Stream::socket socket_;
+  std::optional<asio::ssl::stream<Stream::socket&>> secure_;
 };
 
 class HttpConnection;
@@ -90,11 +103,12 @@ struct Shared {
   // The open ones, by the time of their last request.
   std::list<HttpConnection*> sessions;
   size_t held_bytes = 0;
+  bool is_local = false;
 };
 
 class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
  public:
-  HttpConnection(tcp::socket socket, Shared& shared)
+  HttpConnection(Stream::socket socket, Shared& shared)
       : stream_(std::move(socket), shared.tls),
         timer_(stream_.get_executor()),
         pause_(stream_.get_executor()),
@@ -227,7 +241,8 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
     reads_only_ = head_ || parsed.method() == http::verb::get;
     keep_alive_ = parsed.keep_alive() && parsed.version() > 10;
     error_code error;
-    const tcp::endpoint peer = stream_.socket().remote_endpoint(error);
+    const tcp::endpoint peer = shared_.is_local ? tcp::endpoint(asio::ip::address_v4::loopback(), 0)
+                                                : AsTcp(stream_.socket().remote_endpoint(error));
     HttpRequest request{.method = head_ ? "GET" : std::string(parsed.method_string()),
                         .target = std::string(parsed.target()),
                         .authorization = std::string(parsed[http::field::authorization]),
@@ -236,7 +251,8 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
                         .peer_host = peer.address().to_string(),
                         .encrypted = shared_.tls != nullptr,
                         .upload = std::move(upload_),
-                        .abandoned = abandoned_};
+                        .abandoned = abandoned_,
+                        .from_local_socket = shared_.is_local};
     for (const auto& field : parsed) {
       request.headers.emplace_back(absl::AsciiStrToLower(std::string(field.name_string())),
                                    field.value());
@@ -306,7 +322,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   void HangUp() {
     EndAnswer();
     error_code ignored;
-    std::ignore = stream_.socket().shutdown(tcp::socket::shutdown_send, ignored);
+    std::ignore = stream_.socket().shutdown(Stream::socket::shutdown_send, ignored);
     Discard();
   }
 
@@ -345,12 +361,29 @@ class BeastServer final : public HttpServer {
   absl::Status Bind(const std::string& host, uint16_t port) {
     try {
       const auto found = tcp::resolver(context_).resolve(host, Text(port), tcp::resolver::passive);
-      acceptor_ = tcp::acceptor(context_, found.begin()->endpoint());
+      acceptor_ = Acceptor(context_, Stream::endpoint(found.begin()->endpoint()));
       return absl::OkStatus();
     } catch (const boost::system::system_error& error) {
       return absl::UnavailableError(Text("cannot listen for HTTP",
                                          shared_.tls != nullptr ? "S" : "", " on ", host, ":", port,
                                          ": ", error.code().message()));
+    }
+  }
+
+  absl::Status BindLocally(const std::string& path) {
+    shared_.is_local = true;
+    try {
+      if (std::filesystem::is_socket(path) && !IsListening(path)) std::filesystem::remove(path);
+      const Stream::endpoint endpoint = asio::local::stream_protocol::endpoint(path);
+      acceptor_.open(endpoint.protocol());
+      acceptor_.bind(endpoint);
+      // Nobody can connect before it listens.
+      std::filesystem::permissions(
+          path, std::filesystem::perms::owner_read | std::filesystem::perms::owner_write);
+      acceptor_.listen();
+      return absl::OkStatus();
+    } catch (const std::runtime_error& error) {
+      return absl::UnavailableError(Text("cannot listen on ", path, ": ", error.what()));
     }
   }
 
@@ -361,9 +394,11 @@ class BeastServer final : public HttpServer {
     pthread_setname_np(thread_.native_handle(), "http");
   }
 
-  uint16_t port() const override { return acceptor_.local_endpoint().port(); }
+  uint16_t port() const override { return AsTcp(acceptor_.local_endpoint()).port(); }
 
  private:
+  using Acceptor = asio::basic_socket_acceptor<Stream>;
+
   // The newest connections are idle too, until their requests have been read. So some are spared.
   void MakeWay() {
     const std::list<HttpConnection*>& open = shared_.sessions;
@@ -376,7 +411,7 @@ class BeastServer final : public HttpServer {
   }
 
   void Accept() {
-    acceptor_.async_accept([this](error_code error, tcp::socket socket) {
+    acceptor_.async_accept([this](error_code error, Stream::socket socket) {
       if (error) {
         // Most likely the process is out of file descriptors.
         pause_.expires_after(kPauseAfterFailedAccept);
@@ -391,12 +426,19 @@ class BeastServer final : public HttpServer {
 
   Shared shared_;
   asio::io_context context_{1};
-  tcp::acceptor acceptor_{context_};
+  Acceptor acceptor_{context_};
   asio::steady_timer pause_{context_};
   std::jthread thread_;
 };
 
 }  // namespace
+
+absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::ListenLocally(const std::string& path,
+                                                                      HttpLimits limits) {
+  auto server = std::make_unique<BeastServer>(std::move(limits), nullptr);
+  if (absl::Status bound = server->BindLocally(path); !bound.ok()) return bound;
+  return server;
+}
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Listen(const std::string& host,
                                                                uint16_t port, HttpLimits limits,

@@ -45,6 +45,10 @@ class HttpServer {
       const std::string& host, uint16_t port, HttpLimits limits = {},
       const tls::ServerContext* tls = nullptr);
 
+  // On a Unix socket that only this user can open.
+  static absl::StatusOr<std::unique_ptr<HttpServer>> ListenLocally(const std::string& path,
+                                                                   HttpLimits limits);
+
   // Closes every connection. No Respond may outlive it.
   virtual ~HttpServer() = default;
 

@@ -61,7 +61,7 @@ std::unique_ptr<HttpServer> StartEcho(HttpLimits limits = {}) {
 }
 
 absl::StatusOr<HttpResponse> Put(const HttpServer& server) {
-  return Fetch("127.0.0.1", server.port(), {"PUT", "/a", "", "+body"}, std::chrono::seconds(60));
+  return Fetch({"127.0.0.1", server.port()}, {"PUT", "/a", "", "+body"}, std::chrono::seconds(60));
 }
 
 TEST(HttpServerTest, AnswersARequestAndRefusesASecondListener) {
@@ -153,8 +153,8 @@ TEST(UploadBudgetTest, LetsOneBodyAtATimeGoBeyondIt) {
 
 TEST(HttpClientTest, GivesUpOnASilentServer) {
   const auto silent = HttpServer::Listen("127.0.0.1", 0).value();
-  EXPECT_TRUE(
-      absl::IsUnavailable(Fetch("127.0.0.1", silent->port(), {"GET", "/"}, Duration(20)).status()));
+  EXPECT_TRUE(absl::IsUnavailable(
+      Fetch({"127.0.0.1", silent->port()}, {"GET", "/"}, Duration(20)).status()));
 }
 
 }  // namespace

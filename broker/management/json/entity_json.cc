@@ -45,7 +45,7 @@ void ReadVhostMetadata(JsonObject& object, VhostSettings& settings) {
 VhostSettings ReadVhost(JsonObject& object) {
   VhostSettings vhost;
   vhost.definition.set_name(NameIn(object, "name"));
-  vhost.tracing = object.Bool("tracing").value_or(false);
+  vhost.tracing = object.Bool("tracing");
   ReadVhostMetadata(object, vhost);
   if (const auto table = object.Table("metadata")) {
     JsonObject metadata(*table);

@@ -23,13 +23,12 @@ namespace quorate::management {
 
 // Says of a policy whether it also reaches the queues that RabbitMQ would spare.
 inline constexpr std::string_view kAllQueueTypesMember = "all_queue_types";
-inline constexpr std::string_view kNoTracing = "the firehose is not implemented";
 
 struct VhostSettings {
   proto::VhostDefinition definition;
-  // Absent to leave it as it is.
+  // Each is absent to leave it as it is.
   std::optional<bool> protected_from_deletion;
-  bool tracing = false;
+  std::optional<bool> tracing;
 };
 
 struct UserSettings {

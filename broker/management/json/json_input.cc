@@ -1,6 +1,7 @@
 #include "broker/management/json/json_input.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -83,7 +84,12 @@ std::optional<int64_t> JsonObject::Integer(std::string_view name, int64_t min, i
   return Read(name, expected, [&](FieldView value) {
     int64_t spelt = 0;
     const auto text = value.AsString();
-    const auto number = text && absl::SimpleAtoi(ToAbsl(*text), &spelt) ? spelt : value.AsInteger();
+    auto number = text && absl::SimpleAtoi(ToAbsl(*text), &spelt) ? spelt : value.AsInteger();
+    // Some tools write every number as a float, which is exact up to here.
+    constexpr double kLargestExact = 9e15;
+    if (const auto real = value.AsDouble();
+        real && std::trunc(*real) == *real && std::abs(*real) < kLargestExact)
+      number = static_cast<int64_t>(*real);
     return number && min <= *number && *number <= max ? number : std::nullopt;
   });
 }

@@ -8,9 +8,6 @@
 
 namespace quorate::management {
 
-// What tools that check RabbitMQ's version are told.
-inline constexpr std::string_view kRabbitMqVersion = "4.2.0";
-
 struct ListenerInfo {
   // As RabbitMQ names them: "amqp", "amqp/ssl", "http", "https", "http/prometheus", "clustering".
   std::string protocol;

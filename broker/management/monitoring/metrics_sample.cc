@@ -70,7 +70,7 @@ void WriteIdentity(const MetricsSample& sample, MetricsEndpoint endpoint, Page& 
               {"rabbitmq_node", sample.node_name},
               {"rabbitmq_endpoint", endpoint_name}});
   page.Write("rabbitmq_build_info", "The release of RabbitMQ that Quorate follows, and its own", 1,
-             {{"rabbitmq_version", std::string(kRabbitMqVersion)},
+             {{"rabbitmq_version", std::string(session::kRabbitMqVersion)},
               {"erlang_version", "none"},
               {"quorate_version", sample.version}});
 }

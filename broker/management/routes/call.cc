@@ -7,12 +7,16 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "base/log.h"
+#include "broker/management/routes/auditing.h"
 
 namespace quorate::management {
 
 Caller::Caller(const catalog::User& user) : name_(user.name), tags_(user.tags) {
   for (const auto& [vhost, permission] : user.permissions) vhosts_.insert(vhost);
 }
+
+Caller::Caller(std::shared_ptr<const auth::Grants> grants)
+    : name_(grants->user()), tags_(grants->tags()), grants_(std::move(grants)) {}
 
 bool Caller::Is(Role role) const {
   return std::ranges::any_of(tags_, [role](const std::string& tag) {
@@ -25,6 +29,7 @@ bool Caller::Is(Role role) const {
 
 std::string_view Caller::DescribeLack(Role role) {
   switch (role) {
+    case Role::kAnyone:
     case Role::kManagement:
       return "Not management user";
     case Role::kPolicyMaker:
@@ -49,6 +54,7 @@ Call::Call(Broker& broker, HttpRequest request, Target target, Respond respond)
       target_(std::move(target)),
       reply_(std::make_shared<Reply>()) {
   reply_->respond = std::move(respond);
+  reply_->clients = &broker.clients;
 }
 
 Call::~Call() {
@@ -138,6 +144,7 @@ void Call::ShowRevision(const proto::TopologyCommand& deletion) {
 
 void Call::Reply::Send(HttpResponse response) {
   if (sent.exchange(true)) return;
+  if (act) NoteOutcome(*clients, *act, response, is_unchanged);
   if (stale && response.status == 404) {
     response =
         Unavailable("this node is out of touch with the cluster, and knows of no such thing");
@@ -251,21 +258,31 @@ Outcome Call::Survey(const proto::SurveyQuestion& question,
   return kLater;
 }
 
+void Call::Send(proto::TopologyCommand command, cluster::TopologyAdmin::Callback done) {
+  command.set_actor(caller_.name());
+  // The local socket is the way back in.
+  if (request_.from_local_socket && command.has_precondition())
+    command.mutable_precondition()->clear_keeps_administrator();
+  broker_.admin.Change(std::move(command), std::move(done));
+}
+
 Outcome Call::Apply(proto::TopologyCommand command, Change change) {
   AddPrecondition(command);
   if (!body_.status().ok()) return BadRequest(body_.status());
-  broker_.admin.Change(std::move(command), AnswerWhenDone(change));
+  Send(std::move(command), AnswerWhenDone(change));
   return kLater;
 }
 
 void Call::FinishPut(std::vector<proto::TopologyCommand> rest, const catalog::AdminResult& put) {
   if (put.error) return Answer(Refused(put));
+  if (rest.empty() && !put.changed) NoteUnchanged();
   if (rest.empty()) return Answer(Done(put.created));
   proto::TopologyCommand next = std::move(rest.front());
   rest.erase(rest.begin());
-  broker_.admin.Change(std::move(next), [self = shared_from_this(), rest = std::move(rest),
-                                         put](const catalog::AdminResult& result) mutable {
-    self->FinishPut(std::move(rest), result.error ? result : put);
+  Send(std::move(next), [self = shared_from_this(), rest = std::move(rest),
+                         outcome = put](const catalog::AdminResult& result) mutable {
+    outcome.changed = outcome.changed || result.changed;
+    self->FinishPut(std::move(rest), result.error ? result : outcome);
   });
 }
 
@@ -277,6 +294,9 @@ cluster::TopologyAdmin::Callback Call::AnswerWhenDone(Change change) {
     } else if (result.error) {
       self->Answer(Refused(result));
     } else {
+      if (!result.changed && result.messages == 0) self->NoteUnchanged();
+      if (result.messages > 0 && self->request_.method == "DELETE")
+        self->act()->set_detail(Text(result.messages, " messages"));
       self->Answer(Done(change == Change::kPut && result.created));
     }
   };

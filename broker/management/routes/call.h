@@ -31,30 +31,34 @@
 #include "broker/session/session.h"
 
 namespace quorate::auth {
-class Authenticator;
+class Gatekeeper;
 }  // namespace quorate::auth
 
 namespace quorate::management {
 
 // What a route asks of a user's tags. An administrator has every role; each of the others includes
-// only kManagement.
-enum class Role { kManagement, kPolicyMaker, kMonitor, kAdministrator };
+// only kManagement. A route for kAnyone needs no login.
+enum class Role { kAnyone, kManagement, kPolicyMaker, kMonitor, kAdministrator };
 
 // The user behind a request, as of the moment that it was admitted.
 class Caller {
  public:
   Caller() = default;
   explicit Caller(const catalog::User& user);
+  explicit Caller(std::shared_ptr<const auth::Grants> grants);
 
   const std::string& name() const { return name_; }
   const std::vector<std::string>& tags() const { return tags_; }
+  // Null for a user of the catalog.
+  const std::shared_ptr<const auth::Grants>& grants() const { return grants_; }
 
   bool Is(Role role) const;
   // Why not, in RabbitMQ's words.
   static std::string_view DescribeLack(Role role);
 
   bool MayEnter(std::string_view vhost) const {
-    return Is(Role::kAdministrator) || vhosts_.contains(vhost);
+    return Is(Role::kAdministrator) || vhosts_.contains(vhost) ||
+           (grants_ != nullptr && grants_->MayEnter(vhost));
   }
   bool MaySee(std::string_view vhost) const { return Is(Role::kMonitor) || MayEnter(vhost); }
 
@@ -62,6 +66,7 @@ class Caller {
   std::string name_;
   std::vector<std::string> tags_;
   std::set<std::string, std::less<>> vhosts_;
+  std::shared_ptr<const auth::Grants> grants_;
 };
 
 // What routes work with. They run on the gateway's loop, which also carries messages, and so leave
@@ -78,7 +83,7 @@ struct Broker {
   cluster::Node& node;
   cluster::Gateway& gateway;
   session::LoopClients& clients;
-  auth::Authenticator& authenticator;
+  auth::Gatekeeper& gatekeeper;
   Loop& background;
   const MemoryShares shares;
   // What the topology may take.
@@ -126,6 +131,13 @@ class Call : public std::enable_shared_from_this<Call> {
 
   void set_path(Path path) { path_ = std::move(path); }
   void set_caller(Caller caller) { caller_ = std::move(caller); }
+  // Has the answer noted in the journal, as the outcome of that.
+  void set_act(proto::Act act) { reply_->act = std::move(act); }
+  // Null if the request is not noted.
+  proto::Act* act() { return reply_->act ? &*reply_->act : nullptr; }
+  // Of one who signs in with the directory's password.
+  void set_password(std::string password) { password_ = std::move(password); }
+  const std::string& password() const { return password_; }
   // What checks the lease and the caller, and runs the route's handler.
   void set_run(std::function<Outcome(Call&)> run) { run_ = std::move(run); }
   // The faults are left in body(). It frees the text.
@@ -157,7 +169,10 @@ class Call : public std::enable_shared_from_this<Call> {
   std::vector<const catalog::Vhost*> Scope() const;
   // The same, for a survey.
   proto::SurveyQuestion::Scope SurveyScope() const;
-  session::Principal principal() const { return {topology(), caller_.name()}; }
+  session::Principal principal() const {
+    return caller_.grants() != nullptr ? session::Principal(topology(), caller_.grants())
+                                       : session::Principal(topology(), caller_.name());
+  }
   // The caller at work in the virtual host in the path.
   session::Session OpenSession() const { return {broker_.clients, principal(), vhost()}; }
   // The queue in the path, if the caller may read it.
@@ -213,6 +228,10 @@ class Call : public std::enable_shared_from_this<Call> {
   // `render` runs in the background, where it must not touch the topology.
   Outcome Survey(const proto::SurveyQuestion& question,
                  absl::AnyInvocable<HttpResponse(const ClusterView&)> render);
+  // As the caller.
+  void Send(proto::TopologyCommand command, cluster::TopologyAdmin::Callback done);
+  // For the journal, if the request has succeeded and found all as it asks.
+  void NoteUnchanged() { reply_->is_unchanged = true; }
   // With its precondition. Refuses it if body() has a fault.
   Outcome Apply(proto::TopologyCommand command, Change change);
   cluster::TopologyAdmin::Callback AnswerWhenDone(Change change);
@@ -228,6 +247,9 @@ class Call : public std::enable_shared_from_this<Call> {
     std::atomic<bool> sent = false;
     HttpHeaders headers;
     bool stale = false;
+    session::LoopClients* clients = nullptr;
+    std::optional<proto::Act> act;
+    bool is_unchanged = false;
     // Only the latest timer counts.
     uint64_t timers = 0;
     Turnstile::Turn room;
@@ -249,6 +271,7 @@ class Call : public std::enable_shared_from_this<Call> {
   Turnstile::Turn room_;
   Path path_;
   Caller caller_;
+  std::string password_;
   Listing listing_;
   absl::Status syntax_;
   fields::Table members_;

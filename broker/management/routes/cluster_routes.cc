@@ -36,8 +36,8 @@ void WriteListeners(JsonWriter& out, const ClusterView::Member& member) {
 void WriteIdentity(JsonWriter& out, const Identity& identity, std::string_view cluster_name) {
   out.Member("product_name", "Quorate");
   out.Member("product_version", identity.version);
-  out.Member("rabbitmq_version", kRabbitMqVersion);
-  out.Member("management_version", kRabbitMqVersion);
+  out.Member("rabbitmq_version", session::kRabbitMqVersion);
+  out.Member("management_version", session::kRabbitMqVersion);
   out.Member("cluster_name", cluster_name);
   out.Member("rates_mode", "basic");
   out.Member("disable_stats", false);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "broker/auth/gatekeeper.h"
 #include "broker/catalog/topology/topology.h"
 #include "broker/management/definitions/copying.h"
 #include "broker/management/definitions/definitions.h"
@@ -117,7 +118,7 @@ void ReadAndRehearse(const std::shared_ptr<Call>& call, std::string_view file, b
   call->DropBody();
   if (!read.ok()) return call->Answer(BadRequest(read.status()));
   RehearseImport(*std::move(read), options,
-                 {broker.gateway, broker.authenticator, broker.background},
+                 {broker.gateway, broker.gatekeeper.passwords(), broker.background},
                  std::bind_front(OnRehearsed, call, dry_run));
 }
 

@@ -31,10 +31,12 @@ std::optional<Call::Path> Match(const Route& route, std::span<const std::string>
 RouteMatch FindRoute(std::string_view method, std::span<const std::string> segments) {
   RouteMatch match;
   for (const std::span<const Route> routes :
-       {QueueRoutes(), MessageRoutes(), ExchangeRoutes(), BindingRoutes(), ClientRoutes(),
-        ClusterRoutes(), DefinitionRoutes(), HealthRoutes(), VhostRoutes(), UserRoutes(),
-        PolicyRoutes(), SessionRoutes(), BrowsingRoutes(), ReplayRoutes(), ExplanationRoutes(),
-        DiagnosisRoutes(), PlacementRoutes(), BackupRoutes(), RestoreRoutes()}) {
+       {QueueRoutes(),     MessageRoutes(), ExchangeRoutes(),    BindingRoutes(),
+        ClientRoutes(),    ClusterRoutes(), DefinitionRoutes(),  HealthRoutes(),
+        VhostRoutes(),     UserRoutes(),    PolicyRoutes(),      SessionRoutes(),
+        BrowsingRoutes(),  ReplayRoutes(),  ExplanationRoutes(), DiagnosisRoutes(),
+        PlacementRoutes(), BackupRoutes(),  RestoreRoutes(),     SignOnRoutes(),
+        AuditRoutes()}) {
     for (const Route& route : routes) {
       std::optional<Call::Path> path = Match(route, segments);
       if (!path) continue;

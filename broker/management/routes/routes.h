@@ -80,6 +80,8 @@ std::span<const Route> DiagnosisRoutes();
 std::span<const Route> PlacementRoutes();
 std::span<const Route> BackupRoutes();
 std::span<const Route> RestoreRoutes();
+std::span<const Route> SignOnRoutes();
+std::span<const Route> AuditRoutes();
 
 struct RouteMatch {
   // The first that matches. Null if none does.

@@ -11,6 +11,8 @@ namespace {
 Outcome SignIn(Call& call) {
   const catalog::Topology& topology = call.topology();
   if (topology.session_key().empty()) return Unavailable("the cluster is still starting");
+  if (call.caller().grants() != nullptr && call.password().empty())
+    return BadRequest("a token needs no session: send it with each request");
   const WallTime expiry = call.broker().node.WallNow() + kSessionLength;
   HttpResponse response = ObjectResponse([&](JsonWriter& out) {
     out.Member("name", call.caller().name());
@@ -18,8 +20,11 @@ Outcome SignIn(Call& call) {
     out.Member("expires_at", expiry.time_since_epoch().count());
   });
   response.headers.emplace_back(
-      "Set-Cookie",
-      NewSessionCookie(topology, call.request(), *topology.FindUser(call.caller().name()), expiry));
+      "Set-Cookie", !call.password().empty()
+                        ? NewDirectoryCookie(topology, call.request(), call.caller().name(),
+                                             call.password(), expiry)
+                        : NewSessionCookie(topology, call.request(),
+                                           *topology.FindUser(call.caller().name()), expiry));
   return response;
 }
 
@@ -33,10 +38,7 @@ Outcome SignOut(Call& call) {
         "this node cannot reach a majority of its cluster, so a copy of the session's cookie "
         "would work until it expires");
   }
-  proto::TopologyCommand command;
-  command.mutable_end_session()->set_user(session->user);
-  *command.mutable_end_session()->mutable_session() = session->identity;
-  return call.Apply(std::move(command), Call::Change::kOther);
+  return call.Apply(EndSessionCommand(*session), Call::Change::kOther);
 }
 
 constexpr auto kSessionRoutes = std::to_array<Route>({

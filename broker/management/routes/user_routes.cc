@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/log.h"
-#include "broker/auth/authenticator.h"
+#include "broker/auth/gatekeeper.h"
 #include "broker/catalog/topology/precondition.h"
 #include "broker/catalog/topology/user_table.h"
 #include "broker/management/json/entity_json.h"
@@ -60,16 +60,15 @@ struct UserChange {
 };
 
 void ApplyChange(Call& call, UserChange change) {
-  call.broker().admin.Change(std::move(change.put),
-                             [held = call.shared_from_this(), rest = std::move(change.rest)](
-                                 const catalog::AdminResult& result) mutable {
-                               held->FinishPut(std::move(rest), result);
-                             });
+  call.Send(std::move(change.put), [held = call.shared_from_this(), rest = std::move(change.rest)](
+                                       const catalog::AdminResult& result) mutable {
+    held->FinishPut(std::move(rest), result);
+  });
 }
 
 void HashAndApply(Call& call, std::string password, UserChange change) {
   Loop& loop = call.broker().gateway.loop();
-  call.broker().authenticator.Hash(
+  call.broker().gatekeeper.passwords().Hash(
       std::move(password), [&loop, held = call.shared_from_this(), change = std::move(change)](
                                const std::optional<auth::PasswordHash>& hash) mutable {
         if (!hash) return held->Answer(Unavailable(auth::Explain(auth::Verdict::kBusy)));
@@ -106,11 +105,7 @@ Outcome PutUser(Call& call) {
   proto::UserDefinition& user = settings.definition;
   user.set_name(call["user"]);
   const User* current = call.topology().FindUser(user.name());
-  // An edit of a user who has been deleted gets the catalog's refusal, which says so.
-  const bool is_edit = call.target().Parameter(kRevisionParameter).value_or("none") != "none";
-  if (current == nullptr && !is_edit && !settings.password && !user.has_password_hash()) {
-    call.body().Refuse("password", "or 'password_hash' is needed for a new user");
-  }
+
   TopologyCommand::SetLimit subject;
   subject.set_user(user.name());
   UserChange change{.rest = ReadLimits(call.body(), "limits", subject)};
@@ -141,19 +136,19 @@ Outcome DeleteUsers(Call& call) {
   std::erase_if(names, [&](const auto& name) { return call.topology().FindUser(name) == nullptr; });
   if (names.empty()) return Done();
   const std::set<std::string_view> going(names.begin(), names.end());
-  if (std::ranges::none_of(call.topology().Users(), [&](const User* user) {
+  if (!call.request().from_local_socket &&
+      std::ranges::none_of(call.topology().Users(), [&](const User* user) {
         return catalog::CanAdminister(*user) && !going.contains(user->name);
       })) {
     return BadRequest("no administrator with a password would be left; add another first");
   }
   const auto left = std::make_shared<size_t>(going.size());
   for (const std::string_view name : going) {
-    call.broker().admin.Change(
-        UserDeletion(std::string(name)),
-        [left, held = call.shared_from_this()](const catalog::AdminResult& result) {
-          if (result.error) held->Answer(Refused(result));
-          if (--*left == 0) held->Answer(Done());
-        });
+    call.Send(UserDeletion(std::string(name)),
+              [left, held = call.shared_from_this()](const catalog::AdminResult& result) {
+                if (result.error) held->Answer(Refused(result));
+                if (--*left == 0) held->Answer(Done());
+              });
   }
   return kLater;
 }

@@ -16,7 +16,7 @@ using proto::TopologyCommand;
 void WriteVhostWithTotals(JsonWriter& out, const catalog::Vhost& vhost, const ClusterView& view,
                           const Sampling& past) {
   WriteVhost(out, vhost);
-  out.Member("tracing", false);
+  out.Member("tracing", vhost.tracing);
   out.Member("cluster_state", [&] {
     for (const ClusterView::Member& member : view.members()) {
       out.Member(member.name, member.answer ? "running" : "nodedown");
@@ -80,9 +80,18 @@ TopologyCommand Protection(const std::string& vhost, bool from_deletion) {
   return command;
 }
 
+TopologyCommand Tracing(const std::string& vhost, bool is_on) {
+  TopologyCommand command;
+  command.mutable_trace_vhost()->set_vhost(vhost);
+  command.mutable_trace_vhost()->set_tracing(is_on);
+  return command;
+}
+
 Outcome PutVhost(Call& call) {
   const VhostSettings settings = ReadVhost(call.body());
-  if (settings.tracing) call.body().Refuse("tracing", Text("must be false: ", kNoTracing));
+  const std::optional<bool> tracing = settings.tracing;
+  if (tracing == true && call.topology().version() < catalog::kAuditVersion)
+    call.body().Refuse("tracing", "needs every node to run this release");
   const std::optional<bool> protection = settings.protected_from_deletion;
   if (protection == true && call.topology().version() < catalog::kDefinitionsVersion) {
     call.body().Refuse("protected_from_deletion", "needs every node to run this release");
@@ -97,11 +106,14 @@ Outcome PutVhost(Call& call) {
   if (current != nullptr && vhost.default_queue_type().empty()) {
     vhost.set_default_queue_type(current->default_queue_type);
   }
-  call.broker().admin.Change(std::move(command), [held = call.shared_from_this(),
-                                                  protection](const catalog::AdminResult& result) {
+  call.Send(std::move(command), [held = call.shared_from_this(), protection,
+                                 tracing](const catalog::AdminResult& result) {
     std::vector<TopologyCommand> rest;
     if (protection) rest.push_back(Protection((*held)["name"], *protection));
-    if (result.created) rest.push_back(GrantToCreator(*held));
+    if (tracing) rest.push_back(Tracing((*held)["name"], *tracing));
+    if (result.created && held->caller().grants() == nullptr &&
+        !held->target().Flag("no_permissions"))
+      rest.push_back(GrantToCreator(*held));
     held->FinishPut(std::move(rest), result);
   });
   return kLater;
@@ -148,7 +160,8 @@ Outcome ListUserLimits(Call& call) {
     }
     only = &caller.name();
   }
-  if (only != nullptr && call.topology().FindUser(*only) == nullptr) return NoSuchObject();
+  if (call.Find("user") != nullptr && call.topology().FindUser(*only) == nullptr)
+    return NoSuchObject();
   std::vector<Row> rows;
   for (const catalog::User* user : call.topology().Users()) {
     if (only == nullptr || *only == user->name) AddLimits(rows, "user", user->name, user->limits);

@@ -1,0 +1,155 @@
+#include "broker/session/identification.h"
+
+#include <algorithm>
+
+#include "broker/auth/gatekeeper.h"
+#include "broker/session/connection.h"
+#include "broker/session/herald.h"
+#include "broker/session/journal.h"
+#include "broker/session/login.h"
+
+namespace quorate::session {
+namespace {
+
+constexpr Duration kLeastRecheckPeriod = std::chrono::seconds(1);
+
+}  // namespace
+
+auth::AdmissionCallback Identification::OnLoop(auth::AdmissionCallback then) {
+  return [&loop = connection_.clients().loop(),
+          then = lifetime_.Guard(std::move(then))](auth::Admission admission) mutable {
+    loop.Post([resume = std::move(then), admission = std::move(admission)]() mutable {
+      resume(std::move(admission));
+    });
+  };
+}
+
+auth::Login Identification::LoginWith(std::string_view user, std::string_view secret) const {
+  const net::Link& link = connection_.info().link;
+  return {user, secret, link.loopback, link.peer.host};
+}
+
+void Identification::ActAs(std::string user) {
+  connection_.info_.user = user;
+  principal_.emplace(connection_.clients().topology(), std::move(user));
+}
+
+void Identification::LogIn(auth::Gatekeeper& gatekeeper, std::string_view mechanism,
+                           std::string_view response, Callback done) {
+  gatekeeper_ = &gatekeeper;
+  const ClientInfo& client = connection_.info();
+  connection_.info_.mechanism = mechanism;
+  const std::optional<Credentials> credentials = ReadCredentials(
+      mechanism, response, client.tls, connection_.clients().options().certificate_login);
+  if (!credentials)
+    return Conclude({.reason = "the mechanism is not offered, or the response is malformed"},
+                    std::move(done));
+  // Before the check, so that a user who takes the name meanwhile is not mistaken for this one.
+  ActAs(std::string(credentials->user));
+  const catalog::User* user = principal().FindUser();
+  if (!credentials->password) {
+    const bool is_known =
+        user != nullptr && gatekeeper.MayConnectFrom(user->name, client.link.loopback);
+    return Conclude(
+        is_known ? auth::Admission{auth::Verdict::kAccepted}
+                 : auth::Admission{.reason = "the certificate names no user who may connect"},
+        std::move(done));
+  }
+  password_ = *credentials->password;
+  gatekeeper.Check(LoginWith(client.user, password_),
+                   user != nullptr ? std::optional(user->password) : std::nullopt,
+                   OnLoop([this, done = std::move(done)](const auth::Admission& admission) mutable {
+                     Conclude(admission, std::move(done));
+                   }));
+}
+
+void Identification::Conclude(const auth::Admission& admission, Callback done) {
+  LoopClients& clients = connection_.clients();
+  const ClientInfo& client = connection_.info();
+  if (admission.grants != nullptr) {
+    connection_.info_.user = admission.grants->user();
+    principal_.emplace(clients.topology(), admission.grants);
+  }
+  has_token_ = admission.grants != nullptr && !admission.by_directory;
+  if (admission.by_directory) {
+    recheck_at_ = clients.loop().Now() +
+                  std::max(gatekeeper_->options().directory.cache, kLeastRecheckPeriod);
+  } else {
+    std::ignore = std::exchange(password_, {});
+  }
+  clients.herald().AnnounceLogin(client, admission.verdict == auth::Verdict::kAccepted);
+  Journal::NoteLogin(client.user, client.link.peer.ToText(), "amqp", admission);
+  if (admission.verdict == auth::Verdict::kAccepted) return done(std::nullopt);
+
+  std::string reason = Explain(admission.verdict);
+  if (!gatekeeper_->MayConnectFrom(client.user, client.link.loopback))
+    reason = "that user can only connect via localhost";
+  const std::string detail =
+      principal_ ? Text(" for user '", client.user, reason.empty() ? "'" : "': ", reason)
+                 : ": it is not offered, or the response is malformed";
+  principal_.reset();
+  clients.tallies().CountRefusedLogin();
+  done(Error{Error::Kind::kAccessRefused,
+             Text("Login was refused using authentication mechanism ", client.mechanism, detail)});
+}
+
+void Identification::UpdateSecret(std::string_view secret, Callback done) {
+  if (!has_token_) {
+    // A built-in user's password has done its work.
+    if (!password_.empty()) password_ = secret;
+    return done(std::nullopt);
+  }
+  gatekeeper_->CheckToken(
+      secret, OnLoop([this, done = std::move(done)](auth::Admission admission) mutable {
+        const ClientInfo& client = connection_.info();
+        if (admission.grants != nullptr && admission.grants->user() != client.user)
+          admission = {.reason = "the token is for another user"};
+        if (admission.verdict != auth::Verdict::kAccepted) {
+          Journal::NoteLogin(client.user, client.link.peer.ToText(), "amqp", admission);
+          return done(
+              Error{Error::Kind::kNotAllowed,
+                    Text("New secret was refused: ", admission.verdict == auth::Verdict::kRefused
+                                                         ? admission.reason
+                                                         : Explain(admission.verdict))});
+        }
+        done(std::nullopt);
+        Renew(admission);
+      }));
+}
+
+void Identification::Renew(const auth::Admission& admission) {
+  if (admission.grants == nullptr) return;
+  principal_.value().Renew(admission.grants);
+  connection_.session().Renew(admission.grants);
+  if (!principal().MayEnter(connection_.info().vhost)) {
+    connection_.Expel(Text("user '", principal().name(), "' may no longer use vhost '",
+                           connection_.info().vhost, "'"));
+  }
+}
+
+void Identification::Tick() {
+  if (!has_token_ && !recheck_at_) return;
+  const Loop& loop = connection_.clients().loop();
+  if (principal().HasExpired(loop.WallNow()))
+    return connection_.Expel("the access token has expired");
+  if (recheck_at_ && *recheck_at_ <= loop.Now()) Recheck();
+}
+
+// While the directory cannot be reached, the connection keeps what it has.
+void Identification::Recheck() {
+  recheck_at_.reset();
+  gatekeeper_->Recheck(
+      LoginWith(principal().name(), password_), OnLoop([this](const auth::Admission& admission) {
+        recheck_at_ = connection_.clients().loop().Now() +
+                      std::max(gatekeeper_->options().directory.cache, kLeastRecheckPeriod);
+        if (admission.verdict != auth::Verdict::kRefused) return Renew(admission);
+        connection_.Expel(Text("the directory no longer admits user '", principal().name(), "'"));
+      }));
+}
+
+void Identification::End() {
+  lifetime_.Reset();
+  std::ignore = std::exchange(password_, {});
+}
+
+}  // namespace quorate::session

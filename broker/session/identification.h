@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/functional/any_invocable.h"
+#include "base/error.h"
+#include "base/lifetime.h"
+#include "broker/auth/admission.h"
+#include "broker/session/principal.h"
+
+namespace quorate::auth {
+class Gatekeeper;
+}
+
+namespace quorate::session {
+
+class Connection;
+
+// Who a connection's client is: from its login, through renewals, until its token expires or the
+// directory no longer knows it.
+class Identification {
+ public:
+  // May run inside the call that gave it, and does not run after End().
+  using Callback = absl::AnyInvocable<void(const Refusal&)>;
+
+  explicit Identification(Connection& connection) : connection_(connection) {}
+
+  void LogIn(auth::Gatekeeper& gatekeeper, std::string_view mechanism, std::string_view response,
+             Callback done);
+  void ActAs(std::string user);
+  // Takes a new token or password for an open connection.
+  void UpdateSecret(std::string_view secret, Callback done);
+  // For an open connection. It may expel that.
+  void Tick();
+  void End();
+
+  // Once a login has succeeded.
+  const Principal& principal() const { return principal_.value(); }
+
+ private:
+  // Makes a callback for the gatekeeper, which runs `then` on the connection's loop.
+  auth::AdmissionCallback OnLoop(auth::AdmissionCallback then);
+  auth::Login LoginWith(std::string_view user, std::string_view secret) const;
+  void Conclude(const auth::Admission& admission, Callback done);
+  void Renew(const auth::Admission& admission);
+  void Recheck();
+
+  Connection& connection_;
+  auth::Gatekeeper* gatekeeper_ = nullptr;
+  std::optional<Principal> principal_;
+  bool has_token_ = false;
+  // Kept only for a user of the directory, which is asked again at `recheck_at_`.
+  std::string password_;
+  std::optional<Instant> recheck_at_;
+  Lifetime lifetime_;
+};
+
+}  // namespace quorate::session
