@@ -12,12 +12,12 @@ ARG JOBS
 RUN ./dev package
 
 FROM debian:12-slim
-COPY --from=build /source/build/release/quorate_*.deb /tmp/
+COPY --from=build /source/build/release/quorate*.deb /tmp/
 # The user has a fixed number, so that its volumes fit every later image.
 RUN useradd --uid 10001 --user-group --home-dir /var/lib/quorate --shell /usr/sbin/nologin quorate && \
     apt-get update -qq && \
-    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends /tmp/quorate_*.deb ca-certificates wget && \
-    rm -rf /tmp/quorate_*.deb /var/lib/apt/lists/* /var/cache/apt/*
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends /tmp/quorate*.deb ca-certificates wget && \
+    rm -rf /tmp/quorate*.deb /var/lib/apt/lists/* /var/cache/apt/*
 COPY deploy/container/quorate.toml /etc/quorate/
 ENV QUORATE_CONFIG=/etc/quorate/quorate.toml
 USER 10001:10001

@@ -62,7 +62,8 @@ bool Wildcard::Matches(std::string_view name, std::string_view vhost) const {
 
 Grants Grants::Everything(std::string user) {
   Grants grants(std::move(user));
-  for (const char* scope : {"tag:administrator", "configure:*/*", "write:*/*", "read:*/*"}) {
+  for (const char* scope :
+       {"tag:administrator", "tag:impersonator", "configure:*/*", "write:*/*", "read:*/*"}) {
     grants.Add(scope, {});
   }
   return grants;

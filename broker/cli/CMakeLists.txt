@@ -1,5 +1,5 @@
 quorate_library(cli
-  ROOMS settings commands
+  ROOMS settings commands rabbitmqctl
   PUBLIC quorate_amqp091 quorate_fields quorate_management quorate_raft_grpc
   PRIVATE quorate_storage_rocks absl::time Boost::url CLI11::CLI11 nlohmann_json::nlohmann_json
           Threads::Threads tomlplusplus::tomlplusplus)

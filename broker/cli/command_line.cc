@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <cstdlib>
+#include <filesystem>
 #include <functional>
 #include <iostream>
 #include <memory>
@@ -13,12 +14,13 @@
 #include "broker/cli/commands/client_commands.h"
 #include "broker/cli/commands/cluster_commands.h"
 #include "broker/cli/commands/inspection_commands.h"
+#include "broker/cli/commands/message_commands.h"
 #include "broker/cli/commands/placement_commands.h"
 #include "broker/cli/commands/recover.h"
-#include "broker/cli/commands/replay_command.h"
 #include "broker/cli/commands/restore.h"
 #include "broker/cli/commands/serve_command.h"
 #include "broker/cli/commands/table.h"
+#include "broker/cli/rabbitmqctl/tools.h"
 #include "broker/cli/settings/configuration.h"
 #include "broker/cli/settings/rabbitmq_conf.h"
 #include "broker/cli/settings/values.h"
@@ -226,13 +228,64 @@ void AddPeek(CLI::App& app, Action& action) {
   });
 }
 
+// Adds the ids, which come last, and returns what reads them and the queue once the line has been
+// parsed.
+std::function<Messages()> AddIds(ClientCommand& command, const std::shared_ptr<std::string>& queue,
+                                 bool needs_some = false) {
+  const auto ids = std::make_shared<std::vector<std::string>>();
+  command.WithVhost("/")
+      .WithJson()
+      ->add_option(
+          "ID", *ids,
+          needs_some ? "As peek shows them" : "As peek shows them (default: all that are ready)")
+      ->type_name("")
+      ->required(needs_some);
+  return [queue, ids] { return Messages{*queue, *ids}; };
+}
+
 void AddReplay(CLI::App& app, Action& action) {
   ClientCommand replay(app, "replay", "Send dead letters back to the queues that they died in");
-  const auto queue = replay.Require("QUEUE", "The queue that holds them");
-  const auto ids = std::make_shared<std::vector<std::string>>();
-  replay->add_option("ID", *ids, "As peek shows them (default: all that are ready)")->type_name("");
-  replay.WithVhost("/").WithJson().Does(
-      action, [=](const Invocation& call) { return Replay(call, *queue, *ids); });
+  const auto chosen = AddIds(replay, replay.Require("QUEUE", "The queue that holds them"));
+  const CLI::Option* trusts =
+      replay->add_flag("--trust-headers")
+          ->description("Also those whose x-death header RabbitMQ, or anyone, has written");
+  replay.Does(action,
+              [=](const Invocation& call) { return Replay(call, chosen(), !trusts->empty()); });
+}
+
+void AddMessages(CLI::App& app, Action& action) {
+  CLI::App& messages =
+      *app.add_subcommand("messages", "Move, copy, delete, save or load a queue's messages");
+  messages.require_subcommand(1);
+  for (const auto& [name, help, target, about_target, run] :
+       {std::tuple("move", "Move them to another queue, each exactly once", "TO",
+                   "A queue of the same virtual host", &MoveMessages),
+        std::tuple("copy", "Copy them to another queue", "TO", "A queue of the same virtual host",
+                   &CopyMessages),
+        std::tuple("save", "Write them to a file, and leave them in the queue", "FILE",
+                   "A new file", &SaveMessages)}) {
+    ClientCommand command(messages, name, help);
+    const auto queue = command.Require("QUEUE", "The queue that holds them");
+    const auto to = command.Require(target, about_target);
+    const auto chosen = AddIds(command, queue);
+    command.Does(action,
+                 [=, run = run](const Invocation& call) { return run(call, chosen(), *to); });
+  }
+
+  ClientCommand remove(messages, "delete", "Delete single messages");
+  const auto chosen =
+      AddIds(remove, remove.Require("QUEUE", "The queue that holds them"), /*needs_some=*/true);
+  remove.Does(action, [=](const Invocation& call) { return DeleteMessages(call, chosen()); });
+
+  ClientCommand load(messages, "load", "Add those of a file, once all have been checked");
+  const auto queue = load.Require("QUEUE", "The queue that is to get them");
+  const auto file = load.Require("FILE", "As save writes it");
+  const auto first = load.Add("--first-line", "To go on after a failure", "1");
+  load.WithVhost("/").WithJson().Does(action, [=](const Invocation& call) {
+    const absl::StatusOr<uint64_t> line = ParseNumber(*first, 1, INT32_MAX);
+    return line.ok() ? LoadMessages(call, *queue, *file, *line)
+                     : From("--first-line", line.status());
+  });
 }
 
 void AddInspection(CLI::App& app, Action& action) {
@@ -244,13 +297,18 @@ void AddInspection(CLI::App& app, Action& action) {
       action, [=](const Invocation& call) { return Explain(call, routing()); });
 
   AddReplay(app, action);
+  AddMessages(app, action);
 
   ClientCommand health(app, "health", "Show what needs attention, and which nodes may be stopped");
   const auto age = health.Add("--unacknowledged-age", "When a held message counts as stuck", "5m");
   health->get_option("--unacknowledged-age")->type_name("TIME")->capture_default_str();
+  const auto wait = health.Add("--waiting-age", "When consumers count as behind", "1m");
+  health->get_option("--waiting-age")->type_name("TIME")->capture_default_str();
   health.WithVhost("all").WithJson().Does(action, [=](const Invocation& call) {
     const absl::StatusOr<Duration> old = ParseDuration(*age, std::chrono::seconds(1));
-    return old.ok() ? ShowHealth(call, *old) : From("--unacknowledged-age", old.status());
+    if (!old.ok()) return From("--unacknowledged-age", old.status());
+    const absl::StatusOr<Duration> waited = ParseDuration(*wait, std::chrono::seconds(1));
+    return waited.ok() ? ShowHealth(call, *old, *waited) : From("--waiting-age", waited.status());
   });
 }
 
@@ -390,6 +448,10 @@ std::string ComplainOfExtras(const CLI::App& app, const ServeCommand& serve) {
 }  // namespace
 
 int RunCommandLine(int argument_count, char** arguments, Daemon& daemon) {
+  const std::string program =
+      argument_count > 0 ? std::filesystem::path(*arguments).filename().string() : "";
+  if (rabbitmqctl::IsTool(program)) return rabbitmqctl::RunTool(program, argument_count, arguments);
+
   CLI::App app("Quorate, a replicated AMQP 0-9-1 message broker.", "quorate");
   app.set_version_flag("--version", "quorate " QUORATE_VERSION);
   app.get_formatter()->column_width(36);

@@ -110,6 +110,14 @@ void Node::AskToStop(absl::AnyInvocable<void(std::string)> done) {
       [this, done = std::move(done)]() mutable { stop_gate_->AskToStop(std::move(done)); });
 }
 
+void Node::SetDrained(bool drained, Task done) {
+  context_->loops.front()->Post([this, drained, done = std::move(done)]() mutable {
+    if (Membership* membership = coordinator_->membership())
+      membership->lease().SetDrained(drained);
+    drained ? HandOverLeadership(hosts_, std::move(done)) : done();
+  });
+}
+
 void Node::HandOver(Task done) {
   context_->loops.front()->Post([this, done = std::move(done)]() mutable {
     coordinator_->OnStopping();
@@ -152,7 +160,10 @@ MemberCounts Node::CountMembers() const {
   for (const proto::Member& member : roster.members()) {
     if (catalog::FindMember(roster, member.profile().name()) != &member) continue;
     ++counts.all;
-    if (membership->mesh().IsReachable(catalog::IdOf(member))) ++counts.reachable;
+    const bool is_reachable = membership->mesh().IsReachable(catalog::IdOf(member));
+    if (is_reachable) ++counts.reachable;
+    if (catalog::IdOf(member) != context_->self)
+      counts.reaches[member.profile().name()] = is_reachable;
   }
   return counts;
 }

@@ -68,6 +68,10 @@ class Node final : public raft::NetworkListener {
   // How much more its disk takes before an alarm.
   void SetDiskRoom(uint64_t bytes);
 
+  // While it is drained it is not ready, and passes on every leadership that another can take. Its
+  // replicas go on voting. `done` runs within about half a second.
+  void SetDrained(bool drained, Task done);
+
   // Answers with why the node should serve on for now, or with nothing. Ask again only after the
   // answer. From the first call the others know that it wants to stop, and from an empty answer
   // they count it as gone.

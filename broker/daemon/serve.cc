@@ -212,8 +212,7 @@ class Process {
     TapLog(std::bind_front(&session::Herald::AnnounceLogLine, &clients_->on_loop(0).herald()));
     api_.Attach(
         *node_, loops_.size(), *clients_, configuration_.amqp, gatekeeper_,
-        [this] { return monitor_->Latest(); },
-        DefinitionBytes(options.memory_limit, loops_.size()));
+        [this] { return LatestResources(); }, DefinitionBytes(options.memory_limit, loops_.size()));
     admin_.emplace(node_->gateway(0));
     node_->Start(network_.get());
     if (network_) network_->Start(*node_);
@@ -250,6 +249,14 @@ class Process {
  private:
   // For the network, and as many for the disk. Each has about half as much to do as the loops.
   size_t HelpingThreads() const { return std::max<size_t>(loops_.size() / 2, 1); }
+
+  management::Resources LatestResources() const {
+    management::Resources resources = monitor_->Latest();
+    const auto [first, last] =
+        std::minmax({keyring_.client_certificate_expiry(), keyring_.cluster_certificate_expiry()});
+    resources.certificate_expiry = first == WallTime() ? last : first;
+    return resources;
+  }
 
   // A node can do without the usual one.
   std::unique_ptr<management::HttpServer> OpenLocalSocket(const management::HttpLimits& limits) {
@@ -312,7 +319,8 @@ class Process {
                                        .node = node_.get(),
                                        .loops = Loops(),
                                        .clients = clients_.get(),
-                                       .syncs = &syncs_};
+                                       .syncs = &syncs_,
+                                       .sampler = &api_.sampler()};
     sources.process = [this] {
       return management::ProcessFacts{
           accepting_ && node_->ready(), loops_.front().Now() - started_at_, monitor_->Latest(),

@@ -3,4 +3,4 @@ add_subdirectory(console)
 quorate_library(management
   ROOMS json http monitoring definitions routes
   PUBLIC quorate_amqp091 quorate_cluster quorate_fields quorate_session prometheus-cpp::core
-  PRIVATE ${XXHASH_LIBRARY} quorate_console OpenSSL::Crypto Boost::url nlohmann_json::nlohmann_json Threads::Threads)
+  PRIVATE ${XXHASH_LIBRARY} quorate_console OpenSSL::Crypto absl::time Boost::url nlohmann_json::nlohmann_json Threads::Threads)

@@ -49,13 +49,15 @@ void Service::Attach(cluster::Node& node, size_t loops, session::Clients& client
   // The first loop has the catalog and the lease to look after.
   const size_t loop = loops - 1;
   // NOLINTNEXTLINE(modernize-make-unique): the parts cannot be moved.
-  parts_.reset(new Parts{
-      {identity_, std::move(resources), node, loops, clients},
-      {identity_, amqp, accepting_, node, node.gateway(loop), clients.on_loop(loop), gatekeeper,
-       background_, MemoryShares(clients.on_loop(loop).options().memory_limit), definition_bytes,
-       node.backups(loop)}});
+  parts_.reset(new Parts{{identity_, resources, node, loops, clients},
+                         {identity_, amqp, accepting_, node, node.gateway(loop),
+                          clients.on_loop(loop), clients, std::move(resources), gatekeeper,
+                          background_, MemoryShares(clients.on_loop(loop).options().memory_limit),
+                          definition_bytes, node.backups(loop)}});
   node.gateway(loop).loop().Post([this] { open_ = true; });
 }
+
+const Sampler& Service::sampler() const { return parts_->reporter.sampler(); }
 
 void Service::Handle(HttpRequest request, Respond respond) {
   absl::StatusOr<Target> target = Target::Parse(request.target);

@@ -27,6 +27,8 @@ class Clients;
 
 namespace quorate::management {
 
+class Sampler;
+
 // For the servers of one node's API, which should share them.
 HttpLimits ApiLimits(size_t memory_limit, size_t max_message_size);
 
@@ -46,6 +48,8 @@ class Service {
 
   // The node has begun to accept AMQP. Until then it is not ready, and changes wait.
   void OnAccepting() { accepting_ = true; }
+  // After Attach().
+  const Sampler& sampler() const;
 
   // Thread-safe, and does not block.
   void Handle(HttpRequest request, Respond respond);

@@ -96,7 +96,10 @@ std::optional<fields::FieldView> FirstItem(std::optional<fields::FieldView> fiel
 }  // namespace
 
 std::optional<Origin> OriginOf(const Record& record) {
-  if (!record.dead_lettered) return std::nullopt;
+  return record.dead_lettered ? ClaimedOriginOf(record) : std::nullopt;
+}
+
+std::optional<Origin> ClaimedOriginOf(const Record& record) {
   const absl::StatusOr<Properties> properties = Properties::Parse(record.properties);
   if (!properties.ok()) return std::nullopt;
   const auto death =

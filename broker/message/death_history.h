@@ -61,5 +61,7 @@ struct Origin {
 // Nothing unless the broker itself made it a dead letter: a publisher may write any x-death header.
 // The result views the record's properties.
 std::optional<Origin> OriginOf(const Record& record);
+// What that header says, whoever wrote it.
+std::optional<Origin> ClaimedOriginOf(const Record& record);
 
 }  // namespace quorate::message

@@ -21,6 +21,8 @@ enum class OutboxReason : uint8_t {
   kReplayed = 5,
   // It has been kept for want of a route. Its record has the first reason.
   kKept = 6,
+  // An operator has named another queue for it.
+  kMoved = 7,
 };
 
 // Why and when a message first entered an outbox.

@@ -26,6 +26,8 @@ void Republication::Prepare(const proto::QueueConfig::Route& route, std::string_
   reason_ = demise.reason == OutboxReason::kKept ? OutboxReason::kRejected : demise.reason;
   returned_ = record_;
   if (reason_ == OutboxReason::kReplayed) return Revive();
+  // Nothing may be lost on the way, so its new queue must not take it for a duplicate.
+  if (reason_ == OutboxReason::kMoved) return record_.deduplication_id.reset();
 
   returned_.demise = {reason_, demise.time};
   ReadKeys(properties);
@@ -61,7 +63,7 @@ Properties Republication::Read(std::string_view encoded) {
 // It keeps its history, so that another death is counted.
 void Republication::Revive() {
   const Origin origin =
-      OriginOf(record_).value_or(Origin{"", record_.exchange, record_.routing_key});
+      ClaimedOriginOf(record_).value_or(Origin{"", record_.exchange, record_.routing_key});
   destination_ = origin.queue;
   record_.exchange = origin.exchange;
   record_.routing_key = origin.routing_key;

@@ -56,6 +56,11 @@ void Census::Seat::CountCluster(Loop& loop,
   });
 }
 
+uint64_t Census::CountConnections() {
+  const std::scoped_lock lock(mutex_);
+  return connections_;
+}
+
 std::string Census::Answer(std::string_view encoded_question) {
   proto::CensusQuestion question;
   if (!ParseInto(question, encoded_question) || question.asker() == identity_) return "";

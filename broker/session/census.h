@@ -58,6 +58,8 @@ class Census {
   Census(uint64_t identity, Ask ask) : identity_(identity), ask_(std::move(ask)) {}
 
   std::string Answer(std::string_view encoded_question);
+  // On this node.
+  uint64_t CountConnections();
 
  private:
   // Has no zeros.

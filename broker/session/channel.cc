@@ -106,6 +106,13 @@ void Channel::Advance() {
   if (!released_) consumers_.Advance();
 }
 
+void Channel::Tick(Instant now) {
+  if (past_ == nullptr && tally_ == MessageTally()) return;
+  if (past_ == nullptr)
+    past_ = std::make_unique<RecentPast<MessageTally>>(now - LoopClients::kTick);
+  past_->Follow(now, tally_);
+}
+
 void Channel::Release() {
   CHECK(!waiting() && !released_);
   released_ = true;
@@ -126,6 +133,10 @@ bool Channel::CheckUnfinishedBytes() {
 void Channel::Describe(proto::ChannelReport& report) const {
   report.set_number(number_);
   tally_.Describe(*report.mutable_messages());
+  if (past_ != nullptr) {
+    past_->counts().Describe(*report.mutable_earlier_messages());
+    report.set_earlier_ms(past_->AgeAt(session_.clients().loop().Now()).count());
+  }
   producer_.Describe(report);
   consumers_.Describe(report);
   if (transaction_) transaction_->Describe(report);

@@ -12,6 +12,7 @@
 #include "broker/session/census.h"
 #include "broker/session/consumers.h"
 #include "broker/session/producer.h"
+#include "broker/session/recent_past.h"
 #include "broker/session/session.h"
 
 namespace quorate::session {
@@ -90,6 +91,7 @@ class Channel {
 
   // Does what events have left to do. Call it in a turn, after OnWoken().
   void Advance();
+  void Tick(Instant now);
   // Frees the memory that it is not using.
   void Shrink() { producer_.Shrink(); }
   // Stops its consumers and requeues what they hold. Call it while it is not waiting, and write
@@ -125,6 +127,8 @@ class Channel {
   Observer& observer_;
   VhostTally& vhost_tally_;
   MessageTally tally_;
+  // Null until it has had traffic.
+  std::unique_ptr<RecentPast<MessageTally>> past_;
   std::optional<Census::Seat> seat_;
   Share counted_;
 

@@ -116,11 +116,16 @@ void LoopClients::AddRequest(std::unique_ptr<Client> request) {
 
 void LoopClients::DescribeConnections(const proto::ClientsQuery& query,
                                       proto::ClientsReport& report) {
+  if (query.with_exchanges()) tallies_.DescribeExchanges(topology_, report);
   if (query.detail() == proto::ClientsQuery::TOTALS) return;
-  const QueueRef queue{GroupId(query.queue_shard()), QueueId(query.queue_id())};
+  absl::btree_set<QueueRef> queues;
+  if (query.queue_id() != 0)
+    queues.insert({GroupId(query.queue_shard()), QueueId(query.queue_id())});
+  for (int i = 0; i + 1 < query.queues_size(); i += 2)
+    queues.insert({GroupId(query.queues(i)), QueueId(query.queues(i + 1))});
   for (const auto& [number, connection] : connections_) {
     if (!Selects(query.filter(), *connection)) continue;
-    if (queue.id && !connection->session().ConsumesFrom(queue)) continue;
+    if (!queues.empty() && !connection->session().ConsumesFrom(queues)) continue;
     connection->Describe(*report.add_connections(),
                          query.detail() == proto::ClientsQuery::CHANNELS);
   }
@@ -134,6 +139,13 @@ size_t LoopClients::Close(const proto::ConnectionFilter& filter, std::string_vie
     ++count;
   }
   return count;
+}
+
+void LoopClients::SetDrained(bool is_drained) {
+  is_drained_ = is_drained;
+  if (!is_drained) return;
+  for (const auto& [number, connection] : connections_)
+    connection->Expel("Node was put into maintenance mode");
 }
 
 void LoopClients::Shutdown(Task done) {
@@ -235,6 +247,13 @@ void Clients::Close(proto::ConnectionFilter filter, std::string reason,
       [filter = std::move(filter), reason = std::move(reason)](
           LoopClients& clients, size_t& count) { count += clients.Close(filter, reason); },
       std::move(done));
+}
+
+void Clients::SetDrained(bool is_drained, Task done) {
+  is_drained_ = is_drained;
+  Tour(
+      loops_, is_drained, [](LoopClients& clients, bool value) { clients.SetDrained(value); },
+      [done = std::move(done)](bool /*value*/) mutable { done(); });
 }
 
 void Clients::Shutdown(Task done) {

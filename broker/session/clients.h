@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -93,8 +94,8 @@ class LoopClients {
   // Why publishers are blocked; empty if they are not.
   std::string_view alarm() const;
 
-  // False once Shutdown() has been called.
-  bool takes_connections() const { return !shutting_down_; }
+  // False once Shutdown() has been called, and while it is drained.
+  bool takes_connections() const { return !shutting_down_ && !is_drained_; }
   void AddConnection(std::unique_ptr<Connection> connection);
   // For a client that is neither listed nor waited for.
   void AddRequest(std::unique_ptr<Client> request);
@@ -105,6 +106,8 @@ class LoopClients {
   void DescribeConnections(const proto::ClientsQuery& query, proto::ClientsReport& report);
   // Returns how many it has begun to close.
   size_t Close(const proto::ConnectionFilter& filter, std::string_view reason);
+  // Closes every connection, and takes none until it is called with false.
+  void SetDrained(bool is_drained);
   // Closes every connection once its earlier publishes and acknowledgements are applied. `done`
   // runs when all have gone.
   void Shutdown(Task done);
@@ -157,6 +160,7 @@ class LoopClients {
   std::vector<Client*> scheduled_;
   bool ticking_ = false;
   bool shutting_down_ = false;
+  bool is_drained_ = false;
   Task on_shut_down_;
   Lifetime lifetime_;
 };
@@ -181,6 +185,9 @@ class Clients {
   // a deadline. Call it once.
   void Shutdown(Task done);
 
+  void SetDrained(bool is_drained, Task done);
+  bool is_drained() const { return is_drained_; }
+
   MemoryBudget& memory() { return memory_; }
   // Use it only from that loop.
   LoopClients& on_loop(size_t loop) { return *loops_[loop]; }
@@ -192,6 +199,7 @@ class Clients {
   const std::unique_ptr<TenantSurvey> tenant_survey_;
   MemoryBudget memory_;
   std::vector<std::unique_ptr<LoopClients>> loops_;
+  std::atomic<bool> is_drained_ = false;
 };
 
 }  // namespace quorate::session

@@ -12,15 +12,15 @@
 namespace quorate::session {
 namespace {
 
+Error NotAllowed(std::string text) { return {Error::Kind::kNotAllowed, std::move(text)}; }
+
+}  // namespace
+
 // Leaves some sockets for clients that are being told that there is no room.
 size_t MaxConnections(const Options& options) {
   const size_t possible = net::MaxSockets() / 16 * 15;
   return options.max_connections == 0 ? possible : std::min(possible, options.max_connections);
 }
-
-Error NotAllowed(std::string text) { return {Error::Kind::kNotAllowed, std::move(text)}; }
-
-}  // namespace
 
 Connection::Connection(LoopClients& clients, net::Link link)
     : Client(clients),
@@ -145,6 +145,7 @@ void Connection::NoticeChangedRights() {
 void Connection::TickSession(bool is_heard, uint64_t bytes_received) {
   if (session_ == nullptr) return;
   if (open_) identification_.Tick();
+  past_.Follow(clients().loop().Now(), {bytes_received, output_size().written});
   const bool serving = open_ && clients().serving();
   session_->Tick(serving, is_heard);
   // A client that is not heard because it does not read has only itself to blame.
@@ -193,6 +194,9 @@ void Connection::Describe(proto::ConnectionReport& report, bool with_channels) c
   report.set_loop(sender.loop);
   report.set_number(number());
   report.set_bytes_sent(output_size().written);
+  report.set_earlier_bytes_received(past_.counts().first);
+  report.set_earlier_bytes_sent(past_.counts().second);
+  report.set_earlier_ms(past_.AgeAt(clients().loop().Now()).count());
   const Usage& usage = session_->usage();
   report.set_held_bytes(usage.unfinished + usage.unapplied + output_size().unwritten);
   if (info_.tls) {

@@ -15,9 +15,13 @@
 #include "broker/session/clients.h"
 #include "broker/session/identification.h"
 #include "broker/session/memory_account.h"
+#include "broker/session/recent_past.h"
 #include "broker/session/session.h"
 
 namespace quorate::session {
+
+// How many the node takes.
+size_t MaxConnections(const Options& options);
 
 // Who is at the other end of a connection.
 struct ClientInfo {
@@ -142,6 +146,8 @@ class Connection : public Client {
   std::string block_reason_;
   bool is_paced_ = false;
   uint64_t access_revision_ = 0;
+  // Bytes received and sent.
+  RecentPast<std::pair<uint64_t, uint64_t>> past_{clients().loop().Now()};
   // Of the step that it is waiting for.
   Lifetime waiting_;
 };

@@ -220,9 +220,9 @@ void Consumers::CheckRights() {
   }
 }
 
-bool Consumers::ReadFrom(QueueRef queue) const {
-  return std::ranges::any_of(book_.running,
-                             [&](const auto& entry) { return entry.second->queue() == queue; });
+bool Consumers::ReadFrom(const absl::btree_set<QueueRef>& queues) const {
+  return std::ranges::any_of(
+      book_.running, [&](const auto& entry) { return queues.contains(entry.second->queue()); });
 }
 
 void Consumers::Describe(proto::ChannelReport& report) const {

@@ -60,7 +60,7 @@ class Consumers {
   void CheckDeadlines(Instant now);
   // Fails the channel if it consumes from a queue that its user may no longer read.
   void CheckRights();
-  bool ReadFrom(QueueRef queue) const;
+  bool ReadFrom(const absl::btree_set<QueueRef>& queues) const;
   void Describe(proto::ChannelReport& report) const;
 
   // Does what events have left to do: reserved deliveries, loans, timeouts, and destroying finished

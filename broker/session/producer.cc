@@ -164,6 +164,7 @@ void Producer::Count(const Publication& publication, bool routed) {
     session.clients().herald().TracePublish(session, channel_.number(), publication);
   session.clients().tallies().CountBody(publication.record.body.size());
   channel_.Count(&MessageTally::received);
+  CountForExchange(publication);
   if (confirming_) channel_.Count(&MessageTally::received_confirm);
   if (routed) {
     // A direct reply has no queue.
@@ -172,6 +173,17 @@ void Producer::Count(const Publication& publication, bool routed) {
     channel_.Count(publication.mandatory ? &MessageTally::unroutable_returned
                                          : &MessageTally::unroutable_dropped);
   }
+}
+
+void Producer::CountForExchange(const Publication& publication) {
+  if (exchange_tally_ == nullptr || counted_exchange_ != publication.record.exchange) {
+    counted_exchange_ = publication.record.exchange;
+    std::shared_ptr<ExchangeTally>& tally = channel_.session().tally().exchanges[counted_exchange_];
+    if (tally == nullptr) tally = std::make_shared<ExchangeTally>();
+    exchange_tally_ = tally;
+  }
+  ++exchange_tally_->received;
+  exchange_tally_->routed += publication.queues.size();
 }
 
 void Producer::OnApplied(uint64_t first_tag, uint32_t count, size_t bytes, bool refused) {

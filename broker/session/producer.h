@@ -11,6 +11,7 @@
 #include "broker/session/publication.h"
 #include "broker/session/shipment.h"
 #include "broker/session/sluice.h"
+#include "broker/session/statistics.h"
 
 namespace quorate::proto {
 class ChannelReport;
@@ -88,6 +89,7 @@ class Producer {
   // Returns whether a caller got it as a direct reply.
   bool Send(const Publication& publication);
   void Count(const Publication& publication, bool routed);
+  void CountForExchange(const Publication& publication);
   void OnApplied(uint64_t first_tag, uint32_t count, size_t bytes, bool refused);
 
   Channel& channel_;
@@ -108,6 +110,9 @@ class Producer {
   Share unapplied_bytes_;
   // One, once a connection's channel has published.
   Share publisher_;
+  // That of the exchange which it last published to.
+  std::string counted_exchange_;
+  std::shared_ptr<ExchangeTally> exchange_tally_;
   bool refused_ = false;
   Task on_all_applied_;
 

@@ -194,11 +194,13 @@ Refusal Session::CheckReplay(std::string_view queue) {
   return rights_.CheckPublish("");
 }
 
-void Session::Replay(QueueRef queue, std::span<const MessagePlace> messages,
+void Session::Replay(QueueRef queue, std::span<const MessagePlace> messages, const Fate& fate,
                      absl::AnyInvocable<void(const Replayed&)> done) {
   proto::ShardCommand command;
   proto::ShardCommand::Replay& replay = *command.mutable_replay();
   replay.set_virtual_host(vhost());
+  replay.set_destination(fate.destination);
+  replay.set_drops(fate.drops);
   for (const auto& [lane, id] : messages) {
     replay.add_messages(lane);
     replay.add_messages(id);
@@ -220,6 +222,7 @@ void Session::Tick(bool serving, bool is_heard) {
   const Duration stalled = std::max(passed - (2 * LoopClients::kTick), Duration(0));
   unheard_ += serving && is_heard ? stalled : passed;
   unwritten_.Shrink();
+  for (const auto& [number, channel] : channels_) channel->Tick(now);
   if (!serving) return;
   for (const auto& [number, channel] : channels_) channel->consumers().CheckDeadlines(HeardTime());
 }
@@ -239,9 +242,9 @@ Refusal Session::CheckRoomToGrow() const {
   return connection_ != nullptr ? connection_->memory().CheckRoomToGrow() : std::nullopt;
 }
 
-bool Session::ConsumesFrom(QueueRef queue) const {
+bool Session::ConsumesFrom(const absl::btree_set<QueueRef>& queues) const {
   return std::ranges::any_of(
-      channels_, [&](const auto& entry) { return entry.second->consumers().ReadFrom(queue); });
+      channels_, [&](const auto& entry) { return entry.second->consumers().ReadFrom(queues); });
 }
 
 void Session::DescribeChannels(proto::ConnectionReport& report, bool in_detail) const {

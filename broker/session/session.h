@@ -45,6 +45,13 @@ class Session {
     uint32_t lane = 0;
     uint64_t id = 0;
   };
+  // Where messages go that are taken from their queue. By default, to the queues that they died in.
+  struct Fate {
+    // The name of another queue.
+    std::string destination;
+    bool drops = false;
+  };
+
   struct Replayed {
     uint64_t messages = 0;
     // None has moved, because too many that stay lie before them.
@@ -93,8 +100,9 @@ class Session {
   }
   // A replay needs what it would take to get each message and publish it to its queue.
   Refusal CheckReplay(std::string_view queue);
-  // After that, sends dead letters back to the queues that they died in, each exactly once.
-  void Replay(QueueRef queue, std::span<const MessagePlace> messages,
+  // After that, sends each message on exactly once. Any but the default fate needs
+  // catalog::kAuditVersion.
+  void Replay(QueueRef queue, std::span<const MessagePlace> messages, const Fate& fate,
               absl::AnyInvocable<void(const Replayed&)> done);
 
   // --- For the rest of the session layer.
@@ -122,7 +130,7 @@ class Session {
   size_t channel_count() const { return channels_.size(); }
   // Why it may not have another channel or consumer, if it may not.
   Refusal CheckRoomToGrow() const;
-  bool ConsumesFrom(QueueRef queue) const;
+  bool ConsumesFrom(const absl::btree_set<QueueRef>& queues) const;
   void DescribeChannels(proto::ConnectionReport& report, bool in_detail) const;
 
  private:

@@ -73,6 +73,25 @@ void Tallies::Add(const Tallies& other) {
   logins_refused_ += other.logins_refused_;
 }
 
+void Tallies::DescribeExchanges(const catalog::Topology& topology, proto::ClientsReport& report) {
+  for (const auto& entry : vhosts_) {
+    const std::string& vhost = entry.first;
+    absl::erase_if(entry.second->exchanges, [&](const auto& exchange) {
+      const auto& [name, tally] = exchange;
+      if (topology.FindExchange(vhost, name) == nullptr) {
+        *tally = {};
+        return tally.use_count() == 1;
+      }
+      proto::ExchangeTotals& totals = *report.add_exchanges();
+      totals.set_vhost(vhost);
+      totals.set_name(name);
+      totals.set_received(tally->received);
+      totals.set_routed(tally->routed);
+      return false;
+    });
+  }
+}
+
 void Tallies::Describe(proto::ClientsReport& report) const {
   for (const auto& [vhost, tally] : vhosts_) {
     proto::VhostTotals& totals = *report.add_totals();

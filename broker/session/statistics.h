@@ -7,6 +7,8 @@
 #include <memory>
 #include <string>
 
+#include "absl/container/flat_hash_map.h"
+
 namespace quorate::catalog {
 class Topology;
 }  // namespace quorate::catalog
@@ -25,6 +27,7 @@ struct MessageTally {
 
   void Add(const MessageTally& other);
   void Describe(proto::MessageCounts& counts) const;
+  bool operator==(const MessageTally&) const = default;
 
   uint64_t received = 0;
   uint64_t received_confirm = 0;
@@ -41,6 +44,11 @@ struct MessageTally {
   uint64_t get_empty = 0;
 };
 
+struct ExchangeTally {
+  uint64_t received = 0;
+  uint64_t routed = 0;
+};
+
 struct VhostTally {
   void Add(const VhostTally& other);
 
@@ -54,6 +62,8 @@ struct VhostTally {
   size_t channels = 0;
   size_t consumers = 0;
   size_t publishers = 0;
+  // By name. Whoever has just published to one may hold on to it.
+  absl::flat_hash_map<std::string, std::shared_ptr<ExchangeTally>> exchanges;
 };
 
 class Tallies {
@@ -72,6 +82,8 @@ class Tallies {
 
   void Add(const Tallies& other);
   void Describe(proto::ClientsReport& report) const;
+  // Forgets those that have been deleted. Other loops may name the same ones again.
+  void DescribeExchanges(const catalog::Topology& topology, proto::ClientsReport& report);
 
  private:
   // RabbitMQ's. No message may be larger than the last.

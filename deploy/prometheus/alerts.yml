@@ -98,6 +98,30 @@ groups:
         annotations:
           summary: "Messages published to {{ $labels.instance }} match no binding and are dropped."
 
+      - alert: QuoratePoisonMessage
+        expr: quorate_troubled_queue_age_seconds{problem="poison_message"}
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A message of {{ $labels.queue }} in {{ $labels.vhost }} is given back again and again."
+          description: "'quorate health' and the console name the message and the consumer's connection."
+
+      - alert: QuorateConsumersBehind
+        expr: quorate_troubled_queue_age_seconds{problem="consumers_behind"} > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The oldest message of {{ $labels.queue }} in {{ $labels.vhost }} has waited {{ $value | humanizeDuration }}."
+          description: "'quorate health' and the console name the slowest consumer's connection."
+
+      - alert: QuorateQueueStuck
+        expr: quorate_troubled_queue_age_seconds{problem=~"stuck_unacknowledged|dead_letters_blocked"}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.queue }} in {{ $labels.vhost }} needs attention: {{ $labels.problem }}."
+          description: "'quorate health' and the console say why, and name any connection at fault."
+
       - alert: QuorateCertificateExpiring
         expr: quorate_tls_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         labels: {severity: warning}

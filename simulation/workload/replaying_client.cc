@@ -77,10 +77,17 @@ void ReplayingClient::Replay(QueueRef parked) {
   for (uint64_t id = newest - std::min(newest, kReach) + 1; id <= newest; ++id) {
     if (world_.OneIn(2)) messages.push_back({.lane = 0, .id = id});
   }
-  session().Replay(parked, messages, [&stage = stage_](const session::Session::Replayed& result) {
-    stage.parked_so_far += result.messages;
-    stage.world.Count("messages replayed", result.messages);
-  });
+  session::Session::Fate fate;
+  // From there it comes back like one that was replayed.
+  if (topology().version() >= catalog::kAuditVersion && world_.OneIn(3)) {
+    fate.destination = origin_;
+    world_.Count("requests to move messages");
+  }
+  session().Replay(parked, messages, fate,
+                   [&stage = stage_](const session::Session::Replayed& result) {
+                     stage.parked_so_far += result.messages;
+                     stage.world.Count("messages replayed", result.messages);
+                   });
 }
 
 void ReplayingClient::OnConfirmed(uint64_t /*last*/, uint64_t count, bool refused) {

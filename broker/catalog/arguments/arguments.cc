@@ -60,15 +60,15 @@ std::optional<uint64_t> ArgumentReader::NonNegative(std::string_view name, uint6
   const auto value = Integer(name);
   if (!value) return std::nullopt;
   if (*value >= 0 && std::cmp_less_equal(*value, max)) return *value;
-  Refuse(name, *value < 0 ? Text("{value_negative,", *value, "}")
-                          : Text("{value_too_large,", *value, "}, the maximum is ", max));
+  Refuse(name, *value < 0 ? Text(*value, " is negative")
+                          : Text(*value, " is too large, the maximum is ", max));
   return std::nullopt;
 }
 
 std::optional<uint64_t> ArgumentReader::Positive(std::string_view name, uint64_t max) {
   const auto value = NonNegative(name, max);
   if (value != 0U) return value;
-  Refuse(name, "{value_zero,0}");
+  Refuse(name, "it must be more than 0");
   return std::nullopt;
 }
 

@@ -92,7 +92,13 @@ std::string FormatForecast(const Json& report) {
                       Cell(queue, "/dropped"), queue.at("limits").dump()});
   }
   if (counts.size() == 1) return "Nothing would change.\n";
-  return FormatTable(counts) + (queues.size() == 1 ? "" : "\n" + FormatTable(queues));
+  std::vector<Row> changes = {{"WOULD BE", "KIND", "VHOST", "NAME", "AS"}};
+  for (const Json& change : report.value("changes", Json::array())) {
+    changes.push_back({Cell(change, "/change"), Cell(change, "/kind"), Cell(change, "/vhost"),
+                       Cell(change, "/name"), Cell(change, "/detail")});
+  }
+  return FormatTable(counts) + "\n" + FormatTable(changes) +
+         (queues.size() == 1 ? "" : "\n" + FormatTable(queues));
 }
 
 void Warn(const Json& report, const char* list, std::string_view label) {
@@ -170,6 +176,7 @@ absl::Status ImportDefinitions(const Invocation& call, const std::string& file, 
     if (call.as_json) return PrintJson(report);
     Warn(report, "skipped", "skipped");
     Warn(report, "warnings", "warning");
+    Warn(report, "notes", "note");
     return dry_run ? Print(FormatForecast(report)) : absl::OkStatus();
   });
 }

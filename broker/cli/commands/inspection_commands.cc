@@ -98,13 +98,22 @@ std::string FormatCluster(const Json& cluster) {
 }
 
 std::string FormatTroubles(const Json& queues) {
-  const Json& items = queues.at("items");
+  Json items = queues.at("items");
   if (items.empty()) return "No queue needs attention.\n";
+  for (Json& item : items) {
+    item["oldest"] =
+        FormatDuration(std::chrono::seconds(item.value("oldest_message_age", int64_t{0})));
+    if (item.contains("user_provided_name"))
+      item["connection"] =
+          Text(Cell(item, "/user_provided_name"), " (", Cell(item, "/connection"), ")");
+  }
   const uint64_t more = queues.at("total").get<uint64_t>() - items.size();
   return TableOf(items, {{"VHOST", "/vhost"},
                          {"QUEUE", "/name"},
                          {"READY", "/messages_ready"},
                          {"UNACKED", "/messages_unacknowledged"},
+                         {"OLDEST", "/oldest"},
+                         {"CONNECTION", "/connection"},
                          {"PROBLEM", "/reason"}}) +
          (more > 0 ? Text("and ", more, " more queues\n") : "");
 }
@@ -162,10 +171,11 @@ absl::Status Explain(const Invocation& call, const Publication& publication) {
   });
 }
 
-absl::Status ShowHealth(const Invocation& call, Duration unacknowledged_age) {
+absl::Status ShowHealth(const Invocation& call, Duration unacknowledged_age, Duration waiting_age) {
   const std::string queues_path = Text(
       PathIn(call, "health/queues"),
-      "?unacknowledged_age=", std::chrono::ceil<std::chrono::seconds>(unacknowledged_age).count());
+      "?unacknowledged_age=", std::chrono::ceil<std::chrono::seconds>(unacknowledged_age).count(),
+      "&waiting_age=", std::chrono::ceil<std::chrono::seconds>(waiting_age).count());
   return WithAnswer(call, call.api.Ask("GET", "/api/whoami"), [&](const Json& user) {
     const absl::StatusOr<std::string> diagnosis =
         MayMonitor(user) ? call.api.Ask("GET", "/api/health/cluster") : "null";

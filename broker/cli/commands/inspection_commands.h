@@ -24,6 +24,6 @@ struct PeekTerms {
 absl::Status Peek(const Invocation& call, const PeekTerms& terms);
 // The publication has no body.
 absl::Status Explain(const Invocation& call, const Publication& publication);
-absl::Status ShowHealth(const Invocation& call, Duration unacknowledged_age);
+absl::Status ShowHealth(const Invocation& call, Duration unacknowledged_age, Duration waiting_age);
 
 }  // namespace quorate::cli

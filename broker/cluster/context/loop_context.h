@@ -32,6 +32,8 @@ struct Standing {
   // Every node that serves has applied the catalog up to here.
   Index settled;
   bool stopping = false;
+  // An operator has sent its clients and its leaderships elsewhere.
+  bool drained = false;
   // The worst of any member.
   Alarm alarm;
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -108,6 +109,8 @@ struct ClusterStatus {
 struct MemberCounts {
   uint32_t all = 0;
   uint32_t reachable = 0;
+  // For each of the others.
+  std::map<std::string, bool> reaches;
 };
 
 // Counted since the node started.

@@ -66,6 +66,11 @@ void Lease::SetStopping() {
   Publish();
 }
 
+void Lease::SetDrained(bool drained) {
+  standing_.drained = drained;
+  Publish();
+}
+
 void Lease::Resign() {
   resigning_ = true;
   EndIncarnation("this node is shutting down");

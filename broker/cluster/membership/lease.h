@@ -24,6 +24,7 @@ class Lease {
 
   void SetAlarm(Alarm alarm);
   void SetStopping();
+  void SetDrained(bool drained);
   // Ends the incarnation, and asks for no other.
   void Resign();
   // Whether the catalog has recorded that.

@@ -139,7 +139,7 @@ void Membership::Handle(const PeerMessage& message) {
 
 bool Membership::IsReady() const {
   return has_caught_up_ && lease_->IsHeld() && !context_.standing.stopping &&
-         std::ranges::none_of(hosts_, &LoopHost::has_fallen_behind);
+         !context_.standing.drained && std::ranges::none_of(hosts_, &LoopHost::has_fallen_behind);
 }
 
 bool Membership::IsCaughtUp() const {

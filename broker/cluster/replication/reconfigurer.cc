@@ -17,7 +17,7 @@ constexpr Duration kTransferPause{3000};
 
 void Reconfigurer::Tick() {
   const Instant now = context_.loop.Now();
-  if (context_.standing.stopping) HandOver();
+  if (context_.standing.stopping || context_.standing.drained) HandOver();
   if (!steps_.Beats(now)) return;
   const proto::Placement* placement = catalog::FindPlacement(context_.roster(), group_);
   // This node's catalog may be older than the one on which an earlier leader acted.

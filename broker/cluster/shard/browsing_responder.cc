@@ -84,7 +84,10 @@ absl::Status AddRecords(const storage::DiskView& view, const proto::BrowseQuesti
       stored = disk.Read({QueueId(question.among().queue()), message.lane()}, message.id());
     }
     if (!stored.ok()) return stored.status();
-    Fill(*stored, std::min<uint64_t>(question.body_bytes(), kMostAnswerBytes), message);
+    Fill(*stored,
+         question.whole_bodies() ? SIZE_MAX
+                                 : std::min<uint64_t>(question.body_bytes(), kMostAnswerBytes),
+         message);
     bytes += message.record().size();
     if (bytes > kMostAnswerBytes && kept > 0) break;
   }

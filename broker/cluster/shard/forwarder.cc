@@ -276,7 +276,8 @@ bool Forwarder::Dispatch(QueueId queue, Source& source, const proto::QueueConfig
   const bool may_store = MayStore(config);
   const QueueRef self{id_, queue};
   if (targets.empty() && !has_replied && shard_.Contains(queue)) {
-    const bool is_replayed = message.reason == message::OutboxReason::kReplayed;
+    const bool is_replayed = message.reason == message::OutboxReason::kReplayed ||
+                             message.reason == message::OutboxReason::kMoved;
     const bool may_return = gateway_.version() >= queue::kSafeMovesVersion;
     if (config.keeps_dead_letters() || message.reason == message::OutboxReason::kKept ||
         (may_return && (is_replayed || is_damaged || is_costly))) {

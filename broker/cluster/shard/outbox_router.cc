@@ -80,12 +80,15 @@ std::span<const QueueRef> OutboxRouter::Route(QueueId source,
     NoteWalk();
     return due;
   }
-  if (republication_.reason() != message::OutboxReason::kReplayed) {
+  if (republication_.reason() != message::OutboxReason::kReplayed &&
+      message.destination == nullptr) {
     RouteDeadLetter(route);
-  } else if (const auto* origin =
-                 topology.FindQueue(route.virtual_host(), republication_.destination())) {
-    targets_.push_back(origin->ref);
+    return targets_;
   }
+  const std::string_view name =
+      message.destination != nullptr ? *message.destination : republication_.destination();
+  if (const catalog::Queue* target = topology.FindQueue(route.virtual_host(), name))
+    targets_.push_back(target->ref);
   return targets_;
 }
 

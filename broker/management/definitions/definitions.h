@@ -46,6 +46,16 @@ struct ImportReport {
     bool tags = false;
   };
 
+  struct Change {
+    bool creates = false;
+    // As in Counts.
+    std::string_view kind;
+    std::string vhost;
+    std::string name;
+    // What it will be, where that is more than a name.
+    std::string detail;
+  };
+  static constexpr size_t kMostChanges = 200;
   // By kind: "queues".
   using Counts = std::map<std::string_view, size_t>;
 
@@ -53,11 +63,15 @@ struct ImportReport {
   std::vector<std::string> skipped;
   // What was imported, but may not act as expected.
   std::vector<std::string> warnings;
+  // What is as it should be, and may still surprise.
+  std::vector<std::string> notes;
   std::vector<ChangedUser> changed_users;
   // Only for a dry run.
   std::vector<EndangeredQueue> endangered_queues;
   Counts created;
   Counts changed;
+  // The first few of each kind, created and changed.
+  std::vector<Change> changes;
 };
 
 using ImportCallback = absl::AnyInvocable<void(absl::StatusOr<ImportReport>)>;

@@ -13,6 +13,7 @@
 #include "broker/catalog/arguments/queue_arguments.h"
 #include "broker/catalog/model/refusal.h"
 #include "broker/fields/field_table.h"
+#include "broker/management/definitions/change_description.h"
 #include "broker/management/definitions/plan.h"
 #include "broker/management/http/responses.h"
 
@@ -120,7 +121,12 @@ absl::Status Rehearsal::Try(ImportStep step, ImportPlan& plan) {
         Because(Resource::OfQueue(queue.vhost(), queue.name()),
                 "it is classic, as in RabbitMQ, where only the argument 'x-queue-type' counts"));
   }
-  ++(result.created() ? plan.report.created : plan.report.changed)[KindOfEntry(command)];
+  if (++(result.created() ? plan.report.created : plan.report.changed)[KindOfEntry(command)] <=
+      ImportReport::kMostChanges) {
+    ImportReport::Change& change = plan.report.changes.emplace_back(DescribeChange(command));
+    change.creates = result.created();
+    change.kind = KindOfEntry(command);
+  }
   plan.steps.push_back(std::move(step));
   return absl::OkStatus();
 }

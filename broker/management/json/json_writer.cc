@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/log.h"
 #include "broker/fields/strings.h"
 #include "broker/management/json/json_codec.h"
@@ -146,6 +147,14 @@ void JsonWriter::Table(fields::TableView table) {
 std::string LosslessText(std::string_view bytes) {
   if (fields::IsUtf8(bytes)) return std::string(bytes);
   return "Not UTF-8, base64 is: " + absl::Base64Escape(ToAbsl(bytes));
+}
+
+std::string FromLosslessText(std::string_view text) {
+  absl::string_view rest = ToAbsl(text);
+  std::string bytes;
+  const bool is_encoded = absl::ConsumePrefix(&rest, "Not UTF-8, base64 is: ") &&
+                          absl::Base64Unescape(rest, &bytes) && !fields::IsUtf8(bytes);
+  return is_encoded ? bytes : std::string(text);
 }
 
 std::string WriteJsonObject(absl::FunctionRef<void(JsonWriter&)> write) {

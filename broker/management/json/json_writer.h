@@ -114,6 +114,7 @@ class JsonWriter {
 // A client's bytes as a string that loses none of them: themselves if they are UTF-8, and otherwise
 // in RabbitMQ's form, "Not UTF-8, base64 is: ...". AMQP fields and tables are always written so.
 std::string LosslessText(std::string_view bytes);
+std::string FromLosslessText(std::string_view text);
 
 // The text of the object whose members `write` writes.
 std::string WriteJsonObject(absl::FunctionRef<void(JsonWriter&)> write);

@@ -87,4 +87,77 @@ void WritePayload(JsonWriter& out, std::string_view payload, bool always_base64)
   }
 }
 
+void WriteSavedMessage(JsonWriter& out, const message::Record& record) {
+  out.Member("exchange", LosslessText(record.exchange));
+  out.Member("routing_key", LosslessText(record.routing_key));
+  out.Member("properties", [&] { WriteProperties(out, record.properties); });
+  WritePayload(out, record.body, /*always_base64=*/false);
+  out.Member("properties_base64", absl::Base64Escape(ToAbsl(record.properties)));
+}
+
+namespace {
+
+// A browser writes numbers in its own way, and rounds the large ones.
+bool LooksTheSame(fields::FieldView left, fields::FieldView right) {
+  const auto number = [](fields::FieldView value) -> std::optional<double> {
+    const std::optional<int64_t> whole = value.AsInteger();
+    return whole ? static_cast<double>(*whole) : value.AsDouble();
+  };
+  const auto items = [](fields::FieldView value) {
+    std::vector<fields::TableEntry> all;
+    for (const fields::FieldView item : value.AsArray().value_or(fields::ArrayView("")))
+      all.push_back({"", item});
+    for (const fields::TableEntry& entry : value.AsTable().value_or(fields::TableView()))
+      all.push_back(entry);
+    std::ranges::stable_sort(all, {}, &fields::TableEntry::name);
+    return all;
+  };
+  if (number(left)) return number(left) == number(right);
+  if (left.type() != right.type() || (!left.AsArray() && !left.AsTable())) return left == right;
+  return std::ranges::equal(items(left), items(right),
+                            [](const fields::TableEntry& one, const fields::TableEntry& other) {
+                              return one.name == other.name && LooksTheSame(one.value, other.value);
+                            });
+}
+
+std::optional<std::string> ReadExactProperties(JsonObject& message) {
+  const std::optional<std::string_view> text = message.String("properties_base64");
+  std::string exact;
+  if (!text) return std::nullopt;
+  if (!absl::Base64Unescape(ToAbsl(*text), &exact) || !Properties::Parse(exact).ok())
+    message.Refuse("properties_base64", "is damaged");
+  const auto given = message.Find("properties");
+  const auto shown =
+      ParseJsonObject(WriteJsonObject([&](JsonWriter& out) { WriteProperties(out, exact); }));
+  if (given && shown.ok() && !LooksTheSame(*given, fields::FieldValue::Nested(shown->view())))
+    return std::nullopt;
+  return exact;
+}
+
+std::string ReadLosslessName(JsonObject& message, std::string_view member) {
+  std::string name = FromLosslessText(message.String(member).value_or(""));
+  if (name.size() > fields::kMaxShortString) message.Refuse(member, "is longer than 255 bytes");
+  return name;
+}
+
+}  // namespace
+
+absl::StatusOr<SavedMessage> ReadSavedMessage(fields::FieldView given, size_t frame_max) {
+  JsonObject message(given.AsTable().value_or(fields::TableView()));
+  message.Require({"payload"});
+  if (message.Bool("truncated") == true) message.Refuse("payload", "has been cut short");
+  SavedMessage saved{ReadLosslessName(message, "exchange"),
+                     ReadLosslessName(message, "routing_key")};
+  std::optional<std::string> exact = ReadExactProperties(message);
+  saved.properties = exact ? *std::move(exact) : ReadProperties(message, frame_max);
+  const std::string_view payload = message.String("payload").value_or("");
+  if (message.Choice("payload_encoding", {"string", "base64"}) != 1) {
+    saved.body = payload;
+  } else if (!absl::Base64Unescape(ToAbsl(payload), &saved.body)) {
+    message.Refuse("payload", "is not base64");
+  }
+  if (!message.status().ok()) return message.status();
+  return saved;
+}
+
 }  // namespace quorate::management

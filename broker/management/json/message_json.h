@@ -6,6 +6,7 @@
 
 #include "broker/management/json/json_input.h"
 #include "broker/management/json/json_writer.h"
+#include "broker/message/record.h"
 
 // Messages as JSON.
 
@@ -19,5 +20,18 @@ std::string ReadProperties(JsonObject& message, size_t frame_max);
 void WriteProperties(JsonWriter& out, std::string_view encoded);
 // `payload` and `payload_encoding`: a string if it is UTF-8, and otherwise base64.
 void WritePayload(JsonWriter& out, std::string_view payload, bool always_base64);
+
+// A message in a file. JSON cannot tell all of AMQP's types apart, so its properties are there
+// twice: to be read, and as they were sent. The second counts unless the first has been edited.
+void WriteSavedMessage(JsonWriter& out, const message::Record& record);
+
+struct SavedMessage {
+  std::string exchange;
+  std::string routing_key;
+  std::string properties;
+  std::string body;
+};
+
+absl::StatusOr<SavedMessage> ReadSavedMessage(fields::FieldView given, size_t frame_max);
 
 }  // namespace quorate::management

@@ -23,6 +23,10 @@ std::string_view StateOf(const ConnectionReport& connection) {
   }
 }
 
+double PerSecond(uint64_t change, uint64_t milliseconds) {
+  return static_cast<double>(change) / std::max(1.0, static_cast<double>(milliseconds) / 1000);
+}
+
 void WritePeer(JsonWriter& out, const ConnectionReport& connection) {
   out.Member("peer_host", connection.peer_host());
   out.Member("peer_port", connection.peer_port());
@@ -37,14 +41,16 @@ void WriteOwner(JsonWriter& out, const ConnectionEntry& entry) {
 std::string_view ActivityOf(const ConsumerEntry& entry, const ClusterView& view) {
   const proto::QueueFigures* queue = view.FindQueue(entry.queue());
   if (queue == nullptr || !queue->has_active_consumer()) return "up";
-  const auto& active = queue->active_consumer();
-  const ConnectionReport& connection = *entry.channel.connection.report;
-  const bool is_active = active.incarnation() == connection.incarnation() &&
-                         active.loop() == connection.loop() && active.id() == entry.report->id();
-  return is_active ? "single_active" : "waiting";
+  return entry.Is(queue->active_consumer()) ? "single_active" : "waiting";
 }
 
 }  // namespace
+
+bool ConsumerEntry::Is(const proto::QueueFigures::ActiveConsumer& address) const {
+  const ConnectionReport& connection = *channel.connection.report;
+  return address.incarnation() == connection.incarnation() && address.loop() == connection.loop() &&
+         address.id() == report->id();
+}
 
 std::string ChannelEntry::name() const {
   return Text(connection.report->name(), " (", report->number(), ")");
@@ -108,6 +114,13 @@ void WriteConnection(JsonWriter& out, const ConnectionEntry& entry) {
   out.Member("held_bytes", connection.held_bytes());
   out.Member("recv_oct", connection.bytes_received());
   out.Member("send_oct", connection.bytes_sent());
+  for (const auto& [name, change] :
+       {std::pair("recv_oct_details",
+                  connection.bytes_received() - connection.earlier_bytes_received()),
+        std::pair("send_oct_details", connection.bytes_sent() - connection.earlier_bytes_sent())}) {
+    WriteRate(out, name,
+              connection.earlier_ms() == 0 ? 0 : PerSecond(change, connection.earlier_ms()));
+  }
   out.Member("client_properties", properties);
 }
 
@@ -131,7 +144,14 @@ void WriteChannel(JsonWriter& out, const ChannelEntry& entry) {
   out.Member("messages_unconfirmed", channel.unconfirmed());
   out.Member("messages_uncommitted", channel.uncommitted_messages());
   out.Member("acks_uncommitted", channel.uncommitted_acks());
-  WriteClientTraffic(out, FiguresOf(channel.messages()), Rates::kUnknown);
+  Figures figures = FiguresOf(channel.messages());
+  const Figures earlier = FiguresOf(channel.earlier_messages());
+  for (int i = 0; channel.earlier_ms() > 0 && i < figures.counts_size(); ++i) {
+    const auto kind = static_cast<Figures::Kind>(i);
+    Add(figures, kind, 0,
+        PerSecond(CountOf(figures, kind) - CountOf(earlier, kind), channel.earlier_ms()));
+  }
+  WriteClientTraffic(out, figures);
 }
 
 void WriteConsumer(JsonWriter& out, const ConsumerEntry& entry, const ClusterView& view) {
@@ -147,6 +167,8 @@ void WriteConsumer(JsonWriter& out, const ConsumerEntry& entry, const ClusterVie
     out.Member("name", entry.channel.name());
     out.Member("number", entry.channel.report->number());
     out.Member("connection_name", connection.name());
+    if (const auto name = fields::TableView(connection.client_properties()).Find("connection_name"))
+      out.Member("user_provided_name", *name);
     WriteOwner(out, entry.channel.connection);
     WritePeer(out, connection);
   });

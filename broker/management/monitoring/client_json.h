@@ -31,10 +31,17 @@ struct ChannelEntry {
 struct ConsumerEntry {
   std::string name() const { return report->tag(); }
   QueueRef queue() const { return {GroupId(report->shard()), QueueId(report->queue_id())}; }
+  bool Is(const proto::QueueFigures::ActiveConsumer& address) const;
 
   ChannelEntry channel;
   const proto::ConsumerReport* report = nullptr;
 };
+
+// Narrows a query to the connections that consume from this queue, or from another that is added.
+inline void AddQueueTo(proto::ClientsQuery& query, QueueRef queue) {
+  query.add_queues(queue.shard.value());
+  query.add_queues(queue.id.value());
+}
 
 // By the name of the connection.
 std::vector<ConnectionEntry> ConnectionsIn(const ClusterView& view);

@@ -44,17 +44,16 @@ void WriteSamples(JsonWriter& out, const Samples& samples,
   out.Member("avg_rate", Rounded(rate));
 }
 
-void WriteCommonTraffic(JsonWriter& out, const Figures& figures, Rates rates,
-                        const Samples* samples) {
-  WriteWithRate(out, "publish", figures, {Figures::PUBLISHED}, rates, samples);
-  WriteWithRate(out, "deliver", figures, {Figures::DELIVERED}, rates, samples);
-  WriteWithRate(out, "get", figures, {Figures::FETCHED}, rates, samples);
+void WriteCommonTraffic(JsonWriter& out, const Figures& figures, const Samples* samples) {
+  WriteWithRate(out, "publish", figures, {Figures::PUBLISHED}, samples);
+  WriteWithRate(out, "deliver", figures, {Figures::DELIVERED}, samples);
+  WriteWithRate(out, "get", figures, {Figures::FETCHED}, samples);
   WriteWithRate(
       out, "deliver_get", figures,
       {Figures::DELIVERED, Figures::DELIVERED_NO_ACK, Figures::FETCHED, Figures::FETCHED_NO_ACK},
-      rates, samples);
-  WriteWithRate(out, "redeliver", figures, {Figures::REDELIVERED}, rates, samples);
-  WriteWithRate(out, "ack", figures, {Figures::ACKNOWLEDGED}, rates, samples);
+      samples);
+  WriteWithRate(out, "redeliver", figures, {Figures::REDELIVERED}, samples);
+  WriteWithRate(out, "ack", figures, {Figures::ACKNOWLEDGED}, samples);
 }
 
 }  // namespace
@@ -106,6 +105,14 @@ Figures FiguresOf(const proto::VhostTotals& totals) {
   return figures;
 }
 
+proto::QueueFigures::ActiveConsumer AddressOf(const queue::ConsumerRef& consumer) {
+  proto::QueueFigures::ActiveConsumer address;
+  address.set_incarnation(consumer.sender.incarnation.value());
+  address.set_loop(consumer.sender.loop);
+  address.set_id(consumer.id.value());
+  return address;
+}
+
 proto::ShardFigures& AddShardFigures(const cluster::GroupView& group, proto::SurveyAnswer& answer) {
   proto::ShardFigures& shard = *answer.add_shards();
   shard.set_id(group.id.value());
@@ -116,8 +123,7 @@ proto::ShardFigures& AddShardFigures(const cluster::GroupView& group, proto::Sur
 }
 
 void WriteWithRate(JsonWriter& out, std::string_view name, const Figures& figures,
-                   std::initializer_list<Figures::Kind> kinds, Rates rates,
-                   const Samples* samples) {
+                   std::initializer_list<Figures::Kind> kinds, const Samples* samples) {
   uint64_t count = 0;
   double rate = 0;
   for (const Figures::Kind kind : kinds) {
@@ -125,36 +131,36 @@ void WriteWithRate(JsonWriter& out, std::string_view name, const Figures& figure
     rate += RateOf(figures, kind);
   }
   out.Member(name, count);
-  if (rates == Rates::kUnknown) return;
   out.Member(Text(name, "_details"), [&] {
     out.Member("rate", Rounded(rate));
     if (samples != nullptr) WriteSamples(out, *samples, kinds);
   });
 }
 
+void WriteRate(JsonWriter& out, std::string_view name, double rate) {
+  out.Member(name, [&] { out.Member("rate", Rounded(rate)); });
+}
+
 void WriteDepth(JsonWriter& out, const Figures& figures, const Samples* samples) {
-  WriteWithRate(out, "messages", figures, {Figures::READY, Figures::UNACKNOWLEDGED}, Rates::kKnown,
-                samples);
-  WriteWithRate(out, "messages_ready", figures, {Figures::READY}, Rates::kKnown, samples);
-  WriteWithRate(out, "messages_unacknowledged", figures, {Figures::UNACKNOWLEDGED}, Rates::kKnown,
-                samples);
+  WriteWithRate(out, "messages", figures, {Figures::READY, Figures::UNACKNOWLEDGED}, samples);
+  WriteWithRate(out, "messages_ready", figures, {Figures::READY}, samples);
+  WriteWithRate(out, "messages_unacknowledged", figures, {Figures::UNACKNOWLEDGED}, samples);
   out.Member("messages_delayed", CountOf(figures, Figures::DELAYED));
 }
 
 void WriteQueueTraffic(JsonWriter& out, const Figures& figures) {
-  out.Member("message_stats", [&] { WriteCommonTraffic(out, figures, Rates::kKnown, nullptr); });
+  out.Member("message_stats", [&] { WriteCommonTraffic(out, figures, nullptr); });
 }
 
-void WriteClientTraffic(JsonWriter& out, const Figures& figures, Rates rates,
-                        const Samples* samples) {
+void WriteClientTraffic(JsonWriter& out, const Figures& figures, const Samples* samples) {
   out.Member("message_stats", [&] {
-    WriteCommonTraffic(out, figures, rates, samples);
-    WriteWithRate(out, "deliver_no_ack", figures, {Figures::DELIVERED_NO_ACK}, rates, samples);
-    WriteWithRate(out, "get_no_ack", figures, {Figures::FETCHED_NO_ACK}, rates, samples);
-    WriteWithRate(out, "get_empty", figures, {Figures::FETCHED_NOTHING}, rates, samples);
-    WriteWithRate(out, "confirm", figures, {Figures::CONFIRMED}, rates, samples);
-    WriteWithRate(out, "return_unroutable", figures, {Figures::RETURNED}, rates, samples);
-    WriteWithRate(out, "drop_unroutable", figures, {Figures::DROPPED}, rates, samples);
+    WriteCommonTraffic(out, figures, samples);
+    WriteWithRate(out, "deliver_no_ack", figures, {Figures::DELIVERED_NO_ACK}, samples);
+    WriteWithRate(out, "get_no_ack", figures, {Figures::FETCHED_NO_ACK}, samples);
+    WriteWithRate(out, "get_empty", figures, {Figures::FETCHED_NOTHING}, samples);
+    WriteWithRate(out, "confirm", figures, {Figures::CONFIRMED}, samples);
+    WriteWithRate(out, "return_unroutable", figures, {Figures::RETURNED}, samples);
+    WriteWithRate(out, "drop_unroutable", figures, {Figures::DROPPED}, samples);
   });
 }
 

@@ -10,8 +10,6 @@ namespace {
 
 // A few more than are shown, because the node that asks has its own clock.
 constexpr int64_t kSamplesKept = (kHistoryLength / kHistoryStep) + 4;
-// With a series of their own, which may take 24 KiB. The others count only toward the sum.
-constexpr size_t kMostVhosts = 1000;
 
 }  // namespace
 
@@ -20,7 +18,7 @@ void History::Record(int64_t number, const Sample& sample) {
   Figures sum;
   for (const auto& [vhost, figures] : sample) {
     Add(sum, figures);
-    if (!vhost.empty() && !figures.counts().empty() && vhosts_.size() < kMostVhosts) {
+    if (!vhost.empty() && !figures.counts().empty() && vhosts_.size() < kMostSeries) {
       vhosts_.try_emplace(vhost);
     }
   }

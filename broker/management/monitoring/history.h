@@ -29,13 +29,15 @@ inline constexpr Duration kHistoryLength = std::chrono::minutes(10);
 // That of the last sample that was due.
 constexpr int64_t SampleNumber(WallTime time) { return time.time_since_epoch() / kHistoryStep; }
 
-// The last ten minutes of some counts, for each virtual host and for all together. Only changes
-// take memory.
+// The last ten minutes of some counts, for each virtual host or queue and for all together. Only
+// changes take memory.
 class History {
  public:
   using Sample = std::map<std::string, proto::Figures, std::less<>>;
   // Totals only grow, so one that falls belongs to a new virtual host of the same name.
   enum class Kind { kLevels, kTotals };
+  // Each may take 24 KiB. The other names count only toward the sum.
+  static constexpr size_t kMostSeries = 1000;
 
   explicit History(Kind kind) : kind_(kind) {}
 
@@ -43,6 +45,10 @@ class History {
   // "" counts only toward the sum.
   void Record(int64_t number, const Sample& sample);
 
+  // Whether it has a series for that name, or room for one.
+  bool MayKeep(std::string_view name) const {
+    return vhosts_.size() < kMostSeries || vhosts_.contains(name);
+  }
   proto::History Read(const proto::SurveyQuestion::Scope& scope,
                       const proto::SurveyQuestion::Period& period) const;
 
@@ -82,6 +88,8 @@ class RateMeter {
     const size_t size = std::min<size_t>(kKinds, figures.counts_size());
     if (size > 0) std::copy_n(figures.counts().begin(), size, (*newer_->counts)[key].begin());
   }
+
+  bool Knows(const Key& key) const { return older_ && older_->counts->contains(key); }
 
   // A thing that is in no sample began at zero. Before the first sample there are no rates.
   void AddRates(const Key& key, Instant now, Figures& figures) const {

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/time.h"
+
 namespace quorate::management {
 
 struct ListenerInfo {
@@ -34,6 +36,8 @@ struct Resources {
   bool disk_alarm = false;
   uint64_t open_files = 0;
   uint64_t max_files = 0;
+  // Of the first of its certificates to expire. The epoch if it has none.
+  WallTime certificate_expiry;
 };
 
 // Thread-safe, and does not block. Its figures may be a second old.

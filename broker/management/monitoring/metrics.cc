@@ -15,6 +15,7 @@
 #include "broker/management/http/memory_shares.h"
 #include "broker/management/http/target.h"
 #include "broker/management/monitoring/metrics_sample.h"
+#include "broker/management/monitoring/sampler.h"
 #include "broker/queue/shard/shard.h"
 #include "broker/session/clients.h"
 
@@ -57,9 +58,23 @@ struct ScrapedQueues {
   size_t most = 0;
 };
 
+void AddTroubles(const Sampler& sampler, size_t loop, MetricsSample& sample) {
+  constexpr uint32_t kMostOfShard = 20;
+  proto::SurveyQuestion question;
+  question.mutable_scope()->set_all(true);
+  *question.mutable_troubles() = UsualTroubles(kMostOfShard);
+  proto::SurveyAnswer answer;
+  sampler.ReportShards(loop, question, answer);
+  for (const proto::ShardFigures& shard : answer.shards()) {
+    if (shard.leading())
+      sample.troubles.insert(sample.troubles.end(), shard.troubles().begin(),
+                             shard.troubles().end());
+  }
+}
+
 // Runs on that loop.
-void SampleLoop(cluster::Node& node, size_t loop, const std::optional<ScrapedQueues>& each_queue,
-                MetricsSample& sample) {
+void SampleLoop(cluster::Node& node, const Sampler& sampler, size_t loop,
+                const std::optional<ScrapedQueues>& each_queue, MetricsSample& sample) {
   const catalog::Topology& topology = node.gateway(loop).topology();
   if (loop == 0) {
     sample.cluster_name = catalog::ClusterName(topology);
@@ -68,6 +83,7 @@ void SampleLoop(cluster::Node& node, size_t loop, const std::optional<ScrapedQue
   }
   sample.longest_stalls.push_back(node.LongestStall(loop));
   sample.activity += node.Activity(loop);
+  AddTroubles(sampler, loop, sample);
   node.VisitGroups(loop, [&](const cluster::GroupView& group) {
     if (!IsLocalShard(group.id)) {
       sample.groups.push_back(group);
@@ -80,8 +96,12 @@ void SampleLoop(cluster::Node& node, size_t loop, const std::optional<ScrapedQue
       AddCounts(sample.queue_totals, stats.counts);
       if (queue->hidden()) return;
       ++sample.queue_count;
+      proto::QueueFigures sampled;
+      if (stats.counts.ready > 0) sampler.DescribeQueue(loop, group, stats, sampled);
+      sample.oldest_seconds = std::max(sample.oldest_seconds, sampled.oldest_seconds());
       if (each_queue && each_queue->Has(queue->vhost) && sample.queues.size() <= each_queue->most) {
-        sample.queues.push_back({std::string(queue->vhost), queue->name, stats});
+        sample.queues.push_back(
+            {std::string(queue->vhost), queue->name, stats, sampled.oldest_seconds()});
       }
     });
   });
@@ -100,10 +120,11 @@ std::shared_ptr<MetricsSample> TakeSample(const MetricsSources& sources,
   };
   for (size_t loop = 0; loop < sources.loops.size(); ++loop) {
     const bool in_time = await([&](const auto& done) {
-      sources.loops[loop]->Post([node = sources.node, loop, each_queue, sample, done] {
-        SampleLoop(*node, loop, each_queue, *sample);
-        done->set_value();
-      });
+      sources.loops[loop]->Post(
+          [node = sources.node, sampler = sources.sampler, loop, each_queue, sample, done] {
+            SampleLoop(*node, *sampler, loop, each_queue, *sample);
+            done->set_value();
+          });
     });
     if (!in_time) return nullptr;
   }

@@ -21,6 +21,8 @@ class Clients;
 
 namespace quorate::management {
 
+class Sampler;
+
 // How long the disk's synced writes take. Thread-safe.
 class SyncTimes {
  public:
@@ -50,6 +52,7 @@ struct MetricsSources {
   std::vector<Loop*> loops;
   session::Clients* clients = nullptr;
   const SyncTimes* syncs = nullptr;
+  const Sampler* sampler = nullptr;
   std::function<ProcessFacts()> process;
 };
 

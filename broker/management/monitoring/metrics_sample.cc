@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "broker/fields/strings.h"
 #include "broker/management/monitoring/identity.h"
+#include "broker/management/monitoring/trouble_watch.h"
 
 namespace quorate::management {
 namespace {
@@ -112,6 +113,14 @@ void WriteProcess(const MetricsSample& sample, Page& page) {
              uses.memory_alarm);
   page.Write("rabbitmq_alarms_free_disk_space_watermark", "Whether this node has a disk alarm",
              uses.disk_alarm);
+  page.Write("rabbitmq_alarms_file_descriptor_limit", "Whether this node has none left for clients",
+             uses.open_files >= uses.max_files / 16 * 15);
+  std::vector<ClientMetric> links;
+  links.reserve(sample.members.reaches.size());
+  for (const auto& [peer, is_up] : sample.members.reaches)
+    links.push_back(Series(is_up ? 3 : 1, {{"peer", peer}}));
+  page.Write("erlang_vm_dist_node_state", "The link to another member: 3 if it is up, or else 1",
+             std::move(links));
   page.Write("rabbitmq_process_open_fds", "Open files and sockets", uses.open_files);
   page.Write("rabbitmq_process_max_fds", "The limit of open files and sockets", uses.max_files);
   page.Write("quorate_fsync_duration_seconds", "Synced writes, each for every group that waited",
@@ -183,8 +192,12 @@ void WriteClients(const proto::ClientsReport& report, Page& page) {
   messages("received_confirm", "From publishers that await confirms", &Counts::received_confirm);
   messages("confirmed", "Confirmed to publishers", &Counts::confirmed);
   messages("routed", "Routed, once for each queue", &Counts::routed);
-  messages("unroutable_dropped", "Routed nowhere and dropped", &Counts::unroutable_dropped);
-  messages("unroutable_returned", "Routed nowhere and returned", &Counts::unroutable_returned);
+  page.Write(
+      "rabbitmq_channel_messages_unroutable_dropped_total", "Routed nowhere and dropped",
+      messages("unroutable_dropped", "Routed nowhere and dropped", &Counts::unroutable_dropped));
+  page.Write(
+      "rabbitmq_channel_messages_unroutable_returned_total", "Routed nowhere and returned",
+      messages("unroutable_returned", "Routed nowhere and returned", &Counts::unroutable_returned));
   double delivered = messages("delivered_consume_auto_ack", "Given to consumers that send no ack",
                               &Counts::delivered_consume_auto_ack);
   delivered += messages("delivered_consume_manual_ack", "Given to consumers that acknowledge",
@@ -249,12 +262,34 @@ void WriteQueues(const MetricsSample& sample, MetricsEndpoint endpoint, Page& pa
         [](const auto& stats) { return stats.counts.delayed; });
   write("quorate", "messages_forwarding", "Dead or due, and not yet confirmed by their target",
         [](const auto& stats) { return stats.counts.outbox + stats.counts.kept; });
+  std::vector<ClientMetric> ages;
+  if (aggregated) ages.push_back(Series(sample.oldest_seconds));
+  for (const QueueSample& queue : sample.queues) {
+    ages.push_back(Series(queue.oldest_seconds,
+                          {{"vhost", LabelValue(queue.vhost)}, {"queue", LabelValue(queue.name)}}));
+  }
+  page.Write(Text("quorate", infix, "oldest_message_age_seconds"),
+             "At least how long the oldest ready message has waited", std::move(ages));
   // A sum of these would fall whenever a queue moved away or was deleted.
   if (aggregated) return;
   write("rabbitmq", "messages_published_total", "Accepted by the queue",
         [](const auto& stats) { return stats.counters.published; });
   write("rabbitmq", "messages_acked_total", "Acknowledged",
         [](const auto& stats) { return stats.counters.acknowledged; });
+}
+
+void WriteTroubles(const MetricsSample& sample, Page& page) {
+  std::vector<ClientMetric> series;
+  series.reserve(sample.troubles.size());
+  for (const proto::QueueTrouble& trouble : sample.troubles) {
+    series.push_back(
+        Series(trouble.oldest_seconds(), {{"vhost", LabelValue(trouble.vhost())},
+                                          {"queue", LabelValue(trouble.name())},
+                                          {"problem", kProblemNames.at(trouble.problem())}}));
+  }
+  page.Write("quorate_troubled_queue_age_seconds",
+             "For a queue that needs attention, the age of its oldest ready message",
+             std::move(series));
 }
 
 void WriteRaft(const std::vector<cluster::GroupView>& groups, Page& page) {
@@ -310,6 +345,7 @@ std::string FormatMetrics(const MetricsSample& sample, MetricsEndpoint endpoint)
     WriteProcess(sample, page);
     WriteClients(sample.clients, page);
     WriteActivity(sample, page);
+    WriteTroubles(sample, page);
     WriteRaft(sample.groups, page);
   }
   WriteQueues(sample, endpoint, page);

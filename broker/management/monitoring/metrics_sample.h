@@ -9,6 +9,7 @@
 #include "broker/queue/model/shard_types.h"
 #include "broker/session/memory_account.h"
 #include "proto/clients.pb.h"
+#include "proto/survey.pb.h"
 
 namespace quorate::management {
 
@@ -19,6 +20,7 @@ struct QueueSample {
   std::string vhost;
   std::string name;
   queue::QueueStats stats;
+  uint64_t oldest_seconds = 0;
 };
 
 // One node's figures at about one moment.
@@ -43,6 +45,9 @@ struct MetricsSample {
   uint64_t queue_count = 0;
   // With the messages that delayed exchanges hold.
   queue::QueueCounts queue_totals;
+  uint64_t oldest_seconds = 0;
+  // The worst few of each shard.
+  std::vector<proto::QueueTrouble> troubles;
   // Empty unless each queue is asked for.
   std::vector<QueueSample> queues;
 };

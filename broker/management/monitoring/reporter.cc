@@ -17,6 +17,12 @@ using proto::SurveyQuestion;
 // What Node::Ask() can carry.
 constexpr size_t kMaxAnswerBytes = 64 << 20;
 
+bool IsCatchingUp(const cluster::GroupView& group) {
+  constexpr uint64_t kUsualLag = 1000;
+  return !IsLocalShard(group.id) &&
+         (!group.applied || group.commit.value() > group.applied.value() + kUsualLag);
+}
+
 // It reuses the memory of `figures`.
 void ReadFigures(const queue::QueueStats& stats, Figures& figures) {
   figures.Clear();
@@ -34,15 +40,26 @@ void ReadFigures(const queue::QueueStats& stats, Figures& figures) {
   Add(figures, Figures::READY, stats.counts.ready);
 }
 
-void AddQueue(const queue::QueueStats& stats, const Figures& figures, proto::ShardFigures& shard) {
+proto::QueueFigures& AddQueue(const queue::QueueStats& stats, const Figures& figures,
+                              proto::ShardFigures& shard) {
   proto::QueueFigures& queue = *shard.add_queues();
   queue.set_id(stats.id.value());
+  queue.set_memory_bytes(stats.memory_bytes);
   if (figures.counts_size() + figures.rates_size() > 0) *queue.mutable_figures() = figures;
-  if (const auto& active = stats.active_consumer) {
-    queue.mutable_active_consumer()->set_incarnation(active->sender.incarnation.value());
-    queue.mutable_active_consumer()->set_loop(active->sender.loop);
-    queue.mutable_active_consumer()->set_id(active->id.value());
+  if (stats.active_consumer) *queue.mutable_active_consumer() = AddressOf(*stats.active_consumer);
+  return queue;
+}
+
+// Sums what the loops have counted.
+std::map<std::pair<std::string, std::string>, Figures> SumExchanges(
+    const proto::ClientsReport& report) {
+  std::map<std::pair<std::string, std::string>, Figures> sums;
+  for (const proto::ExchangeTotals& totals : report.exchanges()) {
+    Figures& sum = sums[{totals.vhost(), totals.name()}];
+    Add(sum, Figures::PUBLISHED, totals.received());
+    Add(sum, Figures::DELIVERED, totals.routed());
   }
+  return sums;
 }
 
 }  // namespace
@@ -86,7 +103,8 @@ void Reporter::SampleQueues(size_t index) {
   std::map<GroupId, QueueMeter> earlier = std::exchange(queue_meters_[index], {});
   Figures figures;
   node_.VisitGroups(index, [&](const cluster::GroupView& group) {
-    if (group.shard == nullptr) return;
+    // What a replica catches up on is no traffic.
+    if (group.shard == nullptr || !node_.gateway(index).serving() || IsCatchingUp(group)) return;
     QueueMeter& meter = queue_meters_[index][group.id] = std::move(earlier[group.id]);
     // A local shard shows no index.
     if (group.applied && std::exchange(meter.applied, group.applied) == group.applied) {
@@ -102,8 +120,12 @@ void Reporter::SampleQueues(size_t index) {
 }
 
 void Reporter::SampleClients() {
-  clients_.Report({}, [this](const proto::ClientsReport& report) {
+  proto::ClientsQuery query;
+  query.set_with_exchanges(true);
+  clients_.Report(query, [this](const proto::ClientsReport& report) {
     const std::scoped_lock lock(vhost_mutex_);
+    exchange_meter_.BeginSample(loop(0).Now());
+    for (const auto& [key, sum] : SumExchanges(report)) exchange_meter_.Record(key, sum);
     vhost_meter_.BeginSample(loop(0).Now());
     for (const auto& totals : report.totals())
       vhost_meter_.Record(totals.vhost(), FiguresOf(totals));
@@ -131,6 +153,7 @@ void Reporter::DescribeNode(proto::NodeFigures& figures) const {
   figures.set_disk_alarm(resources.disk_alarm);
   figures.set_open_files(resources.open_files);
   figures.set_max_files(resources.max_files);
+  figures.set_is_drained(clients_.is_drained());
 }
 
 void Reporter::AddQueues(size_t index, std::unique_ptr<Inquiry> inquiry) {
@@ -168,9 +191,18 @@ void Reporter::AddShard(size_t index, const cluster::GroupView& group, Inquiry& 
   const auto add = [&](const queue::QueueStats& stats) {
     if (wanted == SurveyQuestion::WITH_ACTIVE_CONSUMER && !stats.active_consumer) return;
     ReadFigures(stats, figures);
-    if (meter != queue_meters_[index].end()) meter->second.rates.AddRates(stats.id, now, figures);
-    if (wanted != SurveyQuestion::TOTALS) return AddQueue(stats, figures, shard);
     const catalog::Queue* queue = topology.FindQueue(QueueRef{group.id, stats.id});
+    // A queue that has moved here has brought its counts along.
+    const bool began_here = queue != nullptr && queue->origin == queue->ref;
+    if (meter != queue_meters_[index].end() && (began_here || meter->second.rates.Knows(stats.id)))
+      meter->second.rates.AddRates(stats.id, now, figures);
+    if (wanted != SurveyQuestion::TOTALS) {
+      proto::QueueFigures& added = AddQueue(stats, figures, shard);
+      if (inquiry.question.has_history())
+        *added.mutable_depths() =
+            sampler_.ReadDepths(index, {group.id, stats.id}, inquiry.question.history());
+      return sampler_.DescribeQueue(index, group, stats, added);
+    }
     if (queue == nullptr) return;
     Figures& sum = sums[queue->vhost];
     for (const auto kind : {Figures::READY, Figures::UNACKNOWLEDGED, Figures::DELAYED}) {
@@ -196,17 +228,34 @@ void Reporter::AddClients(std::unique_ptr<Inquiry> inquiry) {
   clients_.Report(std::move(query), [this, wants_totals, inquiry = std::move(inquiry)](
                                         proto::ClientsReport report) mutable {
     inquiry->answer.mutable_connections()->Swap(report.mutable_connections());
+    AddExchanges(report, inquiry->answer);
     if (wants_totals) {
       const std::scoped_lock lock(vhost_mutex_);
       for (const proto::VhostTotals& totals : report.totals()) {
         proto::VhostFigures& entry = *inquiry->answer.add_vhosts();
         entry.set_vhost(totals.vhost());
         *entry.mutable_figures() = FiguresOf(totals);
-        vhost_meter_.AddRates(totals.vhost(), loop(0).Now(), *entry.mutable_figures());
+        // The totals of a deleted virtual host arrive there all at once.
+        if (!totals.vhost().empty())
+          vhost_meter_.AddRates(totals.vhost(), loop(0).Now(), *entry.mutable_figures());
       }
     }
     CloseAndAnswer(std::move(inquiry));
   });
+}
+
+void Reporter::AddExchanges(const proto::ClientsReport& report, proto::SurveyAnswer& answer) {
+  const std::scoped_lock lock(vhost_mutex_);
+  for (auto& [key, sum] : SumExchanges(report)) {
+    exchange_meter_.AddRates(key, loop(0).Now(), sum);
+    proto::ExchangeTotals& totals = *answer.add_exchanges();
+    totals.set_vhost(key.first);
+    totals.set_name(key.second);
+    totals.set_received(CountOf(sum, Figures::PUBLISHED));
+    totals.set_routed(CountOf(sum, Figures::DELIVERED));
+    totals.set_received_rate(RateOf(sum, Figures::PUBLISHED));
+    totals.set_routed_rate(RateOf(sum, Figures::DELIVERED));
+  }
 }
 
 void Reporter::CloseAndAnswer(std::unique_ptr<Inquiry> inquiry) {

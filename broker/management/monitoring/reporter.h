@@ -27,6 +27,8 @@ class Reporter {
   Reporter(const Identity& identity, ResourceSource resources, cluster::Node& node, size_t loops,
            session::Clients& clients);
 
+  const Sampler& sampler() const { return sampler_; }
+
  private:
   struct Inquiry;
   struct QueueMeter {
@@ -44,6 +46,7 @@ class Reporter {
   void AddQueues(size_t index, std::unique_ptr<Inquiry> inquiry);
   void AddClients(std::unique_ptr<Inquiry> inquiry);
   void CloseAndAnswer(std::unique_ptr<Inquiry> inquiry);
+  void AddExchanges(const proto::ClientsReport& report, proto::SurveyAnswer& answer);
 
   void AddShard(size_t index, const cluster::GroupView& group, Inquiry& inquiry) const;
 
@@ -58,6 +61,8 @@ class Reporter {
   std::deque<Turnstile> visits_;
   std::mutex vhost_mutex_;
   RateMeter<std::string, Figures::Kind_ARRAYSIZE> vhost_meter_;
+  // By virtual host and name. It counts what is routed as DELIVERED.
+  RateMeter<std::pair<std::string, std::string>, Figures::DELIVERED + 1> exchange_meter_;
   Sampler sampler_;
 };
 

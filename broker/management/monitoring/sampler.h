@@ -24,14 +24,28 @@ class Sampler {
   // Adds what `question` asks of that loop's shards. Use it only from that loop.
   void ReportShards(size_t loop, const proto::SurveyQuestion& question,
                     proto::SurveyAnswer& answer) const;
+  // The same for what only samples tell of a queue.
+  void DescribeQueue(size_t loop, const cluster::GroupView& group, const queue::QueueStats& stats,
+                     proto::QueueFigures& figures) const;
+  proto::History ReadDepths(size_t loop, QueueRef queue,
+                            const proto::SurveyQuestion::Period& period) const;
   // Thread-safe.
   void ReportTraffic(const proto::SurveyQuestion& question, proto::SurveyAnswer& answer) const;
 
  private:
+  // A sum of a queue's counters, and since when it has stood.
+  struct Activity {
+    uint64_t count = 0;
+    WallTime since;
+  };
+
   struct Watched {
     Index applied;
     History depths{History::Kind::kLevels};
     TroubleWatch troubles;
+    // By a queue's id.
+    History queue_depths{History::Kind::kLevels};
+    absl::flat_hash_map<QueueId, Activity> activity;
   };
 
   void Sample(size_t loop, bool is_first);

@@ -31,13 +31,26 @@ bool IsWaitingRoom(const proto::QueueConfig& config) {
 
 TroubleRank RankOf(QueueTrouble::Problem problem, uint64_t seconds, uint64_t ready) {
   const bool by_depth = problem == QueueTrouble::GROWING_WITHOUT_CONSUMERS;
-  return {problem, -static_cast<int64_t>(by_depth ? ready : seconds)};
+  // Both hold up a consumer, which is worse than a backlog.
+  const int gravity =
+      problem == QueueTrouble::POISON_MESSAGE ? QueueTrouble::STUCK_UNACKNOWLEDGED : problem;
+  return {gravity, -static_cast<int64_t>(by_depth ? ready : seconds)};
+}
+
+proto::SurveyQuestion::Troubles UsualTroubles(uint32_t count) {
+  proto::SurveyQuestion::Troubles troubles;
+  troubles.set_count(count);
+  troubles.set_unacknowledged_seconds(Seconds(std::chrono::minutes(5)));
+  troubles.set_waiting_seconds(Seconds(std::chrono::minutes(1)));
+  return troubles;
 }
 
 struct TroubleWatch::Finding {
   QueueTrouble::Problem problem{};
   uint64_t seconds = 0;
   queue::QueueCounts counts;
+  std::optional<queue::ConsumerRef> consumer;
+  queue::MostReturned poison;
   const catalog::Queue* queue = nullptr;
 };
 
@@ -46,6 +59,12 @@ void TroubleWatch::BeginSample(Instant now, bool baseline) {
   baseline_ = baseline;
   earlier_ = std::exchange(latest_, {});
   latest_.backlogs.reserve(earlier_.backlogs.size());
+  ages_.BeginSample(now);
+}
+
+void TroubleWatch::EndSample() {
+  earlier_ = {};
+  ages_.EndSample();
 }
 
 void TroubleWatch::Record(const queue::Shard& shard, const queue::QueueStats& stats) {
@@ -55,27 +74,33 @@ void TroubleWatch::Record(const queue::Shard& shard, const queue::QueueStats& st
     latest[key] = unmoved ? before->second : Front{number, now_};
   };
   const queue::QueueCounts& counts = stats.counts;
+  ages_.Record(shard, stats);
+  if (stats.counters.redelivered + 1 >= kPoisonReturns && counts.ready + counts.unacknowledged > 0)
+    latest_.redelivering.insert(stats.id);
   if (counts.ready > 0) {
     const auto found = earlier_.backlogs.find(stats.id);
     Backlog backlog = found != earlier_.backlogs.end() ? found->second : Backlog();
     if (counts.ready > backlog.ready) backlog.grew_at = now_;
     if (counts.ready < backlog.ready || counts.consumers > 0 || baseline_) backlog.grew_at.reset();
     backlog.ready = counts.ready;
+    backlog.has_consumers = counts.consumers > 0;
     latest_.backlogs[stats.id] = backlog;
   }
   if (counts.outbox + counts.kept > 0) {
     note_front(earlier_.outboxes, latest_.outboxes, stats.id, OutboxFront(shard, stats.id));
   }
   if (counts.unacknowledged > 0) {
-    queue::VisitOldestDeliveries(shard, stats.id, [&](uint64_t consumer, uint64_t delivery) {
-      note_front(earlier_.deliveries, latest_.deliveries, std::pair(stats.id, consumer), delivery);
-    });
+    queue::VisitOldestDeliveries(
+        shard, stats.id, [&](uint64_t consumer, queue::ConsumerRef /*address*/, uint64_t delivery) {
+          note_front(earlier_.deliveries, latest_.deliveries, std::pair(stats.id, consumer),
+                     delivery);
+        });
   }
 }
 
-std::optional<TroubleWatch::Finding> TroubleWatch::Examine(const queue::Shard& shard, QueueId queue,
-                                                           Instant now,
-                                                           uint64_t unacknowledged_seconds) const {
+std::optional<TroubleWatch::Finding> TroubleWatch::Examine(
+    const queue::Shard& shard, QueueId queue, Instant now,
+    const proto::SurveyQuestion::Troubles& patience) const {
   const std::optional<queue::QueueCounts> counts = shard.Counts(queue);
   if (!counts) return std::nullopt;
   if (const auto outbox = latest_.outboxes.find(queue);
@@ -84,16 +109,31 @@ std::optional<TroubleWatch::Finding> TroubleWatch::Examine(const queue::Shard& s
     return Finding{QueueTrouble::DEAD_LETTERS_BLOCKED, Seconds(now - outbox->second.since),
                    *counts};
   }
-  Instant held_since = now;
-  queue::VisitOldestDeliveries(shard, queue, [&](uint64_t consumer, uint64_t delivery) {
-    const auto held = latest_.deliveries.find(std::pair(queue, consumer));
-    if (held != latest_.deliveries.end() && held->second.number == delivery) {
-      held_since = std::min(held_since, held->second.since);
-    }
-  });
-  if (held_since < now && Seconds(now - held_since) >= unacknowledged_seconds) {
-    return Finding{QueueTrouble::STUCK_UNACKNOWLEDGED, Seconds(now - held_since), *counts};
+  if (const queue::MostReturned most = queue::FindMostReturned(shard, queue);
+      most.returns >= kPoisonReturns) {
+    return Finding{QueueTrouble::POISON_MESSAGE, 0, *counts, most.holder, most};
   }
+
+  Instant held_since = now;
+  std::optional<queue::ConsumerRef> slowest;
+  queue::VisitOldestDeliveries(
+      shard, queue, [&](uint64_t consumer, queue::ConsumerRef address, uint64_t delivery) {
+        const auto held = latest_.deliveries.find(std::pair(queue, consumer));
+        const Instant since = held != latest_.deliveries.end() && held->second.number == delivery
+                                  ? held->second.since
+                                  : now;
+        if (!slowest || since < held_since) slowest = address;
+        held_since = std::min(held_since, since);
+      });
+  if (held_since < now && Seconds(now - held_since) >= patience.unacknowledged_seconds()) {
+    return Finding{QueueTrouble::STUCK_UNACKNOWLEDGED, Seconds(now - held_since), *counts, slowest};
+  }
+  if (const uint64_t waited = Seconds(ages_.OldestIn(shard, queue, now));
+      counts->consumers > 0 && patience.waiting_seconds() > 0 &&
+      waited >= patience.waiting_seconds()) {
+    return Finding{QueueTrouble::CONSUMERS_BEHIND, waited, *counts, slowest};
+  }
+
   const auto found = latest_.backlogs.find(queue);
   const Backlog backlog = found != latest_.backlogs.end() ? found->second : Backlog();
   if (backlog.grew_at && now - *backlog.grew_at <= kGrowthMemory && counts->consumers == 0 &&
@@ -104,30 +144,36 @@ std::optional<TroubleWatch::Finding> TroubleWatch::Examine(const queue::Shard& s
   return std::nullopt;
 }
 
-void TroubleWatch::Report(const queue::Shard& shard, const catalog::Topology& topology, Instant now,
-                          const proto::SurveyQuestion& question,
-                          proto::ShardFigures& answer) const {
-  const uint64_t patience = question.troubles().unacknowledged_seconds();
-  std::vector<QueueId> suspects;
-  suspects.reserve(latest_.outboxes.size());
+std::vector<QueueId> TroubleWatch::FindSuspects(
+    const queue::Shard& shard, Instant now, const proto::SurveyQuestion::Troubles& patience) const {
+  std::vector<QueueId> suspects(latest_.redelivering.begin(), latest_.redelivering.end());
   for (const auto& [queue, front] : latest_.outboxes) suspects.push_back(queue);
   for (const auto& [key, front] : latest_.deliveries) {
-    if (Seconds(now - front.since) >= patience) suspects.push_back(key.first);
+    if (Seconds(now - front.since) >= patience.unacknowledged_seconds())
+      suspects.push_back(key.first);
   }
   for (const auto& [queue, backlog] : latest_.backlogs) {
     if (backlog.grew_at && now - *backlog.grew_at <= kGrowthMemory) suspects.push_back(queue);
+    if (backlog.has_consumers &&
+        Seconds(ages_.OldestIn(shard, queue, now)) >= patience.waiting_seconds())
+      suspects.push_back(queue);
   }
   std::ranges::sort(suspects);
   suspects.erase(std::unique(suspects.begin(), suspects.end()), suspects.end());
+  return suspects;
+}
 
+void TroubleWatch::Report(const queue::Shard& shard, const catalog::Topology& topology, Instant now,
+                          const proto::SurveyQuestion& question,
+                          proto::ShardFigures& answer) const {
   const auto& names = question.scope().vhosts();
   const absl::flat_hash_set<absl::string_view> vhosts(names.begin(), names.end());
   std::vector<Finding> findings;
-  for (const QueueId id : suspects) {
+  for (const QueueId id : FindSuspects(shard, now, question.troubles())) {
     const catalog::Queue* queue = topology.FindQueue(QueueRef{GroupId(answer.id()), id});
     if (queue == nullptr || queue->hidden()) continue;
     if (!question.scope().all() && !vhosts.contains(ToAbsl(queue->vhost))) continue;
-    if (const std::optional<Finding> finding = Examine(shard, id, now, patience)) {
+    if (const std::optional<Finding> finding = Examine(shard, id, now, question.troubles())) {
       findings.emplace_back(*finding).queue = queue;
     }
   }
@@ -145,6 +191,12 @@ void TroubleWatch::Report(const queue::Shard& shard, const catalog::Topology& to
     trouble.set_name(finding.queue->name);
     trouble.set_problem(finding.problem);
     trouble.set_seconds(finding.seconds);
+    trouble.set_queue_id(finding.queue->ref.id.value());
+    trouble.set_oldest_seconds(Seconds(ages_.OldestIn(shard, finding.queue->ref.id, now)));
+    if (finding.consumer) *trouble.mutable_consumer() = AddressOf(*finding.consumer);
+    if (finding.poison.returns > 0)
+      trouble.set_message_id(Text(finding.poison.lane, "-", finding.poison.id));
+    trouble.set_returns(finding.poison.returns);
     Figures& figures = *trouble.mutable_figures();
     Add(figures, Figures::READY, finding.counts.ready);
     Add(figures, Figures::UNACKNOWLEDGED, finding.counts.unacknowledged);

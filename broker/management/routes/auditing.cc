@@ -51,17 +51,23 @@ constexpr auto kActions = std::to_array<std::pair<std::string_view, std::string_
     {"rebalance.queues", "queues.rebalance"},
     {"backup.post", "backup.begin"},
     {"vhost.protection", "vhost.protect"},
-    {"queue.messages", "queue.read"},
+    {"queue.actions", "queue.purge"},
 });
 
 constexpr std::array kUnnoted = {"exchange.publish", "exchange.explain", "policy.preview",
                                  "operator-policy.preview"};
 
 // No parameter's value is among them, since that may hold a password.
-constexpr std::array kShownMembers = {
-    "tags",       "users",    "configure", "write", "read",        "exchange", "pattern",
-    "definition", "priority", "apply-to",  "type",  "routing_key", "tracing",  "default_queue_type",
-    "ackmode",    "count",    "to",        "action"};
+constexpr std::array kShownMembers = {"tags",         "users",
+                                      "configure",    "write",
+                                      "read",         "exchange",
+                                      "pattern",      "definition",
+                                      "priority",     "apply-to",
+                                      "type",         "routing_key",
+                                      "tracing",      "default_queue_type",
+                                      "ackmode",      "count",
+                                      "to",           "ids",
+                                      "trust_headers"};
 
 std::string Renamed(const auto& table, std::string_view name) {
   const auto found = std::ranges::find(table, name, [](const auto& entry) { return entry.first; });
@@ -74,6 +80,7 @@ std::string ActionOf(const Route& route) {
   for (const std::string& segment : std::span(segments).subspan(1)) {
     if (segment.size() > 1 && segment[0] != '{') verb = segment;
   }
+  if (segments.size() == 5 && segments[3] == "messages") return "messages." + verb;
   return Renamed(kActions, Text(Renamed(kNouns, segments.front()), ".", verb));
 }
 
@@ -106,7 +113,7 @@ std::optional<proto::Act> ActOf(const Call& call, const Route& route, const std:
   const std::string& action = act.action();
   act.set_is_routine(route.method == "GET" || action.ends_with(".declare") ||
                      action.starts_with("log") || action == "queue.get" ||
-                     action.ends_with(".restore"));
+                     action.ends_with(".restore") || action == "messages.save");
   return act;
 }
 
@@ -128,9 +135,10 @@ void DescribeBody(Call& call) {
 }
 
 void NoteOutcome(session::LoopClients& clients, proto::Act act, const HttpResponse& response,
-                 bool is_unchanged) {
+                 bool is_unchanged, uint64_t messages) {
   using Weight = session::Journal::Weight;
   Weight weight = Weight::kChange;
+  if (messages > 0) AddDetail(act, "messages", Text(messages));
   if (response.status >= 400) {
     // The cluster may still do what was asked.
     act.set_outcome(response.status >= 500 ? "unknown" : "refused");

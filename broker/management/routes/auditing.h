@@ -14,6 +14,6 @@ std::optional<proto::Act> ActOf(const Call& call, const Route& route, const std:
 void DescribeBody(Call& call);
 // Thread-safe.
 void NoteOutcome(session::LoopClients& clients, proto::Act act, const HttpResponse& response,
-                 bool is_unchanged);
+                 bool is_unchanged, uint64_t messages);
 
 }  // namespace quorate::management

@@ -14,6 +14,7 @@
 #include "broker/management/http/target.h"
 #include "broker/management/json/message_json.h"
 #include "broker/management/routes/routes.h"
+#include "broker/message/death_history.h"
 
 namespace quorate::management {
 namespace {
@@ -144,7 +145,8 @@ std::string_view WithoutCutCharacter(std::string_view start) {
   return start;
 }
 
-void WriteMessage(JsonWriter& out, const proto::BrowsedMessage& message, bool always_base64) {
+void WriteMessage(JsonWriter& out, const proto::BrowsedMessage& message, std::string_view queue,
+                  bool always_base64) {
   const message::Record record = RecordOf(message);
   out.Member("id", IdOf(message));
   out.Member("exchange", LosslessText(record.exchange));
@@ -153,6 +155,15 @@ void WriteMessage(JsonWriter& out, const proto::BrowsedMessage& message, bool al
   out.Member("delivery_count", message.delivery_count());
   if (message.has_due_at()) out.Member("due_at", message.due_at());
   if (message.has_expires_at()) out.Member("expires_at", message.expires_at());
+  // One that is back where it died has been replayed.
+  if (const auto origin = message::ClaimedOriginOf(record); origin && origin->queue != queue) {
+    out.Member("dead_letter", [&] {
+      out.Member("queue", LosslessText(origin->queue));
+      out.Member("exchange", LosslessText(origin->exchange));
+      out.Member("routing_key", LosslessText(origin->routing_key));
+      out.Member("by_this_cluster", record.dead_lettered);
+    });
+  }
   out.Member("properties", [&] { WriteProperties(out, record.properties); });
   out.Member("payload_bytes", message.body_size());
   const bool truncated = record.body.size() < message.body_size();
@@ -162,7 +173,7 @@ void WriteMessage(JsonWriter& out, const proto::BrowsedMessage& message, bool al
 }
 
 HttpResponse Render(const BrowseQuestion& question, const proto::BrowseAnswer& answer,
-                    bool always_base64) {
+                    std::string_view queue, bool always_base64) {
   return ObjectResponse([&](JsonWriter& out) {
     out.Reserve(2 * answer.ByteSizeLong());
     out.Member("queue_id", question.among().queue_id());
@@ -178,7 +189,7 @@ HttpResponse Render(const BrowseQuestion& question, const proto::BrowseAnswer& a
       for (uint64_t position = question.offset(); const auto& message : answer.messages()) {
         out.Value([&] {
           out.Member("position", position++);
-          WriteMessage(out, message, always_base64);
+          WriteMessage(out, message, queue, always_base64);
         });
       }
     });
@@ -206,7 +217,7 @@ Outcome Browse(Call& call, QueueRef queue, BrowseQuestion::State usual_state) {
   if (!call.HasRoom(needed)) return call.RetryWithRoom(needed);
   BrowseQueue(call.shared_from_this(), question,
               [&call, question, always_base64](const proto::BrowseAnswer& answer) {
-                call.Answer(Render(question, answer, always_base64));
+                call.Answer(Render(question, answer, call["name"], always_base64));
               });
   return kLater;
 }

@@ -144,7 +144,7 @@ void Call::ShowRevision(const proto::TopologyCommand& deletion) {
 
 void Call::Reply::Send(HttpResponse response) {
   if (sent.exchange(true)) return;
-  if (act) NoteOutcome(*clients, *act, response, is_unchanged);
+  if (act) NoteOutcome(*clients, *act, response, is_unchanged, messages);
   if (stale && response.status == 404) {
     response =
         Unavailable("this node is out of touch with the cluster, and knows of no such thing");
@@ -244,16 +244,19 @@ HttpResponse Call::Render(const std::vector<Row>& rows) const {
       [&](JsonWriter& out, size_t row) { rows[row].write_members(out); });
 }
 
+HttpResponse Call::WithSilentMembers(HttpResponse response, const ClusterView& view) {
+  if (const std::vector<std::string> silent = view.SilentMembers(); !silent.empty()) {
+    response.headers.emplace_back("X-Quorate-Missing-Nodes", absl::StrJoin(silent, ","));
+  }
+  return response;
+}
+
 Outcome Call::Survey(const proto::SurveyQuestion& question,
                      absl::AnyInvocable<HttpResponse(const ClusterView&)> render) {
   ClusterView::Survey(
       broker_.node, question, broker_.background,
       [self = shared_from_this(), render = std::move(render)](const ClusterView& view) mutable {
-        HttpResponse response = render(view);
-        if (const std::vector<std::string> silent = view.SilentMembers(); !silent.empty()) {
-          response.headers.emplace_back("X-Quorate-Missing-Nodes", absl::StrJoin(silent, ","));
-        }
-        self->Answer(std::move(response));
+        self->Answer(WithSilentMembers(render(view), view));
       });
   return kLater;
 }
@@ -296,7 +299,7 @@ cluster::TopologyAdmin::Callback Call::AnswerWhenDone(Change change) {
     } else {
       if (!result.changed && result.messages == 0) self->NoteUnchanged();
       if (result.messages > 0 && self->request_.method == "DELETE")
-        self->act()->set_detail(Text(result.messages, " messages"));
+        self->NoteMessages(result.messages);
       self->Answer(Done(change == Change::kPut && result.created));
     }
   };

@@ -73,7 +73,7 @@ class Caller {
 // long work to `background`.
 struct Broker {
   // Thread-safe.
-  bool ready() const { return accepting && node.ready(); }
+  bool ready() const { return accepting && node.ready() && !all_clients.is_drained(); }
   // Whether the topology is current, and has what the node was to put there at its start.
   bool serving() const { return accepting && gateway.serving(); }
 
@@ -83,6 +83,8 @@ struct Broker {
   cluster::Node& node;
   cluster::Gateway& gateway;
   session::LoopClients& clients;
+  session::Clients& all_clients;
+  const ResourceSource resources;
   auth::Gatekeeper& gatekeeper;
   Loop& background;
   const MemoryShares shares;
@@ -228,10 +230,13 @@ class Call : public std::enable_shared_from_this<Call> {
   // `render` runs in the background, where it must not touch the topology.
   Outcome Survey(const proto::SurveyQuestion& question,
                  absl::AnyInvocable<HttpResponse(const ClusterView&)> render);
+  static HttpResponse WithSilentMembers(HttpResponse response, const ClusterView& view);
   // As the caller.
   void Send(proto::TopologyCommand command, cluster::TopologyAdmin::Callback done);
   // For the journal, if the request has succeeded and found all as it asks.
   void NoteUnchanged() { reply_->is_unchanged = true; }
+  // For the same, how many it has dealt with.
+  void NoteMessages(uint64_t count) { reply_->messages = count; }
   // With its precondition. Refuses it if body() has a fault.
   Outcome Apply(proto::TopologyCommand command, Change change);
   cluster::TopologyAdmin::Callback AnswerWhenDone(Change change);
@@ -250,6 +255,7 @@ class Call : public std::enable_shared_from_this<Call> {
     session::LoopClients* clients = nullptr;
     std::optional<proto::Act> act;
     bool is_unchanged = false;
+    std::atomic<uint64_t> messages = 0;
     // Only the latest timer counts.
     uint64_t timers = 0;
     Turnstile::Turn room;

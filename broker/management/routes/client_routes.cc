@@ -45,11 +45,23 @@ std::optional<HttpResponse> CheckConnection(const Call& call, Role role, const C
   return std::nullopt;
 }
 
+std::string SearchedText(const auto& entry) { return entry.name(); }
+
+// People know a connection by the name that its client gives it.
+std::string SearchedText(const ConnectionEntry& entry) {
+  const auto given = fields::TableView(entry.report->client_properties())
+                         .Find("connection_name")
+                         .value_or(fields::FieldView())
+                         .AsString();
+  return given ? Text(entry.name(), " ", *given) : entry.name();
+}
+
 template <typename Entry, typename Write>
 HttpResponse Render(const Call& call, const std::vector<Entry>& entries, Write write) {
   std::string name;
   return call.listing().Render(
-      entries.size(), [&](size_t row) -> std::string_view { return name = entries[row].name(); },
+      entries.size(),
+      [&](size_t row) -> std::string_view { return name = SearchedText(entries[row]); },
       [&](JsonWriter& out, size_t row) { write(out, entries[row]); });
 }
 
@@ -130,6 +142,14 @@ Outcome ListConsumers(Call& call) {
   });
 }
 
+// Only AMQP 1.0 has them.
+Outcome ListSessions(Call& call) {
+  return call.Survey(QuestionFor(call, ClientsQuery::CONNECTIONS),
+                     [&call](const ClusterView& view) {
+                       return CheckConnection(call, Role::kMonitor, view).value_or(call.Render({}));
+                     });
+}
+
 // One connection, or all of a user's.
 Outcome CloseConnections(Call& call) {
   const std::string* user = call.Find("user");
@@ -139,7 +159,8 @@ Outcome CloseConnections(Call& call) {
   *close.mutable_filter() = question.clients().filter();
   if (!call.caller().Is(Role::kAdministrator))
     close.mutable_filter()->set_user(call.caller().name());
-  const std::string_view reason = call.request().Header("x-reason");
+  const std::string_view reason =
+      call.target().Parameter("reason").value_or(call.request().Header("x-reason"));
   close.set_reason(std::string(reason.empty() ? kDefaultReason : reason));
   return call.Survey(question, [&call, user](const ClusterView& view) {
     return user != nullptr ? Done()
@@ -163,6 +184,8 @@ constexpr auto kClientRoutes = std::to_array<Route>({
             ListOwnOrAll<ClientsQuery::CHANNELS>}),
     InTurn({"GET", "channels/{channel}", Role::kManagement, ShowChannel}),
     InTurn({"GET", "consumers", Role::kManagement, ListConsumers}),
+    InTurn({"GET", "connections/{connection}/consumers", Role::kManagement, ListConsumers}),
+    InTurn({"GET", "connections/{connection}/sessions", Role::kManagement, ListSessions}),
     InTurn({"GET", "consumers/{vhost}", Role::kManagement, ListConsumers}),
 });
 

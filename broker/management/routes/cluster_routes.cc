@@ -121,7 +121,7 @@ void WriteNode(JsonWriter& out, const ClusterView::Member& member) {
   out.Member("disk_free_alarm", node.disk_alarm());
   out.Member("fd_used", node.open_files());
   out.Member("fd_total", node.max_files());
-  out.Member("being_drained", false);
+  out.Member("being_drained", node.is_drained());
 }
 
 Outcome ListNodes(Call& call) {
@@ -186,6 +186,12 @@ Outcome ListFeatureFlags(Call& call) {
   return call.Render(rows);
 }
 
+Outcome EnableFeatureFlag(Call& call) {
+  if (std::ranges::count(kFeatureFlags, call["name"]) == 0) return BadRequest("unsupported");
+  call.NoteUnchanged();
+  return Done();
+}
+
 Outcome ListNothing(Call& call) { return call.Render({}); }
 
 constexpr auto kClusterRoutes = std::to_array<Route>({
@@ -198,6 +204,7 @@ constexpr auto kClusterRoutes = std::to_array<Route>({
     {"GET", "cluster-name", Role::kManagement, ShowClusterName},
     {"PUT", "cluster-name", Role::kAdministrator, PutClusterName},
     {"GET", "feature-flags", Role::kManagement, ListFeatureFlags},
+    {"PUT", "feature-flags/{name}/enable", Role::kAdministrator, EnableFeatureFlag},
     {"GET", "deprecated-features", Role::kManagement, ListNothing},
     {"GET", "deprecated-features/used", Role::kManagement, ListNothing},
     {"GET", "extensions", Role::kManagement, ListNothing},

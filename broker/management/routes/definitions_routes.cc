@@ -53,6 +53,7 @@ Outcome Export(Call& call) {
 void WriteOutcome(JsonWriter& out, const ImportReport& report, bool dry_run) {
   out.Member("skipped", report.skipped);
   out.Member("warnings", report.warnings);
+  if (!report.notes.empty()) out.Member("notes", report.notes);
   if (!dry_run && report.changed_users.empty()) return;
   out.ArrayMember("changed_users", [&] {
     for (const ImportReport::ChangedUser& user : report.changed_users) {
@@ -71,6 +72,20 @@ void WriteCounts(JsonWriter& out, std::string_view member, const ImportReport::C
   });
 }
 
+void WriteChanges(JsonWriter& out, const std::vector<ImportReport::Change>& changes) {
+  out.ArrayMember("changes", [&] {
+    for (const ImportReport::Change& change : changes) {
+      out.Value([&] {
+        out.Member("change", change.creates ? "created" : "changed");
+        out.Member("kind", change.kind);
+        out.Member("vhost", change.vhost);
+        out.Member("name", change.name);
+        out.Member("detail", change.detail);
+      });
+    }
+  });
+}
+
 Outcome AnswerImport(Call& call, absl::StatusOr<ImportReport> report, bool dry_run) {
   if (absl::IsInvalidArgument(report.status())) return BadRequest(report.status());
   if (!report.ok()) return Unavailable(FromAbsl(report.status().message()));
@@ -83,6 +98,7 @@ Outcome AnswerImport(Call& call, absl::StatusOr<ImportReport> report, bool dry_r
       WriteOutcome(out, forecast, /*dry_run=*/true);
       WriteCounts(out, "created", forecast.created);
       WriteCounts(out, "changed", forecast.changed);
+      WriteChanges(out, forecast.changes);
       WriteEndangeredQueues(out, forecast.endangered_queues, view);
     });
   });
@@ -117,6 +133,14 @@ void ReadAndRehearse(const std::shared_ptr<Call>& call, std::string_view file, b
   absl::StatusOr<ImportPlan> read = ReadDefinitions(file, options);
   call->DropBody();
   if (!read.ok()) return call->Answer(BadRequest(read.status()));
+  for (ImportStep& step : read->steps) {
+    step.command.set_actor(call->caller().name());
+    if (step.command.put_user().name() != auth::kGuest) continue;
+    read->report.notes = {broker.gatekeeper.options().guest_from_anywhere
+                              ? "user 'guest' can log in from anywhere, since guest-from says so"
+                              : "user 'guest' can log in only from a node's own machine. Give "
+                                "applications another user, or set guest-from to anywhere"};
+  }
   RehearseImport(*std::move(read), options,
                  {broker.gateway, broker.gatekeeper.passwords(), broker.background},
                  std::bind_front(OnRehearsed, call, dry_run));
@@ -147,6 +171,8 @@ constexpr Route ImportRoute(std::string_view path) {
 constexpr auto kDefinitionRoutes = std::to_array<Route>({
     InTurn({"GET", "definitions", Role::kAdministrator, Export}, Line::kCopies),
     InTurn({"GET", "definitions/{vhost}", Role::kAdministrator, Export}, Line::kCopies),
+    InTurn({"GET", "all-configuration", Role::kAdministrator, Export}, Line::kCopies),
+    ImportRoute("all-configuration"),
     ImportRoute("definitions"),
     ImportRoute("definitions/{vhost}"),
 });

@@ -1,36 +1,79 @@
 #include <array>
+#include <map>
 #include <utility>
 
 #include "base/log.h"
 #include "broker/management/json/entity_json.h"
+#include "broker/management/monitoring/figures.h"
 #include "broker/management/routes/routes.h"
 #include "broker/management/routes/row_list.h"
 
 namespace quorate::management {
 namespace {
 
-Row RowOf(const catalog::Exchange& exchange) {
-  return {exchange.name, [vhost = std::string(exchange.vhost), exchange](JsonWriter& out) {
+// By virtual host and name: what was PUBLISHED to it, and DELIVERED by it to queues.
+using ExchangeTraffic = std::map<std::pair<std::string, std::string>, Figures>;
+
+proto::SurveyQuestion AboutExchanges() {
+  proto::SurveyQuestion question;
+  question.mutable_clients()->set_with_exchanges(true);
+  return question;
+}
+
+void LearnTraffic(const std::shared_ptr<ExchangeTraffic>& traffic, const ClusterView& view) {
+  for (const ClusterView::Member& member : view.members()) {
+    if (!member.answer) continue;
+    for (const proto::ExchangeTotals& totals : member.answer->exchanges()) {
+      Figures& sum = (*traffic)[{totals.vhost(), totals.name()}];
+      Add(sum, Figures::PUBLISHED, totals.received(), totals.received_rate());
+      Add(sum, Figures::DELIVERED, totals.routed(), totals.routed_rate());
+    }
+  }
+}
+
+bool WantsTraffic(const Call& call) {
+  return call.listing().Shows("message_stats") && !call.target().Flag("disable_stats");
+}
+
+Row RowOf(const catalog::Exchange& exchange, std::shared_ptr<const ExchangeTraffic> traffic) {
+  return {exchange.name, [vhost = std::string(exchange.vhost), exchange,
+                          traffic = std::move(traffic)](JsonWriter& out) {
             WriteExchange(out, exchange);
             out.Member("vhost", vhost);
             if (!exchange.policies.policy.empty()) out.Member("policy", exchange.policies.policy);
+            const auto found = traffic->find({vhost, exchange.name});
+            if (found == traffic->end()) return;
+            out.Member("message_stats", [&] {
+              WriteWithRate(out, "publish_in", found->second, {Figures::PUBLISHED});
+              WriteWithRate(out, "publish_out", found->second, {Figures::DELIVERED});
+            });
           }};
 }
 
 Outcome ListExchanges(Call& call) {
+  const auto traffic = std::make_shared<ExchangeTraffic>();
   RowList rows(call);
   for (const catalog::Vhost* vhost : call.Scope()) {
     for (const auto* exchange : call.topology().Exchanges(vhost->name)) {
-      rows.Add(exchange->name, exchange->arguments.size(), [&] { return RowOf(*exchange); });
+      rows.Add(exchange->name, exchange->arguments.size(),
+               [&] { return RowOf(*exchange, traffic); });
     }
   }
-  return std::move(rows).Answer();
+  if (!WantsTraffic(call)) return std::move(rows).Answer();
+  return std::move(rows).Answer(AboutExchanges(), std::bind_front(LearnTraffic, traffic));
 }
 
 Outcome ShowExchange(Call& call) {
   const auto* exchange = call.topology().FindExchange(call.vhost(), ExchangeName(call["name"]));
   if (exchange == nullptr) return NoSuchObject();
-  return call.Show(RowOf(*exchange).write_members);
+  const auto traffic = std::make_shared<ExchangeTraffic>();
+  Row row = RowOf(*exchange, traffic);
+  if (!WantsTraffic(call)) return call.Show(row.write_members);
+  return call.Survey(AboutExchanges(),
+                     [&call, traffic, row = std::move(row)](const ClusterView& view) {
+                       LearnTraffic(traffic, view);
+                       return call.listing().RenderOne(row.write_members);
+                     });
 }
 
 Outcome PutExchange(Call& call) {
@@ -53,7 +96,7 @@ Outcome DeleteExchange(Call& call) {
 constexpr auto kExchangeRoutes = std::to_array<Route>({
     InTurn({"GET", "exchanges", Role::kManagement, ListExchanges}),
     InTurn({"GET", "exchanges/{vhost}", Role::kManagement, ListExchanges}),
-    {"GET", "exchanges/{vhost}/{name}", Role::kManagement, ShowExchange},
+    InTurn({"GET", "exchanges/{vhost}/{name}", Role::kManagement, ShowExchange}),
     {"PUT", "exchanges/{vhost}/{name}", Role::kManagement, PutExchange},
     {"DELETE", "exchanges/{vhost}/{name}", Role::kManagement, DeleteExchange},
 });

@@ -6,8 +6,11 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/log.h"
+#include "broker/auth/pattern.h"
 #include "broker/cluster/context/status.h"
 #include "broker/management/routes/routes.h"
+#include "broker/session/census.h"
+#include "broker/session/connection.h"
 
 namespace quorate::management {
 namespace {
@@ -82,6 +85,79 @@ Outcome CheckProtocols(Call& call) {
   return Verdict("");
 }
 
+Outcome CheckCertificates(Call& call) {
+  constexpr auto kDays = std::to_array<std::pair<std::string_view, int>>(
+      {{"days", 1}, {"weeks", 7}, {"months", 30}, {"years", 365}});
+  const auto* unit = std::ranges::find(kDays, absl::AsciiStrToLower(call["unit"]),
+                                       [](const auto& entry) { return entry.first; });
+  uint32_t within = 0;
+  if (!absl::SimpleAtoi(call["within"], &within) || within > UINT16_MAX)
+    return BadRequest("the time must be a whole number");
+  if (unit == kDays.end()) return BadRequest("the unit must be days, weeks, months or years");
+  const WallTime expiry = call.broker().resources().certificate_expiry;
+  const bool expires =
+      expiry != WallTime() &&
+      expiry <= call.broker().node.WallNow() + std::chrono::days(within * unit->second);
+  return Verdict(expires ? "Certificates expiring" : "");
+}
+
+Outcome CheckConnectionLimit(Call& call) {
+  const session::LoopClients& clients = call.broker().clients;
+  return Verdict(clients.census().CountConnections() < session::MaxConnections(clients.options())
+                     ? ""
+                     : "node connection limit is reached");
+}
+
+Outcome CheckClusterSize(Call& call) {
+  call.broker().node.Describe([held = call.shared_from_this()](const ClusterStatus& status) {
+    const bool is_whole =
+        !status.members.empty() && std::ranges::all_of(status.members, &MemberStatus::reachable);
+    held->Answer(Verdict(is_whole ? "" : "not every member of the cluster is running"));
+  });
+  return kLater;
+}
+
+Outcome CheckNamedNode(Call& call) {
+  call.broker().node.Describe([held = call.shared_from_this()](const ClusterStatus& status) {
+    const auto member = std::ranges::find(status.members, (*held)["name"], &MemberStatus::name);
+    held->Answer(member == status.members.end() ? NoSuchObject()
+                                                : Verdict(member->reachable ? "" : "nodedown"));
+  });
+  return kLater;
+}
+
+// It only looks at the queues of the shards that lack a leader.
+HttpResponse FindLeaderless(const Call& call, const ClusterStatus& status,
+                            const auth::Pattern& pattern) {
+  const std::string* vhost = call.Find("vhost");
+  for (const cluster::GroupStatus& group : status.groups) {
+    for (const QueueRef ref :
+         group.leader.empty() ? call.topology().QueuesOf(group.id) : std::vector<QueueRef>()) {
+      const catalog::Queue& queue = *call.topology().FindQueue(ref);
+      if (queue.hidden() ||
+          (vhost != nullptr ? *vhost != queue.vhost : !call.caller().MaySee(queue.vhost)) ||
+          !pattern.Matches(queue.name))
+        continue;
+      return Verdict(Text("Detected quorum queues without an elected leader, such as ",
+                          catalog::Resource::OfQueue(queue.vhost, queue.name).ToText()));
+    }
+  }
+  return Verdict("");
+}
+
+Outcome CheckLeaders(Call& call) {
+  absl::StatusOr<auth::Pattern> pattern =
+      auth::Pattern::Compile(call.Find("pattern") != nullptr ? call["pattern"] : ".*");
+  if (!pattern.ok()) return BadRequest(pattern.status());
+  call.broker().node.Describe(
+      [held = call.shared_from_this(), pattern = *std::move(pattern)](ClusterStatus status) {
+        held->broker().gateway.loop().Post([held, pattern, status = std::move(status)] {
+          held->Answer(FindLeaderless(*held, status, pattern));
+        });
+      });
+  return kLater;
+}
+
 constexpr Route Check(std::string_view path, Outcome (*handler)(Call&)) {
   return AboutNode({"GET", path, Role::kManagement, handler});
 }
@@ -97,6 +173,17 @@ constexpr auto kHealthRoutes = std::to_array<Route>({
     Check("health/checks/port-listener/{port}", CheckPort),
     Check("health/checks/protocol-listener/{protocols}", CheckProtocols),
     Check("healthchecks/node", CheckServing),
+    Check("healthchecks/node/{name}", CheckNamedNode),
+    Check("health/checks/metadata-store/initialized/with-data", CheckServing),
+    Check("health/checks/certificate-expiration/{within}/{unit}", CheckCertificates),
+    Check("health/checks/below-node-connection-limit", CheckConnectionLimit),
+    Check("health/checks/reached-target-cluster-size", CheckClusterSize),
+    Check("health/checks/quorum-queues-without-elected-leaders/all-vhosts", CheckLeaders),
+    Check("health/checks/quorum-queues-without-elected-leaders/all-vhosts/pattern/{pattern}",
+          CheckLeaders),
+    Check("health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}", CheckLeaders),
+    Check("health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}/pattern/{pattern}",
+          CheckLeaders),
     {"GET", "aliveness-test/{vhost}", Role::kManagement, CheckServing},
 });
 

@@ -127,16 +127,6 @@ Outcome DeletePolicy(Call& call) {
   return call.Apply(PolicyDeletion(call, kKind), Call::Change::kDelete);
 }
 
-// Shovels and federation upstreams are what scripts look for here.
-Outcome ListParameters(Call& call) { return call.Render({}); }
-Outcome FindParameter(Call& /*call*/) { return NoSuchObject(); }
-
-Outcome PutParameter(Call& call) {
-  return BadRequest(Text("Quorate has no component '", call["component"],
-                         "': shovels and federation are not implemented, and limits and operator "
-                         "policies are at /api/vhost-limits and /api/operator-policies"));
-}
-
 Outcome ListGlobalParameters(Call& call) {
   RowList rows(call);
   for (const catalog::GlobalParameter& parameter : call.topology().GlobalParameters()) {
@@ -195,12 +185,6 @@ constexpr auto kPolicyRoutes = std::to_array<Route>({
                     DeletePolicy<kOperator>}),
     AsPreview({"POST", "operator-policies/{vhost}/{name}/preview", Role::kAdministrator,
                PreviewPolicy<kOperator>}),
-    {"GET", "parameters", Role::kPolicyMaker, ListParameters},
-    {"GET", "parameters/{component}", Role::kPolicyMaker, ListParameters},
-    {"GET", "parameters/{component}/{vhost}", Role::kPolicyMaker, ListParameters},
-    {"GET", "parameters/{component}/{vhost}/{name}", Role::kPolicyMaker, FindParameter},
-    {"PUT", "parameters/{component}/{vhost}/{name}", Role::kPolicyMaker, PutParameter},
-    {"DELETE", "parameters/{component}/{vhost}/{name}", Role::kPolicyMaker, FindParameter},
     InTurn({"GET", "global-parameters", Role::kPolicyMaker, ListGlobalParameters}),
     {"GET", "global-parameters/{name}", Role::kPolicyMaker, ShowGlobalParameter},
     {"PUT", "global-parameters/{name}", Role::kPolicyMaker, PutGlobalParameter},

@@ -6,12 +6,14 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "absl/time/time.h"
 #include "base/log.h"
 #include "broker/catalog/topology/topology_listing.h"
 #include "broker/management/json/entity_json.h"
 #include "broker/management/monitoring/client_json.h"
 #include "broker/management/monitoring/figures.h"
 #include "broker/management/routes/routes.h"
+#include "broker/management/routes/sampling.h"
 
 namespace quorate::management {
 namespace {
@@ -53,7 +55,44 @@ void WriteSettings(JsonWriter& out, const QueueCopy& copy) {
   }
 }
 
-void WriteState(JsonWriter& out, QueueRef ref, const ClusterView& view) {
+// The tags of the consumers that have a queue to themselves.
+struct SoleConsumers {
+  explicit SoleConsumers(const ClusterView& view) {
+    for (const ConsumerEntry& entry : ConsumersIn(view)) {
+      const proto::QueueFigures* queue = view.FindQueue(entry.queue());
+      if (queue != nullptr && queue->has_active_consumer() && entry.Is(queue->active_consumer()))
+        active[entry.queue()] = entry.name();
+      if (entry.report->exclusive()) exclusive[entry.queue()] = entry.name();
+    }
+  }
+
+  std::map<QueueRef, std::string> active;
+  std::map<QueueRef, std::string> exclusive;
+};
+
+void WriteUse(JsonWriter& out, QueueRef ref, const proto::QueueFigures& queue,
+              const SoleConsumers& sole) {
+  const auto tag_in = [&](const auto& tags) {
+    return tags.contains(ref) ? std::optional(tags.at(ref)) : std::nullopt;
+  };
+  out.Member("single_active_consumer_tag", tag_in(sole.active));
+  out.Member("exclusive_consumer_tag", tag_in(sole.exclusive));
+  // Whether a message that came now would be delivered at once.
+  const bool has_room = CountOf(queue.figures(), Figures::CONSUMERS) > 0 &&
+                        CountOf(queue.figures(), Figures::READY) == 0;
+  out.Member("consumer_capacity", has_room ? 1 : 0);
+  out.Member("consumer_utilisation", has_room ? 1 : 0);
+  out.Member("memory", queue.memory_bytes());
+  out.Member("oldest_message_age", queue.oldest_seconds());
+  if (queue.idle_since_ms() != 0) {
+    out.Member("idle_since",
+               absl::FormatTime("%Y-%m-%dT%H:%M:%E3S%Ez",
+                                absl::FromUnixMillis(queue.idle_since_ms()), absl::UTCTimeZone()));
+  }
+}
+
+void WriteState(JsonWriter& out, QueueRef ref, const ClusterView& view, const SoleConsumers& sole,
+                const Sampling& past = {}) {
   const ClusterView::Shard& shard = view.ShardOf(ref.shard);
   const proto::QueueFigures* reported = view.FindQueue(ref);
   out.Member("state", reported == nullptr ? "down" : shard.led ? "running" : "minority");
@@ -70,7 +109,8 @@ void WriteState(JsonWriter& out, QueueRef ref, const ClusterView& view) {
   const uint64_t ready_bytes = CountOf(figures, Figures::READY_BYTES);
   const uint64_t held_bytes = CountOf(figures, Figures::UNACKNOWLEDGED_BYTES);
   out.Member("consumers", CountOf(figures, Figures::CONSUMERS));
-  WriteDepth(out, figures);
+  WriteUse(out, ref, *reported, sole);
+  past.WriteDepth(out, *reported);
   out.Member("messages_dlx", CountOf(figures, Figures::OUTBOX));
   out.Member("message_bytes", ready_bytes + held_bytes);
   out.Member("message_bytes_ready", ready_bytes);
@@ -87,11 +127,20 @@ Outcome SurveyQueues(Call& call, std::vector<QueueCopy> queues, std::optional<Se
   for (size_t i = 0; count <= kMostListed && i < count; ++i) {
     *question.add_listed() = catalog::ToProto(queues[page ? page->rows[i] : i].queue.ref);
   }
+  for (size_t i = 0;
+       count <= kMostListed && i < count && call.listing().Shows("single_active_consumer_tag");
+       ++i) {
+    const catalog::Queue& queue = queues[page ? page->rows[i] : i].queue;
+    if (!fields::TableView(queue.arguments).Find("x-single-active-consumer")) continue;
+    question.mutable_clients()->set_detail(proto::ClientsQuery::CHANNELS);
+    AddQueueTo(*question.mutable_clients(), queue.ref);
+  }
   return call.Survey(question, [&call, queues = std::move(queues),
                                 page = std::move(page)](const ClusterView& view) {
+    const SoleConsumers sole(view);
     const auto write = [&](JsonWriter& out, size_t row) {
       WriteSettings(out, queues[row]);
-      WriteState(out, queues[row].queue.ref, view);
+      WriteState(out, queues[row].queue.ref, view, sole);
     };
     if (page) return call.listing().Render(*page, write);
     return call.listing().Render(
@@ -193,27 +242,29 @@ Outcome ShowQueue(Call& call) {
   SurveyQuestion question;
   question.set_queues(SurveyQuestion::LISTED);
   *question.add_listed() = catalog::ToProto(queue->ref);
-  if (call.listing().Shows("consumer_details")) {
+  const absl::StatusOr<Sampling> sampling = Sampling::Parse(call, question);
+  if (!sampling.ok()) return BadRequest(sampling.status());
+  if (call.listing().Shows("consumer_details") ||
+      call.listing().Shows("single_active_consumer_tag")) {
     question.mutable_clients()->set_detail(proto::ClientsQuery::CHANNELS);
     question.mutable_clients()->set_queue_shard(queue->ref.shard.value());
     question.mutable_clients()->set_queue_id(queue->ref.id.value());
   }
-  return call.Survey(
-      question, [&call, copy = QueueCopy(call.topology(), *queue)](const ClusterView& view) {
-        if (const proto::QueueFigures* reported = view.FindQueue(copy.queue.ref)) {
-          call.AddHeader(kRevisionHeader, RevisionOf(copy.queue.origin, reported->figures()));
+  return call.Survey(question, [&call, copy = QueueCopy(call.topology(), *queue),
+                                past = *sampling](const ClusterView& view) {
+    if (const proto::QueueFigures* reported = view.FindQueue(copy.queue.ref)) {
+      call.AddHeader(kRevisionHeader, RevisionOf(copy.queue.origin, reported->figures()));
+    }
+    return call.listing().RenderOne([&](JsonWriter& out) {
+      WriteSettings(out, copy);
+      WriteState(out, copy.queue.ref, view, SoleConsumers(view), past);
+      out.ArrayMember("consumer_details", [&] {
+        for (const ConsumerEntry& entry : ConsumersIn(view)) {
+          if (entry.queue() == copy.queue.ref) out.Value([&] { WriteConsumer(out, entry, view); });
         }
-        return call.listing().RenderOne([&](JsonWriter& out) {
-          WriteSettings(out, copy);
-          WriteState(out, copy.queue.ref, view);
-          out.ArrayMember("consumer_details", [&] {
-            for (const ConsumerEntry& entry : ConsumersIn(view)) {
-              if (entry.queue() == copy.queue.ref)
-                out.Value([&] { WriteConsumer(out, entry, view); });
-            }
-          });
-        });
       });
+    });
+  });
 }
 
 Outcome PutQueue(Call& call) {
@@ -249,6 +300,12 @@ Outcome PurgeQueue(Call& call) {
   return kLater;
 }
 
+Outcome ActOnQueue(Call& call) {
+  call.body().Require({"action"});
+  call.body().Choice("action", {"purge"});
+  return PurgeQueue(call);
+}
+
 constexpr auto kQueueRoutes = std::to_array<Route>({
     InTurn({"GET", "queues", Role::kManagement, ListQueues}),
     InTurn({"GET", "queues/detailed", Role::kManagement, ListQueues}),
@@ -257,6 +314,7 @@ constexpr auto kQueueRoutes = std::to_array<Route>({
     {"PUT", "queues/{vhost}/{name}", Role::kManagement, PutQueue},
     {"DELETE", "queues/{vhost}/{name}", Role::kManagement, DeleteQueue},
     {"DELETE", "queues/{vhost}/{name}/contents", Role::kManagement, PurgeQueue},
+    {"POST", "queues/{vhost}/{name}/actions", Role::kManagement, ActOnQueue},
 });
 
 }  // namespace

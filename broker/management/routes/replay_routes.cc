@@ -1,75 +1,79 @@
-#include "broker/management/routes/replay_routes.h"
-
-#include <algorithm>
 #include <array>
 #include <map>
-#include <optional>
-#include <string_view>
-#include <utility>
 #include <variant>
-#include <vector>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_split.h"
-#include "base/log.h"
-#include "broker/catalog/model/refusal.h"
 #include "broker/management/routes/browsing_routes.h"
+#include "broker/management/routes/message_cursor.h"
 #include "broker/management/routes/routes.h"
 #include "broker/message/death_history.h"
 #include "broker/queue/model/shard_types.h"
-#include "broker/queue/shard/browsing.h"
 
 namespace quorate::management {
 namespace {
 
+// A step only chooses messages. The shard takes them out in one entry, and from its outbox each
+// reaches its queue exactly once. So a step may be cut short, or repeated, at any point.
+
 using proto::BrowseAnswer;
 using Places = std::vector<session::Session::MessagePlace>;
 using Replayed = session::Session::Replayed;
-using Range = proto::MessageRanges::Range;
 
 constexpr uint32_t kStepMessages = 1000;
 // Messages in the outbox cannot be browsed or called back, so a replay does not run far ahead.
 constexpr uint64_t kMostUnderWay = uint64_t{2} * kStepMessages;
 constexpr Duration kOutboxPatience = std::chrono::seconds(5);
 constexpr Duration kOutboxRetryDelay{20};
+constexpr Duration kArrivalPatience = std::chrono::seconds(2);
 constexpr char kNotReady[] = "not a ready message of this queue any more";
+
+struct Errand {
+  // "replayed", "moved" or "deleted".
+  std::string_view done;
+  session::Session::Fate fate;
+  // Then an x-death header counts even if this cluster has not written it.
+  bool trusts_headers = false;
+};
 
 // It runs on the session's loop, and what it waits for keeps it alive.
 class Step : public std::enable_shared_from_this<Step> {
  public:
-  Step(std::shared_ptr<Call> call, proto::MessageRanges among, std::optional<size_t> expected)
+  Step(std::shared_ptr<Call> call, ChosenMessages chosen, Errand errand)
       : call_(std::move(call)),
         loop_(call_->broker().clients.loop()),
-        among_(std::move(among)),
-        expected_(expected),
+        among_(std::move(chosen.among)),
+        expected_(chosen.expected),
+        errand_(std::move(errand)),
         deadline_(loop_.Now() + kOutboxPatience) {}
 
-  void Look() {
+  void Look() { Browse(kStepMessages, &Step::OnLooked); }
+
+ private:
+  void Browse(uint32_t count, void (Step::*then)(const BrowseAnswer&)) {
     proto::BrowseQuestion question;
     *question.mutable_among() = among_;
-    question.set_count(kStepMessages);
-    BrowseQueue(call_, question, [self = shared_from_this()](BrowseAnswer answer) mutable {
+    question.set_count(count);
+    BrowseQueue(call_, question, [self = shared_from_this(), then](BrowseAnswer answer) mutable {
       Loop& loop = self->loop_;
-      loop.Post([self = std::move(self), answer = std::move(answer)] { self->OnLooked(answer); });
+      loop.Post([self = std::move(self), then, answer = std::move(answer)] {
+        std::invoke(then, self, answer);
+      });
     });
   }
 
- private:
   void OnLooked(const BrowseAnswer& answer) {
-    if (answer.outbox() >= kMostUnderWay && answer.total() > 0) return AwaitOutbox(answer.outbox());
+    if (answer.outbox() >= kMostUnderWay && answer.total() > 0 && !errand_.fate.drops)
+      return AwaitOutbox(answer.outbox());
     if (expected_) Skip(kNotReady, *expected_ - std::min<uint64_t>(*expected_, answer.total()));
-    if (among_.ranges().empty()) *among_.mutable_ranges() = answer.ready_ranges();
-    remaining_ = answer.total() - answer.messages_size();
-    if (!answer.messages().empty()) MoveCursorPast(*answer.messages().rbegin());
-
+    remaining_ = MovePast(answer, among_);
     session::Session session = call_->OpenSession();
     for (const auto& [target, messages] : Choose(answer)) {
       ++unanswered_;
-      session.Replay({GroupId(among_.shard()), QueueId(among_.queue())}, messages,
+      session.Replay({GroupId(among_.shard()), QueueId(among_.queue())}, messages, errand_.fate,
                      [self = shared_from_this(), name = target, sent = messages.size()](
                          const Replayed& result) { self->OnReply(name, sent, result); });
     }
-    if (unanswered_ == 0) Answer();
+    if (unanswered_ == 0) Finish();
   }
 
   void AwaitOutbox(uint64_t size) {
@@ -83,30 +87,30 @@ class Step : public std::enable_shared_from_this<Step> {
                                      "request once they have arrived")));
   }
 
-  void MoveCursorPast(const proto::BrowsedMessage& last) {
-    auto& ranges = *among_.mutable_ranges();
-    const auto holder = std::ranges::find_if(ranges, [&](const Range& range) {
-      return range.lane() == last.lane() && last.id() < range.end();
-    });
-    if (holder == ranges.end()) return;
-    holder->set_begin(last.id() + 1);
-    ranges.erase(ranges.begin(), holder);
-  }
-
-  // A list for each queue that messages go back to, so that each has a count of its own.
+  // A list for each queue that messages go to, so that each has a count of its own.
   std::map<std::string, Places> Choose(const BrowseAnswer& answer) {
     std::map<std::string, Places> chosen;
     for (const proto::BrowsedMessage& message : answer.messages()) {
-      const std::optional<message::Origin> origin = message::OriginOf(RecordOf(message));
-      if (!origin) {
-        Skip("not dead-lettered by this cluster", 1);
-      } else if (call_->topology().FindQueue(call_->vhost(), origin->queue) == nullptr) {
-        Skip(Text("queue '", origin->queue, "' no longer exists"), 1);
-      } else {
-        chosen[std::string(origin->queue)].push_back({message.lane(), message.id()});
-      }
+      if (const auto target = FindTarget(RecordOf(message)))
+        chosen[std::string(*target)].push_back({message.lane(), message.id()});
     }
     return chosen;
+  }
+
+  // Otherwise it counts the message as skipped.
+  std::optional<std::string_view> FindTarget(const message::Record& record) {
+    if (errand_.fate.drops || !errand_.fate.destination.empty()) return errand_.fate.destination;
+    const std::optional<message::Origin> origin = message::ClaimedOriginOf(record);
+    if (!origin) {
+      Skip("not dead-lettered by this cluster", 1);
+    } else if (!record.dead_lettered && !errand_.trusts_headers) {
+      Skip("not dead-lettered by this cluster; trust its x-death header if RabbitMQ wrote that", 1);
+    } else if (call_->topology().FindQueue(call_->vhost(), origin->queue) == nullptr) {
+      Skip(Text("queue '", origin->queue, "' no longer exists"), 1);
+    } else {
+      return origin->queue;
+    }
+    return std::nullopt;
   }
 
   void OnReply(const std::string& target, uint64_t sent, const Replayed& result) {
@@ -114,21 +118,36 @@ class Step : public std::enable_shared_from_this<Step> {
     Skip(result.too_deep ? Text("behind more than ", queue::kMostPassedOver, " messages that stay")
                          : kNotReady,
          sent - result.messages);
-    if (--unanswered_ == 0) Answer();
+    if (--unanswered_ == 0) Finish();
   }
 
   void Skip(const std::string& reason, uint64_t count) {
     if (count > 0) skipped_[reason] += count;
   }
 
-  void Answer() {
-    std::optional<std::string> cursor;
-    if (remaining_ > 0) cursor = CursorOf(among_);
+  // The last step tells whether the messages have arrived.
+  void Finish() {
+    if (remaining_ > 0 || errand_.fate.drops) return Answer(std::nullopt);
+    deadline_ = loop_.Now() + kArrivalPatience;
+    Browse(0, &Step::AwaitArrival);
+  }
+
+  void AwaitArrival(const BrowseAnswer& answer) {
+    if (answer.outbox() == 0 || loop_.Now() >= deadline_) return Answer(answer.outbox());
+    loop_.PostAfter(kOutboxRetryDelay,
+                    [self = shared_from_this()] { self->Browse(0, &Step::AwaitArrival); });
+  }
+
+  void Answer(std::optional<uint64_t> under_way) {
     call_->Answer(ObjectResponse([&](JsonWriter& out) {
-      out.Member("replayed", WriteCounts(out, "targets", "queue", "replayed", replayed_));
+      const uint64_t count = errand_.fate.drops
+                                 ? replayed_[""]
+                                 : WriteCounts(out, "targets", "queue", errand_.done, replayed_);
+      call_->NoteMessages(count);
+      out.Member(errand_.done, count);
       out.Member("skipped", WriteCounts(out, "problems", "reason", "count", skipped_));
-      out.Member("remaining", remaining_);
-      out.Member("cursor", cursor);
+      WriteRest(out, remaining_, among_);
+      if (under_way.value_or(0) > 0) out.Member("under_way", under_way);
     }));
   }
 
@@ -153,68 +172,14 @@ class Step : public std::enable_shared_from_this<Step> {
   Loop& loop_;
   proto::MessageRanges among_;
   const std::optional<size_t> expected_;
-  const Instant deadline_;
+  const Errand errand_;
+  Instant deadline_;
   size_t unanswered_ = 0;
   uint64_t remaining_ = 0;
   // By queue, and by reason.
   std::map<std::string, uint64_t> replayed_;
   std::map<std::string, uint64_t> skipped_;
 };
-
-}  // namespace
-
-void ReplayStep(std::shared_ptr<Call> call, proto::MessageRanges among,
-                std::optional<size_t> expected) {
-  std::make_shared<Step>(std::move(call), std::move(among), expected)->Look();
-}
-
-bool GoesBefore(const Range& left, const Range& right) {
-  return left.lane() != right.lane() ? left.lane() > right.lane() : left.end() <= right.begin();
-}
-
-std::string CursorOf(const proto::MessageRanges& among) {
-  return absl::WebSafeBase64Escape(among.SerializeAsString());
-}
-
-std::optional<proto::MessageRanges> ParseCursor(std::string_view cursor) {
-  std::string bytes;
-  proto::MessageRanges among;
-  if (!absl::WebSafeBase64Unescape(ToAbsl(cursor), &bytes) || !among.ParseFromString(bytes)) {
-    return std::nullopt;
-  }
-  const auto& ranges = among.ranges();
-  if (ranges.empty() || std::cmp_greater(ranges.size(), Listing::kMaxPageSize)) return std::nullopt;
-  for (int i = 0; i < ranges.size(); ++i) {
-    if (ranges[i].begin() > ranges[i].end() || (i > 0 && !GoesBefore(ranges[i - 1], ranges[i]))) {
-      return std::nullopt;
-    }
-  }
-  return among;
-}
-
-namespace {
-
-static_assert(std::cmp_less_equal(queue::kMostExactRanges, Listing::kMaxPageSize),
-              "a cursor must hold them");
-
-// In the order of delivery, each once.
-std::vector<Range> ReadIds(JsonObject& body, const std::vector<std::string_view>& ids) {
-  std::vector<Range> ranges;
-  for (const std::string_view id : ids) {
-    std::optional<Range> range = ParseMessageId(id);
-    if (!range) body.Refuse("ids", R"(must hold ids as browsing gives them, such as "0-17")");
-    if (!range || ranges.size() > Listing::kMaxPageSize) break;
-    ranges.push_back(*std::move(range));
-  }
-  if (ranges.empty() || ranges.size() > Listing::kMaxPageSize) {
-    body.Refuse("ids", Text("must hold 1 to ", Listing::kMaxPageSize, " ids, or be left out"));
-  }
-  std::ranges::sort(ranges, GoesBefore);
-  const auto repeats = std::ranges::unique(
-      ranges, [](const Range& left, const Range& right) { return !GoesBefore(left, right); });
-  ranges.erase(repeats.begin(), repeats.end());
-  return ranges;
-}
 
 // The queue, or the refusal.
 std::variant<QueueRef, HttpResponse> FindSource(Call& call) {
@@ -236,51 +201,62 @@ Outcome PlanReplay(Call& call) {
     std::vector<std::string_view> ids;
     for (const absl::string_view id : absl::StrSplit(ToAbsl(*list), ','))
       ids.push_back(FromAbsl(id));
-    for (Range& range : ReadIds(call.body(), ids)) *among.add_ranges() = std::move(range);
+    for (auto& range : ReadIds(call.body(), ids)) *among.add_ranges() = std::move(range);
   }
   if (!call.body().status().ok()) return BadRequest(call.body().status());
   question.set_exact_ranges(among.ranges().empty());
-  BrowseQueue(
-      call.shared_from_this(), question, [&call, among](const proto::BrowseAnswer& answer) mutable {
-        if (among.ranges().empty()) *among.mutable_ranges() = answer.ready_ranges();
-        call.Answer(ObjectResponse([&](JsonWriter& out) {
-          out.Member("queue_id", among.queue_id());
-          out.Member("remaining", answer.total());
-          out.Member("cursor", answer.total() > 0 ? std::optional(CursorOf(among)) : std::nullopt);
-        }));
-      });
+  BrowseQueue(call.shared_from_this(), question,
+              [&call, among](const proto::BrowseAnswer& answer) mutable {
+                if (among.ranges().empty()) *among.mutable_ranges() = answer.ready_ranges();
+                call.Answer(ObjectResponse([&](JsonWriter& out) {
+                  out.Member("queue_id", among.queue_id());
+                  WriteRest(out, answer.total(), among);
+                }));
+              });
+  return kLater;
+}
+
+Outcome TakeStep(Call& call, QueueRef queue, Errand errand) {
+  ChosenMessages chosen = ReadSelection(call, queue);
+  // A slip must not empty the queue.
+  if (errand.fate.drops && chosen.among.ranges().empty()) call.body().Require({"ids"});
+  if (!call.body().status().ok()) return BadRequest(call.body().status());
+  if ((errand.done != "replayed" || errand.trusts_headers) &&
+      call.topology().version() < catalog::kAuditVersion) {
+    return BadRequest("that needs every node to run this release; finish the upgrade first");
+  }
+  std::make_shared<Step>(call.shared_from_this(), std::move(chosen), std::move(errand))->Look();
   return kLater;
 }
 
 Outcome Replay(Call& call) {
   const auto source = FindSource(call);
   if (const auto* refusal = std::get_if<HttpResponse>(&source)) return *refusal;
-  const QueueRef queue = std::get<QueueRef>(source);
-  JsonObject& body = call.body();
-  proto::MessageRanges among;
-  PointAt(call, queue, among);
-  std::optional<size_t> expected;
-  if (const auto cursor = body.String("cursor")) {
-    const proto::MessageRanges rest = ParseCursor(*cursor).value_or(proto::MessageRanges());
-    if (rest.queue_id() != among.queue_id())
-      body.Refuse("cursor", "is not from a replay of this queue");
-    *among.mutable_ranges() = rest.ranges();
-  } else if (const auto list = body.Array("ids")) {
-    std::vector<std::string_view> ids;
-    for (const fields::FieldView id : *list) {
-      if (ids.size() <= Listing::kMaxPageSize) ids.push_back(id.AsString().value_or(""));
-    }
-    for (Range& range : ReadIds(body, ids)) *among.add_ranges() = std::move(range);
-    expected = among.ranges_size();
-  }
-  if (!body.status().ok()) return BadRequest(body.status());
-  ReplayStep(call.shared_from_this(), std::move(among), expected);
-  return kLater;
+  return TakeStep(
+      call, std::get<QueueRef>(source),
+      {.done = "replayed", .trusts_headers = call.body().Bool("trust_headers").value_or(false)});
+}
+
+Outcome MoveMessages(Call& call) {
+  const auto source = FindSource(call);
+  if (const auto* refusal = std::get_if<HttpResponse>(&source)) return *refusal;
+  const catalog::Queue* destination = ReadDestination(call);
+  if (destination == nullptr) return BadRequest(call.body().status());
+  return TakeStep(call, std::get<QueueRef>(source), {.done = "moved", .fate = {destination->name}});
+}
+
+Outcome DeleteMessages(Call& call) {
+  const auto found = call.FindQueueToRead();
+  if (const auto* error = std::get_if<Error>(&found)) return Refused(*error);
+  return TakeStep(call, std::get<const catalog::Queue*>(found)->ref,
+                  {.done = "deleted", .fate = {.drops = true}});
 }
 
 constexpr auto kReplayRoutes = std::to_array<Route>({
     InTurn({"GET", "queues/{vhost}/{name}/replay", Role::kManagement, PlanReplay}),
     {"POST", "queues/{vhost}/{name}/replay", Role::kManagement, Replay},
+    {"POST", "queues/{vhost}/{name}/messages/move", Role::kManagement, MoveMessages},
+    {"POST", "queues/{vhost}/{name}/messages/delete", Role::kManagement, DeleteMessages},
 });
 
 }  // namespace

@@ -82,6 +82,9 @@ std::span<const Route> BackupRoutes();
 std::span<const Route> RestoreRoutes();
 std::span<const Route> SignOnRoutes();
 std::span<const Route> AuditRoutes();
+std::span<const Route> NodeRoutes();
+std::span<const Route> ParameterRoutes();
+std::span<const Route> CopyingRoutes();
 
 struct RouteMatch {
   // The first that matches. Null if none does.

@@ -14,24 +14,33 @@ void RowList::Add(std::string_view name, size_t bytes, absl::FunctionRef<Row()> 
   if (call_->HasRoom(needed_)) rows_.push_back(copy());
 }
 
-Outcome RowList::Answer() && {
-  // With some to spare, since the list may grow meanwhile.
-  if (!call_->HasRoom(needed_)) return call_->RetryWithRoom(needed_ + (needed_ / 8));
-  if (!call_->listing().selects_in_passing()) return call_->List(std::move(rows_));
-  if (const absl::Status exists = call_->listing().CheckPage(selection_.filtered); !exists.ok()) {
+HttpResponse RowList::Render() {
+  const std::vector<Row> rows = std::move(rows_);
+  if (!call_->listing().selects_in_passing()) return call_->Render(rows);
+  if (const absl::Status exists = call_->listing().CheckPage(selection_.filtered); !exists.ok())
     return BadRequest(exists);
-  }
+  selection_.rows.resize(rows.size());
+  std::iota(selection_.rows.begin(), selection_.rows.end(), 0);
+  return call_->listing().Render(
+      selection_, [&](JsonWriter& out, size_t row) { rows[row].write_members(out); });
+}
+
+Outcome RowList::Answer() && {
+  if (!call_->HasRoom(needed_)) return Retry();
   Loop& background = call_->broker().background;
-  background.Post([call = std::move(call_), rows = std::move(rows_),
-                   selection = std::move(selection_)]() mutable {
-    selection.rows.resize(rows.size());
-    std::iota(selection.rows.begin(), selection.rows.end(), 0);
-    HttpResponse response = call->listing().Render(
-        selection, [&](JsonWriter& out, size_t row) { rows[row].write_members(out); });
-    rows.clear();
-    call->Answer(std::move(response));
-  });
+  background.Post([list = std::move(*this)]() mutable { list.call_->Answer(list.Render()); });
   return kLater;
+}
+
+Outcome RowList::Answer(const proto::SurveyQuestion& question,
+                        absl::AnyInvocable<void(const ClusterView&)> learn) && {
+  if (!call_->HasRoom(needed_)) return Retry();
+  const std::shared_ptr<Call> call = call_;
+  return call->Survey(question, [list = std::move(*this),
+                                 learn = std::move(learn)](const ClusterView& view) mutable {
+    learn(view);
+    return list.Render();
+  });
 }
 
 }  // namespace quorate::management

@@ -20,8 +20,15 @@ class RowList {
   void Add(std::string_view name, size_t bytes, absl::FunctionRef<Row()> copy);
   // If the call lacked room, its handler runs again once it has that.
   Outcome Answer() &&;
+  // The same, once `learn` has seen the answers to a survey, in the background.
+  Outcome Answer(const proto::SurveyQuestion& question,
+                 absl::AnyInvocable<void(const ClusterView&)> learn) &&;
 
  private:
+  // With some to spare, since the list may grow meanwhile.
+  Outcome Retry() { return call_->RetryWithRoom(needed_ + (needed_ / 8)); }
+  HttpResponse Render();
+
   std::shared_ptr<Call> call_;
   std::vector<Row> rows_;
   // Used if the rows are chosen as they come.

@@ -83,6 +83,12 @@ void Sampling::WriteDepth(JsonWriter& out, const Figures& now, const ClusterView
   management::WriteDepth(out, now, &samples);
 }
 
+void Sampling::WriteDepth(JsonWriter& out, const proto::QueueFigures& queue) const {
+  if (!lengths_) return management::WriteDepth(out, queue.figures());
+  const Samples samples = Sum(*lengths_, {&queue.depths()});
+  management::WriteDepth(out, queue.figures(), &samples);
+}
+
 void Sampling::WriteClientTraffic(JsonWriter& out, const Figures& now,
                                   const ClusterView& view) const {
   if (!rates_) return management::WriteClientTraffic(out, now);
@@ -91,7 +97,7 @@ void Sampling::WriteClientTraffic(JsonWriter& out, const Figures& now,
     if (member.answer) histories.push_back(&member.answer->traffic());
   }
   const Samples samples = Sum(*rates_, histories);
-  management::WriteClientTraffic(out, now, Rates::kKnown, &samples);
+  management::WriteClientTraffic(out, now, &samples);
 }
 
 }  // namespace quorate::management

@@ -18,6 +18,7 @@ class Sampling {
 
   // As the functions in figures.h, with the samples that were asked for.
   void WriteDepth(JsonWriter& out, const Figures& now, const ClusterView& view) const;
+  void WriteDepth(JsonWriter& out, const proto::QueueFigures& queue) const;
   void WriteClientTraffic(JsonWriter& out, const Figures& now, const ClusterView& view) const;
 
  private:

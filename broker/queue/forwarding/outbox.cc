@@ -10,21 +10,27 @@ namespace quorate::queue {
 namespace {
 
 bool IsReturnable(message::OutboxReason reason) {
-  return reason == message::OutboxReason::kReplayed || reason == message::OutboxReason::kKept;
+  return reason == message::OutboxReason::kReplayed || reason == message::OutboxReason::kKept ||
+         reason == message::OutboxReason::kMoved;
 }
 
 }  // namespace
 
 void Outbox::Add(uint32_t lane, IdRange ids, uint64_t body_bytes, message::OutboxReason reason,
-                 WallTime now) {
+                 WallTime now, std::string_view destination) {
   CHECK(ids.begin < ids.end);
   // AMQP's timestamps are in seconds, and a coarser time makes longer runs.
   const WallTime time = std::chrono::floor<std::chrono::seconds>(now);
-  if (runs_.empty() || runs_.back().lane != lane ||
+  std::shared_ptr<const std::string> shared = Share(destination);
+  if (runs_.empty() || runs_.back().destination != shared || runs_.back().lane != lane ||
       runs_.back().id + runs_.back().count != ids.begin || runs_.back().reason != reason ||
       runs_.back().time != time) {
-    runs_.push_back(
-        {.number = next_number_, .id = ids.begin, .time = time, .lane = lane, .reason = reason});
+    runs_.push_back({.number = next_number_,
+                     .id = ids.begin,
+                     .time = time,
+                     .lane = lane,
+                     .reason = reason,
+                     .destination = std::move(shared)});
   }
   const uint64_t count = ids.end - ids.begin;
   runs_.back().count += count;
@@ -74,7 +80,8 @@ std::vector<OutboxMessage> Outbox::Read(uint64_t from, size_t limit) const {
                           .reason = run->reason,
                           .time = run->time,
                           .lane = {queue_, run->lane},
-                          .id = run->id + i});
+                          .id = run->id + i,
+                          .destination = run->destination});
     }
   }
   return messages;
@@ -95,6 +102,7 @@ void Outbox::Save(uint64_t page, proto::SavedOutbox& saved) const {
     out.set_reason(static_cast<uint32_t>(run->reason));
     out.set_time(ToMilliseconds(run->time));
     out.set_body_bytes(run->body_bytes);
+    if (run->destination != nullptr) out.set_destination(*run->destination);
   }
 }
 
@@ -103,7 +111,7 @@ bool Outbox::Restore(const proto::SavedOutbox& saved,
   for (const proto::SavedOutbox::Run& run : saved.runs()) {
     const bool follows = runs_.empty() || runs_.back().number + runs_.back().count == run.number();
     if (!follows || run.number() + run.count() > next_number_ ||
-        run.reason() > static_cast<uint32_t>(message::OutboxReason::kKept) ||
+        run.reason() > static_cast<uint32_t>(message::OutboxReason::kMoved) ||
         !revive(run.lane(), {run.id(), run.id() + run.count()})) {
       return false;
     }
@@ -113,11 +121,19 @@ bool Outbox::Restore(const proto::SavedOutbox& saved,
                      .body_bytes = run.body_bytes(),
                      .time = FromMilliseconds(run.time()),
                      .lane = run.lane(),
-                     .reason = static_cast<message::OutboxReason>(run.reason())});
+                     .reason = static_cast<message::OutboxReason>(run.reason()),
+                     .destination = Share(run.destination())});
     body_bytes_ += run.body_bytes();
     if (IsReturnable(runs_.back().reason)) returnable_ += run.count();
   }
   return true;
+}
+
+std::shared_ptr<const std::string> Outbox::Share(std::string_view destination) const {
+  if (destination.empty()) return nullptr;
+  const bool repeats = !runs_.empty() && runs_.back().destination != nullptr &&
+                       *runs_.back().destination == destination;
+  return repeats ? runs_.back().destination : std::make_shared<const std::string>(destination);
 }
 
 const Outbox::Run* Outbox::Find(uint64_t number) const {

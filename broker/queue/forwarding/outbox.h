@@ -31,7 +31,7 @@ class Outbox {
   bool has_returnable() const { return returnable_ > 0; }
 
   void Add(uint32_t lane, IdRange ids, uint64_t body_bytes, message::OutboxReason reason,
-           WallTime now);
+           WallTime now, std::string_view destination = "");
   // Removes those numbered up to `through`, passing their ids to `release`.
   void Trim(uint64_t through, absl::FunctionRef<void(uint32_t lane, IdRange ids)> release);
   // The number of the last message before the first that entered after `time`.
@@ -54,10 +54,13 @@ class Outbox {
     WallTime time;
     uint32_t lane = 0;
     message::OutboxReason reason{};
+    std::shared_ptr<const std::string> destination;
   };
 
   // The first run with a message numbered `number` or higher.
   const Run* Find(uint64_t number) const;
+  // Null for an empty name. Neighbouring runs share one string.
+  std::shared_ptr<const std::string> Share(std::string_view destination) const;
   // A run is saved in the page of its first number.
   void Touch(const Run& run);
 

@@ -4,7 +4,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -210,6 +212,8 @@ struct QueueStats {
   QueueCounters counters;
   // Only for a queue with a single active consumer, while it has one.
   std::optional<ConsumerRef> active_consumer;
+  // An estimate, of what this replica holds for it.
+  uint64_t memory_bytes = 0;
 };
 
 // What has happened on one replica over some time.
@@ -237,6 +241,8 @@ struct OutboxMessage {
   uint64_t id = 0;
   // Empty if it has to be read from a segment.
   SharedBytes record;
+  // The name of the queue that it is moved to. Otherwise null.
+  std::shared_ptr<const std::string> destination;
 };
 
 }  // namespace quorate::queue

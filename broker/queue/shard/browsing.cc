@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/container/btree_map.h"
+#include "broker/queue/consumers/sender.h"
 #include "broker/queue/shard/queue.h"
 
 namespace quorate::queue {
@@ -59,10 +60,10 @@ class QueueBrowser {
     return std::move(page_);
   }
 
-  static void VisitOldestDeliveries(const Queue& queue,
-                                    absl::FunctionRef<void(uint64_t, uint64_t)> visit) {
+  static void VisitOldestDeliveries(const Queue& queue, DeliveryVisitor visit) {
     for (const Consumer* consumer : queue.consumers_.All()) {
-      if (!consumer->held.empty()) visit(consumer->arrival, consumer->held.oldest());
+      if (!consumer->held.empty())
+        visit(consumer->arrival, {consumer->sender->id(), consumer->id}, consumer->held.oldest());
     }
   }
 
@@ -244,10 +245,45 @@ BrowsedPage Browse(const Shard& shard, const BrowseQuestion& question) {
   return queue == nullptr ? BrowsedPage() : QueueBrowser(*queue, question).Run();
 }
 
-void VisitOldestDeliveries(const Shard& shard, QueueId queue,
-                           absl::FunctionRef<void(uint64_t consumer, uint64_t delivery)> visit) {
+void VisitOldestDeliveries(const Shard& shard, QueueId queue, DeliveryVisitor visit) {
   const Queue* found = shard.FindQueue(queue);
   if (found != nullptr) QueueBrowser::VisitOldestDeliveries(*found, visit);
+}
+
+void VisitReadyIds(const Shard& shard, QueueId queue,
+                   absl::FunctionRef<void(uint32_t lane, IdRange ids)> visit) {
+  const Queue* found = shard.FindQueue(queue);
+  if (found == nullptr) return;
+  for (const Lane& lane : found->lanes()) {
+    if (lane.id().lane > UINT8_MAX) continue;
+    visit(lane.id().lane,
+          {lane.returned().empty() ? lane.head() : lane.returned().begin()->first, lane.tail()});
+  }
+}
+
+MostReturned FindMostReturned(const Shard& shard, QueueId queue) {
+  constexpr uint64_t kReach = 256;
+  MostReturned most;
+  const Queue* found = shard.FindQueue(queue);
+  if (found == nullptr) return most;
+  const auto consider = [&](const TakenMessage& message, std::optional<ConsumerRef> holder) {
+    if (message.returns > most.returns)
+      most = {message.lane, message.meta.id, message.returns, holder};
+  };
+  for (const Consumer* consumer : found->consumers().All()) {
+    consumer->held.ForEach(
+        {consumer->next_number - std::min(consumer->next_number, kReach), kAllNumbers.end},
+        [&](uint64_t /*number*/, const TakenMessage& message) {
+          consider(message, ConsumerRef{consumer->sender->id(), consumer->id});
+        });
+  }
+  for (const Lane& lane : found->lanes()) {
+    for (uint64_t left = kReach; const auto& [id, message] : lane.returned()) {
+      if (left-- == 0) break;
+      consider(message, std::nullopt);
+    }
+  }
+  return most;
 }
 
 }  // namespace quorate::queue

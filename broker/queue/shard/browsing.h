@@ -27,7 +27,24 @@ BrowsedPage Browse(const Shard& shard, const proto::BrowseQuestion& question);
 
 // For each of a queue's consumers that holds anything: a number that tells it from the queue's
 // others, and that of its oldest delivery.
-void VisitOldestDeliveries(const Shard& shard, QueueId queue,
-                           absl::FunctionRef<void(uint64_t consumer, uint64_t delivery)> visit);
+using DeliveryVisitor =
+    absl::FunctionRef<void(uint64_t arrival, ConsumerRef consumer, uint64_t delivery)>;
+void VisitOldestDeliveries(const Shard& shard, QueueId queue, DeliveryVisitor visit);
+
+// For each lane that may have ready messages: the id of the first, and the one after the last.
+void VisitReadyIds(const Shard& shard, QueueId queue,
+                   absl::FunctionRef<void(uint32_t lane, IdRange ids)> visit);
+
+struct MostReturned {
+  uint32_t lane = 0;
+  uint64_t id = 0;
+  uint32_t returns = 0;
+  // Absent while it is ready.
+  std::optional<ConsumerRef> holder;
+};
+
+// Among the latest deliveries and the first ready messages, which is where one that is given back
+// again and again spends its time.
+MostReturned FindMostReturned(const Shard& shard, QueueId queue);
 
 }  // namespace quorate::queue

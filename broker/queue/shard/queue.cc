@@ -99,6 +99,9 @@ void Queue::ForgetDeduplicationIds() {
 
 QueueStats Queue::Stats() const {
   QueueStats stats{.id = id_, .counts = Counts(), .counters = counters_};
+  stats.memory_bytes = sizeof(Queue) + (tracked_ * sizeof(TakenMessage));
+  for (const Lane& lane : lanes_)
+    stats.memory_bytes += sizeof(Lane) + lane.cache().unstored_bytes();
   if (const Consumer* active = consumers_.ActiveOrNext()) {
     stats.active_consumer = ConsumerRef{active->sender->id(), active->id};
   }
@@ -483,10 +486,10 @@ void Queue::Kill(const TakenMessage& message, message::OutboxReason reason) {
 }
 
 void Queue::AddToOutbox(uint32_t lane, IdRange ids, uint64_t body_bytes,
-                        message::OutboxReason reason) {
+                        message::OutboxReason reason, std::string_view destination) {
   if (reason != message::OutboxReason::kDue) CountSetAside(body_bytes, ids.end - ids.begin);
   outbox().Add(lane, ids, config_.keeps_dead_letters() ? body_bytes : 0, reason,
-               context_.now + context_.wall_offset);
+               context_.now + context_.wall_offset, destination);
   context_.grown_outboxes.insert(id_);
 }
 

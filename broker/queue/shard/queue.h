@@ -128,7 +128,7 @@ class Queue {
   // Call it once the deliveries of an Advance() have been announced.
   void SendRecalls();
 
-  // In queue_moves.cc. Sets `moved` to how many went to the outbox, or to nothing if they lie too
+  // In queue_moves.cc. Sets `moved` to how many have left, or to nothing if they lie too
   // deep.
   [[nodiscard]] bool Replay(const proto::ShardCommand::Replay& replay,
                             std::optional<uint64_t>& moved);
@@ -240,7 +240,8 @@ class Queue {
   void Release(uint32_t lane, IdRange ids);
   // Dead-letters or drops it.
   void Kill(const TakenMessage& message, message::OutboxReason reason);
-  void AddToOutbox(uint32_t lane, IdRange ids, uint64_t body_bytes, message::OutboxReason reason);
+  void AddToOutbox(uint32_t lane, IdRange ids, uint64_t body_bytes, message::OutboxReason reason,
+                   std::string_view destination = "");
 
   void ForgetDeduplicationIds();
   void ReleaseDue();

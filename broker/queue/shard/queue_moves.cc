@@ -9,7 +9,7 @@
 #include "broker/queue/shard/queue.h"
 
 // What a queue does with the messages that left through its outbox and found no target, and with
-// those that are replayed.
+// those that are replayed, moved or deleted.
 
 namespace quorate::queue {
 
@@ -107,8 +107,14 @@ bool Queue::Replay(const proto::ShardCommand::Replay& replay, std::optional<uint
     --ready_.messages;
     ready_.body_bytes -= message->meta.body_size;
     if (overdue_ > 0) overdue_ = ExceedsLimit(config_, ready_) ? overdue_ - 1 : 0;
-    AddToOutbox(message->lane, message->ids(), message->meta.body_size,
-                message::OutboxReason::kReplayed);
+    if (replay.drops()) {
+      Release(message->lane, message->ids());
+    } else {
+      AddToOutbox(message->lane, message->ids(), message->meta.body_size,
+                  replay.destination().empty() ? message::OutboxReason::kReplayed
+                                               : message::OutboxReason::kMoved,
+                  replay.destination());
+    }
     ++*moved;
   });
   return true;

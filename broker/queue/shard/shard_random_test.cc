@@ -206,6 +206,8 @@ class RandomRun {
   Command::Replay MakeReplay(uint64_t queue) {
     Command::Replay replay;
     replay.set_queue(queue);
+    if (OneIn(3)) replay.set_destination(OneIn(2) ? "here" : "there");
+    replay.set_drops(OneIn(5));
     proto::BrowseQuestion question;
     question.mutable_among()->set_queue(queue);
     question.set_count(100);
