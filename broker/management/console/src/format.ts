@@ -49,6 +49,11 @@ export function fieldText(value: unknown): string {
   return typeof value === "string" && value !== "" ? value : JSON.stringify(value);
 }
 
+/** Shows the spaces at its ends, by which it differs from another name. */
+export function nameText(name: string): string {
+  return name.replace(/^\s+|\s+$/g, (spaces) => "␣".repeat(spaces.length));
+}
+
 export function exchangeLabel(name: string): string {
-  return name || "(default)";
+  return nameText(name) || "(default)";
 }

@@ -1,6 +1,7 @@
 import { revision, signedInUser } from "../state/session";
 import { parseJson } from "./json";
 import { withQuery } from "./paths";
+import { authorization, forgetTokens } from "./token";
 
 const READ_TIMEOUT_MS = 10_000;
 
@@ -34,7 +35,10 @@ function errorOf(response: Response, text: string): ApiError {
   const fromBroker = response.headers.get("content-type") === "application/json";
   const { error, reason } = fromBroker ? (JSON.parse(text) as Record<string, string>) : {};
   // The other spelling means that a signed-in user lacks a right.
-  if (error === "not_authorized") signedInUser.set(null);
+  if (error === "not_authorized") {
+    forgetTokens();
+    signedInUser.set(null);
+  }
   return new ApiError(response.status, reason ?? `The server answered ${response.status}.`, error === "outdated");
 }
 
@@ -54,7 +58,11 @@ async function send(target: string, init: RequestInit): Promise<{ text: string; 
   let response: Response;
   let text: string;
   try {
-    const headers = { "X-Requested-With": "quorate-console", "Content-Type": "application/json" };
+    const headers = {
+      "X-Requested-With": "quorate-console",
+      "Content-Type": "application/json",
+      ...(await authorization()),
+    };
     response = await fetch(`api/${target}`, { ...init, headers });
     text = await response.text();
   } catch {
@@ -133,6 +141,15 @@ export async function declare(target: string, body: object): Promise<void> {
     throw error;
   }
   throw new ApiError(409, "That one exists already.");
+}
+
+/** Has the browser save a file. */
+export function saveAs(name: string, parts: string[]): void {
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(new Blob(parts, { type: "application/json" }));
+  link.download = name;
+  link.click();
+  URL.revokeObjectURL(link.href);
 }
 
 export function reasonOf(error: unknown): string {

@@ -64,6 +64,8 @@ export interface Queue extends Resource, Depths {
   consumers?: number;
   message_bytes?: number;
   messages_dlx?: number;
+  /** In seconds, at least. */
+  oldest_message_age?: number;
   message_stats?: Traffic;
   consumer_details?: Consumer[];
 }
@@ -75,6 +77,7 @@ export interface Exchange extends Resource {
   internal: boolean;
   arguments: Table;
   policy?: string | null;
+  message_stats?: Measured<"publish_in" | "publish_out">;
 }
 
 export interface Edge {
@@ -103,6 +106,8 @@ export interface Connection extends Resource {
   channels: number;
   recv_oct: number;
   send_oct: number;
+  recv_oct_details?: Details;
+  send_oct_details?: Details;
   client_properties: Table;
 }
 
@@ -120,7 +125,13 @@ export interface Channel extends Named {
 export interface Consumer {
   consumer_tag: string;
   queue: Resource;
-  channel_details: { name: string; number: number; connection_name: string; user: string };
+  channel_details: {
+    name: string;
+    number: number;
+    connection_name: string;
+    user_provided_name?: unknown;
+    user: string;
+  };
   ack_required: boolean;
   exclusive: boolean;
   activity_status: "up" | "single_active" | "waiting";
@@ -179,6 +190,13 @@ export interface PolicyPreview {
 export interface ImportReport {
   skipped: string[];
   warnings: string[];
+  notes?: string[];
+}
+
+export interface ImportChange extends Resource {
+  change: "created" | "changed";
+  kind: string;
+  detail: string;
 }
 
 export interface ImportPreview extends ImportReport, PolicyPreview {
@@ -186,6 +204,8 @@ export interface ImportPreview extends ImportReport, PolicyPreview {
   /** How many of each kind. */
   created: Record<string, number>;
   changed: Record<string, number>;
+  /** The first few of each kind. */
+  changes: ImportChange[];
 }
 
 export interface PublishReport {
@@ -210,6 +230,8 @@ export interface Message {
   truncated: boolean;
   expires_at?: number;
   due_at?: number;
+  /** Where it died, unless it is back there. */
+  dead_letter?: { queue: string; exchange: string; routing_key: string; by_this_cluster: boolean };
 }
 
 export interface MessagePage {
@@ -229,13 +251,16 @@ export interface ReplayPlan {
   cursor: string | null;
 }
 
-export interface ReplayStep {
-  replayed: number;
-  skipped: number;
+export type Outcome = "replayed" | "moved" | "copied" | "deleted" | "saved";
+
+/** One step of a job on many messages. It counts them under the job's outcome. */
+export interface Step extends Partial<Record<Outcome, number>> {
+  skipped?: number;
   remaining: number;
   cursor: string | null;
-  targets: { queue: string; replayed: number }[];
-  problems: { reason: string; count: number }[];
+  targets?: ({ queue: string } & Partial<Record<Outcome, number>>)[];
+  problems?: { reason: string; count: number }[];
+  messages?: unknown[];
 }
 
 export interface ExplainedExchange extends Named {
@@ -299,8 +324,30 @@ export interface NodeResources extends Named {
 }
 
 export interface TroubledQueue extends Resource {
-  problem: "growing_without_consumers" | "stuck_unacknowledged" | "dead_letters_blocked";
+  problem:
+    | "growing_without_consumers"
+    | "stuck_unacknowledged"
+    | "dead_letters_blocked"
+    | "poison_message"
+    | "consumers_behind";
   reason: string;
+  oldest_message_age: number;
+  /** That of the consumer at fault. */
+  connection?: string;
+  user_provided_name?: unknown;
+  user?: string;
+}
+
+export interface Act extends Resource {
+  number: number;
+  time: number;
+  node: string;
+  action: string;
+  user: string;
+  from: string;
+  via: string;
+  outcome: string;
+  detail: string;
 }
 
 export interface QueueHealth {

@@ -6,12 +6,15 @@ import type { MessagePage, MessageState, Resource } from "../api/types";
 import { clockTime, count } from "../format";
 import { amendQuery, useQuery } from "../state/location";
 import { useReading } from "../state/reading";
+import { openDialog } from "../ui/dialogs";
 import { Card, Empty, Loaded, Notice } from "../ui/layout";
 import { Pager } from "../ui/PagedList";
-import { BODY_LIMIT, deathsOf, MessageItem } from "./MessageItem";
-import { confirmReplay } from "./ReplayDialog";
+import { confirmJob, type Selection } from "./JobDialog";
+import { LoadDialog } from "./LoadDialog";
+import { BODY_LIMIT, MessageItem } from "./MessageItem";
 
 const PAGE_SIZE = 20;
+const MOST_SELECTED = 500;
 
 const STATES: Record<MessageState, { label: string; advice: string }> = {
   ready: { label: "Ready", advice: "Nothing is waiting for a consumer. The Publish tab sends a test message." },
@@ -45,7 +48,28 @@ function Jump({ total }: { total: number }): VNode {
   );
 }
 
-function Messages({ holder, page, replayable }: { holder: Resource; page: MessagePage; replayable: boolean }): VNode {
+/** Each is for the selected messages, or for all while none is selected. */
+function Actions({ queue, selection, anyDead }: { queue: Resource; selection: Selection; anyDead: boolean }): VNode {
+  const some = selection.ids.length;
+  const which = some > 0 ? `${some} selected` : "all";
+  return (
+    <div class="actions">
+      <button class="dangerous" disabled={some === 0} onClick={() => confirmJob(queue, "deleted", selection)}>
+        Delete {some || ""} selected
+      </button>
+      <button onClick={() => confirmJob(queue, "saved", selection)}>Save {which}</button>
+      <button onClick={() => confirmJob(queue, "copied", selection)}>Copy {which}</button>
+      <button onClick={() => confirmJob(queue, "moved", selection)}>Move {which}</button>
+      {anyDead && (
+        <button class="primary" onClick={() => confirmJob(queue, "replayed", selection)}>
+          Replay {which}
+        </button>
+      )}
+    </div>
+  );
+}
+
+function Messages({ holder, page, selectable }: { holder: Resource; page: MessagePage; selectable: boolean }): VNode {
   const [ticked, setTicked] = useState<string[]>([]);
   const { items, offset, total, state } = page;
   if (total === 0) {
@@ -64,35 +88,32 @@ function Messages({ holder, page, replayable }: { holder: Resource; page: Messag
       </Empty>
     );
   }
-  const dead = replayable ? items.filter((message) => deathsOf(message).length > 0).map(({ id }) => id) : [];
-  const selected = dead.filter((id) => ticked.includes(id));
+  const shown = items.map(({ id }) => id);
+  const select = (ids: string[], chosen: boolean): void => {
+    const others = ticked.filter((id) => !ids.includes(id));
+    setTicked(chosen ? [...others, ...ids].slice(0, MOST_SELECTED) : others);
+  };
   const selectionOf = (id: string): { selected: boolean; toggle: () => void } => ({
-    selected: selected.includes(id),
-    toggle: () => setTicked(selected.includes(id) ? selected.filter((other) => other !== id) : [...selected, id]),
+    selected: ticked.includes(id),
+    toggle: () => select([id], !ticked.includes(id)),
   });
   return (
     <>
-      {dead.length > 0 && (
+      {selectable && (
         <div class="toolbar replay-bar">
           <label class="check">
             <input
               type="checkbox"
-              checked={selected.length === dead.length}
-              onChange={(event) => setTicked(event.currentTarget.checked ? dead : [])}
+              checked={shown.every((id) => ticked.includes(id))}
+              onChange={(event) => select(shown, event.currentTarget.checked)}
             />
-            Select the dead letters shown
+            Select those shown
           </label>
-          <div class="actions">
-            <button
-              disabled={selected.length === 0}
-              onClick={() => confirmReplay(holder, { queueId: page.queue_id, ids: selected })}
-            >
-              Replay {selected.length || ""} selected
-            </button>
-            <button class="primary" onClick={() => confirmReplay(holder)}>
-              Replay all
-            </button>
-          </div>
+          <Actions
+            queue={holder}
+            selection={{ queueId: page.queue_id, ids: ticked, clear: () => setTicked([]) }}
+            anyDead={items.some((message) => message.dead_letter)}
+          />
         </div>
       )}
       <ol aria-label="Messages">
@@ -101,7 +122,7 @@ function Messages({ holder, page, replayable }: { holder: Resource; page: Messag
             key={message.id}
             vhost={holder.vhost}
             message={message}
-            selection={dead.length > 0 ? selectionOf(message.id) : undefined}
+            selection={selectable ? selectionOf(message.id) : undefined}
           />
         ))}
       </ol>
@@ -149,13 +170,14 @@ export function Browser({ holder, kind }: { holder: Resource; kind: "queue" | "e
               <span class="minor">. Looking changes nothing.</span>
             </span>
           )}
+          {isQueue && <button onClick={() => openDialog(<LoadDialog queue={holder} />)}>Load…</button>}
           <button onClick={reloadAll}>Refresh</button>
         </div>
       </div>
       {data && error && <Notice tone="bad">{error.message}</Notice>}
       <Loaded reading={reading}>
         {(page) => (
-          <Messages key={page.queue_id} holder={holder} page={page} replayable={isQueue && page.state === "ready"} />
+          <Messages key={page.queue_id} holder={holder} page={page} selectable={isQueue && page.state === "ready"} />
         )}
       </Loaded>
     </Card>

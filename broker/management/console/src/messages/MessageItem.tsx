@@ -19,7 +19,7 @@ interface Death {
 }
 
 /** The latest first. A publisher may have put anything in the header. */
-export function deathsOf({ properties }: Message): Death[] {
+function deathsOf({ properties }: Message): Death[] {
   const header = properties.headers?.["x-death"];
   const isDeath = (entry: Table | null): boolean =>
     typeof entry?.queue === "string" && typeof entry.reason === "string";
@@ -78,7 +78,13 @@ function Envelope({ vhost, message }: { vhost: string; message: Message }): VNod
         "Routing key": (
           <>
             <code>{fieldText(message.routing_key)}</code>{" "}
-            <a href={href("explain", explainQuery(exchange, message.routing_key, headers))}>Explain</a>
+            <a href={href("explain", explainQuery(exchange, message.routing_key, headers, properties))}>Explain</a>
+          </>
+        ),
+        "Published as": message.dead_letter && (
+          <>
+            <code>{fieldText(message.dead_letter.routing_key)}</code> to{" "}
+            <ExchangeLink vhost={vhost} name={message.dead_letter.exchange} />
           </>
         ),
         Deaths: deaths.length > 0 && history,
@@ -101,7 +107,8 @@ interface MessageItemProps {
 
 export function MessageItem({ vhost, message, selection }: MessageItemProps): VNode {
   const [open, setOpen] = useState(false);
-  const [death] = deathsOf(message);
+  const [lastDeath] = deathsOf(message);
+  const death = message.dead_letter && lastDeath;
   const number = count(message.position + 1);
   return (
     <li class="message">
@@ -110,7 +117,6 @@ export function MessageItem({ vhost, message, selection }: MessageItemProps): VN
           <input
             type="checkbox"
             aria-label={`Select message ${number}`}
-            disabled={!death}
             checked={selection.selected}
             onChange={selection.toggle}
           />
@@ -118,7 +124,7 @@ export function MessageItem({ vhost, message, selection }: MessageItemProps): VN
         <button aria-expanded={open} onClick={() => setOpen(!open)}>
           <Icon name="expand" />
           <span class="position">{number}</span>
-          <span class="key minor">{message.routing_key}</span>
+          <span class="key minor">{(message.dead_letter ?? message).routing_key}</span>
           <span class="preview">{preview(message)}</span>
           {death && (
             <Badge tone="warning">
@@ -126,6 +132,7 @@ export function MessageItem({ vhost, message, selection }: MessageItemProps): VN
               <span class="minor"> in {death.queue}</span>
             </Badge>
           )}
+          {lastDeath && !death && <Badge>came back</Badge>}
           {message.redelivered && <Badge>redelivered</Badge>}
           {!!message.due_at && <Badge>due in {duration(message.due_at - Date.now())}</Badge>}
           <span class="size minor">{bytes(message.payload_bytes)}</span>

@@ -1,17 +1,20 @@
 import type { VNode } from "preact";
 import { listPath, queuePath, withQuery } from "../api/paths";
 import type { QueueHealth, TroubledQueue } from "../api/types";
-import { count } from "../format";
+import { count, duration } from "../format";
 import { href, useQuery } from "../state/location";
 import { type Reading, useReading } from "../state/reading";
 import { Badge, Card } from "../ui/layout";
 import { QueueLink } from "../ui/links";
 import { type Column, Table, VHOST_COLUMN } from "../ui/Table";
+import { ClientLink } from "./consumers";
 
 const PROBLEMS = {
   growing_without_consumers: { label: "No consumer", look: "Browse", state: "ready" },
   stuck_unacknowledged: { label: "Stuck", look: "See what is held", state: "unacknowledged" },
   dead_letters_blocked: { label: "Dead letters blocked", look: "Browse", state: "ready" },
+  poison_message: { label: "Poison message", look: "See what is held", state: "unacknowledged" },
+  consumers_behind: { label: "Consumers behind", look: "Browse", state: "ready" },
 };
 
 const COLUMNS: Column<TroubledQueue>[] = [
@@ -19,6 +22,18 @@ const COLUMNS: Column<TroubledQueue>[] = [
   VHOST_COLUMN,
   { title: "Problem", cell: ({ problem }) => <Badge tone="warning">{PROBLEMS[problem].label}</Badge> },
   { title: "Why", minor: true, cell: ({ reason }) => reason },
+  {
+    title: "Oldest",
+    kind: "number",
+    minor: true,
+    cell: ({ oldest_message_age: age }) => age > 0 && duration(age * 1000),
+  },
+  {
+    title: "Connection",
+    kind: "name",
+    cell: ({ connection, user_provided_name: given, user = "" }) =>
+      connection && <ClientLink name={connection} given={given} user={user} />,
+  },
   {
     title: "Messages",
     kind: "actions",

@@ -4,31 +4,15 @@ import type { Channel, Connection } from "../api/types";
 import { bytes, count, dateTime, duration, fieldText } from "../format";
 import { go, useScope } from "../state/location";
 import { useReading } from "../state/reading";
-import { hasRole, signedInUser } from "../state/session";
+import { hasRole } from "../state/session";
 import { Badge, Badges, Card, Facts, Fields, Heading, Loaded } from "../ui/layout";
 import { ConnectionLink } from "../ui/links";
 import { PagedList } from "../ui/PagedList";
-import { confirmRemoval } from "../ui/removal";
-import { actionsColumn, type Column, numberColumn, VHOST_COLUMN } from "../ui/Table";
+import { actionsColumn, type Column, numberColumn, RATE_COLUMNS, VHOST_COLUMN } from "../ui/Table";
+import { confirmClosing, mayClose } from "./closing";
+import { ConnectionConsumers } from "./consumers";
 
 const STATE_TONES = { running: "good", flow: "warning", blocking: "warning", blocked: "bad" } as const;
-
-export function mayClose(owner: string): boolean {
-  return hasRole("administrator") || owner === signedInUser.get()?.name;
-}
-
-export function confirmClosing(name: string, onDone?: () => void): void {
-  confirmRemoval({
-    verb: "Close",
-    what: `connection ${name}`,
-    look: () => ({
-      consequence:
-        "Its consumers end, its unacknowledged messages are requeued, and its exclusive queues are deleted with their messages.",
-    }),
-    target: path`connections/${name}`,
-    onDone,
-  });
-}
 
 function titleOf({ name, user_provided_name: given }: Connection): string {
   return given ? fieldText(given) : name;
@@ -37,6 +21,8 @@ function titleOf({ name, user_provided_name: given }: Connection): string {
 function State({ connection: { state } }: { connection: Connection }): VNode {
   return <Badge tone={STATE_TONES[state]}>{state}</Badge>;
 }
+
+const BYTE_RATE = { minor: true, format: (value: number | undefined): string => `${bytes(value)}/s` };
 
 const COLUMNS: Column<Connection>[] = [
   {
@@ -55,8 +41,8 @@ const COLUMNS: Column<Connection>[] = [
   { title: "Node", sort: "node", minor: true, cell: ({ node }) => node },
   { title: "State", sort: "state", cell: (connection) => <State connection={connection} /> },
   numberColumn("Channels", "channels", (row) => row.channels, { minor: true }),
-  numberColumn("Received", "recv_oct", (row) => row.recv_oct, { minor: true, format: bytes }),
-  numberColumn("Sent", "send_oct", (row) => row.send_oct, { minor: true, format: bytes }),
+  numberColumn("Receiving", "recv_oct_details.rate", (row) => row.recv_oct_details?.rate, BYTE_RATE),
+  numberColumn("Sending", "send_oct_details.rate", (row) => row.send_oct_details?.rate, BYTE_RATE),
   {
     title: "Age",
     sort: "connected_at",
@@ -75,7 +61,7 @@ export function ConnectionsPage(): VNode {
       <PagedList
         noun="connections"
         icon="connection"
-        searches="address"
+        searches="name or address"
         target={vhost ? path`vhosts/${vhost}/connections` : "connections"}
         scoped
         columns={COLUMNS}
@@ -99,6 +85,7 @@ const CHANNEL_COLUMNS: Column<Channel>[] = [
   numberColumn("Unconfirmed", "messages_unconfirmed", (row) => row.messages_unconfirmed, { minor: true }),
   numberColumn("Published", "message_stats.publish", (row) => row.message_stats.publish, { minor: true }),
   numberColumn("Delivered", "message_stats.deliver_get", (row) => row.message_stats.deliver_get, { minor: true }),
+  ...RATE_COLUMNS,
 ];
 
 function Details({ connection }: { connection: Connection }): VNode {
@@ -125,6 +112,7 @@ function Details({ connection }: { connection: Connection }): VNode {
           <Facts of={{ Properties: <Fields of={properties} none="None" />, Capabilities: <Badges labels={able} /> }} />
         </Card>
       </div>
+      <ConnectionConsumers name={connection.name} />
       <h2>Channels</h2>
       <PagedList
         noun="channels"

@@ -1,17 +1,24 @@
 import type { VNode } from "preact";
-import { listPath } from "../api/paths";
-import type { Consumer } from "../api/types";
-import { count } from "../format";
+import { listPath, path, withQuery } from "../api/paths";
+import type { Consumer, Page } from "../api/types";
+import { count, fieldText } from "../format";
 import { href, useScope } from "../state/location";
+import { useReading } from "../state/reading";
 import { hasRole } from "../state/session";
-import { Badge, Badges, Card, Empty, Heading } from "../ui/layout";
+import { Badge, Badges, Card, Empty, Heading, Unavailable } from "../ui/layout";
 import { ConnectionLink, QueueLink } from "../ui/links";
 import { PagedList } from "../ui/PagedList";
 import { actionsColumn, type Column, Table } from "../ui/Table";
-import { confirmClosing, mayClose } from "./connections";
+import { confirmClosing, mayClose } from "./closing";
 
 const SHOWN_FOR_A_QUEUE = 50;
 const ACTIVITIES = { up: "active", single_active: "single active", waiting: "standing by" };
+
+/** A connection, by its client's name if it has one. It is a link for those who may follow it. */
+export function ClientLink({ name, given, user }: { name: string; given: unknown; user: string }): VNode {
+  const label = given ? fieldText(given) : name;
+  return hasRole("monitoring") || mayClose(user) ? <ConnectionLink name={name} label={label} /> : <>{label}</>;
+}
 
 const TAG_COLUMN: Column<Consumer> = {
   title: "Tag",
@@ -25,20 +32,21 @@ const QUEUE_COLUMNS: Column<Consumer>[] = [
   { title: "Virtual host", sort: "queue.vhost", minor: true, cell: ({ queue }) => queue.vhost },
 ];
 
+const CONNECTION_COLUMN: Column<Consumer> = {
+  title: "Connection",
+  sort: "channel_details.name",
+  kind: "name",
+  cell: ({ channel_details: { connection_name: name, user_provided_name: given, user, number } }) => (
+    <>
+      <ClientLink name={name} given={given} user={user} />
+      <small>
+        {user}, channel {number}
+      </small>
+    </>
+  ),
+};
+
 const CLIENT_COLUMNS: Column<Consumer>[] = [
-  {
-    title: "Connection",
-    sort: "channel_details.name",
-    minor: true,
-    cell: ({ channel_details: { connection_name: name, user, number } }) => (
-      <>
-        {hasRole("monitoring") || mayClose(user) ? <ConnectionLink name={name} /> : name}
-        <small>
-          {user}, channel {number}
-        </small>
-      </>
-    ),
-  },
   {
     title: "State",
     sort: "activity_status",
@@ -75,12 +83,35 @@ export function QueueConsumers({ consumers }: { consumers: Consumer[] }): VNode 
   return (
     <Card title="Consumers" actions={rest}>
       {rows.length > 0 ? (
-        <Table label="consumers" columns={[TAG_COLUMN, ...CLIENT_COLUMNS]} rows={rows} identify={identify} />
+        <Table
+          label="consumers"
+          columns={[TAG_COLUMN, CONNECTION_COLUMN, ...CLIENT_COLUMNS]}
+          rows={rows}
+          identify={identify}
+        />
       ) : (
         <Empty icon="consumer" title="No consumers">
           Messages wait here until an application consumes from this queue.
         </Empty>
       )}
+    </Card>
+  );
+}
+
+export function ConnectionConsumers({ name }: { name: string }): VNode | null {
+  const reading = useReading<Page<Consumer>>(
+    withQuery(path`connections/${name}/consumers`, { page: 1, page_size: SHOWN_FOR_A_QUEUE }),
+  );
+  const { items = [], total_count: total = 0 } = reading.data ?? {};
+  if (total === 0) return <Unavailable what="its consumers" reading={reading} />;
+  return (
+    <Card title="Consumers" actions={items.length < total && `The first ${items.length} of ${count(total)}`}>
+      <Table
+        label="consumers"
+        columns={[TAG_COLUMN, ...QUEUE_COLUMNS, ...CLIENT_COLUMNS]}
+        rows={items}
+        identify={identify}
+      />
     </Card>
   );
 }
@@ -95,7 +126,7 @@ export function ConsumersPage(): VNode {
         searches="tag"
         target={listPath("consumers", useScope())}
         scoped
-        columns={[TAG_COLUMN, ...QUEUE_COLUMNS, ...CLIENT_COLUMNS]}
+        columns={[TAG_COLUMN, ...QUEUE_COLUMNS, CONNECTION_COLUMN, ...CLIENT_COLUMNS]}
         identify={identify}
         advice="A consumer appears when an application subscribes to a queue with basic.consume."
       />

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { download } from "../api/client";
+import { download, saveAs } from "../api/client";
 import { listPath } from "../api/paths";
 import { type Entries, Form, TextField } from "../ui/forms";
 import { Card, Heading } from "../ui/layout";
@@ -10,11 +10,7 @@ import { confirmImport, type Imported, ImportOutcome } from "./import";
 async function exportDefinitions(entries: Entries): Promise<void> {
   const vhost = entries.text("vhost");
   const text = await download(listPath("definitions", vhost));
-  const link = document.createElement("a");
-  link.href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
-  link.download = `quorate-definitions-${new Date().toISOString().slice(0, 10)}.json`;
-  link.click();
-  URL.revokeObjectURL(link.href);
+  saveAs(`quorate-definitions-${new Date().toISOString().slice(0, 10)}.json`, [text]);
 }
 
 export function DefinitionsPage(): VNode {

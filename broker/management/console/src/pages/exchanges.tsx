@@ -16,7 +16,7 @@ import { ExchangeLink } from "../ui/links";
 import { PagedList } from "../ui/PagedList";
 import { useVhostChoice } from "../ui/pickers";
 import { confirmRemoval } from "../ui/removal";
-import { actionsColumn, type Column, VHOST_COLUMN } from "../ui/Table";
+import { actionsColumn, type Column, rateColumn, VHOST_COLUMN } from "../ui/Table";
 import { readTable, TableField } from "../ui/TableField";
 import { AddBindingButton, BindingList } from "./bindings";
 import { EXCHANGE_ARGUMENTS } from "./presets";
@@ -94,6 +94,8 @@ const COLUMNS: Column<Exchange>[] = [
   VHOST_COLUMN,
   { title: "Type", sort: "type", cell: ({ type }) => type },
   { title: "Features", minor: true, cell: (exchange) => <Features exchange={exchange} /> },
+  rateColumn("In", "publish_in_details"),
+  rateColumn("Out", "publish_out_details"),
   { title: "Arguments", minor: true, cell: (exchange) => <Fields of={exchange.arguments} /> },
   actionsColumn((exchange) => ({ Delete: !isBuiltIn(exchange) && (() => confirmDeletion(exchange)) })),
 ];

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { change, submit } from "../api/client";
 import { listPath, withQuery } from "../api/paths";
 import type { ImportPreview, ImportReport } from "../api/types";
-import { count } from "../format";
+import { count, nameText } from "../format";
 import { signedInUser } from "../state/session";
 import { type Prospect, useAgreement } from "../ui/agreement";
 import { FormDialog, openDialog } from "../ui/dialogs";
@@ -63,9 +63,32 @@ function AllRemarks({ preview, report }: Omit<Imported, "file">): VNode {
   return (
     <>
       <Remarks title="Users whose password or tags the file replaces" remarks={users} />
+      {report.notes?.map((note) => (
+        <p key={note}>Note: {note}.</p>
+      ))}
       <Remarks title="Skipped" remarks={report.skipped} />
       <Remarks title="Warnings" remarks={report.warnings.filter((warning) => !isAboutUser(warning))} />
     </>
+  );
+}
+
+function Changes({ preview: { changes, created, changed } }: { preview: ImportPreview }): VNode {
+  const total = [...Object.values(created), ...Object.values(changed)].reduce((sum, amount) => sum + amount);
+  return (
+    <details>
+      <summary>
+        {changes.length < total ? `${count(changes.length)} of the ${count(total)} changes` : "Each change"}
+      </summary>
+      <ul class="fields">
+        {changes.map(({ change: how, kind, vhost, name, detail }, position) => (
+          <li key={position}>
+            {how === "created" ? "Add" : "Replace"} {listCounts({ [kind]: 1 }).slice(2)}{" "}
+            <strong>{nameText(name)}</strong>
+            {vhost && ` in ${nameText(vhost)}`} <span class="muted">{detail}</span>
+          </li>
+        ))}
+      </ul>
+    </details>
   );
 }
 
@@ -80,6 +103,7 @@ function prospectOfImport(preview: ImportPreview): Prospect {
         {created || changed ? "It deletes no definition." : "It changes nothing."}
       </p>
       {limits.consequence}
+      {preview.changes.length > 0 && <Changes preview={preview} />}
       <AllRemarks preview={preview} report={preview} />
     </>
   );

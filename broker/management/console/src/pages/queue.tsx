@@ -1,14 +1,14 @@
 import type { VNode } from "preact";
 import { read } from "../api/client";
-import { queuePath } from "../api/paths";
+import { queuePath, withQuery } from "../api/paths";
 import type { Queue, Resource } from "../api/types";
-import { bytes, count, plural } from "../format";
+import { ABSENT, bytes, count, duration, plural } from "../format";
 import { Browser } from "../messages/Browser";
 import { PublishForm } from "../messages/PublishForm";
 import { go, href } from "../state/location";
 import { useReading } from "../state/reading";
 import type { Prospect } from "../ui/agreement";
-import { WatchedCharts } from "../ui/FlowCharts";
+import { DEPTH_QUERY, WatchedCharts } from "../ui/FlowCharts";
 import { Badge, Card, Facts, Fields, Heading, Loaded, Notice, Stat, Tabs } from "../ui/layout";
 import { confirmRemoval } from "../ui/removal";
 import { AddBindingButton, BindingList } from "./bindings";
@@ -64,6 +64,7 @@ function Summary({ queue }: { queue: Queue }): VNode {
         <Stat label="Ready" value={count(queue.messages_ready)} link={browse("ready")} />
         <Stat label="Unacknowledged" value={count(queue.messages_unacknowledged)} link={browse("unacknowledged")} />
         <Stat label="Delayed" value={count(queue.messages_delayed)} link={browse("delayed")} />
+        <Stat label="Oldest" value={queue.messages_ready ? duration((queue.oldest_message_age ?? 0) * 1000) : ABSENT} />
         <Stat label="Size" value={bytes(queue.message_bytes)} />
         <Stat label="Consumers" value={count(queue.consumers)} />
       </div>
@@ -114,7 +115,7 @@ function Tab({ queue, tab }: { queue: Queue; tab: string }): VNode {
 
 export function QueuePage({ vhost, name, tab }: Resource & { tab: string }): VNode {
   const base = queuePath({ vhost, name });
-  const reading = useReading<Queue>(base, { intervalMs: 2000 });
+  const reading = useReading<Queue>(withQuery(base, DEPTH_QUERY), { intervalMs: 2000 });
   const queue = reading.data;
   const about = (
     <>

@@ -3,7 +3,7 @@ import { reloadAll } from "../api/client";
 import { parseJson } from "../api/json";
 import { exchangePath, exchangeSegment, listPath, type Query } from "../api/paths";
 import type { Explanation, Resource, Table } from "../api/types";
-import { plural } from "../format";
+import { fieldText, plural } from "../format";
 import { go, useQuery } from "../state/location";
 import { useReading } from "../state/reading";
 import { type Entries, Form, TextField } from "../ui/forms";
@@ -19,10 +19,31 @@ const OUTCOMES = {
   refused: { tone: "bad", label: "Refused" },
 } as const;
 
+/** The properties that a consistent-hash exchange's `hash-property` can name, with their labels. */
+const HASHED = { message_id: "Message id", correlation_id: "Correlation id", timestamp: "Timestamp" };
+
 /** The parameters of the view that explains this message's route. */
-export function explainQuery({ vhost, name }: Resource, key: string, headers: Table = {}): Query {
+export function explainQuery(
+  { vhost, name }: Resource,
+  key: string,
+  headers: Table = {},
+  properties: Table = {},
+): Query {
   const any = Object.keys(headers).length > 0;
-  return { vhost, exchange: exchangeSegment(name), key, headers: any ? JSON.stringify(headers) : undefined };
+  const hashed = Object.keys(HASHED).flatMap((member) =>
+    properties[member] === undefined ? [] : [[member, fieldText(properties[member])]],
+  );
+  return {
+    vhost,
+    exchange: exchangeSegment(name),
+    key,
+    headers: any ? JSON.stringify(headers) : undefined,
+    ...(Object.fromEntries(hashed) as Query),
+  };
+}
+
+function hashedIn(pick: (member: string) => string | undefined): Record<string, string | undefined> {
+  return Object.fromEntries(Object.keys(HASHED).map((member) => [member, pick(member) || undefined]));
 }
 
 /** Undefined if the URL was damaged. */
@@ -39,13 +60,22 @@ interface Question {
   exchange: string;
   routingKey: string;
   headers?: Table;
+  properties: Record<string, string | undefined>;
 }
 
-function QuestionForm({ exchange, routingKey, headers }: Question): VNode {
+function QuestionForm({ exchange, routingKey, headers, properties }: Question): VNode {
   const { vhost, field } = useVhostChoice();
   const ask = (entries: Entries): void => {
     const from = { vhost, name: entries.text("exchange") };
-    go("explain", explainQuery(from, entries.text("key"), readTable(entries, "headers")));
+    go(
+      "explain",
+      explainQuery(
+        from,
+        entries.text("key"),
+        readTable(entries, "headers"),
+        hashedIn((member) => entries.text(member)),
+      ),
+    );
     reloadAll();
   };
   return (
@@ -60,6 +90,11 @@ function QuestionForm({ exchange, routingKey, headers }: Question): VNode {
           placeholder="(default)"
         />
         <TextField label="Routing key" name="key" initial={routingKey} />
+      </div>
+      <div class="side-by-side">
+        {Object.entries(HASHED).map(([name, label]) => (
+          <TextField key={name} label={label} name={name} initial={properties[name]} placeholder="For hash-property" />
+        ))}
       </div>
       <TableField label="Headers" noun="header" name="headers" initial={headers} />
     </Form>
@@ -85,14 +120,16 @@ function Answer({ vhost, explanation }: { vhost: string; explanation: Explanatio
 }
 
 export function ExplainPage(): VNode {
-  const { vhost = "", exchange = "", key = "", headers: headersText = "{}" } = useQuery();
+  const query = useQuery();
+  const { vhost = "", exchange = "", key = "", headers: headersText = "{}" } = query;
+  const properties = hashedIn((member) => query[member]);
   const headers = parseHeaders(headersText);
   const asked = vhost !== "" && exchange !== "";
   const reading = useReading<Explanation>(
     asked && headers ? `${exchangePath({ vhost, name: exchange })}/explain` : null,
     {
       once: true,
-      body: JSON.stringify({ routing_key: key, properties: { headers } }),
+      body: JSON.stringify({ routing_key: key, properties: { ...properties, headers } }),
     },
   );
   const answer = (): VNode => {
@@ -122,10 +159,11 @@ export function ExplainPage(): VNode {
       <Card>
         <div class="question">
           <QuestionForm
-            key={[vhost, exchange, key, headersText].join("\n")}
+            key={[vhost, exchange, key, headersText, JSON.stringify(properties)].join("\n")}
             exchange={exchange}
             routingKey={key}
             headers={headers}
+            properties={properties}
           />
         </div>
       </Card>

@@ -1,10 +1,13 @@
 import type { VNode } from "preact";
-import { useEffect } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
+import { read, reasonOf } from "../api/client";
+import { forgetTokens } from "../api/token";
 import type { User } from "../api/types";
 import { useReading } from "../state/reading";
 import { signedInUser } from "../state/session";
 import { useStore } from "../state/store";
 import { Loaded } from "../ui/layout";
+import { finishSignOn } from "./provider";
 import { Shell } from "./Shell";
 import { SignIn } from "./SignIn";
 
@@ -22,8 +25,23 @@ function Resume(): VNode {
   );
 }
 
-export function App(): VNode {
+/** Gives why a sign-in at the provider has failed, if it has. */
+async function arrive(): Promise<string> {
+  try {
+    if (await finishSignOn()) signedInUser.set((await read<User>("whoami")).data);
+    return "";
+  } catch (error) {
+    forgetTokens();
+    signedInUser.set(null);
+    return reasonOf(error);
+  }
+}
+
+export function App(): VNode | null {
   const user = useStore(signedInUser);
+  const [failure, setFailure] = useState<string>();
+  useEffect(() => void arrive().then(setFailure), []);
+  if (failure === undefined) return null;
   if (user === undefined) return <Resume />;
-  return user ? <Shell user={user} /> : <SignIn />;
+  return user ? <Shell user={user} /> : <SignIn failure={failure} />;
 }

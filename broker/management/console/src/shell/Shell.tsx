@@ -1,10 +1,11 @@
 import { Fragment, type VNode } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { read, reasonOf, submit } from "../api/client";
+import { ApiError, read, reasonOf, submit } from "../api/client";
+import { forgetTokens } from "../api/token";
 import type { Named, User } from "../api/types";
 import { href, place } from "../state/location";
-import { useReading } from "../state/reading";
-import { hasRole, signedInUser } from "../state/session";
+import { paused, useReading } from "../state/reading";
+import { hasRole, revision, signedInUser } from "../state/session";
 import { useStore } from "../state/store";
 import { switchTheme, theme } from "../state/theme";
 import { closeDialog, Overlays, toast } from "../ui/dialogs";
@@ -13,15 +14,39 @@ import { Empty, Heading } from "../ui/layout";
 import { LiveSwitch, StaleNotice } from "./Freshness";
 import { type Section, SECTIONS } from "./sections";
 
+const USER_CHECK_MS = 2000;
+
 async function signOut(): Promise<void> {
   try {
-    await submit("DELETE", "session");
+    if (!forgetTokens()) await submit("DELETE", "session");
     signedInUser.set(null);
   } catch (error) {
     // A node without a majority fails, but clears the cookie. Being refused here then leads to the sign-in form.
     await read("whoami").catch(() => undefined);
     if (signedInUser.get()) toast(`Still signed in. ${reasonOf(error)}`);
   }
+}
+
+/** Follows the user's tags and the end of the login, whoever changes them and on whatever view. */
+function useCurrentUser(path: string): void {
+  const changes = useStore(revision);
+  useEffect(() => {
+    let wanted = true;
+    const check = async (): Promise<void> => {
+      try {
+        const { data } = await read<User>("whoami");
+        if (wanted && JSON.stringify(data) !== JSON.stringify(signedInUser.get())) signedInUser.set(data);
+      } catch (error) {
+        if (wanted && error instanceof ApiError && error.status === 401) signedInUser.set(null);
+      }
+    };
+    void check();
+    const timer = window.setInterval(() => document.hidden || paused.get() || void check(), USER_CHECK_MS);
+    return () => {
+      wanted = false;
+      clearInterval(timer);
+    };
+  }, [path, changes]);
 }
 
 function focusSearchOnSlash(event: KeyboardEvent): void {
@@ -85,11 +110,7 @@ export function Shell({ user }: { user: User }): VNode {
   const [first, ...segments] = decodePath(path) ?? [];
   const section = SECTIONS.find((candidate) => candidate.path === first);
   const cluster = useReading<Named>("cluster-name", { once: true }).data;
-  // A change may have been to the user's own tags.
-  const current = useReading<User>("whoami", { once: true }).data;
-  useEffect(() => {
-    if (current) signedInUser.set(current);
-  }, [current]);
+  useCurrentUser(path);
   const otherTheme = useStore(theme) === "dark" ? "light" : "dark";
   const [menuOpen, setMenuOpen] = useState(false);
   const main = useRef<HTMLElement>(null);

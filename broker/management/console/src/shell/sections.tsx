@@ -1,4 +1,5 @@
 import type { VNode } from "preact";
+import { AuditPage } from "../pages/audit";
 import { BindingsPage } from "../pages/bindings";
 import { ConnectionPage, ConnectionsPage } from "../pages/connections";
 import { ConsumersPage } from "../pages/consumers";
@@ -97,5 +98,13 @@ export const SECTIONS: Section[] = [
     group: "Administration",
     role: "administrator",
     view: () => <DefinitionsPage />,
+  },
+  {
+    path: "audit",
+    title: "Audit trail",
+    icon: "search",
+    group: "Administration",
+    role: "administrator",
+    view: () => <AuditPage />,
   },
 ];

@@ -8,9 +8,9 @@ const HISTORY_SECONDS = 600;
 const STEP_SECONDS = 5;
 
 /** Asks the API for past samples. */
+export const DEPTH_QUERY = { lengths_age: HISTORY_SECONDS, lengths_incr: STEP_SECONDS };
 export const HISTORY_QUERY = {
-  lengths_age: HISTORY_SECONDS,
-  lengths_incr: STEP_SECONDS,
+  ...DEPTH_QUERY,
   msg_rates_age: HISTORY_SECONDS,
   msg_rates_incr: STEP_SECONDS,
 };
@@ -50,7 +50,7 @@ function Charts({ depths, traffic, note, depthPoints, ratePoints }: ChartsProps)
   return (
     <div class="halves">
       <Chart title="Message rates" series={rates} note={note} format={rate} />
-      <Chart title="Queued messages" series={queued} note={note} format={count} />
+      <Chart title="Queued messages" series={queued} format={count} />
     </div>
   );
 }
@@ -63,7 +63,9 @@ function slopesOf(details: Details | undefined): Points {
   const points: Points = new Map();
   details?.samples?.forEach(({ timestamp, sample }, position, samples) => {
     const earlier = samples[position + 1];
-    if (earlier) points.set(timestamp, ((sample - earlier.sample) * 1000) / (timestamp - earlier.timestamp));
+    // A total falls when a virtual host goes or a node restarts, which is no rate.
+    if (earlier && sample >= earlier.sample)
+      points.set(timestamp, ((sample - earlier.sample) * 1000) / (timestamp - earlier.timestamp));
   });
   return points;
 }
@@ -80,7 +82,7 @@ export function HistoryCharts(flow: Flow): VNode {
   );
 }
 
-/** Charts what the page has seen since it opened, where the broker keeps no history. */
+/** Charts a queue: the depths of an answer to DEPTH_QUERY, and the rates that the page has seen. */
 export function WatchedCharts({ depths, traffic }: Flow): VNode {
   const [seen, setSeen] = useState<(Flow & { at: number })[]>([]);
   useEffect(() => {
@@ -100,7 +102,12 @@ export function WatchedCharts({ depths, traffic }: Flow): VNode {
       depths={depths}
       traffic={traffic}
 
-      depthPoints={(member) => pointsOf((flow) => flow.depths[member])}
+      depthPoints={(member) =>
+        new Map([
+          ...levelsOf(depths[`${member}_details`]),
+          ...pointsOf((flow) => (flow === seen.at(-1) ? flow.depths[member] : undefined)),
+        ])
+      }
       ratePoints={(member) => pointsOf((flow) => flow.traffic?.[member]?.rate)}
     />
   );

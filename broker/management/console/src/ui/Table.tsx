@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from "preact";
-import type { Traffic } from "../api/types";
-import { count, rate } from "../format";
+import type { Details } from "../api/types";
+import { count, nameText, rate } from "../format";
 
 export interface Column<Row> {
   title: string;
@@ -75,7 +75,7 @@ export const VHOST_COLUMN: Column<{ vhost: string }> = {
   title: "Virtual host",
   sort: "vhost",
   minor: true,
-  cell: (row) => row.vhost,
+  cell: (row) => nameText(row.vhost),
 };
 
 /** `actions` maps each button's label to what it does, or to false if the row has no such button. */
@@ -106,10 +106,10 @@ export function numberColumn<Row>(
   return { title, sort, kind: "number", minor, cell };
 }
 
-function rateColumn(
+export function rateColumn<Member extends string>(
   title: string,
-  member: "publish_details" | "deliver_get_details",
-): Column<{ message_stats?: Traffic }> {
+  member: Member,
+): Column<{ message_stats?: Partial<Record<Member, Details>> }> {
   const sort = `message_stats.${member}.rate`;
   return numberColumn(title, sort, (row) => row.message_stats?.[member]?.rate, { minor: true, format: rate });
 }

@@ -1,7 +1,7 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useEffect } from "preact/hooks";
 import type { Table } from "../api/types";
-import { fieldText } from "../format";
+import { fieldText, nameText } from "../format";
 import { href } from "../state/location";
 import type { Reading } from "../state/reading";
 import { Icon, type IconName } from "./Icon";
@@ -32,7 +32,7 @@ export function Heading({ title, within, about, children }: HeadingProps): VNode
             ‹ {within.title}
           </a>
         )}
-        <h1>{title}</h1>
+        <h1>{nameText(title)}</h1>
         {about && <div class="about">{about}</div>}
       </div>
       <div class="actions">{children}</div>

@@ -13,6 +13,11 @@ export interface BrokerNode {
   kill(): void;
 }
 
+/** The first of 40. The last 9 are for a test's own servers. */
+export function portOf(slot: number): number {
+  return Number(process.env.BASE_PORT ?? 7100) + slot * 40;
+}
+
 /** Three real nodes on loopback. */
 export class Cluster {
   private constructor(
@@ -20,11 +25,22 @@ export class Cluster {
     readonly nodes: [BrokerNode, BrokerNode, BrokerNode],
   ) {}
 
-  /** Clusters that run at the same time need different slots. */
-  static async start(slot: number): Promise<Cluster> {
-    const port = Number(process.env.BASE_PORT ?? 7100) + slot * 40;
-    const command = ["/usr/bin/python3", LAUNCHER, "quorate", "--nodes", "3", "--base-port", String(port)];
-    const launcher = spawn("setpriv", ["--pdeathsig", "TERM", ...command], { stdio: ["ignore", "pipe", "inherit"] });
+  /** Clusters that run at the same time need different slots. With `settings`, as variables, it has one node. */
+  static async start(slot: number, settings?: Record<string, string>): Promise<Cluster> {
+    const port = portOf(slot);
+    const command = [
+      "/usr/bin/python3",
+      LAUNCHER,
+      "quorate",
+      "--nodes",
+      settings ? "1" : "3",
+      "--base-port",
+      String(port),
+    ];
+    const launcher = spawn("setpriv", ["--pdeathsig", "TERM", ...command], {
+      stdio: ["ignore", "pipe", "inherit"],
+      env: { ...process.env, ...settings },
+    });
     const said: Record<string, string[]> = {};
     for await (const line of createInterface(launcher.stdout)) {
       const [, name = "", value = ""] = /^export (\w+)=(.*)/.exec(line) ?? [];
@@ -35,7 +51,7 @@ export class Cluster {
         amqp: said.AMQP_URLS![position]!.replace(/%2F$/, ""),
         kill: () => process.kill(Number(said.BROKER_PIDS![position]), "SIGKILL"),
       });
-      return new Cluster(launcher, [node(0), node(1), node(2)]);
+      return new Cluster(launcher, settings ? [node(0), node(0), node(0)] : [node(0), node(1), node(2)]);
     }
     throw new Error("the cluster did not start");
   }

@@ -161,7 +161,7 @@ export const test = base.extend<Fixtures, { sharedCluster: Cluster }>({
       if (/Content.Security.Policy|Trusted/i.test(message.text())) faults.push(message.text());
     });
     page.on("request", (request) => {
-      if (!/^(blob:)?http:\/\/127\.0\.0\.1:/.test(request.url())) faults.push(`loaded ${request.url()}`);
+      if (!/^(blob:)?https?:\/\/127\.0\.0\.1:/.test(request.url())) faults.push(`loaded ${request.url()}`);
     });
     await use(new Console(page, cluster.nodes[0].http));
     expect(faults).toEqual([]);
