@@ -172,7 +172,7 @@ Outcome RunRoute(Call& call, const Route& route, const Login& login) {
   }
   if (route.method != "GET") {
     call.GiveUpAfter(route.time_limit);
-  } else if (const absl::Status parsed = call.ParseListing(); !parsed.ok()) {
+  } else if (const absl::Status parsed = call.ParseListing(route.is_paged); !parsed.ok()) {
     return BadRequest(parsed);
   }
   return route.handler(call);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 import socket
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from . import certificates
 from .waiting import wait_until
 
 TOOLS = Path(__file__).resolve().parents[2] / "build/tools"
+LIBRARIES = TOOLS / f"usr/lib/{platform.machine()}-linux-gnu"
 BASE = "dc=example,dc=com"
 PEOPLE = f"ou=people,{BASE}"
 GROUPS = f"ou=groups,{BASE}"
@@ -54,10 +56,11 @@ class Directory:
         for group, members in groups.items():
             lines = "".join(f"\nmember: {dn_of(person)}" for person in members)
             entries.append(f"dn: cn={group},{GROUPS}\nobjectClass: groupOfNames{lines}")
-        slapd = [str(TOOLS / "usr/sbin/slapd"), "-f", str(data / "slapd.conf")]
-        subprocess.run([slapd[0], "-T", "add", *slapd[1:]], input="\n\n".join(entries) + "\n", text=True, check=True)
+        slapd = ["env", f"LD_LIBRARY_PATH={LIBRARIES}", str(TOOLS / "usr/sbin/slapd")]
+        settings = ["-f", str(data / "slapd.conf")]
+        subprocess.run([*slapd, "-T", "add", *settings], input="\n\n".join(entries) + "\n", text=True, check=True)
         urls = f"ldap://127.0.0.1:{self.port} ldaps://127.0.0.1:{self.port + 1}"
-        self.process = subprocess.Popen(["setpriv", "--pdeathsig", "KILL", *slapd, "-h", urls, "-d", "0"])
+        self.process = subprocess.Popen(["setpriv", "--pdeathsig", "KILL", *slapd, *settings, "-h", urls, "-d", "0"])
         wait_until(self._listens, "slapd")
 
     def stop(self) -> None:

@@ -133,11 +133,11 @@ def test_long_lists_and_exports_are_whole_and_in_order(api):
     assert in_parallel(6, lambda _: routes_in(api.get("bindings"))) == [everything] * 6
     for export in in_parallel(3, lambda _: api.get("definitions")):
         assert (names(export["queues"]), routes_in(export["bindings"])) == (queues, routes)
-    page = api.get("bindings", page=3, page_size=40, name="Q01")
+    page = api.get("bindings", paged="true", page=3, page_size=40, name="Q01")
     matching = [route for route in everything if "q01" in route[1]]
     assert routes_in(page["items"]) == matching[80:120]
     assert (page["total_count"], page["filtered_count"]) == (len(everything), len(matching))
-    assert api.status("GET", "bindings?page=1000") == 400
+    assert api.status("GET", "bindings?paged=true&page=1000") == 400
 
 
 def test_an_import_past_a_limit_is_refused_whole(api):

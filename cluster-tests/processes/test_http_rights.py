@@ -4,10 +4,11 @@ import re
 from pathlib import Path
 
 import pytest
-from pika import BlockingConnection
+from pika import BasicProperties, BlockingConnection
 
 from conformance.management.management_support import PASSWORD, Api, Vhost, eventually, quote
 from faultkit.clients import parameters
+from signing_on import log_in, may
 
 ROOT = Path(__file__).resolve().parents[2]
 TAGS_WITH_ROLE = {
@@ -21,11 +22,12 @@ MESSAGE = {"routing_key": "jobs", "payload": "x", "payload_encoding": "string"}
 TAKE = {"count": 1, "encoding": "auto", "ackmode": "ack_requeue_false"}
 
 
-def documented_routes():
+def documented_routes(for_anyone=False):
     rows = re.findall(r"^\| ([A-Z, ]+) \| (`.*?) \| (\w+) \|", (ROOT / "docs/http-api.md").read_text(), re.MULTILINE)
     return [
         (method, path, role)
         for methods, paths, role in rows
+        if (role == "none") == for_anyone
         for method in methods.split(", ")
         for path in re.findall(r"`(.*?)`", paths)
     ]
@@ -54,12 +56,26 @@ def api(bed):
 def test_every_route_is_documented():
     source = "".join(file.read_text() for file in ROOT.glob("broker/management/routes/*_routes.cc"))
     served = re.findall(r'\{"(GET|PUT|POST|DELETE)",\s+"(.*?)"', source)
-    served += [("GET", path) for path in re.findall(r'\bCheck\("(.*?)"', source)]
+    served += [("GET", path) for path in re.findall(r'\bCheck\(\s*"(.*?)"', source)]
     served += [("POST", path) for path in re.findall(r'\bImportRoute\("(.*?)"', source)]
     assert len(served) > 100
     assert sorted((method, fill_in(path)) for method, path in served) == sorted(
         (method, fill_in(path)) for method, path, _ in documented_routes()
     )
+
+
+def test_only_the_documented_routes_are_for_anyone(api):
+    served = re.findall(r'ForAnyone\("(\w+)", "(.*?)"', (ROOT / "broker/management/routes/sign_on_routes.cc").read_text())
+    assert sorted(served) == sorted((method, path) for method, path, _ in documented_routes(for_anyone=True))
+    for method, path in served:
+        assert Api(api.url, None).status(method, path, {}) in (200, 400), path
+
+
+def test_only_an_impersonator_publishes_under_another_name(api, bed):
+    claim = BasicProperties(user_id="somebody")
+    for tag in TAGS:
+        channel = log_in(bed.nodes[0], tag, PASSWORD, "own")
+        assert may(channel, "basic_publish", "amq.direct", "", b"", claim) == (tag == "impersonator"), tag
 
 
 def test_each_route_needs_a_password_and_its_tag(api):

@@ -39,10 +39,15 @@ def test_each_line_is_accounted_for_and_the_result_is_valid(tmp_path):
     assert quorate("serve", "--check", "--config", tmp_path / "quorate.toml").returncode == 0
 
 
-@pytest.mark.parametrize("encoding, newline", [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", " \t\n")])
+@pytest.mark.parametrize("encoding, newline", [("utf-8-sig", "\r\n"), ("utf-8", " \t\n")])
 def test_it_does_not_matter_how_the_file_was_saved(tmp_path, encoding, newline):
     (tmp_path / "saved.conf").write_bytes(SAMPLE.read_text().replace("\n", newline).encode(encoding))
     assert quorate("convert", tmp_path / "saved.conf").stdout == quorate("convert", SAMPLE).stdout
+
+
+def test_utf_16_is_named(tmp_path):
+    (tmp_path / "saved.conf").write_text(SAMPLE.read_text(), encoding="utf-16")
+    assert "UTF-16" in complaint("convert", tmp_path / "saved.conf")
 
 
 @pytest.mark.parametrize("text", [SAMPLE.read_text(), "listeners.tcp.default = 5672", "default_pass = hunter2"])

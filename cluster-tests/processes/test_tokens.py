@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import http.server
 import json
+import struct
 import threading
 import time
 
@@ -39,6 +40,23 @@ def token(key=KEY, algorithm="RS256", kid=None, **changes):
 def by_hand(header, sign):
     signed = b".".join(base64url_encode(json.dumps(part).encode()) for part in (header, claims()))
     return (signed + b"." + base64url_encode(sign(signed))).decode()
+
+
+class UpdateSecretOk(pika.amqp_object.Method):
+    INDEX, NAME = 0x000A0047, "Connection.UpdateSecretOk"
+
+    def decode(self, encoded, offset=0):
+        return self
+
+
+def update_secret(channel, secret):
+    """Debian's pika is older than the method."""
+    pika.spec.methods[UpdateSecretOk.INDEX] = UpdateSecretOk
+    link, answers = channel.connection._impl, []
+    link.callbacks.add(0, UpdateSecretOk, answers.append)
+    method = struct.pack(">HHI", 10, 70, len(secret)) + secret.encode() + b"\x07renewal"
+    link._adapter_emit_data(struct.pack(">BHI", 1, 0, len(method)) + method + b"\xce")
+    wait_until(lambda: channel.connection.process_data_events(0.05) or answers, "update-secret-ok")
 
 
 def as_bearer(node, secret, path="whoami", method="GET"):
@@ -107,10 +125,9 @@ def test_expiry_ends_a_connection_unless_the_secret_is_updated(start):
     short = token(exp=time.time() + 3)
     ending, renewed, impostor = (log_in(node, "", short) for _ in range(3))
     renewed.basic_publish("amq.direct", "", b"")
-    renewed.connection.update_secret(token(scope="rabbitmq.configure:*/*"), "renewal")
+    update_secret(renewed, token(scope="rabbitmq.configure:*/*"))
     with pytest.raises(pika.exceptions.ConnectionClosedByBroker, match="530.*another user"):
-        impostor.connection.update_secret(token(sub="eve"), "renewal")
-        impostor.connection.sleep(PATIENCE)
+        update_secret(impostor, token(sub="eve"))
 
     with pytest.raises(pika.exceptions.ConnectionClosedByBroker, match="token has expired"):
         ending.connection.sleep(PATIENCE)

@@ -172,6 +172,9 @@ void Run(std::string_view program, Request request) {
   for (const Command& command : AllCommands()) {
     if (command.name != name) continue;
     CheckCount(command, request.words.size(), program);
+    // A wrong node is refused before anything is announced, unless the command waits for it.
+    if (request.Has("node") && !request.Has("offline") && name != "wait" && name != "await_startup")
+      request.api();
     return command.run(request);
   }
   for (const auto& [names, advice] : kAdvice) {

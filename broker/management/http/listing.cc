@@ -23,13 +23,13 @@ std::optional<size_t> ParsePositive(std::string_view text, size_t max) {
 
 }  // namespace
 
-absl::StatusOr<Listing> Listing::Parse(const Target& target, size_t most_bytes) {
+absl::StatusOr<Listing> Listing::Parse(const Target& target, size_t most_bytes, bool heeds_page) {
   Listing listing;
   listing.most_bytes_ = most_bytes;
   listing.columns_ = Columns::Parse(target.Parameter("columns").value_or(""));
   listing.sort_ = target.Parameter("sort").value_or("");
   listing.reverse_ = target.Flag("sort_reverse");
-  if (const auto text = target.Parameter("page")) {
+  if (const auto text = target.Parameter("page"); text && heeds_page) {
     listing.page_ = ParsePositive(*text, UINT32_MAX);
     if (!listing.page_) return absl::InvalidArgumentError("'page' must be a whole number from 1");
   }

@@ -31,7 +31,8 @@ class Listing {
   };
 
   // A list whose text is longer than `most_bytes` is refused.
-  static absl::StatusOr<Listing> Parse(const Target& target, size_t most_bytes);
+  static absl::StatusOr<Listing> Parse(const Target& target, size_t most_bytes,
+                                       bool heeds_page = true);
 
   const Columns& columns() const { return columns_; }
   bool Shows(std::string_view column) const {

@@ -21,6 +21,17 @@ std::string TableIn(JsonObject& object, std::string_view member) {
   return std::string(object.Table(member).value_or(fields::TableView()).bytes());
 }
 
+std::string ReadAlgorithm(JsonObject& user, std::string_view hash) {
+  // Of a salt and an MD5 digest, in base64. Before 3.6 there was no other kind, and no name.
+  constexpr size_t kMd5Size = 28;
+  const std::string_view name =
+      user.String("hashing_algorithm").value_or(hash.size() == kMd5Size ? "MD5" : "SHA256");
+  if (name == "MD5") return std::string(auth::kRabbitMqMd5);
+  if (name == "SHA256" || name == "SHA-256") return std::string(auth::kRabbitMqSha256);
+  if (name == "SHA512" || name == "SHA-512") return std::string(auth::kRabbitMqSha512);
+  return std::string(name);
+}
+
 // RabbitMQ has kept these beside the name, under `metadata`, and in both places.
 void ReadVhostMetadata(JsonObject& object, VhostSettings& settings) {
   proto::VhostDefinition& vhost = settings.definition;
@@ -77,8 +88,7 @@ UserSettings ReadUser(JsonObject& object) {
     settings.password = *password;
   } else if (password || hash) {
     user.set_password_hash(std::string(hash.value_or("")));
-    user.set_hashing_algorithm(
-        std::string(object.String("hashing_algorithm").value_or(auth::kRabbitMqSha256)));
+    user.set_hashing_algorithm(ReadAlgorithm(object, user.password_hash()));
   }
   return settings;
 }

@@ -105,6 +105,9 @@ void WriteConnection(JsonWriter& out, const ConnectionEntry& entry) {
     out.Member("ssl_cipher", connection.tls().cipher());
     out.Member("peer_cert_subject", connection.tls().peer_subject());
     out.Member("peer_cert_issuer", connection.tls().peer_issuer());
+  } else {
+    for (const char* name : {"ssl_protocol", "ssl_cipher", "peer_cert_subject", "peer_cert_issuer"})
+      out.Member(name, std::optional<std::string_view>());
   }
   out.Member("connected_at", connection.connected_at_ms());
   out.Member("timeout", connection.heartbeat_seconds());

@@ -51,7 +51,6 @@ constexpr auto kActions = std::to_array<std::pair<std::string_view, std::string_
     {"rebalance.queues", "queues.rebalance"},
     {"backup.post", "backup.begin"},
     {"vhost.protection", "vhost.protect"},
-    {"queue.actions", "queue.purge"},
 });
 
 constexpr std::array kUnnoted = {"exchange.publish", "exchange.explain", "policy.preview",

@@ -161,26 +161,24 @@ class BindingWalk {
   std::optional<catalog::BindingCursor> cursor_;
 };
 
-// Nothing if the path names what does not exist.
-using Found = std::optional<std::vector<Binding>>;
-
-// To the {queue} or the {exchange}, and from the {source} if the path has one.
-Found FindToDestination(const Call& call) {
+// To the {queue} or the {exchange}, and from the {source} if the path has one. As in
+// RabbitMQ, what does not exist has none.
+std::vector<Binding> FindToDestination(const Call& call) {
   const catalog::Topology& topology = call.topology();
   std::vector<Binding> found;
   if (const std::string* name = call.Find("queue")) {
     const catalog::Queue* queue = topology.FindQueue(call.vhost(), *name);
-    if (queue == nullptr) return std::nullopt;
+    if (queue == nullptr) return {};
     found = topology.BindingsTo(*queue);
     found.insert(found.begin(), ImplicitBinding(*queue));
   } else {
     const auto* exchange = topology.FindExchange(call.vhost(), ExchangeName(call["exchange"]));
-    if (exchange == nullptr) return std::nullopt;
+    if (exchange == nullptr) return {};
     found = topology.BindingsTo(*exchange);
   }
   if (const std::string* segment = call.Find("source")) {
     const std::string source = ExchangeName(*segment);
-    if (topology.FindExchange(call.vhost(), source) == nullptr) return std::nullopt;
+
     std::erase_if(found, [&](const Binding& binding) { return binding.source != source; });
   }
   return found;
@@ -213,20 +211,13 @@ std::variant<Binding, HttpResponse> FindByKey(const Call& call) {
 }
 
 Outcome ListBindingsFrom(Call& call) {
-  const std::string* source = call.Find("source");
-  if (source != nullptr &&
-      call.topology().FindExchange(call.vhost(), ExchangeName(*source)) == nullptr) {
-    return NoSuchObject();
-  }
   RunInSlices(call.broker().gateway.loop(), BindingWalk(call));
   return kLater;
 }
 
 Outcome ListBindingsTo(Call& call) {
-  const Found found = FindToDestination(call);
-  if (!found) return NoSuchObject();
   RowList rows(call);
-  for (const Binding& binding : *found) AddBinding(rows, binding);
+  for (const Binding& binding : FindToDestination(call)) AddBinding(rows, binding);
   return std::move(rows).Answer();
 }
 

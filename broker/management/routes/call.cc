@@ -80,8 +80,9 @@ void Call::DropBody() {
   request_.upload.reset();
 }
 
-absl::Status Call::ParseListing() {
-  absl::StatusOr<Listing> listing = Listing::Parse(target_, broker_.shares.list_text());
+absl::Status Call::ParseListing(bool is_paged) {
+  absl::StatusOr<Listing> listing =
+      Listing::Parse(target_, broker_.shares.list_text(), is_paged || target_.Flag("paged"));
   if (!listing.ok()) return listing.status();
   listing_ = *std::move(listing);
   return absl::OkStatus();

@@ -144,7 +144,7 @@ class Call : public std::enable_shared_from_this<Call> {
   void set_run(std::function<Outcome(Call&)> run) { run_ = std::move(run); }
   // The faults are left in body(). It frees the text.
   void ParseBody();
-  absl::Status ParseListing();
+  absl::Status ParseListing(bool is_paged);
   // The node's copy of the catalog may be behind, so that nothing can be said not to exist.
   void MarkStale() { reply_->stale = true; }
 

@@ -169,7 +169,7 @@ Outcome CloseConnections(Call& call) {
 }
 
 constexpr auto kClientRoutes = std::to_array<Route>({
-    InTurn({"GET", "connections", Role::kManagement, ListOwnOrAll<ClientsQuery::CONNECTIONS>}),
+    Paged({"GET", "connections", Role::kManagement, ListOwnOrAll<ClientsQuery::CONNECTIONS>}),
     InTurn({"GET", "vhosts/{vhost}/connections", Role::kManagement,
             ListOwnOrAll<ClientsQuery::CONNECTIONS>}),
     InTurn({"GET", "connections/username/{user}", Role::kManagement,
@@ -179,7 +179,7 @@ constexpr auto kClientRoutes = std::to_array<Route>({
     {"DELETE", "connections/{connection}", Role::kManagement, CloseConnections},
     InTurn(
         {"GET", "connections/{connection}/channels", Role::kManagement, ListChannelsOfConnection}),
-    InTurn({"GET", "channels", Role::kManagement, ListOwnOrAll<ClientsQuery::CHANNELS>}),
+    Paged({"GET", "channels", Role::kManagement, ListOwnOrAll<ClientsQuery::CHANNELS>}),
     InTurn({"GET", "vhosts/{vhost}/channels", Role::kManagement,
             ListOwnOrAll<ClientsQuery::CHANNELS>}),
     InTurn({"GET", "channels/{channel}", Role::kManagement, ShowChannel}),

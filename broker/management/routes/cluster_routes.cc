@@ -29,6 +29,8 @@ void WriteListeners(JsonWriter& out, const ClusterView::Member& member) {
       out.Member("protocol", listener.protocol());
       out.Member("ip_address", listener.host());
       out.Member("port", listener.port());
+      out.Member("tls",
+                 listener.protocol().ends_with("/ssl") || listener.protocol().starts_with("https"));
     });
   }
 }
@@ -42,6 +44,12 @@ void WriteIdentity(JsonWriter& out, const Identity& identity, std::string_view c
   out.Member("rates_mode", "basic");
   out.Member("disable_stats", false);
   out.Member("enable_queue_totals", false);
+  // Scripts print these, and fail without them.
+  out.Member("erlang_version", "none");
+  out.Member("erlang_full_version", "none");
+  out.Member("statistics_db_event_queue", 0);
+  out.Member("is_op_policy_updating_enabled", true);
+  for (const char* list : {"cluster_tags", "node_tags", "contexts"}) out.ArrayMember(list, [] {});
   out.ArrayMember("exchange_types", [&] {
     for (const char* type : kExchangeTypes) {
       out.Value([&] {
@@ -113,6 +121,7 @@ void WriteNode(JsonWriter& out, const ClusterView::Member& member) {
   out.Member("uptime", node.uptime_ms());
   out.Member("os_pid", Text(node.process_id()));
   out.Member("processors", node.loops());
+  out.Member("rates_mode", "basic");
   out.Member("mem_used", node.memory_used());
   out.Member("mem_limit", node.memory_limit());
   out.Member("mem_alarm", node.memory_alarm());
@@ -181,6 +190,9 @@ Outcome ListFeatureFlags(Call& call) {
                       out.Member("name", flag);
                       out.Member("state", "enabled");
                       out.Member("stability", "required");
+                      out.Member("desc", "Built in");
+                      out.Member("doc_url", "");
+                      out.Member("provided_by", "rabbit");
                     }});
   }
   return call.Render(rows);

@@ -94,8 +94,8 @@ Outcome DeleteExchange(Call& call) {
 }
 
 constexpr auto kExchangeRoutes = std::to_array<Route>({
-    InTurn({"GET", "exchanges", Role::kManagement, ListExchanges}),
-    InTurn({"GET", "exchanges/{vhost}", Role::kManagement, ListExchanges}),
+    Paged({"GET", "exchanges", Role::kManagement, ListExchanges}),
+    Paged({"GET", "exchanges/{vhost}", Role::kManagement, ListExchanges}),
     InTurn({"GET", "exchanges/{vhost}/{name}", Role::kManagement, ShowExchange}),
     {"PUT", "exchanges/{vhost}/{name}", Role::kManagement, PutExchange},
     {"DELETE", "exchanges/{vhost}/{name}", Role::kManagement, DeleteExchange},

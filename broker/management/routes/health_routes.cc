@@ -63,7 +63,11 @@ Outcome CheckPort(Call& call) {
   const bool listens =
       std::ranges::any_of(call.broker().identity.listeners,
                           [&](const ListenerInfo& listener) { return listener.port == port; });
-  return Verdict(listens ? "" : Text("No active listener on port ", port));
+  if (!listens) return Verdict(Text("No active listener on port ", port));
+  return ObjectResponse([&](JsonWriter& out) {
+    out.Member("status", "ok");
+    out.Member("port", port);
+  });
 }
 
 std::string_view CanonicalProtocol(std::string_view name) {
@@ -75,14 +79,18 @@ std::string_view CanonicalProtocol(std::string_view name) {
 }
 
 Outcome CheckProtocols(Call& call) {
-  const std::string protocols = absl::AsciiStrToLower(call["protocols"]);
-  for (const absl::string_view protocol : absl::StrSplit(protocols, ',')) {
-    if (std::ranges::count(call.broker().identity.listeners, CanonicalProtocol(FromAbsl(protocol)),
+  const std::vector<std::string> protocols =
+      absl::StrSplit(absl::AsciiStrToLower(call["protocols"]), ',');
+  for (const std::string& protocol : protocols) {
+    if (std::ranges::count(call.broker().identity.listeners, CanonicalProtocol(protocol),
                            &ListenerInfo::protocol) == 0) {
       return Verdict(Text("No active listener for ", protocol));
     }
   }
-  return Verdict("");
+  return ObjectResponse([&](JsonWriter& out) {
+    out.Member("status", "ok");
+    out.Member("protocols", protocols);
+  });
 }
 
 Outcome CheckCertificates(Call& call) {

@@ -115,6 +115,11 @@ void WriteState(JsonWriter& out, QueueRef ref, const ClusterView& view, const So
   out.Member("message_bytes", ready_bytes + held_bytes);
   out.Member("message_bytes_ready", ready_bytes);
   out.Member("message_bytes_unacknowledged", held_bytes);
+  const bool is_stored = !IsLocalShard(ref.shard);
+  const uint64_t count =
+      CountOf(figures, Figures::READY) + CountOf(figures, Figures::UNACKNOWLEDGED);
+  out.Member("messages_persistent", is_stored ? count : 0);
+  out.Member("message_bytes_persistent", is_stored ? ready_bytes + held_bytes : 0);
   WriteQueueTraffic(out, figures);
 }
 
@@ -300,16 +305,14 @@ Outcome PurgeQueue(Call& call) {
   return kLater;
 }
 
-Outcome ActOnQueue(Call& call) {
-  call.body().Require({"action"});
-  call.body().Choice("action", {"purge"});
-  return PurgeQueue(call);
+Outcome ActOnQueue(Call& /*call*/) {
+  return BadRequest("there is no action to take: the replicas of a queue keep themselves in step");
 }
 
 constexpr auto kQueueRoutes = std::to_array<Route>({
-    InTurn({"GET", "queues", Role::kManagement, ListQueues}),
-    InTurn({"GET", "queues/detailed", Role::kManagement, ListQueues}),
-    InTurn({"GET", "queues/{vhost}", Role::kManagement, ListQueues}),
+    Paged({"GET", "queues", Role::kManagement, ListQueues}),
+    Paged({"GET", "queues/detailed", Role::kManagement, ListQueues}),
+    Paged({"GET", "queues/{vhost}", Role::kManagement, ListQueues}),
     InTurn({"GET", "queues/{vhost}/{name}", Role::kManagement, ShowQueue}),
     {"PUT", "queues/{vhost}/{name}", Role::kManagement, PutQueue},
     {"DELETE", "queues/{vhost}/{name}", Role::kManagement, DeleteQueue},

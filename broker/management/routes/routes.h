@@ -38,6 +38,8 @@ struct Route {
   size_t body_limit = size_t{1} << 20;
   // For any method but GET.
   Duration time_limit = std::chrono::seconds(15);
+  // `page` alone pages the list, as in RabbitMQ. Any other also needs `paged=true`.
+  bool is_paged = false;
 };
 
 constexpr Route WithLargeBody(Route route) {
@@ -48,6 +50,11 @@ constexpr Route WithLargeBody(Route route) {
 constexpr Route InTurn(Route route, Line line = Line::kViews) {
   route.line = line;
   return route;
+}
+
+constexpr Route Paged(Route route) {
+  route.is_paged = true;
+  return InTurn(route);
 }
 
 // For a change that is answered once it has reached every queue of a virtual host.

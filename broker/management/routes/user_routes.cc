@@ -22,6 +22,7 @@ Outcome ShowCaller(Call& call) {
   return call.Show([&](JsonWriter& out) {
     out.Member("name", call.caller().name());
     out.Member("tags", call.caller().tags());
+    out.Member("is_internal_user", call.topology().FindUser(call.caller().name()) != nullptr);
   });
 }
 
@@ -110,6 +111,8 @@ Outcome PutUser(Call& call) {
   subject.set_user(user.name());
   UserChange change{.rest = ReadLimits(call.body(), "limits", subject)};
   if (current == nullptr) ReadFirstPermissions(call, change.rest);
+  if (current == nullptr && !settings.password && !user.has_password_hash() && !settings.has_tags)
+    call.body().Refuse("tags", "is required for a new user who has no password");
   call.AddPrecondition(change.put);
   change.put.mutable_precondition()->set_keeps_administrator(true);
   if (!call.body().status().ok()) return BadRequest(call.body().status());
@@ -282,7 +285,7 @@ constexpr Role kAdmin = Role::kAdministrator;
 
 constexpr auto kUserRoutes = std::to_array<Route>({
     {"GET", "whoami", Role::kManagement, ShowCaller},
-    InTurn({"GET", "users", kAdmin, ListUsers<false>}),
+    Paged({"GET", "users", kAdmin, ListUsers<false>}),
     InTurn({"GET", "users/without-permissions", kAdmin, ListUsers<true>}),
     {"POST", "users/bulk-delete", kAdmin, DeleteUsers},
     {"GET", "users/{user}", kAdmin, ShowUser},

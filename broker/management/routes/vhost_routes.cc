@@ -17,6 +17,7 @@ void WriteVhostWithTotals(JsonWriter& out, const catalog::Vhost& vhost, const Cl
                           const Sampling& past) {
   WriteVhost(out, vhost);
   out.Member("tracing", vhost.tracing);
+  if (!vhost.protected_from_deletion) out.Member("protected_from_deletion", false);
   out.Member("cluster_state", [&] {
     for (const ClusterView::Member& member : view.members()) {
       out.Member(member.name, member.answer ? "running" : "nodedown");
@@ -187,7 +188,7 @@ Outcome ChangeLimit(Call& call) {
 }
 
 constexpr auto kVhostRoutes = std::to_array<Route>({
-    InTurn({"GET", "vhosts", Role::kManagement, ShowVhosts}),
+    Paged({"GET", "vhosts", Role::kManagement, ShowVhosts}),
     InTurn({"GET", "vhosts/{vhost}", Role::kAdministrator, ShowVhosts}),
     {"PUT", "vhosts/{name}", Role::kAdministrator, PutVhost},
     OverManyQueues({"DELETE", "vhosts/{vhost}", Role::kAdministrator, DeleteVhost}),

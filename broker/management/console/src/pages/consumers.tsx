@@ -100,7 +100,7 @@ export function QueueConsumers({ consumers }: { consumers: Consumer[] }): VNode 
 
 export function ConnectionConsumers({ name }: { name: string }): VNode | null {
   const reading = useReading<Page<Consumer>>(
-    withQuery(path`connections/${name}/consumers`, { page: 1, page_size: SHOWN_FOR_A_QUEUE }),
+    withQuery(path`connections/${name}/consumers`, { paged: true, page: 1, page_size: SHOWN_FOR_A_QUEUE }),
   );
   const { items = [], total_count: total = 0 } = reading.data ?? {};
   if (total === 0) return <Unavailable what="its consumers" reading={reading} />;

@@ -21,7 +21,7 @@ export function useAfterTyping(act: (typed: string) => void): (typed: string) =>
 }
 
 function useNames(list: string | null, size: number, search = ""): { names: string[]; more: boolean; error?: Error } {
-  const target = list && withQuery(list, { columns: "name", page: 1, page_size: size, name: search });
+  const target = list && withQuery(list, { columns: "name", paged: true, page: 1, page_size: size, name: search });
   const { data, error } = useReading<Page<Named>>(target, { once: true });
   return { names: data?.items.map(({ name }) => name) ?? [], more: (data?.page_count ?? 0) > 1, error };
 }
