@@ -4,6 +4,7 @@
 #include "base/log.h"
 
 #include "base/client_log.h"
+#include "base/log_format.h"
 #include "simulation/world/world.h"
 
 namespace quorate {
@@ -19,6 +20,12 @@ bool IsLogged(LogLevel level) { return level >= lowest_logged; }
 
 void WriteLog(LogLevel /*level*/, std::string_view text) {
   simulation::World::current().Print(text);
+}
+
+void WriteLog(LogLevel level, std::string_view text, std::span<const LogField> fields) {
+  std::string line(text);
+  for (const auto& [name, value] : fields) line += value.empty() ? "" : Text(" ", name, "=", value);
+  WriteLog(level, line);
 }
 
 std::optional<uint64_t> TakeClientLine() { return 0; }

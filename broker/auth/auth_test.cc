@@ -147,6 +147,15 @@ TEST(AuthenticatorTest, GuessingHostIsThrottledButKeepsTheLoginsThatItHasMade) {
   }
 }
 
+TEST(AuthenticatorTest, AnotherSpellingOfANameGivesNoMoreGuesses) {
+  Authenticator authenticator(Hashing::kSha256, std::chrono::hours(1));
+  for (size_t guess = 0; guess < Authenticator::kMaxWrongPasswords; ++guess)
+    ASSERT_EQ(Check(authenticator, {"ada l", Text(guess), false, "host"}, std::nullopt).get(),
+              Verdict::kRefused);
+  EXPECT_EQ(Check(authenticator, {"Ada  L", "x", false, "host"}, std::nullopt).get(),
+            Verdict::kThrottled);
+}
+
 TEST(AuthenticatorTest, WrongPasswordsAreForgottenAfterThePeriod) {
   Authenticator authenticator(Hashing::kSha256, Duration(0));
   for (size_t guess = 0; guess <= Authenticator::kMaxWrongPasswords; ++guess) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "base/log.h"
 #include "broker/auth/crypto.h"
 
@@ -18,6 +19,13 @@ PasswordHash Decoy(Hashing hashing) {
   if (hashing == Hashing::kSha256) return {std::string(kRabbitMqSha256), std::string(48, 'A')};
   return {std::string(kArgon2idAlgorithm),
           Text("$argon2id$v=19$m=19456,t=2,p=1$", std::string(22, 'A'), "$", std::string(43, 'A'))};
+}
+
+// A directory takes every such spelling for the same account.
+std::string Folded(std::string_view user) {
+  std::string folded = absl::AsciiStrToLower(ToAbsl(user));
+  std::erase(folded, ' ');
+  return folded;
 }
 
 Verdict Judge(std::string_view password, const PasswordHash& stored) {
@@ -42,7 +50,7 @@ void Authenticator::Check(const Login& login, std::optional<PasswordHash> stored
   if (!stored || stored->text.empty()) stored = Decoy(hashing_);
   const std::string fingerprint = Fingerprint(login, *stored);
   // Behind a proxy on this machine, one client's guesses would count against all.
-  const Guesser guesser(login.loopback ? "" : login.host, Digest(EVP_sha256(), login.user));
+  const Guesser guesser(login.loopback ? "" : login.host, Digest(EVP_sha256(), Folded(login.user)));
 
   std::unique_lock lock(mutex_);
   if (const auto verdict = DecideAtOnce(fingerprint, guesser, login.password, *stored)) {

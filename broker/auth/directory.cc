@@ -48,12 +48,13 @@ void Directory::Ask(const Login& login, bool with_password, AdmissionCallback do
   auto password = with_password ? std::optional<std::string>(login.password) : std::nullopt;
   const std::string fingerprint =
       HmacSha256(fingerprint_key_, Text(login.user, "\n", password.value_or("")));
+  const std::string host = WaitingRoom::HostOf(login);
   std::unique_lock lock(mutex_);
   std::optional<Admission> known;
   if (const auto found = remembered_.find(fingerprint);
       found != remembered_.end() && Clock::now() < found->second.until) {
     known = found->second.admission;
-  } else if (!waiting_.contains(fingerprint) && waiting_.size() >= kMaxWaiting) {
+  } else if (!waiting_.contains(fingerprint) && !room_.Enter(host)) {
     known = {.verdict = Verdict::kBusy};
   }
   if (known) {
@@ -63,11 +64,13 @@ void Directory::Ask(const Login& login, bool with_password, AdmissionCallback do
   std::vector<AdmissionCallback>& callbacks = waiting_[fingerprint];
   callbacks.push_back(std::move(done));
   if (callbacks.size() > 1) return;
-  workers_.Post([this, fingerprint, user = std::string(login.user), password = std::move(password),
-                 deadline = Clock::now() + options_.timeout] {
+  workers_.Post([this, fingerprint, host, user = std::string(login.user),
+                 password = std::move(password), deadline = Clock::now() + options_.timeout] {
     // While the server is silent, those in line would wait longer than any client does.
-    Conclude(fingerprint, Clock::now() < deadline ? Query(user, password)
-                                                  : Admission{.verdict = Verdict::kBusy});
+    const Admission admission =
+        Clock::now() < deadline ? Query(user, password) : Admission{.verdict = Verdict::kBusy};
+    room_.Leave(host);
+    Conclude(fingerprint, admission);
   });
 }
 

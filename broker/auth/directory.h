@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "broker/auth/admission.h"
 #include "broker/auth/options.h"
+#include "broker/auth/waiting_room.h"
 #include "broker/auth/workers.h"
 
 namespace quorate::auth {
@@ -15,7 +16,6 @@ namespace quorate::auth {
 class Directory {
  public:
   static constexpr size_t kThreads = 8;
-  static constexpr size_t kMaxWaiting = 256;
 
   explicit Directory(const DirectoryOptions& options);
 
@@ -45,6 +45,7 @@ class Directory {
   std::mutex mutex_;
   absl::flat_hash_map<std::string, Remembered> remembered_;
   absl::flat_hash_map<std::string, std::vector<AdmissionCallback>> waiting_;
+  WaitingRoom room_;
   Workers workers_{kThreads};
 };
 

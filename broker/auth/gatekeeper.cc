@@ -26,7 +26,7 @@ Gatekeeper::~Gatekeeper() = default;
 
 void Gatekeeper::Check(const Login& login, std::optional<PasswordHash> stored,
                        AdmissionCallback done) {
-  if (takes_tokens() && IsToken(login.password)) return CheckToken(login.password, std::move(done));
+  if (takes_tokens() && IsToken(login.password)) return CheckToken(login, std::move(done));
   if (!MayConnectFrom(login.user, login.loopback))
     return done({.reason = "that user can only connect via localhost"});
   CheckPassword(login, std::move(stored), std::move(done));
@@ -42,9 +42,11 @@ void Gatekeeper::CheckPassword(const Login& login, std::optional<PasswordHash> s
   passwords_.Check(
       login, options_.built_in_logins ? std::move(stored) : std::nullopt,
       [this, is_built_in, asks_directory, user = std::string(login.user),
-       password = std::string(login.password), done = std::move(done)](Verdict verdict) mutable {
+       password = std::string(login.password), host = WaitingRoom::HostOf(login),
+       done = std::move(done)](Verdict verdict) mutable {
         if (verdict != Verdict::kRefused) return done({.verdict = verdict});
-        if (asks_directory) return directory_->Check({user, password}, std::move(done));
+        if (asks_directory)
+          return directory_->Check({user, password, host.empty(), host}, std::move(done));
         done({.reason = is_built_in ? "the password is wrong" : "there is no such user"});
       });
 }
@@ -54,13 +56,16 @@ absl::StatusOr<Grants> Gatekeeper::Read(std::string_view token) const {
                    std::chrono::floor<Duration>(std::chrono::system_clock::now()));
 }
 
-void Gatekeeper::CheckToken(std::string_view token, AdmissionCallback done) {
+void Gatekeeper::CheckToken(const Login& login, AdmissionCallback done) {
   if (!takes_tokens()) return done({.reason = "this node is not set up for tokens"});
-  absl::StatusOr<Grants> grants = Read(token);
+  absl::StatusOr<Grants> grants = Read(login.password);
   if (provider_ == nullptr || !absl::IsNotFound(grants.status()))
     return done(AdmissionOf(std::move(grants)));
-  provider_->RefreshKeys([this, token = std::string(token),
+  const std::string host = WaitingRoom::HostOf(login);
+  if (!awaiting_keys_.Enter(host)) return done({.verdict = Verdict::kBusy});
+  provider_->RefreshKeys([this, host, token = std::string(login.password),
                           done = std::move(done)](const absl::Status& fetched) mutable {
+    awaiting_keys_.Leave(host);
     done(fetched.ok() ? AdmissionOf(Read(token))
                       : Admission{.verdict = Verdict::kUnavailable,
                                   .reason = std::string(fetched.message())});

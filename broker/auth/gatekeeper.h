@@ -6,6 +6,7 @@
 #include "broker/auth/authenticator.h"
 #include "broker/auth/options.h"
 #include "broker/auth/provider.h"
+#include "broker/auth/waiting_room.h"
 
 namespace quorate::auth {
 
@@ -34,7 +35,8 @@ class Gatekeeper {
 
   // `stored` is absent unless the catalog has a user of that name.
   void Check(const Login& login, std::optional<PasswordHash> stored, AdmissionCallback done);
-  void CheckToken(std::string_view token, AdmissionCallback done);
+  // The token is its password.
+  void CheckToken(const Login& login, AdmissionCallback done);
   // For a connection that the directory has admitted.
   void Recheck(const Login& login, AdmissionCallback done);
 
@@ -45,6 +47,7 @@ class Gatekeeper {
 
   const Options options_;
   SigningKeys* const keys_;
+  WaitingRoom awaiting_keys_;
   std::unique_ptr<Provider> provider_;
   std::unique_ptr<Directory> directory_;
   Authenticator passwords_;

@@ -186,6 +186,8 @@ absl::StatusOr<std::vector<std::string>> AskDirectory(const DirectoryOptions& op
                                                       const std::string& url,
                                                       const std::string& user,
                                                       const std::optional<std::string>& password) {
+  // It could make an empty DN, and a bind with that is anonymous.
+  if (AsDnValue(user).empty()) return absl::UnauthenticatedError("the name is not UTF-8");
   LdapConnection server(options);
   if (const absl::Status opened = server.Open(url); !opened.ok()) return opened;
   const absl::StatusOr<std::string> dn = Identify(server, options, user, password);

@@ -30,11 +30,7 @@ Provider::Endpoints Provider::endpoints() const {
 }
 
 void Provider::RefreshKeys(absl::AnyInvocable<void(const absl::Status&)> done) {
-  std::unique_lock lock(mutex_);
-  if (waiting_.size() >= kMaxWaiting) {
-    lock.unlock();
-    return done(absl::UnavailableError("too many tokens are waiting for the provider's keys"));
-  }
+  const std::scoped_lock lock(mutex_);
   waiting_.push_back(std::move(done));
   is_wanted_.notify_one();
 }

@@ -23,7 +23,6 @@ class Provider {
   static constexpr Duration kRefreshPeriod = std::chrono::minutes(1);
   // So that tokens with made-up keys cannot be used to flood the provider.
   static constexpr Duration kLeastPause = std::chrono::seconds(1);
-  static constexpr size_t kMaxWaiting = 1024;
 
   struct Endpoints {
     std::string keys;

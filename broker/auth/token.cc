@@ -7,6 +7,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_split.h"
 #include "base/log.h"
 #include "broker/auth/claims.h"
@@ -75,7 +76,11 @@ std::optional<WallTime> TimeOf(const nlohmann::json& claims, const char* name) {
 }  // namespace
 
 bool IsToken(std::string_view secret) {
-  return secret.starts_with("ey") && std::ranges::count(secret, '.') == 2;
+  // A password such as "eye.of.tiger" is none.
+  std::string header;
+  return std::ranges::count(secret, '.') == 2 &&
+         absl::WebSafeBase64Unescape(ToAbsl(secret.substr(0, secret.find('.'))), &header) &&
+         header.find("\"alg\"") != std::string::npos;
 }
 
 bool IsSigningAlgorithm(std::string_view name) {

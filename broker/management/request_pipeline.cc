@@ -162,10 +162,19 @@ std::optional<HttpResponse> Authorize(Call& call, const Route& route, const Logi
   return vhost != nullptr ? CheckVhost(call, *vhost) : std::nullopt;
 }
 
+// A guess could do what was only to be tried.
+Outcome CheckDryRun(const Call& call, const Route& route) {
+  const std::string_view flag = call.target().Parameter("dry_run").value_or("false");
+  if (flag == "false" || route.method == "GET") return std::nullopt;
+  if (!route.has_dry_run) return BadRequest("this route has no 'dry_run'");
+  return flag == "true" ? Outcome() : BadRequest("'dry_run' must be true or false");
+}
+
 Outcome RunRoute(Call& call, const Route& route, const Login& login) {
   if (auto refusal = Authorize(call, route, login)) return refusal;
   if (auto refusal = route.method == "PUT" ? CheckNewNames(call) : std::nullopt) return refusal;
   if (!call.syntax().ok()) return BadRequest(call.syntax());
+  if (auto refusal = CheckDryRun(call, route)) return refusal;
   if (route.line != Line::kNone && !call.has_turn()) {
     return call.RetryInTurn(route.line == Line::kViews ? call.broker().views
                                                        : call.broker().copies);
@@ -243,6 +252,7 @@ void RequestPipeline::ProvideSessionKey() {
 }
 
 RequestPipeline::Load& RequestPipeline::LoadOf(const HttpRequest& request, const Target& target) {
+  if (request.from_local_socket) return local_;
   if (request.method == "GET") return IsHealthCheck(target) ? checks_ : reads_;
   if (IsSignIn(request, target) || NeedsNoLogin(request, target)) return checks_;
   return request.method == "DELETE" ? deletions_ : changes_;
@@ -329,6 +339,8 @@ Outcome RequestPipeline::Authenticate(std::unique_ptr<Applicant>& applicant) {
   const auto stored = user != nullptr ? std::optional(user->password) : std::nullopt;
   applicant->login.stored = stored;
   if (session && session->password.empty()) {
+    if (!gatekeeper.options().built_in_logins)
+      return Challenge(request, "Login required: built-in logins are off");
     applicant->admission = {auth::Verdict::kAccepted};
     return FindHandler(applicant);
   }
@@ -337,13 +349,10 @@ Outcome RequestPipeline::Authenticate(std::unique_ptr<Applicant>& applicant) {
         applicant->admission = std::move(admission);
         loop_.Post(Prepare(&RequestPipeline::FindHandler, std::move(applicant)));
       };
-  if (credentials.is_bearer) {
-    gatekeeper.CheckToken(credentials.password, std::move(resume));
-  } else {
-    gatekeeper.Check(
-        {credentials.user, credentials.password, request.from_loopback, request.peer_host}, stored,
-        std::move(resume));
-  }
+  const auth::Login login{credentials.user, credentials.password, request.from_loopback,
+                          request.peer_host};
+  credentials.is_bearer ? gatekeeper.CheckToken(login, std::move(resume))
+                        : gatekeeper.Check(login, stored, std::move(resume));
   return kLater;
 }
 

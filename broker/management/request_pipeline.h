@@ -63,6 +63,8 @@ class RequestPipeline {
   Load changes_{"changes"};
   Load deletions_{"deletions"};
   Load checks_{"sign-ins and health checks"};
+  // The way in when the others are flooded.
+  Load local_{"requests from the local socket"};
   // So that many requests that come together do not run back to back.
   Turnstile handlers_{loop_, SIZE_MAX};
   // Until then the topology may be empty.

@@ -105,8 +105,12 @@ std::optional<Origin> ClaimedOriginOf(const Record& record) {
   const auto death =
       FirstItem(properties->FindHeader("x-death")).value_or(fields::FieldView()).AsTable();
   if (!death) return std::nullopt;
-  return Origin{TextOf(death->Find("queue")), TextOf(death->Find("exchange")),
-                TextOf(FirstItem(death->Find("routing-keys")))};
+  const Origin origin{TextOf(death->Find("queue")), TextOf(death->Find("exchange")),
+                      TextOf(FirstItem(death->Find("routing-keys")))};
+  // A publisher may have written it.
+  if (std::max(origin.exchange.size(), origin.routing_key.size()) > fields::kMaxShortString)
+    return std::nullopt;
+  return origin;
 }
 
 void DeathHistory::Record(TableView headers, bool continues, const Death& death) {

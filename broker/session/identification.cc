@@ -100,7 +100,8 @@ void Identification::UpdateSecret(std::string_view secret, Callback done) {
     return done(std::nullopt);
   }
   gatekeeper_->CheckToken(
-      secret, OnLoop([this, done = std::move(done)](auth::Admission admission) mutable {
+      LoginWith("", secret),
+      OnLoop([this, done = std::move(done)](auth::Admission admission) mutable {
         const ClientInfo& client = connection_.info();
         if (admission.grants != nullptr && admission.grants->user() != client.user)
           admission = {.reason = "the token is for another user"};

@@ -126,6 +126,16 @@ def store_everything(node: Node) -> None:
     api_of(node).put("policies/%2F/wide", {"pattern": "^moved$", "definition": {"target-group-size": 5}})
     wait_until(lambda: api_of(node).get("queues/%2F/moved").get("shard", shard) != shard, "the queue to move")
 
+    api_of(node).put("vhosts/traced", {"tracing": True})
+    channel.queue_declare("events", durable=True)
+    channel.queue_bind("events", "amq.rabbitmq.event", "user.created")
+    # All but the first stay on their way.
+    channel.queue_declare("narrow", durable=True, arguments={"x-max-length": 1, "x-overflow": "reject-publish"})
+    channel.queue_declare("leaving", durable=True)
+    for body in MOVED:
+        publish("", "leaving", body)
+    api_of(node).post("queues/%2F/leaving/messages/move", {"to": "narrow"})
+
 
 def use_another_boot_id(node: Node) -> None:
     """Otherwise the machine that made the sample would measure its age by the boot clock."""

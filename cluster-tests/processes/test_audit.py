@@ -53,6 +53,16 @@ def test_each_act_has_one_line_without_secrets(cluster, connect):
     assert "hunter2" not in node.log + json.dumps(api.get("audit"))
 
 
+def test_a_dry_run_is_refused_where_there_is_none(cluster):
+    node = cluster(1, "--log-format", "json").nodes[0]
+    api = api_of(node)
+    api.put("queues/%2F/jobs", {})
+    assert api.status("DELETE", "queues/%2F/jobs?dry_run=true") == 400
+    assert api.status("POST", "queues/%2F/jobs/messages/load?dry_run=1", {"messages": [{"payload": "x"}]}) == 400
+    assert api.get("queues/%2F/jobs")["messages"] == 0
+    wait_until(lambda: [line["outcome"] for line in audit_lines(node)] == ["done", "refused", "refused"], "the lines")
+
+
 def test_a_name_cannot_forge_a_line_of_text(cluster):
     node = cluster(1).nodes[0]
     assert not is_admitted(node, 'x" outcome="done"\n\x1b[2Jinfo audit', "wrong")

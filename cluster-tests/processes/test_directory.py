@@ -44,7 +44,7 @@ def start(cluster, directory):
 def test_groups_give_rights_and_a_name_stays_text(start, url, finding):
     node = start(f"ldaps://127.0.0.1:{PORT + 2},{url}", *finding, *RIGHTS, "--log-format", "json")
 
-    assert api_of(node).login("ada", PASSWORD).get("whoami") == {"name": "ada", "tags": ["administrator"]}
+    assert api_of(node).login("ada", PASSWORD).get("whoami")["tags"] == ["administrator"]
     for user in "bob", ODD_NAME:
         channel = log_in(node, user, PASSWORD)
         assert may(channel, "queue_declare", f"{user}-1") and not may(channel, "queue_declare", "ada-1")
@@ -58,6 +58,7 @@ def test_groups_give_rights_and_a_name_stays_text(start, url, finding):
     logins = [line for line in lines if line.get("action") == "login"]
     assert [(line["user"], line["outcome"]) for line in logins[-len(names):]] == [(name, "refused") for name in names]
     assert PASSWORD not in node.log
+    assert api_of(node).login(b"\xff", PASSWORD).status("GET", "whoami") == 401
 
 
 def test_no_password_goes_to_a_server_that_is_not_trusted(cluster, directory, tmp_path):

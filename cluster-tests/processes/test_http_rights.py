@@ -1,14 +1,16 @@
 """Every route of the HTTP API refuses a user without the right. The tables in docs/http-api.md say which that is."""
 
+import contextlib
 import re
 from pathlib import Path
 
 import pytest
 from pika import BasicProperties, BlockingConnection
+from pika.exceptions import ChannelClosedByBroker
 
 from conformance.management.management_support import PASSWORD, Api, Vhost, eventually, quote
 from faultkit.clients import parameters
-from signing_on import log_in, may
+from signing_on import log_in
 
 ROOT = Path(__file__).resolve().parents[2]
 TAGS_WITH_ROLE = {
@@ -65,7 +67,8 @@ def test_every_route_is_documented():
 
 
 def test_only_the_documented_routes_are_for_anyone(api):
-    served = re.findall(r'ForAnyone\("(\w+)", "(.*?)"', (ROOT / "broker/management/routes/sign_on_routes.cc").read_text())
+    source = "".join(file.read_text() for file in ROOT.glob("broker/management/routes/*_routes.cc"))
+    served = re.findall(r'ForAnyone\("(\w+)", "(.*?)"', source)
     assert sorted(served) == sorted((method, path) for method, path, _ in documented_routes(for_anyone=True))
     for method, path in served:
         assert Api(api.url, None).status(method, path, {}) in (200, 400), path
@@ -75,7 +78,8 @@ def test_only_an_impersonator_publishes_under_another_name(api, bed):
     claim = BasicProperties(user_id="somebody")
     for tag in TAGS:
         channel = log_in(bed.nodes[0], tag, PASSWORD, "own")
-        assert may(channel, "basic_publish", "amq.direct", "", b"", claim) == (tag == "impersonator"), tag
+        with contextlib.nullcontext() if tag == "impersonator" else pytest.raises(ChannelClosedByBroker, match="406"):
+            channel.basic_publish("amq.direct", "", b"", claim)
 
 
 def test_each_route_needs_a_password_and_its_tag(api):

@@ -140,6 +140,8 @@ def test_what_a_queue_has_no_room_for_is_not_lost(cluster, connect):
     assert bed.terminate(node) == 0
     bed.start(node)
     channel = connect(node)
+    wait_until(lambda: "dead_letters_blocked" in api_of(node).request("GET", "health/queues").text, "them to be old")
+    channel.queue_purge("from")
     channel.queue_delete("small")
 
     wait_until(lambda: api_of(node).get("queues/%2F/from")["messages"] == 3, "the rest to come back")
@@ -231,6 +233,8 @@ def test_dead_letters_from_rabbitmq_are_replayed_only_on_request(cluster, connec
     [problem] = api_of(node).post("queues/%2F/failed/replay", {}).json()["problems"]
     assert "trust its x-death header" in problem["reason"]
     output("replay", "--url", node.http_url, "failed", "--trust-headers")
+    publish_all(node, "failed", ["forged"], headers={"x-death": [death | {"exchange": "x" * 256}]})
+    assert api_of(node).post("queues/%2F/failed/replay", {"trust_headers": True}).json()["skipped"] == 1
 
     method, _, body = channel.basic_get("jobs")
     assert (method.exchange, method.routing_key, body) == ("amq.topic", "job.new", b"carried over")

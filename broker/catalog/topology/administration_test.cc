@@ -4,6 +4,7 @@
 #include <string>
 
 #include "broker/catalog/testing/commands.h"
+#include "broker/catalog/topology/audit_trail.h"
 
 namespace quorate::catalog::test {
 namespace {
@@ -51,6 +52,22 @@ TEST_F(AdministrationTest, ChangingTagsKeepsPasswordRightsAndSerial) {
   EXPECT_EQ(after.password, before.password);
   EXPECT_EQ(after.serial, before.serial);
   EXPECT_TRUE(MayRead("guest", "q"));
+}
+
+TEST_F(AdministrationTest, NoUserPushesAnothersActsOutOfTheTrail) {
+  const auto record = [&](const std::string& user) {
+    Command command;
+    command.mutable_record_acts()->add_acts()->set_user(user);
+    Change(command);
+  };
+  record("quiet");
+  for (size_t i = 0; i < 2 * AuditTrail::kKept; ++i) record("noisy");
+  ASSERT_EQ(topology_.Load(topology_.Records()), absl::OkStatus());
+  record("noisy");
+  const std::vector<proto::Act> acts = topology_.Acts();
+  ASSERT_EQ(acts.size(), AuditTrail::kKept);
+  EXPECT_EQ(acts.front().number(), (2 * AuditTrail::kKept) + 2);
+  EXPECT_EQ(acts.back().user(), "quiet");
 }
 
 TEST_F(AdministrationTest, RecreatedUserIsAnotherUser) {

@@ -20,7 +20,13 @@ void AuditTrail::Add(proto::Act act) {
   auto& acts = by_kind_.at(act.is_routine() ? 1 : 0);
   act.set_number(last_number_ + 1);
   Put(std::move(act));
-  if (acts.size() > kKept) tracker_.Remove(RecordOfAct(acts.extract(acts.begin()).mapped()));
+  if (acts.size() <= kKept) return;
+  std::map<std::string_view, size_t> counts;
+  size_t most = 0;
+  for (const auto& [number, kept] : acts) most = std::max(most, ++counts[kept.user()]);
+  const auto going = std::ranges::find_if(
+      acts, [&](const auto& entry) { return counts[entry.second.user()] == most; });
+  tracker_.Remove(RecordOfAct(acts.extract(going).mapped()));
 }
 
 void AuditTrail::Put(proto::Act act) {

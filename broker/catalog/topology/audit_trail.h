@@ -19,7 +19,8 @@ class AuditTrail {
 
   explicit AuditTrail(ChangeTracker& tracker) : tracker_(tracker) {}
 
-  // Gives it the next number, and forgets the oldest of its kind if there are too many.
+  // Gives it the next number. If there are too many of its kind, the user with the most loses the
+  // oldest, so that nobody can push out what others did.
   void Add(proto::Act act);
   // For a saved one.
   void Put(proto::Act act);

@@ -90,7 +90,8 @@ void AddDetail(proto::Act& act, std::string_view name, std::string_view value) {
 }  // namespace
 
 std::optional<proto::Act> ActOf(const Call& call, const Route& route, const std::string& user) {
-  if (route.role == Role::kAnyone || call.target().Flag("dry_run")) return std::nullopt;
+  if (route.role == Role::kAnyone || (route.has_dry_run && call.target().Flag("dry_run")))
+    return std::nullopt;
   if (route.method == "GET" && route.line != Line::kCopies) return std::nullopt;
   proto::Act act;
   act.set_action(ActionOf(route));

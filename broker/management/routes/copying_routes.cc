@@ -198,7 +198,8 @@ Outcome LoadMessages(Call& call) {
 constexpr auto kCopyingRoutes = std::to_array<Route>({
     {"POST", "queues/{vhost}/{name}/messages/copy", Role::kManagement, CopyMessages},
     {"POST", "queues/{vhost}/{name}/messages/save", Role::kManagement, SaveMessages},
-    WithLargeBody({"POST", "queues/{vhost}/{name}/messages/load", Role::kManagement, LoadMessages}),
+    WithDryRun(WithLargeBody(
+        {"POST", "queues/{vhost}/{name}/messages/load", Role::kManagement, LoadMessages})),
 });
 
 }  // namespace

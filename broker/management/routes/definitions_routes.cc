@@ -153,11 +153,8 @@ Outcome ImportFile(Call& call) {
   if (!call.HasRoom(needed)) return call.RetryWithRoom(needed + (needed / 8));
   const auto file = UploadedFile(request.Header("content-type"), request.body, "file");
   if (!file.ok()) return BadRequest(file.status());
-  const std::string_view flag = call.target().Parameter("dry_run").value_or("false");
-  // A guess could import what was only to be tried.
-  if (flag != "true" && flag != "false") return BadRequest("'dry_run' must be true or false");
-  call.broker().background.Post(
-      std::bind_front(ReadAndRehearse, call.shared_from_this(), *file, flag == "true"));
+  call.broker().background.Post(std::bind_front(ReadAndRehearse, call.shared_from_this(), *file,
+                                                call.target().Flag("dry_run")));
   return kLater;
 }
 
@@ -165,7 +162,7 @@ constexpr Route ImportRoute(std::string_view path) {
   Route route{"POST", path, Role::kAdministrator, ImportFile};
   route.raw_body = true;
   route.time_limit = std::chrono::minutes(5);
-  return WithLargeBody(InTurn(route, Line::kCopies));
+  return WithDryRun(WithLargeBody(InTurn(route, Line::kCopies)));
 }
 
 constexpr auto kDefinitionRoutes = std::to_array<Route>({

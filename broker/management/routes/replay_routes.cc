@@ -144,6 +144,7 @@ class Step : public std::enable_shared_from_this<Step> {
                                  ? replayed_[""]
                                  : WriteCounts(out, "targets", "queue", errand_.done, replayed_);
       call_->NoteMessages(count);
+      if (count == 0) call_->NoteUnchanged();
       out.Member(errand_.done, count);
       out.Member("skipped", WriteCounts(out, "problems", "reason", "count", skipped_));
       WriteRest(out, remaining_, among_);

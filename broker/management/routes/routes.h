@@ -40,6 +40,8 @@ struct Route {
   Duration time_limit = std::chrono::seconds(15);
   // `page` alone pages the list, as in RabbitMQ. Any other also needs `paged=true`.
   bool is_paged = false;
+  // Any other change refuses `dry_run`, and does not ignore it.
+  bool has_dry_run = false;
 };
 
 constexpr Route WithLargeBody(Route route) {
@@ -49,6 +51,11 @@ constexpr Route WithLargeBody(Route route) {
 
 constexpr Route InTurn(Route route, Line line = Line::kViews) {
   route.line = line;
+  return route;
+}
+
+constexpr Route WithDryRun(Route route) {
+  route.has_dry_run = true;
   return route;
 }
 

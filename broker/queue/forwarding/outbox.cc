@@ -71,6 +71,14 @@ uint64_t Outbox::LastEnteredBy(WallTime time) const {
   return (later == runs_.end() ? next_number_ : later->number) - 1;
 }
 
+uint64_t Outbox::LastBeforeMoved() const {
+  const Run* moved = std::ranges::find_if(runs_, [](const Run& run) {
+    return run.reason == message::OutboxReason::kReplayed ||
+           run.reason == message::OutboxReason::kMoved;
+  });
+  return (moved == runs_.end() ? next_number_ : moved->number) - 1;
+}
+
 std::vector<OutboxMessage> Outbox::Read(uint64_t from, size_t limit) const {
   std::vector<OutboxMessage> messages;
   for (const Run* run = Find(from); run != runs_.end() && messages.size() < limit; ++run) {

@@ -36,6 +36,8 @@ class Outbox {
   void Trim(uint64_t through, absl::FunctionRef<void(uint32_t lane, IdRange ids)> release);
   // The number of the last message before the first that entered after `time`.
   uint64_t LastEnteredBy(WallTime time) const;
+  // The same, before the first that a user has replayed or moved.
+  uint64_t LastBeforeMoved() const;
 
   // Without their records.
   std::vector<OutboxMessage> Read(uint64_t from, size_t limit) const;

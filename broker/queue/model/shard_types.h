@@ -74,6 +74,9 @@ inline constexpr uint32_t kBoundedVersion = 3;
 // From this version on, messages can be reserved for a consumer beyond its prefetch.
 inline constexpr uint32_t kLookAheadVersion = 4;
 
+// From this version on, a purge leaves the messages that have been replayed or moved.
+inline constexpr uint32_t kSparingPurgeVersion = 6;
+
 // A message costs a node about as much as this many bytes do.
 inline constexpr uint64_t kWorkPerMessage = 1024;
 

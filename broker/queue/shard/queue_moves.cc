@@ -60,7 +60,10 @@ void Queue::DropKept() {
 
 void Queue::PurgeDeadLetters() {
   if (outbox_ == nullptr) return;
-  TrimOutbox(outbox_->LastEnteredBy(context_.now + context_.wall_offset - kDeadLetterGrace));
+  const uint64_t waited =
+      outbox_->LastEnteredBy(context_.now + context_.wall_offset - kDeadLetterGrace);
+  TrimOutbox(context_.version >= kSparingPurgeVersion ? std::min(waited, outbox_->LastBeforeMoved())
+                                                      : waited);
 }
 
 bool Queue::IsAnswerable() const {
