@@ -136,7 +136,7 @@ TEST_F(ConfigurationTest, MistakeInAFileIsNamedWithItsLine) {
            {"colour = 1", ", colour: there is no such setting. 'quorate serve --help'"},
            {"[cluster]", ", cluster: there are no sections"},
            {"amqp-listen = 5672", ", amqp-listen: the value must be a string"},
-           {"amqp-listen = '5672'", ", amqp-listen: '5672' is not HOST:PORT"},
+           {"amqp-listen = 'host'", ", amqp-listen: 'host' is not HOST:PORT"},
            {"peers = [1]", ", peers: each item must be a string"},
            {"loops = 0", ", loops: '0' is not a number from 1"},
            {"memory-limit = 0.4", ", memory-limit: the value must be a whole number or a string"},

@@ -104,8 +104,9 @@ def test_every_line_of_a_json_log_parses_and_none_holds_a_secret(cluster):
     assert bed.terminate(node) == 0
 
     lines = [json.loads(line) for line in node.log.splitlines()]
-    assert {tuple(line) for line in lines} == {("time", "level", "message")}
-    assert any(forger in line["message"] for line in lines)
+    assert {tuple(line)[:3] for line in lines} == {("time", "level", "message")}
+    assert {line["message"] for line in lines if len(line) > 3} == {"audit"}
+    assert any(line.get("user") == forger for line in lines)
     assert "s3cret" not in node.log and "argon2id$" not in node.log and bed.secret_file.read_text() not in node.log
 
 

@@ -150,7 +150,7 @@ def test_bad_requests_name_their_cause_and_change_nothing(api):
         ("PUT", "queues/%2F/" + "x" * 256, {}, 400, "255"),
         ("PUT", "queues/%2F/%FF", {}, 400, "UTF-8"),
         ("PUT", "queues/%2F/%0A", {}, 400, "name"),
-        ("PUT", "users/ann", {"data": '{"tags": ""}'}, 400, "password"),
+        ("PUT", "users/ann", {"data": "{}"}, 400, "password"),
         ("PUT", "vhost-limits/%2F/max-quues", {"data": '{"value": 1}'}, 400, "max-quues"),
         ("PUT", "parameters/shovel/%2F/move", {"data": "{}"}, 400, "shovel"),
         ("POST", "definitions", {"files": {"wrong": "{}"}}, 400, "file"),

@@ -88,7 +88,8 @@ def test_bad_tokens_get_nowhere(start):
         "another issuer": token(iss="theirs"),
         "is malformed": "eyJ.a.b",
     }
-    assert is_admitted(node, "", good) and as_bearer(node, good).json() == {"name": "ada", "tags": ["administrator"]}
+    assert is_admitted(node, "", good) and as_bearer(node, good).json() == {
+        "name": "ada", "tags": ["administrator"], "is_internal_user": False}
     for reason, secret in bad.items():
         assert not is_admitted(node, "guest", secret), reason
         refusal = as_bearer(node, secret)

@@ -60,6 +60,7 @@ TEST_F(AdministrationTest, NoUserPushesAnothersActsOutOfTheTrail) {
     command.mutable_record_acts()->add_acts()->set_user(user);
     Change(command);
   };
+  topology_.set_version(kAuditVersion);
   record("quiet");
   for (size_t i = 0; i < 2 * AuditTrail::kKept; ++i) record("noisy");
   ASSERT_EQ(topology_.Load(topology_.Records()), absl::OkStatus());

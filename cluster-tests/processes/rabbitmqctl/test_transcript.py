@@ -5,8 +5,8 @@ import shlex
 
 from . import transcript
 
-# What RabbitMQ has for itself, and Quorate has not.
-THEIRS = re.compile(r"cluster_tags|internal_cluster_id|This process is asynchronous")
+# What RabbitMQ has for itself, and Quorate has not, or not in the same places.
+THEIRS = re.compile(r"cluster_tags|internal_cluster_id|This process is asynchronous|amq\.rabbitmq\.log")
 # RabbitMQ has the first with a plugin, and the second in one virtual host if its settings say so.
 OURS = re.compile(r"amq\.rabbitmq\.(event|log)")
 # Only for these is there no step: they remove a node, take a name that changes, or are another's second name.
