@@ -152,10 +152,10 @@ absl::StatusOr<std::string> Identify(LdapConnection& server, const DirectoryOpti
                                      const std::optional<std::string>& password) {
   if (options.bind_dn.empty() && !options.user_dn.empty()) {
     std::string name = FillDn(options.user_dn, user);
-    if (const absl::Status bound = server.Bind(name, password.value()); !bound.ok()) return bound;
+    if (absl::Status bound = server.Bind(name, password.value()); !bound.ok()) return bound;
     return options.user_base.empty() ? name : FindEntry(server, options, user);
   }
-  if (const absl::Status bound = server.BindToSearch(); !bound.ok()) return bound;
+  if (absl::Status bound = server.BindToSearch(); !bound.ok()) return bound;
   absl::StatusOr<std::string> dn = FindEntry(server, options, user);
   if (!dn.ok() || !password) return dn;
   absl::Status bound = server.Bind(*dn, *password);
@@ -189,7 +189,7 @@ absl::StatusOr<std::vector<std::string>> AskDirectory(const DirectoryOptions& op
   // It could make an empty DN, and a bind with that is anonymous.
   if (AsDnValue(user).empty()) return absl::UnauthenticatedError("the name is not UTF-8");
   LdapConnection server(options);
-  if (const absl::Status opened = server.Open(url); !opened.ok()) return opened;
+  if (absl::Status opened = server.Open(url); !opened.ok()) return opened;
   const absl::StatusOr<std::string> dn = Identify(server, options, user, password);
   if (!dn.ok()) return dn.status();
   if (options.group_base.empty()) return std::vector<std::string>();

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "base/files.h"
@@ -34,8 +36,8 @@ absl::Status Keyring::Load() {
                                [this] { return LoadClientTls(); }));
   }
   std::vector<std::string> key_files;
-  for (const std::string& entry : configuration_.sign_on.tokens.key_files)
-    key_files.push_back(FileOf(entry));
+  std::ranges::transform(configuration_.sign_on.tokens.key_files, std::back_inserter(key_files),
+                         FileOf);
   if (!key_files.empty())
     status.Update(
         watcher_.Add("the keys for tokens", key_files, [this] { return LoadSigningKeys(); }));

@@ -237,6 +237,22 @@ def test_each_queue_is_shown_on_request_whatever_its_name(watched, connect):
 TROUBLED = "quorate_troubled_queue_age_seconds"
 
 
+def test_a_queue_with_a_poison_message_has_a_series(watched, connect):
+    node = watched(1).nodes[0]
+    channel = connect(node)
+    channel.queue_declare("orders", durable=True)
+    channel.basic_publish("", "orders", b"poison")
+    deliveries = channel.consume("orders")
+    for _ in range(10):
+        channel.basic_nack(next(deliveries)[0].delivery_tag)
+
+    def troubled():
+        return [series for series in figures(node) if series.startswith(TROUBLED)]
+
+    wait_until(troubled, "the series")
+    assert 'queue="orders"' in troubled()[0] and 'problem="poison_message"' in troubled()[0]
+
+
 def test_the_rules_and_the_manual_name_the_series_that_exist(cluster, tmp_path):
     identity = issue(authority("ca"), "server", days=3)
     certificate, key = identity.save(tmp_path, "server")
@@ -251,7 +267,7 @@ def test_the_rules_and_the_manual_name_the_series_that_exist(cluster, tmp_path):
     )
 
     promtool("check", "rules", RULES)
-    # That one has series only while a queue is in trouble, as in test_on_call.py.
+    # That one has series only while a queue is in trouble.
     names = {series.partition("{")[0] for series in shown} | {TROUBLED}
     assert set(re.findall(r"\b(?:quorate|rabbitmq)_\w+", RULES.read_text())) - names == set()
     manual = (ROOT / "docs/monitoring.md").read_text()
@@ -273,10 +289,10 @@ TROUBLES = {
     "DiskAlarm": ("rabbitmq_alarms_free_disk_space_watermark", "0x60", "1x60"),
     "DiskFillingUp": ("rabbitmq_disk_space_available_bytes", "1000x60", "1000-4x60"),
     "FileDescriptorsLow": ("rabbitmq_process_open_fds", "50x60", "90x60"),
+    "MessagesDropped": ("rabbitmq_global_messages_unroutable_dropped_total", "7x60", "0+1x60"),
     "PoisonMessage": (TROUBLED + '{problem="poison_message"}', "_x60", "0x60"),
     "ConsumersBehind": (TROUBLED + '{problem="consumers_behind"}', "70x60", "400x60"),
     "QueueStuck": (TROUBLED + '{problem="stuck_unacknowledged"}', "_x60", "0x60"),
-    "MessagesDropped": ("rabbitmq_global_messages_unroutable_dropped_total", "7x60", "0+1x60"),
     "CertificateExpiring": ("quorate_tls_certificate_expiry_timestamp_seconds", "9000000x60", "90000x60"),
 }
 BACKGROUND = {

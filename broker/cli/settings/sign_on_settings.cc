@@ -28,7 +28,7 @@ Setting List(std::string_view name, const char* item_name, Items& field, std::st
   const auto parse = [check](std::string_view text) -> absl::StatusOr<Items> {
     Items items = ItemsOf(text, ",");
     for (const std::string& item : items) {
-      if (const absl::Status valid = check(item); !valid.ok()) return valid;
+      if (absl::Status valid = check(item); !valid.ok()) return valid;
     }
     return items;
   };

@@ -61,7 +61,7 @@ test("over TLS, RabbitMQ's definitions are previewed, imported and audited", asy
   expect(await cluster.api("GET", "queues")).not.toEqual([]);
 
   await page.reload();
-  await ui.signIn("audit");
+  await ui.visit("audit");
   await expect(ui.row("definitions.import")).toContainText(/guest.*from 127.0.0.1/);
 });
 

@@ -146,7 +146,8 @@ test("a connection shows its channels and consumers, and is closed", async ({ ui
   await ui.visit(`connections?vhost=${vhost}`);
   await ui.follow("test-client");
   await expect(ui.card("Client")).toContainText("product: amqplib");
-  await expect(ui.main.getByRole("cell", { name: "7", exact: true })).toBeVisible();
+  await expect(ui.main.getByLabel("channels").getByRole("cell", { name: "7", exact: true })).toBeVisible();
+  await expect(ui.row("worker-a").getByRole("cell", { name: "7", exact: true })).toBeVisible();
   await ui.press("Close");
   await ui.complete("Close");
   expect(String(await client.closed)).toContain("320");

@@ -98,7 +98,15 @@ export function PagedList<Row>(props: PagedListProps<Row>): VNode {
   const { noun, target, columns, identify, searches = "name", scoped, icon, advice } = props;
   const { search, regex, sort, reverse, page = "1" } = useQuery();
   const reading = useReading<Page<Row>>(
-    withQuery(target, { paged: true, page, page_size: PAGE_SIZE, name: search, use_regex: regex, sort, sort_reverse: reverse }),
+    withQuery(target, {
+      paged: true,
+      page,
+      page_size: PAGE_SIZE,
+      name: search,
+      use_regex: regex,
+      sort,
+      sort_reverse: reverse,
+    }),
   );
   // The list has shrunk, and the page with it.
   const pastTheEnd = reading.error?.status === 400 && !reading.pending && page !== "1";
