@@ -42,7 +42,8 @@ def stored_queues(bed):
 
 def test_imported_definitions_survive_a_crash_a_restart_and_a_lost_disk(cluster):
     bed = cluster()
-    assert ask(bed.nodes[0], "POST", "definitions", json.loads(SAMPLE.read_text())) == {"skipped": [], "warnings": []}
+    report = ask(bed.nodes[0], "POST", "definitions", json.loads(SAMPLE.read_text()))
+    assert (report["skipped"], report["warnings"]) == ([], [])
     ask(bed.nodes[0], "DELETE", "vhosts/%2F")
     exported = ask(bed.nodes[0], "GET", "definitions")
 

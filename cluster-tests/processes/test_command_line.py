@@ -57,7 +57,7 @@ def test_help_and_version():
     [
         ("serf", "serf"),
         ("serve --data", "--data"),
-        ("serve --amqp-listen 5672", "--amqp-listen"),
+        ("serve --amqp-listen localhost", "--amqp-listen"),
         ("serve --node-name a --peers a=127.0.0.1:1 --cluster-listen 0.0.0.0:1", "--cluster-secret-file"),
         ("serve --memory-limit lots", "--memory-limit"),
         ("serve --disk-free-limit=-1", "--disk-free-limit"),

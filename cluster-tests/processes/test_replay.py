@@ -101,7 +101,7 @@ def test_what_cannot_go_back_stays_and_is_explained(cluster, connect, monkeypatc
     assert (done.returncode, done.stderr) == (1, "quorate: 2 of the messages could not be replayed\n")
     assert cells(done.stdout)[1:] == [
         ["1", "replayed to jobs"],
-        ["1", "skipped: not dead-lettered by this cluster"],
+        ["1", "skipped: not dead-lettered by this cluster; trust its x-death header if RabbitMQ wrote that"],
         ["1", "skipped: queue 'gone' no longer exists"],
     ]
     assert bodies(api, "failed") == ["forged", "gone"]

@@ -116,7 +116,8 @@ def test_scopes_give_rabbitmqs_rights(start):
     assert [may(channel, "basic_publish", "amq.topic", key, b"") for key in ("/.x.paid", "/.x")] == [True, False]
     assert may(channel, "basic_publish", "", "extra", b"") and not may(channel, "basic_get", "extra")
     assert not is_admitted(node, "", secret, "other")
-    assert as_bearer(node, secret).json() == {"name": "ada@example.com", "tags": ["monitoring"]}
+    assert as_bearer(node, secret).json() == {
+        "name": "ada@example.com", "tags": ["monitoring"], "is_internal_user": False}
     assert as_bearer(node, secret, "users").status_code == 401
     assert as_bearer(node, secret, "queues/%2F/extra", "DELETE").status_code == 204
 

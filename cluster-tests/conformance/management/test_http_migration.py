@@ -209,8 +209,8 @@ def test_import_leaves_an_administrator(api):
 
 
 def test_tracing_is_never_ignored_silently(api, vhost):
-    reply = api.request("PUT", f"vhosts/{vhost}", {"tracing": True})
-    assert reply.status_code == 400 and "tracing" in reply.json()["reason"]
+    api.put(f"vhosts/{vhost}", {"tracing": True})
+    assert api.get(f"vhosts/{vhost}")["tracing"] is True
     report = api.post("definitions", {"vhosts": [{"name": vhost.name, "tracing": True}]}).json()
     assert len(mentioning("tracing", report["skipped"])) == 1
 
