@@ -45,6 +45,20 @@ def test_it_does_not_matter_how_the_file_was_saved(tmp_path, encoding, newline):
     assert quorate("convert", tmp_path / "saved.conf").stdout == quorate("convert", SAMPLE).stdout
 
 
+@pytest.mark.parametrize("lines, unsafe, is_named", [
+    ("loopback_users.guest = True", "anywhere", False),
+    ("loopback_users.guest = yes", "anywhere", True),
+    ("auth_ldap.servers.1 = ldap.invalid\nauth_ldap.use_ssl = True", 'ldap-tls = "off"', False),
+    ("auth_ldap.servers.1 = ldap.invalid\nauth_ldap.use_ssl = on", 'ldap-tls = "off"', True),
+    ("management.tcp.port = 127.0.0.1 15672", "0.0.0.0:15672", True),
+])
+def test_an_odd_value_never_opens_more_than_the_file_did(tmp_path, lines, unsafe, is_named):
+    (tmp_path / "odd.conf").write_text(lines)
+    done = quorate("convert", tmp_path / "odd.conf")
+    assert "amqp-listen" in done.stdout and unsafe not in done.stdout
+    assert ("NOT CONVERTED" in done.stderr) == is_named
+
+
 def test_utf_16_is_named(tmp_path):
     (tmp_path / "saved.conf").write_text(SAMPLE.read_text(), encoding="utf-16")
     assert "UTF-16" in complaint("convert", tmp_path / "saved.conf")

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <sstream>
 
 #include "absl/strings/match.h"
@@ -129,6 +130,10 @@ class Converter {
     });
   }
 
+  static bool Says(const std::string& value, const char* word) {
+    return absl::EqualsIgnoreCase(value, word);
+  }
+
   static std::string Needless(std::string_view why) { return Text("not needed: ", why); }
 
   std::string Manual(std::string_view what) {
@@ -138,8 +143,10 @@ class Converter {
 
   std::string Set(std::string_view name, const std::string& value) {
     const Setting& setting = *std::ranges::find(settings_, name, &Setting::name);
-    if (const absl::Status valid = setting.set(value); !valid.ok())
+    if (const absl::Status valid = setting.set(value); !valid.ok()) {
+      misread_.emplace(name);
       return Manual(Text(name, ": ", valid.message()));
+    }
     const auto [entry, is_new] = values_.emplace(name, value);
     if (!is_new && entry->second != value)
       return Manual(Text("there is one ", name, ", and an earlier line has set it"));
@@ -163,14 +170,14 @@ class Converter {
     if (const KeyRule* rule = FindRule(kRenamedKeys, key)) return Set(rule->outcome, value);
     if (const KeyRule* rule = FindRule(kListKeys, key)) return Append(rule->outcome, value);
     if (const KeyRule* rule = FindRule(kTimeKeys, key))
-      return Set(rule->outcome, value == "false" ? "0s" : value + "ms");
+      return Set(rule->outcome, Says(value, "false") ? "0s" : value + "ms");
     for (const auto group :
          {&Converter::ConvertListener, &Converter::ConvertLimit, &Converter::ConvertLogin,
           &Converter::ConvertDirectory, &Converter::ConvertTokens}) {
       if (std::string outcome = (this->*group)(key, value); !outcome.empty()) return outcome;
     }
     if (const KeyRule* rule = FindRule(kManualKeys, key))
-      return value == "false" ? Needless("it is off") : Manual(rule->outcome);
+      return Says(value, "false") ? Needless("it is off") : Manual(rule->outcome);
     if (const KeyRule* rule = FindRule(kNeedlessKeys, key)) return Needless(rule->outcome);
     return Manual("there is no such setting");
   }
@@ -187,7 +194,7 @@ class Converter {
                                        value.substr(colon + 1)));
     }
     const char* old_style =
-        ValueOf("management.listener.ssl") == "true" ? "https-listen" : "http-listen";
+        Says(ValueOf("management.listener.ssl"), "true") ? "https-listen" : "http-listen";
     for (const auto& [start, name, port] :
          {std::tuple("management.tcp.", "http-listen", "15672"),
           std::tuple("management.listener.", old_style, "15672"),
@@ -210,7 +217,7 @@ class Converter {
       return Needless("clients are not asked for certificates");
     if (key == "ssl_options.cacertfile") return Set("tls-client-ca-file", value);
     return Set("tls-client-certificate",
-               ValueOf("ssl_options.fail_if_no_peer_cert") == "true" ? "required" : "optional");
+               Says(ValueOf("ssl_options.fail_if_no_peer_cert"), "true") ? "required" : "optional");
   }
 
   std::string ConvertLimit(const std::string& key, const std::string& value) {
@@ -237,8 +244,11 @@ class Converter {
   }
 
   std::string ConvertLogin(const std::string& key, const std::string& value) {
-    if (key == "loopback_users.guest" || key == "loopback_users")
-      return Set("guest-from", value == "true" ? "loopback" : "anywhere");
+    if (key == "loopback_users.guest" || key == "loopback_users") {
+      if (Says(value, "false") || Says(value, "none")) return Set("guest-from", "anywhere");
+      return Says(value, "true") ? Set("guest-from", "loopback")
+                                 : Manual("it is neither true nor false");
+    }
     if (key == "ssl_cert_login_from")
       return Set("tls-certificate-login", absl::StrReplaceAll(value, {{"_", "-"}}));
     if (key == "password_hashing_module")
@@ -255,13 +265,15 @@ class Converter {
   }
 
   std::string ConvertDirectory(const std::string& key, const std::string& value) {
-    const bool is_ldaps = ValueOf("auth_ldap.use_ssl") == "true";
+    const bool is_ldaps = Says(ValueOf("auth_ldap.use_ssl"), "true");
     if (key.starts_with("auth_ldap.servers.")) {
       return Append("ldap-urls", Text(is_ldaps ? "ldaps://" : "ldap://",
                                       AsAddress(value, ValueOf("auth_ldap.port", "389"))));
     }
-    if (key == "auth_ldap.port" || key == "auth_ldap.use_ssl" || key == "auth_ldap.use_starttls")
-      return "became part of ldap-urls";
+    const bool is_switch = key == "auth_ldap.use_ssl" || key == "auth_ldap.use_starttls";
+    if (is_switch && !Says(value, "true") && !Says(value, "false"))
+      return Manual("it is neither true nor false");
+    if (is_switch || key == "auth_ldap.port") return "became part of ldap-urls";
     if (key == "auth_ldap.dn_lookup_attribute")
       return Set("ldap-user-filter", Text("(", value, "=${username})"));
     return key == "auth_ldap.user_dn_pattern" ? Set("ldap-user-dn", value) : "";
@@ -270,7 +282,7 @@ class Converter {
   std::string ConvertTokens(const std::string& key, const std::string& value) {
     absl::string_view name = key;
     if (key == "auth_oauth2.verify_aud")
-      return Set("oauth-verify-audience", value == "false" ? "off" : "on");
+      return Set("oauth-verify-audience", Says(value, "false") ? "off" : "on");
     if (key == "auth_oauth2.additional_scopes_key")
       return Set("oauth-scope-claims", absl::StrReplaceAll(value, {{" ", ","}}));
     if (absl::ConsumePrefix(&name, "auth_oauth2.signing_keys."))
@@ -286,6 +298,8 @@ class Converter {
   }
 
   void Imply(const char* name, const char* value, const char* why) {
+    // RabbitMQ's default may be more open than the line that could not be read.
+    if (misread_.contains(name)) return;
     if (values_.emplace(name, value).second) result_.toml += Text("# ", name, ": ", why, "\n");
   }
 
@@ -303,7 +317,8 @@ class Converter {
     if (!values_.contains("ldap-urls")) return;
     if (!HasBackEnd("authz", "ldap"))
       Imply("ldap-rights", "built-in", "the directory only checks passwords");
-    if (ValueOf("auth_ldap.use_ssl") != "true" && ValueOf("auth_ldap.use_starttls") != "true")
+    if (Says(ValueOf("auth_ldap.use_ssl", "false"), "false") &&
+        Says(ValueOf("auth_ldap.use_starttls", "false"), "false"))
       Imply("ldap-tls", "off", "RabbitMQ's default. Remove it if the server has TLS");
   }
 
@@ -312,6 +327,7 @@ class Converter {
   Configuration scratch_;
   const std::vector<Setting> settings_ = SettingsOf(scratch_);
   std::map<std::string, std::string, std::less<>> values_;
+  std::set<std::string, std::less<>> misread_;
   const ConfLine* line_ = nullptr;
   bool is_problem_ = false;
   Conversion result_;
