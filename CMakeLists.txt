@@ -29,6 +29,7 @@ foreach(folder
     broker/net
     broker/session
     broker/amqp091
+    broker/links
     broker/management
     broker/cli
     broker/daemon

@@ -25,6 +25,8 @@ struct Agreement {
   bool understands_login_refusal = false;
   bool understands_cancel = false;
   bool understands_blocked = false;
+  // The client is a link.
+  bool understands_receipts = false;
   // Kombu expects this of any broker that does not call itself RabbitMQ.
   bool qos_reaches_running_consumers = false;
 };

@@ -26,13 +26,24 @@ void Connection::Accept(session::LoopClients& clients, auth::Gatekeeper& gatekee
                         const Options& options, std::unique_ptr<net::Socket> socket,
                         net::Link link) {
   if (!clients.takes_connections()) return;
-  auto connection = std::make_unique<Connection>(clients, gatekeeper, options, std::move(socket),
+  auto connection = std::make_unique<Connection>(clients, &gatekeeper, options, std::move(socket),
                                                  std::move(link));
   connection->socket_->Start(*connection);
   clients.AddConnection(std::move(connection));
 }
 
-Connection::Connection(session::LoopClients& clients, auth::Gatekeeper& gatekeeper,
+void Connection::AcceptAs(session::Principal principal, session::LoopClients& clients,
+                          const Options& options, std::unique_ptr<net::Socket> socket,
+                          net::Link link) {
+  if (!clients.takes_connections()) return;
+  auto connection =
+      std::make_unique<Connection>(clients, nullptr, options, std::move(socket), std::move(link));
+  connection->identification().ActAs(std::move(principal));
+  connection->socket_->Start(*connection);
+  clients.AddConnection(std::move(connection));
+}
+
+Connection::Connection(session::LoopClients& clients, auth::Gatekeeper* gatekeeper,
                        const Options& options, std::unique_ptr<net::Socket> socket, net::Link link)
     : ChannelHost(clients, options, std::move(link)),
       socket_(std::move(socket)),

@@ -28,7 +28,11 @@ class Connection final : public ChannelHost, private net::SocketObserver {
   static void Accept(session::LoopClients& clients, auth::Gatekeeper& gatekeeper,
                      const Options& options, std::unique_ptr<net::Socket> socket, net::Link link);
 
-  Connection(session::LoopClients& clients, auth::Gatekeeper& gatekeeper, const Options& options,
+  // The same for a client within the node, which needs no login.
+  static void AcceptAs(session::Principal principal, session::LoopClients& clients,
+                       const Options& options, std::unique_ptr<net::Socket> socket, net::Link link);
+
+  Connection(session::LoopClients& clients, auth::Gatekeeper* gatekeeper, const Options& options,
              std::unique_ptr<net::Socket> socket, net::Link link);
   ~Connection() override;
 

@@ -19,13 +19,15 @@ fields::Table ServerProperties(const catalog::Topology& topology) {
                            "authentication_failure_close", "per_consumer_qos", "direct_reply_to"}) {
     capabilities.Set(name, FieldValue::Bool(true));
   }
+  if (topology.version() >= catalog::kLinksVersion)
+    capabilities.Set(kReceiptsCapability, FieldValue::Bool(true));
   fields::Table properties;
   properties.Set("capabilities", FieldValue::Nested(capabilities.view()))
       .Set("product", FieldValue::String("Quorate"))
       .Set("version", FieldValue::String(session::kRabbitMqVersion))
       .Set("quorate_version", FieldValue::String(QUORATE_VERSION))
       .Set("platform", FieldValue::String("C++"))
-      .Set("cluster_name", FieldValue::String(catalog::ClusterName(topology)))
+      .Set("cluster_name", FieldValue::String(catalog::SiteName(topology)))
       .Set("copyright", FieldValue::String("Copyright the Quorate authors"))
       .Set("information", FieldValue::String("Licensed under the Apache License, Version 2.0"));
   return properties;
@@ -39,7 +41,8 @@ fields::FieldView Lookup(fields::TableView table, std::string_view name) {
 }  // namespace
 
 void Handshake::Start() {
-  if (gatekeeper_.takes_tokens()) agreed_.frame_max += auth::kLargestToken;
+  if (gatekeeper_ != nullptr && gatekeeper_->takes_tokens())
+    agreed_.frame_max += auth::kLargestToken;
   const fields::Table properties = ServerProperties(host_.clients().topology());
   host_.Send(0, ConnectionStart{.version_major = 0,
                                 .version_minor = 9,
@@ -66,21 +69,26 @@ void Handshake::LogIn(const ConnectionStartOk& method) {
   agreed_.understands_login_refusal = has("authentication_failure_close");
   agreed_.understands_cancel = has("consumer_cancel_notify");
   agreed_.understands_blocked = has("connection.blocked");
+  agreed_.understands_receipts = has(kReceiptsCapability);
   agreed_.qos_reaches_running_consumers =
       Lookup(method.client_properties, "product").AsString() == kKombuProduct;
   host_.set_properties(method.client_properties.bytes());
 
+  if (gatekeeper_ == nullptr) return OfferLimits();
   waiting_ = true;
-  host_.identification().LogIn(
-      gatekeeper_, method.mechanism, method.response.bytes, [this](const Refusal& refusal) {
-        waiting_ = false;
-        if (refusal) return host_.Fail(Failure(*refusal, expected_));
-        const Options& options = host_.options();
-        host_.Send(0, ConnectionTune{.channel_max = options.channel_max,
-                                     .frame_max = options.frame_max,
-                                     .heartbeat = options.heartbeat_seconds});
-        expected_ = ConnectionTuneOk::kId;
-      });
+  host_.identification().LogIn(*gatekeeper_, method.mechanism, method.response.bytes,
+                               [this](const Refusal& refusal) {
+                                 waiting_ = false;
+                                 refusal ? host_.Fail(Failure(*refusal, expected_)) : OfferLimits();
+                               });
+}
+
+void Handshake::OfferLimits() {
+  const Options& options = host_.options();
+  host_.Send(0, ConnectionTune{.channel_max = options.channel_max,
+                               .frame_max = options.frame_max,
+                               .heartbeat = options.heartbeat_seconds});
+  expected_ = ConnectionTuneOk::kId;
 }
 
 void Handshake::UpdateSecret(std::string_view payload) {

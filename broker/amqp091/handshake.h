@@ -13,7 +13,8 @@ namespace quorate::amqp091 {
 class Handshake {
  public:
   // Fills in `agreed` as it goes. `on_open` runs when connection.open-ok has been sent.
-  Handshake(ChannelHost& host, auth::Gatekeeper& gatekeeper, Agreement& agreed, Task on_open)
+  // Without a gatekeeper, the host knows already who its client is.
+  Handshake(ChannelHost& host, auth::Gatekeeper* gatekeeper, Agreement& agreed, Task on_open)
       : host_(host), gatekeeper_(gatekeeper), agreed_(agreed), on_open_(std::move(on_open)) {}
 
   // Answers the protocol header.
@@ -29,12 +30,13 @@ class Handshake {
 
  private:
   void LogIn(const ConnectionStartOk& method);
+  void OfferLimits();
   void Tune(const ConnectionTuneOk& method);
   void Open(const ConnectionOpen& method);
   bool CheckRange(std::string_view name, uint32_t value, uint32_t least, uint32_t most);
 
   ChannelHost& host_;
-  auth::Gatekeeper& gatekeeper_;
+  auth::Gatekeeper* const gatekeeper_;
   Agreement& agreed_;
   Task on_open_;
   MethodId expected_ = ConnectionStartOk::kId;

@@ -79,6 +79,10 @@ void OpenChannel::HandleMethod(std::string_view payload) {
       return Dispatch<QueueUnbind>(payload);
     case BasicPublish::kId:
       return Dispatch<BasicPublish>(payload);
+    case BasicReceipt::kId:
+      return Dispatch<BasicReceipt>(payload);
+    case BasicAim::kId:
+      return Dispatch<BasicAim>(payload);
     case ConfirmSelect::kId:
       return Dispatch<ConfirmSelect>(payload);
     case BasicQos::kId:
@@ -160,6 +164,7 @@ void OpenChannel::On(const BasicPublish& method) {
 }
 
 void OpenChannel::Publish(session::Publication publication) {
+  publication.receipt = std::exchange(receipt_, {});
   const bool is_routed = work_.Route(publication);
   host_.slice().CountRouting(publication.routing_steps);
   if (!is_routed) return;
@@ -221,7 +226,8 @@ void OpenChannel::On(const BasicConsume& method) {
                                .no_ack = method.no_ack,
                                .exclusive = method.exclusive,
                                .arguments = std::string(method.arguments.bytes()),
-                               .understands_cancel = host_.agreed().understands_cancel},
+                               .understands_cancel = host_.agreed().understands_cancel,
+                               .is_link = host_.agreed().understands_receipts},
                               *this, [this, no_wait = method.no_wait](std::string_view tag) {
                                 Reply(no_wait, BasicConsumeOk{tag});
                               });
@@ -256,6 +262,8 @@ std::optional<std::string> OpenChannel::FindMisfit(const message::Record& record
 
 void OpenChannel::OnDelivery(const session::Delivery& delivery) {
   const message::Record& record = delivery.record;
+  if (const message::Receipt& receipt = delivery.receipt)
+    Send(BasicReceipt{receipt.series, receipt.number, receipt.floor});
   if (delivery.messages_left) {
     Send(BasicGetOk{.delivery_tag = delivery.tag,
                     .redelivered = delivery.redelivered,

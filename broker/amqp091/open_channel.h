@@ -39,6 +39,8 @@ class OpenChannel final : private session::Channel::Observer, private session::C
   void On(const AccessRequest& method);
 
   void On(const BasicPublish& method);
+  void On(const BasicReceipt& method) { receipt_ = {method.series, method.number, method.floor}; }
+  void On(const BasicAim& method) { work_.Aim(method.queue); }
   void Publish(session::Publication publication);
   void On(const ConfirmSelect& method);
   void On(const TxSelect& method);
@@ -105,6 +107,8 @@ class OpenChannel final : private session::Channel::Observer, private session::C
   std::optional<Failure> failure_;
   bool close_requested_ = false;
   std::string last_declared_queue_;
+  // Of the next message.
+  message::Receipt receipt_;
   session::Channel work_;
   MessageAssembler assembler_{work_.producer()};
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <boost/url/decode_view.hpp>
+#include <boost/url/encode.hpp>
+#include <boost/url/grammar/alnum_chars.hpp>
 #include <boost/url/pct_string_view.hpp>
 
 #include "absl/strings/str_join.h"
@@ -60,6 +62,15 @@ bool Wildcard::Matches(std::string_view name, std::string_view vhost) const {
   return false;
 }
 
+std::string Wildcard::ToText() const {
+  const auto add_part = [](std::string* out, const std::string& part) {
+    *out += boost::urls::encode(part, boost::urls::grammar::alnum_chars);
+  };
+  return absl::StrJoin(pieces_, "*", [&](std::string* out, const std::vector<std::string>& parts) {
+    *out += absl::StrJoin(parts, "{vhost}", add_part);
+  });
+}
+
 Grants Grants::Everything(std::string user) {
   Grants grants(std::move(user));
   for (const char* scope :
@@ -87,6 +98,18 @@ bool Grants::Add(std::string_view scope, const Variables& variables) {
   if (!vhost || !resource || !key) return false;
   rules_.push_back({*right, *std::move(vhost), *std::move(resource), *std::move(key)});
   return true;
+}
+
+std::vector<std::string> Grants::Scopes() const {
+  constexpr std::array kRights = {"configure", "write", "read"};
+  std::vector<std::string> scopes;
+  scopes.reserve(tags_.size() + rules_.size());
+  for (const std::string& tag : tags_) scopes.push_back("tag:" + tag);
+  for (const auto& [right, vhost, resource, key] : rules_) {
+    scopes.push_back(Text(kRights.at(static_cast<size_t>(right)), ":", vhost.ToText(), "/",
+                          resource.ToText(), "/", key.ToText()));
+  }
+  return scopes;
 }
 
 bool Grants::MayEnter(std::string_view vhost) const {

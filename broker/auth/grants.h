@@ -23,6 +23,8 @@ class Wildcard {
 
   // {vhost} stands for `vhost`.
   bool Matches(std::string_view name, std::string_view vhost) const;
+  // What Parse() makes it from, without variables.
+  std::string ToText() const;
 
  private:
   // What lies between the stars, each cut where {vhost} stands.
@@ -40,6 +42,8 @@ class Grants {
 
   // Takes tag:NAME or RIGHT:VHOST/RESOURCE[/ROUTING-KEY]. Returns false for anything else.
   bool Add(std::string_view scope, const Variables& variables);
+  // What gives the same rights, without variables.
+  std::vector<std::string> Scopes() const;
 
   const std::string& user() const { return user_; }
   const std::vector<std::string>& tags() const { return tags_; }

@@ -39,6 +39,7 @@ class Catalog {
   void set_observer(TopologyObserver* observer) { observer_ = observer; }
 
   const Topology& topology() const { return topology_; }
+  void PauseLinks() { topology_.PauseLinks(); }
   // Its revision is zero until a cluster has been loaded.
   const proto::Roster& roster() const { return roster_; }
   // The entry that last changed the topology.

@@ -117,6 +117,9 @@ absl::Status RecoverCatalog(const storage::DiskView& view, const proto::Identity
     }
   }
 
+  // The cluster that the backup was taken of may still be running them.
+  if (recovery.from_backup) catalog.PauseLinks();
+
   const raft::Position position = NextPosition(*stored);
   proto::CatalogEntry entry;
   *entry.mutable_roster() = RosterOfOne(view, catalog.roster(), identity);

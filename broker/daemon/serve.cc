@@ -27,9 +27,11 @@
 #include "broker/daemon/resource_monitor.h"
 #include "broker/daemon/stopping.h"
 #include "broker/daemon/web_client.h"
+#include "broker/links/keeper.h"
 #include "broker/management/http/http_server.h"
 #include "broker/management/monitoring/metrics.h"
 #include "broker/management/service.h"
+#include "broker/net/dialer.h"
 #include "broker/net/listener.h"
 #include "broker/session/clients.h"
 #include "broker/session/herald.h"
@@ -210,8 +212,13 @@ class Process {
     options.node_name = configuration_.node.name;
     clients_ = std::make_unique<session::Clients>(*node_, loops_.size(), options);
     TapLog(std::bind_front(&session::Herald::AnnounceLogLine, &clients_->on_loop(0).herald()));
+    std::vector<std::unique_ptr<net::Dialer>> dialers;
+    dialers.reserve(loops_.size());
+    for (AsioLoop& loop : loops_)
+      dialers.push_back(net::NewTcpDialer(loop.context(), listener_->sockets()));
+    links_.emplace(*node_, *clients_, configuration_.amqp, std::move(dialers));
     api_.Attach(
-        *node_, loops_.size(), *clients_, configuration_.amqp, gatekeeper_,
+        *node_, loops_.size(), *clients_, *links_, configuration_.amqp, gatekeeper_,
         [this] { return LatestResources(); }, DefinitionBytes(options.memory_limit, loops_.size()));
     admin_.emplace(node_->gateway(0));
     node_->Start(network_.get());
@@ -238,6 +245,7 @@ class Process {
     data_.Tend(*node_, *disk_);
     const std::future<void> handed_over = Begin(*node_, &cluster::Node::HandOver);
     if (accepting_) {
+      Await(Begin(*links_, &links::Keepers::Stop), "stopping links in order");
       Await(Begin(*this, &Process::CloseConnections), "closing connections in order");
     }
     Await(handed_over, "handing over leadership");
@@ -309,6 +317,7 @@ class Process {
     contexts.reserve(loops_.size());
     for (AsioLoop& loop : loops_) contexts.push_back(&loop.context());
     listener_->Start(std::move(contexts));
+    links_->Start();
     accepting_ = true;
     api_.OnAccepting();
   }
@@ -319,6 +328,7 @@ class Process {
                                        .node = node_.get(),
                                        .loops = Loops(),
                                        .clients = clients_.get(),
+                                       .links = &*links_,
                                        .syncs = &syncs_,
                                        .sampler = &api_.sampler()};
     sources.process = [this] {
@@ -350,6 +360,7 @@ class Process {
   auth::Gatekeeper gatekeeper_{configuration_.sign_on, &keyring_.signing_keys(),
                                WebClientFor(configuration_.sign_on.tokens.ca_file)};
   std::unique_ptr<session::Clients> clients_;
+  std::optional<links::Keepers> links_;
   std::optional<cluster::TopologyAdmin> admin_;
   std::future<absl::Status> provisioning_;
   std::atomic<bool> accepting_ = false;

@@ -44,12 +44,13 @@ Service::Service(Identity identity, Loop& background)
 Service::~Service() = default;
 
 void Service::Attach(cluster::Node& node, size_t loops, session::Clients& clients,
-                     const amqp091::Options& amqp, auth::Gatekeeper& gatekeeper,
-                     ResourceSource resources, size_t definition_bytes) {
+                     links::Keepers& links, const amqp091::Options& amqp,
+                     auth::Gatekeeper& gatekeeper, ResourceSource resources,
+                     size_t definition_bytes) {
   // The first loop has the catalog and the lease to look after.
   const size_t loop = loops - 1;
   // NOLINTNEXTLINE(modernize-make-unique): the parts cannot be moved.
-  parts_.reset(new Parts{{identity_, resources, node, loops, clients},
+  parts_.reset(new Parts{{identity_, resources, node, loops, clients, links},
                          {identity_, amqp, accepting_, node, node.gateway(loop),
                           clients.on_loop(loop), clients, std::move(resources), gatekeeper,
                           background_, MemoryShares(clients.on_loop(loop).options().memory_limit),

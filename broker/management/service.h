@@ -21,6 +21,9 @@ namespace quorate::amqp091 {
 struct Options;
 }  // namespace quorate::amqp091
 
+namespace quorate::links {
+class Keepers;
+}
 namespace quorate::session {
 class Clients;
 }  // namespace quorate::session
@@ -42,7 +45,7 @@ class Service {
   ~Service();
 
   // Call it once, before the node's loops run. Until they do, the API answers 503.
-  void Attach(cluster::Node& node, size_t loops, session::Clients& clients,
+  void Attach(cluster::Node& node, size_t loops, session::Clients& clients, links::Keepers& links,
               const amqp091::Options& amqp, auth::Gatekeeper& gatekeeper, ResourceSource resources,
               size_t definition_bytes);
 

@@ -93,6 +93,8 @@ class TcpListener final : public Listener {
     for (OpenPort& open : ports_) asio::post(context_, [this, &open] { Accept(open); });
   }
 
+  std::atomic<size_t>& sockets() override { return sockets_; }
+
   void Close(Task done) override {
     asio::post(context_, [this, done = std::move(done)]() mutable {
       error_code ignored;

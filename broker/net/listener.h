@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -50,6 +51,9 @@ class Listener {
   virtual void Start(std::vector<boost::asio::io_context*> contexts) = 0;
   // Stops accepting. A socket that is on its way to a loop still reaches its factory.
   virtual void Close(Task done) = 0;
+
+  // How many are open, which MaxSockets() bounds.
+  virtual std::atomic<size_t>& sockets() = 0;
 };
 
 }  // namespace quorate::net

@@ -40,6 +40,12 @@ constexpr std::optional<std::string_view> ReplyAddressIn(std::string_view name) 
   return name.substr(kReplyPrefix.size());
 }
 
+// Whether it is such a name, and of this broker's making. RabbitMQ's addresses begin with a letter.
+constexpr bool IsOwnReplyName(std::string_view name) {
+  const std::string_view address = ReplyAddressIn(name).value_or("");
+  return !address.empty() && address.front() >= '0' && address.front() <= '9';
+}
+
 // The callers that a message in the default exchange goes to, each once.
 std::vector<std::string_view> ReplyAddressesOf(const Envelope& envelope);
 

@@ -6,6 +6,7 @@
 #include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
 #include "base/bytes.h"
+#include "broker/routing/federation.h"
 #include "broker/routing/hash_router.h"
 #include "broker/routing/headers_router.h"
 #include "broker/routing/topic_router.h"
@@ -13,7 +14,7 @@
 namespace quorate::routing {
 namespace {
 
-class FanoutRouter final : public Router {
+class FanoutRouter : public Router {
  public:
   void Add(const Binding& binding) override { bindings_.insert(&binding); }
   void Remove(const Binding& binding) override { bindings_.erase(&binding); }
@@ -24,6 +25,30 @@ class FanoutRouter final : public Router {
 
  private:
   absl::btree_set<const Binding*> bindings_;
+};
+
+class UpstreamRouter final : public FanoutRouter {
+ public:
+  explicit UpstreamRouter(fields::TableView arguments)
+      : max_hops_(Argument(arguments, kMaxHopsArgument).AsInteger().value_or(1)),
+        cluster_(Argument(arguments, kDownstreamNameArgument).AsString().value_or("")),
+        vhost_(Argument(arguments, kDownstreamVhostArgument).AsString().value_or("")) {}
+
+  void Match(ParsedEnvelope& message, Matches& matches) override {
+    const fields::TableView headers = message.properties().headers.value_or(fields::TableView());
+    if (message.SpendOnBytes(headers.bytes().size()) &&
+        MayTravel(headers, max_hops_, {cluster_, vhost_}))
+      FanoutRouter::Match(message, matches);
+  }
+
+ private:
+  static fields::FieldView Argument(fields::TableView arguments, std::string_view name) {
+    return arguments.Find(name).value_or(fields::FieldView());
+  }
+
+  const int64_t max_hops_;
+  const std::string cluster_;
+  const std::string vhost_;
 };
 
 class DirectRouter final : public Router {
@@ -72,6 +97,7 @@ std::unique_ptr<Router> MakeRouter(std::string_view type, fields::TableView argu
   if (type == "topic") return std::make_unique<TopicRouter>();
   if (type == "headers") return std::make_unique<HeadersRouter>();
   if (type == kConsistentHashType) return std::make_unique<HashRouter>(arguments);
+  if (type == kFederationUpstreamType) return std::make_unique<UpstreamRouter>(arguments);
   return nullptr;
 }
 

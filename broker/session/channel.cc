@@ -42,6 +42,21 @@ void Channel::Admit(Task done) {
   seat_->CountCluster(clients.loop(), Await(std::move(judge)));
 }
 
+bool Channel::Route(Publication& publication) {
+  LoopClients& clients = session_.clients();
+  if (!aim_.empty()) return Permits(clients.router().Aim(session_.rights(), aim_, publication));
+  if (!Permits(session_.Route(publication, consumers_.reply_to()))) return false;
+  if (session_.gate().IsDiverted())
+    clients.router().Divert(clients.topology(), session_.vhost(), publication);
+  return true;
+}
+
+void Channel::Aim(std::string_view queue) {
+  if (!session_.gate().is_bridge())
+    return Fail({Error::Kind::kAccessRefused, "only a migration may publish past the exchanges"});
+  aim_ = queue;
+}
+
 void Channel::Publish(const Publication& publication) {
   transaction_ ? transaction_->Add(publication) : producer_.Publish(publication);
 }

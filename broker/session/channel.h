@@ -53,9 +53,9 @@ class Channel {
   // --- Publishing and settling, at once or in the open transaction.
 
   // See PublicationRouter. Fails the channel if it returns false.
-  bool Route(Publication& publication) {
-    return Permits(session_.Route(publication, consumers_.reply_to()));
-  }
+  bool Route(Publication& publication);
+  // From now on, all that it publishes goes to that queue. Only a bridge may ask for it.
+  void Aim(std::string_view queue);
   // Takes what has just been routed.
   void Publish(const Publication& publication);
   // Settles the delivery, and with `multiple` all before it. Then tag zero means all.
@@ -135,6 +135,7 @@ class Channel {
   size_t waits_ = 0;
   Fifo<Task> after_waits_;
   bool released_ = false;
+  std::string aim_;
 
   Producer producer_;
   Consumers consumers_;

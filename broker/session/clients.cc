@@ -201,6 +201,8 @@ void LoopClients::StartTicking() {
 void LoopClients::Tick() {
   ticking_ = false;
   ++ticks_;
+  constexpr uint64_t kTicksOfPoll = std::chrono::seconds(10) / kTick;
+  absl::erase_if(polled_, [&](const auto& poll) { return ticks_ - poll.second > kTicksOfPoll; });
   tallies_.RetireDeleted(topology_);
   for (const auto& [number, connection] : connections_) connection->Tick();
   StartTicking();

@@ -115,6 +115,9 @@ class LoopClients {
   void OnStateChanged();
   void OnSenderEnded(std::string_view reason);
 
+  // Whether a client has lately found that queue empty, in a virtual host that is bridged.
+  bool WasPolled(QueueRef queue) const { return polled_.contains(queue); }
+
   // --- For the rest of the session layer.
 
   cluster::Gateway& gateway() const { return gateway_; }
@@ -126,6 +129,7 @@ class LoopClients {
   Tallies& tallies() { return tallies_; }
   Herald& herald() const { return *herald_; }
   Journal& journal() const { return *journal_; }
+  void NotePolled(QueueRef queue) { polled_[queue] = ticks_; }
   // Rises with each tick, while there are connections.
   uint64_t ticks() const { return ticks_; }
 
@@ -154,6 +158,8 @@ class LoopClients {
   uint64_t ticks_ = 0;
 
   uint64_t last_number_ = 0;
+  // With the tick of the last time.
+  absl::btree_map<QueueRef, uint64_t> polled_;
   absl::btree_map<uint64_t, std::unique_ptr<Connection>> connections_;
   absl::btree_map<uint64_t, std::unique_ptr<Client>> requests_;
   // A client goes only in its own turn, so none of these can.

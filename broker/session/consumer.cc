@@ -159,6 +159,7 @@ void Consumer::Subscribe(int64_t priority, uint32_t prefetch,
   consume.set_consumer(id_.value());
   consume.set_exclusive(terms_.exclusive);
   consume.set_priority(priority);
+  consume.set_is_link(terms_.is_link && gateway().version() >= catalog::kLinksVersion);
   consume.set_window_cut(queue::kConsumerWindow - window_);
   FillLimits(*this, book_, *consume.mutable_limits());
   gateway().Call(queue_, std::move(command), channel_.Await([this](const ShardReply& reply) {
@@ -219,6 +220,7 @@ void Consumer::OnGetReply(const ShardReply& reply, Task on_empty) {
   } else if (reply.status() == ShardReply::EMPTY) {
     gone_ = true;
     channel_.Count(&MessageTally::get_empty);
+    if (channel_.session().gate().IsDiverted()) channel_.session().clients().NotePolled(queue());
     on_empty();
   } else {
     // Even with OK: the queue was deleted before the message could be read.
@@ -413,7 +415,8 @@ void Consumer::Deliver(const cluster::Delivery& delivery, std::optional<uint64_t
                  .delivery_count = delivery.delivery_count,
                  .record = record,
                  .properties = record.properties,
-                 .messages_left = messages_left};
+                 .messages_left = messages_left,
+                 .receipt = delivery.receipt};
   if (!delivery.large_record.empty()) given.shared_body = delivery.large_record.Share(record.body);
   std::string counted;
   if (shows_delivery_count_ && delivery.delivery_count > 0) {
@@ -513,7 +516,8 @@ void Consumer::ReopenWindow() {
 // A local shard answers at once anyway.
 bool Consumer::MayLookAhead() const {
   return prefetch_ != 0 && prefetch_ <= LookAhead::kLargestPrefetch && running() &&
-         !terms_.no_ack && !book_.global_prefetch.limited() && !IsLocalShard(queue_.shard);
+         !terms_.no_ack && !terms_.is_link && !book_.global_prefetch.limited() &&
+         !IsLocalShard(queue_.shard);
 }
 
 void Consumer::FollowPace(uint64_t count) {

@@ -15,6 +15,7 @@
 #include "base/lifetime.h"
 #include "broker/catalog/model/entities.h"
 #include "broker/catalog/model/refusal.h"
+#include "broker/message/receipt.h"
 #include "broker/message/record.h"
 #include "broker/session/deliveries.h"
 #include "broker/session/limits.h"
@@ -64,6 +65,8 @@ struct Delivery {
   SharedBytes shared_body;
   // Only for a get: the ready messages behind it.
   std::optional<uint64_t> messages_left;
+  // Only for a link.
+  message::Receipt receipt;
 };
 
 // What the consumers of a channel keep together.
@@ -113,6 +116,8 @@ class Consumer {
     std::string arguments;
     // Otherwise a timeout fails the whole channel, since the client would not notice.
     bool understands_cancel = true;
+    // See proto::ShardCommand::Consume.
+    bool is_link = false;
   };
 
   // Call Subscribe() or Get() next.

@@ -29,9 +29,9 @@ auth::Login Identification::LoginWith(std::string_view user, std::string_view se
   return {user, secret, link.loopback, link.peer.host};
 }
 
-void Identification::ActAs(std::string user) {
-  connection_.info_.user = user;
-  principal_.emplace(connection_.clients().topology(), std::move(user));
+void Identification::ActAs(Principal principal) {
+  connection_.info_.user = principal.name();
+  principal_.emplace(std::move(principal));
 }
 
 void Identification::LogIn(auth::Gatekeeper& gatekeeper, std::string_view mechanism,
@@ -45,7 +45,7 @@ void Identification::LogIn(auth::Gatekeeper& gatekeeper, std::string_view mechan
     return Conclude({.reason = "the mechanism is not offered, or the response is malformed"},
                     std::move(done));
   // Before the check, so that a user who takes the name meanwhile is not mistaken for this one.
-  ActAs(std::string(credentials->user));
+  ActAs({connection_.clients().topology(), std::string(credentials->user)});
   const catalog::User* user = principal().FindUser();
   if (!credentials->password) {
     const bool is_known =

@@ -29,7 +29,7 @@ class Identification {
 
   void LogIn(auth::Gatekeeper& gatekeeper, std::string_view mechanism, std::string_view response,
              Callback done);
-  void ActAs(std::string user);
+  void ActAs(Principal principal);
   // Takes a new token or password for an open connection.
   void UpdateSecret(std::string_view secret, Callback done);
   // For an open connection. It may expel that.

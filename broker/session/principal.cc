@@ -36,9 +36,37 @@ Principal::Principal(const catalog::Topology& topology, std::shared_ptr<const au
   grants_ = std::move(grants);
 }
 
+Principal::Principal(const catalog::Topology& topology, const proto::LinkDefinition& link)
+    : topology_(topology),
+      name_(link.maker().user()),
+      serial_(link.maker().serial()),
+      is_link_(true),
+      is_bridge_(link.component() == proto::LinkDefinition::BRIDGE) {
+  if (serial_ != 0U && link.maker().scopes().empty()) return;
+  auth::Grants grants(name_);
+  for (const std::string& scope : link.maker().scopes()) grants.Add(scope, {});
+  grants_ = std::make_shared<auth::Grants>(std::move(grants));
+}
+
+proto::LinkDefinition::Maker Principal::AsMaker() const {
+  proto::LinkDefinition::Maker maker;
+  maker.set_user(name_);
+  if (grants_ == nullptr) {
+    maker.set_serial(serial_.value_or(0));
+  } else {
+    for (std::string& scope : grants_->Scopes()) maker.add_scopes(std::move(scope));
+  }
+  return maker;
+}
+
 const catalog::User* Principal::FindUser() const {
   const catalog::User* user = topology_.FindUser(name_);
   return grants_ != nullptr || SerialOf(user) == serial_ ? user : nullptr;
+}
+
+bool Principal::IsDeleted() const {
+  if (is_link_ && serial_ != 0U) return SerialOf(topology_.FindUser(name_)) != serial_;
+  return grants_ == nullptr && FindUser() == nullptr;
 }
 
 bool Principal::MayEnter(std::string_view vhost) const {
@@ -97,7 +125,9 @@ Refusal Rights::Check(Right right, const Resource& resource) const {
   // A line break that will be dropped must not take a name past a pattern.
   std::string name = catalog::CleanName(resource.name);
   if (name.empty()) name = resource.kind == "queue" ? kGeneratedName : kDefaultExchangeAlias;
-  if (HasVhost() && principal_.Allows(right, vhost_, name)) return std::nullopt;
+  const bool is_guarded =
+      name == catalog::kBridgeQueue && !principal_.HasTag(catalog::kAdministratorTag);
+  if (HasVhost() && !is_guarded && principal_.Allows(right, vhost_, name)) return std::nullopt;
   return AccessRefused(right, Resource{resource.kind, vhost_, name}.ToText(), principal_.name());
 }
 

@@ -23,21 +23,28 @@ class Principal {
   // `topology` is that of the loop on which it will be used.
   Principal(const catalog::Topology& topology, std::string user);
   Principal(const catalog::Topology& topology, std::shared_ptr<const auth::Grants> grants);
+  // The maker of a link, for its ends in this cluster.
+  Principal(const catalog::Topology& topology, const proto::LinkDefinition& link);
+
+  proto::LinkDefinition::Maker AsMaker() const;
 
   const catalog::Topology& topology() const { return topology_; }
   const std::string& name() const { return name_; }
   // The catalog's user of that name, whose limits apply. Null after a deletion, and usually with
   // grants.
   const catalog::User* FindUser() const;
-  bool IsDeleted() const { return grants_ == nullptr && FindUser() == nullptr; }
+  bool IsDeleted() const;
   bool HasExpired(WallTime now) const { return grants_ != nullptr && grants_->HasExpired(now); }
   // They are for the same user.
   void Renew(std::shared_ptr<const auth::Grants> grants) { grants_ = std::move(grants); }
   bool HasTag(std::string_view tag) const;
 
   bool MayEnter(std::string_view vhost) const;
-  // Whether it may publish under another's user-id.
-  bool MayImpersonate() const { return HasTag("impersonator"); }
+  // Whether it may publish under another's user-id. A link has to, to pass a message on as it is.
+  bool MayImpersonate() const {
+    return HasTag("impersonator") || (is_link_ && HasTag(catalog::kAdministratorTag));
+  }
+  bool is_bridge() const { return is_bridge_; }
   // `name` is that of a queue or an exchange.
   bool Allows(catalog::Right right, std::string_view vhost, std::string_view name) const;
   // Whether a topic exchange's keys need to be asked about at all.
@@ -50,6 +57,8 @@ class Principal {
   std::string name_;
   std::optional<uint64_t> serial_;
   std::shared_ptr<const auth::Grants> grants_;
+  bool is_link_ = false;
+  bool is_bridge_ = false;
 };
 
 // The rights that each request needs in one virtual host, checked against a principal.

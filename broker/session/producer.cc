@@ -4,6 +4,7 @@
 
 #include "base/lifetime.h"
 #include "base/log.h"
+#include "broker/auth/crypto.h"
 #include "broker/cluster/client/gateway.h"
 #include "broker/session/channel.h"
 #include "broker/session/herald.h"
@@ -14,14 +15,31 @@ class Producer::Receiver final : public cluster::Publisher {
  public:
   explicit Receiver(Producer& producer) : producer_(producer) {}
 
-  const WeakRef<cluster::Publisher>& ref() const { return ref_; }
+  cluster::Gateway::Ticket Send(cluster::Gateway& gateway, std::span<const QueueRef> queues,
+                                const message::Record& record, uint64_t tag,
+                                message::Receipt receipt) {
+    if (!receipt || gateway.version() < catalog::kLinksVersion)
+      return gateway.Publish(queues, record, ref_, tag);
+    receipt.series = OwnSeries(receipt.series);
+    return gateway.PublishOnce(queues, record, ref_, tag, receipt);
+  }
 
   void OnApplied(uint64_t first_tag, uint32_t count, size_t bytes, bool refused) override {
     producer_.OnApplied(first_tag, count, bytes, refused);
   }
 
  private:
+  // No user's receipts can pass for another's, and so keep that one's messages from a queue.
+  uint64_t OwnSeries(uint64_t given) {
+    if (std::exchange(last_given_, given) == given) return last_own_;
+    const std::string& user = producer_.channel_.session().rights().principal().name();
+    const std::string digest = auth::Digest(EVP_sha256(), Text(given, " ", user));
+    return last_own_ = ByteReader(digest).Fixed<uint64_t>();
+  }
+
   Producer& producer_;
+  uint64_t last_given_ = 0;
+  uint64_t last_own_ = 0;
   Lifetime lifetime_;
   const WeakRef<cluster::Publisher> ref_ = lifetime_.Refer<cluster::Publisher>(*this);
 };
@@ -87,16 +105,15 @@ void Producer::AwaitSluice() {
 void Producer::SendHeld(bool is_admitted) {
   cluster::Gateway& gateway = channel_.session().clients().gateway();
   const auto send = [&] {
-    held_.front().shipment.TakeNext([&](uint64_t tag, const auto& record, auto queues) {
+    held_.front().shipment.TakeNext([&](uint64_t tag, const auto& record, auto queues,
+                                        const message::Receipt& receipt) {
       if (!is_admitted) return OnApplied(tag, /*count=*/1, /*bytes=*/0, /*refused=*/true);
-      const cluster::Gateway::Receipt receipt =
-          gateway.Publish(queues, record, receiver_->ref(), tag);
-      unapplied_bytes_.Add(receipt.bytes);
+      const cluster::Gateway::Ticket sent = receiver_->Send(gateway, queues, record, tag, receipt);
+      unapplied_bytes_.Add(sent.bytes);
       // It was counted once, but some of its queues may have left that shard since.
-      unapplied_count_ += receipt.shards - 1;
+      unapplied_count_ += sent.shards - 1;
       const uint64_t first_unconfirmed = next_tag_ - unconfirmed_.size();
-      if (tag >= first_unconfirmed)
-        unconfirmed_[tag - first_unconfirmed].shards += receipt.shards - 1;
+      if (tag >= first_unconfirmed) unconfirmed_[tag - first_unconfirmed].shards += sent.shards - 1;
     });
   };
   if (!held_.front().shipment.empty()) {
@@ -116,18 +133,18 @@ bool Producer::Send(const Publication& publication) {
   cluster::Gateway& gateway = channel_.session().clients().gateway();
   const message::Record& record = publication.record;
   const uint64_t tag = next_tag_++;
-  cluster::Gateway::Receipt receipt;
+  cluster::Gateway::Ticket ticket;
   if (!publication.queues.empty()) {
     channel_.session().gate().CountStored(Shipment::BytesOf(record) * publication.queues.size());
     if (is_holding_) {
-      held_.back().shipment.Add(tag, record, publication.queues);
-      receipt.shards = Shipment::CountShards(publication.queues);
+      held_.back().shipment.Add(tag, record, publication.queues, publication.receipt);
+      ticket.shards = Shipment::CountShards(publication.queues);
     } else {
-      receipt = gateway.Publish(publication.queues, record, receiver_->ref(), tag);
+      ticket = receiver_->Send(gateway, publication.queues, record, tag, publication.receipt);
     }
   }
-  unapplied_count_ += receipt.shards;
-  unapplied_bytes_.Add(receipt.bytes);
+  unapplied_count_ += ticket.shards;
+  unapplied_bytes_.Add(ticket.bytes);
   bool replied = false;
   for (const std::string_view caller : publication.callers) {
     replied = gateway.SendReply(caller, record) || replied;
@@ -137,11 +154,11 @@ bool Producer::Send(const Publication& publication) {
   Count(publication, routed);
   if (!routed && publication.mandatory) observer_.OnReturned(record);
   if (confirming_) {
-    unconfirmed_.push_back({.shards = receipt.shards});
+    unconfirmed_.push_back({.shards = ticket.shards});
     // This bounds the list while one shard is stuck and the others are not.
     unapplied_bytes_.Add(sizeof(Unconfirmed));
     // Like RabbitMQ, it answers each unroutable message in turn, right after its return.
-    if (receipt.shards == 0) SendConfirms();
+    if (ticket.shards == 0) SendConfirms();
   }
   return replied;
 }

@@ -4,6 +4,8 @@
 
 #include "base/log.h"
 #include "broker/cluster/client/gateway.h"
+#include "broker/message/death_history.h"
+#include "broker/message/properties.h"
 #include "broker/queue/model/shard_types.h"
 #include "broker/routing/envelope.h"
 
@@ -55,6 +57,46 @@ Refusal PublicationRouter::Route(Rights& rights, std::string_view reply_to,
     return PreconditionFailed(Text("invalid message: it names more than ",
                                    routing::kMostReplyAddresses, " direct reply addresses"));
   }
+  return std::nullopt;
+}
+
+void PublicationRouter::Divert(const catalog::Topology& topology, std::string_view vhost,
+                               Publication& publication) {
+  const catalog::Queue* bridge = topology.FindQueue(vhost, catalog::kBridgeQueue);
+  if (bridge == nullptr) return;
+  message::Record& record = publication.record;
+  // A reply to a client of this cluster has nothing to gain from the detour.
+  if (record.exchange.empty() && publication.extra_keys.empty()) {
+    const catalog::Queue* queue = topology.FindQueue(vhost, record.routing_key);
+    if (routing::IsOwnReplyName(record.routing_key) || (queue != nullptr && queue->owner)) return;
+  }
+  publication.callers = {};
+  only_queue_ = bridge->ref;
+  publication.queues = {&only_queue_, 1};
+  // It must not expire on the way, and RabbitMQ needs the BCC header.
+  record.ttl.reset();
+  if (!record.hidden_keys) return;
+  std::vector<fields::FieldValue> keys;
+  for (ByteReader reader(*record.hidden_keys); !reader.empty();)
+    keys.push_back(fields::FieldValue::String(fields::ReadShortString(reader)));
+  message::Properties properties = *message::Properties::Parse(record.properties);
+  fields::Table headers(properties.headers.value_or(fields::TableView()));
+  properties.headers = headers.Set("BCC", fields::FieldValue::Array(keys)).view();
+  record.properties = properties_ = properties.Encode();
+}
+
+Refusal PublicationRouter::Aim(const Rights& rights, std::string_view queue,
+                               Publication& publication) {
+  const catalog::Queue* found = rights.principal().topology().FindQueue(rights.vhost(), queue);
+  if (found == nullptr) return catalog::NotFound(catalog::Resource::OfQueue(rights.vhost(), queue));
+  message::Record& record = publication.record;
+  if (Refusal refusal = reader_.Read(record, {routing::kReplyQueue, routing::kReplyQueue}))
+    return refusal;
+  // Its next death adds to its history, and RabbitMQ has seen to it that it is no duplicate.
+  record.dead_lettered = message::ClaimedOriginOf(record).has_value();
+  record.deduplication_id.reset();
+  only_queue_ = found->ref;
+  publication.queues = {&only_queue_, 1};
   return std::nullopt;
 }
 

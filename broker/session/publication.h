@@ -10,6 +10,7 @@
 #include "base/ids.h"
 #include "broker/catalog/topology/topology.h"
 #include "broker/message/property_reader.h"
+#include "broker/message/receipt.h"
 #include "broker/message/record.h"
 #include "broker/session/principal.h"
 
@@ -33,6 +34,9 @@ struct Publication {
   std::span<const std::string_view> extra_keys;
   // See routing::kMostSteps.
   size_t routing_steps = 0;
+
+  // From a link. A transaction ignores it.
+  message::Receipt receipt;
 };
 
 // Checks publications, and the right to make them, and finds their queues. One serves a whole loop.
@@ -42,6 +46,10 @@ class PublicationRouter {
   // the rest, with views that last until the next call. `reply_to` is what the publisher's direct
   // replies are addressed to, or empty if it consumes none.
   Refusal Route(Rights& rights, std::string_view reply_to, Publication& publication);
+  // After that, in a virtual host whose messages RabbitMQ routes: gives it to the bridge instead.
+  void Divert(const catalog::Topology& topology, std::string_view vhost, Publication& publication);
+  // In place of both, for a bridge: gives it to that queue alone, as it was in RabbitMQ's.
+  Refusal Aim(const Rights& rights, std::string_view queue, Publication& publication);
 
  private:
   Refusal ReadProperties(const Principal& principal, std::string_view reply_to,
@@ -50,6 +58,8 @@ class PublicationRouter {
   message::PropertyReader reader_;
   catalog::RouteScratch scratch_;
   std::vector<std::string_view> callers_;
+  QueueRef only_queue_;
+  std::string properties_;
 };
 
 // Finds out whether a queue holds a published message, which its confirm does not say: a delayed

@@ -18,7 +18,11 @@ void PublishGate::ReadLimits() {
     tenants_.back().account->SetRate(subject->limits.max_publish_rate.value_or(0),
                                      clients_.loop().Now());
   };
-  add(clients_.topology().FindVhost(rights_.vhost()), "vhost", Tenants::KeyOfVhost);
+  const catalog::Vhost* vhost = clients_.topology().FindVhost(rights_.vhost());
+  const bool is_bridged = vhost != nullptr && !is_bridge();
+  is_diverted_ = is_bridged && catalog::IsDiverted(*vhost);
+  is_held_ = is_bridged && vhost->bridge == proto::LinkDefinition::HOLDING;
+  add(vhost, "vhost", Tenants::KeyOfVhost);
   add(rights_.principal().FindUser(), "user", Tenants::KeyOfUser);
 
   const auto rate = [](const Tenant& tenant) { return tenant.limits.max_publish_rate; };
@@ -37,7 +41,10 @@ std::string PublishGate::WhyBlocked() {
 }
 
 Duration PublishGate::Admit() {
-  if (FindTenants().empty()) return Duration(0);
+  constexpr Duration kHeldRetry{10};
+  FindTenants();
+  if (is_held_) return kHeldRetry;
+  if (tenants_.empty()) return Duration(0);
   for (const auto& [name, limits, account] : tenants_) {
     if (limits.max_stored_bytes && account->most_stored_bytes() >= *limits.max_stored_bytes) {
       clients_.tenants().WantMeasurement();

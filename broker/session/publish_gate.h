@@ -29,6 +29,14 @@ class PublishGate {
   // For a client that cannot wait. Names the limit unless the message may go now.
   std::string AdmitAtOnce();
 
+  // Whether its messages go to RabbitMQ, to be routed there.
+  bool IsDiverted() {
+    FindTenants();
+    return is_diverted_;
+  }
+  // Whether the session is that of its virtual host's bridge, which is never diverted or held.
+  bool is_bridge() const { return rights_.principal().is_bridge(); }
+
   // Messages of that size are on their way to queues.
   void CountStored(uint64_t bytes);
 
@@ -51,6 +59,8 @@ class PublishGate {
   const Rights& rights_;
   uint64_t revision_ = 0;
   std::vector<Tenant> tenants_;
+  bool is_diverted_ = false;
+  bool is_held_ = false;
   // When the message that has been booked may go.
   std::optional<Instant> booked_for_;
 };

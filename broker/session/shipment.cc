@@ -15,8 +15,9 @@ uint32_t Shipment::CountShards(std::span<const QueueRef> queues) {
   return count;
 }
 
-void Shipment::Add(uint64_t tag, const message::Record& record, std::span<const QueueRef> queues) {
-  messages_.push_back({tag, queues.size()});
+void Shipment::Add(uint64_t tag, const message::Record& record, std::span<const QueueRef> queues,
+                   const message::Receipt& receipt) {
+  messages_.push_back({tag, queues.size(), receipt});
   message::AppendRecord(record, records_);
   queues_.insert(queues_.end(), queues.begin(), queues.end());
   for (GroupId last; const QueueRef queue : queues) {
@@ -28,11 +29,11 @@ void Shipment::TakeNext(Visitor visit) {
   const GroupId shard = bytes_by_shard_.extract(bytes_by_shard_.begin()).key();
   ByteReader records(records_);
   std::span<const QueueRef> queues = queues_;
-  for (const auto& [tag, queue_count] : messages_) {
+  for (const auto& [tag, queue_count, receipt] : messages_) {
     const message::Record record = message::ReadRecord(records);
     const auto there =
         std::ranges::equal_range(queues.first(queue_count), shard, {}, &QueueRef::shard);
-    if (!there.empty()) visit(tag, record, there);
+    if (!there.empty()) visit(tag, record, there, receipt);
     queues = queues.subspan(queue_count);
   }
 }

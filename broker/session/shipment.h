@@ -9,6 +9,7 @@
 #include "absl/container/btree_map.h"
 #include "absl/functional/function_ref.h"
 #include "base/ids.h"
+#include "broker/message/receipt.h"
 #include "broker/message/record.h"
 
 namespace quorate::session {
@@ -17,8 +18,8 @@ namespace quorate::session {
 // those of a transaction.
 class Shipment {
  public:
-  using Visitor =
-      absl::FunctionRef<void(uint64_t tag, const message::Record&, std::span<const QueueRef>)>;
+  using Visitor = absl::FunctionRef<void(uint64_t tag, const message::Record&,
+                                         std::span<const QueueRef>, const message::Receipt&)>;
 
   // About what a message adds to the batch of each of its shards.
   static size_t BytesOf(const message::Record& record) {
@@ -28,7 +29,8 @@ class Shipment {
   static uint32_t CountShards(std::span<const QueueRef> queues);
 
   // `queues` is in order.
-  void Add(uint64_t tag, const message::Record& record, std::span<const QueueRef> queues);
+  void Add(uint64_t tag, const message::Record& record, std::span<const QueueRef> queues,
+           const message::Receipt& receipt);
 
   size_t held_bytes() const { return records_.size(); }
   bool empty() const { return bytes_by_shard_.empty(); }
@@ -41,6 +43,7 @@ class Shipment {
   struct Message {
     uint64_t tag = 0;
     size_t queue_count = 0;
+    message::Receipt receipt;
   };
 
   // The records and the queues of `messages_` lie end to end.

@@ -41,6 +41,12 @@ void TopologyEvents::Announce(std::string key, Texts texts, fields::Table more) 
   clients_.herald().Announce(std::move(key), std::move(more));
 }
 
+void TopologyEvents::OnLink(std::string key, const catalog::LinkKey& link) {
+  Announce(
+      std::move(key),
+      {{"vhost", link.vhost}, {"name", link.name}, {"component", catalog::NameOf(link.component)}});
+}
+
 void TopologyEvents::OnCommand(const proto::TopologyCommand& command, bool creates) {
   using Command = proto::TopologyCommand;
   actor_ = command.has_declare_queue() ? command.declare_queue().declared_by() : command.actor();
@@ -51,6 +57,13 @@ void TopologyEvents::OnCommand(const proto::TopologyCommand& command, bool creat
                       {{"name", command.put_vhost().name()},
                        {"description", command.put_vhost().description()}},
                       With("tags", ArrayOf(command.put_vhost().tags())));
+      // The value is left out, since it holds passwords.
+    case Command::kPutLink:
+      return OnLink("parameter.set", catalog::LinkKey::Of(command.put_link()));
+    case Command::kChangeLink:
+      if (command.change_link().remove())
+        OnLink("parameter.cleared", catalog::LinkKey::Of(command.change_link()));
+      return;
     case Command::kDeleteVhost:
       return Announce("vhost.deleted", {{"name", command.delete_vhost()}});
     case Command::kPutUser:

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "broker/catalog/topology/link_table.h"
 #include "broker/catalog/topology/topology_observer.h"
 #include "broker/fields/field_table.h"
 
@@ -25,6 +26,7 @@ class TopologyEvents final : public catalog::TopologyObserver {
   using Texts = std::initializer_list<std::pair<std::string_view, std::string_view>>;
 
   void Announce(std::string key, Texts texts, fields::Table more = {});
+  void OnLink(std::string key, const catalog::LinkKey& link);
   void OnUser(const proto::UserDefinition& user, bool creates);
   void OnPolicy(const proto::PolicyDefinition& policy, bool exists);
   void OnLimit(const proto::TopologyCommand::SetLimit& limit);

@@ -12,11 +12,12 @@
 namespace quorate::session {
 
 void Transaction::Add(const Publication& publication) {
-  const auto& [record, mandatory, queues, callers, extra_keys, steps] = publication;
+  const auto& [record, mandatory, queues, callers, extra_keys, steps, receipt] = publication;
   message::AppendRecord(record, messages_.records);
   for (const std::string_view caller : callers) fields::PutShortString(messages_.records, caller);
   messages_.queues.insert(messages_.queues.end(), queues.begin(), queues.end());
   messages_.routings.push_back({queues.size(), static_cast<uint8_t>(callers.size()), mandatory});
+  messages_.needs_bridge = messages_.needs_bridge || channel_.session().gate().IsDiverted();
   const size_t shards = Shipment::CountShards(queues);
   messages_.bytes_to_send += shards * Shipment::BytesOf(record);
   messages_.most_shards = std::max(messages_.most_shards, shards);
@@ -50,6 +51,11 @@ Transaction::Messages Transaction::TakeMessages() {
 void Transaction::Commit(Task done) {
   cluster::Gateway& gateway = channel_.session().clients().gateway();
   const Messages messages = TakeMessages();
+  if (messages.needs_bridge &&
+      gateway.topology().FindQueue(channel_.session().vhost(), catalog::kBridgeQueue) == nullptr)
+    return channel_.Fail(PreconditionFailed(
+        "a migration has ended during the transaction, so nothing was committed"));
+
   channel_.producer().Commit(messages.bytes_to_send, messages.most_shards, [&] {
     ByteReader records(messages.records);
     std::span<const QueueRef> queues = messages.queues;

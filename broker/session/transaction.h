@@ -42,6 +42,8 @@ class Transaction {
     // Of each message once for each of its shards, and the most shards that one has.
     size_t bytes_to_send = 0;
     size_t most_shards = 0;
+    // Some were routed to a migration's queue.
+    bool needs_bridge = false;
   };
   struct Settlement {
     TagRun run;

@@ -136,6 +136,18 @@ def store_everything(node: Node) -> None:
         publish("", "leaving", body)
     api_of(node).post("queues/%2F/leaving/messages/move", {"to": "narrow"})
 
+    # In format 7, a shovel has left receipts.
+    channel.queue_declare("shovelling", durable=True)
+    channel.queue_declare("shovelled", durable=True)
+    shovel = {"src-uri": "amqp://", "src-queue": "shovelling", "dest-uri": "amqp://", "dest-queue": "shovelled"}
+    api_of(node).put("parameters/shovel/%2F/mover", {"value": shovel})
+    for body in MOVED:
+        publish("", "shovelling", body)
+    wait_until(lambda: api_of(node).get("links")[0]["moved"] == len(MOVED), "the shovel to move them")
+    upstream = {"component": "federation-upstream", "name": "origin", "value": {"uri": "amqp://origin.invalid"}}
+    api_of(node).post("definitions/%2F", {"parameters": [upstream]})
+    channel.exchange_declare("outlet", "x-federation-upstream", durable=True, arguments={"x-max-hops": 1})
+
 
 def use_another_boot_id(node: Node) -> None:
     """Otherwise the machine that made the sample would measure its age by the boot clock."""

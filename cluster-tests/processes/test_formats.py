@@ -15,7 +15,7 @@ from stored_sample import BACKLOG, BULKY, MOVED, PROPERTIES, QUEUES, SHARED, SHA
 SAMPLES = pathlib.Path(__file__).parents[1] / "samples"
 
 
-@pytest.fixture(params=[1, 2, 3, 4, 5, 6], ids="format-{}".format)
+@pytest.fixture(params=[1, 2, 3, 4, 5, 6, 7], ids="format-{}".format)
 def bed(request, cluster):
     bed = cluster(1, started=False)
     with tarfile.open(SAMPLES / f"format-{request.param}.tar.xz") as tar:
@@ -23,17 +23,17 @@ def bed(request, cluster):
     return bed
 
 
-@pytest.mark.parametrize("bed", [1, 2, 3, 4, 5], indirect=True)
+@pytest.mark.parametrize("bed", [1, 2, 3, 4, 5, 6], indirect=True)
 def test_an_older_format_becomes_the_newest_when_the_version_rises(bed):
     [node] = bed.nodes
     bed.start(node)
     marker = node.data / "quorate-store" / "FORMAT"
-    wait_until(lambda: marker.read_text() == "Quorate data format 6\n", "the format to rise")
-    assert bed.status(node)["version"] == 6
+    wait_until(lambda: marker.read_text() == "Quorate data format 7\n", "the format to rise")
+    assert bed.status(node)["version"] == 7
     assert api_of(node).get("exchanges/%2F/amq.rabbitmq.event")["type"] == "topic"
 
 
-@pytest.mark.parametrize("bed", [2, 3, 4, 5, 6], indirect=True)
+@pytest.mark.parametrize("bed", [2, 3, 4, 5, 6, 7], indirect=True)
 def test_format_2_has_what_it_added(bed, connect):
     [node] = bed.nodes
     bed.start(node)
@@ -45,7 +45,7 @@ def test_format_2_has_what_it_added(bed, connect):
     assert next(channel.consume("found"))[2] == b"without a route"
 
 
-@pytest.mark.parametrize("bed", [3, 4, 5, 6], indirect=True)
+@pytest.mark.parametrize("bed", [3, 4, 5, 6, 7], indirect=True)
 def test_format_3_has_what_it_added(bed, connect):
     [node] = bed.nodes
     bed.start(node)
@@ -57,7 +57,7 @@ def test_format_3_has_what_it_added(bed, connect):
     assert [each["value"] for each in api.get("vhost-limits/vault")] == [{"max-stored-bytes": 1000}]
 
 
-@pytest.mark.parametrize("bed", [4, 5, 6], indirect=True)
+@pytest.mark.parametrize("bed", [4, 5, 6, 7], indirect=True)
 def test_format_4_has_what_it_added(bed, connect):
     [node] = bed.nodes
     assert any((node.data / "quorate-store" / "bulk").iterdir())
@@ -66,7 +66,7 @@ def test_format_4_has_what_it_added(bed, connect):
     assert [channel.basic_get("bulky", auto_ack=True)[2] for _ in range(len(BULKY) + 1)] == [*BULKY, None]
 
 
-@pytest.mark.parametrize("bed", [5, 6], indirect=True)
+@pytest.mark.parametrize("bed", [5, 6, 7], indirect=True)
 def test_format_5_has_what_it_added(bed, connect):
     [node] = bed.nodes
     bed.start(node)
@@ -75,7 +75,7 @@ def test_format_5_has_what_it_added(bed, connect):
     assert [channel.basic_get("moved", auto_ack=True)[2] for _ in range(len(MOVED) + 1)] == [*MOVED, None]
 
 
-@pytest.mark.parametrize("bed", [6], indirect=True)
+@pytest.mark.parametrize("bed", [6, 7], indirect=True)
 def test_format_6_has_what_it_added(bed, connect):
     [node] = bed.nodes
     bed.start(node)
@@ -86,6 +86,18 @@ def test_format_6_has_what_it_added(bed, connect):
     assert next(channel.consume("events", auto_ack=True))[0].routing_key == "user.created"
     arrivals = connect(node).consume("narrow", auto_ack=True)
     assert [next(arrivals)[2] for _ in MOVED] == MOVED
+
+
+@pytest.mark.parametrize("bed", [7], indirect=True)
+def test_format_7_has_what_it_added(bed, connect):
+    [node] = bed.nodes
+    bed.start(node)
+    api, channel = api_of(node), connect(node)
+    assert api.get("parameters/federation-upstream/%2F/origin")["paused"] is True
+    assert api.get("exchanges/%2F/outlet")["type"] == "x-federation-upstream"
+    channel.basic_publish("", "shovelling", b"later")
+    arrivals = connect(node).consume("shovelled", auto_ack=True)
+    assert [next(arrivals)[2] for _ in range(len(MOVED) + 1)] == [*MOVED, b"later"]
 
 
 def test_a_sample_has_its_settings(bed):
@@ -146,11 +158,11 @@ def test_a_sample_has_its_messages(bed, connect):
 @pytest.mark.parametrize("command", [["serve"], ["recover", "--yes"]])
 def test_newer_format_is_refused_and_untouched(bed, command):
     data = bed.nodes[0].data
-    (data / "quorate-store" / "FORMAT").write_text("Quorate data format 7\n")
+    (data / "quorate-store" / "FORMAT").write_text("Quorate data format 8\n")
 
     def contents():
         return {path: path.is_file() and path.read_bytes() for path in data.rglob("*")}
 
     before = contents()
-    assert "has format 7, and this version reads only formats 1 to 6" in complaint(*command, "--data-dir", data)
+    assert "has format 8, and this version reads only formats 1 to 7" in complaint(*command, "--data-dir", data)
     assert contents() == before

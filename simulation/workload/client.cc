@@ -26,7 +26,7 @@ std::string Client::ToText() const {
 }
 
 void Client::Start() {
-  identification().ActAs(std::string(auth::kGuest));
+  identification().ActAs({topology(), std::string(auth::kGuest)});
   OpenSession(kVhost, [this](const Refusal& refusal) {
     ExpectSuccess("connect", {refusal});
     state_ = State::kOpen;

@@ -343,6 +343,22 @@ struct BasicNack {
   bool requeue = false;
 };
 
+// Quorate's own, between brokers that name kReceiptsCapability. It comes before a basic.deliver or
+// a basic.publish, and is about that message. See message::Receipt.
+inline constexpr std::string_view kReceiptsCapability = "quorate.receipts";
+struct BasicReceipt {
+  static constexpr MethodId kId = Id(60, 1000);
+  uint64_t series = 0;
+  uint64_t number = 0;
+  uint64_t floor = 0;
+};
+
+// Quorate's own, within a node. See session::Channel::Aim().
+struct BasicAim {
+  static constexpr MethodId kId = Id(60, 1010);
+  std::string_view queue;
+};
+
 struct ConfirmSelect {
   static constexpr MethodId kId = Id(85, 10);
   bool no_wait = false;

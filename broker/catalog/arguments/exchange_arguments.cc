@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "broker/catalog/arguments/arguments.h"
+#include "broker/routing/federation.h"
 #include "broker/routing/hash_router.h"
 
 namespace quorate::catalog {
@@ -50,12 +51,14 @@ ExchangeSettings ReadExchangeSettings(const proto::ExchangeDefinition& definitio
 
   ExchangeSettings settings;
   settings.router = routing::MakeRouter(type, fields::TableView(definition.arguments()));
-  if (!settings.router && delayed) {
+  if (delayed && (!settings.router || type == routing::kFederationUpstreamType)) {
     reader.Refuse(kDelayedTypeArgument, "'x-delayed-type' must be an existing exchange type");
   } else if (!settings.router) {
     reader.Refuse(PreconditionFailed(WhyUnavailable(type)));
   }
   if (type == routing::kConsistentHashType) CheckHashSource(reader);
+  if (type == routing::kFederationUpstreamType && !reader.Integer(routing::kMaxHopsArgument))
+    reader.Refuse(routing::kMaxHopsArgument, "it is missing");
   reader.Name(kAlternateArgument);
   if (reader.Bool("x-message-deduplication").value_or(false)) {
     reader.Refuse("x-message-deduplication", "only queues deduplicate");
@@ -82,6 +85,8 @@ Refusal CheckEquivalent(const proto::ExchangeDefinition& received, const Exchang
   comparison.Flags("internal", received.internal(), current.internal);
   comparison.Argument(kAlternateArgument);
   if (current.delayed_queue) comparison.Argument(kDelayedTypeArgument);
+  if (current.type == routing::kFederationUpstreamType)
+    comparison.Argument(routing::kMaxHopsArgument);
   return comparison.refusal();
 }
 

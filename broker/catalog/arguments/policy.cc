@@ -30,6 +30,7 @@ struct Key {
     // So too, and an operator policy may have it.
     kLimit,
     kExchangeSetting,
+    kFederation,
     // It stands for no argument, and an operator policy may have it.
     kPlacement,
     kIdle,
@@ -43,7 +44,7 @@ struct Key {
 constexpr std::string_view kReplicated = "every durable queue is replicated";
 constexpr std::string_view kPlaced = "the cluster places and balances queues itself";
 constexpr std::string_view kPaged = "every queue keeps its backlog on disk";
-constexpr std::string_view kNoFederation = "federation is not implemented";
+
 constexpr std::string_view kNoStreams = "streams are not implemented";
 
 constexpr auto kKeys = std::to_array<Key>({
@@ -61,6 +62,9 @@ constexpr auto kKeys = std::to_array<Key>({
     {"delayed-retry-min", Key::kWait},
     {"delayed-retry-max", Key::kWait},
     {"alternate-exchange", Key::kExchangeSetting},
+    {kUpstreamKey, Key::kFederation},
+    {kUpstreamSetKey, Key::kFederation},
+    {kUpstreamPatternKey, Key::kFederation},
     {kReplicasPolicyKey, Key::kPlacement},
     {"ha-mode", Key::kIdle, kReplicated},
     {"ha-params", Key::kIdle, kReplicated},
@@ -77,9 +81,7 @@ constexpr auto kKeys = std::to_array<Key>({
 });
 
 constexpr auto kUnimplementedKeys = std::to_array<std::pair<std::string_view, std::string_view>>({
-    {"federation-upstream", kNoFederation},
-    {"federation-upstream-set", kNoFederation},
-    {"federation-upstream-pattern", kNoFederation},
+
     {"max-age", kNoStreams},
     {"stream-max-segment-size-bytes", kNoStreams},
     {"stream-filter-size-bytes", kNoStreams},
@@ -132,6 +134,11 @@ void CheckKey(std::string_view name, PolicyKind kind, ArgumentReader& reader) {
     reader.Refuse(name, "not a setting of operator policies");
   } else if (key->use == Key::kExchangeSetting) {
     reader.Name(name);
+  } else if (name == kUpstreamPatternKey) {
+    const auto pattern = auth::Pattern::Compile(reader.Name(name).value_or(""));
+    if (!pattern.ok()) reader.Refuse(name, FromAbsl(pattern.status().message()));
+  } else if (key->use == Key::kFederation) {
+    reader.Name(name);
   }
 }
 
@@ -164,7 +171,7 @@ std::string LiteralPrefixOf(std::string_view pattern) {
 
 bool MayApply(const PolicyNode& policy, PolicyTarget target) {
   using enum PolicyTarget::Kind;
-  if (!target.name.starts_with(policy.prefix)) return false;
+  if (!target.name.starts_with(policy.prefix) || target.name == kBridgeQueue) return false;
   const bool is_spared = (target.kind == kExchange && policy.kind == PolicyKind::kOperator) ||
                          (target.kind == kClassicQueue && policy.spares_classic) ||
                          (target.kind == kQuorumQueue && policy.spares_quorum);
@@ -213,6 +220,12 @@ Refusal CheckPolicy(const proto::PolicyDefinition& definition) {
     // There it has its whole effect, which is to keep the policy from every queue.
     if (definition.spares_other_types() && IsOnlyForStreams(entry.name)) continue;
     CheckKey(entry.name, KindOf(definition), reader);
+    if (HasUse(entry.name, Key::kFederation) &&
+        FindFederation(definition.definition())->name != entry.name) {
+      return invalid(
+          "cannot specify federation-upstream, federation-upstream-set or "
+          "federation-upstream-pattern together");
+    }
   }
   return reader.refusal() ? reader.refusal() : CheckPolicyValues(resource, definition.definition());
 }
@@ -227,6 +240,13 @@ std::string_view WhyPolicyKeyIsUnimplemented(std::string_view name) {
     if (key == name) return why;
   }
   return "";
+}
+
+std::optional<fields::TableEntry> FindFederation(std::string_view definition) {
+  for (const fields::TableEntry& entry : fields::TableView(definition)) {
+    if (entry.name.starts_with(kUpstreamKey)) return entry;
+  }
+  return std::nullopt;
 }
 
 bool IsOnlyForStreams(std::string_view name) { return std::ranges::count(kStreamKeys, name) > 0; }

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "broker/catalog/model/entities.h"
 #include "broker/catalog/model/refusal.h"
+#include "broker/fields/field_table.h"
 #include "proto/topology.pb.h"
 
 namespace quorate::catalog {
@@ -62,5 +64,13 @@ AppliedPolicies Merge(const Policy* policy, const Policy* ceiling);
 
 // A queue's arguments as its policies amend them. Which of the two counts depends on the key.
 std::string EffectiveArguments(std::string_view arguments, std::string_view policy_definition);
+
+// The keys that federate an exchange or a queue, of which a policy may have one.
+inline constexpr std::string_view kUpstreamKey = "federation-upstream";
+inline constexpr std::string_view kUpstreamSetKey = "federation-upstream-set";
+inline constexpr std::string_view kUpstreamPatternKey = "federation-upstream-pattern";
+
+// The first of those that a definition has.
+std::optional<fields::TableEntry> FindFederation(std::string_view definition);
 
 }  // namespace quorate::catalog

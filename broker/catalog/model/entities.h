@@ -26,6 +26,13 @@ inline constexpr std::string_view kTraceExchange = "amq.rabbitmq.trace";
 // knows which virtual hosts are traced. Single messages can be moved, copied and deleted.
 inline constexpr uint32_t kAuditVersion = 6;
 
+// From this one there are shovels, federation and bridges, and messages have receipts.
+inline constexpr uint32_t kLinksVersion = 7;
+
+// While a virtual host is bridged to RabbitMQ, what its clients publish waits here. No policy
+// applies to it, and only administrators may use it.
+inline constexpr std::string_view kBridgeQueue = "amq.quorate.bridge";
+
 // Names that only the broker may give.
 inline bool IsReserved(std::string_view name) { return name.starts_with("amq."); }
 
@@ -69,7 +76,15 @@ struct Vhost {
   Limits limits;
   bool protected_from_deletion = false;
   bool tracing = false;
+  // Present while it has a bridge that is not paused.
+  std::optional<proto::LinkDefinition::Phase> bridge;
 };
+
+// Whether RabbitMQ routes what is published there.
+inline bool IsDiverted(const Vhost& vhost) {
+  return vhost.bridge >= proto::LinkDefinition::BRIDGING &&
+         vhost.bridge <= proto::LinkDefinition::HOLDING;
+}
 
 enum class PolicyKind { kUser, kOperator };
 

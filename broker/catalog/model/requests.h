@@ -23,6 +23,8 @@ struct QueueDeclaration {
   std::string arguments;
   // Who declares it, if a user does.
   std::string user;
+  // It may have a reserved name.
+  bool is_brokers_own = false;
 };
 
 // A queue's messages as the caller saw them. With it, a purge or a delete takes no others.
@@ -35,6 +37,8 @@ struct SeenQueue {
 struct DeleteConditions {
   bool if_unused = false;
   bool if_empty = false;
+  // Unacknowledged messages count for that too. From version 7.
+  bool counts_held = false;
   std::optional<SeenQueue> seen;
 };
 

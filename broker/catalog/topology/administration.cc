@@ -387,6 +387,12 @@ Result JudgeAdministration(const TopologyState& state, const Command& command) {
       return JudgeActs(command.record_acts());
     case Command::kEndDirectorySession:
       return Accepted(!state.directory_sessions().HasEnded(command.end_directory_session()));
+    case Command::kPutLink:
+      if (state.FindVhost(command.put_link().vhost()) == nullptr)
+        return Refused(NoVhost(command.put_link().vhost()));
+      return state.links().Judge(command.put_link());
+    case Command::kChangeLink:
+      return state.links().Judge(command.change_link());
     default:
       return Refused({Error::Kind::kNotImplemented, "unknown topology command"});
   }
@@ -460,6 +466,16 @@ void ExecuteAdministration(TopologyState& state, const Command& command) {
       break;
     case Command::kEndDirectorySession:
       state.directory_sessions().End(command.end_directory_session());
+      break;
+    case Command::kPutLink:
+      state.ChangeLink(LinkKey::Of(command.put_link()), [&](LinkTable& links) {
+        links.Put(command.put_link(), state.TakeSerial());
+      });
+      break;
+    case Command::kChangeLink:
+      state.ChangeLink(LinkKey::Of(command.change_link()), [&](LinkTable& links) {
+        links.Change(command.change_link(), state.TakeSerial());
+      });
       break;
     default:
       break;

@@ -27,7 +27,8 @@ size_t GrowthOf(const proto::TopologyCommand& command, const VhostNode* host) {
 // A changed password or limit adds next to nothing, and may be how an operator ends the trouble.
 bool MayGrow(const proto::TopologyCommand& command, const proto::TopologyResult& preview) {
   return preview.created() ||
-         (preview.changed() && (command.has_put_policy() || command.has_put_global_parameter()));
+         (preview.changed() && (command.has_put_policy() || command.has_put_global_parameter() ||
+                                command.has_put_link()));
 }
 
 // The name of the command's number of replicas, if that is no number.

@@ -1,10 +1,13 @@
 #include "broker/catalog/topology/topology.h"
 
+#include <absl/strings/escaping.h>
+
 #include <algorithm>
 #include <utility>
 
 #include "base/log.h"
 #include "base/work.h"
+#include "broker/auth/crypto.h"
 #include "broker/catalog/arguments/queue_arguments.h"
 #include "broker/catalog/arguments/resource_limits.h"
 #include "broker/catalog/model/refusal.h"
@@ -15,12 +18,18 @@
 #include "broker/catalog/topology/topology_records.h"
 #include "broker/catalog/topology/topology_restore.h"
 #include "broker/catalog/topology/topology_state.h"
+#include "broker/routing/federation.h"
 
 namespace quorate::catalog {
 namespace {
 
 // What the command has that came after `version`. Empty if nothing.
 std::string_view NoveltyOf(const proto::TopologyCommand& command, uint32_t version) {
+  if (version < kLinksVersion &&
+      (command.has_put_link() || FindFederation(command.put_policy().definition()) ||
+       command.declare_exchange().type() == routing::kFederationUpstreamType)) {
+    return "a shovel, federation or a migration";
+  }
   if (version < kAuditVersion && command.has_trace_vhost()) return "the firehose";
   if (version < kAuditVersion && command.has_record_acts()) return "the audit trail";
   if (version < kAuditVersion && command.has_end_directory_session()) return "ending that session";
@@ -36,7 +45,8 @@ std::string_view NoveltyOf(const proto::TopologyCommand& command, uint32_t versi
 
 bool MayChangeAccess(const proto::TopologyCommand& command) {
   return command.kind_case() >= proto::TopologyCommand::kPutVhost && !command.has_put_policy() &&
-         !command.has_delete_policy() && !command.has_move_queue() && !command.has_record_acts();
+         !command.has_delete_policy() && !command.has_move_queue() && !command.has_record_acts() &&
+         !command.change_link().has_claim();
 }
 
 bool IsDeclaration(const proto::TopologyCommand& command) {
@@ -87,6 +97,8 @@ class RouteScratch::Walk {
     if (exchange.name.empty()) {
       reached_default_ = true;
       message.envelope().ForEachKey([&](std::string_view key) {
+        // What the bridge takes from its queue would come back there for ever.
+        if (key == kBridgeQueue) return;
         if (const Queue* queue = exchange.host->FindQueue(key)) queues_.push_back(queue->ref);
       });
     } else if (exchange.delayed_queue && message.envelope().delayed) {
@@ -205,6 +217,28 @@ void Topology::RemoveLocalQueues(Incarnation incarnation) {
 }
 
 void Topology::RenameShard(GroupId from, GroupId to) { state_->RenameShard(from, to); }
+
+void Topology::PauseLinks() { state_->PauseLinks(); }
+
+const Links& Topology::links() const { return state_->links().all(); }
+
+const proto::LinkDefinition* Topology::FindLink(const LinkKey& key) const {
+  return state_->links().Find(key);
+}
+
+bool Topology::VisitChanges(ChangeCursor& cursor,
+                            absl::FunctionRef<void(const Touched&)> visit) const {
+  if (cursor.load == loaded_at_) return state_->recent_changes().Visit(cursor.next, visit);
+  cursor = {loaded_at_, state_->recent_changes().end()};
+  return false;
+}
+
+std::string SiteName(const Topology& topology) {
+  if (topology.FindGlobalParameter("cluster_name")) return std::string(ClusterName(topology));
+  // That key is random, and lasts through a recovery. So little of its digest gives nothing away.
+  return "quorate-" +
+         absl::BytesToHexString(auth::HmacSha256(topology.session_key(), "site name").substr(0, 4));
+}
 
 void Topology::InheritImports(std::span<const std::string> nodes) {
   state_->imports().Inherit(nodes);

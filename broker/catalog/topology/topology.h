@@ -17,6 +17,8 @@
 #include "broker/catalog/access/user.h"
 #include "broker/catalog/arguments/policy_set.h"
 #include "broker/catalog/model/entities.h"
+#include "broker/catalog/topology/link_table.h"
+#include "broker/catalog/topology/recent_changes.h"
 #include "broker/fields/field_table.h"
 #include "broker/routing/envelope.h"
 #include "broker/routing/router.h"
@@ -101,6 +103,8 @@ class Topology {
   void RemoveLocalQueues(Incarnation incarnation);
   // Gives the queues of a shard that was lost to its successor.
   void RenameShard(GroupId from, GroupId to);
+  // For a cluster that is recovered from a backup.
+  void PauseLinks();
   // For the members that the cluster has as it reaches kDefinitionsVersion.
   void InheritImports(std::span<const std::string> nodes);
 
@@ -142,6 +146,12 @@ class Topology {
   // The last changes that users have made, the newest first.
   std::vector<proto::Act> Acts() const;
   bool HasEndedDirectorySession(const proto::TopologyCommand::EndSession& session) const;
+
+  const Links& links() const;
+  const proto::LinkDefinition* FindLink(const LinkKey& key) const;
+  // Visits what has changed since the last call with that cursor, as long as there are links.
+  // Returns false instead if anything may have.
+  bool VisitChanges(ChangeCursor& cursor, absl::FunctionRef<void(const Touched&)> visit) const;
 
   // These are by name, leave out hidden queues, and are empty for an unknown virtual host.
   std::vector<const Vhost*> Vhosts() const;
@@ -231,5 +241,9 @@ inline std::string_view ClusterName(const Topology& topology) {
   ByteReader reader(parameter ? parameter->value : "");
   return fields::FieldView::Read(reader).AsString().value_or("quorate");
 }
+
+// The name by which other brokers know the cluster. Federation needs one that no other has, so a
+// cluster that was given none has a random one.
+std::string SiteName(const Topology& topology);
 
 }  // namespace quorate::catalog

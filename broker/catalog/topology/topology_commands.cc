@@ -236,6 +236,8 @@ const VhostNode* HostOf(const TopologyState& state, const Command& command) {
       return state.FindVhost(command.declare_exchange().vhost());
     case Command::kBind:
       return state.FindVhost(command.bind().vhost());
+    case Command::kPutLink:
+      return state.FindVhost(command.put_link().vhost());
     case Command::kPutPolicy:
       return state.FindVhost(command.put_policy().vhost());
     case Command::kDeletePolicy:

@@ -233,6 +233,7 @@ void TopologyCopier::ReadFrame(const Topology& original) {
   version_ = original.version();
   frame_.push_back(RecordOf(state.header()));
   state.users().AppendRecords(frame_);
+  state.links().AppendRecords(frame_);
   for (const auto& [name, value] : state.parameters()) {
     frame_.push_back(RecordOf(GlobalParameter{name, value}));
   }

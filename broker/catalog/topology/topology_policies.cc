@@ -122,6 +122,7 @@ void TopologyState::SetPolicies(QueueNode& queue, AppliedPolicies policies) {
   Untrack(queue.host, RecordOf(queue));
   queue.policies = std::move(policies);
   queue.changed_at = policy_changes_;
+  NoteChange(Touched::Kind::kQueue, queue.vhost, queue.name);
   ReadSettings(queue);
   Track(queue.host, RecordOf(queue));
 }
@@ -131,6 +132,7 @@ void TopologyState::SetPolicies(ExchangeNode& exchange, AppliedPolicies policies
   if (HasRecord(exchange)) Untrack(exchange.host, RecordOf(exchange));
   exchange.policies = std::move(policies);
   exchange.alternate = AlternateOf(exchange);
+  NoteChange(Touched::Kind::kExchange, exchange.vhost, exchange.name);
   if (HasRecord(exchange)) Track(exchange.host, RecordOf(exchange));
 }
 

@@ -36,6 +36,9 @@ inline constexpr std::string_view kActKeyPrefix = "ta";
 // Then the user, without a length.
 inline constexpr std::string_view kDirectorySessionsKeyPrefix = "ts";
 
+// Then the virtual host, a byte for the component, and the name without a length.
+inline constexpr std::string_view kLinkKeyPrefix = "tl";
+
 proto::QueueDefinition DefinitionOf(const Queue& queue);
 proto::VhostDefinition DefinitionOf(const Vhost& vhost);
 proto::UserDefinition DefinitionOf(const User& user);

@@ -128,6 +128,14 @@ bool Add(TopologyState& state, const proto::DirectorySessions& sessions) {
   return !sessions.ended().sessions().empty();
 }
 
+bool Add(TopologyState& state, const proto::LinkDefinition& link) {
+  if (state.FindVhost(link.vhost()) == nullptr || !IsName(link.name()) ||
+      !proto::LinkDefinition::Component_IsValid(link.component()))
+    return false;
+  state.ChangeLink(LinkKey::Of(link), [&](LinkTable& links) { links.Store(link); });
+  return true;
+}
+
 template <typename Definition>
 bool ParseAndAdd(TopologyState& state, const std::string& value) {
   Definition definition;
@@ -156,6 +164,7 @@ constexpr auto kKinds = std::to_array<RecordKind>({
     {kImportedEntryKeyPrefix, ParseAndAdd<proto::ImportedEntry>},
     {kActKeyPrefix, ParseAndAdd<proto::Act>},
     {kDirectorySessionsKeyPrefix, ParseAndAdd<proto::DirectorySessions>},
+    {kLinkKeyPrefix, ParseAndAdd<proto::LinkDefinition>},
 });
 
 absl::Status Damaged(const StateRecord& record) {

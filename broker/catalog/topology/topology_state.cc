@@ -81,7 +81,28 @@ void TopologyState::SetHasEventExchange(bool has) {
   }
 }
 
+void TopologyState::NoteChange(Touched::Kind kind, std::string_view vhost, std::string_view name) {
+  if (!links_.all().empty() && !name.empty())
+    recent_changes_.Add({kind, std::string(vhost), std::string(name)});
+}
+
+void TopologyState::ChangeLink(const LinkKey& key, absl::FunctionRef<void(LinkTable&)> change) {
+  change(links_);
+  recent_changes_.Add({Touched::Kind::kLink, key.vhost, key.name, key.component});
+  const proto::LinkDefinition* bridge = links_.Find(LinkKey::OfBridge(key.vhost));
+  vhosts_.at(key.vhost).bridge =
+      bridge != nullptr && !bridge->paused() ? std::optional(bridge->phase()) : std::nullopt;
+}
+
+void TopologyState::PauseLinks() {
+  links_.PauseAll();
+  for (auto& [name, host] : vhosts_) host.bridge.reset();
+}
+
 void TopologyState::Announce(const BindingNode& binding, bool exists) {
+  NoteChange(Touched::Kind::kExchange, binding.source->vhost, binding.source->name);
+  NoteChange(binding.to_exchange ? Touched::Kind::kExchange : Touched::Kind::kQueue,
+             binding.source->vhost, binding.destination);
   if (observer_ == nullptr) return;
   observer_->OnBinding({binding.source->vhost, binding.source->name, binding.destination,
                         binding.to_exchange, binding.key, binding.arguments},
@@ -122,12 +143,18 @@ void TopologyState::RemoveVhost(const std::string& name) {
     }
   }
   SetPolicyProgress(host, {});
+  for (auto link = links_.all().lower_bound({name});
+       link != links_.all().end() && link->first.vhost == name; ++link) {
+    recent_changes_.Add({Touched::Kind::kLink, name, link->first.name, link->first.component});
+  }
+  links_.RemoveAllIn(name);
   users_.RemoveRightsIn(name);
   tracker_.Remove(RecordOf(DefinitionOf(host)));
   vhosts_.erase(name);
 }
 
 void TopologyState::Doom(QueueNode& queue) {
+  NoteChange(Touched::Kind::kQueue, queue.vhost, queue.name);
   if (observer_ != nullptr) observer_->OnQueue(queue, false);
   if (queue.move) SetMove(queue, std::nullopt);
   Untrack(queue.host, RecordOf(queue));
@@ -237,6 +264,7 @@ void TopologyState::AddQueue(const proto::QueueDefinition& definition) {
   }
   ReadSettings(queue);
   if (queue.hidden()) doomed_.insert(ref);
+  NoteChange(Touched::Kind::kQueue, queue.vhost, queue.name);
   if (observer_ != nullptr) observer_->OnQueue(queue, true);
   Track(queue.host, RecordOf(queue));
 }
@@ -256,6 +284,7 @@ ExchangeNode& TopologyState::InsertExchange(const proto::ExchangeDefinition& def
   exchange.policies = FromProto(definition.policies());
   exchange.router = ReadExchangeSettings(definition).router;
   exchange.alternate = AlternateOf(exchange);
+  NoteChange(Touched::Kind::kExchange, exchange.vhost, exchange.name);
   host.exchanges[exchange.name] = std::move(owner);
   return exchange;
 }
@@ -282,6 +311,7 @@ void TopologyState::AddBinding(BindingNode binding) {
 }
 
 void TopologyState::RemoveQueue(QueueNode& queue) {
+  NoteChange(Touched::Kind::kQueue, queue.vhost, queue.name);
   if (queue.move) SetMove(queue, std::nullopt);
   Condemned condemned;
   UnlinkAll(queue.incoming, condemned);
@@ -329,6 +359,7 @@ void TopologyState::RemoveExchanges(Condemned condemned) {
     while (!exchange.outgoing.empty()) Unlink(*exchange.outgoing.begin(), condemned);
     UnlinkAll(exchange.incoming, condemned);
     condemned.erase(&exchange);
+    NoteChange(Touched::Kind::kExchange, exchange.vhost, exchange.name);
     if (observer_ != nullptr) observer_->OnExchange(exchange, false);
 
     if (HasRecord(exchange)) Untrack(exchange.host, RecordOf(exchange));
@@ -347,6 +378,7 @@ std::vector<StateRecord> TopologyState::Records() const {
   imports_.AppendRecords(records);
   audit_trail_.AppendRecords(records);
   directory_sessions_.AppendRecords(records);
+  links_.AppendRecords(records);
   for (const auto& [name, value] : parameters_) {
     records.push_back(RecordOf(GlobalParameter{name, value}));
   }

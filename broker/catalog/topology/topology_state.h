@@ -23,6 +23,8 @@
 #include "broker/catalog/topology/audit_trail.h"
 #include "broker/catalog/topology/directory_sessions.h"
 #include "broker/catalog/topology/import_record.h"
+#include "broker/catalog/topology/link_table.h"
+#include "broker/catalog/topology/recent_changes.h"
 #include "broker/catalog/topology/topology_observer.h"
 #include "broker/catalog/topology/user_table.h"
 #include "broker/routing/router.h"
@@ -149,6 +151,8 @@ class TopologyState {
   AuditTrail& audit_trail() { return audit_trail_; }
   const DirectorySessions& directory_sessions() const { return directory_sessions_; }
   DirectorySessions& directory_sessions() { return directory_sessions_; }
+  const LinkTable& links() const { return links_; }
+  const RecentChanges& recent_changes() const { return recent_changes_; }
   // It may be null.
   void set_observer(TopologyObserver* observer) { observer_ = observer; }
   ChangeTracker& tracker() { return tracker_; }
@@ -171,6 +175,10 @@ class TopologyState {
   void RemoveVhost(const std::string& name);
   // Nothing removes the parameter.
   void SetParameter(const std::string& name, std::optional<std::string> value);
+
+  // Gives `change` the table, to alter that link.
+  void ChangeLink(const LinkKey& key, absl::FunctionRef<void(LinkTable&)> change);
+  void PauseLinks();
 
   // These are in topology_policies.cc.
   // For a saved policy, whose effect on queues and exchanges is in their own records.
@@ -222,6 +230,7 @@ class TopologyState {
   ExchangeNode& InsertExchange(const proto::ExchangeDefinition& definition);
   void InsertStandardExchanges(const VhostNode& host);
   void Announce(const BindingNode& binding, bool exists);
+  void NoteChange(Touched::Kind kind, std::string_view vhost, std::string_view name);
   void Unlink(const BindingNode& binding, Condemned& condemned);
   void UnlinkAll(IncomingBindings& incoming, Condemned& condemned);
   void RemoveExchanges(Condemned condemned);
@@ -253,6 +262,9 @@ class TopologyState {
   ImportRecord imports_{tracker_};
   AuditTrail audit_trail_{tracker_};
   DirectorySessions directory_sessions_{tracker_};
+  LinkTable links_{tracker_};
+  // Only while there are links.
+  RecentChanges recent_changes_;
   TopologyObserver* observer_ = nullptr;
   bool has_event_exchange_ = false;
   Parameters parameters_;

@@ -170,9 +170,11 @@ absl::Status Define(const Invocation& call, const Json& definitions) {
   if (definitions.empty()) return absl::OkStatus();
   absl::StatusOr<std::string> text = Encode(definitions, "a name");
   if (!text.ok()) return text.status();
-  const auto answer = call.api.Ask("POST", "/api/definitions", *std::move(text));
+  const auto answer = call.api.Ask("POST", "/api/definitions?paused=true", *std::move(text));
   return WithAnswer(call, answer, [](const Json& report) {
-    for (const Json& each : report.at("skipped")) WarnOfRestore(each.get<std::string>());
+    for (const char* list : {"skipped", "warnings"}) {
+      for (const Json& each : report.at(list)) WarnOfRestore(each.get<std::string>());
+    }
     return absl::OkStatus();
   });
 }

@@ -21,11 +21,11 @@ size_t FeedCost(const PeerMessage& feed) {
 }
 
 size_t EncodeDeliveries(std::span<const queue::HeldDelivery> deliveries,
-                        std::vector<SharedBytes>& payloads) {
-  constexpr size_t kUsualPrefix = 12;
-  size_t list_size = kUsualPrefix;
+                        std::vector<SharedBytes>& payloads, bool with_receipts) {
+  const size_t usual_prefix = with_receipts ? 32 : 12;
+  size_t list_size = usual_prefix;
   for (const queue::HeldDelivery& held : deliveries) {
-    list_size += kUsualPrefix + (IsLarge(held) ? 0 : held.record.size());
+    list_size += usual_prefix + (IsLarge(held) ? 0 : held.record.size());
   }
   std::string list;
   list.reserve(list_size);
@@ -34,6 +34,11 @@ size_t EncodeDeliveries(std::span<const queue::HeldDelivery> deliveries,
     const std::string_view inlined = IsLarge(held) ? "" : held.record.view();
     PutVarint(list, held.number);
     PutVarint(list, (uint64_t{held.delivery_count} * 2) + (held.redelivered ? 1 : 0));
+    if (with_receipts) {
+      PutFixed(list, held.receipt.series);
+      PutVarint(list, held.receipt.number);
+      PutVarint(list, held.receipt.floor);
+    }
     PutVarint(list, inlined.size());
     list.append(inlined);
   }
@@ -44,8 +49,8 @@ size_t EncodeDeliveries(std::span<const queue::HeldDelivery> deliveries,
   return size;
 }
 
-DeliveryReader::DeliveryReader(std::span<const SharedBytes>& payloads)
-    : list_(payloads.front().view()) {
+DeliveryReader::DeliveryReader(std::span<const SharedBytes>& payloads, bool with_receipts)
+    : list_(payloads.front().view()), with_receipts_(with_receipts) {
   large_records_ = payloads.subspan(1, std::min<uint64_t>(list_.Varint(), payloads.size() - 1));
   payloads = payloads.subspan(1 + large_records_.size());
 }
@@ -56,6 +61,7 @@ std::optional<Delivery> DeliveryReader::Next() {
   const uint64_t history = list_.Varint();
   delivery.redelivered = history % 2 == 1;
   delivery.delivery_count = history / 2;
+  if (with_receipts_) delivery.receipt = {list_.Fixed<uint64_t>(), list_.Varint(), list_.Varint()};
   std::string_view bytes = list_.Bytes(list_.Varint());
   if (bytes.empty() && !large_records_.empty()) {
     delivery.large_record = large_records_.front();

@@ -24,12 +24,12 @@ size_t FeedCost(const PeerMessage& feed);
 
 // Appends the payloads of one event, and returns their size.
 size_t EncodeDeliveries(std::span<const queue::HeldDelivery> deliveries,
-                        std::vector<SharedBytes>& payloads);
+                        std::vector<SharedBytes>& payloads, bool with_receipts = false);
 
 class DeliveryReader {
  public:
   // Takes the payloads of one event from the front of `payloads`, which must not be empty.
-  explicit DeliveryReader(std::span<const SharedBytes>& payloads);
+  explicit DeliveryReader(std::span<const SharedBytes>& payloads, bool with_receipts = false);
 
   bool done() const { return list_.empty(); }
   // Absent if what comes next is not a delivery.
@@ -38,6 +38,7 @@ class DeliveryReader {
  private:
   ByteReader list_;
   std::span<const SharedBytes> large_records_;
+  bool with_receipts_;
 };
 
 // Keeps one sender's feed from one shard flowing, with no event missed or repeated, whichever

@@ -15,6 +15,7 @@
 #include "base/loop.h"
 #include "base/segment.h"
 #include "broker/cluster/context/status.h"
+#include "broker/message/receipt.h"
 #include "broker/message/record.h"
 #include "proto/roster.pb.h"
 #include "proto/shard.pb.h"
@@ -51,6 +52,8 @@ struct Delivery {
   SharedBytes large_record;
   // It lies beyond the consumer's prefetch. See ShardCommand::LookAhead.
   bool reserved = false;
+  // Only for a link.
+  message::Receipt receipt;
 };
 
 // Receives one consumer's events, in the order in which its shard made them.
@@ -98,7 +101,7 @@ class Gateway {
   using ReplyCallback = absl::AnyInvocable<void(const proto::ShardReply&)>;
   using ResultCallback = absl::AnyInvocable<void(const proto::TopologyResult&)>;
 
-  struct Receipt {
+  struct Ticket {
     // How many calls to OnApplied() will cover the message: one for each shard, and one for each
     // queue that is moving.
     uint32_t shards = 0;
@@ -164,8 +167,13 @@ class Gateway {
   // with the next command, or after a few milliseconds.
   virtual void AcknowledgeSoon(QueueRef queue, ConsumerId consumer, uint64_t number) = 0;
   // `queues` has no duplicates. Consecutive tags are reported together.
-  virtual Receipt Publish(std::span<const QueueRef> queues, const message::Record& record,
-                          const WeakRef<Publisher>& publisher, uint64_t tag) = 0;
+  virtual Ticket Publish(std::span<const QueueRef> queues, const message::Record& record,
+                         const WeakRef<Publisher>& publisher, uint64_t tag) = 0;
+  // The same, but a queue that has had `receipt` takes nothing. It needs catalog::kLinksVersion.
+  virtual Ticket PublishOnce(std::span<const QueueRef> queues, const message::Record& record,
+                             const WeakRef<Publisher>& publisher, uint64_t tag,
+                             const message::Receipt& receipt) = 0;
+
   // All that `send` sends to one shard is applied in one entry, and each queue takes all of its
   // messages or none.
   virtual void Atomically(absl::FunctionRef<void()> send) = 0;

@@ -162,49 +162,48 @@ void LoopGateway::AcknowledgeSoon(QueueRef queue, ConsumerId consumer, uint64_t 
          [=](ShardClient& shard, QueueId /*id*/) { shard.AcknowledgeSoon(consumer, number); });
 }
 
-Gateway::Receipt LoopGateway::Publish(std::span<const QueueRef> queues,
-                                      const message::Record& record,
-                                      const WeakRef<Publisher>& publisher, uint64_t tag) {
+Gateway::Ticket LoopGateway::Publish(std::span<const QueueRef> queues,
+                                     const message::Record& record,
+                                     const WeakRef<Publisher>& publisher, uint64_t tag) {
   return Send(queues, record, publisher, tag, nullptr);
 }
 
-Gateway::Receipt LoopGateway::Forward(std::span<const QueueRef> queues,
-                                      const message::Record& record,
-                                      const WeakRef<Publisher>& publisher, uint64_t tag,
-                                      const queue::ForwardMark& mark) {
+Gateway::Ticket LoopGateway::Forward(std::span<const QueueRef> queues,
+                                     const message::Record& record,
+                                     const WeakRef<Publisher>& publisher, uint64_t tag,
+                                     const queue::ForwardMark& mark) {
   return Send(queues, record, publisher, tag, &mark);
 }
 
-Gateway::Receipt LoopGateway::Send(std::span<const QueueRef> queues, const message::Record& record,
-                                   const WeakRef<Publisher>& publisher, uint64_t tag,
-                                   const queue::ForwardMark* mark) {
-  // A shard that never answers: a receipt for none would read as a message safely routed nowhere.
+Gateway::Ticket LoopGateway::Send(std::span<const QueueRef> queues, const message::Record& record,
+                                  const WeakRef<Publisher>& publisher, uint64_t tag,
+                                  const queue::ForwardMark* mark) {
+  // A shard that never answers: a ticket for none would read as a message safely routed nowhere.
   if (clients_ == nullptr) return {.shards = 1};
-  Receipt receipt;
+  Ticket ticket;
   // A message that returns to its outbox's queue must not wait: the move waits for that outbox.
   if (!std::ranges::is_sorted(queues) ||
       !(clients_->detours.empty() || (mark != nullptr && mark->returns))) {
-    receipt = TakeDetours(queues, record, publisher, tag, mark);
+    ticket = TakeDetours(queues, record, publisher, tag, mark);
     queues = sorted_queues_;
   }
-  for (auto queue = queues.begin(); queue != queues.end(); ++receipt.shards) {
+  for (auto queue = queues.begin(); queue != queues.end(); ++ticket.shards) {
     const GroupId shard = queue->shard;
     shard_queues_.clear();
     for (; queue != queues.end() && queue->shard == shard; ++queue) {
       shard_queues_.push_back(queue->id);
     }
-    receipt.bytes +=
-        clients_->shards.Of(shard).Publish(shard_queues_, record, publisher, tag, mark);
+    ticket.bytes += clients_->shards.Of(shard).Publish(shard_queues_, record, publisher, tag, mark);
   }
-  return receipt;
+  return ticket;
 }
 
-Gateway::Receipt LoopGateway::TakeDetours(std::span<const QueueRef> queues,
-                                          const message::Record& record,
-                                          const WeakRef<Publisher>& publisher, uint64_t tag,
-                                          const queue::ForwardMark* mark) {
+Gateway::Ticket LoopGateway::TakeDetours(std::span<const QueueRef> queues,
+                                         const message::Record& record,
+                                         const WeakRef<Publisher>& publisher, uint64_t tag,
+                                         const queue::ForwardMark* mark) {
   Detours& detours = clients_->detours;
-  Receipt receipt;
+  Ticket ticket;
   SharedBytes copy;
   sorted_queues_.clear();
   for (const QueueRef known_as : queues) {
@@ -221,8 +220,8 @@ Gateway::Receipt LoopGateway::TakeDetours(std::span<const QueueRef> queues,
     // What parking costs beside the record.
     constexpr size_t kParkedBytes = 192;
     const size_t bytes = copy.size() + kParkedBytes;
-    ++receipt.shards;
-    receipt.bytes += bytes;
+    ++ticket.shards;
+    ticket.bytes += bytes;
     detours.Park(queue, [copy, publisher, tag, bytes,
                          its_mark = mark != nullptr ? std::optional(*mark) : std::nullopt](
                             ShardClient& shard, QueueId id) {
@@ -232,7 +231,7 @@ Gateway::Receipt LoopGateway::TakeDetours(std::span<const QueueRef> queues,
     });
   }
   std::ranges::sort(sorted_queues_);
-  return receipt;
+  return ticket;
 }
 
 void LoopGateway::Atomically(absl::FunctionRef<void()> send) {

@@ -28,9 +28,8 @@ class LoopGateway final : public Gateway {
   // For a shard's own leader. It goes there at once, even if its queue is frozen.
   void CallShard(GroupId shard, proto::ShardCommand command, ReplyCallback done);
   // Publishes a message from another queue's outbox.
-  Receipt Forward(std::span<const QueueRef> queues, const message::Record& record,
-                  const WeakRef<Publisher>& publisher, uint64_t tag,
-                  const queue::ForwardMark& mark);
+  Ticket Forward(std::span<const QueueRef> queues, const message::Record& record,
+                 const WeakRef<Publisher>& publisher, uint64_t tag, const queue::ForwardMark& mark);
 
   void Handle(const PeerMessage& message);
   void Tick();
@@ -71,8 +70,14 @@ class LoopGateway final : public Gateway {
   void Settle(QueueRef queue, ConsumerId consumer, IdRange numbers,
               proto::ShardCommand::Settle::Outcome outcome) override;
   void AcknowledgeSoon(QueueRef queue, ConsumerId consumer, uint64_t number) override;
-  Receipt Publish(std::span<const QueueRef> queues, const message::Record& record,
-                  const WeakRef<Publisher>& publisher, uint64_t tag) override;
+  Ticket Publish(std::span<const QueueRef> queues, const message::Record& record,
+                 const WeakRef<Publisher>& publisher, uint64_t tag) override;
+  Ticket PublishOnce(std::span<const QueueRef> queues, const message::Record& record,
+                     const WeakRef<Publisher>& publisher, uint64_t tag,
+                     const message::Receipt& receipt) override {
+    return Forward(queues, record, publisher, tag,
+                   {{GroupId(receipt.series), queue::kLinkSource}, receipt.number, receipt.floor});
+  }
   void Atomically(absl::FunctionRef<void()> send) override;
 
   ConsumerId AddConsumer(QueueRef queue, Consumer* consumer) override;
@@ -108,11 +113,11 @@ class LoopGateway final : public Gateway {
   template <typename Sender>
   void SendTo(QueueRef queue, Sender send);
   // Leaves in `sorted_queues_` where those of `queues` are that are not frozen.
-  Receipt TakeDetours(std::span<const QueueRef> queues, const message::Record& record,
-                      const WeakRef<Publisher>& publisher, uint64_t tag,
-                      const queue::ForwardMark* mark);
-  Receipt Send(std::span<const QueueRef> queues, const message::Record& record,
-               const WeakRef<Publisher>& publisher, uint64_t tag, const queue::ForwardMark* mark);
+  Ticket TakeDetours(std::span<const QueueRef> queues, const message::Record& record,
+                     const WeakRef<Publisher>& publisher, uint64_t tag,
+                     const queue::ForwardMark* mark);
+  Ticket Send(std::span<const QueueRef> queues, const message::Record& record,
+              const WeakRef<Publisher>& publisher, uint64_t tag, const queue::ForwardMark* mark);
   void HandleLeaderNotice(const PeerMessage& message);
   void TickClients();
   void NoticeServing();

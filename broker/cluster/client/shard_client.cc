@@ -233,7 +233,7 @@ void ShardClient::HandleFeed(const PeerMessage& feed) {
     if (!event.has_deliveries()) {
       HandleEvent(event);
     } else if (!payloads.empty()) {
-      Deliver(event.deliveries(), DeliveryReader(payloads));
+      Deliver(event.deliveries(), DeliveryReader(payloads, event.deliveries().have_receipts()));
     }
   }
   for (const proto::ShardEvent::Applied& preview : feed.envelope.feed().previews()) {
@@ -292,6 +292,8 @@ void ShardClient::Deliver(const proto::ShardEvent::Deliveries& event, DeliveryRe
       return;
     }
     delivery->reserved = delivery->number >= first_reserved;
+    // A cluster that was recovered from a backup delivers anew, as in Forwarder::Send().
+    if (delivery->receipt) delivery->receipt.series ^= context_.node.cluster;
     consumer->OnDelivery(*delivery);
   }
 }

@@ -61,6 +61,7 @@ proto::ShardCommand DeleteCommand(const catalog::DeleteConditions& conditions = 
   proto::ShardCommand command;
   command.mutable_delete_queue()->set_if_unused(conditions.if_unused);
   command.mutable_delete_queue()->set_if_empty(conditions.if_empty);
+  command.mutable_delete_queue()->set_counts_held(conditions.counts_held);
   if (conditions.seen)
     *command.mutable_delete_queue()->mutable_seen() = ContentsOf(*conditions.seen);
   return command;
@@ -88,7 +89,7 @@ void TopologyAdmin::DeclareQueue(std::string vhost, catalog::QueueDeclaration de
     Inspect(std::move(vhost), std::move(name), connection, std::move(done));
     return;
   }
-  if (catalog::IsReserved(name)) {
+  if (catalog::IsReserved(name) && !declaration.is_brokers_own) {
     Answer({catalog::ReservedName(Resource::OfQueue(vhost, name))}, std::move(done));
     return;
   }

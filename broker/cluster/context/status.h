@@ -155,7 +155,8 @@ enum class Subject : char {
   kCensus = 2,
   kBrowsing = 3,
   kStopping = 4,
-  kTenants = 5
+  kTenants = 5,
+  kDemand = 6,
 };
 
 // Runs on the first loop. It may call `answer` later, from any thread, with up to 64 MiB.

@@ -101,7 +101,8 @@ void Feeder::SendInOrder(SenderId sender, Subscription& subscription) {
                               event.deliveries().count(), subscription.deliveries);
       }
       if (!FindBodies(sender, consumer, subscription)) break;
-      bytes += EncodeDeliveries(subscription.deliveries, feed.payloads);
+      bytes += EncodeDeliveries(subscription.deliveries, feed.payloads,
+                                event.deliveries().have_receipts());
       subscription.deliveries.clear();
       subscription.complete = 0;
       subscription.loads = 0;

@@ -22,6 +22,10 @@ constexpr size_t kArgumentBytesPerQueue = 256;
 
 }  // namespace
 
+uint64_t NewEra(LoopContext& context) {
+  return context.roster().version() >= catalog::kLinksVersion ? context.random() : 0;
+}
+
 proto::ShardCommand EndIncarnationsCommand(const proto::Roster& roster) {
   proto::ShardCommand command;
   proto::ShardCommand::EndIncarnations& ended = *command.mutable_end_incarnations();
@@ -185,6 +189,7 @@ void ShardMaintenance::AddUpkeep(const Group& group, queue::BatchBuilder& batch)
   if (context_.roster().version() > shard_.version()) {
     proto::ShardCommand command;
     command.mutable_set_version()->set_version(context_.roster().version());
+    command.mutable_set_version()->set_era(NewEra(context_));
     batch.AddCommand(std::move(command));
   }
   if (removals_under_way_ == 0 &&
@@ -281,6 +286,7 @@ void Timekeeper::SetClock(Group& group) {
   proto::ShardCommand command;
   command.mutable_set_clock()->set_ends_pause(has_paused_);
   command.mutable_set_clock()->set_wall_offset_ms(wall_offset.count());
+  if (has_paused_) command.mutable_set_clock()->set_era(NewEra(context_));
   is_proposing_ = true;
   if (group.Propose(queue::BatchOf(std::move(command)))) {
     has_paused_ = has_wall_moved_ = false;

@@ -35,10 +35,10 @@ size_t OutboxProgress::Room(Instant now) {
   return window_ - sent_.size();
 }
 
-void OutboxProgress::OnSent(Gateway::Receipt receipt) {
-  sent_.push_back({.answers_awaited = receipt.shards});
-  answers_awaited_ += receipt.shards;
-  bytes_in_flight_ += receipt.bytes;
+void OutboxProgress::OnSent(Gateway::Ticket ticket) {
+  sent_.push_back({.answers_awaited = ticket.shards});
+  answers_awaited_ += ticket.shards;
+  bytes_in_flight_ += ticket.bytes;
   RaiseFloor();
 }
 

@@ -49,7 +49,7 @@ class OutboxProgress final : public Publisher {
   // Only while idle: the outbox has nothing below `number`.
   void SkipTo(uint64_t number) { floor_ = number; }
   // Message next() has been sent, or had nowhere to go.
-  void OnSent(Gateway::Receipt receipt);
+  void OnSent(Gateway::Ticket ticket);
   // Message next() has nowhere to go, and is to be stored again as `record`.
   void OnStranded(SharedBytes record);
   // Those of them that the floor has passed. They are in flight until OnReturned() gets their cost.

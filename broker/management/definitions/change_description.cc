@@ -1,6 +1,7 @@
 #include "broker/management/definitions/change_description.h"
 
 #include "absl/strings/str_join.h"
+#include "broker/catalog/topology/link_table.h"
 #include "broker/fields/strings.h"
 #include "broker/management/json/json_writer.h"
 
@@ -40,6 +41,9 @@ ImportReport::Change DescribeChange(const proto::TopologyCommand& command) {
     }
     case Command::kPutGlobalParameter:
       return Named("", command.put_global_parameter().name());
+    case Command::kPutLink:
+      return Named(command.put_link().vhost(), command.put_link().name(),
+                   catalog::NameOf(command.put_link().component()));
     case Command::kSetLimit:
       return Named(command.set_limit().vhost(), command.set_limit().user(),
                    Text(command.set_limit().name(), " ", command.set_limit().value()));

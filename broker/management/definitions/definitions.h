@@ -36,6 +36,13 @@ struct ImportOptions {
   size_t most_entries = SIZE_MAX;
   // What the topology may come to.
   size_t most_bytes = SIZE_MAX;
+
+  // Which shovels and upstreams arrive paused. By default those that reach beyond this cluster, so
+  // that a copy of production takes nothing from it.
+  enum class Paused : uint8_t { kNone, kRemote, kAll };
+  Paused paused = Paused::kRemote;
+  // The maker of those that name none.
+  std::string user = "definitions";
 };
 
 struct ImportReport {

@@ -6,12 +6,14 @@
 #include "broker/catalog/arguments/policy.h"
 #include "broker/catalog/model/refusal.h"
 #include "broker/catalog/topology/topology.h"
+#include "broker/links/settings/settings.h"
 #include "broker/management/definitions/definitions.h"
 #include "broker/management/definitions/format.h"
 #include "broker/management/json/entity_json.h"
 #include "broker/management/json/json_writer.h"
 #include "broker/management/monitoring/identity.h"
 #include "broker/session/limits.h"
+#include "broker/session/principal.h"
 
 namespace quorate::management {
 namespace {
@@ -127,6 +129,13 @@ class Exporter {
         out_.Member("value", fields::TableView(vhost.limits.table));
       });
     }
+    for (const auto component :
+         {proto::LinkDefinition::UPSTREAM, proto::LinkDefinition::UPSTREAM_SET,
+          proto::LinkDefinition::SHOVEL}) {
+      for (const proto::LinkDefinition* link :
+           catalog::LinksIn(topology_.links(), vhost.name, component))
+        Entry(vhost, [&] { WriteLinkDefinition(*link); });
+    }
     for (const catalog::Policy* policy : topology_.Policies(PolicyKind::kOperator, vhost.name)) {
       Entry(vhost, [&] {
         out_.Member("component", kOperatorPolicyComponent);
@@ -137,6 +146,20 @@ class Exporter {
         WriteReach(exported);
       });
     }
+  }
+
+  // With its passwords, which a restore needs.
+  void WriteLinkDefinition(const proto::LinkDefinition& link) {
+    out_.Member("component", catalog::NameOf(link.component()));
+    out_.Member("name", link.name());
+    out_.Member("value", links::ValueOf(link));
+    if (link.paused()) out_.Member(kPausedMember, true);
+    // An administrator's may as well be the importer's, who may have another name.
+    if (session::Principal(topology_, link).HasTag(catalog::kAdministratorTag)) return;
+    out_.Member(kMakerMember, [&] {
+      out_.Member("user", link.maker().user());
+      if (link.maker().serial() == 0) out_.Member("scopes", link.maker().scopes());
+    });
   }
 
   void WritePolicies(const catalog::Vhost& vhost) {
@@ -186,7 +209,9 @@ class Exporter {
 
   void WriteExchanges(const catalog::Vhost& vhost) {
     for (const catalog::Exchange* exchange : topology_.Exchanges(vhost.name)) {
-      if (exchange->name.empty() || catalog::IsReserved(exchange->name)) continue;
+      if (exchange->name.empty() || catalog::IsReserved(exchange->name) ||
+          IsOfFederation(exchange->name, exchange->internal))
+        continue;
       Entry(vhost, [&] { WriteExchange(out_, *exchange); });
       if (exchange->type.starts_with("x-")) {
         Warn(Resource::OfExchange(vhost.name, exchange->name),
@@ -230,7 +255,13 @@ class Exporter {
   }
 
   void WriteBindings(const catalog::Vhost& vhost) {
+    const auto is_federations = [&](std::string_view exchange) {
+      return IsOfFederation(exchange, topology_.FindExchange(vhost.name, exchange)->internal);
+    };
     for (const catalog::Binding& binding : topology_.Bindings(vhost.name)) {
+      if (is_federations(binding.source) ||
+          (binding.to_exchange && is_federations(binding.destination)))
+        continue;
       if (binding.to_exchange ||
           IsExported(*topology_.FindQueue(vhost.name, binding.destination))) {
         Entry(vhost, [&] { WriteBinding(out_, binding); });

@@ -7,6 +7,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "broker/fields/field_table.h"
+#include "broker/routing/federation.h"
 
 // What the import and the export of definitions share.
 
@@ -23,6 +24,17 @@ inline constexpr std::string_view kArgon2idMember = "argon2id_hash";
 // In earlier ones, all do.
 inline constexpr std::string_view kFormatMember = "quorate_definition_format";
 inline constexpr int kFormat = 2;
+
+// Beside a link's value, where RabbitMQ ignores them. The maker has a `user`, and `scopes` unless
+// that is in the catalog.
+inline constexpr std::string_view kPausedMember = "paused";
+inline constexpr std::string_view kMakerMember = "maker";
+
+// Whether a link of another cluster has made that exchange here. A copy would only fill up its
+// queue.
+inline bool IsOfFederation(std::string_view exchange, bool may_be_internal) {
+  return may_be_internal && exchange.starts_with(routing::kFederationPrefix);
+}
 
 // Whether an argument, without its "x-", is only for RabbitMQ's other type of queue.
 inline bool RabbitMqLacks(std::string_view setting, bool quorum) {

@@ -53,13 +53,24 @@ class Execution : public std::enable_shared_from_this<Execution> {
  private:
   using Callback = cluster::TopologyAdmin::Callback;
 
+  // A link's maker may be a user that an earlier step has made. One that does not exist gives it no
+  // rights.
+  proto::TopologyCommand WithMaker(proto::TopologyCommand command) const {
+    if (!command.has_put_link() || !command.put_link().maker().scopes().empty()) return command;
+    proto::LinkDefinition::Maker& maker = *command.mutable_put_link()->mutable_maker();
+    const catalog::User* user = gateway_.topology().FindUser(maker.user());
+    maker.set_serial(user != nullptr ? user->serial : UINT64_MAX);
+    return command;
+  }
+
   void Take(const ImportStep& step, Callback done) {
-    if (!step.entries) return Send(step.command, std::move(done));
+    if (!step.entries) return Send(WithMaker(step.command), std::move(done));
     // What starts in a shard cannot be recorded in the same entry of the catalog.
     const bool needs_shard =
         step.command.has_declare_queue() ||
         step.command.declare_exchange().type() == catalog::kDelayedExchangeType;
-    proto::TopologyCommand recorded = needs_shard ? proto::TopologyCommand() : step.command;
+    proto::TopologyCommand recorded =
+        needs_shard ? proto::TopologyCommand() : WithMaker(step.command);
     *recorded.mutable_file_entries() = *step.entries;
     if (!needs_shard || !gateway_.topology().Preview(recorded).changed()) {
       return admin_.Change(std::move(recorded), std::move(done));

@@ -81,6 +81,8 @@ class Rehearsal {
   std::optional<std::string> Prepare(proto::QueueDefinition& queue);
   std::optional<std::string> Prepare(proto::ExchangeDefinition& exchange);
   std::optional<std::string> Prepare(const proto::BindingDefinition& binding) const;
+  // Returns false if the step is to be left out.
+  bool PrepareFederation(proto::TopologyCommand& command, ImportReport& report) const;
   void KeepDefaultQueueType(proto::VhostDefinition& vhost) const;
   void ReviewUsers(const catalog::Topology& before, ImportReport& report) const;
   void ReviewPolicies(const std::string& vhost, ImportReport& report) const;

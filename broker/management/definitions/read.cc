@@ -5,7 +5,10 @@
 #include <utility>
 
 #include "base/log.h"
+#include "broker/auth/grants.h"
 #include "broker/catalog/arguments/policy.h"
+#include "broker/catalog/topology/link_table.h"
+#include "broker/links/settings/settings.h"
 #include "broker/management/definitions/format.h"
 #include "broker/management/definitions/plan.h"
 #include "broker/management/json/entity_json.h"
@@ -247,9 +250,39 @@ class Reader {
       policy.set_name(name);
       policy.set_is_operator(true);
       AddPolicy(vhost, std::move(policy));
+    } else if (const auto kind = catalog::FindComponent(component)) {
+      proto::LinkDefinition link;
+      link.set_vhost(vhost);
+      link.set_component(*kind);
+      link.set_name(name);
+      AddLink(object, std::move(link));
     } else {
       Skip(component, " '", name, "' in vhost '", vhost, "': it is not implemented");
     }
+  }
+
+  void AddLink(JsonObject& object, proto::LinkDefinition link) {
+    using Paused = ImportOptions::Paused;
+    links::SetValue(link, object.Find("value").value_or(fields::FieldView()));
+    const absl::StatusOr<std::vector<links::Address>> addresses = links::CheckLink(link);
+    if (!addresses.ok())
+      return Skip(catalog::NameOf(link.component()), " '", link.name(), "' in vhost '",
+                  link.vhost(), "': ", addresses.status().message());
+    const bool is_remote = !std::ranges::all_of(*addresses, &links::Address::is_local);
+    link.set_paused(!addresses->empty() && (object.Bool(kPausedMember).value_or(false) ||
+                                            options_.paused == Paused::kAll ||
+                                            (options_.paused == Paused::kRemote && is_remote)));
+
+    // Or whoever may make a link would gain the rights of whoever imports it.
+    const std::optional<fields::TableView> given = object.Table(kMakerMember);
+    JsonObject maker(given.value_or(fields::TableView()));
+    link.mutable_maker()->set_user(std::string(maker.Name("user").value_or(options_.user)));
+    for (std::string& scope : given ? maker.Words("scopes").value_or(std::vector<std::string>())
+                                    : auth::Grants::Everything("").Scopes())
+      link.mutable_maker()->add_scopes(std::move(scope));
+    if (!maker.status().ok())
+      object.Refuse(kMakerMember, Text("is invalid: ", maker.status().message()));
+    *AddStep().mutable_put_link() = std::move(link);
   }
 
   void AddUserPolicy(JsonObject& object) {
@@ -286,7 +319,8 @@ class Reader {
     exchange.set_vhost(VhostOf(object));
     exchange.set_name(CleanName(exchange.name()));
     exchange.set_durable(object.Bool("durable").value_or(true));
-    if (!exchange.name().empty()) *AddStep().mutable_declare_exchange() = std::move(exchange);
+    if (!exchange.name().empty() && !IsOfFederation(exchange.name(), exchange.internal()))
+      *AddStep().mutable_declare_exchange() = std::move(exchange);
   }
 
   void AddQueue(JsonObject& object) {

@@ -1,3 +1,5 @@
+#include <absl/strings/str_replace.h>
+
 #include <algorithm>
 #include <limits>
 #include <set>
@@ -13,7 +15,9 @@
 #include "broker/catalog/arguments/queue_arguments.h"
 #include "broker/catalog/model/refusal.h"
 #include "broker/fields/field_table.h"
+#include "broker/links/settings/settings.h"
 #include "broker/management/definitions/change_description.h"
+#include "broker/management/definitions/format.h"
 #include "broker/management/definitions/plan.h"
 #include "broker/management/http/responses.h"
 
@@ -56,6 +60,8 @@ std::string_view KindOfEntry(const proto::TopologyCommand& command) {
       return "topic_permissions";
     case Command::kPutGlobalParameter:
       return "global_parameters";
+    case Command::kPutLink:
+      return "parameters";
     case Command::kSetLimit:
       return "limits";
     case Command::kPutPolicy:
@@ -69,6 +75,20 @@ std::string_view KindOfEntry(const proto::TopologyCommand& command) {
     default:
       return "vhosts";
   }
+}
+
+std::string ShellWord(std::string_view text) {
+  return "'" + absl::StrReplaceAll(ToAbsl(text), {{"'", "'\\''"}}) + "'";
+}
+
+std::string AboutLink(const proto::LinkDefinition& link, std::string_view text) {
+  return Because({catalog::NameOf(link.component()), link.vhost(), link.name()}, text);
+}
+
+std::string HowToStart(const proto::LinkDefinition& link) {
+  return AboutLink(link, Text("it is paused, so that it takes no message before you mean it to. "
+                              "Start it with: quorate links start --vhost ",
+                              ShellWord(link.vhost()), " -- ", ShellWord(link.name())));
 }
 
 Refusal CheckSize(const Command& command) {
@@ -95,6 +115,7 @@ Rehearsal::Rehearsal(catalog::Topology copy, size_t most_bytes)
 absl::Status Rehearsal::Try(ImportStep step, ImportPlan& plan) {
   if (step.only_makes_room && !RaisesQueueLimit(step.command.set_limit())) return absl::OkStatus();
   if (step.command.has_put_vhost()) KeepDefaultQueueType(*step.command.mutable_put_vhost());
+  if (!PrepareFederation(step.command, plan.report)) return absl::OkStatus();
   proto::TopologyCommand command = step.command;
   std::optional<std::string> skipped;
   if (command.has_declare_queue()) skipped = Prepare(*command.mutable_declare_queue());
@@ -121,6 +142,7 @@ absl::Status Rehearsal::Try(ImportStep step, ImportPlan& plan) {
         Because(Resource::OfQueue(queue.vhost(), queue.name()),
                 "it is classic, as in RabbitMQ, where only the argument 'x-queue-type' counts"));
   }
+  if (command.put_link().paused()) plan.report.warnings.push_back(HowToStart(command.put_link()));
   if (++(result.created() ? plan.report.created : plan.report.changed)[KindOfEntry(command)] <=
       ImportReport::kMostChanges) {
     ImportReport::Change& change = plan.report.changes.emplace_back(DescribeChange(command));
@@ -184,6 +206,39 @@ void Rehearsal::KeepDefaultQueueType(proto::VhostDefinition& vhost) const {
   if (current != nullptr && vhost.default_queue_type().empty()) {
     vhost.set_default_queue_type(current->default_queue_type);
   }
+}
+
+bool Rehearsal::PrepareFederation(Command& command, ImportReport& report) const {
+  constexpr std::string_view kTooEarly =
+      "that needs every node to run this release; import it again after the upgrade";
+  const bool is_too_early = copy_.version() < catalog::kLinksVersion;
+  if (const proto::LinkDefinition& link = command.put_link(); command.has_put_link()) {
+    if (is_too_early) report.skipped.push_back(AboutLink(link, kTooEarly));
+    // One that is as the file has it keeps running, or stays paused.
+    const proto::LinkDefinition* current = copy_.FindLink(catalog::LinkKey::Of(link));
+    return !is_too_early &&
+           (current == nullptr || links::ValueOf(*current) != links::ValueOf(link));
+  }
+  if (is_too_early && catalog::FindFederation(command.put_policy().definition())) {
+    proto::PolicyDefinition& policy = *command.mutable_put_policy();
+    report.skipped.push_back(
+        Because({"the federation of policy", policy.vhost(), policy.name()}, kTooEarly));
+    policy.set_definition(WithoutPolicyKeys(policy.definition(), [](std::string_view key) {
+      return key.starts_with(catalog::kUpstreamKey);
+    }));
+  }
+  // RabbitMQ exports the bindings of those exchanges, and not the exchanges.
+  const proto::BindingDefinition& binding = command.bind();
+  for (const std::string& name :
+       {binding.source(), binding.to_exchange() ? binding.destination() : ""}) {
+    const catalog::Exchange* exchange = copy_.FindExchange(binding.vhost(), name);
+    if (!IsOfFederation(name, exchange == nullptr || exchange->internal)) continue;
+    report.skipped.push_back(Text(
+        "binding from '", binding.source(), "' to '", binding.destination(), "' in vhost '",
+        binding.vhost(), "': the federation link that it belongs to makes it when it connects"));
+    return false;
+  }
+  return true;
 }
 
 std::optional<std::string> Rehearsal::Prepare(proto::QueueDefinition& queue) {

@@ -144,6 +144,8 @@ std::string ContentOf(TopologyCommand command) {
   } else if (command.has_put_global_parameter()) {
     // Behind an empty name, a value is a table.
     MakeCanonical(command.mutable_put_global_parameter()->mutable_value()->insert(0, 1, '\0'));
+  } else if (command.has_put_link()) {
+    MakeCanonical(command.mutable_put_link()->mutable_value()->insert(0, 1, '\0'));
   } else if (command.has_put_user()) {
     proto::UserDefinition& user = *command.mutable_put_user();
     user.clear_password_hash();
@@ -170,6 +172,9 @@ std::string IdentityOf(const ImportStep& step) {
                        c.put_topic_permission().exchange()});
     case TopologyCommand::kPutGlobalParameter:
       return Sha256Of({"parameter", c.put_global_parameter().name()});
+    case TopologyCommand::kPutLink:
+      return Sha256Of(
+          {catalog::NameOf(c.put_link().component()), c.put_link().vhost(), c.put_link().name()});
     case TopologyCommand::kSetLimit:
       return Sha256Of({step.only_makes_room ? "room" : "limit", c.set_limit().user(),
                        c.set_limit().vhost(), c.set_limit().name()});
@@ -364,7 +369,8 @@ class EntryPlanner {
 }  // namespace
 
 absl::StatusOr<StartupFile> StartupFile::Read(std::string_view text) {
-  absl::StatusOr<ImportPlan> contents = ReadDefinitions(text, {});
+  absl::StatusOr<ImportPlan> contents =
+      ReadDefinitions(text, {.paused = ImportOptions::Paused::kNone});
   if (contents.ok()) return StartupFile{*std::move(contents)};
   // What a template leaves where there is nothing to define yet.
   const absl::StatusOr<fields::Table> members = ParseJsonObject(text);

@@ -12,6 +12,7 @@
 #include "broker/catalog/topology/topology.h"
 #include "broker/cluster/client/gateway.h"
 #include "broker/cluster/node.h"
+#include "broker/links/keeper.h"
 #include "broker/management/http/memory_shares.h"
 #include "broker/management/http/target.h"
 #include "broker/management/monitoring/metrics_sample.h"
@@ -128,12 +129,19 @@ std::shared_ptr<MetricsSample> TakeSample(const MetricsSources& sources,
     });
     if (!in_time) return nullptr;
   }
-  const bool in_time = await([&](const auto& done) {
-    sources.clients->Report({}, [sample, done](proto::ClientsReport report) {
-      sample->clients = std::move(report);
-      done->set_value();
-    });
-  });
+  const bool in_time =
+      await([&](const auto& done) {
+        sources.clients->Report({}, [sample, done](proto::ClientsReport report) {
+          sample->clients = std::move(report);
+          done->set_value();
+        });
+      }) &&
+      await([&](const auto& done) {
+        sources.links->Report([sample, done](std::vector<proto::LinkStatus> links) {
+          sample->links = std::move(links);
+          done->set_value();
+        });
+      });
   if (!in_time) return nullptr;
   sample->node_name = sources.node_name;
   sample->version = sources.version;

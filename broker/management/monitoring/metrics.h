@@ -15,6 +15,9 @@ namespace quorate::cluster {
 class Node;
 }  // namespace quorate::cluster
 
+namespace quorate::links {
+class Keepers;
+}
 namespace quorate::session {
 class Clients;
 }  // namespace quorate::session
@@ -51,6 +54,7 @@ struct MetricsSources {
   cluster::Node* node = nullptr;
   std::vector<Loop*> loops;
   session::Clients* clients = nullptr;
+  links::Keepers* links = nullptr;
   const SyncTimes* syncs = nullptr;
   const Sampler* sampler = nullptr;
   std::function<ProcessFacts()> process;

@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "broker/fields/strings.h"
 #include "broker/management/monitoring/identity.h"
+#include "broker/management/monitoring/link_json.h"
 #include "broker/management/monitoring/trouble_watch.h"
 
 namespace quorate::management {
@@ -88,6 +89,45 @@ void WriteMemoryBudget(const session::MemoryBudget& memory, Page& page) {
              each(&MemoryPool::size));
   page.Write("quorate_connections_waiting_for_memory", "Connections that wait for the budget",
              each(&MemoryPool::waiting));
+}
+
+void WriteLinks(const std::vector<proto::LinkStatus>& links, Page& page) {
+  using proto::LinkStatus;
+  const auto write = [&](const char* name, const char* help, const auto& figure,
+                         const char* label = nullptr,
+                         std::string(*text)(const LinkStatus&) = nullptr) {
+    std::vector<ClientMetric> series;
+    for (const LinkStatus& link : links) {
+      const std::optional<double> value = figure(link);
+      if (!value) continue;
+      Labels labels{{"vhost", LabelValue(link.vhost())},
+                    {"type", std::string(TypeOf(link))},
+                    {"link", LabelValue(link.name())},
+                    {"downstream", LabelValue(link.downstream())},
+                    {"upstream", LabelValue(link.upstream())}};
+      if (label != nullptr) labels.push_back({label, LabelValue(text(link))});
+      series.push_back(Series(*value, std::move(labels)));
+    }
+    page.Write(name, help, std::move(series));
+  };
+  write(
+      "quorate_link_state", "One for the state that a shovel, federation link or migration is in",
+      [](const LinkStatus& /*link*/) { return 1; }, "state",
+      [](const LinkStatus& link) { return LowerName(link.state()); });
+  write("quorate_link_lag_messages", "Messages that it has yet to move, if its source answers",
+        [](const LinkStatus& link) {
+          return link.has_lag() ? std::optional<double>(link.lag()) : std::nullopt;
+        });
+  write("quorate_link_messages_total", "Messages that it has moved",
+        std::mem_fn(&LinkStatus::moved));
+  write("quorate_link_failures_total", "Its failures", std::mem_fn(&LinkStatus::failures));
+  write(
+      "quorate_link_last_error_timestamp_seconds", "When it last failed, and why",
+      [](const LinkStatus& link) {
+        return link.error().empty() ? std::nullopt
+                                    : std::optional(Seconds(Duration(link.error_at_ms())));
+      },
+      "error", [](const LinkStatus& link) { return link.error(); });
 }
 
 void WriteProcess(const MetricsSample& sample, Page& page) {
@@ -346,6 +386,7 @@ std::string FormatMetrics(const MetricsSample& sample, MetricsEndpoint endpoint)
     WriteClients(sample.clients, page);
     WriteActivity(sample, page);
     WriteTroubles(sample, page);
+    WriteLinks(sample.links, page);
     WriteRaft(sample.groups, page);
   }
   WriteQueues(sample, endpoint, page);

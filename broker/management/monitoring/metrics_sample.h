@@ -9,6 +9,7 @@
 #include "broker/queue/model/shard_types.h"
 #include "broker/session/memory_account.h"
 #include "proto/clients.pb.h"
+#include "proto/links.pb.h"
 #include "proto/survey.pb.h"
 
 namespace quorate::management {
@@ -35,6 +36,8 @@ struct MetricsSample {
   const session::MemoryBudget* memory = nullptr;
   ProcessFacts process;
   proto::ClientsReport clients;
+  // Those that it runs.
+  std::vector<proto::LinkStatus> links;
   prometheus::ClientMetric syncs;
 
   // The replicated ones. Their `shard` is null.

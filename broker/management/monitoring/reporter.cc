@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "broker/catalog/topology/topology.h"
 #include "broker/cluster/client/gateway.h"
+#include "broker/links/keeper.h"
 #include "broker/queue/shard/shard.h"
 
 namespace quorate::management {
@@ -71,11 +72,12 @@ struct Reporter::Inquiry {
 };
 
 Reporter::Reporter(const Identity& identity, ResourceSource resources, cluster::Node& node,
-                   size_t loops, session::Clients& clients)
+                   size_t loops, session::Clients& clients, links::Keepers& links)
     : identity_(identity),
       resources_(std::move(resources)),
       node_(node),
       clients_(clients),
+      links_(links),
       started_(loop(0).Now()),
       queue_meters_(loops),
       sampler_(node, loops, clients) {
@@ -159,7 +161,7 @@ void Reporter::DescribeNode(proto::NodeFigures& figures) const {
 void Reporter::AddQueues(size_t index, std::unique_ptr<Inquiry> inquiry) {
   const bool wants_figures = inquiry->question.queues() != SurveyQuestion::NONE;
   if (index == queue_meters_.size() || (!wants_figures && !inquiry->question.has_troubles())) {
-    return AddClients(std::move(inquiry));
+    return AddLinks(std::move(inquiry));
   }
   const bool visits_all =
       inquiry->question.has_troubles() || inquiry->question.queues() != SurveyQuestion::LISTED;
@@ -219,6 +221,19 @@ void Reporter::AddShard(size_t index, const cluster::GroupView& group, Inquiry& 
     entry.set_vhost(std::string(vhost));
     *entry.mutable_figures() = std::move(sum);
   }
+}
+
+void Reporter::AddLinks(std::unique_ptr<Inquiry> inquiry) {
+  if (!inquiry->question.links()) return AddClients(std::move(inquiry));
+  links_.Report(
+      [this, inquiry = std::move(inquiry)](std::vector<proto::LinkStatus> statuses) mutable {
+        const SurveyQuestion::Scope& scope = inquiry->question.scope();
+        for (proto::LinkStatus& status : statuses) {
+          if (scope.all() || std::ranges::count(scope.vhosts(), status.vhost()) > 0)
+            *inquiry->answer.add_links() = std::move(status);
+        }
+        AddClients(std::move(inquiry));
+      });
 }
 
 void Reporter::AddClients(std::unique_ptr<Inquiry> inquiry) {

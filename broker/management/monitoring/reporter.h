@@ -17,6 +17,10 @@
 #include "broker/session/clients.h"
 #include "proto/survey.pb.h"
 
+namespace quorate::links {
+class Keepers;
+}
+
 namespace quorate::management {
 
 // Answers the surveys of every member, this one included, and samples the counts for their rates.
@@ -25,7 +29,7 @@ namespace quorate::management {
 class Reporter {
  public:
   Reporter(const Identity& identity, ResourceSource resources, cluster::Node& node, size_t loops,
-           session::Clients& clients);
+           session::Clients& clients, links::Keepers& links);
 
   const Sampler& sampler() const { return sampler_; }
 
@@ -44,6 +48,7 @@ class Reporter {
   // The steps of an answer, in order.
   void DescribeNode(proto::NodeFigures& figures) const;
   void AddQueues(size_t index, std::unique_ptr<Inquiry> inquiry);
+  void AddLinks(std::unique_ptr<Inquiry> inquiry);
   void AddClients(std::unique_ptr<Inquiry> inquiry);
   void CloseAndAnswer(std::unique_ptr<Inquiry> inquiry);
   void AddExchanges(const proto::ClientsReport& report, proto::SurveyAnswer& answer);
@@ -54,6 +59,7 @@ class Reporter {
   const ResourceSource resources_;
   cluster::Node& node_;
   session::Clients& clients_;
+  links::Keepers& links_;
   const Instant started_;
   // By loop. Followers sample too, so that rates carry on through a change of leader.
   std::vector<std::map<GroupId, QueueMeter>> queue_meters_;

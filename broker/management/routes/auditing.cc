@@ -20,12 +20,16 @@ constexpr auto kNouns = std::to_array<std::pair<std::string_view, std::string_vi
     {"exchanges", "exchange"},
     {"feature-flags", "feature-flag"},
     {"global-parameters", "global-parameter"},
+    {"federation-links", "federation-link"},
+    {"links", "link"},
+    {"migrations", "migration"},
     {"nodes", "node"},
     {"operator-policies", "operator-policy"},
     {"parameters", "parameter"},
     {"permissions", "permission"},
     {"policies", "policy"},
     {"queues", "queue"},
+    {"shovels", "shovel"},
     {"topic-permissions", "topic-permission"},
     {"user-limits", "user-limit"},
     {"users", "user"},
@@ -51,22 +55,33 @@ constexpr auto kActions = std::to_array<std::pair<std::string_view, std::string_
     {"rebalance.queues", "queues.rebalance"},
     {"backup.post", "backup.begin"},
     {"vhost.protection", "vhost.protect"},
+    {"shovel.vhost", "shovel.delete"},
 });
 
 constexpr std::array kUnnoted = {"exchange.publish", "exchange.explain", "policy.preview",
                                  "operator-policy.preview"};
 
 // No parameter's value is among them, since that may hold a password.
-constexpr std::array kShownMembers = {"tags",         "users",
-                                      "configure",    "write",
-                                      "read",         "exchange",
-                                      "pattern",      "definition",
-                                      "priority",     "apply-to",
-                                      "type",         "routing_key",
-                                      "tracing",      "default_queue_type",
-                                      "ackmode",      "count",
-                                      "to",           "ids",
-                                      "trust_headers"};
+constexpr std::array kShownMembers = {"tags",
+                                      "users",
+                                      "configure",
+                                      "write",
+                                      "read",
+                                      "exchange",
+                                      "pattern",
+                                      "definition",
+                                      "priority",
+                                      "apply-to",
+                                      "type",
+                                      "routing_key",
+                                      "tracing",
+                                      "default_queue_type",
+                                      "ackmode",
+                                      "count",
+                                      "to",
+                                      "ids",
+                                      "trust_headers",
+                                      "phase"};
 
 std::string Renamed(const auto& table, std::string_view name) {
   const auto found = std::ranges::find(table, name, [](const auto& entry) { return entry.first; });

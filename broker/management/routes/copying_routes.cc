@@ -29,7 +29,8 @@ class InsertRequest final : public session::Request {
   // lasts.
   absl::StatusOr<message::Record> Admit(const message::Record& given) {
     session::Publication publication{.record = {"", queue_, given.properties, given.body}};
-    if (channel().producer().CheckBodySize(given.body.size())) channel().Route(publication);
+    if (channel().producer().CheckBodySize(given.body.size()))
+      channel().Permits(channel().session().Route(publication));
     if (const Refusal& refusal = failure()) return absl::InvalidArgumentError(refusal->text);
     message::Record record = publication.record;
     record.exchange = given.exchange;

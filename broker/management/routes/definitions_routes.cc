@@ -128,8 +128,13 @@ void OnRehearsed(const std::shared_ptr<Call>& call, bool dry_run, absl::StatusOr
 // Runs in the background. `file` is in the call's body.
 void ReadAndRehearse(const std::shared_ptr<Call>& call, std::string_view file, bool dry_run) {
   Broker& broker = call->broker();
-  const ImportOptions options{OnlyVhost(*call), dry_run, broker.shares.import_entries(),
-                              broker.definition_bytes};
+  const ImportOptions options{
+      OnlyVhost(*call),
+      dry_run,
+      broker.shares.import_entries(),
+      broker.definition_bytes,
+      call->target().Flag("paused") ? ImportOptions::Paused::kAll : ImportOptions::Paused::kRemote,
+      call->caller().name()};
   absl::StatusOr<ImportPlan> read = ReadDefinitions(file, options);
   call->DropBody();
   if (!read.ok()) return call->Answer(BadRequest(read.status()));

@@ -1,14 +1,13 @@
 #include <array>
 
 #include "broker/management/json/entity_json.h"
+#include "broker/management/routes/link_routes.h"
 #include "broker/management/routes/routes.h"
-
-// The only component of runtime parameters is vhost-limits. Scripts look for shovels and federation
-// upstreams here too, and find none.
 
 namespace quorate::management {
 namespace {
 
+// The components of runtime parameters are this one, and those of shovels and federation.
 constexpr std::string_view kLimitsComponent = "vhost-limits";
 
 bool IsAboutLimits(const Call& call) {
@@ -18,10 +17,21 @@ bool IsAboutLimits(const Call& call) {
 
 std::vector<Row> FindParameters(const Call& call) {
   std::vector<Row> rows;
+  const std::string* name = call.Find("name");
   for (const catalog::Vhost* vhost : call.Scope()) {
+    for (const auto component :
+         {proto::LinkDefinition::UPSTREAM, proto::LinkDefinition::UPSTREAM_SET,
+          proto::LinkDefinition::SHOVEL}) {
+      if (call.Find("component") != nullptr && call["component"] != catalog::NameOf(component))
+        continue;
+      for (const proto::LinkDefinition* link :
+           catalog::LinksIn(call.topology().links(), vhost->name, component)) {
+        if (name == nullptr || *name == link->name()) rows.push_back(ParameterRow(*link));
+      }
+    }
     if (!IsAboutLimits(call) || vhost->limits.table.empty()) continue;
-    rows.push_back({"limits", [name = vhost->name, table = vhost->limits.table](JsonWriter& out) {
-                      out.Member("vhost", name);
+    rows.push_back({"limits", [host = vhost->name, table = vhost->limits.table](JsonWriter& out) {
+                      out.Member("vhost", host);
                       out.Member("component", kLimitsComponent);
                       out.Member("name", "limits");
                       out.Member("value", fields::TableView(table));
@@ -43,9 +53,10 @@ Outcome ReplaceLimits(Call& call) {
   const bool existed = !FindParameters(call).empty();
   if (!is_put && !existed) return NoSuchObject();
   if (!IsAboutLimits(call)) {
-    return BadRequest(Text("Quorate has no component '", call["component"],
-                           "' with such a parameter: shovels and federation are not implemented, "
-                           "and operator policies are at /api/operator-policies"));
+    return BadRequest(
+        Text("Quorate has no component '", call["component"],
+             "' with such a parameter. It has shovel, federation-upstream, federation-upstream-set "
+             "and vhost-limits, and operator policies are at /api/operator-policies"));
   }
   if (!call.caller().Is(Role::kAdministrator))
     return NotAuthorised(Caller::DescribeLack(Role::kAdministrator));
@@ -64,13 +75,19 @@ Outcome ReplaceLimits(Call& call) {
   return kLater;
 }
 
+Outcome ChangeParameter(Call& call) {
+  const auto component = catalog::FindComponent(call["component"]);
+  if (!component) return ReplaceLimits(call);
+  return call.request().method == "PUT" ? PutLink(call, *component) : DeleteLink(call, *component);
+}
+
 constexpr auto kParameterRoutes = std::to_array<Route>({
     {"GET", "parameters", Role::kPolicyMaker, ListParameters},
     {"GET", "parameters/{component}", Role::kPolicyMaker, ListParameters},
     {"GET", "parameters/{component}/{vhost}", Role::kPolicyMaker, ListParameters},
     {"GET", "parameters/{component}/{vhost}/{name}", Role::kPolicyMaker, ShowParameter},
-    {"PUT", "parameters/{component}/{vhost}/{name}", Role::kPolicyMaker, ReplaceLimits},
-    {"DELETE", "parameters/{component}/{vhost}/{name}", Role::kPolicyMaker, ReplaceLimits},
+    {"PUT", "parameters/{component}/{vhost}/{name}", Role::kPolicyMaker, ChangeParameter},
+    {"DELETE", "parameters/{component}/{vhost}/{name}", Role::kPolicyMaker, ChangeParameter},
 });
 
 }  // namespace

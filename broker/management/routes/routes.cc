@@ -36,7 +36,8 @@ RouteMatch FindRoute(std::string_view method, std::span<const std::string> segme
         VhostRoutes(),     UserRoutes(),    PolicyRoutes(),      SessionRoutes(),
         BrowsingRoutes(),  ReplayRoutes(),  ExplanationRoutes(), DiagnosisRoutes(),
         PlacementRoutes(), BackupRoutes(),  RestoreRoutes(),     SignOnRoutes(),
-        AuditRoutes(),     NodeRoutes(),    ParameterRoutes(),   CopyingRoutes()}) {
+        AuditRoutes(),     NodeRoutes(),    ParameterRoutes(),   CopyingRoutes(),
+        LinkRoutes()}) {
     for (const Route& route : routes) {
       std::optional<Call::Path> path = Match(route, segments);
       if (!path) continue;

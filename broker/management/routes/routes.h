@@ -99,6 +99,7 @@ std::span<const Route> AuditRoutes();
 std::span<const Route> NodeRoutes();
 std::span<const Route> ParameterRoutes();
 std::span<const Route> CopyingRoutes();
+std::span<const Route> LinkRoutes();
 
 struct RouteMatch {
   // The first that matches. Null if none does.

@@ -108,7 +108,9 @@ absl::StatusOr<Credentials> ReadCredentials(const Files& files) {
   return credentials;
 }
 
-absl::StatusOr<Context> MakeContext(const Credentials& credentials) {
+namespace {
+
+absl::StatusOr<Context> NewContext(const Credentials& credentials, bool has_identity) {
   ERR_clear_error();
   Context context{{SSL_CTX_new(TLS_method()), &SSL_CTX_free}, WallTime::max()};
   SSL_CTX* handle = context.handle.get();
@@ -122,9 +124,22 @@ absl::StatusOr<Context> MakeContext(const Credentials& credentials) {
                                   SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_IGNORE_UNEXPECTED_EOF);
   SSL_CTX_set_mode(handle, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
                                SSL_MODE_RELEASE_BUFFERS);
-  absl::Status status = UseIdentity(credentials, context);
+  absl::Status status = has_identity ? UseIdentity(credentials, context) : absl::OkStatus();
   if (status.ok() && !credentials.files.authorities.empty()) status = Trust(credentials, handle);
   if (!status.ok()) return status;
+  return context;
+}
+
+}  // namespace
+
+absl::StatusOr<Context> MakeContext(const Credentials& credentials) {
+  return NewContext(credentials, /*has_identity=*/true);
+}
+
+absl::StatusOr<Context> MakeClientContext(const Credentials& credentials) {
+  absl::StatusOr<Context> context = NewContext(credentials, !credentials.files.certificate.empty());
+  if (context.ok() && credentials.files.authorities.empty())
+    SSL_CTX_set_default_verify_paths(context->handle.get());
   return context;
 }
 

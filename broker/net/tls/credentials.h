@@ -39,6 +39,10 @@ struct Context {
 // An error names the file that does not parse, or the key that does not fit.
 absl::StatusOr<Context> MakeContext(const Credentials& credentials);
 
+// The same for a client, each of whose files is optional. Without authorities it trusts the
+// system's.
+absl::StatusOr<Context> MakeClientContext(const Credentials& credentials);
+
 // The authorities as PEM in which each intermediate one is marked as trusted in its own right. That
 // is the only way to tell gRPC so.
 absl::StatusOr<std::string> MarkAuthoritiesTrusted(const Credentials& credentials);

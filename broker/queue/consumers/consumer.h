@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <vector>
 
 #include "absl/container/btree_set.h"
@@ -99,6 +100,8 @@ struct Consumer {
   uint32_t prefetch = 0;
   bool needs_loans = false;
   bool exclusive = false;
+  // See ShardCommand::Consume.
+  bool is_link = false;
   // False once cancelled, and for a Get.
   bool subscribed = false;
   // It has been told that messages wait, and has not lent since.
@@ -126,6 +129,9 @@ class ConsumerSet {
   explicit ConsumerSet(bool single_active) : single_active_(single_active) {}
 
   size_t subscriber_count() const { return subscribers_.size(); }
+  std::optional<int64_t> top_priority() const {
+    return subscribers_.empty() ? std::nullopt : std::optional((*subscribers_.begin())->priority);
+  }
   // With those that only hold messages.
   std::vector<Consumer*> All() const;
   bool Admits(bool exclusive) const;

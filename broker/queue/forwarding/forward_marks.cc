@@ -12,6 +12,7 @@ bool ForwardMarks::Offer(QueueId target, const ForwardMark& message, SenderId se
   Mark& mark = Use({RecordKind::kForwardMark, target.value(), message.source.shard.value(),
                     message.source.id.value()},
                    now);
+  if (message.source.id == kLinkSource) return OfferOfLink(mark, message, enqueue);
   if (message.floor > mark.floor) {
     mark.floor = message.floor;
     mark.accepted.RemoveBelow(mark.floor);
@@ -30,6 +31,26 @@ bool ForwardMarks::Offer(QueueId target, const ForwardMark& message, SenderId se
   }
   mark.accepted.Add({message.number, message.number + 1});
   return true;
+}
+
+bool ForwardMarks::OfferOfLink(Mark& mark, const ForwardMark& message,
+                               absl::FunctionRef<bool()> enqueue) {
+  runs_of_links_ -= mark.accepted.runs().size();
+  // The message itself is not done with, whatever a client says.
+  if (const uint64_t floor = std::min(message.floor, message.number); floor > mark.floor) {
+    mark.floor = floor;
+    mark.accepted.RemoveBelow(floor);
+  }
+  const bool is_new = !mark.Has(message.number);
+  const bool is_taken = !is_new || enqueue();
+  if (is_new && is_taken) mark.accepted.Add({message.number, message.number + 1});
+  if (mark.accepted.runs().size() > kMostRunsOfLink)
+    mark.accepted.RemoveBelow(mark.accepted.runs().begin()->second);
+  runs_of_links_ += mark.accepted.runs().size();
+
+  while (links_by_use_.size() > kMostOfLinks || runs_of_links_ > kMostRunsOfLinks)
+    Erase(RecordKey(links_by_use_.begin()->second));
+  return is_taken;
 }
 
 void ForwardMarks::ForgetTarget(QueueId target) {
@@ -81,34 +102,38 @@ bool ForwardMarks::Restore(const RecordKey& key, const proto::SavedForwardMark& 
     mark.refusals.emplace_back(SenderId{Incarnation(refusal.incarnation()), refusal.loop()},
                                refusal.number());
   }
-  by_use_.emplace(mark.used_at, key);
+  ByUseOf(key).emplace(mark.used_at, key);
+  if (IsOfLink(key)) runs_of_links_ += mark.accepted.runs().size();
   return true;
 }
 
 ForwardMarks::Mark& ForwardMarks::Use(const RecordKey& key, WallTime now) {
   tracker_.Touch(key);
+  ByUse& by_use = ByUseOf(key);
   if (const auto found = marks_.find(key); found != marks_.end()) {
     Mark& mark = found->second;
     if (mark.used_at != now) {
-      const size_t erased = by_use_.erase({std::exchange(mark.used_at, now), key});
+      const size_t erased = by_use.erase({std::exchange(mark.used_at, now), key});
       CHECK(erased == 1);
-      by_use_.emplace(now, key);
+      by_use.emplace(now, key);
     }
     return mark;
   }
+  const size_t kept = IsOfLink(key) ? kAlwaysKeptOfLinks : kAlwaysKept;
+  const Duration idle_time = IsOfLink(key) ? kIdleTimeOfLink : kIdleTime;
   // Two go for each that comes, so that a burst is undone.
-  for (int i = 0;
-       i < 2 && marks_.size() >= kAlwaysKept && by_use_.begin()->first + kIdleTime <= now; ++i) {
-    Erase(RecordKey(by_use_.begin()->second));
+  for (int i = 0; i < 2 && by_use.size() >= kept && by_use.begin()->first + idle_time <= now; ++i) {
+    Erase(RecordKey(by_use.begin()->second));
   }
-  by_use_.emplace(now, key);
+  by_use.emplace(now, key);
   return marks_.emplace(key, Mark{.used_at = now}).first->second;
 }
 
 void ForwardMarks::Erase(const RecordKey& key) {
   const auto found = marks_.find(key);
-  const size_t erased = by_use_.erase({found->second.used_at, key});
+  const size_t erased = ByUseOf(key).erase({found->second.used_at, key});
   CHECK(erased == 1);
+  if (IsOfLink(key)) runs_of_links_ -= found->second.accepted.runs().size();
   marks_.erase(found);
   tracker_.Touch(key);
 }

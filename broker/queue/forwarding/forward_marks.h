@@ -18,14 +18,23 @@
 
 namespace quorate::queue {
 
-// What each queue of a shard has had from other queues' outboxes, so that a message which is
-// forwarded again after a failover is enqueued once.
+// What each queue of a shard has had from other queues' outboxes and from links, so that a message
+// which is forwarded again after a failover is enqueued once.
 class ForwardMarks {
  public:
   // Sources come and go without notice. So beyond this many marks, the least recently used are
   // forgotten once they have been idle for this long, by when no repeat is on its way.
   static constexpr size_t kAlwaysKept = 16384;
   static constexpr Duration kIdleTime = std::chrono::minutes(10);
+
+  // Any publisher can bring receipts, so their marks have firm bounds: in a shard, and in runs of
+  // numbers. To forget one can only double a message.
+  static constexpr size_t kMostOfLinks = 32768;
+  static constexpr size_t kMostRunsOfLinks = 262'144;
+  static constexpr size_t kMostRunsOfLink = 4096;
+  // A link may be away for long, so only beyond this many do idle ones go.
+  static constexpr size_t kAlwaysKeptOfLinks = 1024;
+  static constexpr Duration kIdleTimeOfLink = std::chrono::hours(24);
 
   explicit ForwardMarks(ChangeTracker& tracker) : tracker_(tracker) {}
 
@@ -56,12 +65,19 @@ class ForwardMarks {
     std::vector<std::pair<SenderId, uint64_t>> refusals;
   };
 
+  using ByUse = absl::btree_set<std::pair<WallTime, RecordKey>>;
+
+  static bool IsOfLink(const RecordKey& key) { return key.page == kLinkSource.value(); }
+  ByUse& ByUseOf(const RecordKey& key) { return IsOfLink(key) ? links_by_use_ : by_use_; }
+  bool OfferOfLink(Mark& mark, const ForwardMark& message, absl::FunctionRef<bool()> enqueue);
   Mark& Use(const RecordKey& key, WallTime now);
   void Erase(const RecordKey& key);
 
   ChangeTracker& tracker_;
   absl::btree_map<RecordKey, Mark> marks_;
-  absl::btree_set<std::pair<WallTime, RecordKey>> by_use_;
+  ByUse by_use_;
+  ByUse links_by_use_;
+  size_t runs_of_links_ = 0;
 };
 
 }  // namespace quorate::queue

@@ -101,6 +101,12 @@ void Lane::Purge() {
   cache_.OnPurged();
 }
 
+void Lane::IssueReceipt(uint64_t id, uint64_t era) {
+  // The era is random, and no two lanes of the shard have the same sum.
+  constexpr int kLaneBits = 16;
+  series_.Assign(id, era == 0 ? 0 : era + (id_.queue.value() << kLaneBits) + id_.lane, FirstLive());
+}
+
 LiveIds Lane::Live() const {
   LiveIds live{.lane = id_, .tail = tail_};
   uint64_t next = 1;
@@ -147,6 +153,7 @@ void Lane::Save(proto::SavedLane& saved) const {
   saved.set_head(head_);
   saved.set_tail(tail_);
   saved.set_expiring_end(expiring_end_);
+  series_.Save(saved);
   if (head_deadline_) saved.set_head_deadline(ToMilliseconds(*head_deadline_));
 }
 
@@ -165,7 +172,7 @@ bool Lane::Restore(const proto::SavedLane& saved) {
   if (saved.has_head_deadline()) head_deadline_ = FromMilliseconds(saved.head_deadline());
   dead_.Add({1, head_});
   cache_ = LaneCache(tail_);
-  return head_ >= 1 && head_ <= tail_ && expiring_end_ <= tail_;
+  return head_ >= 1 && head_ <= tail_ && expiring_end_ <= tail_ && series_.Restore(saved);
 }
 
 void Lane::TouchReturned(uint64_t id) {

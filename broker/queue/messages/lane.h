@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -7,8 +8,10 @@
 
 #include "absl/container/btree_map.h"
 #include "base/segment.h"
+#include "broker/message/receipt.h"
 #include "broker/queue/messages/id_set.h"
 #include "broker/queue/messages/lane_cache.h"
+#include "broker/queue/messages/receipt_series.h"
 #include "broker/queue/messages/taken_message.h"
 #include "broker/queue/model/change_tracker.h"
 #include "proto/shard_state.pb.h"
@@ -65,6 +68,10 @@ class Lane {
   // For a lane that has just been restored. It takes over the messages that `copy` was given.
   void Inherit(Lane copy);
 
+  // A link is given that message, in that era of the shard.
+  void IssueReceipt(uint64_t id, uint64_t era);
+  message::Receipt ReceiptOf(uint64_t id) const { return {series_.Of(id), id, FirstLive()}; }
+
   LaneCache& cache() { return cache_; }
   const LaneCache& cache() const { return cache_; }
   LiveIds Live() const;
@@ -82,6 +89,7 @@ class Lane {
   bool Revive(IdRange ids) { return dead_.Remove(ids); }
 
  private:
+  uint64_t FirstLive() const { return std::max<uint64_t>(dead_.RunAround(1).end, 1); }
   void TouchReturned(uint64_t id);
 
   LaneId id_;
@@ -96,6 +104,7 @@ class Lane {
   IdSet dead_;
   // The part of `dead_` that is new since the last checkpoint and may be in a segment.
   IdSet released_;
+  ReceiptSeries series_;
   LaneCache cache_;
 };
 

@@ -17,6 +17,9 @@
 
 namespace quorate::queue {
 
+// No queue has this id. As the source of a ForwardMark, it stands for a link.
+inline constexpr QueueId kLinkSource{uint64_t{1} << 63};
+
 // Marks a message as coming from another queue's outbox.
 struct ForwardMark {
   QueueRef source;

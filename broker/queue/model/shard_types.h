@@ -15,6 +15,7 @@
 #include "base/segment.h"
 #include "base/state_record.h"
 #include "base/time.h"
+#include "broker/message/receipt.h"
 #include "broker/message/record.h"
 #include "proto/shard.pb.h"
 
@@ -136,6 +137,8 @@ struct HeldDelivery {
   uint32_t delivery_count = 0;
   // Empty if it has to be read from a segment.
   SharedBytes record;
+  // Only for a link.
+  message::Receipt receipt;
 };
 
 enum class CheckpointScope {
@@ -217,6 +220,8 @@ struct QueueStats {
   std::optional<ConsumerRef> active_consumer;
   // An estimate, of what this replica holds for it.
   uint64_t memory_bytes = 0;
+  // The highest of its consumers, if it has any.
+  std::optional<int64_t> top_priority;
 };
 
 // What has happened on one replica over some time.

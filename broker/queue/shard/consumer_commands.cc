@@ -39,6 +39,7 @@ void EntryRunner::Consume(const Command& command) {
   consumer.prefetch = consume.limits().prefetch();
   consumer.needs_loans = consume.limits().needs_loans();
   consumer.exclusive = consume.exclusive();
+  consumer.is_link = consume.is_link();
   consumer.subscribed = true;
   consumer.window_used = std::min(consume.window_cut(), kConsumerWindow - 1);
   queue->consumers().Add(consumer);
@@ -78,7 +79,9 @@ bool EntryRunner::Unsubscribe(Consumer& consumer, bool release) {
   ++state_.unsaved_consumers;
   queue.AbandonReserve(consumer);
   queue.consumers().Unsubscribe(consumer);
-  if (release) queue.Settle(consumer, kAllNumbers, Command::Settle::FAILED);
+  if (release)
+    queue.Settle(consumer, kAllNumbers,
+                 consumer.is_link ? Command::Settle::PEEKED : Command::Settle::FAILED);
   RefreshOrForget(consumer);
   if (!was_subscribed || queue.has_subscribers()) return false;
   queue.MarkUsed();

@@ -142,6 +142,7 @@ bool EntryRunner::Execute(const Command& command) {
       break;
     case Command::kSetVersion:
       context_.version = std::max(context_.version, command.set_version().version());
+      if (command.set_version().era() != 0) context_.era = command.set_version().era();
       break;
     case Command::kSetClock:
       SetClock(command.set_clock());
@@ -193,6 +194,7 @@ void EntryRunner::AnnounceDeliveries() {
     deliveries.set_first(first);
     deliveries.set_count(count);
     deliveries.set_reserved(std::min(count, consumer->reserve.size));
+    deliveries.set_have_receipts(consumer->is_link);
   }
   context_.delivered_to.clear();
 }
@@ -238,6 +240,7 @@ void EntryRunner::EndIncarnations(const Command::EndIncarnations& ended) {
 void EntryRunner::SetClock(const Command::SetClock& clock) {
   constexpr auto kLongest = static_cast<int64_t>(kLongestMilliseconds);
   if (clock.ends_pause()) context_.paused += std::exchange(state_.last_step, {});
+  if (clock.era() != 0) context_.era = clock.era();
   context_.wall_offset = Duration(std::clamp(clock.wall_offset_ms(), -kLongest, kLongest));
 }
 

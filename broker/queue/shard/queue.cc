@@ -102,6 +102,7 @@ QueueStats Queue::Stats() const {
   stats.memory_bytes = sizeof(Queue) + (tracked_ * sizeof(TakenMessage));
   for (const Lane& lane : lanes_)
     stats.memory_bytes += sizeof(Lane) + lane.cache().unstored_bytes();
+  stats.top_priority = consumers_.top_priority();
   if (const Consumer* active = consumers_.ActiveOrNext()) {
     stats.active_consumer = ConsumerRef{active->sender->id(), active->id};
   }
@@ -291,6 +292,7 @@ TakenMessage Queue::Assign(Lane& lane, Consumer& consumer) {
   CHECK(consumer.queue == this);
   const TakenMessage message = Take(lane);
   consumer.held.Add(consumer.next_number++, message);
+  if (consumer.is_link) lane.IssueReceipt(message.meta.id, context_.era);
   consumer.window_used += DeliveryCost(message.meta.record_size);
   if (consumer.unannounced++ == 0) context_.delivered_to.push_back(&consumer);
   return message;

@@ -37,6 +37,8 @@ struct QueueContext {
   Duration paused{};
   // From the shard's time to what users are shown.
   Duration wall_offset{};
+  // See ShardCommand::SetClock.
+  uint64_t era = 0;
   // The sum over the queues as of when each was last advanced. See kMostTracked.
   uint64_t tracked = 0;
   // How many more messages the entry being applied may move.

@@ -186,7 +186,8 @@ void EntryRunner::DeleteQueue(const Command& command) {
   if (queue == nullptr) return;
   const QueueCounts counts = queue->Counts();
   const bool is_answerable = context_.version >= kSafeMovesVersion && queue->IsAnswerable();
-  if (request.if_empty() && (counts.ready + counts.delayed > 0 || is_answerable)) {
+  const uint64_t held = request.counts_held() ? counts.unacknowledged : 0;
+  if (request.if_empty() && (counts.ready + counts.delayed + held > 0 || is_answerable)) {
     Reply(command, ShardReply::NOT_EMPTY);
   } else if (request.if_unused() && counts.consumers > 0) {
     Reply(command, ShardReply::IN_USE);
@@ -283,8 +284,6 @@ bool EntryRunner::Offer(const Command& command, Queue& queue, const message::Rec
   }
   if (!command.has_forward()) return enqueue(Source::kClient) == Queue::Intake::kAccepted;
 
-  const Source source =
-      record.delay == Duration(0) ? Source::kDelayedExchange : Source::kDeadLetters;
   const Command::Forward& forward = command.forward();
   const ForwardMark mark{
       .source = {GroupId(forward.source_shard()), QueueId(forward.source_queue())},
@@ -294,6 +293,8 @@ bool EntryRunner::Offer(const Command& command, Queue& queue, const message::Rec
     queue.TakeBack(mark.number, record, encoded());
     return true;
   }
+  Source source = record.delay == Duration(0) ? Source::kDelayedExchange : Source::kDeadLetters;
+  if (mark.source.id == kLinkSource) source = Source::kClient;
   // One that the target has dead-lettered in its turn must not be offered again.
   return state_.forward_marks.Offer(queue.id(), mark, sender_ ? sender_->id() : SenderId(),
                                     context_.served_time(),

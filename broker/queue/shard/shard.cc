@@ -120,6 +120,7 @@ void Shard::FindDeliveries(SenderId sender, ConsumerId consumer, uint64_t first,
                      .redelivered = message.redelivered,
                      .delivery_count = message.returns,
                      .record = lane->cache().Record(message.meta.id)});
+    if (holder->is_link) found.back().receipt = lane->ReceiptOf(message.meta.id);
   });
 }
 

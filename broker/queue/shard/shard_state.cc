@@ -18,6 +18,7 @@ std::string EncodeShard(const ShardState& state) {
   saved.set_next_queue(state.next_queue_id.value());
   saved.set_version(state.context.version);
   saved.set_rebuilt_as(state.rebuilt_as.value());
+  saved.set_era(state.context.era);
   *saved.mutable_ended() = state.senders.ended();
   return saved.SerializeAsString();
 }
@@ -31,6 +32,7 @@ bool RestoreShard(ShardState& state, std::string_view value) {
   state.next_queue_id = QueueId(saved.next_queue());
   state.context.version = saved.version();
   state.rebuilt_as = GroupId(saved.rebuilt_as());
+  state.context.era = saved.era();
   state.senders.NoteEnded(saved.ended());
   return true;
 }
@@ -43,6 +45,7 @@ void SaveConsumer(const Consumer& consumer, proto::SavedConsumer& saved) {
   saved.mutable_limits()->set_needs_loans(consumer.needs_loans);
   saved.set_priority(consumer.priority);
   saved.set_exclusive(consumer.exclusive);
+  saved.set_is_link(consumer.is_link);
   saved.set_subscribed(consumer.subscribed);
   saved.set_hungry(consumer.hungry);
   saved.set_arrival(consumer.arrival);
@@ -64,6 +67,7 @@ bool RestoreConsumer(ShardState& state, Sender& sender, ConsumerId id, std::stri
   consumer.needs_loans = saved.limits().needs_loans();
   consumer.priority = saved.priority();
   consumer.exclusive = saved.exclusive();
+  consumer.is_link = saved.is_link();
   consumer.subscribed = saved.subscribed();
   consumer.hungry = saved.hungry();
   consumer.arrival = saved.arrival();

@@ -148,13 +148,18 @@ class ScriptedGateway final : public cluster::Gateway {
     Settle(queue, consumer, {number, number + 1}, proto::ShardCommand::Settle::ACKNOWLEDGED);
   }
   // Takes each queue to be in a shard of its own.
-  Receipt Publish(std::span<const QueueRef> queues, const message::Record& record,
-                  const WeakRef<cluster::Publisher>& publisher, uint64_t tag) override {
+  Ticket Publish(std::span<const QueueRef> queues, const message::Record& record,
+                 const WeakRef<cluster::Publisher>& publisher, uint64_t tag) override {
     manual_loop.Spend(time_per_publish);
     message::AppendRecord(record, records.emplace_back());
     const size_t bytes = records.back().size();
     published.insert(published.end(), queues.size(), {publisher, tag, bytes});
     return {static_cast<uint32_t>(queues.size()), bytes * queues.size()};
+  }
+  Ticket PublishOnce(std::span<const QueueRef> queues, const message::Record& record,
+                     const WeakRef<cluster::Publisher>& publisher, uint64_t tag,
+                     const message::Receipt& /*receipt*/) override {
+    return Publish(queues, record, publisher, tag);
   }
   void Atomically(absl::FunctionRef<void()> send) override { send(); }
 

@@ -71,10 +71,9 @@ def test_what_is_not_implemented_is_skipped_by_name(api, vhost):
         queues=[queue("journal", **{"x-queue-type": "stream"}), queue("kept")],
         exchanges=[{"name": "dice", "type": "x-random"}],
         bindings=[binding("amq.fanout", "journal"), binding("dice", "kept"), binding("amq.fanout", "kept")],
-        policies=[policy("federate", {"federation-upstream-set": "all"})],
         queus=[queue("misfiled")],
     )
-    counts = {"mover": 1, "origin": 1, "journal": 2, "dice": 2, "federation-upstream-set": 1, "queus": 1, "secret": 0}
+    counts = {"mover": 1, "origin": 1, "journal": 2, "dice": 2, "queus": 1, "secret": 0}
     assert {word: len(mentioning(word, report["skipped"])) for word in counts} == counts
     assert names(api.get(f"queues/{vhost}")) == ["kept"]
     assert vhost.publish("", "routed", exchange="amq.fanout")

@@ -1,0 +1,293 @@
+#include "broker/links/client/flow.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+
+namespace quorate::links {
+namespace {
+
+// After this, what it holds is of more use to the source's other consumers.
+constexpr Duration kLongestAbsence = std::chrono::minutes(1);
+constexpr Duration kLongestWaitForRoom = std::chrono::seconds(1);
+
+}  // namespace
+
+Flow::Flow(LinkContext& link, End& source, End& destination, Plan plan, Rules& rules)
+    : link_(link),
+      plan_(std::move(plan)),
+      rules_(rules),
+      source_(*this, source),
+      destination_(*this, destination),
+      own_series_(link.surroundings.Random() | 1),
+      refusal_(link, kLongestWaitForRoom),
+      advance_(link.surroundings.loop(), [this] { Advance(); }) {}
+
+Flow::~Flow() { Retire(); }
+
+void Flow::Retire() {
+  if (std::exchange(is_retired_, true)) return;
+  lifetime_.Reset();
+  DropHeld();
+  for (Side* side : std::initializer_list<Side*>{&source_, &destination_}) {
+    if (side->channel != 0) side->end.last_client().AbandonChannel(std::exchange(side->channel, 0));
+  }
+}
+
+void Flow::Allow(uint64_t count) {
+  if ((std::exchange(allowance_, count) == 0) != (count == 0)) advance_.Schedule();
+}
+
+void Flow::Advance() {
+  if (is_retired_) return;
+  Prepare(source_, &Rules::PrepareSource);
+  Prepare(destination_, &Rules::PrepareDestination);
+  if (destination_.IsReady()) destination_seen_at_ = link_.Now();
+  const bool is_stuck = !SendHeld();
+  Settle();
+  AdvanceIntake(is_stuck);
+}
+
+proto::LinkStatus::State Flow::state() const {
+  for (const Side* side : std::initializer_list<const Side*>{&source_, &destination_}) {
+    if (!side->end.fault().empty() || !side->retry.fault().empty())
+      return proto::LinkStatus::FAILING;
+  }
+  if (!source_.IsReady() || !destination_.IsReady()) return proto::LinkStatus::STARTING;
+  if (!destination_.end.client()->alarm().empty() || !refusal_.fault().empty())
+    return proto::LinkStatus::BLOCKED;
+  return proto::LinkStatus::RUNNING;
+}
+
+void Flow::Prepare(Side& side, void (Rules::*fill)(Errand&)) {
+  Client* client = side.end.client();
+  if (client == nullptr) return;
+  if (std::exchange(side.generation, side.end.generation()) != side.end.generation())
+    side.stage = Stage::kUnprepared;
+  if (side.stage != Stage::kUnprepared || !side.retry.IsDue()) return;
+  side.stage = Stage::kPreparing;
+  Errand errand;
+  (rules_.*fill)(errand);
+  client->Run(std::move(errand), lifetime_, [this, &side](const Answer& outcome) {
+    if (side.stage != Stage::kPreparing) return;
+    side.stage = outcome.ok() ? Stage::kReady : Stage::kUnprepared;
+    if (!outcome.ok()) return side.retry.OnFailure(side.end.Blame(outcome.text));
+    // Otherwise only a consumer or a confirm shows that the fault is over.
+    if (&side == &source_ ? allowance_ == 0 : held_.empty()) side.retry.OnSuccess();
+    link_.wake();
+  });
+}
+
+bool Flow::OpenChannel(Side& side) {
+  side.channel = side.end.client()->OpenChannel(side);
+  if (side.channel != 0) return true;
+  side.stage = Stage::kUnprepared;
+  side.retry.OnFailure(side.end.Blame("it allows too few channels"));
+  return false;
+}
+
+void Flow::Count() {
+  if (!source_.IsReady()) return tally_.reset();
+  if (std::exchange(counting_on_, source_.generation) == source_.generation) return;
+  Errand errand;
+  errand.Ask(amqp091::QueueDeclare{.queue = plan_.queue, .passive = true},
+             [this, now = link_.Now()](Errand& /*errand*/, const Answer& answer) {
+               tally_ =
+                   answer.ok()
+                       ? std::optional(Tally{now, answer.messages, held_.size(), answer.consumers})
+                       : std::nullopt;
+             });
+  source_.end.client()->Run(std::move(errand), lifetime_,
+                            [this](const Answer& /*outcome*/) { counting_on_ = 0; });
+}
+
+// The source.
+
+void Flow::AdvanceIntake(bool is_stuck) {
+  if (idle()) {
+    if (allowance_ > 0 && source_.IsReady() && destination_.IsReady() &&
+        destination_.end.client()->alarm().empty())
+      Subscribe();
+    return;
+  }
+  Client* client = source_.end.client();
+  if (client == nullptr || intake_ == Intake::kClosing) return;
+  if (link_.Now() - destination_seen_at_ > kLongestAbsence) return CloseSource();
+  if (allowance_ == 0 && intake_ == Intake::kConsuming) {
+    intake_ = Intake::kCancelling;
+    client->Send(source_.channel, amqp091::BasicCancel{.consumer_tag = plan_.consumer_tag});
+  }
+  // The answer to the cancel may lie behind messages for which there is no room.
+  const bool is_stopping =
+      intake_ == Intake::kCancelled || (intake_ == Intake::kCancelling && !held_.empty());
+  if (is_stopping && unconfirmed_.empty() && (held_.empty() || is_stuck)) CloseSource();
+}
+
+void Flow::Subscribe() {
+  if (!OpenChannel(source_)) return;
+  intake_ = Intake::kStarting;
+  Client& client = *source_.end.client();
+  client.Send(source_.channel, amqp091::BasicQos{.prefetch_count = plan_.prefetch});
+  client.Send(source_.channel,
+              amqp091::BasicConsume{.queue = plan_.queue,
+                                    .consumer_tag = plan_.consumer_tag,
+                                    .arguments = fields::TableView(plan_.consumer_arguments)});
+}
+
+void Flow::Take(Cargo cargo) {
+  if (allowance_ != kUnlimited && allowance_ > 0) --allowance_;
+  const uint64_t mark = rules_.OnArrival(cargo);
+  held_.push_back({std::move(cargo), mark});
+  advance_.Schedule();
+}
+
+void Flow::OnSourceMethod(amqp091::MethodId id) {
+  if (id == amqp091::BasicConsumeOk::kId) {
+    intake_ = Intake::kConsuming;
+    source_.retry.OnSuccess();
+  } else if (id == amqp091::BasicCancelOk::kId) {
+    intake_ = Intake::kCancelled;
+  } else if (id == amqp091::BasicCancel::kId) {
+    intake_ = Intake::kCancelled;
+    source_.stage = Stage::kUnprepared;
+    source_.retry.OnFailure(
+        source_.end.Blame(Text("it has cancelled the consumer of queue '", plan_.queue, "'")));
+  }
+  advance_.Schedule();
+}
+
+void Flow::CloseSource() {
+  intake_ = Intake::kClosing;
+  DropHeld();
+  source_.end.client()->CloseChannel(source_.channel);
+}
+
+void Flow::OnSourceClosed(const Answer& reason) {
+  source_.channel = 0;
+  DropHeld();
+  link_.wake();
+  if (reason.ok()) return;
+  source_.stage = Stage::kUnprepared;
+  // The end reports the loss of its connection.
+  if (reason.code != amqp091::ReplyCode::kConnectionForced)
+    source_.retry.OnFailure(source_.end.Blame(reason.text));
+}
+
+void Flow::Settle() {
+  Client* client = source_.end.client();
+  if (client == nullptr || held_.empty() || held_.front().state != Held::State::kDone) return;
+  uint64_t tag = 0;
+  size_t cost = 0;
+  for (; !held_.empty() && held_.front().state == Held::State::kDone; held_.pop_front()) {
+    tag = held_.front().cargo.tag;
+    cost += held_.front().cargo.cost;
+    ++first_position_;
+    ++moved_;
+    ++link_.moved;
+  }
+  next_position_ = std::max(next_position_, first_position_);
+  client->Send(source_.channel, amqp091::BasicAck{.delivery_tag = tag, .multiple = true});
+  client->Release(cost);
+}
+
+void Flow::DropHeld() {
+  for (const Held& held : held_) source_.end.last_client().Release(held.cargo.cost);
+  next_position_ = first_position_ += held_.size();
+  held_.clear();
+  refusal_.Forget();
+}
+
+// The destination.
+
+Flow::Held* Flow::Find(uint64_t position) {
+  return position >= first_position_ && position - first_position_ < held_.size()
+             ? &held_[position - first_position_]
+             : nullptr;
+}
+
+bool Flow::SendHeld() {
+  if (!destination_.IsReady() || !refusal_.IsDue()) return false;
+  const Client& client = *destination_.end.client();
+  for (Held* held = nullptr; (held = Find(next_position_)) != nullptr; ++next_position_) {
+    if (held->state == Held::State::kFresh) {
+      if (!rules_.IsDue(held->cargo, held->mark)) return false;
+      held->state = rules_.Amend(held->cargo) ? Held::State::kUnsent : Held::State::kDone;
+    }
+    if (held->state != Held::State::kUnsent) continue;
+    if (!client.MayPublish()) return client.alarm().empty();
+    if (next_position_ <= careful_until_ && !unconfirmed_.empty()) return true;
+    if (!client.Fits(held->cargo)) {
+      if (unconfirmed_.empty())
+        refusal_.OnFailure(
+            destination_.end.Blame("a message's properties do not fit its frame_max"));
+      return false;
+    }
+    if (destination_.channel == 0) OpenDestination();
+    if (destination_.channel == 0) return false;
+    Publish(*held);
+  }
+  return true;
+}
+
+void Flow::OpenDestination() {
+  if (!OpenChannel(destination_)) return;
+  first_tag_ = 1;
+  Client& client = *destination_.end.client();
+  if (plan_.awaits_confirms) client.Send(destination_.channel, amqp091::ConfirmSelect{});
+  if (!plan_.aim.empty()) client.Send(destination_.channel, amqp091::BasicAim{plan_.aim});
+}
+
+void Flow::Publish(Held& held) {
+  message::Receipt& receipt = held.cargo.receipt;
+  if (!receipt) receipt = {own_series_, next_position_, first_position_};
+  // A floor that runs ahead of the confirms would say that the destination has had more than it
+  // has.
+  if (!plan_.awaits_confirms) receipt = {};
+  destination_.end.client()->Publish(destination_.channel, held.cargo, plan_.needs_route);
+  held.state = plan_.awaits_confirms ? Held::State::kSent : Held::State::kDone;
+  plan_.awaits_confirms ? unconfirmed_.push_back(next_position_) : destination_.retry.OnSuccess();
+}
+
+void Flow::OnConfirmed(uint64_t tag, bool multiple, bool refused) {
+  if (tag < first_tag_ || tag - first_tag_ >= unconfirmed_.size()) return;
+
+  for (size_t index = multiple ? 0 : tag - first_tag_; index <= tag - first_tag_; ++index) {
+    const uint64_t position = std::exchange(unconfirmed_[index], 0);
+    Held* held = Find(position);
+    if (held == nullptr) continue;
+    held->state = refused ? Held::State::kUnsent : Held::State::kDone;
+
+    if (!refused) continue;
+    next_position_ = std::min(next_position_, position);
+
+    // One at a time, so that they keep their order as room is made.
+    careful_until_ = std::max(careful_until_, position);
+    if (refusal_.IsDue())
+      refusal_.OnFailure(
+          destination_.end.Blame("a queue has refused a message, so it is full or down"));
+  }
+  for (; !unconfirmed_.empty() && unconfirmed_.front() == 0; ++first_tag_) unconfirmed_.pop_front();
+  if (!refused && refusal_.IsDue()) refusal_.Forget();
+  destination_.retry.OnSuccess();
+  advance_.Schedule();
+}
+
+void Flow::FailDestination(const Answer& reason) {
+  if (destination_.channel != 0)
+    destination_.end.last_client().AbandonChannel(std::exchange(destination_.channel, 0));
+  destination_.stage = Stage::kUnprepared;
+  const bool is_about_message = reason.code != amqp091::ReplyCode::kConnectionForced;
+  const bool was_alone = unconfirmed_.size() == 1;
+  for (const uint64_t position : std::exchange(unconfirmed_, {})) {
+    Held* held = Find(position);
+    if (held == nullptr) continue;
+    const bool is_dropped = is_about_message && was_alone && rules_.OnRefused(held->cargo, reason);
+    held->state = is_dropped ? Held::State::kDone : Held::State::kUnsent;
+    if (is_about_message) careful_until_ = std::max(careful_until_, position);
+  }
+  next_position_ = first_position_;
+  if (is_about_message) destination_.retry.OnFailure(destination_.end.Blame(reason.text));
+  link_.wake();
+}
+
+}  // namespace quorate::links
