@@ -74,7 +74,8 @@ absl::Status Print(std::string_view text) {
 absl::Status PrintJson(const Json& json) { return Print(json.dump(2) + "\n"); }
 
 std::string Cell(const Json& object, const char* pointer) {
-  const Json value = object.value(Json::json_pointer(pointer), Json());
+  const Json::json_pointer place(pointer);
+  const Json value = object.contains(place) ? object.at(place) : Json();
   if (value.is_null()) return "";
   if (value.is_boolean()) return value.get<bool>() ? "yes" : "no";
   if (value.is_number_float()) return absl::StrFormat("%.1f", value.get<double>());

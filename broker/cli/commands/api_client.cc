@@ -1,5 +1,6 @@
 #include "broker/cli/commands/api_client.h"
 
+#include <algorithm>
 #include <boost/url/parse.hpp>
 #include <boost/url/url_view.hpp>
 #include <utility>
@@ -28,10 +29,14 @@ absl::StatusOr<ApiClient> ApiClient::Make(const ApiOptions& options) {
   const auto url = urls::parse_absolute_uri(text);
   const bool secure = url && url->scheme_id() == urls::scheme::https;
   if (!url || (!secure && url->scheme_id() != urls::scheme::http) || url->has_query() ||
-      url->encoded_host().empty() || (url->has_port() && url->port_number() == 0)) {
-    return Invalid("--url is not like http://127.0.0.1:15672 or https://broker.example:15671");
+      url->encoded_host().empty() ||
+      std::ranges::count(text, '@') != (url->has_userinfo() ? 1 : 0) ||
+      (url->has_port() && url->port_number() == 0)) {
+    return Invalid(options.url_flag,
+                   " is not like http://127.0.0.1:15672 or https://broker.example:15671");
   }
-  if (!secure && !options.ca_file.empty()) return Invalid("--ca-file needs an https:// --url");
+  if (!secure && !options.ca_file.empty())
+    return Invalid(options.flag_prefix, "ca-file needs an https:// ", options.url_flag);
   const absl::StatusOr<Duration> timeout = ParseDuration(options.timeout, Duration(1));
   if (!timeout.ok()) return From("--timeout", timeout.status());
 
@@ -41,13 +46,15 @@ absl::StatusOr<ApiClient> ApiClient::Make(const ApiOptions& options) {
   if (secure) client.tls_ = {options.ca_file};
   client.prefix_ = std::string(absl::StripSuffix(std::string(url->encoded_path()), "/"));
   client.timeout_ = *timeout;
+  client.url_flag_ = options.url_flag;
+  client.flag_prefix_ = options.flag_prefix;
   client.user_ = url->has_userinfo() ? url->user() : kGuest;
   client.password_ = url->has_password() ? url->password() : kGuest;
   if (!options.user.empty()) client.user_ = options.user;
   if (!options.password.empty()) client.password_ = options.password;
   if (!options.password_file.empty()) {
     auto password = ReadPassword(options.password_file);
-    if (!password.ok()) return From("--password-file", password.status());
+    if (!password.ok()) return From(Text(options.flag_prefix, "password-file"), password.status());
     client.password_ = *std::move(password);
   }
   client.has_login_ =
@@ -85,11 +92,12 @@ absl::StatusOr<management::HttpResponse> ApiClient::Exchange(std::string method,
   if (absl::IsUnavailable(failure)) {
     return absl::UnavailableError(
         Text("no answer from ", local_socket_.empty() ? address_.ToString() : local_socket_, " (",
-             failure.message(), "). Give --url the HTTP address of a running node"));
+             failure.message(), "). Give ", url_flag_, " the HTTP address of a running node"));
   }
   if (absl::IsUnauthenticated(failure)) {
     return Invalid("the certificate of ", address_.ToString(), " is not trusted (",
-                   failure.message(), "). Check --ca-file and the host in --url");
+                   failure.message(), "). Check ", flag_prefix_, "ca-file and the host in ",
+                   url_flag_);
   }
   return response;
 }
@@ -99,17 +107,21 @@ absl::StatusOr<std::string> ApiClient::Ask(std::string method, std::string_view 
   absl::StatusOr<management::HttpResponse> response =
       Exchange(std::move(method), path, std::move(body));
   if (!response.ok()) return response.status();
-  if (response->status / 100 == 2) return std::move(response->body);
+  return BodyOf(*std::move(response));
+}
 
-  std::string reason = management::ReasonOf(response->body);
+absl::StatusOr<std::string> ApiClient::BodyOf(management::HttpResponse response) const {
+  if (response.status / 100 == 2) return std::move(response.body);
+
+  std::string reason = management::ReasonOf(response.body);
   if (reason.empty()) {
-    reason = Text(address_.ToString(), " answered with HTTP status ", response->status);
-  } else if (response->status == 404) {
+    reason = Text(address_.ToString(), " answered with HTTP status ", response.status);
+  } else if (response.status == 404) {
     return absl::NotFoundError(reason);
   }
-  if (response->status == 401) {
-    reason =
-        Text("the user ", user_, " was refused (", reason, "). See --user and --password-file");
+  if (response.status == 401) {
+    reason = Text("the user ", user_, " was refused (", reason, "). See ", flag_prefix_,
+                  "user and ", flag_prefix_, "password-file");
   }
   return absl::FailedPreconditionError(reason);
 }

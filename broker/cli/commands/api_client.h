@@ -19,6 +19,9 @@ struct ApiOptions {
   std::string password_file;
   std::string ca_file;
   std::string timeout = "60s";
+  // For errors: what gives `url`, and how the other flags begin.
+  std::string_view url_flag = "--url";
+  std::string_view flag_prefix = "--";
 };
 
 // Asks one node. No error quotes the password.
@@ -39,6 +42,8 @@ class ApiClient {
   // The same, whatever the status.
   absl::StatusOr<management::HttpResponse> Exchange(std::string method, std::string_view path,
                                                     std::string body = "") const;
+  // What Ask() makes of a response.
+  absl::StatusOr<std::string> BodyOf(management::HttpResponse response) const;
   // One that logs in as another user.
   ApiClient As(std::string_view user, std::string_view password) const;
 
@@ -57,6 +62,8 @@ class ApiClient {
   std::string local_socket_;
   bool sends_login_ = true;
   Duration timeout_{};
+  std::string_view url_flag_;
+  std::string_view flag_prefix_;
 };
 
 }  // namespace quorate::cli

@@ -46,7 +46,7 @@ void ListPolicies(Request& request) {
 void SetParameter(Request& request) {
   const std::vector<std::string>& words = request.words;
   request.Announce("Setting runtime parameter ", Quoted(words[1]), " for component ",
-                   Quoted(words[0]), " to ", Quoted(words[2]), " in vhost ",
+                   Quoted(words[0]), " to ", Quoted(WithoutSecrets(words[2])), " in vhost ",
                    Quoted(request.vhost()), " ...");
   request.Ask("PUT", Path("parameters", {words[0], request.vhost(), words[1]}),
               {{"value", ParseArgument(words[2])}});
@@ -67,8 +67,13 @@ void PrintParameters(const Request& request, Json parameters, const Columns& col
 
 void ListParameters(Request& request) {
   request.Announce("Listing runtime parameters for vhost ", Quoted(request.vhost()), " ...");
-  PrintParameters(request, request.Get(Path("parameters/vhost-limits", {request.vhost()})),
-                  {"component", "name", "value"});
+  Json parameters = Json::array();
+  for (const char* component :
+       {"federation-upstream", "federation-upstream-set", "shovel", "vhost-limits"}) {
+    for (const Json& parameter : request.Get(Path("parameters", {component, request.vhost()})))
+      parameters.push_back(parameter);
+  }
+  PrintParameters(request, std::move(parameters), {"component", "name", "value"});
 }
 
 void SetGlobalParameter(Request& request) {

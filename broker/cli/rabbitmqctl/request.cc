@@ -54,7 +54,8 @@ std::string Path(std::string_view start, std::initializer_list<std::string_view>
 
 Json ParseArgument(const std::string& text) {
   Json value = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (value.is_discarded()) Fail(kUnavailable, "Could not parse JSON document: ", text);
+  if (value.is_discarded())
+    Fail(kUnavailable, "Could not parse JSON document: ", WithoutSecrets(text));
   return value;
 }
 

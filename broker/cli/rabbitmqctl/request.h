@@ -89,6 +89,12 @@ class Request {
 std::string Path(std::string_view start, std::initializer_list<std::string_view> names = {});
 // In double quotes, as the tools' messages have names.
 inline std::string Quoted(std::string_view name) { return Text("\"", name, "\""); }
+// For repeating an argument. An address in it may hold a password, and scripts' output is kept.
+inline std::string_view WithoutSecrets(std::string_view text) {
+  return text.find("://") != std::string_view::npos && text.find('@') != std::string_view::npos
+             ? "****"
+             : text;
+}
 Json ParseArgument(const std::string& text);
 
 struct Command {
@@ -101,6 +107,7 @@ struct Command {
 std::span<const Command> UserCommands();
 std::span<const Command> VhostCommands();
 std::span<const Command> PolicyCommands();
+std::span<const Command> LinkCommands();
 std::span<const Command> ListingCommands();
 std::span<const Command> QueueCommands();
 std::span<const Command> NodeCommands();

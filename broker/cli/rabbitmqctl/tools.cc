@@ -39,25 +39,13 @@ constexpr std::array kOptions = {"-n,--node",
                                  "--queue-timeout",
                                  "--address"};
 
-constexpr std::array kFlags = {"-q,--quiet",
-                               "-s,--silent",
-                               "-l,--longnames",
-                               "-h,--help",
-                               "--version",
-                               "--no-table-headers",
-                               "--table-headers",
-                               "--global",
-                               "--pre-hashed-password",
-                               "--if-empty",
-                               "--if-unused",
-                               "--online",
-                               "--offline",
-                               "--local",
-                               "--skip-if-unchanged",
-                               "--opt-in",
-                               "-m,--minimal",
-                               "-E,--enabled",
-                               "-e,--implicitly-enabled",
+constexpr std::array kFlags = {"-q,--quiet",      "-s,--silent",  "-l,--longnames",
+                               "-h,--help",       "--version",    "--no-table-headers",
+                               "--table-headers", "--global",     "--pre-hashed-password",
+                               "--if-empty",      "--if-unused",  "--online",
+                               "--offline",       "--local",      "--skip-if-unchanged",
+                               "--opt-in",        "--only-down",  "--force",
+                               "-m,--minimal",    "-E,--enabled", "-e,--implicitly-enabled",
                                "-v,--verbose"};
 
 // The commands that make no sense here, with spaces around each, and what to do instead.
@@ -95,8 +83,9 @@ constexpr auto kAdvice = std::to_array<std::pair<std::string_view, std::string_v
 
 std::vector<Command> AllCommands() {
   std::vector<Command> all;
-  for (const auto group : {UserCommands(), VhostCommands(), PolicyCommands(), ListingCommands(),
-                           QueueCommands(), NodeCommands(), CheckCommands(), PluginCommands()}) {
+  for (const auto group :
+       {UserCommands(), VhostCommands(), PolicyCommands(), LinkCommands(), ListingCommands(),
+        QueueCommands(), NodeCommands(), CheckCommands(), PluginCommands()}) {
     all.insert(all.end(), group.begin(), group.end());
   }
   return all;

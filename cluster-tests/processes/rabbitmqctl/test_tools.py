@@ -82,13 +82,41 @@ def test_commands_that_no_transcript_can_hold(cluster, tool, connect):
     assert "passed" in tool(node, "rabbitmqctl", "node_health_check")
     tool(node, "rabbitmq-upgrade", "await_online_synchronized_mirror")
     tool(None, "rabbitmq-plugins", "set", "--offline", "rabbitmq_management", QUORATE_LOCAL_SOCKET="/no/such")
-    tool(node, "rabbitmq-plugins", "disable", "rabbitmq_shovel")
+    tool(node, "rabbitmq-plugins", "disable", "rabbitmq_top")
     assert "--peers" in tool(node, "rabbitmqctl", "join_cluster", "rabbit@other", status=64)
 
     tool(node, "rabbitmqctl", "forget_cluster_node", "n4")
     assert bed.await_exit(bed.nodes[3]) == 0
     assert json.loads(tool(node, "rabbitmqctl", "cluster_status", "--formatter=json"))["disk_nodes"] == [
         "n1", "n2", "n3"]
+
+
+def test_shovels_and_federation(cluster, tool):
+    node = cluster(1).nodes[0]
+    uri = f"amqp://guest:guest@127.0.0.1:{node.amqp_port}"
+    shovel = {"src-uri": "amqp://", "src-queue": "from", "dest-uri": uri, "dest-queue": "to"}
+
+    def ctl(*words, **options):
+        return tool(node, "rabbitmqctl", *words, **options)
+
+    def listed(command, column):
+        return [row[column] for row in json.loads(ctl(command, "--formatter", "json"))]
+
+    said = ctl("set_parameter", "shovel", "mover", json.dumps(shovel))
+    said += ctl("set_parameter", "federation-upstream", "origin", json.dumps({"uri": uri, "exchange": "amq.topic"}))
+    said += ctl("set_parameter", "shovel", "broken", json.dumps(shovel)[:-1], status=69)
+    ctl("set_policy", "federate", "^amq.fanout$", '{"federation-upstream": "origin"}')
+    wait_until(lambda: listed("shovel_status", "state") == listed("federation_status", "status") == ["running"], "both")
+    assert listed("shovel_status", "destination") == ["to"]
+    assert listed("list_parameters", "name") == ["origin", "mover"]
+    assert "guest:guest" not in said + ctl("list_parameters") + ctl("shovel_status") + ctl("federation_status")
+
+    ctl("restart_federation_link", *listed("federation_status", "id"))
+    assert "not found" in ctl("restart_federation_link", "0", status=69)
+    ctl("restart_shovel", "mover")
+    ctl("delete_shovel", "mover")
+    assert "not found" in ctl("delete_shovel", "mover", status=69)
+    assert listed("shovel_status", "name") == []
 
 
 def test_ansible_provisions_and_then_changes_nothing(cluster, tools, tmp_path):

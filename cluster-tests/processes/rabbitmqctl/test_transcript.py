@@ -9,10 +9,12 @@ from . import transcript
 THEIRS = re.compile(r"cluster_tags|internal_cluster_id|This process is asynchronous|amq\.rabbitmq\.log")
 # RabbitMQ has the first with a plugin, and the second in one virtual host if its settings say so.
 OURS = re.compile(r"amq\.rabbitmq\.(event|log)")
-# Only for these is there no step: they remove a node, take a name that changes, or are another's second name.
+# Only for these is there no step: they remove a node, take a name that changes, are another's second name, or come
+# with a plugin that the recorded RabbitMQ lacks.
 UNRECORDED = {
     "forget_cluster_node", "close_connection", "wait", "await_online_synchronized_mirror", "node_health_check",
-    "set", "disable",
+    "set", "disable", "shovel_status", "restart_shovel", "delete_shovel", "federation_status",
+    "restart_federation_link",
 }
 
 
