@@ -23,9 +23,10 @@ extern const Target kConnection;
 extern const Target kBatches;
 extern const Target kSegments;
 extern const Target kDefinitions;
+extern const Target kLinkClient;
 
-inline constexpr std::array kTargets = {&kFrames,  &kFieldTables, &kConnection,
-                                        &kBatches, &kSegments,    &kDefinitions};
+inline constexpr std::array kTargets = {&kFrames,   &kFieldTables, &kConnection, &kBatches,
+                                        &kSegments, &kDefinitions, &kLinkClient};
 
 // An input with several parts has a separator between them, since a length would seldom survive a
 // mutation.

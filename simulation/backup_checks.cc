@@ -140,6 +140,9 @@ void BackupChecks::CheckRestores() {
   for (const std::shared_ptr<Job>& job : finished_) {
     if (job->machine == nullptr) continue;
     while (!job->machine->node()->gateway(0).topology().FrozenQueues().empty()) world_.RunFor(10ms);
+    for (const auto& [key, link] : job->machine->node()->gateway(0).topology().links()) {
+      if (!link.paused()) world_.Fail("link ", key.name, " runs in a restored backup");
+    }
     job->machine->Kill();
     audit_.CheckBackup(job->promise, ReadMessages(job->machine->disk().contents()));
     world_.Count("backups restored");

@@ -28,6 +28,7 @@ Machine& Fleet::AddMachine() {
   machines_.push_back(
       std::make_unique<Machine>(world_, scenario_, network_, Text("n", machines_.size() + 1)));
   Machine& machine = *machines_.back();
+  machine.other_site = [this] { return ClientHosts(); };
   machine.down_until = world_.now() + world_.AnyScale(1ms, 500ms);
   machine.version = machine.newest_version =
       std::max<uint32_t>(scenario_.oldest_version, 1 + world_.Below(cluster::kSupportedVersion));
@@ -40,6 +41,14 @@ std::vector<Machine*> Fleet::machines() const {
     if (machine->membership != Membership::kGone) present.push_back(machine.get());
   }
   return present;
+}
+
+std::vector<ClientHost*> Fleet::ClientHosts() const {
+  std::vector<ClientHost*> client_hosts;
+  for (const Machine* machine : machines()) {
+    for (const auto& host : machine->client_hosts()) client_hosts.push_back(host.get());
+  }
+  return client_hosts;
 }
 
 bool Fleet::Runs(SenderId sender) const {

@@ -20,6 +20,8 @@ class Fleet {
   SimulatedNetwork& network() { return network_; }
   // Those that are not gone.
   std::vector<Machine*> machines() const;
+  // One for each loop of their processes.
+  std::vector<ClientHost*> ClientHosts() const;
   // Also on a machine that is gone, and still stopping.
   bool Runs(SenderId sender) const;
   Machine& MachineAt(const Port& port) const;

@@ -68,8 +68,20 @@ void Machine::Start(std::vector<cluster::Peer> peers) {
   for (size_t loop = 0; loop < loops_.size(); ++loop) {
     client_hosts_.push_back(std::make_unique<ClientHost>(world_, *this, clients_->on_loop(loop)));
   }
+  if (scenario_.has_links && other_site) MakeLinks();
   port_.Open(*node_);
   node_->Start(&port_);
+  if (links_ != nullptr) links_->Start();
+}
+
+void Machine::MakeLinks() {
+  std::vector<std::unique_ptr<net::Dialer>> dialers;
+  dialers.reserve(loops_.size());
+  for (SimulatedLoop* loop : loops_)
+    dialers.push_back(
+        std::make_unique<SimulatedDialer>(world_, *loop, other_site, scenario_.faults_end_at));
+  links_ = std::make_unique<links::Keepers>(*node_, *clients_, SimulatedDialer::options(),
+                                            std::move(dialers));
 }
 
 void Machine::OnExit(const absl::Status& status) {
@@ -100,6 +112,11 @@ void Machine::CutPower() {
 
 void Machine::Terminate() {
   if (node_ == nullptr || std::exchange(stopping_, true)) return;
+  if (links_ == nullptr) return Drain();
+  links_->Stop([this] { WhileRunning(0us, [this] { Drain(); }); });
+}
+
+void Machine::Drain() {
   // The handover, and each loop's connections.
   const auto remaining = std::make_shared<size_t>(1 + client_hosts_.size());
   const auto on_step_done = [this, remaining] {
@@ -132,6 +149,7 @@ void Machine::EndProcess(bool powered) {
   port_.Close(powered);
   disk_.OnProcessEnded();
   for (const auto& host : client_hosts_) host->Disconnect();
+  links_.reset();
   node_.reset();
   clients_.reset();
   client_hosts_.clear();

@@ -8,7 +8,9 @@
 
 #include "absl/status/status.h"
 #include "broker/cluster/node.h"
+#include "broker/links/keeper.h"
 #include "broker/session/clients.h"
+#include "simulation/links/simulated_dialer.h"
 #include "simulation/scenario.h"
 #include "simulation/world/simulated_disk.h"
 #include "simulation/world/simulated_loop.h"
@@ -60,6 +62,8 @@ class Machine {
   void JumpWallClock(Micros by) { clock_.wall_skew += by; }
 
   Membership membership = Membership::kWanted;
+  // Whom its links reach. Without it, it runs none.
+  SimulatedDialer::Hosts other_site;
   // It is started again then.
   Micros down_until{};
   // The newest version that the installed release supports, and the newest that one here ever did.
@@ -81,6 +85,8 @@ class Machine {
 
  private:
   void OnExit(const absl::Status& status);
+  void MakeLinks();
+  void Drain();
   void EndProcess(bool powered);
   // Runs `event` from the world, unless this process has ended by then.
   void WhileRunning(Micros delay, Task event);
@@ -100,6 +106,7 @@ class Machine {
   std::unique_ptr<session::Clients> clients_;
   std::vector<std::unique_ptr<ClientHost>> client_hosts_;
   std::unique_ptr<cluster::Node> node_;
+  std::unique_ptr<links::Keepers> links_;
   uint64_t process_ = 0;
   uint64_t boots_ = 0;
   uint32_t running_version_ = 0;

@@ -6,6 +6,7 @@
 #include "simulation/backup_checks.h"
 #include "simulation/faults.h"
 #include "simulation/fleet.h"
+#include "simulation/links/link_checks.h"
 #include "simulation/replica_checks.h"
 #include "simulation/rollout.h"
 #include "simulation/shuffler.h"
@@ -111,12 +112,14 @@ Outcome RunSeed(uint64_t seed) {
   Workload workload(world, scenario, fleet, on_delicate_moment);
   Shuffler shuffler(world, scenario, workload);
   BackupChecks backups(world, scenario, fleet, workload.audit());
+  LinkChecks links(world, scenario, fleet);
 
   world.RunFor(scenario.faults_end_at);
   faults.Stop();
   backups.Stop();
   Await(world, "the end of the crowd", [&] { return workload.IsCrowding() ? "it goes on" : ""; });
   if (scenario.has_long_outage) StrikeLongOutage(world, fleet);
+  Await(world, "the end of what links carry", [&] { return links.Conclude(); });
   if (scenario.has_disaster) StrikeDisaster(world, fleet, replicas, workload);
   if (!scenario.has_disaster && !fleet.corrupted_group() && world.OneIn(5)) {
     // The rollout picks its own laggard, and needs every other node healthy.

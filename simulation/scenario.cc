@@ -48,6 +48,8 @@ Scenario Scenario::Draw(World& world) {
   // tiny checkpoints and chunks.
   scenario.has_crowd = scenario.oldest_version == cluster::kSupportedVersion &&
                        scenario.founders <= 3 && !scenario.brisk && world.OneIn(100);
+  scenario.has_links = scenario.oldest_version == cluster::kSupportedVersion &&
+                       !scenario.has_crowd && world.OneIn(4);
   if (scenario.has_crowd) {
     scenario.time_between_moves = 0us;
     limits.checkpoint_bytes = 8 << 20;

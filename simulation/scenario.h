@@ -41,6 +41,8 @@ struct Scenario {
   bool has_crowd = false;
   // Backups are taken throughout, and each is restored at the end.
   bool has_backups = false;
+  // Shovels, federation or a migration run throughout.
+  bool has_links = false;
   // No machine runs an older release.
   uint32_t oldest_version = 1;
   Micros first_fault_at{};

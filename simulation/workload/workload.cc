@@ -43,14 +43,6 @@ Workload::Workload(World& world, const Scenario& scenario, Fleet& fleet,
   world.Every(100ms, [this] { AddClients(); });
 }
 
-std::vector<ClientHost*> Workload::ClientHosts() const {
-  std::vector<ClientHost*> client_hosts;
-  for (const Machine* machine : fleet_.machines()) {
-    for (const auto& host : machine->client_hosts()) client_hosts.push_back(host.get());
-  }
-  return client_hosts;
-}
-
 void Workload::AddClients() {
   if (stage_.crowd.is_over) wanted_.erase(Role::kCrowder);
   if (wanted_.empty()) return;

@@ -27,7 +27,7 @@ class Workload {
   size_t CountOwedMessages() const { return stage_.audit.CountOwedMessages(); }
   void CloseClients(bool with_residents);
   bool closes_residents() const { return closes_residents_; }
-  std::vector<ClientHost*> ClientHosts() const;
+  std::vector<ClientHost*> ClientHosts() const { return fleet_.ClientHosts(); }
   // Describes one; empty if there is none.
   std::string FindOpenClient() const;
 

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "broker/amqp091/connection.h"
+#include "broker/net/dialer.h"
+#include "simulation/world/world.h"
+
+namespace quorate::simulation {
+
+class ClientHost;
+
+// Whatever is dialed, it reaches some node's AMQP 0-9-1 front end, by a connection that may break.
+class SimulatedDialer final : public net::Dialer {
+ public:
+  using Hosts = std::function<std::vector<ClientHost*>()>;
+
+  SimulatedDialer(World& world, Loop& loop, Hosts hosts, Micros breaks_until)
+      : world_(world), loop_(loop), hosts_(std::move(hosts)), breaks_until_(breaks_until) {}
+
+  static const amqp091::Options& options();
+
+  void Dial(const net::Destination& destination, Callback done) override;
+
+ private:
+  World& world_;
+  Loop& loop_;
+  const Hosts hosts_;
+  const Micros breaks_until_;
+};
+
+}  // namespace quorate::simulation
