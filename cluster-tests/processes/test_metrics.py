@@ -267,8 +267,8 @@ def test_the_rules_and_the_manual_name_the_series_that_exist(cluster, tmp_path):
     )
 
     promtool("check", "rules", RULES)
-    # That one has series only while a queue is in trouble.
-    names = {series.partition("{")[0] for series in shown} | {TROUBLED}
+    # Those have series only while a queue is in trouble, or there is a link.
+    names = {series.partition("{")[0] for series in shown} | {TROUBLED, "quorate_link_state"}
     assert set(re.findall(r"\b(?:quorate|rabbitmq)_\w+", RULES.read_text())) - names == set()
     manual = (ROOT / "docs/monitoring.md").read_text()
     families = re.findall(r"^# TYPE (quorate_\w+)", scrape(node), re.MULTILINE)
@@ -293,6 +293,7 @@ TROUBLES = {
     "PoisonMessage": (TROUBLED + '{problem="poison_message"}', "_x60", "0x60"),
     "ConsumersBehind": (TROUBLED + '{problem="consumers_behind"}', "70x60", "400x60"),
     "QueueStuck": (TROUBLED + '{problem="stuck_unacknowledged"}', "_x60", "0x60"),
+    "LinkDown": ('quorate_link_state{state="failing"}', "_x60", "1x60"),
     "CertificateExpiring": ("quorate_tls_certificate_expiry_timestamp_seconds", "9000000x60", "90000x60"),
 }
 BACKGROUND = {

@@ -122,6 +122,14 @@ groups:
           summary: "{{ $labels.queue }} in {{ $labels.vhost }} needs attention: {{ $labels.problem }}."
           description: "'quorate health' and the console say why, and name any connection at fault."
 
+      - alert: QuorateLinkDown
+        expr: quorate_link_state{state=~"failing|blocked"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The link {{ $labels.link }} in {{ $labels.vhost }} is {{ $labels.state }}, so messages wait at its source."
+          description: "'quorate links list' and the console show its last error."
+
       - alert: QuorateCertificateExpiring
         expr: quorate_tls_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         labels: {severity: warning}

@@ -354,3 +354,20 @@ export interface QueueHealth {
   total: number;
   items: TroubledQueue[];
 }
+
+export interface Link extends Resource {
+  component: "shovel" | "federation-upstream" | "migration";
+  type: "shovel" | "exchange" | "queue" | "upstream" | "migration";
+  /** What it federates, and the name of that upstream. */
+  downstream: string | null;
+  upstream: string | null;
+  node: string | null;
+  state: "starting" | "running" | "blocked" | "failing" | "paused" | "unused";
+  source_uri: string;
+  destination_uri: string;
+  moved: number;
+  lag: number | null;
+  error: string | null;
+  error_at: string | null;
+  phase?: string;
+}

@@ -36,5 +36,9 @@ export const BINDING_ARGUMENTS: Preset[] = [
   { label: "Header match", key: "x-match", type: "text", example: "all, any" },
 ];
 
-export const POLICY_KEYS: Preset[] = [...QUEUE_SETTINGS, ALTERNATE];
+export const POLICY_KEYS: Preset[] = [
+  ...QUEUE_SETTINGS,
+  ALTERNATE,
+  { label: "Federation", key: "federation-upstream-set", type: "text", example: "all" },
+];
 export const OPERATOR_POLICY_KEYS = LIMITS;

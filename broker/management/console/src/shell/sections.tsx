@@ -6,6 +6,7 @@ import { ConsumersPage } from "../pages/consumers";
 import { DefinitionsPage } from "../pages/definitions";
 import { ExchangePage, ExchangesPage } from "../pages/exchanges";
 import { HealthPage } from "../pages/health";
+import { LinksPage } from "../pages/links";
 import { OverviewPage } from "../pages/overview";
 import { PermissionsPage } from "../pages/permissions";
 import { PoliciesPage } from "../pages/policies";
@@ -52,6 +53,7 @@ export const SECTIONS: Section[] = [
       ),
   },
   { path: "bindings", title: "Bindings", icon: "binding", group: "Messaging", view: () => <BindingsPage /> },
+  { path: "links", title: "Links", icon: "link", group: "Messaging", role: "monitoring", view: () => <LinksPage /> },
   { path: "explain", title: "Explain a route", icon: "route", group: "Messaging", view: () => <ExplainPage /> },
   {
     path: "connections",
