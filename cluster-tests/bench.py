@@ -136,6 +136,7 @@ class Scenario(NamedTuple):
     nodes: int
     summary: str
     measure: Callable[[Bench], Figures]
+    rabbitmq_plugins: tuple[str, ...] = ()
 
 
 def build_amqpload() -> Path:

@@ -36,6 +36,11 @@ def pytest_runtest_makereport(item, call):
             report.sections.append((f"log of {node.name}", "\n".join(node.log.splitlines()[-LOG_LINES_SHOWN:])))
 
 
+@pytest.fixture(scope="session")
+def base_port():
+    return BASE_PORT
+
+
 @pytest.fixture
 def cleanup():
     with contextlib.ExitStack() as stack:
@@ -47,8 +52,8 @@ def cluster(request, cleanup):
     """Makes a testbed. Unless `started` is false, its nodes are ready. None may end unless the test awaits that."""
     request.node.testbeds = []
 
-    def make(size=3, *flags, started=True, **equipment):
-        bed = Testbed("quorate", size, BASE_PORT, flags, **equipment)
+    def make(size=3, *flags, started=True, port_offset=0, **equipment):
+        bed = Testbed("quorate", size, BASE_PORT + port_offset, flags, **equipment)
         request.node.testbeds.append(bed)
         cleanup.callback(bed.__exit__)
         bed.configure()
