@@ -1,9 +1,8 @@
-#include <fuzzing/target.h>
-
 #include "broker/links/client/client.h"
 #include "broker/message/properties.h"
 #include "broker/net/pipe.h"
 #include "broker/session/testing/doubles.h"
+#include "fuzzing/target.h"
 
 namespace quorate::fuzzing {
 

@@ -64,14 +64,13 @@ void FederationPlanner::AddOne(LinkStatus::Kind kind, const std::string& name, s
   if (!rule) return;
   for (const LinkDefinition& upstream : UpstreamsOf(*rule)) {
     if (assignments.size() >= most) return;
-    const auto other_name = ValueOf(upstream)
-                                .AsTable()
-                                .value_or(fields::TableView())
-                                .Find(is_queue ? "queue" : "exchange");
+    const fields::TableView settings = ValueOf(upstream).AsTable().value_or(fields::TableView());
+    const std::string other_name(settings.Find(is_queue ? "queue" : "exchange")
+                                     .value_or(fields::FieldView())
+                                     .AsString()
+                                     .value_or(""));
     assignments.try_emplace(
-        {vhost_, kind, name, upstream.name(),
-         std::string(other_name.value_or(fields::FieldView()).AsString().value_or(name))},
-        upstream);
+        {vhost_, kind, name, upstream.name(), other_name.empty() ? name : other_name}, upstream);
   }
 }
 

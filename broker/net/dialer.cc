@@ -72,8 +72,10 @@ class Dialing : public std::enable_shared_from_this<Dialing> {
         stream_, endpoints,
         [self = shared_from_this()](boost::system::error_code error,
                                     const boost::asio::ip::tcp::endpoint& endpoint) {
+          // NOLINTBEGIN(bugprone-unused-return-value): each result repeats `error`.
           if (!error) self->stream_.non_blocking(true, error);
           if (!error) self->stream_.set_option(boost::asio::ip::tcp::no_delay(true), error);
+          // NOLINTEND(bugprone-unused-return-value)
           if (!error)
             self->loopback_ =
                 IsSelf(endpoint.address(), self->stream_.local_endpoint(error).address());

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <absl/functional/any_invocable.h>
-#include <absl/status/statusor.h>
-
 #include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
 
+#include "absl/functional/any_invocable.h"
+#include "absl/status/statusor.h"
 #include "base/time.h"
 #include "broker/net/socket.h"
 #include "broker/net/tls/credentials.h"

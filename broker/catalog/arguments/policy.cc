@@ -132,12 +132,10 @@ void CheckKey(std::string_view name, PolicyKind kind, ArgumentReader& reader) {
   } else if (kind == PolicyKind::kOperator && key->use != Key::kLimit &&
              key->use < Key::kPlacement && name != "overflow") {
     reader.Refuse(name, "not a setting of operator policies");
-  } else if (key->use == Key::kExchangeSetting) {
-    reader.Name(name);
   } else if (name == kUpstreamPatternKey) {
     const auto pattern = auth::Pattern::Compile(reader.Name(name).value_or(""));
     if (!pattern.ok()) reader.Refuse(name, FromAbsl(pattern.status().message()));
-  } else if (key->use == Key::kFederation) {
+  } else if (key->use == Key::kExchangeSetting || key->use == Key::kFederation) {
     reader.Name(name);
   }
 }

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <absl/functional/function_ref.h>
-
 #include <cstdint>
 #include <deque>
 #include <string>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "proto/links.pb.h"
 
 namespace quorate::catalog {

@@ -1,10 +1,9 @@
 #include "broker/catalog/topology/topology.h"
 
-#include <absl/strings/escaping.h>
-
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/escaping.h"
 #include "base/log.h"
 #include "base/work.h"
 #include "broker/auth/crypto.h"

@@ -360,8 +360,8 @@ void Bridge::DescribeWork(proto::LinkStatus& status) const {
   status.set_phase(phase_);
   status.set_consumers(consumers_);
   VisitFlows([&](const Flow& flow) { status.set_held(status.held() + flow.held()); });
-  if (const auto outbox = OutboxSize(Instant()))
-    status.set_lag(*outbox + (phase_ > LinkDefinition::BRIDGING ? left_.value_or(0) : 0));
+  const std::optional<uint64_t> left = phase_ > LinkDefinition::BRIDGING ? left_ : 0;
+  if (const auto outbox = OutboxSize(Instant()); outbox && left) status.set_lag(*outbox + *left);
   status.set_is_settled((phase_ == LinkDefinition::SWITCHED || phase_ == LinkDefinition::UNDOING) &&
                         clean_sweeps_ >= kCleanSweeps);
   for (const auto& [name, twin] : twins_) {

@@ -227,24 +227,27 @@ void Mirror::UseStandIn(Errand& errand, const std::string& name) {
   const std::string stand_in = StandInFor(name);
   if (EndsWithClient(topology().FindQueue(vhost(), name))) fleeting_queues_.insert(name);
   if (is_frozen_) return SetName(name, stand_in);
-  errand.Ask(amqp091::QueueDeclare{.queue = stand_in, .passive = true},
-             [this, name, stand_in](Errand& rest, const Answer& found) {
-               const auto conclude = [this, name, stand_in, is_new = found.is_missing()](
-                                         Errand& last, const Answer& answer) {
-                 if (!last.Check(answer)) return;
-                 SetName(name, stand_in);
-                 MirrorBindings(last, {false, name}, stand_in, is_new);
-               };
-               if (!found.is_missing()) return conclude(rest, found);
-               fields::Table arguments;
-               arguments.Set("x-queue-type", fields::FieldValue::String("classic"));
-               if (EndsWithClient(topology().FindQueue(vhost(), name)))
-                 arguments.Set("x-expires", fields::FieldValue::Integer(kStandInExpiry.count()));
-               rest.Ask(
-                   amqp091::QueueDeclare{
-                       .queue = stand_in, .durable = true, .arguments = arguments.view()},
-                   conclude);
-             });
+  errand.Ask(amqp091::QueueDeclare{.queue = stand_in, .passive = true}, [this, name, stand_in](
+                                                                            Errand& rest,
+                                                                            const Answer& found) {
+    const auto conclude = [this, name, stand_in, is_new = found.is_missing()](
+                              Errand& last, const Answer& answer) {
+      if (!last.Check(answer)) return;
+      SetName(name, stand_in);
+      MirrorBindings(last, {false, name}, stand_in, is_new);
+    };
+    if (!found.is_missing()) return conclude(rest, found);
+    fields::Table arguments;
+    const bool is_fleeting = fleeting_queues_.contains(name);
+    // Its client outlasts the death of a node of RabbitMQ, and so must it.
+    const bool is_replicated = is_fleeting && rabbitmq_.address_count() > 1;
+    arguments.Set("x-queue-type", fields::FieldValue::String(is_replicated ? "quorum" : "classic"));
+    if (is_fleeting)
+      arguments.Set("x-expires", fields::FieldValue::Integer(kStandInExpiry.count()));
+    rest.Ask(
+        amqp091::QueueDeclare{.queue = stand_in, .durable = true, .arguments = arguments.view()},
+        conclude);
+  });
 }
 
 // Any other may be in use there, and its deletion here may be an operator's tidying.

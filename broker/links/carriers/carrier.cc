@@ -1,8 +1,8 @@
 #include "broker/links/carriers/carrier.h"
 
-#include <absl/strings/str_cat.h>
 #include <xxhash.h>
 
+#include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "broker/fields/strings.h"
 

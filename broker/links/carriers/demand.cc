@@ -1,7 +1,6 @@
 #include "broker/links/carriers/demand.h"
 
-#include <absl/container/btree_map.h>
-
+#include "absl/container/btree_map.h"
 #include "broker/cluster/node.h"
 #include "broker/queue/shard/shard.h"
 

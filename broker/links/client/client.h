@@ -1,7 +1,5 @@
 #pragma once
 
-#include <absl/container/btree_map.h>
-
 #include <atomic>
 #include <deque>
 #include <functional>
@@ -9,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "absl/container/btree_map.h"
 #include "base/lifetime.h"
 #include "base/loop.h"
 #include "broker/amqp091/codec/frame.h"
@@ -45,7 +44,8 @@ class ChannelObserver {
  public:
   virtual ~ChannelObserver() = default;
 
-  virtual void OnCargo(Cargo /*cargo*/) {}
+  // It must release the cargo in the end.
+  virtual void OnCargo(Cargo cargo) = 0;
   virtual void OnReturned() {}
   virtual void OnConfirmed(uint64_t /*tag*/, bool /*multiple*/, bool /*refused*/) {}
   // Any other method, such as basic.cancel-ok.

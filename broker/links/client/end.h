@@ -110,6 +110,7 @@ class End {
   // Rises with each connection.
   uint64_t generation() const { return generation_; }
   const Address& address() const { return addresses_[current_]; }
+  size_t address_count() const { return addresses_.size(); }
   const std::string& fault() const { return retry_.fault(); }
   // Puts its address before something that the broker has said.
   std::string Blame(std::string_view text) const;

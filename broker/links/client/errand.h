@@ -1,11 +1,10 @@
 #pragma once
 
-#include <absl/functional/any_invocable.h>
-
 #include <deque>
 #include <string>
 #include <vector>
 
+#include "absl/functional/any_invocable.h"
 #include "broker/amqp091/codec/methods.h"
 #include "broker/amqp091/codec/reply_code.h"
 

@@ -1,11 +1,9 @@
 #include "broker/links/settings/address.h"
 
-#include <absl/strings/numbers.h>
-
 #include <algorithm>
-#include <array>
 #include <boost/url.hpp>
 
+#include "absl/strings/numbers.h"
 #include "base/log.h"
 #include "broker/fields/strings.h"
 
@@ -14,10 +12,6 @@ namespace {
 
 constexpr uint16_t kAmqpPort = 5672;
 constexpr uint16_t kAmqpsPort = 5671;
-
-// RabbitMQ's, which make no difference here.
-constexpr auto kIdleOptions = std::to_array<std::string_view>(
-    {"channel_max", "frame_max", "fail_if_no_peer_cert", "depth", "versions"});
 
 absl::Status BadUri(std::string_view why) { return absl::InvalidArgumentError(std::string(why)); }
 
@@ -58,9 +52,8 @@ absl::Status ReadOption(const std::string& name, const std::string& value, Addre
     address.place.timeout = Duration(number);
   } else if (name == "password") {
     return BadUri("a key with a passphrase is not supported");
-  } else if (std::ranges::count(kIdleOptions, name) == 0) {
-    return BadUri("its query has an option that is not known");
   }
+  // RabbitMQ passes over those that it does not know, too.
   return absl::OkStatus();
 }
 

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <absl/status/statusor.h>
-
 #include <string>
 #include <string_view>
 
+#include "absl/status/statusor.h"
 #include "broker/net/dialer.h"
 
 namespace quorate::links {

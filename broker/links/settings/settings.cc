@@ -1,12 +1,11 @@
 #include "broker/links/settings/settings.h"
 
-#include <absl/functional/function_ref.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <set>
 
+#include "absl/functional/function_ref.h"
 #include "base/log.h"
 #include "broker/catalog/model/entities.h"
 #include "broker/fields/strings.h"

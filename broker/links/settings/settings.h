@@ -1,11 +1,10 @@
 #pragma once
 
-#include <absl/status/statusor.h>
-
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "broker/fields/field_table.h"
 #include "broker/links/settings/address.h"
 #include "proto/links.pb.h"

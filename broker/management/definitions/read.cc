@@ -282,7 +282,7 @@ class Reader {
       link.mutable_maker()->add_scopes(std::move(scope));
     if (!maker.status().ok())
       object.Refuse(kMakerMember, Text("is invalid: ", maker.status().message()));
-    *AddStep().mutable_put_link() = std::move(link);
+    *last_steps_.emplace_back(ImportStep{place_}).command.mutable_put_link() = std::move(link);
   }
 
   void AddUserPolicy(JsonObject& object) {
@@ -356,7 +356,9 @@ class Reader {
   const ImportOptions& options_;
   std::string place_;
   ImportPlan plan_;
-  // Protections, and limits, since a virtual host may have more queues than its limit allows.
+  // Protections; limits, since a virtual host may have more queues than its limit allows; and
+  // links,
+  // which would declare queues of their own and publish where nothing is bound yet.
   std::vector<ImportStep> last_steps_;
   // For the policies that do not say.
   bool all_queue_types_ = false;

@@ -1,11 +1,10 @@
-#include <absl/strings/str_replace.h>
-
 #include <algorithm>
 #include <limits>
 #include <set>
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "base/log.h"
 #include "broker/auth/authenticator.h"
 #include "broker/auth/password.h"

@@ -1,12 +1,12 @@
 #include "broker/management/monitoring/link_json.h"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/str_cat.h>
-#include <absl/time/time.h>
 #include <xxhash.h>
 
 #include <array>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
 #include "base/log.h"
 #include "broker/catalog/topology/link_table.h"
 #include "broker/links/settings/settings.h"

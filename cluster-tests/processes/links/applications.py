@@ -7,7 +7,7 @@ import itertools
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import pika
@@ -20,7 +20,6 @@ from .sites import QUORUM, Site
 PERSISTENT = pika.BasicProperties(delivery_mode=2)
 PREFETCH = 10
 REPLY_SECONDS = 10
-QUEUES: dict[str, dict[str, Any]] = {"work": QUORUM, "orders": QUORUM, "everything": {}, "calls": {}}
 
 
 class Application:
@@ -90,7 +89,7 @@ class Consumer(Application):
         self._queue = queue
 
     def _begin(self, channel: Any) -> None:
-        channel.queue_declare(self._queue, durable=True, arguments=QUEUES[self._queue])
+        channel.queue_declare(self._queue, passive=True)
         channel.basic_qos(prefetch_count=PREFETCH)
         channel.basic_consume(self._queue, self._on_message)
 
@@ -130,8 +129,8 @@ class Caller(Application):
 
 class Shop:
     def __init__(self, site: Site, cleanup: contextlib.ExitStack) -> None:
-        for name, arguments in QUEUES.items():
-            site.vhost.queue(name, arguments)
+        for name in "work", "orders", "everything", "calls":
+            site.vhost.queue(name, QUORUM if name in ("work", "orders") or len(site.bed.nodes) > 1 else {})
         site.vhost.exchange("events", "topic")
         site.vhost.bind("events", "orders", "order.*")
         site.vhost.bind("events", "everything", "#")
@@ -149,13 +148,14 @@ class Shop:
 
     def await_progress(self) -> None:
         """Either worker may get all the work."""
-        groups = [self._workers, *([each] for each in self.applications if each not in self._workers)]
-        gauges: dict[str, Callable[[], int]] = {
-            group[0].name: lambda group=group: sum(each.progress for each in group)  # type: ignore[misc]
-            for group in groups
-        }
-        before = {name: gauge() for name, gauge in gauges.items()}
-        wait_for_none(lambda: [name for name, gauge in gauges.items() if gauge() < before[name] + 3])
+        groups: list[Sequence[Application]] = [self._workers]
+        groups += [[each] for each in self.applications if each not in self._workers]
+
+        def progress() -> dict[str, int]:
+            return {group[0].name: sum(each.progress for each in group) for group in groups}
+
+        before = progress()
+        wait_for_none(lambda: [name for name, now in progress().items() if now < before[name] + 3])
 
     def close(self) -> int:
         """Waits for every confirmed message, and returns how many came twice."""

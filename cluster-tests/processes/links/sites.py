@@ -75,7 +75,7 @@ class Site:
         with self.connect() as connection:
             channel = connection.channel()
             channel.basic_qos(prefetch_count=min(count, 1000))
-            taken = []
+            taken: list[Any] = []
             for delivery in itertools.islice(channel.consume(queue, inactivity_timeout=PATIENCE), count):
                 assert delivery[0], f"only {len(taken)} of {count} have reached {queue}"
                 taken.append(delivery)

@@ -142,6 +142,24 @@ def test_kills_of_either_side_and_of_the_command_lose_nothing(migration, cleanup
     assert set(check_backlog(new, first)) >= set(numbered(BACKLOG))
 
 
+def test_the_bridge_goes_on_while_any_node_of_rabbitmq_is_dead(site, cleanup):
+    migration = Migration(old := site("rabbitmq", 3), new := site())
+    shop = Shop(old, cleanup)
+    migration.run("bridge")
+    for application in shop.applications[1::2] + shop.applications[-2:]:
+        application.move(new)
+    shop.await_progress()
+    for node in old.bed.nodes:
+        old.bed.kill(node)
+        shop.await_progress()
+        old.bed.start(node)
+    for application in shop.applications:
+        application.move(new)
+    migration.run("finish")
+    migration.assert_nothing_is_left()
+    assert shop.close() <= MOST_IN_FLIGHT
+
+
 def test_an_undo_gives_everything_back(migration, cleanup):
     old, new = migration.old, migration.new
     new.vhost.queue("early")

@@ -249,3 +249,19 @@ def test_an_import_starts_only_what_stays_in_the_cluster(site, tmp_path):
     staging.bed.nodes[0].argv += ["--definitions", str(tmp_path / "start.json")]
     staging.bed.start(*staging.bed.nodes)
     assert staging.bodies("to", 1) == [b"later"]
+
+
+def test_an_imported_shovel_starts_after_the_rest_of_its_file(site):
+    here = site()
+    here.vhost.queue("from")
+    here.fill("from", numbered(100))
+    local = here.uris(here)
+    value = {"src-uri": local, "src-queue": "from", "dest-uri": local, "dest-exchange": "amq.fanout"}
+    names = [f"filler-{number}" for number in range(5000)] + ["to"]
+    here.api.post(f"definitions/{here.vhost}", {
+        "parameters": [{"component": "shovel", "name": "mover", "value": value}],
+        "queues": [{"name": name} for name in names],
+        "bindings": [{"source": "amq.direct", "destination": name, "destination_type": "queue"} for name in names]
+        + [{"source": "amq.fanout", "destination": "to", "destination_type": "queue"}],
+    })
+    assert here.bodies("to", 100) == numbered(100)
