@@ -3,12 +3,14 @@
 import json
 import re
 import signal
+import time
 
 import pika
 import pytest
 
 from conformance.management.management_support import assert_has, eventually, quote
 from faultkit.certificates import authority, issue
+from faultkit.testbed import quorate
 from faultkit.waiting import wait_until
 from operating import cells, complaint, output
 
@@ -52,6 +54,24 @@ def test_messages_arrive_whole_and_in_order(ends):
     assert "s3cr3t" not in str(trail)
     eventually(lambda: runner.api.get(f"shovels/{runner.vhost}"), [{"name": "mover", "state": "running"}])
     source.await_depth("from", 0)
+
+
+@pytest.mark.parametrize("runner", ["quorate", "rabbitmq"])
+@pytest.mark.parametrize("mode", ["on-publish", "no-ack"])
+def test_it_changes_what_it_is_told_to(site, runner, mode):
+    here = site(runner)
+    for name in "from", "to":
+        here.vhost.queue(name)
+    here.vhost.bind("amq.direct", "to", "new key")
+    here.channel().basic_publish("", "from", b"body", pika.BasicProperties(app_id="old", type="kept"))
+    here.shovel(
+        here, here, src_queue="from", dest_exchange="amq.direct", dest_exchange_key="new key", ack_mode=mode,
+        dest_publish_properties={"app_id": "new", "delivery_mode": 2}, dest_add_timestamp_header=True,
+    )
+    [(method, properties, _)] = here.take("to", 1)
+    assert method.routing_key == "new key"
+    assert (properties.app_id, properties.delivery_mode, properties.type) == ("new", 2, "kept")
+    assert properties.headers["x-shovelled-timestamp"] == pytest.approx(time.time(), abs=600)
 
 
 def test_from_an_exchange_to_an_exchange(ends):
@@ -150,20 +170,23 @@ def test_it_waits_for_an_alarm_and_for_room(site):
     eventually(source.links, [{"state": "running", "lag": 0, "moved": 20}])
 
 
-def test_tls_checks_the_server(site, tmp_path):
+def test_tls_checks_the_server_and_logs_in_by_certificate(site, tmp_path):
     source, destination = site(), site()
     trusted = authority("trusted")
     certificate, key = issue(trusted, "server").save(tmp_path, "server")
     node, port = destination.node, destination.node.amqp_port + 40
     destination.bed.terminate(node)
     node.argv += [f"--amqps-listen=127.0.0.1:{port}", f"--tls-cert-file={certificate}", f"--tls-key-file={key}"]
+    node.argv += [f"--tls-client-ca-file={trusted.save(tmp_path, 'clients')[0]}"]
+    node.argv += ["--tls-certificate-login=common-name"]
+    own_certificate, own_key = issue(trusted, "linker").save(tmp_path, "linker")
     destination.bed.start(node)
     source.vhost.queue("from")
     source.fill("from", [b"sealed"])
 
     def trust(signer):
-        uri = destination.uris()[0].replace("amqp:", "amqps:").replace(str(node.amqp_port), str(port))
-        uri += f"?cacertfile={signer.save(tmp_path, 'ca')[0]}"
+        uri = f"amqps://127.0.0.1:{port}/{destination.vhost}?cacertfile={signer.save(tmp_path, 'ca')[0]}"
+        uri += f"&certfile={own_certificate}&keyfile={own_key}&auth_mechanism=external"
         source.shovel(source, destination, src_queue="from", dest_queue="to", dest_uri=uri)
 
     trust(authority("other"))
@@ -171,6 +194,7 @@ def test_tls_checks_the_server(site, tmp_path):
     trust(trusted)
     source.await_link("running")
     assert destination.bodies("to", 1) == [b"sealed"]
+    assert "linker" in [connection["user"] for connection in destination.api.get("connections")]
 
 
 def test_no_password_is_shown_or_logged(site):
@@ -265,3 +289,14 @@ def test_an_imported_shovel_starts_after_the_rest_of_its_file(site):
         + [{"source": "amq.fanout", "destination": "to", "destination_type": "queue"}],
     })
     assert here.bodies("to", 100) == numbered(100)
+
+
+def test_a_restored_virtual_host_has_its_links_paused(site, tmp_path):
+    here = site()
+    here.shovel(here, here, src_queue="from", dest_queue="to")
+    here.await_link("running")
+    url = "--url", here.node.http_url
+    assert quorate("backup", *url, tmp_path / "backup").returncode == 0
+    done = quorate("restore", *url, "--vhost", here.name, "--into", "copy", tmp_path / "backup")
+    assert done.returncode == 0, done.stderr
+    assert [link["state"] for link in here.api.get("links/copy")] == ["paused"]
