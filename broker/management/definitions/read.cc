@@ -22,6 +22,8 @@ using Command = proto::TopologyCommand;
 
 // The largest definition that the catalog takes.
 constexpr size_t kMostPolicyBytes = 16 << 10;
+// RabbitMQ's note to itself while it deletes an exchange, which an export may catch.
+constexpr std::string_view kDeletionNoteComponent = "exchange-delete-in-progress";
 
 // Turns the sections of a file into steps. A fault in an entry is left in its object.
 class Reader {
@@ -256,7 +258,7 @@ class Reader {
       link.set_component(*kind);
       link.set_name(name);
       AddLink(object, std::move(link));
-    } else {
+    } else if (component != kDeletionNoteComponent) {
       Skip(component, " '", name, "' in vhost '", vhost, "': it is not implemented");
     }
   }

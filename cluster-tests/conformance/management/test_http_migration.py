@@ -66,6 +66,7 @@ def test_what_is_not_implemented_is_skipped_by_name(api, vhost):
         vhost,
         parameters=[
             {"component": "shovel", "name": "mover", "value": {"src-uri": "amqp://user:secret@localhost"}},
+            {"component": "exchange-delete-in-progress", "name": "passing", "value": True},
             {"component": "federation-upstream", "name": "origin", "value": {}},
         ],
         queues=[queue("journal", **{"x-queue-type": "stream"}), queue("kept")],
@@ -73,7 +74,7 @@ def test_what_is_not_implemented_is_skipped_by_name(api, vhost):
         bindings=[binding("amq.fanout", "journal"), binding("dice", "kept"), binding("amq.fanout", "kept")],
         queus=[queue("misfiled")],
     )
-    counts = {"mover": 1, "origin": 1, "journal": 2, "dice": 2, "queus": 1, "secret": 0}
+    counts = {"mover": 1, "origin": 1, "journal": 2, "dice": 2, "queus": 1, "passing": 0, "secret": 0}
     assert {word: len(mentioning(word, report["skipped"])) for word in counts} == counts
     assert names(api.get(f"queues/{vhost}")) == ["kept"]
     assert vhost.publish("", "routed", exchange="amq.fanout")

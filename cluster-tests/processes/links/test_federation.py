@@ -134,5 +134,5 @@ def test_an_export_with_federations_own_bindings_is_imported(site):
     downstream.federate(upstream, "^news$")
     upstream.await_binding_from("news")
     report = successor.api.post(f"definitions/{successor.vhost}", upstream.api.get(f"definitions/{upstream.vhost}"))
-    assert all("federation link" in line for line in report.json()["skipped"])
+    assert [line for line in report.json()["skipped"] if "federation link" not in line] == []
     assert "news" in successor.names("exchanges")
