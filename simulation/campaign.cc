@@ -21,8 +21,12 @@
 namespace quorate::simulation {
 namespace {
 
-// Hundreds of times what a seed needs.
+// Ends a seed that hangs. The heaviest need a few seconds, and forty times as long under ASan.
+#ifdef __SANITIZE_ADDRESS__
+constexpr rlim_t kCpuSecondsPerSeed = 1200;
+#else
 constexpr rlim_t kCpuSecondsPerSeed = 120;
+#endif
 
 struct Child {
   uint64_t seed = 0;
