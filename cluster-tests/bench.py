@@ -137,13 +137,14 @@ class Scenario(NamedTuple):
     summary: str
     measure: Callable[[Bench], Figures]
     rabbitmq_plugins: tuple[str, ...] = ()
+    with_streams: bool = False
 
 
-def build_amqpload() -> Path:
-    folder = Path(__file__).with_name("amqpload")
-    sources = b"".join(file.read_bytes() for file in sorted(folder.iterdir()))
+def build_generator(name: str) -> Path:
+    folder = Path(__file__).with_name(name)
+    sources = b"".join(file.read_bytes() for file in sorted(folder.parent.glob("*load/*")))
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "amqpload"
-    binary = cache / f"amqpload-{hashlib.sha256(sources).hexdigest()[:16]}"
+    binary = cache / f"{name}-{hashlib.sha256(sources).hexdigest()[:16]}"
     if not binary.exists():
         cache.mkdir(parents=True, exist_ok=True)
         partial = binary.with_suffix(f".{os.getpid()}")

@@ -16,7 +16,7 @@ import statistics
 import threading
 from collections.abc import Iterator, Sequence
 
-from bench import PIPELINED, Bench, Monitor, build_amqpload
+from bench import PIPELINED, Bench, Monitor, build_generator
 from cluster import DIRECT, Cluster, Node
 
 
@@ -83,7 +83,7 @@ def main() -> None:
     parser.add_argument("--base-port", type=int, default=7100)
     options = parser.parse_args()
 
-    amqpload = build_amqpload()
+    amqpload = build_generator("amqpload")
     with ScrapedCluster("quorate", 3, options.base_port) as cluster:
         urls = [f"http://{metrics_address(node)}{options.path}" for node in cluster.nodes]
         with Monitor(cluster.nodes) as monitor:

@@ -13,7 +13,7 @@ install(FILES ${PROJECT_BINARY_DIR}/broker/management/console/licenses.txt
 install(FILES deploy/systemd/quorate.toml DESTINATION /etc/quorate COMPONENT settings EXCLUDE_FROM_ALL)
 # A package of their own, since RabbitMQ's has the same names.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/links)
-foreach(tool rabbitmqctl rabbitmq-diagnostics rabbitmq-plugins rabbitmq-queues rabbitmq-upgrade)
+foreach(tool rabbitmqctl rabbitmq-diagnostics rabbitmq-plugins rabbitmq-queues rabbitmq-streams rabbitmq-upgrade)
   file(CREATE_LINK quorate ${PROJECT_BINARY_DIR}/links/${tool} SYMBOLIC)
 endforeach()
 install(DIRECTORY ${PROJECT_BINARY_DIR}/links/ DESTINATION ${CMAKE_INSTALL_BINDIR} COMPONENT links EXCLUDE_FROM_ALL)

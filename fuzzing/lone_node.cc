@@ -3,8 +3,22 @@
 #include "base/log.h"
 #include "broker/amqp091/connection.h"
 #include "broker/auth/gatekeeper.h"
+#include "broker/stream/connection.h"
 
 namespace quorate::fuzzing {
+
+namespace {
+
+// It has a thread, which is too slow to start for each input.
+auth::Gatekeeper& SharedGatekeeper() {
+  static auth::Gatekeeper gatekeeper({.hashing = auth::Hashing::kSha256});
+  return gatekeeper;
+}
+
+net::Link LoopbackLink() { return {{"client", 1}, {"broker", 2}, /*loopback=*/true}; }
+
+}  // namespace
+
 
 LoneNode::LoneNode() {
   // Checkpoints are frequent, so that messages are read back from segments.
@@ -19,12 +33,12 @@ LoneNode::LoneNode() {
 }
 
 void LoneNode::Connect(session::testing::Wire& wire) {
-  // It has a thread, which is too slow to start for each input.
-  static auth::Gatekeeper gatekeeper({.hashing = auth::Hashing::kSha256});
   static constexpr amqp091::Options kOptions;
-  amqp091::Connection::Accept(clients_->on_loop(0), gatekeeper, kOptions,
-                              std::make_unique<session::testing::FakeSocket>(wire),
-                              {{"client", 1}, {"broker", 2}, /*loopback=*/true});
+  amqp091::Connection::Accept(clients_->on_loop(0), SharedGatekeeper(), kOptions, std::make_unique<session::testing::FakeSocket>(wire), LoopbackLink());
+}
+
+void LoneNode::ConnectForStreams(session::testing::Wire& wire) {
+  stream::Connection::Accept(clients_->on_loop(0), SharedGatekeeper(), {}, std::make_unique<session::testing::FakeSocket>(wire), LoopbackLink());
 }
 
 size_t LoneNode::connection_count() { return clients_->on_loop(0).connection_count(); }

@@ -24,9 +24,12 @@ extern const Target kBatches;
 extern const Target kSegments;
 extern const Target kDefinitions;
 extern const Target kLinkClient;
+extern const Target kStreamConnection;
+extern const Target kStreamEntries;
+
 
 inline constexpr std::array kTargets = {&kFrames,   &kFieldTables, &kConnection, &kBatches,
-                                        &kSegments, &kDefinitions, &kLinkClient};
+                                        &kSegments, &kDefinitions, &kLinkClient, &kStreamConnection, &kStreamEntries};
 
 // An input with several parts has a separator between them, since a length would seldom survive a
 // mutation.

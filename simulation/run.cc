@@ -10,6 +10,7 @@
 #include "simulation/replica_checks.h"
 #include "simulation/rollout.h"
 #include "simulation/shuffler.h"
+#include "simulation/streams/stream_checks.h"
 #include "simulation/workload/client_host.h"
 #include "simulation/workload/workload.h"
 
@@ -112,7 +113,9 @@ Outcome RunSeed(uint64_t seed) {
   Workload workload(world, scenario, fleet, on_delicate_moment);
   Shuffler shuffler(world, scenario, workload);
   BackupChecks backups(world, scenario, fleet, workload.audit());
-  LinkChecks links(world, scenario, fleet);
+    LinkChecks links(world, scenario, fleet);
+  StreamChecks streams(world, scenario, fleet);
+
 
   world.RunFor(scenario.faults_end_at);
   faults.Stop();
@@ -120,6 +123,8 @@ Outcome RunSeed(uint64_t seed) {
   Await(world, "the end of the crowd", [&] { return workload.IsCrowding() ? "it goes on" : ""; });
   if (scenario.has_long_outage) StrikeLongOutage(world, fleet);
   Await(world, "the end of what links carry", [&] { return links.Conclude(); });
+  Await(world, "the end of the streams", [&] { return streams.Conclude(); });
+
   if (scenario.has_disaster) StrikeDisaster(world, fleet, replicas, workload);
   if (!scenario.has_disaster && !fleet.corrupted_group() && world.OneIn(5)) {
     // The rollout picks its own laggard, and needs every other node healthy.

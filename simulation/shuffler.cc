@@ -8,6 +8,7 @@
 #include "broker/catalog/topology/topology.h"
 #include "broker/fields/field_table.h"
 #include "simulation/machine.h"
+#include "simulation/streams/stream_client.h"
 #include "simulation/workload/client_host.h"
 
 namespace quorate::simulation {
@@ -15,6 +16,8 @@ namespace {
 
 std::vector<const catalog::Queue*> DurableQueues(const catalog::Topology& topology) {
   std::vector<const catalog::Queue*> queues = topology.Queues(kVhost);
+  std::ranges::copy(topology.Queues(kStreamsVhost), std::back_inserter(queues));
+
   std::erase_if(queues, [](const catalog::Queue* queue) { return IsLocalShard(queue->ref.shard); });
   return queues;
 }

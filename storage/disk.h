@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -46,6 +47,18 @@ class DiskView {
 
   virtual std::optional<std::string> Get(Space space, std::string_view key) const = 0;
 
+  // Several values at once, each in parts, which spares reads and copies. One that is missing has
+  // no parts.
+  virtual std::vector<std::vector<SharedBytes>> GetInParts(
+      Space space, std::span<const std::string> keys) const {
+    std::vector<std::vector<SharedBytes>> values(keys.size());
+    for (size_t i = 0; i < keys.size(); ++i) {
+      if (std::optional<std::string> value = Get(space, keys[i]))
+        values[i].emplace_back(*std::move(value));
+    }
+    return values;
+  }
+
   // Visits the keys in [begin, end) in order.
   virtual void Scan(Space space, std::string_view begin, std::string_view end,
                     Visitor visit) const = 0;
@@ -68,6 +81,9 @@ class Disk {
 
   // Runs `job` on a thread that may block.
   virtual void Offload(Task job) = 0;
+
+  // The same for reading back a stream, which may go on for long and must hold up no other job.
+  virtual void OffloadReplay(Task job) { Offload(std::move(job)); }
 
   // Making a view never blocks; reading it does, so do that in Offload() or before the loops start.
   virtual std::shared_ptr<const DiskView> View() = 0;

@@ -82,6 +82,20 @@ absl::Status AddSharedRecords(const DiskView& view, GroupId group,
   return absl::OkStatus();
 }
 
+// Takes `size` bytes from the front of `parts`, with a copy only if they lie in several.
+std::optional<SharedBytes> TakeBytes(std::span<SharedBytes>& parts, size_t size) {
+  std::string joined;
+  while (!parts.empty()) {
+    SharedBytes& part = parts.front();
+    SharedBytes taken = part.Share(part.view().substr(0, size - joined.size()));
+    part = part.Share(part.view().substr(taken.size()));
+    if (part.empty()) parts = parts.subspan(1);
+    if (taken.size() == size) return taken;
+    if (joined.append(taken.view()).size() == size) return SharedBytes(std::move(joined));
+  }
+  return std::nullopt;
+}
+
 // `ranges` are of one lane, and rise. Messages that leave in any order make many more ranges than
 // there are segments, so one scan goes on through those that lie close together.
 void DeleteDead(const DiskView& view, GroupId group, std::span<const DeadRange> ranges,
@@ -191,6 +205,51 @@ absl::StatusOr<std::vector<StoredMessage>> ReadAsStored(const DiskView& view, Gr
   return ReadSegments(view, group, lane, ids, about_bytes, [](const StoredMessage& message) {
     return message.shared ? kReferenceBytes : message.record.size();
   });
+}
+
+absl::StatusOr<SegmentRun> ReadRun(const DiskView& view, GroupId group, LaneId lane, IdRange ids,
+                                   size_t about_bytes, size_t runs_ahead) {
+  SegmentRun run;
+  std::vector<std::pair<SegmentId, std::vector<StoredMessage>>> segments;
+  std::vector<std::string> keys;
+  absl::Status status;
+  size_t bytes = 0;
+  bool is_ahead = false;
+  ScanLane(view, Table::kSegment, group, lane, {ids.begin, kUnbounded},
+           [&](const SegmentId& id, std::string_view index) {
+             if (id.first >= ids.end) return false;
+             absl::StatusOr<std::vector<StoredMessage>> listed = ParseIndex(id, index);
+             status = !segments.empty() && id.first <= segments.back().first.last ? Overlapping(id)
+                                                                                  : listed.status();
+             if (!status.ok()) return false;
+             for (const StoredMessage& message : *listed)
+               bytes += message.meta.record_size + sizeof message;
+             if (!is_ahead) {
+               segments.emplace_back(id, *std::move(listed));
+               keys.push_back(id.KeyIn(Table::kSegment));
+             }
+             if (bytes < about_bytes) return true;
+             bytes = 0;
+             if (std::exchange(is_ahead, true)) run.later_ends.push_back(id.last);
+             return run.later_ends.size() < runs_ahead;
+           });
+  if (!status.ok()) return status;
+
+  std::vector<std::vector<SharedBytes>> values = view.GetInParts(Space::kSegments, keys);
+  for (size_t i = 0; i < segments.size(); ++i) {
+    std::span<SharedBytes> parts = values[i];
+    for (StoredMessage& message : segments[i].second) {
+      std::optional<SharedBytes> record =
+          message.shared ? SharedBytes() : TakeBytes(parts, message.meta.record_size);
+      if (!record) return Damaged(segments[i].first);
+      message.record = *std::move(record);
+      if (message.meta.id >= ids.begin && message.meta.id < ids.end)
+        run.messages.push_back(std::move(message));
+    }
+    if (!parts.empty() && !parts.front().empty()) return Damaged(segments[i].first);
+  }
+  if (absl::Status added = AddSharedRecords(view, group, run.messages); !added.ok()) return added;
+  return run;
 }
 
 absl::Status SweepSegments(const DiskView& view, GroupId group, const std::vector<LiveIds>& live,

@@ -50,6 +50,17 @@ absl::StatusOr<std::vector<StoredMessage>> ReadAsStored(const DiskView& view, Gr
                                                         LaneId lane, IdRange ids,
                                                         size_t about_bytes);
 
+struct SegmentRun {
+  std::vector<StoredMessage> messages;
+  // The last id of each run that follows, as far as they were looked for.
+  std::vector<uint64_t> later_ends;
+};
+
+// Like ReadMessages(), for a reader that goes on at the speed of the disk: it reads neighbouring
+// segments together, copies nothing, and looks at the index of `runs_ahead` further runs.
+absl::StatusOr<SegmentRun> ReadRun(const DiskView& view, GroupId group, LaneId lane, IdRange ids,
+                                   size_t about_bytes, size_t runs_ahead);
+
 // Deletes every segment of `group` that holds none of the `live` ids, which includes those of
 // unlisted lanes, and leaves no message at or after its lane's tail. Shared records stay for as
 // long as a message refers to them, whatever `live` says.

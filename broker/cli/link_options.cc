@@ -59,6 +59,7 @@ void AddMigrate(CLI::App& app, Action& action) {
         std::tuple("copy", "Copy users, policies and topology", Step::kCopy),
         std::tuple("bridge", "Copy, and join the two so that clients can be on either",
                    Step::kBridge),
+        std::tuple("streams", "Copy what is new in each stream, with its offsets", Step::kStreams),
         std::tuple("status", "Show the bridges, and the clients on each side", Step::kStatus),
         std::tuple("finish", "Fetch all that is left, and remove the bridges", Step::kFinish),
         std::tuple("undo", "Give all messages back, and remove the bridges", Step::kUndo)}) {
@@ -71,9 +72,17 @@ void AddMigrate(CLI::App& app, Action& action) {
           ->type_name("URI")
           ->allow_extra_args(false);
     }
+    if (step == Step::kStreams || step == Step::kFinish) {
+      command
+          ->add_option("--stream", options->stream_address,
+                       "RabbitMQ's stream listener (default: as it reports)")
+          ->type_name("HOST:PORT");
+    }
+    if (step == Step::kStreams)
+      command->add_flag("--force", options->force, "Pass over what cannot be copied");
     if (step == Step::kFinish || step == Step::kUndo)
       command->add_flag("--force", options->force,
-                        "Even if clients are still on the side that is left");
+                        "Even if clients, or streams that cannot be copied, are left behind");
     command.Does(action, [options, step = step](const Invocation& call) {
       return migration::Take(step, call, *options);
     });

@@ -14,6 +14,7 @@
 #include "broker/cluster/coordinator.h"
 #include "broker/cluster/shard/browsing_responder.h"
 #include "broker/cluster/shard/loop_host.h"
+#include "broker/cluster/shard/move_attempt.h"
 #include "broker/cluster/stop_gate.h"
 #include "storage/backup.h"
 
@@ -98,6 +99,10 @@ void Node::SetDiskRoom(uint64_t bytes) {
   // Each change is news to every member, so it keeps only the first four bits.
   const int dropped = std::max(static_cast<int>(std::bit_width(bytes)), 4) - 4;
   context_->disk_room = bytes >> dropped << dropped;
+}
+
+uint64_t Node::DiskRoom(size_t loop, GroupId shard) const {
+  return LeastDiskRoom(hosts_[loop]->context(), shard);
 }
 
 void Node::SetAlarm(Alarm alarm) {

@@ -68,6 +68,9 @@ class Node final : public raft::NetworkListener {
   // How much more its disk takes before an alarm.
   void SetDiskRoom(uint64_t bytes);
 
+  // The least of that among the shard's replicas. Use it only from that loop.
+  uint64_t DiskRoom(size_t loop, GroupId shard) const;
+
   // While it is drained it is not ready, and passes on every leadership that another can take. Its
   // replicas go on voting. `done` runs within about half a second.
   void SetDrained(bool drained, Task done);

@@ -35,6 +35,7 @@
 #include "broker/net/listener.h"
 #include "broker/session/clients.h"
 #include "broker/session/herald.h"
+#include "broker/stream/connection.h"
 #include "raft/grpc/grpc_network.h"
 #include "storage/rocks/rocks_disk.h"
 
@@ -80,6 +81,8 @@ management::Identity IdentityOf(const cli::Configuration& configuration) {
   for (const auto& [protocol, address] :
        {std::pair("amqp", configuration.amqp_listen),
         std::pair("amqp/ssl", configuration.amqps_listen),
+        std::pair("stream", configuration.stream_listen),
+        std::pair("stream/ssl", configuration.streams_listen),
         std::pair("http", configuration.http_listen),
         std::pair("https", configuration.https_listen),
         std::pair(configuration.metrics_tls ? "https/prometheus" : "http/prometheus",
@@ -95,6 +98,8 @@ std::string DescribeListeners(const cli::Configuration& configuration) {
   std::vector<std::string> listeners;
   for (const auto& [what, address] : {std::pair("AMQP", configuration.amqp_listen),
                                       std::pair("AMQPS", configuration.amqps_listen),
+                                      std::pair("streams", configuration.stream_listen),
+                                      std::pair("streams with TLS", configuration.streams_listen),
                                       std::pair("HTTP", configuration.http_listen),
                                       std::pair("HTTPS", configuration.https_listen),
                                       std::pair("scrapes", configuration.metrics_listen),
@@ -140,6 +145,14 @@ class Process {
     }
     if (const auto& amqps = configuration_.amqps_listen) {
       ports.push_back({"AMQP", amqps->host, amqps->port, amqp091, &keyring_.amqps()});
+    }
+    if (const auto& plain = configuration_.stream_listen) {
+      ports.push_back(
+          {"streams", plain->host, plain->port, StreamFactory(configuration_.stream_advertise)});
+    }
+    if (const auto& secure = configuration_.streams_listen) {
+      ports.push_back({"streams", secure->host, secure->port,
+                       StreamFactory(configuration_.streams_advertise), &keyring_.amqps()});
     }
     listener_ = OrFail(net::Listener::Bind(loops_.front().context(), ports));
     const management::HttpLimits limits = management::ApiLimits(
@@ -255,6 +268,15 @@ class Process {
   }
 
  private:
+  net::ConnectionFactory StreamFactory(const std::optional<cli::Address>& advertised) {
+    stream::Options options{configuration_.amqp.heartbeat_seconds};
+    if (advertised) options.advertised = {advertised->host, advertised->port};
+    return [this, options](size_t loop, std::unique_ptr<net::Socket> socket, net::Link link) {
+      stream::Connection::Accept(clients_->on_loop(loop), gatekeeper_, options, std::move(socket),
+                                 std::move(link));
+    };
+  }
+
   // For the network, and as many for the disk. Each has about half as much to do as the loops.
   size_t HelpingThreads() const { return std::max<size_t>(loops_.size() / 2, 1); }
 

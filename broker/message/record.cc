@@ -11,7 +11,8 @@ constexpr uint8_t kHasDeduplicationId = 4;
 constexpr uint8_t kHasHiddenKeys = 8;
 constexpr uint8_t kDeadLettered = 16;
 constexpr uint8_t kHasDemise = 32;
-constexpr uint8_t kAllFlags = 63;
+constexpr uint8_t kHasFormat = 64;
+constexpr uint8_t kHasPlace = 128;
 
 // Far beyond any real wait, and small enough to add to any stamp.
 constexpr uint64_t kLongestWaitMs = uint64_t{1} << 60;
@@ -37,11 +38,12 @@ Demise ReadDemise(ByteReader& reader) {
 
 // These two run several times for each message, and calls are much of a small one's cost.
 [[gnu::flatten]] void AppendRecord(const Record& record, std::string& out) {
-  out.push_back(static_cast<char>((record.ttl ? kHasTtl : 0) | (record.delay ? kHasDelay : 0) |
-                                  (record.deduplication_id ? kHasDeduplicationId : 0) |
-                                  (record.hidden_keys ? kHasHiddenKeys : 0) |
-                                  (record.dead_lettered ? kDeadLettered : 0) |
-                                  (record.demise ? kHasDemise : 0)));
+  out.push_back(static_cast<char>(
+      (record.ttl ? kHasTtl : 0) | (record.delay ? kHasDelay : 0) |
+      (record.deduplication_id ? kHasDeduplicationId : 0) |
+      (record.hidden_keys ? kHasHiddenKeys : 0) | (record.dead_lettered ? kDeadLettered : 0) |
+      (record.demise ? kHasDemise : 0) | (record.format != Format::kAmqp091 ? kHasFormat : 0) |
+      (record.place ? kHasPlace : 0)));
   out.push_back(static_cast<char>(record.priority));
   if (record.ttl) PutVarint(out, record.ttl->count());
   if (record.delay) PutVarint(out, record.delay->count());
@@ -50,6 +52,11 @@ Demise ReadDemise(ByteReader& reader) {
   if (record.demise) {
     out.push_back(static_cast<char>(record.demise->reason));
     PutVarint(out, record.demise->time.time_since_epoch().count());
+  }
+  if (record.format != Format::kAmqp091) out.push_back(static_cast<char>(record.format));
+  if (record.place) {
+    PutVarint(out, record.place->offset);
+    PutVarint(out, record.place->time.time_since_epoch().count());
   }
   PutBytes(out, record.exchange);
   PutBytes(out, record.routing_key);
@@ -60,7 +67,7 @@ Demise ReadDemise(ByteReader& reader) {
 [[gnu::flatten]] Record ReadRecord(ByteReader& reader) {
   Record record;
   const auto flags = reader.Fixed<uint8_t>();
-  if (flags > kAllFlags) reader.Fail();
+
   record.dead_lettered = (flags & kDeadLettered) != 0;
   record.priority = reader.Fixed<uint8_t>();
   if ((flags & kHasTtl) != 0) record.ttl = ReadWait(reader);
@@ -68,6 +75,11 @@ Demise ReadDemise(ByteReader& reader) {
   if ((flags & kHasDeduplicationId) != 0) record.deduplication_id = ReadBytes(reader);
   if ((flags & kHasHiddenKeys) != 0) record.hidden_keys = ReadBytes(reader);
   if ((flags & kHasDemise) != 0) record.demise = ReadDemise(reader);
+  if ((flags & kHasFormat) != 0) {
+    record.format = static_cast<Format>(reader.Fixed<uint8_t>());
+    if (record.format != Format::kChunk) reader.Fail();
+  }
+  if ((flags & kHasPlace) != 0) record.place = {reader.Varint(), WallTime(ReadWait(reader))};
   record.exchange = ReadBytes(reader);
   record.routing_key = ReadBytes(reader);
   record.properties = ReadBytes(reader);

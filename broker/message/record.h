@@ -33,6 +33,21 @@ struct Demise {
   bool operator==(const Demise&) const = default;
 };
 
+// What a record holds. The numbers are saved.
+enum class Format : uint8_t {
+  kAmqp091 = 0,
+  // Messages of a stream, laid out as in chunk.h.
+  kChunk = 1,
+};
+
+// Where and when a message entered the stream that it is copied from.
+struct StreamPlace {
+  uint64_t offset = 0;
+  WallTime time;
+
+  bool operator==(const StreamPlace&) const = default;
+};
+
 // A message as it travels in a batch, rests in a segment and reaches a consumer's node. It is
 // encoded once, where it is published. What a queue decides on stands beside the AMQP properties,
 // so that no state machine parses those.
@@ -58,8 +73,11 @@ struct Record {
   std::optional<std::string_view> hidden_keys;
   // Its x-death header is the broker's own, and `hidden_keys` has its CC keys too.
   bool dead_lettered = false;
+  Format format = Format::kAmqp091;
   // Only while the queue that it died in keeps it for want of a route.
   std::optional<Demise> demise;
+  // A stream gives it this offset and time, as far as they are not past.
+  std::optional<StreamPlace> place;
 
   bool operator==(const Record&) const = default;
 };

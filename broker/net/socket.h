@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -52,6 +53,17 @@ class Socket {
   // Takes what it can without waiting, and returns how much. If that is not all, OnWritable()
   // follows when there is room, unless the socket has broken.
   virtual size_t Write(std::string_view bytes) = 0;
+  // The same for these parts, joined. The next write must begin with the rest of the part at which
+  // this one stopped.
+  virtual size_t WriteParts(std::span<const std::string_view> parts) {
+    size_t written = 0;
+    for (const std::string_view part : parts) {
+      const size_t taken = Write(part);
+      written += taken;
+      if (taken < part.size()) break;
+    }
+    return written;
+  }
 
   // While this is off, neither OnRead() nor OnDisconnected() is called.
   virtual void SetReading(bool reading) = 0;

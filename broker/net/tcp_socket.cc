@@ -32,15 +32,12 @@ class Pump : public std::enable_shared_from_this<Pump> {
     stream_.close(ignored);  // NOLINT(bugprone-unused-return-value): it repeats `ignored`.
   }
 
-  size_t Write(std::string_view bytes) {
-    const auto [written, next] = transport_->Write(bytes);
-    // An end shows when the socket is read, or in IsPeerGone().
-    if (written < bytes.size() && next != Transport::Next::kEnded) {
-      stream_.async_wait(TcpStream::wait_write, [self = shared_from_this()](error_code /*error*/) {
-        if (self->observer_ != nullptr) self->observer_->OnWritable();
-      });
-    }
-    return written;
+  size_t Write(std::string_view bytes) { return Conclude(transport_->Write(bytes), bytes.size()); }
+
+  size_t WriteParts(std::span<const std::string_view> parts) {
+    size_t size = 0;
+    for (const std::string_view part : parts) size += part.size();
+    return Conclude(transport_->WriteParts(parts), size);
   }
 
   void SetReading(bool reading) {
@@ -54,6 +51,16 @@ class Pump : public std::enable_shared_from_this<Pump> {
   }
 
  private:
+  size_t Conclude(Transport::Progress write, size_t size) {
+    // An end shows when the socket is read, or in IsPeerGone().
+    if (write.bytes < size && write.next != Transport::Next::kEnded) {
+      stream_.async_wait(TcpStream::wait_write, [self = shared_from_this()](error_code /*error*/) {
+        if (self->observer_ != nullptr) self->observer_->OnWritable();
+      });
+    }
+    return write.bytes;
+  }
+
   void AwaitInput() {
     if (observer_ == nullptr || !reading_ || std::exchange(awaiting_input_, true)) return;
     if (read_needs_ == Transport::Next::kEnded) {
@@ -98,6 +105,9 @@ class TcpSocket final : public Socket {
 
   void Start(SocketObserver& observer) override { pump_->Start(observer); }
   size_t Write(std::string_view bytes) override { return pump_->Write(bytes); }
+  size_t WriteParts(std::span<const std::string_view> parts) override {
+    return pump_->WriteParts(parts);
+  }
   void SetReading(bool reading) override { pump_->SetReading(reading); }
   bool IsPeerGone() override { return pump_->IsPeerGone(); }
   std::optional<tls::SessionInfo> DescribeTls() const override {

@@ -3,9 +3,11 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 
 #include <cerrno>
 #include <utility>
+#include <vector>
 
 #include "base/client_log.h"
 #include "base/log.h"
@@ -23,6 +25,15 @@ class PlainTransport final : public Transport {
 
   Progress Write(std::string_view bytes) override {
     return Conclude(send(descriptor_, bytes.data(), bytes.size(), MSG_NOSIGNAL), Next::kWritable);
+  }
+
+  Progress WriteParts(std::span<const std::string_view> parts) override {
+    std::vector<iovec> vectors;
+    vectors.reserve(parts.size());
+    for (const std::string_view part : parts)
+      vectors.push_back({const_cast<char*>(part.data()), part.size()});
+    const msghdr message{.msg_iov = vectors.data(), .msg_iovlen = vectors.size()};
+    return Conclude(sendmsg(descriptor_, &message, MSG_NOSIGNAL), Next::kWritable);
   }
 
  private:
@@ -73,6 +84,16 @@ class SecureTransport final : public Transport {
       total += size;
     }
     return {total, write_failed_ || broken_ ? Next::kEnded : Next::kWritable};
+  }
+
+  Progress WriteParts(std::span<const std::string_view> parts) override {
+    Progress total;
+    for (const std::string_view part : parts) {
+      const Progress step = Write(part);
+      total = {total.bytes + step.bytes, step.next};
+      if (step.bytes < part.size()) break;
+    }
+    return total;
   }
 
   std::optional<tls::SessionInfo> DescribeTls() const override { return tls::Describe(*session_); }

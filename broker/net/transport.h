@@ -34,6 +34,8 @@ class Transport {
   virtual Progress Read(std::span<char> buffer) = 0;
   // The next call must start with the bytes that this one did not take.
   virtual Progress Write(std::string_view bytes) = 0;
+  // The same for these parts, joined.
+  virtual Progress WriteParts(std::span<const std::string_view> parts) = 0;
 
   virtual std::optional<tls::SessionInfo> DescribeTls() const { return std::nullopt; }
 };

@@ -12,6 +12,8 @@
 #include "broker/session/connection.h"
 #include "broker/session/herald.h"
 #include "broker/session/journal.h"
+#include "broker/session/stream_feed.h"
+#include "broker/session/stream_unpacker.h"
 #include "broker/session/tenant_survey.h"
 #include "broker/session/topology_events.h"
 
@@ -92,7 +94,9 @@ LoopClients::LoopClients(cluster::Gateway& gateway, Census& census, Tenants& ten
       receiver_(std::make_unique<Receiver>(*this)),
       admin_(std::make_unique<cluster::TopologyAdmin>(gateway)),
       herald_(std::make_unique<Herald>(*this)),
-      journal_(std::make_unique<Journal>(*this)) {
+      journal_(std::make_unique<Journal>(*this)),
+      stream_feeds_(std::make_unique<StreamFeeds>(*this)),
+      stream_unpacker_(std::make_unique<StreamUnpacker>()) {
   gateway.SetObserver(receiver_.get());
 }
 
@@ -125,7 +129,7 @@ void LoopClients::DescribeConnections(const proto::ClientsQuery& query,
     queues.insert({GroupId(query.queues(i)), QueueId(query.queues(i + 1))});
   for (const auto& [number, connection] : connections_) {
     if (!Selects(query.filter(), *connection)) continue;
-    if (!queues.empty() && !connection->session().ConsumesFrom(queues)) continue;
+    if (!queues.empty() && !connection->ConsumesFrom(queues)) continue;
     connection->Describe(*report.add_connections(),
                          query.detail() == proto::ClientsQuery::CHANNELS);
   }
@@ -156,6 +160,7 @@ void LoopClients::Shutdown(Task done) {
 }
 
 void LoopClients::OnStateChanged() {
+  stream_feeds_->Resume();
   for (const auto& [number, connection] : connections_) connection->RequestTurn();
 }
 
@@ -204,6 +209,7 @@ void LoopClients::Tick() {
   constexpr uint64_t kTicksOfPoll = std::chrono::seconds(10) / kTick;
   absl::erase_if(polled_, [&](const auto& poll) { return ticks_ - poll.second > kTicksOfPoll; });
   tallies_.RetireDeleted(topology_);
+  stream_unpacker_->Shrink();
   for (const auto& [number, connection] : connections_) connection->Tick();
   StartTicking();
 }

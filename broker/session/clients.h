@@ -32,6 +32,8 @@ class Connection;
 class Herald;
 class Journal;
 class LoopClients;
+class StreamFeeds;
+class StreamUnpacker;
 class Tenants;
 class TenantSurvey;
 
@@ -129,6 +131,8 @@ class LoopClients {
   Tallies& tallies() { return tallies_; }
   Herald& herald() const { return *herald_; }
   Journal& journal() const { return *journal_; }
+  StreamFeeds& stream_feeds() const { return *stream_feeds_; }
+  StreamUnpacker& stream_unpacker() const { return *stream_unpacker_; }
   void NotePolled(QueueRef queue) { polled_[queue] = ticks_; }
   // Rises with each tick, while there are connections.
   uint64_t ticks() const { return ticks_; }
@@ -153,6 +157,8 @@ class LoopClients {
   const std::unique_ptr<cluster::TopologyAdmin> admin_;
   const std::unique_ptr<Herald> herald_;
   const std::unique_ptr<Journal> journal_;
+  const std::unique_ptr<StreamFeeds> stream_feeds_;
+  const std::unique_ptr<StreamUnpacker> stream_unpacker_;
   PublicationRouter router_;
   Tallies tallies_;
   uint64_t ticks_ = 0;

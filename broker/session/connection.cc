@@ -114,10 +114,10 @@ void Connection::CountMemory() {
   if (fault && open_) Expel(*fault);
 }
 
-bool Connection::HoldsPublish() {
+bool Connection::HoldsPublish(uint64_t messages) {
   block_reason_ = session_->gate().WhyBlocked();
   if (holds_publish()) return true;
-  const Duration wait = session_->gate().Admit();
+  const Duration wait = session_->gate().Admit(messages);
   if (wait == Duration(0)) return false;
   is_paced_ = true;
   // The limit may be lifted meanwhile.
@@ -211,7 +211,7 @@ void Connection::Describe(proto::ConnectionReport& report, bool with_channels) c
     report.set_state(blocked() ? proto::ConnectionReport::BLOCKED
                                : proto::ConnectionReport::BLOCKING);
   }
-  session_->DescribeChannels(report, with_channels);
+  if (!report.speaks_streams()) session_->DescribeChannels(report, with_channels);
 }
 
 }  // namespace quorate::session

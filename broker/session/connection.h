@@ -66,6 +66,11 @@ class Connection : public Client {
   virtual OutputSize output_size() const = 0;
   // What the protocol's handshake agreed, and whether input is held back.
   virtual void DescribeProtocol(proto::ConnectionReport& report) const = 0;
+  // For the audit trail.
+  virtual std::string_view protocol() const { return "amqp"; }
+  virtual bool ConsumesFrom(const absl::btree_set<QueueRef>& queues) const {
+    return session_->ConsumesFrom(queues);
+  }
 
   // --- What it may use.
 
@@ -104,7 +109,7 @@ class Connection : public Client {
 
   // Call it before a publish. If it returns true, input must wait while holds_publish(), and then
   // that publish must ask again.
-  bool HoldsPublish();
+  bool HoldsPublish(uint64_t messages = 1);
   bool holds_publish() const { return blocked() || is_paced_; }
   // The hold is for an alarm or a limit that may last, and the client should be told why.
   bool blocked() const { return !block_reason_.empty(); }

@@ -86,6 +86,50 @@ class Consumer::Receiver final : public cluster::Consumer {
   session::Consumer& consumer_;
 };
 
+class Consumer::StreamTaker final : public StreamFeed::Taker {
+ public:
+  StreamTaker(Consumer& consumer, StreamWish wish)
+      : consumer_(consumer),
+        feed_(consumer.channel_.session().clients(), consumer.queue_, consumer.terms_.queue,
+              std::move(wish), *this) {}
+
+  StreamFeed& feed() { return feed_; }
+
+  bool HasRoomForMessage() override {
+    const Consumer& own = consumer_;
+    const bool is_at_prefetch =
+        !own.terms_.no_ack && own.prefetch_ != 0 && own.unsettled_.amount() >= own.prefetch_;
+    return own.running() && !own.book_.is_closing && own.channel_.session().connection()->open() &&
+           !is_at_prefetch && !awaits_memory_ &&
+           own.unwritten_.amount() < std::min<size_t>(own.window_, kStreamWindow) &&
+           !consumer_.IsHoarding();
+  }
+
+  bool AdmitsMessage(size_t bytes) override {
+    if (bytes < kStreamWindow || consumer_.HasRoomFor({.cost = bytes})) return true;
+    awaits_memory_ = true;
+    consumer_.channel_.session().connection()->memory().AwaitRoom(bytes, consumer_.lifetime_,
+                                                                  [this] {
+                                                                    awaits_memory_ = false;
+                                                                    feed_.Wake();
+                                                                  });
+    consumer_.channel_.Wake();
+    return false;
+  }
+
+  void TakeMessage(const message::Record& record) override {
+    consumer_.Deliver({.number = consumer_.last_given_ + 1,
+                       .cost = queue::DeliveryCost(record.body.size()),
+                       .record = record},
+                      std::nullopt);
+  }
+
+ private:
+  Consumer& consumer_;
+  StreamFeed feed_;
+  bool awaits_memory_ = false;
+};
+
 Consumer::Consumer(Channel& channel, DeliveryBook& book, Observer& observer, QueueRef queue,
                    Terms terms, std::optional<Duration> own_timeout)
     : channel_(channel),
@@ -122,11 +166,11 @@ void Consumer::ReadQueueSettings() {
   const catalog::Queue* queue = clients.topology().FindQueue(this->queue());
   if (queue == nullptr) return;
   // Consumers of a classic queue do not expect the header, unless the queue acts on the count.
-  shows_delivery_count_ = queue->quorum || queue->delivery_limit || queue->delays_retries;
+  shows_delivery_count_ = queue->is_quorum() || queue->delivery_limit || queue->delays_retries;
   timeout_ = own_timeout_ ? own_timeout_ : queue->consumer_timeout;
   // As in RabbitMQ, only queues declared as `quorum` have a timeout that nobody asked for.
   const Duration usual = clients.options().consumer_timeout;
-  if (!timeout_ && queue->quorum && usual > Duration(0)) timeout_ = usual;
+  if (!timeout_ && queue->is_quorum() && usual > Duration(0)) timeout_ = usual;
 }
 
 void Consumer::Describe(proto::ConsumerReport& report) const {
@@ -140,9 +184,16 @@ void Consumer::Describe(proto::ConsumerReport& report) const {
   report.set_prefetch(prefetch_);
   report.set_arguments(terms_.arguments);
   report.set_timeout_ms(timeout_.value_or(Duration(0)).count());
+  if (!stream_) return;
+  report.set_offset(stream_->feed().offset());
+  report.set_consumed(stream_->feed().given());
 }
 
 // Starting and stopping.
+
+void Consumer::ReadStream(StreamWish wish) {
+  stream_ = std::make_unique<StreamTaker>(*this, std::move(wish));
+}
 
 void Consumer::Subscribe(int64_t priority, uint32_t prefetch,
                          absl::AnyInvocable<void(std::string_view)> started) {
@@ -159,11 +210,12 @@ void Consumer::Subscribe(int64_t priority, uint32_t prefetch,
   consume.set_consumer(id_.value());
   consume.set_exclusive(terms_.exclusive);
   consume.set_priority(priority);
-  consume.set_is_link(terms_.is_link && gateway().version() >= catalog::kLinksVersion);
+  consume.set_is_link(terms_.is_link && !stream_ && gateway().version() >= catalog::kLinksVersion);
   consume.set_window_cut(queue::kConsumerWindow - window_);
   FillLimits(*this, book_, *consume.mutable_limits());
   gateway().Call(queue_, std::move(command), channel_.Await([this](const ShardReply& reply) {
     reply.status() == ShardReply::OK ? Announce() : Refuse(reply);
+    if (stream_ && running()) stream_->feed().Start(reply.bounds());
   }));
 }
 
@@ -474,6 +526,7 @@ Instant Consumer::Deadline() const {
 void Consumer::UpdateLimits(uint32_t prefetch) {
   EndLookAhead();
   prefetch_ = prefetch;
+  if (stream_) return stream_->feed().Wake();
   ShardCommand command;
   command.mutable_set_limits()->set_consumer(id_.value());
   FillLimits(*this, book_, *command.mutable_set_limits()->mutable_limits());
@@ -494,17 +547,22 @@ void Consumer::OnWritten(const WrittenRun& run) {
   ReopenWindow();
 }
 
-void Consumer::ReopenWindow() {
-  if (drained_ < window_ / 4 || !running()) return;
-  if (!terms_.no_ack && unsettled_.amount() > kFewUnacknowledged &&
-      channel_.session().usage().unacknowledged >= kMaxUnacknowledged) {
-    book_.withholding = true;
-    if (std::exchange(warned_of_hoarding_, true)) return;
-    return LogOfClient(
-        LogLevel::kWarning, "connection ", channel_.session().connection()->info().name,
-        " has reached the maximum (", kMaxUnacknowledged,
-        ") of unacknowledged deliveries: pausing its consumer of ", resource().ToText());
+bool Consumer::IsHoarding() {
+  if (terms_.no_ack || unsettled_.amount() <= kFewUnacknowledged ||
+      channel_.session().usage().unacknowledged < kMaxUnacknowledged)
+    return false;
+  book_.withholding = true;
+  if (!std::exchange(warned_of_hoarding_, true)) {
+    LogOfClient(LogLevel::kWarning, "connection ", channel_.session().connection()->info().name,
+                " has reached the maximum (", kMaxUnacknowledged,
+                ") of unacknowledged deliveries: pausing its consumer of ", resource().ToText());
   }
+  return true;
+}
+
+void Consumer::ReopenWindow() {
+  if (stream_) return stream_->feed().Wake();
+  if (drained_ < window_ / 4 || !running() || IsHoarding()) return;
   ShardCommand command;
   command.mutable_drained()->set_consumer(id_.value());
   command.mutable_drained()->set_cost(std::exchange(drained_, 0));
@@ -516,7 +574,7 @@ void Consumer::ReopenWindow() {
 // A local shard answers at once anyway.
 bool Consumer::MayLookAhead() const {
   return prefetch_ != 0 && prefetch_ <= LookAhead::kLargestPrefetch && running() &&
-         !terms_.no_ack && !terms_.is_link && !book_.global_prefetch.limited() &&
+         !terms_.no_ack && !terms_.is_link && !stream_ && !book_.global_prefetch.limited() &&
          !IsLocalShard(queue_.shard);
 }
 
@@ -565,6 +623,7 @@ void Consumer::SettleNumbers(uint64_t first, uint64_t count, Outcome outcome) {
 }
 
 void Consumer::SendOutcome(uint64_t number, Outcome outcome, uint64_t count) {
+  if (stream_) return stream_->feed().Wake();
   const uint64_t end = number + count;
   if (Requeues(outcome)) {
     // The message belongs before the reserve.

@@ -20,6 +20,7 @@
 #include "broker/session/deliveries.h"
 #include "broker/session/limits.h"
 #include "broker/session/pace.h"
+#include "broker/session/stream_feed.h"
 
 namespace quorate::cluster {
 struct Delivery;
@@ -142,6 +143,8 @@ class Consumer {
   void Subscribe(int64_t priority, uint32_t prefetch,
                  absl::AnyInvocable<void(std::string_view tag)> started);
   void Get(Task on_empty);
+  // Call it before Subscribe(), if the queue is a stream.
+  void ReadStream(StreamWish wish);
   // Deliveries that are on their way come before `done`.
   void Cancel(Task done);
 
@@ -163,6 +166,7 @@ class Consumer {
 
  private:
   class Receiver;
+  class StreamTaker;
   struct Found;
 
   enum class State : uint8_t {
@@ -179,7 +183,9 @@ class Consumer {
 
   cluster::Gateway& gateway() const;
   bool is_get() const { return terms_.tag.empty(); }
-  bool counts_globally() const { return !is_get() && !terms_.no_ack; }
+  bool counts_globally() const { return !is_get() && !terms_.no_ack && !stream_; }
+  // Whether it has its share of the deliveries that a session may leave unsettled.
+  bool IsHoarding();
 
   void Announce();
   void Refuse(const proto::ShardReply& reply);
@@ -247,6 +253,8 @@ class Consumer {
   Pace pace_;
   // Null until the client has been quick.
   std::unique_ptr<LookAhead> look_ahead_;
+  // Null unless it reads a stream, whose shard only counts it.
+  std::unique_ptr<StreamTaker> stream_;
 
   // Each is one until it has finished.
   Share of_session_;

@@ -93,8 +93,24 @@ void Consumers::Subscribe(Consumer::Terms terms, Consumer::Observer& observer,
   int64_t priority = 0;
   std::optional<Duration> timeout;
   if (queue == nullptr || !ReadArguments(terms, priority, timeout)) return;
-  Add(std::make_unique<Consumer>(channel_, book_, observer, queue->ref, std::move(terms), timeout))
-      .Subscribe(priority, prefetch_, std::move(started));
+  StreamWish wish;
+  if (!channel_.Permits(CheckStreamTerms(*queue, terms, wish))) return;
+  Consumer& consumer = Add(
+      std::make_unique<Consumer>(channel_, book_, observer, queue->ref, std::move(terms), timeout));
+  if (queue->is_stream()) consumer.ReadStream(std::move(wish));
+  consumer.Subscribe(priority, prefetch_, std::move(started));
+}
+
+Refusal Consumers::CheckStreamTerms(const catalog::Queue& queue, const Consumer::Terms& terms,
+                                    StreamWish& wish) const {
+  const auto resource = catalog::Resource::OfQueue(queue.vhost, queue.name);
+  const fields::TableView arguments(terms.arguments);
+  if (!queue.is_stream()) {
+    if (!arguments.Find("x-stream-offset")) return std::nullopt;
+    return catalog::InvalidArgument(resource, "x-stream-offset", "it is only for streams");
+  }
+  if (book_.global_prefetch.limited()) return catalog::NotForStreams("global qos", resource);
+  return StreamWish::Read(resource, arguments, channel_.session().clients().loop().WallNow(), wish);
 }
 
 bool Consumers::ReadArguments(const Consumer::Terms& terms, int64_t& priority,
@@ -115,8 +131,6 @@ bool Consumers::ReadArguments(const Consumer::Terms& terms, int64_t& priority,
     } else if (name == "x-consumer-timeout") {
       timeout = Duration(number.value_or(0));
       if (number.value_or(0) <= 0) fault = "expected a positive number of milliseconds";
-    } else if (name == "x-stream-offset") {
-      fault = "streams are not implemented";
     }
     if (fault.empty()) continue;
     channel_.Fail(catalog::InvalidArgument(catalog::Resource::OfQueue(session.vhost(), terms.queue),
@@ -148,6 +162,9 @@ void Consumers::Get(std::string_view queue, bool no_ack, Consumer::Observer& obs
                     Task on_empty) {
   const catalog::Queue* found = FindQueueToRead(queue);
   if (found == nullptr) return;
+  if (found->is_stream())
+    return channel_.Fail(
+        catalog::NotForStreams("basic.get", catalog::Resource::OfQueue(found->vhost, found->name)));
   Add(std::make_unique<Consumer>(channel_, book_, observer, found->ref,
                                  Consumer::Terms{.queue = found->name, .no_ack = no_ack}))
       .Get(std::move(on_empty));

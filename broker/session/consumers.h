@@ -81,6 +81,8 @@ class Consumers {
                      std::optional<Duration>& timeout);
   bool SubscribeToReplies(const Consumer::Terms& terms, Consumer::Observer& observer);
 
+  Refusal CheckStreamTerms(const catalog::Queue& queue, const Consumer::Terms& terms,
+                           StreamWish& wish) const;
   bool HasTag(std::string_view tag) const;
   Consumer& Add(std::unique_ptr<Consumer> consumer);
   void StopReplies();

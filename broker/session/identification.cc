@@ -78,7 +78,7 @@ void Identification::Conclude(const auth::Admission& admission, Callback done) {
     std::ignore = std::exchange(password_, {});
   }
   clients.herald().AnnounceLogin(client, admission.verdict == auth::Verdict::kAccepted);
-  Journal::NoteLogin(client.user, client.link.peer.ToText(), "amqp", admission);
+  Journal::NoteLogin(client.user, client.link.peer.ToText(), connection_.protocol(), admission);
   if (admission.verdict == auth::Verdict::kAccepted) return done(std::nullopt);
 
   std::string reason = Explain(admission.verdict);
@@ -106,7 +106,8 @@ void Identification::UpdateSecret(std::string_view secret, Callback done) {
         if (admission.grants != nullptr && admission.grants->user() != client.user)
           admission = {.reason = "the token is for another user"};
         if (admission.verdict != auth::Verdict::kAccepted) {
-          Journal::NoteLogin(client.user, client.link.peer.ToText(), "amqp", admission);
+          Journal::NoteLogin(client.user, client.link.peer.ToText(), connection_.protocol(),
+                             admission);
           return done(
               Error{Error::Kind::kNotAllowed,
                     Text("New secret was refused: ", admission.verdict == auth::Verdict::kRefused

@@ -77,6 +77,12 @@ inline constexpr size_t kMaxConsumerArguments = 64 * kMebibyte;
 inline constexpr size_t kMaxUnacknowledged = 1'000'000;
 inline constexpr size_t kFewUnacknowledged = 1000;
 
+// A reader of a stream is given no more while this much of its output is unwritten.
+inline constexpr size_t kStreamWindow = 32 << 10;
+// Past these the request is refused: of one reader, and of one super stream.
+inline constexpr size_t kMaxFilterValues = 4096;
+inline constexpr size_t kMaxPartitions = 1024;
+
 // A session's account of what it holds.
 struct Usage {
   size_t consumers = 0;

@@ -176,6 +176,9 @@ std::shared_ptr<const PublishReport> Producer::PublishWithReport(const Publicati
 
 void Producer::Count(const Publication& publication, bool routed) {
   Session& session = channel_.session();
+
+  // Its front end knows how many messages it has.
+  if (publication.record.format == message::Format::kChunk) return;
   if (session.connection() != nullptr) publisher_.Set(1);
   if (session.is_traced())
     session.clients().herald().TracePublish(session, channel_.number(), publication);

@@ -40,7 +40,7 @@ std::string PublishGate::WhyBlocked() {
   return "";
 }
 
-Duration PublishGate::Admit() {
+Duration PublishGate::Admit(uint64_t messages) {
   constexpr Duration kHeldRetry{10};
   FindTenants();
   if (is_held_) return kHeldRetry;
@@ -55,7 +55,8 @@ Duration PublishGate::Admit() {
   const Instant now = clients_.loop().Now();
   if (!booked_for_) {
     Duration wait{0};
-    for (const Tenant& tenant : tenants_) wait = std::max(wait, tenant.account->Book(now));
+    for (const Tenant& tenant : tenants_)
+      wait = std::max(wait, tenant.account->Book(now, messages));
     booked_for_ = now + wait;
   }
   if (now < *booked_for_) return *booked_for_ - now;

@@ -25,7 +25,7 @@ class PublishGate {
 
   // Call it for each message that is not blocked, until it returns zero. Otherwise the message is
   // to wait that long, and keeps its place in line.
-  Duration Admit();
+  Duration Admit(uint64_t messages = 1);
   // For a client that cannot wait. Names the limit unless the message may go now.
   std::string AdmitAtOnce();
 

@@ -51,7 +51,7 @@ Session::Callback Session::Noted(std::string_view action, std::string_view name,
   proto::Act act;
   act.set_user(user());
   act.set_from(connection_->info().link.peer.ToText());
-  act.set_via("amqp");
+  act.set_via(std::string(connection_->protocol()));
   act.set_action(std::string(action));
   act.set_vhost(vhost());
   act.set_name(std::string(name));

@@ -46,6 +46,9 @@ void VhostTally::Add(const VhostTally& other) {
   channels += other.channels;
   consumers += other.consumers;
   publishers += other.publishers;
+  stream_messages.Add(other.stream_messages);
+  stream_consumers += other.stream_consumers;
+  stream_publishers += other.stream_publishers;
 }
 
 std::shared_ptr<VhostTally> Tallies::ForVhost(const std::string& vhost) {
@@ -106,6 +109,9 @@ void Tallies::Describe(proto::ClientsReport& report) const {
     totals.set_channels_opened(tally->channels_opened);
     totals.set_channels_closed(tally->channels_opened - tally->channels);
     totals.set_queues_declared(tally->queues_declared);
+    tally->stream_messages.Describe(*totals.mutable_stream_messages());
+    totals.set_stream_consumers(tally->stream_consumers);
+    totals.set_stream_publishers(tally->stream_publishers);
   }
   proto::SizeHistogram& sizes = *report.mutable_sizes();
   sizes.mutable_upper_bounds()->Assign(kSizeBounds.begin(), kSizeBounds.end());

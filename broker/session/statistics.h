@@ -62,6 +62,10 @@ struct VhostTally {
   size_t channels = 0;
   size_t consumers = 0;
   size_t publishers = 0;
+  // The part of the above that the stream protocol has.
+  MessageTally stream_messages;
+  size_t stream_consumers = 0;
+  size_t stream_publishers = 0;
   // By name. Whoever has just published to one may hold on to it.
   absl::flat_hash_map<std::string, std::shared_ptr<ExchangeTally>> exchanges;
 };

@@ -19,12 +19,12 @@ Duration TenantAccount::Wait(Instant now) {
   return WaitForNext();
 }
 
-Duration TenantAccount::Book(Instant now) {
+Duration TenantAccount::Book(Instant now, uint64_t messages) {
   const std::scoped_lock lock(mutex_);
   Refill(now);
   const Duration wait = WaitForNext();
-  --allowance_;
-  ++published_;
+  allowance_ -= static_cast<double>(messages);
+  published_ += messages;
   return wait;
 }
 

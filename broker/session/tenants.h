@@ -26,7 +26,7 @@ class TenantAccount {
   // How long the next message would have to wait.
   Duration Wait(Instant now);
   // Takes the next place in line, and returns the same.
-  Duration Book(Instant now);
+  Duration Book(Instant now, uint64_t messages = 1);
 
   void AddStored(uint64_t bytes);
   // As last measured.

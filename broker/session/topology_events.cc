@@ -151,7 +151,7 @@ void TopologyEvents::OnQueue(const catalog::Queue& queue, bool exists) {
   Announce(exists ? "queue.created" : "queue.deleted",
            {{"name", queue.name},
             {"vhost", queue.vhost},
-            {"type", queue.quorum ? "rabbit_quorum_queue" : "rabbit_classic_queue"}},
+            {"type", Text("rabbit_", catalog::NameOf(queue.type), "_queue")}},
            WithFlags(queue).Set("exclusive", fields::FieldValue::Bool(queue.owner.has_value())));
 }
 

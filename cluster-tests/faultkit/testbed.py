@@ -34,8 +34,9 @@ class Testbed(Cluster):
         with_firewall: bool = False,
         with_disks: bool = False,
         disk_size: int = SIZE,
+        with_streams: bool = False,
     ) -> None:
-        super().__init__(kind, size, base_port)
+        super().__init__(kind, size, base_port, with_streams)
         self.disks: dict[str, Disk] = {}
         self._flags = list(flags)
         self._with_firewall = with_firewall

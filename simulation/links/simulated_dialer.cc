@@ -19,7 +19,7 @@ class FrailSocket final : public net::Socket {
       whole_->SetReading(false);
     }));
     loop.PostAfter(life + deafness, lifetime_.Guard([this, &world] {
-      world.Count("fault: broken connection of a link");
+      world.Count("fault: broken connection");
       whole_.reset();
       if (observer_ != nullptr) observer_->OnDisconnected();
     }));
@@ -49,6 +49,11 @@ const amqp091::Options& SimulatedDialer::options() {
   return kOptions;
 }
 
+void SimulatedDialer::ServeAmqp(session::LoopClients& clients, std::unique_ptr<net::Socket> socket) {
+  const auto grants = std::make_shared<auth::Grants>(auth::Grants::Everything("stranger"));
+  amqp091::Connection::AcceptAs({clients.topology(), grants}, clients, options(), std::move(socket), {});
+}
+
 void SimulatedDialer::Dial(const net::Destination& /*destination*/, Callback done) {
   const std::vector<ClientHost*> hosts = hosts_();
   const ClientHost* host = hosts.empty() ? nullptr : world_.Pick(hosts);
@@ -58,11 +63,9 @@ void SimulatedDialer::Dial(const net::Destination& /*destination*/, Callback don
 
   session::LoopClients& clients = host->loop_clients();
   auto [own, served] = net::NewPipe(loop_, clients.loop());
-  clients.loop().Post([&clients, socket = std::move(served)]() mutable {
-    const auto grants = std::make_shared<auth::Grants>(auth::Grants::Everything("stranger"));
-    if (clients.takes_connections())
-      amqp091::Connection::AcceptAs({clients.topology(), grants}, clients, options(),
-                                    std::move(socket), {});
+  clients.loop().Post([&clients, serve = front_end_, socket = std::move(served)]() mutable {
+    if (clients.takes_connections()) serve(clients, std::move(socket));
+
   });
   loop_.Post([this, done = std::move(done), own = std::move(own)]() mutable {
     auto socket = std::make_unique<FrailSocket>(std::move(own));

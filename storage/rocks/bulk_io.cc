@@ -108,6 +108,36 @@ absl::Status BulkAppender::WriteShare(const Stretch& stretch, size_t begin, size
   return drain();
 }
 
+absl::StatusOr<std::vector<SharedBytes>> ReadExtents(const BulkFiles& files,
+                                                     std::span<const Extent> extents) {
+  std::vector<SharedBytes> parts;
+  parts.reserve(extents.size());
+  std::optional<File> file;
+  for (FileNumber open = 0; !extents.empty();) {
+    const Extent first = extents.front();
+    size_t count = 1;
+    while (count < extents.size() && FollowsClosely(extents[count - 1], extents[count])) ++count;
+    if (std::exchange(open, first.file) != first.file) {
+      absl::StatusOr<File> opened = File::OpenDirect(files.PathOf(first.file), O_RDONLY);
+      if (!opened.ok()) return opened.status();
+      file.emplace(*std::move(opened));
+    }
+
+    const uint32_t begin = first.offset / File::kDirectAlignment * File::kDirectAlignment;
+    const size_t size = extents[count - 1].end() - begin;
+    const auto buffer = std::make_shared<const DirectBuffer>(WholeBlocks(size));
+    const absl::StatusOr<size_t> read = file->ReadAt(begin, {buffer->data(), buffer->size()});
+    if (!read.ok()) return read.status();
+    if (*read < size)
+      return absl::DataLossError(Text(files.PathOf(first.file).string(), " ends too soon"));
+    for (const Extent& extent : extents.first(count))
+      parts.emplace_back(buffer,
+                         std::string_view(buffer->data() + (extent.offset - begin), extent.size));
+    extents = extents.subspan(count);
+  }
+  return parts;
+}
+
 absl::StatusOr<std::string> BulkReader::Read(std::span<const Extent> extents) {
   size_t size = 0;
   for (const Extent& extent : extents) size += extent.size;

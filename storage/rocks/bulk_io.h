@@ -63,6 +63,11 @@ class BulkAppender {
   std::optional<File> open_;
 };
 
+// The bytes of each extent. Neighbours share one read, and its buffer. A file that is too short is
+// DataLoss.
+absl::StatusOr<std::vector<SharedBytes>> ReadExtents(const BulkFiles& files,
+                                                     std::span<const Extent> extents);
+
 // Reads ahead while the reads run on. What it has read is good for as long as one view is.
 class BulkReader {
  public:

@@ -46,7 +46,8 @@ class ThreadedDisk final : public RocksDisk {
       : options_(std::move(options)), database_(std::move(database)) {
     writer_ = StartThread("disk-writer", [this] { RunWriter(); });
     for (int i = 0; i < kReaders; ++i) {
-      readers_.push_back(StartThread("disk-reader", [this] { RunReader(); }));
+      readers_.push_back(StartThread("disk-reader", [this] { RunReader(jobs_); }));
+      readers_.push_back(StartThread("stream-reader", [this] { RunReader(replays_); }));
     }
     janitor_ = StartThread("disk-janitor", [this](const std::stop_token& stop) { Tidy(stop); });
     sweeper_ = StartThread("disk-sweeper", [this](const std::stop_token& stop) { Sweep(stop); });
@@ -58,6 +59,7 @@ class ThreadedDisk final : public RocksDisk {
     database_->db().DisableManualCompaction();
     janitor_.join();
     jobs_.Close();
+    replays_.Close();
     readers_.clear();
     Write({}, Sync::kYes, nullptr);
     writes_.Close();
@@ -70,6 +72,7 @@ class ThreadedDisk final : public RocksDisk {
   }
 
   void Offload(Task job) override { jobs_.Push(std::move(job)); }
+  void OffloadReplay(Task job) override { replays_.Push(std::move(job)); }
 
   std::shared_ptr<const DiskView> View() override {
     return std::make_shared<RocksView>(*database_);
@@ -128,9 +131,9 @@ class ThreadedDisk final : public RocksDisk {
     done.wait();
   }
 
-  void RunReader() {
+  static void RunReader(WorkQueue<Task>& jobs) {
     std::vector<Task> job;
-    while (jobs_.Take(1, job)) job.front()();
+    while (jobs.Take(1, job)) job.front()();
   }
 
   // It takes its turns with the other writes, and only a part of a busy node's time.
@@ -201,6 +204,7 @@ class ThreadedDisk final : public RocksDisk {
   const std::unique_ptr<Database> database_;
   WorkQueue<PendingWrite> writes_;
   WorkQueue<Task> jobs_;
+  WorkQueue<Task> replays_;
   Committer committer_{*database_, options_};
 
   std::jthread writer_;

@@ -26,6 +26,29 @@ std::optional<std::string> RocksView::Get(Space space, std::string_view key) con
   return ReadPlaced(space, key, reader);
 }
 
+std::vector<std::vector<SharedBytes>> RocksView::GetInParts(
+    Space space, std::span<const std::string> keys) const {
+  std::vector<std::vector<SharedBytes>> values(keys.size());
+  std::vector<Place> places(keys.size());
+  std::vector<Extent> extents;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    std::optional<std::string> value = database_.Get(Options(), space, keys[i]);
+    if (value && value->empty() && MayLieInBulkFiles(space))
+      places[i] = database_.GetPlace(Options(), PlaceKey(space, keys[i])).value_or(Place());
+    if (value && places[i].extents.empty()) values[i].emplace_back(*std::move(value));
+    extents.insert(extents.end(), places[i].extents.begin(), places[i].extents.end());
+  }
+  absl::StatusOr<std::vector<SharedBytes>> parts = ReadExtents(database_.files(), extents);
+  database_.Require(parts.status());
+  auto next = parts->begin();
+  for (size_t i = 0; i < keys.size(); ++i) {
+    for (size_t left = places[i].extents.size(); left > 0; --left)
+      values[i].push_back(std::move(*next++));
+    if (!places[i].extents.empty()) RequireChecksum(places[i], ChecksumOf(values[i]));
+  }
+  return values;
+}
+
 void RocksView::Scan(Space space, std::string_view begin, std::string_view end,
                      Visitor visit) const {
   BulkReader reader(database_.files());
@@ -60,13 +83,16 @@ std::string RocksView::ReadPlaced(Space space, std::string_view key, BulkReader&
   if (!place) return {};
   absl::StatusOr<std::string> value = reader.Read(place->extents);
   database_.Require(value.status());
-  if (ChecksumOf(*value) != place->checksum) {
-    const Extent& first = place->extents.front();
-    database_.Require(absl::DataLossError(
-        Text("the value that begins at byte ", first.offset, " of ",
-             database_.files().PathOf(first.file).string(), " fails its checksum")));
-  }
+  RequireChecksum(*place, ChecksumOf(*value));
   return *std::move(value);
+}
+
+void RocksView::RequireChecksum(const Place& place, uint64_t checksum) const {
+  if (checksum == place.checksum) return;
+  const Extent& first = place.extents.front();
+  database_.Require(absl::DataLossError(Text("the value that begins at byte ", first.offset, " of ",
+                                             database_.files().PathOf(first.file).string(),
+                                             " fails its checksum")));
 }
 
 }  // namespace quorate::storage

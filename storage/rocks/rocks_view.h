@@ -21,6 +21,8 @@ class RocksView final : public DiskView {
   ~RocksView() override;
 
   std::optional<std::string> Get(Space space, std::string_view key) const override;
+  std::vector<std::vector<SharedBytes>> GetInParts(
+      Space space, std::span<const std::string> keys) const override;
   void Scan(Space space, std::string_view begin, std::string_view end,
             Visitor visit) const override;
 
@@ -32,6 +34,8 @@ class RocksView final : public DiskView {
   rocksdb::ReadOptions Options() const;
   // For a key whose stored value is empty.
   std::string ReadPlaced(Space space, std::string_view key, BulkReader& reader) const;
+
+  void RequireChecksum(const Place& place, uint64_t checksum) const;
 
   const Database& database_;
   const rocksdb::Snapshot* snapshot_ = nullptr;

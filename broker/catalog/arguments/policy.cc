@@ -29,6 +29,8 @@ struct Key {
     kWait,
     // So too, and an operator policy may have it.
     kLimit,
+    // The same for a stream alone, whose argument it beats.
+    kRetention,
     kExchangeSetting,
     kFederation,
     // It stands for no argument, and an operator policy may have it.
@@ -45,8 +47,6 @@ constexpr std::string_view kReplicated = "every durable queue is replicated";
 constexpr std::string_view kPlaced = "the cluster places and balances queues itself";
 constexpr std::string_view kPaged = "every queue keeps its backlog on disk";
 
-constexpr std::string_view kNoStreams = "streams are not implemented";
-
 constexpr auto kKeys = std::to_array<Key>({
     {"message-ttl", Key::kLimit},
     {"expires", Key::kLimit},
@@ -61,6 +61,10 @@ constexpr auto kKeys = std::to_array<Key>({
     {"delayed-retry-type", Key::kOverride},
     {"delayed-retry-min", Key::kWait},
     {"delayed-retry-max", Key::kWait},
+    {"max-age", Key::kRetention},
+    {"stream-max-segment-size-bytes", Key::kRetention},
+    {"stream-filter-size-bytes", Key::kRetention},
+    {"initial-cluster-size", Key::kRetention},
     {"alternate-exchange", Key::kExchangeSetting},
     {kUpstreamKey, Key::kFederation},
     {kUpstreamSetKey, Key::kFederation},
@@ -82,10 +86,6 @@ constexpr auto kKeys = std::to_array<Key>({
 
 constexpr auto kUnimplementedKeys = std::to_array<std::pair<std::string_view, std::string_view>>({
 
-    {"max-age", kNoStreams},
-    {"stream-max-segment-size-bytes", kNoStreams},
-    {"stream-filter-size-bytes", kNoStreams},
-    {"initial-cluster-size", kNoStreams},
     {"consumer-disconnected-timeout", "it is not implemented"},
 });
 
@@ -109,6 +109,15 @@ bool HasUse(std::string_view name, Key::Use use) {
   return key != nullptr && key->use == use;
 }
 
+bool IsOnlyForStreams(std::string_view name) { return std::ranges::count(kStreamKeys, name) > 0; }
+
+// A policy that is meant for queues must never shorten a stream.
+bool StreamsLack(std::string_view name) {
+  const Key* key = FindKey(name);
+  return key != nullptr && key->use != Key::kRetention && key->use != Key::kExchangeSetting &&
+         name != "max-length-bytes" && name != "queue-leader-locator" && name != "queue-version";
+}
+
 // A negative limit is none, which makes it the largest.
 bool IsSmaller(fields::FieldView a, fields::FieldView b) {
   return static_cast<uint64_t>(a.AsInteger().value_or(-1)) <
@@ -117,11 +126,15 @@ bool IsSmaller(fields::FieldView a, fields::FieldView b) {
 
 // `argument` is the queue's own value, if it has one.
 bool PolicyCounts(const Key& key, fields::FieldView value,
-                  std::optional<fields::FieldView> argument, bool quorum) {
-  if (key.use >= Key::kExchangeSetting) return false;
+                  std::optional<fields::FieldView> argument, QueueType type) {
+  // A stream cannot be declared anew without losing its messages, so only a policy can lift a
+  // limit.
+  if (type == QueueType::kStream)
+    return key.use == Key::kRetention || key.name == "max-length-bytes";
+  if (key.use >= Key::kRetention) return false;
   if (!argument || key.use == Key::kOverride) return true;
   if (key.use == Key::kLimit || key.use == Key::kWait) return IsSmaller(value, *argument);
-  return key.use == Key::kQuorumOverride && quorum;
+  return key.use == Key::kQuorumOverride && type == QueueType::kQuorum;
 }
 
 void CheckKey(std::string_view name, PolicyKind kind, ArgumentReader& reader) {
@@ -140,12 +153,13 @@ void CheckKey(std::string_view name, PolicyKind kind, ArgumentReader& reader) {
   }
 }
 
-bool Covers(std::string_view apply_to, PolicyTarget::Kind kind) {
+// An exchange has no type.
+bool Covers(std::string_view apply_to, std::optional<QueueType> type) {
   if (apply_to.empty() || apply_to == "all") return true;
-  if (kind == PolicyTarget::Kind::kExchange) return apply_to == "exchanges";
-  return apply_to == "queues" ||
-         apply_to ==
-             (kind == PolicyTarget::Kind::kQuorumQueue ? "quorum_queues" : "classic_queues");
+  if (!type) return apply_to == "exchanges";
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"classic_queues", "quorum_queues", "streams"});
+  return apply_to == "queues" || apply_to == kNames[static_cast<size_t>(*type)];
 }
 
 // May be shorter than it could be.
@@ -168,12 +182,10 @@ std::string LiteralPrefixOf(std::string_view pattern) {
 }  // namespace
 
 bool MayApply(const PolicyNode& policy, PolicyTarget target) {
-  using enum PolicyTarget::Kind;
   if (!target.name.starts_with(policy.prefix) || target.name == kBridgeQueue) return false;
-  const bool is_spared = (target.kind == kExchange && policy.kind == PolicyKind::kOperator) ||
-                         (target.kind == kClassicQueue && policy.spares_classic) ||
-                         (target.kind == kQuorumQueue && policy.spares_quorum);
-  return !is_spared && Covers(policy.apply_to, target.kind);
+  const bool is_spared = target.queue_type ? policy.spares[static_cast<size_t>(*target.queue_type)]
+                                           : policy.kind == PolicyKind::kOperator;
+  return !is_spared && Covers(policy.apply_to, target.queue_type);
 }
 
 AppliedPolicies Merge(const Policy* policy, const Policy* ceiling) {
@@ -206,8 +218,9 @@ Refusal CheckPolicy(const proto::PolicyDefinition& definition) {
   constexpr auto kTargets = std::to_array<std::string_view>(
       {"", "all", "exchanges", "queues", "classic_queues", "quorum_queues", "streams"});
   if (std::ranges::find(kTargets, definition.apply_to()) == kTargets.end()) {
-    return invalid(Text("apply-to '", definition.apply_to(),
-                        "' is not one of all, exchanges, queues, classic_queues, quorum_queues"));
+    return invalid(
+        Text("apply-to '", definition.apply_to(),
+             "' is not one of all, exchanges, queues, classic_queues, quorum_queues, streams"));
   }
   if (definition.definition().empty()) return invalid("its definition is empty");
   if (definition.definition().size() > kMaxDefinitionSize) {
@@ -215,7 +228,7 @@ Refusal CheckPolicy(const proto::PolicyDefinition& definition) {
   }
   ArgumentReader reader(resource, definition.definition());
   for (const fields::TableEntry& entry : fields::TableView(definition.definition())) {
-    // There it has its whole effect, which is to keep the policy from every queue.
+    // Even an operator policy may have those.
     if (definition.spares_other_types() && IsOnlyForStreams(entry.name)) continue;
     CheckKey(entry.name, KindOf(definition), reader);
     if (HasUse(entry.name, Key::kFederation) &&
@@ -247,28 +260,35 @@ std::optional<fields::TableEntry> FindFederation(std::string_view definition) {
   return std::nullopt;
 }
 
-bool IsOnlyForStreams(std::string_view name) { return std::ranges::count(kStreamKeys, name) > 0; }
+bool NeedsStreams(const proto::PolicyDefinition& definition) {
+  for (const auto& [name, value] : fields::TableView(definition.definition())) {
+    if (HasUse(name, Key::kRetention) &&
+        !(definition.spares_other_types() && IsOnlyForStreams(name)))
+      return true;
+  }
+  return false;
+}
 
-std::string_view KeyThatTypeLacks(std::string_view definition, bool quorum) {
+std::string_view KeyThatTypeLacks(std::string_view definition, QueueType type) {
   for (const auto& [name, value] : fields::TableView(definition)) {
-    const auto lacking =
-        quorum ? std::ranges::count(kClassicKeys, name) : std::ranges::count(kQuorumKeys, name);
-    if (lacking > 0 || IsOnlyForStreams(name)) return name;
+    const auto is_others = type == QueueType::kQuorum ? std::ranges::count(kClassicKeys, name)
+                                                      : std::ranges::count(kQuorumKeys, name);
+    if (type == QueueType::kStream ? StreamsLack(name) : is_others > 0 || IsOnlyForStreams(name))
+      return name;
   }
   return "";
 }
 
-bool CoversQueues(std::string_view apply_to, bool quorum) {
-  return Covers(apply_to, PolicyTarget::OfQueue("", quorum).kind);
-}
+bool CoversQueues(std::string_view apply_to, QueueType type) { return Covers(apply_to, type); }
 
 bool SparingMatters(std::string_view apply_to, std::string_view definition) {
   for (const auto& [name, value] : fields::TableView(definition)) {
     if (IsOnlyForStreams(name)) return true;
   }
-  return std::ranges::any_of(std::array{false, true}, [&](bool quorum) {
-    return CoversQueues(apply_to, quorum) && !KeyThatTypeLacks(definition, quorum).empty();
-  });
+  return std::ranges::any_of(
+      std::array{QueueType::kClassic, QueueType::kQuorum}, [&](QueueType type) {
+        return CoversQueues(apply_to, type) && !KeyThatTypeLacks(definition, type).empty();
+      });
 }
 
 PolicyNode PolicyOf(const proto::PolicyDefinition& definition) {
@@ -280,21 +300,24 @@ PolicyNode PolicyOf(const proto::PolicyDefinition& definition) {
                 .priority = definition.priority(),
                 .definition = fields::TableView(definition.definition()).Canonical(),
                 .spares_other_types = definition.spares_other_types()};
-  const auto spares = [&](bool quorum) {
-    return definition.spares_other_types() &&
-           !KeyThatTypeLacks(definition.definition(), quorum).empty();
+  const auto spares = [&](QueueType type) {
+    return (definition.spares_other_types() || type == QueueType::kStream) &&
+           !KeyThatTypeLacks(definition.definition(), type).empty();
   };
-  return {std::move(policy), LiteralPrefixOf(definition.pattern()), spares(false), spares(true)};
+  return {std::move(policy),
+          LiteralPrefixOf(definition.pattern()),
+          {spares(QueueType::kClassic), spares(QueueType::kQuorum), spares(QueueType::kStream)}};
 }
 
 std::string EffectiveArguments(std::string_view arguments, std::string_view policy_definition) {
   fields::Table effective{fields::TableView(arguments)};
-  const auto type = effective.view().Find("x-queue-type");
-  const bool quorum = type && type->AsString() == "quorum";
+  const auto named = effective.view().Find("x-queue-type").value_or(fields::FieldView()).AsString();
+  QueueType type = named == "quorum" ? QueueType::kQuorum : QueueType::kClassic;
+  if (named == "stream") type = QueueType::kStream;
   for (const auto& [name, value] : fields::TableView(policy_definition)) {
     const Key* key = FindKey(name);
     const std::string argument = Text("x-", name);
-    if (key != nullptr && PolicyCounts(*key, value, effective.view().Find(argument), quorum)) {
+    if (key != nullptr && PolicyCounts(*key, value, effective.view().Find(argument), type)) {
       effective.Set(argument, value);
     }
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -22,22 +23,19 @@ std::string_view WhyPolicyKeyIsIdle(std::string_view name);
 std::string_view WhyPolicyKeyIsUnimplemented(std::string_view name);
 
 // The first key of a policy's definition that RabbitMQ lacks for that type of queue, if any.
-std::string_view KeyThatTypeLacks(std::string_view definition, bool quorum);
-// Whether RabbitMQ lacks the key for both types.
-bool IsOnlyForStreams(std::string_view name);
-bool CoversQueues(std::string_view apply_to, bool quorum);
+std::string_view KeyThatTypeLacks(std::string_view definition, QueueType type);
+// Whether it has a key that releases without streams refuse.
+bool NeedsStreams(const proto::PolicyDefinition& definition);
+bool CoversQueues(std::string_view apply_to, QueueType type);
 // Whether `spares_other_types` makes any difference to such a policy.
 bool SparingMatters(std::string_view apply_to, std::string_view definition);
 
 // A queue or an exchange, as policies see it.
 struct PolicyTarget {
-  enum class Kind { kExchange, kClassicQueue, kQuorumQueue };
+  static PolicyTarget OfQueue(std::string_view name, QueueType type) { return {type, name}; }
 
-  static PolicyTarget OfQueue(std::string_view name, bool quorum) {
-    return {quorum ? Kind::kQuorumQueue : Kind::kClassicQueue, name};
-  }
-
-  Kind kind = Kind::kExchange;
+  // Absent for an exchange.
+  std::optional<QueueType> queue_type;
   std::string_view name;
 };
 
@@ -45,8 +43,8 @@ struct PolicyNode : Policy {
   // Every name that matches starts so. Some frameworks make a policy for each queue, and this rules
   // out nearly all of those faster than their patterns would.
   std::string prefix;
-  bool spares_classic = false;
-  bool spares_quorum = false;
+  // By QueueType.
+  std::array<bool, 3> spares{};
 };
 
 inline PolicyKind KindOf(const proto::PolicyDefinition& definition) {

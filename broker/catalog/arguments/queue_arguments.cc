@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "broker/catalog/arguments/arguments.h"
 #include "broker/catalog/arguments/policy.h"
+#include "broker/catalog/arguments/stream_arguments.h"
 
 namespace quorate::catalog {
 namespace {
@@ -46,6 +47,9 @@ constexpr auto kComparedArguments = std::to_array<std::string_view>({
     "x-message-deduplication",
     "x-cache-size",
     "x-cache-ttl",
+    "x-max-age",
+    "x-stream-max-segment-size-bytes",
+    "x-initial-cluster-size",
 });
 
 std::string_view ReadType(ArgumentReader& reader) {
@@ -56,23 +60,22 @@ std::string_view ReadType(ArgumentReader& reader) {
 
 void CheckType(std::string_view type, const proto::QueueDefinition& definition,
                const Resource& resource, ArgumentReader& reader) {
-  if (type == "quorum") {
+  if (type == "quorum" || type == "stream") {
     // Either would keep it from being replicated, which is what the type asks for.
     if (definition.has_owner() || !definition.durable()) {
       reader.Refuse(PreconditionFailed(
           Text("invalid property '", definition.has_owner() ? "exclusive-owner" : "non-durable",
                "' for ", resource.ToText())));
     }
+    if (type == "stream" && definition.auto_delete())
+      reader.Refuse(
+          PreconditionFailed(Text("invalid property 'auto-delete' for ", resource.ToText())));
   } else if (type != "classic") {
     reader.Refuse("x-queue-type", Text("unsupported queue type '", type, "'"));
   }
 }
 
 void RefuseUnimplemented(ArgumentReader& reader) {
-  for (const std::string_view name : {"x-max-age", "x-stream-max-segment-size-bytes",
-                                      "x-stream-filter-size-bytes", "x-initial-cluster-size"}) {
-    if (reader.Has(name)) reader.Refuse(name, "stream queues are not implemented");
-  }
   for (const std::string_view name : {"x-consumer-disconnected-timeout", "x-selector-fields",
                                       "x-deduplication-header", "x-delayed-retry-multiplier"}) {
     if (reader.Has(name)) reader.Refuse(name, "this argument is not implemented");
@@ -93,7 +96,7 @@ uint32_t ReadReplicas(ArgumentReader& reader, std::string_view policy_definition
   const auto by_policy = fields::TableView(policy_definition).Find(kReplicasPolicyKey);
   int64_t asked = by_policy ? by_policy->AsInteger().value_or(0) : 0;
   for (const std::string_view name :
-       {"x-quorum-initial-group-size", "x-quorum-target-group-size"}) {
+       {"x-quorum-initial-group-size", "x-quorum-target-group-size", "x-initial-cluster-size"}) {
     asked = std::max<int64_t>(asked,
                               std::min<uint64_t>(reader.Positive(name).value_or(0), kMostReplicas));
   }
@@ -173,7 +176,7 @@ void ReadDeduplication(ArgumentReader& reader, Config& config) {
 void ReadBehaviour(const Resource& resource, ArgumentReader& reader, QueueSettings& settings) {
   ReadLimits(reader, settings.config);
   ReadDeadLettering(resource, reader, settings.config);
-  ReadDispatch(settings.quorum, reader, settings.config);
+  ReadDispatch(settings.type == QueueType::kQuorum, reader, settings.config);
   ReadDelayedRetry(reader, settings.config);
   if (const auto timeout = reader.Positive("x-consumer-timeout", kMaxMilliseconds)) {
     settings.consumer_timeout = Duration(*timeout);
@@ -189,12 +192,20 @@ QueueSettings ReadQueueSettings(const proto::QueueDefinition& definition) {
   ArgumentReader reader(resource, arguments);
   QueueSettings settings;
   const std::string_view type = ReadType(reader);
-  settings.quorum = type == "quorum";
+  if (type == "quorum") settings.type = QueueType::kQuorum;
+  if (type == "stream") settings.type = QueueType::kStream;
   CheckType(type, definition, resource, reader);
   RefuseUnimplemented(reader);
   CheckHints(reader);
   settings.replicas = ReadReplicas(reader, definition.policies().definition());
 
+  if (settings.type == QueueType::kStream) {
+    RefuseQueueArguments(reader);
+    *settings.config.mutable_stream() = ReadRetention(reader);
+    settings.refusal = reader.refusal();
+    return settings;
+  }
+  RefuseStreamArguments(reader);
   settings.config.set_auto_delete(definition.auto_delete());
   ReadBehaviour(resource, reader, settings);
   if (reader.Has("x-dead-letter-routing-key") && !reader.Has("x-dead-letter-exchange")) {
@@ -205,12 +216,17 @@ QueueSettings ReadQueueSettings(const proto::QueueDefinition& definition) {
   return settings;
 }
 
+bool DeclaresStream(const proto::QueueDefinition& definition) {
+  const auto type = fields::TableView(definition.arguments()).Find("x-queue-type");
+  return type && type->AsString() == NameOf(QueueType::kStream);
+}
+
 void AddDefaultQueueType(const Vhost* vhost, const Queue* current,
                          proto::QueueDefinition& definition) {
   if (vhost == nullptr || vhost->default_queue_type != "quorum") return;
   const fields::TableView arguments(definition.arguments());
   const bool can_be_quorum =
-      current != nullptr ? current->quorum : definition.durable() && !definition.auto_delete();
+      current != nullptr ? current->is_quorum() : definition.durable() && !definition.auto_delete();
   if (!can_be_quorum || arguments.Find("x-queue-type")) return;
   definition.set_arguments(
       fields::Table(arguments).Set("x-queue-type", fields::FieldValue::String("quorum")).bytes());
@@ -220,6 +236,13 @@ Refusal CheckPolicyValues(const Resource& policy, std::string_view definition) {
   ArgumentReader reader = ArgumentReader::OfPolicy(policy, definition);
   QueueSettings settings;
   ReadBehaviour(policy, reader, settings);
+  return reader.refusal();
+}
+
+Refusal CheckRetentionPolicy(const proto::PolicyDefinition& policy) {
+  ArgumentReader reader =
+      ArgumentReader::OfPolicy({"policy", policy.vhost(), policy.name()}, policy.definition());
+  ReadRetention(reader);
   return reader.refusal();
 }
 
@@ -245,7 +268,7 @@ Refusal CheckEquivalent(const proto::QueueDefinition& received, const Queue& cur
 
   for (const std::string_view name : kComparedArguments) comparison.Argument(name);
   ArgumentReader reader(resource, received.arguments());
-  comparison.Strings("x-queue-type", ReadType(reader), current.quorum ? "quorum" : "classic");
+  comparison.Strings("x-queue-type", ReadType(reader), NameOf(current.type));
   return comparison.refusal() ? comparison.refusal() : ReadQueueSettings(received).refusal;
 }
 

@@ -16,7 +16,7 @@ struct QueueSettings {
   // If present, the rest covers only the valid arguments.
   Refusal refusal;
   proto::QueueConfig config;
-  bool quorum = false;
+  QueueType type = QueueType::kClassic;
   std::optional<Duration> consumer_timeout;
   // Zero for the cluster's default.
   uint32_t replicas = 0;
@@ -25,6 +25,8 @@ struct QueueSettings {
 // Includes the definition's `policies`.
 QueueSettings ReadQueueSettings(const proto::QueueDefinition& definition);
 
+bool DeclaresStream(const proto::QueueDefinition& definition);
+
 // Gives a declaration that names no type the default of its virtual host, if the queue can have it.
 // A queue that exists keeps its type. Either pointer may be null.
 void AddDefaultQueueType(const Vhost* vhost, const Queue* current,
@@ -32,6 +34,8 @@ void AddDefaultQueueType(const Vhost* vhost, const Queue* current,
 
 // Checks the values in a policy's definition as those of the arguments that they stand for.
 Refusal CheckPolicyValues(const Resource& policy, std::string_view definition);
+// The same for those of streams. It is asked before the log, since earlier releases took any.
+Refusal CheckRetentionPolicy(const proto::PolicyDefinition& policy);
 
 // For the hidden queue of a delayed exchange.
 proto::QueueConfig DelayedQueueConfig(std::string_view vhost, std::string_view exchange);

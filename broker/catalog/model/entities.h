@@ -29,6 +29,8 @@ inline constexpr uint32_t kAuditVersion = 6;
 // From this one there are shovels, federation and bridges, and messages have receipts.
 inline constexpr uint32_t kLinksVersion = 7;
 
+// From this one there are streams.
+inline constexpr uint32_t kStreamsVersion = 8;
 // While a virtual host is bridged to RabbitMQ, what its clients publish waits here. No policy
 // applies to it, and only administrators may use it.
 inline constexpr std::string_view kBridgeQueue = "amq.quorate.bridge";
@@ -134,6 +136,15 @@ struct Move {
   bool has_begun() const { return static_cast<bool>(to.id); }
 };
 
+// As it was declared. The first two differ only in their defaults.
+enum class QueueType : uint8_t { kClassic, kQuorum, kStream };
+
+// As in the argument x-queue-type.
+constexpr std::string_view NameOf(QueueType type) {
+  if (type == QueueType::kStream) return "stream";
+  return type == QueueType::kQuorum ? "quorum" : "classic";
+}
+
 struct Queue {
   QueueRef ref;
   // Where it was declared, which tells it from other queues of its name wherever it moves.
@@ -155,8 +166,7 @@ struct Queue {
 
   // The rest is what `arguments` and `policies` say.
 
-  // Declared with the type `quorum`.
-  bool quorum = false;
+  QueueType type = QueueType::kClassic;
   std::optional<Duration> consumer_timeout;
   std::optional<uint64_t> delivery_limit;
   bool delays_retries = false;
@@ -165,6 +175,8 @@ struct Queue {
   uint32_t replicas = 0;
 
   bool hidden() const { return name.empty(); }
+  bool is_quorum() const { return type == QueueType::kQuorum; }
+  bool is_stream() const { return type == QueueType::kStream; }
 };
 
 struct Exchange {

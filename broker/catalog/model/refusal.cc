@@ -69,6 +69,11 @@ Error ReservedName(const Resource& resource) {
           Text(resource.kind, " name '", resource.name, "' contains reserved prefix 'amq.*'")};
 }
 
+Error NotForStreams(std::string_view request, const Resource& stream) {
+  return {Error::Kind::kNotImplemented,
+          Text(request, " not supported by stream queues ", stream.ToText())};
+}
+
 Error DefaultExchangeRefused() {
   return {Error::Kind::kAccessRefused, "operation not permitted on the default exchange"};
 }

@@ -36,6 +36,7 @@ Error NoVhost(std::string_view name);
 Error Locked(const Resource& queue);
 Error ReservedName(const Resource& resource);
 Error DefaultExchangeRefused();
+Error NotForStreams(std::string_view request, const Resource& stream);
 Error InvalidArgument(const Resource& resource, std::string_view argument, std::string_view reason);
 Error Inequivalent(const Resource& resource, std::string_view argument, std::string_view received,
                    std::string_view current);

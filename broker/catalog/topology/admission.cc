@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "broker/catalog/arguments/policy.h"
+#include "broker/catalog/arguments/queue_arguments.h"
 #include "broker/catalog/topology/topology.h"
 #include "broker/catalog/topology/topology_commands.h"
 #include "broker/catalog/topology/topology_state.h"
@@ -58,6 +59,9 @@ Refusal Topology::CheckAdmission(const proto::TopologyCommand& command, size_t m
         Text("'", name, "' must be a positive whole number, such as 3, 5 or 7"));
   }
   if (command.has_put_policy()) {
+    if (Refusal refusal = CheckRetentionPolicy(command.put_policy());
+        refusal && Preview(command).changed())
+      return refusal;
     const auto pattern = auth::Pattern::Compile(command.put_policy().pattern());
     if (pattern.ok() && !pattern->HasBoundedCost() && Preview(command).changed()) {
       return PreconditionFailed(

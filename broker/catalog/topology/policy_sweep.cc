@@ -70,7 +70,7 @@ std::optional<PolicySweep::Target> PolicySweep::FindTarget(const VhostNode& host
   if (next_ < queues_.size()) {
     const QueueNode* queue = topology_.state_->FindQueue(queues_[next_]);
     if (queue == nullptr || queue->host != &host) return std::nullopt;
-    return Target{PolicyTarget::OfQueue(queue->name, queue->quorum), &queue->policies,
+    return Target{PolicyTarget::OfQueue(queue->name, queue->type), &queue->policies,
                   queue->arguments.size()};
   }
   const ExchangeNode* exchange = host.FindExchange(exchanges_[next_ - queues_.size()]);

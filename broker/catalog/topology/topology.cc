@@ -24,6 +24,9 @@ namespace {
 
 // What the command has that came after `version`. Empty if nothing.
 std::string_view NoveltyOf(const proto::TopologyCommand& command, uint32_t version) {
+  if (version < kStreamsVersion &&
+      (DeclaresStream(command.declare_queue()) || NeedsStreams(command.put_policy())))
+    return "a stream";
   if (version < kLinksVersion &&
       (command.has_put_link() || FindFederation(command.put_policy().definition()) ||
        command.declare_exchange().type() == routing::kFederationUpstreamType)) {

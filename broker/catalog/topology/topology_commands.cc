@@ -254,8 +254,7 @@ PolicyChoice ChoiceFor(const TopologyState& state, const Command& declaration) {
     return host->policies.Choose({.name = declaration.declare_exchange().name()});
   }
   const proto::QueueDefinition& queue = declaration.declare_queue();
-  return host->policies.Choose(
-      PolicyTarget::OfQueue(queue.name(), ReadQueueSettings(queue).quorum));
+  return host->policies.Choose(PolicyTarget::OfQueue(queue.name(), ReadQueueSettings(queue).type));
 }
 
 }  // namespace quorate::catalog

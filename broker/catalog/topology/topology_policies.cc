@@ -79,7 +79,7 @@ void TopologyState::Reapply(const proto::PolicyDefinition& changed) {
   const PolicySet::Changes changes = OnlyChangeOf(changed);
   const VhostNode& host = vhosts_.at(changed.vhost());
   for (const auto& [name, queue] : host.queues) {
-    const PolicyTarget target = PolicyTarget::OfQueue(queue->name, queue->quorum);
+    const PolicyTarget target = PolicyTarget::OfQueue(queue->name, queue->type);
     SetPolicies(*queue, host.policies.ApplyAtAnyCost(
                             host.policies.ChooseAgain(target, queue->policies, changes)));
   }

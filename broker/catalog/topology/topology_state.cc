@@ -197,7 +197,7 @@ void TopologyState::Untrack(VhostNode* host, const StateRecord& record, size_t m
 void TopologyState::ReadSettings(QueueNode& queue) {
   ChargeWork(std::chrono::microseconds(3));
   const QueueSettings settings = ReadQueueSettings(DefinitionOf(queue));
-  queue.quorum = settings.quorum;
+  queue.type = settings.type;
   queue.replicas = settings.replicas;
   queue.consumer_timeout = settings.consumer_timeout;
   queue.delays_retries = settings.config.delayed_retry() != proto::QueueConfig::RETRY_DISABLED;

@@ -12,11 +12,14 @@
 #include "broker/cli/commands/backup_directory.h"
 #include "broker/cli/commands/progress.h"
 #include "broker/cli/commands/table.h"
+#include "broker/cli/commands/tracking.h"
 #include "broker/cli/settings/values.h"
 #include "broker/management/definitions/definitions.h"
 #include "broker/management/http/target.h"
 #include "broker/management/json/entity_json.h"
 #include "broker/management/routes/restore_routes.h"
+#include "broker/message/chunk.h"
+#include "broker/queue/shard/queue.h"
 
 namespace quorate::cli {
 namespace {
@@ -27,6 +30,8 @@ struct RestorePlan {
   Json definitions = Json::object();
   // By queue of the backup, the route that takes its messages.
   std::map<QueueRef, std::string> routes;
+  // The same for the stored offsets and sequences of a stream that it makes.
+  std::map<QueueRef, std::string> tracking;
   // The queue or virtual host that it makes. Empty if it only appends.
   std::string made;
 };
@@ -85,10 +90,12 @@ absl::StatusOr<RestorePlan> PlanQueue(const Invocation& call, const catalog::Top
   if (!exchanges.ok()) return exchanges.status();
 
   plan.made = Text("queue '", name, "'");
+  if (queue->is_stream())
+    plan.tracking[queue->ref] = ObjectPath("stream", vhost, name) + "/tracking";
   Json entry = EntryOf(vhost, [&](auto& out) { management::WriteQueue(out, *queue); });
   entry["name"] = name;
   // Or it would get the default type of the virtual host.
-  entry["arguments"]["x-queue-type"] = queue->quorum ? "quorum" : "classic";
+  entry["arguments"]["x-queue-type"] = catalog::NameOf(queue->type);
   plan.definitions["queues"].push_back(std::move(entry));
   // Under another name it is a copy, which must not share in the original's traffic.
   if (name != queue->name) return plan;
@@ -156,6 +163,8 @@ absl::StatusOr<RestorePlan> PlanVhost(const Invocation& call, const catalog::Top
                          "--queue and --into"));
     } else {
       plan.routes[queue->ref] = ObjectPath("queues", name, queue->name) + "/restore";
+      if (queue->is_stream())
+        plan.tracking[queue->ref] = ObjectPath("stream", name, queue->name) + "/tracking";
     }
   }
   for (const catalog::Exchange* exchange : topology.Exchanges(vhost)) {
@@ -188,15 +197,38 @@ class Uploader {
 
   absl::Status SendQueue(const storage::DiskView& view, const cluster::StoredShard& shard,
                          QueueId queue, const std::string& route) {
-    const absl::Status read = shard.Visit(view, queue, [&](const message::Record& record, bool) {
+    std::string properties;
+    const absl::Status read = shard.Visit(view, queue, [&](message::Record record, bool) {
+      // The stream may know its publisher, and would take it for a duplicate.
+      if (std::optional<message::Chunk> chunk = message::Chunk::Of(record)) {
+        chunk->publisher = chunk->id_steps = "";
+        record.properties = chunk->ToRecord(properties).properties;
+      }
       const bool is_full = count_ == management::kMostRestoredAtOnce ||
                            body_.size() + record.body.size() > kRestoreRequestBytes;
       absl::Status flushed = is_full ? Flush(route) : absl::OkStatus();
       message::AppendRecord(record, body_);
       ++count_;
+      messages_ += message::CountMessages(record);
       return flushed;
     });
     return read.ok() ? Flush(route) : read;
+  }
+
+  absl::Status SendBookmarks(const queue::Queue* stream, const std::string& route) {
+    if (stream == nullptr || stream->stream() == nullptr) return absl::OkStatus();
+    TrackingBodies bodies;
+    for (const auto& [member, kind] : {std::pair("offsets", proto::Bookmark::OFFSET),
+                                       std::pair("writers", proto::Bookmark::SEQUENCE)}) {
+      google::protobuf::RepeatedPtrField<proto::Bookmark> bookmarks;
+      stream->stream()->bookmarks(kind).List(bookmarks);
+      for (const proto::Bookmark& each : bookmarks)
+        bodies.Add(member, management::LosslessText(each.name()), each.value());
+    }
+    for (const Json& body : bodies.all()) {
+      if (absl::Status put = api_.Ask("PUT", route, body.dump()).status(); !put.ok()) return put;
+    }
+    return absl::OkStatus();
   }
 
  private:
@@ -205,14 +237,17 @@ class Uploader {
     bytes_ += body_.size();
     absl::Status taken = api_.Ask("POST", route, std::exchange(body_, {})).status();
     if (!taken.ok()) return taken;
-    sent_ += std::exchange(count_, 0);
+    count_ = 0;
+    sent_ += std::exchange(messages_, 0);
     progress_.Show(bytes_);
     return absl::OkStatus();
   }
 
   const ApiClient& api_;
   std::string body_;
+  // Of the records in `body_`, and of the messages in those.
   size_t count_ = 0;
+  uint64_t messages_ = 0;
   uint64_t sent_ = 0;
   uint64_t bytes_ = 0;
   Progress progress_{"restored"};
@@ -226,6 +261,9 @@ absl::Status SendMessages(const storage::DiskView& view, const RestorePlan& plan
     if (!shard.ok()) return From(Text("the backup's ", catalog::NameOf(id)), shard.status());
     for (; route != plan.routes.end() && route->first.shard == id; ++route) {
       absl::Status sent = uploader.SendQueue(view, *shard, route->first.id, route->second);
+      if (sent.ok() && plan.tracking.contains(route->first))
+        sent = uploader.SendBookmarks(shard->shard().FindQueue(route->first.id),
+                                      plan.tracking.at(route->first));
       if (!sent.ok()) return sent;
     }
   }

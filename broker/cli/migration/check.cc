@@ -16,9 +16,9 @@ namespace {
 constexpr uint64_t kMessagesPerSecond = 10'000;
 constexpr uint64_t kBytesPerSecond = 50 << 20;
 
-constexpr auto kServedListeners =
-    std::to_array<std::string_view>({"amqp", "amqp/ssl", "clustering", "clustering/ssl", "http",
-                                     "https", "http/prometheus", "https/prometheus"});
+constexpr auto kServedListeners = std::to_array<std::string_view>(
+    {"amqp", "amqp/ssl", "stream", "stream/ssl", "clustering", "clustering/ssl", "http", "https",
+     "http/prometheus", "https/prometheus"});
 
 struct Findings {
   uint64_t queues = 0;
@@ -35,7 +35,12 @@ void ReviewQueue(const Json& queue, Findings& findings) {
     findings.differences.push_back(
         Text("queue '", name, "' in vhost '", Cell(queue, "/vhost"), "': ", text));
   };
-  if (Cell(queue, "/type") == "stream" || name.starts_with("amq.")) {
+  if (Cell(queue, "/type") == "stream")
+    note(
+        "it is a stream, which is copied and not bridged: its readers on Quorate see what 'migrate "
+        "streams' has brought, and clients of the stream protocol can publish there only after "
+        "finish");
+  if (name.starts_with("amq.")) {
     if (messages > 0) note(Text("its ", messages, " messages stay in RabbitMQ"));
     return;
   }
@@ -105,7 +110,7 @@ void Check(Migration& migration) {
   std::set<std::string> protocols;
   for (const Json& client : clients) protocols.insert(Cell(client, "/protocol"));
   for (const std::string& protocol : protocols) {
-    if (!protocol.empty() && !protocol.ends_with("0-9-1"))
+    if (!protocol.empty() && !protocol.ends_with("0-9-1") && protocol != "stream")
       findings.differences.push_back(Text("the clients that speak ", protocol, " cannot move"));
   }
   for (const Json& text : report.at("skipped"))

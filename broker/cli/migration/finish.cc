@@ -103,7 +103,9 @@ void ShowMoved(const Bridges& bridges) {
 void WarnOfWhatStays(Side& side, const std::string& vhost) {
   for (const Json& queue : side.Queues(vhost)) {
     const std::string name = queue.at("name");
-    if (CountIn(queue, "messages") == 0 || name.starts_with(links::kBridgePrefix)) continue;
+    if (CountIn(queue, "messages") == 0 || Cell(queue, "/type") == "stream" ||
+        name.starts_with(links::kBridgePrefix))
+      continue;
     Remark(Text("warning: ", Cell(queue, "/messages"), " messages stay in ", side.name(),
                 "'s queue '", name, "' of virtual host '", vhost, "'"));
   }
@@ -148,6 +150,7 @@ void Finish(Migration& migration) {
           !migration.quorate.Try("GET", Path("vhosts", {vhost})))
         throw Halt("virtual host '", vhost, "' has not moved, and has no bridge. Run bridge first");
     }
+    CopyStreams(migration);
     return Say("There is no bridge, and nothing left to move.");
   }
   if (const auto undone = VhostsInPhase(bridges, {"undoing"}); !undone.empty())
@@ -159,10 +162,13 @@ void Finish(Migration& migration) {
   migration.vhosts =
       VhostsInPhase(bridges, {"preparing", "bridging", "draining", "holding", "switched"});
   CopyLateTopology(migration);
+  // Now, so that next to nothing is left once Quorate gives the offsets.
+  CopyStreams(migration);
   for (const std::string& vhost : waiting) EnterPhase(migration.quorate, vhost, "draining");
   do {
     bridges = AwaitEmptied(migration, migration.rabbitmq, migration.quorate);
   } while (CopyLateTopology(migration));
+  CopyStreams(migration);
   ShowMoved(bridges);
   RemoveBridges(migration, bridges, migration.rabbitmq);
   Say("The migration is finished. Quorate no longer needs RabbitMQ.");

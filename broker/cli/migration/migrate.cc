@@ -45,6 +45,10 @@ absl::Status Take(Step step, const Invocation& call, const Options& options) {
         return Copy(migration);
       case Step::kBridge:
         return Bridge(migration);
+      case Step::kStreams:
+        CopyLateTopology(migration);
+        CopyStreams(migration);
+        return Say("The streams are up to date.");
       case Step::kStatus:
         return ShowBridges(migration);
       case Step::kFinish:

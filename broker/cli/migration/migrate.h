@@ -9,11 +9,12 @@ namespace quorate::cli::migration {
 
 // The steps of `quorate migrate`. The cluster keeps all the state of a migration, so each step
 // picks up wherever an earlier one stopped.
-enum class Step : uint8_t { kCheck, kCopy, kBridge, kStatus, kFinish, kUndo };
+enum class Step : uint8_t { kCheck, kCopy, kBridge, kStreams, kStatus, kFinish, kUndo };
 
 struct Options {
   ApiOptions rabbitmq{.url_flag = "RABBITMQ", .flag_prefix = "--rabbitmq-"};
   std::vector<std::string> amqp_uris;
+  std::string stream_address;
   bool force = false;
 };
 

@@ -55,7 +55,16 @@ Side::Side(std::string_view name, ApiClient api) : name_(name), api_(std::move(a
 }
 
 management::HttpResponse Side::Send(const char* method, const std::string& path, const Json& body) {
-  const std::string text = body.is_null() ? "" : body.dump();
+  return SendText(method, path, body.is_null() ? "" : body.dump());
+}
+
+void Side::Upload(const std::string& path, const std::string& bytes) {
+  const absl::Status taken = api_.BodyOf(SendText("POST", path, bytes)).status();
+  if (!taken.ok()) throw Halt("", name_, ": ", taken.message());
+}
+
+management::HttpResponse Side::SendText(const char* method, const std::string& path,
+                                        const std::string& text) {
   absl::StatusOr<management::HttpResponse> response;
   Await(
       [&]() -> std::string {

@@ -57,6 +57,8 @@ class Side {
   // Nothing stands for 404.
   std::optional<Json> Try(const char* method, const std::string& path, const Json& body = nullptr);
   Json Ask(const char* method, const std::string& path, const Json& body = nullptr);
+  // Posts bytes that are no JSON.
+  void Upload(const std::string& path, const std::string& bytes);
   Side As(const std::string& user, std::string_view password) const;
 
   // The connections to those virtual hosts, but for the bridges' own.
@@ -66,6 +68,9 @@ class Side {
   Json Queues(const std::string& vhost);
 
  private:
+  management::HttpResponse SendText(const char* method, const std::string& path,
+                                    const std::string& text);
+
   std::string_view name_;
   ApiClient api_;
   std::string user_;

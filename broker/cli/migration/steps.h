@@ -19,6 +19,8 @@ struct Migration {
 void Check(Migration& migration);
 void Copy(Migration& migration);
 void Bridge(Migration& migration);
+// Brings each stream up to what RabbitMQ has now, with its offsets, times and stored offsets.
+void CopyStreams(Migration& migration);
 void ShowBridges(Migration& migration);
 void Finish(Migration& migration);
 void Undo(Migration& migration);

@@ -31,6 +31,8 @@ constexpr std::array kBuiltIn = {"rabbitmq_auth_backend_cache",
                                  "rabbitmq_shovel",
                                  "rabbitmq_shovel_management",
                                  "rabbitmq_shovel_prometheus",
+                                 "rabbitmq_stream",
+                                 "rabbitmq_stream_management",
                                  "rabbitmq_web_dispatch"};
 
 std::string NodeIfRunning(Request& request) {

@@ -110,6 +110,7 @@ std::span<const Command> PolicyCommands();
 std::span<const Command> LinkCommands();
 std::span<const Command> ListingCommands();
 std::span<const Command> QueueCommands();
+std::span<const Command> StreamCommands();
 std::span<const Command> NodeCommands();
 std::span<const Command> CheckCommands();
 std::span<const Command> PluginCommands();

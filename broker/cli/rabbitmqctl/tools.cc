@@ -14,8 +14,8 @@
 namespace quorate::cli::rabbitmqctl {
 namespace {
 
-constexpr std::array kTools = {"rabbitmqctl", "rabbitmq-diagnostics", "rabbitmq-queues",
-                               "rabbitmq-upgrade", "rabbitmq-plugins"};
+constexpr std::array kTools = {"rabbitmqctl",      "rabbitmq-diagnostics", "rabbitmq-queues",
+                               "rabbitmq-streams", "rabbitmq-upgrade",     "rabbitmq-plugins"};
 
 constexpr std::array kOptions = {"-n,--node",
                                  "-p,--vhost",
@@ -37,7 +37,16 @@ constexpr std::array kOptions = {"-n,--node",
                                  "--vhost-pattern",
                                  "--queue-pattern",
                                  "--queue-timeout",
-                                 "--address"};
+                                 "--address",
+                                 "--partitions",
+                                 "--binding-keys",
+                                 "--max-length-bytes",
+                                 "--max-age",
+                                 "--stream-max-segment-size-bytes",
+                                 "--leader-locator",
+                                 "--initial-cluster-size",
+                                 "--stream",
+                                 "--reference"};
 
 constexpr std::array kFlags = {"-q,--quiet",      "-s,--silent",  "-l,--longnames",
                                "-h,--help",       "--version",    "--no-table-headers",
@@ -46,7 +55,8 @@ constexpr std::array kFlags = {"-q,--quiet",      "-s,--silent",  "-l,--longname
                                "--offline",       "--local",      "--skip-if-unchanged",
                                "--opt-in",        "--only-down",  "--force",
                                "-m,--minimal",    "-E,--enabled", "-e,--implicitly-enabled",
-                               "-v,--verbose"};
+                               "-v,--verbose",    "--all",        "--offset",
+                               "--writer"};
 
 // The commands that make no sense here, with spaces around each, and what to do instead.
 constexpr auto kAdvice = std::to_array<std::pair<std::string_view, std::string_view>>({
@@ -59,10 +69,15 @@ constexpr auto kAdvice = std::to_array<std::pair<std::string_view, std::string_v
      "Run 'quorate cluster remove NAME', stop the node, and delete its data directory."},
     {" force_boot force_standalone_khepri_boot ",
      "Nodes may start in any order. If a majority is lost for good, see 'quorate recover --help'."},
-    {" add_member delete_member grow shrink sync_queue cancel_sync_queue reclaim_quorum_memory "
+    {" add_member delete_member add_replica delete_replica restart_stream "
+     "grow shrink sync_queue cancel_sync_queue reclaim_quorum_memory "
      "force_checkpoint ",
      "Replicas are placed and repaired automatically. The policy key target-group-size sets their "
      "number, and 'quorate cluster remove' empties a node."},
+    {" set_stream_retention_policy ",
+     "Use set_policy, with max-age or max-length-bytes and --apply-to streams."},
+    {" activate_stream_consumer ",
+     "A group always has an active consumer, or is waiting up to 60 s for one to step down."},
     {" peek ", "Use 'quorate peek QUEUE'."},
     {" set_vm_memory_high_watermark set_disk_free_limit set_log_level ",
      "Change memory-limit, disk-free-limit or log-level in the settings, and restart the nodes one "
@@ -85,7 +100,7 @@ std::vector<Command> AllCommands() {
   std::vector<Command> all;
   for (const auto group :
        {UserCommands(), VhostCommands(), PolicyCommands(), LinkCommands(), ListingCommands(),
-        QueueCommands(), NodeCommands(), CheckCommands(), PluginCommands()}) {
+        QueueCommands(), StreamCommands(), NodeCommands(), CheckCommands(), PluginCommands()}) {
     all.insert(all.end(), group.begin(), group.end());
   }
   return all;

@@ -58,6 +58,22 @@ absl::Status CompleteNode(Configuration& configuration) {
   return absl::OkStatus();
 }
 
+// A lone node on every interface leaves it open, and tells each client the address that it reached.
+absl::Status CompleteStreamAddress(std::string_view name, const std::optional<Address>& listen,
+                                   const std::string& cluster_address,
+                                   std::optional<Address>& advertise, std::string& for_peers) {
+  if (advertise && (!listen || advertise->IsWildcard())) {
+    return Invalid("--", name, "-advertise needs --", name,
+                   "-listen, and an address that clients can dial");
+  }
+  if (!listen) return absl::OkStatus();
+  if (!advertise && !listen->IsWildcard()) advertise = listen;
+  if (!advertise && !cluster_address.empty())
+    advertise = Address{ParseAddress(cluster_address).value().host, listen->port};
+  if (advertise) for_peers = advertise->ToString();
+  return absl::OkStatus();
+}
+
 absl::Status CompleteTls(Configuration& configuration) {
   const tls::Files& peers = configuration.cluster_tls;
   if (peers.certificate.empty() != peers.key.empty() ||
@@ -73,19 +89,22 @@ absl::Status CompleteTls(Configuration& configuration) {
   }
 
   const tls::Files& clients = configuration.client_tls;
-  const bool listens =
-      configuration.amqps_listen || configuration.https_listen || configuration.metrics_tls;
+  const bool serves_clients = configuration.amqps_listen || configuration.streams_listen;
+  const bool listens = serves_clients || configuration.https_listen || configuration.metrics_tls;
   const char* other_user = configuration.https_listen ? "--https-listen" : "--metrics-tls";
+  if (configuration.streams_listen) other_user = "--streams-listen";
   if (listens && (clients.certificate.empty() || clients.key.empty())) {
     return Invalid(configuration.amqps_listen ? "--amqps-listen" : other_user,
                    " needs --tls-cert-file and --tls-key-file");
   }
   // Otherwise someone may believe that the plain ports are protected.
   if (!listens && !(clients.certificate.empty() && clients.key.empty())) {
-    return Invalid("--tls-cert-file and --tls-key-file need --amqps-listen or --https-listen");
+    return Invalid(
+        "--tls-cert-file and --tls-key-file need --amqps-listen, --streams-listen or "
+        "--https-listen");
   }
-  if (!configuration.amqps_listen && !clients.authorities.empty()) {
-    return Invalid("--tls-client-ca-file needs --amqps-listen");
+  if (!serves_clients && !clients.authorities.empty()) {
+    return Invalid("--tls-client-ca-file needs --amqps-listen or --streams-listen");
   }
   std::optional<tls::ClientCertificate>& demand = configuration.client_certificate;
   if (demand && clients.authorities.empty()) {
@@ -136,6 +155,11 @@ absl::Status Complete(Configuration& configuration) {
     return Invalid("--amqp-listen is off, so it needs --amqps-listen");
   }
   absl::Status status = CompleteNode(configuration);
+  cluster::NodeOptions& node = configuration.node;
+  status.Update(CompleteStreamAddress("stream", configuration.stream_listen, node.address,
+                                      configuration.stream_advertise, node.stream_address));
+  status.Update(CompleteStreamAddress("streams", configuration.streams_listen, node.address,
+                                      configuration.streams_advertise, node.streams_address));
   status.Update(CompleteTls(configuration));
   status.Update(CompleteAdministrator(configuration.administrator));
   status.Update(CompleteSignOn(configuration));

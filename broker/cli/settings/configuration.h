@@ -35,6 +35,11 @@ struct Configuration {
   // An absent listener is off.
   std::optional<Address> amqp_listen = Address{"127.0.0.1", 5672};
   std::optional<Address> amqps_listen;
+  std::optional<Address> stream_listen;
+  std::optional<Address> streams_listen;
+  // What their clients are told, without and with TLS.
+  std::optional<Address> stream_advertise;
+  std::optional<Address> streams_advertise;
   std::optional<Address> http_listen = Address{"127.0.0.1", 15672};
   std::optional<Address> https_listen;
   std::optional<Address> metrics_listen = Address{"127.0.0.1", 15692};

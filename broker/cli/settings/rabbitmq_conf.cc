@@ -185,7 +185,9 @@ class Converter {
   // Each of these gives nothing for a key that is not its own.
   std::string ConvertListener(const std::string& key, const std::string& value) {
     for (const auto& [start, name] :
-         {std::pair("listeners.tcp", "amqp-listen"), std::pair("listeners.ssl", "amqps-listen")}) {
+         {std::pair("listeners.tcp", "amqp-listen"), std::pair("listeners.ssl", "amqps-listen"),
+          std::pair("stream.listeners.tcp", "stream-listen"),
+          std::pair("stream.listeners.ssl", "streams-listen")}) {
       if (!key.starts_with(start)) continue;
       const size_t colon = value.rfind(':');
       return Set(name, value == "none"

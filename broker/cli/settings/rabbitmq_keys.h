@@ -89,7 +89,9 @@ inline constexpr auto kManualKeys = std::to_array<KeyRule>({
     {"proxy_protocol", "there is no PROXY protocol. Turn it off in the load balancer"},
     {"ssl_options.password", "give tls-key-file a key without a passphrase"},
     {"stomp.", "there is no STOMP"},
-    {"stream.", "there are no streams"},
+    {"stream.advertised_",
+     "give the host and the port together, as --stream-advertise or --streams-advertise"},
+    {"stream.", "the stream protocol has the settings of AMQP"},
     {"web_mqtt.", "there is no MQTT"},
     {"web_stomp.", "there is no STOMP"},
 });

@@ -71,6 +71,13 @@ std::vector<Setting> ListenerSettings(Configuration& to) {
   return {
       Listener("amqp-listen", to.amqp_listen, "For AMQP 0-9-1 clients"),
       Listener("amqps-listen", to.amqps_listen, "For AMQP 0-9-1 clients, with TLS"),
+      Listener("stream-listen", to.stream_listen,
+               "For clients of the stream protocol (default: off)"),
+      Listener("streams-listen", to.streams_listen, "The same, with TLS"),
+      Parsed("stream-advertise", "HOST:PORT", to.stream_advertise, ParseAddress,
+             "What those clients dial, such as a load balancer (default: this node)"),
+      Parsed("streams-advertise", "HOST:PORT", to.streams_advertise, ParseAddress,
+             "The same, with TLS"),
       std::move(http),
       Listener("https-listen", to.https_listen, "The same, with TLS"),
       Listener("metrics-listen", to.metrics_listen,
@@ -113,10 +120,10 @@ std::vector<Setting> ClusterSettings(Configuration& to) {
 
 std::vector<Setting> ClientTlsSettings(Configuration& to) {
   return {
-      File("tls-cert-file", to.client_tls.certificate, "The certificate for AMQPS and HTTPS"),
+      File("tls-cert-file", to.client_tls.certificate, "The certificate for clients and HTTPS"),
       File("tls-key-file", to.client_tls.key, "Its private key"),
       File("tls-client-ca-file", to.client_tls.authorities,
-           "Ask AMQPS clients for a certificate signed by one of these"),
+           "Ask messaging clients for a certificate signed by one of these"),
       OneOf<tls::ClientCertificate>("tls-client-certificate", to.client_certificate,
                                     {{"required", tls::ClientCertificate::kRequired},
                                      {"optional", tls::ClientCertificate::kOptional}},

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "broker/message/chunk.h"
 #include "broker/queue/messages/id_set.h"
 #include "broker/queue/model/change_tracker.h"
 #include "broker/queue/shard/queue.h"
@@ -112,6 +113,10 @@ absl::Status StoredShard::Visit(const storage::DiskView& view, QueueId queue, Vi
   absl::btree_map<LaneId, queue::IdSet> leaving = OutboxIds(shard_, queue);
   for (auto lane = lanes_.lower_bound(LaneId{queue});
        lane != lanes_.end() && lane->first.queue == queue; ++lane) {
+    if (const queue::Queue* owner = shard_.FindQueue(queue);
+        owner != nullptr && owner->stream() != nullptr) {
+      return VisitStream(view, lane->second, owner->stream()->messages(), visit);
+    }
     const queue::IdSet& outbox = leaving[lane->first];
     absl::Status visited = VisitLane(view, lane->second, [&](const StoredMessage& stored) {
       ByteReader reader(stored.record.view());
@@ -150,6 +155,38 @@ absl::Status StoredShard::VisitLane(
   }
   for (const size_t position : lane.unsaved) take(unsaved_.segments.added[position].messages);
   return !status.ok() || left.empty() ? status : MessageFault(lane.live.lane, wanted, "missing");
+}
+
+// Its ids have gaps, so only the count shows whether a record is missing.
+absl::Status StoredShard::VisitStream(const storage::DiskView& view, const Lane& lane,
+                                      uint64_t messages, Visitor visit) const {
+  uint64_t wanted = lane.live.ranges.front().begin;
+  uint64_t found = 0;
+  absl::Status status;
+  const auto take = [&](const std::vector<StoredMessage>& records) {
+    for (const StoredMessage& stored : records) {
+      if (!status.ok() || stored.meta.id < wanted) continue;
+      ByteReader reader(stored.record.view());
+      message::Record record = message::ReadRecord(reader);
+      const uint32_t count = reader.ok() ? message::CountMessages(record) : 0;
+      record.place = {stored.meta.id - count, stored.meta.deadline};
+      status = count > 0 ? visit(record, /*is_leaving=*/false)
+                         : MessageFault(lane.live.lane, stored.meta.id, "malformed");
+      found += count;
+      wanted = stored.meta.id + 1;
+    }
+  };
+  while (status.ok() && wanted < lane.stored_tail) {
+    const auto read =
+        storage::ReadMessages(view, id_, lane.live.lane, {wanted, lane.stored_tail}, kVisitBytes);
+    if (!read.ok()) return read.status();
+    if (read->empty()) break;
+    take(*read);
+  }
+  for (const size_t position : lane.unsaved) take(unsaved_.segments.added[position].messages);
+  if (!status.ok() || found == messages) return status;
+  return absl::DataLossError(
+      Text("stream ", lane.live.lane.queue, " has ", found, " of its ", messages, " messages"));
 }
 
 absl::Status StoredShard::Save(OfflineDisk& disk) && {

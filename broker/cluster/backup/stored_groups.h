@@ -41,7 +41,8 @@ class StoredShard {
   const queue::Shard& shard() const { return shard_; }
   // With the deleted ones whose outbox is left.
   std::vector<QueueId> QueuesWithMessages() const;
-  // Reads every live message of the queue, each priority in order. DataLoss if one is missing.
+  // Reads every live message of the queue, each priority in order. DataLoss if one is missing. The
+  // records of a stream have their places.
   absl::Status Visit(const storage::DiskView& view, QueueId queue, Visitor visit) const;
 
   // Replaces the log with a checkpoint.
@@ -61,6 +62,8 @@ class StoredShard {
   absl::Status Apply(const storage::DiskView& view, const raft::Entry& entry);
   absl::Status VisitLane(const storage::DiskView& view, const Lane& lane,
                          absl::FunctionRef<absl::Status(const StoredMessage&)> visit) const;
+  absl::Status VisitStream(const storage::DiskView& view, const Lane& lane, uint64_t messages,
+                           Visitor visit) const;
 
   GroupId id_;
   queue::Shard shard_;

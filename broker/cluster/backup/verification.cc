@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "broker/catalog/roster/roster.h"
 #include "broker/cluster/context/stored_state.h"
+#include "broker/message/chunk.h"
 #include "storage/backup.h"
 
 namespace quorate::cluster {
@@ -34,7 +35,7 @@ absl::Status CountShard(const storage::DiskView& view, const catalog::Topology& 
     MessageCount& own = counts[each];
     absl::Status read = stored->Visit(view, each, [&](const message::Record& record, bool) {
       for (MessageCount* count : {&own, &contents.total}) {
-        ++count->messages;
+        count->messages += message::CountMessages(record);
         count->body_bytes += record.body.size();
       }
       progress(contents.total.body_bytes);

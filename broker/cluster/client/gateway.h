@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/functional/any_invocable.h"
 #include "absl/functional/function_ref.h"
@@ -27,6 +28,8 @@ class TopologyObserver;
 }  // namespace quorate::catalog
 
 namespace quorate::cluster {
+
+struct StreamPage;
 
 // Learns what became of the messages that it published.
 class Publisher {
@@ -68,6 +71,8 @@ class Consumer {
   virtual void OnLoanUsed(uint32_t lent, uint32_t used) = 0;
   // Only one that has asked to look ahead hears this.
   virtual void OnRecall(proto::ShardEvent::Recall::Urgency /*urgency*/) {}
+  // Only a member of a stream's group hears this.
+  virtual void OnTurn(bool /*is_active*/) {}
 };
 
 // Receives direct replies.
@@ -100,6 +105,9 @@ class Gateway {
  public:
   using ReplyCallback = absl::AnyInvocable<void(const proto::ShardReply&)>;
   using ResultCallback = absl::AnyInvocable<void(const proto::TopologyResult&)>;
+
+  using PageCallback = absl::AnyInvocable<void(std::shared_ptr<const StreamPage>)>;
+  using OffsetCallback = absl::AnyInvocable<void(uint64_t offset)>;
 
   struct Ticket {
     // How many calls to OnApplied() will cover the message: one for each shard, and one for each
@@ -182,6 +190,22 @@ class Gateway {
   // which tells the shard nothing and may be called from the consumer's own events.
   virtual ConsumerId AddConsumer(QueueRef queue, Consumer* consumer) = 0;
   virtual void RemoveConsumer(ConsumerId id) = 0;
+
+  // Streams. A callback does not run once `waiter` has ended, and may never if the stream is gone.
+  //
+  // Gives committed records, from the one that holds offset `known.begin` or else the next that
+  // there is. If they are not at hand it returns null, and `done` gets them once they exist.
+  // `known.end` is how far the stream is known to reach.
+  virtual std::shared_ptr<const StreamPage> ReadStream(QueueRef stream, IdRange known,
+                                                       const Lifetime& waiter,
+                                                       PageCallback done) = 0;
+  // Finds where the first record of that time or later begins. The stream has reached `end`, which
+  // is the highest answer.
+  virtual void FindStreamTime(QueueRef stream, WallTime time, uint64_t end, const Lifetime& waiter,
+                              OffsetCallback done) = 0;
+  // For the stream protocol: HOST:PORT of the other nodes that can be reached and have a replica.
+  // The leader comes first. An empty address stands for this node.
+  virtual std::vector<std::string> StreamServers(GroupId shard, bool with_tls) const = 0;
 
   // Direct reply-to. An address is printable ASCII that is hard to guess and works on any node.
   virtual std::string AddReplyConsumer(ReplyConsumer* consumer) = 0;

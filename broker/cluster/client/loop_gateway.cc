@@ -53,6 +53,7 @@ void LoopGateway::Tick() {
   clients_->replies.Tick();
   clients_->detours.Tick();
   clients_->maker.Tick();
+  clients_->streams.Tick();
   clients_->shards.ForgetSpent();
   TickClients();
 }
@@ -76,6 +77,8 @@ void LoopGateway::Handle(const PeerMessage& message) {
   } else if (!serving()) {
     // The feed's next poll uncovers what is dropped here.
     return;
+  } else if (envelope.has_stream_answer()) {
+    clients_->streams.Handle(message);
   } else if (envelope.has_direct_reply()) {
     clients_->replies.Handle(message);
   } else if (Incarnation(envelope.feed().incarnation()) == clients_->incarnation) {
@@ -249,6 +252,43 @@ ConsumerId LoopGateway::AddConsumer(QueueRef queue, Consumer* consumer) {
 
 void LoopGateway::RemoveConsumer(ConsumerId id) {
   if (clients_ != nullptr) clients_->detours.RemoveConsumer(id);
+}
+
+std::shared_ptr<const StreamPage> LoopGateway::ReadStream(QueueRef stream, IdRange known,
+                                                          const Lifetime& waiter,
+                                                          PageCallback done) {
+  return clients_ != nullptr
+             ? clients_->streams.Read(Locate(stream), known, waiter, std::move(done))
+             : nullptr;
+}
+
+void LoopGateway::FindStreamTime(QueueRef stream, WallTime time, uint64_t end,
+                                 const Lifetime& waiter, OffsetCallback done) {
+  if (clients_ != nullptr)
+    clients_->streams.FindTime(Locate(stream), time, end, waiter, std::move(done));
+}
+
+std::vector<std::string> LoopGateway::StreamServers(GroupId shard, bool with_tls) const {
+  std::vector<std::string> addresses;
+  const proto::Placement* placement = catalog::FindPlacement(roster(), shard);
+  if (placement == nullptr) return addresses;
+  for (const uint64_t target : placement->targets()) {
+    const MemberId member(target);
+    std::string address;
+    if (member != context_.node.self) {
+      const auto peer = context_.messenger.peers().find(member);
+      // One that is stopping or drained would turn the client away.
+      if (peer == context_.messenger.peers().end() || !peer->second.reachable ||
+          !peer->second.may_lead)
+        continue;
+      address = with_tls ? peer->second.streams_address : peer->second.stream_address;
+      if (address.empty()) continue;
+    }
+    addresses.insert(
+        member == shared_.leaders.Of(roster(), shard) ? addresses.begin() : addresses.end(),
+        std::move(address));
+  }
+  return addresses;
 }
 
 std::string LoopGateway::AddReplyConsumer(ReplyConsumer* consumer) {

@@ -16,6 +16,7 @@
 #include "broker/cluster/client/reply_exchange.h"
 #include "broker/cluster/client/shard_client.h"
 #include "broker/cluster/client/shard_clients.h"
+#include "broker/cluster/client/stream_pages.h"
 #include "broker/cluster/context/loop_context.h"
 
 namespace quorate::cluster {
@@ -83,6 +84,11 @@ class LoopGateway final : public Gateway {
   ConsumerId AddConsumer(QueueRef queue, Consumer* consumer) override;
   void RemoveConsumer(ConsumerId id) override;
 
+  std::shared_ptr<const StreamPage> ReadStream(QueueRef stream, IdRange known,
+                                               const Lifetime& waiter, PageCallback done) override;
+  void FindStreamTime(QueueRef stream, WallTime time, uint64_t end, const Lifetime& waiter,
+                      OffsetCallback done) override;
+  std::vector<std::string> StreamServers(GroupId shard, bool with_tls) const override;
   std::string AddReplyConsumer(ReplyConsumer* consumer) override;
   void RemoveReplyConsumer(std::string_view address) override;
   bool SendReply(std::string_view address, const message::Record& record) override;
@@ -98,7 +104,8 @@ class LoopGateway final : public Gateway {
           replies(context),
           shards(context, shared),
           detours(context, shared, shards),
-          maker(context, shared.leaders, shards) {}
+          maker(context, shared.leaders, shards),
+          streams(context, shared) {}
 
     Incarnation incarnation;
     CatalogClient catalog;
@@ -106,6 +113,7 @@ class LoopGateway final : public Gateway {
     ShardClients shards;
     Detours detours;
     QueueMaker maker;
+    StreamPages streams;
   };
 
   ShardClient* FindClient(GroupId shard) const;

@@ -50,6 +50,7 @@ void SetQueue(proto::ShardCommand& command, QueueId queue) {
   if (command.has_get()) command.mutable_get()->set_queue(queue.value());
   if (command.has_retry_kept()) command.mutable_retry_kept()->set_queue(queue.value());
   if (command.has_replay()) command.mutable_replay()->set_queue(queue.value());
+  if (command.has_set_bookmark()) command.mutable_set_bookmark()->set_queue(queue.value());
 }
 
 ShardClient::ShardClient(LoopContext& context, const Shared& shared, GroupId shard)
@@ -261,6 +262,9 @@ void ShardClient::HandleEvent(const proto::ShardEvent& event) {
     }
   } else if (event.has_hungry()) {
     if (Consumer* consumer = FindConsumer(event.hungry().consumer())) consumer->OnHungry();
+  } else if (event.has_turn()) {
+    if (Consumer* consumer = FindConsumer(event.turn().consumer()))
+      consumer->OnTurn(event.turn().is_active());
   } else if (event.has_recall()) {
     if (Consumer* consumer = FindConsumer(event.recall().consumer())) {
       consumer->OnRecall(event.recall().urgency());

@@ -176,6 +176,12 @@ void TopologyAdmin::Create(proto::QueueDefinition definition, Callback done) {
   Refusal refusal = catalog::CheckArgumentsSize(
       Resource::OfQueue(definition.vhost(), definition.name()), definition.arguments());
   if (!refusal) refusal = catalog::ReadQueueSettings(definition).refusal;
+  // An older replica of the shard would make an ordinary queue of it.
+  if (!refusal && gateway_.version() < catalog::kStreamsVersion &&
+      catalog::DeclaresStream(definition)) {
+    refusal = PreconditionFailed(
+        "a stream needs every node to run this release; finish the upgrade first");
+  }
   if (refusal) {
     Answer({std::move(refusal)}, std::move(done));
     return;
@@ -248,6 +254,11 @@ void TopologyAdmin::PurgeQueue(std::string_view vhost, std::string_view name, ui
   }
   const QueueRef ref = std::get<const Queue*>(found)->ref;
   std::string subject = Resource::OfQueue(vhost, name).ToText();
+  if (std::get<const Queue*>(found)->is_stream()) {
+    Answer({catalog::NotForStreams("queue.purge", Resource::OfQueue(vhost, name))},
+           std::move(done));
+    return;
+  }
   if (seen && seen->ref != std::get<const Queue*>(found)->origin) {
     Answer(HasUnseenMessages(subject), std::move(done));
     return;

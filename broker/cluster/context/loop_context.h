@@ -55,9 +55,10 @@ class LoopContext {
 
   // Runs `job` with a view of the disk as it is now, off the loop, and then `done` with its result.
   template <typename Job, typename Done>
-  void Read(const Lifetime& lifetime, Job job, Done done) const {
-    node.disk->Offload([&target = loop, view = node.disk->View(), job = std::move(job),
-                        done = lifetime.Guard(std::move(done))]() mutable {
+  void Read(const Lifetime& lifetime, Job job, Done done,
+            void (storage::Disk::*offload)(Task) = &storage::Disk::Offload) const {
+    (node.disk->*offload)([&target = loop, view = node.disk->View(), job = std::move(job),
+                           done = lifetime.Guard(std::move(done))]() mutable {
       target.Post(
           [result = job(*view), done = std::move(done)]() mutable { done(std::move(result)); });
     });

@@ -19,6 +19,9 @@ struct PeerState {
   bool reachable = false;
   bool may_lead = false;
   uint64_t disk_room = 0;
+  // See NodeOptions.
+  std::string stream_address;
+  std::string streams_address;
 
   bool operator==(const PeerState&) const = default;
 };

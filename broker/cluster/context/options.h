@@ -63,7 +63,7 @@ class Metronome {
 };
 
 // The newest replicated behaviour that this release has.
-inline constexpr uint32_t kSupportedVersion = 7;
+inline constexpr uint32_t kSupportedVersion = 8;
 
 struct Peer {
   std::string name;
@@ -75,6 +75,10 @@ struct NodeOptions {
   // HOST:PORT that peers dial. Empty if the node has no cluster listener.
   std::string address;
   std::string zone;
+  // HOST:PORT that clients of the stream protocol are told, without and with TLS. Empty if it is
+  // off.
+  std::string stream_address;
+  std::string streams_address;
   // Empty means the same as naming only this node.
   std::vector<Peer> peers;
   // Ids come from it, so outside a simulation it must be random.

@@ -134,8 +134,11 @@ bool Mesh::Reaches(const Link& link) const {
 }
 
 PeerState Mesh::StateOf(MemberId member, const Link& link) const {
-  PeerState state{
-      .address = link.address, .reachable = Reaches(link), .disk_room = link.ping.disk_room()};
+  PeerState state{.address = link.address,
+                  .reachable = Reaches(link),
+                  .disk_room = link.ping.disk_room(),
+                  .stream_address = link.ping.stream_address(),
+                  .streams_address = link.ping.streams_address()};
   for (const auto& [other, relay] : links_) {
     if (!state.reachable && Reaches(relay) && catalog::Lists(relay.ping.reaches(), member)) {
       state.relay = relay.address;
@@ -220,6 +223,8 @@ proto::Ping Mesh::MakePing() const {
   ping.set_disk_shortage(static_cast<uint32_t>(alarm_.disk));
   ping.set_may_lead(may_lead_);
   ping.set_disk_room(context_.node.disk_room);
+  ping.set_stream_address(context_.node.options.stream_address);
+  ping.set_streams_address(context_.node.options.streams_address);
   ping.set_has_quiet_clients(context_.node.own_quiet_clients.IsRecent(context_.loop.Now()));
   for (const auto& [member, link] : links_) {
     if (IsRecent(link.heard_directly_at)) ping.add_hears(member.value());

@@ -29,7 +29,7 @@ bool BacklogCopier::Advance(bool hurries) {
   for (const queue::Lane& lane : shard_.FindQueue(from_.id)->lanes()) {
     do {
       if (is_waiting_ || unanswered_bytes_ >= kCopiesInFlight * CopyBytes(context_)) return false;
-    } while (CopyFrom(lane, hurries));
+    } while (is_stream_ ? CopyFromStream(lane, hurries) : CopyFrom(lane, hurries));
   }
   return true;
 }
@@ -58,6 +58,32 @@ bool BacklogCopier::CopyFrom(const queue::Lane& lane, bool hurries) {
     next = lane.tail();
     return false;
   }
+  ReadInTurn(lane.id(), {next, lane.tail()}, hurries);
+  return true;
+}
+
+bool BacklogCopier::CopyFromStream(const queue::Lane& lane, bool hurries) {
+  const std::vector<IdRange> live = lane.Live().ranges;
+  uint64_t& next = next_[lane.id().lane];
+  if (live.empty() || next >= lane.tail()) return false;
+  next = std::max(next, live.front().begin);
+  if (next < lane.cache().first_cached()) {
+    ReadInTurn(lane.id(), {next, lane.cache().first_cached()}, hurries);
+    return true;
+  }
+  std::vector<StoredMessage> cached;
+  size_t bytes = 0;
+  lane.cache().Visit(next, [&](const StoredMessage& message) {
+    cached.push_back(message);
+    return (bytes += message.record.size()) < CopyBytes(context_);
+  });
+  CHECK(!cached.empty());
+  next = cached.back().meta.id + 1;
+  Send(lane.id().lane, cached);
+  return true;
+}
+
+void BacklogCopier::ReadInTurn(LaneId lane, IdRange ids, bool hurries) {
   is_waiting_ = true;
   if (const Duration wait = context_.snapshot_allowed_at - context_.loop.Now();
       !hurries && wait > Duration(0)) {
@@ -66,9 +92,8 @@ bool BacklogCopier::CopyFrom(const queue::Lane& lane, bool hurries) {
       on_progress_();
     }));
   } else {
-    Read(lane.id(), {next, lane.tail()});
+    Read(lane, ids);
   }
-  return true;
 }
 
 // The first is live and no longer in memory, so the disk has it now.
@@ -79,7 +104,8 @@ void BacklogCopier::Read(LaneId lane, IdRange ids) {
         return storage::ReadMessages(view, shard, lane, ids, bytes);
       },
       [this, lane, first = ids.begin](absl::StatusOr<std::vector<StoredMessage>> messages) {
-        if (messages.ok() && (messages->empty() || messages->front().meta.id != first)) {
+        if (messages.ok() &&
+            (messages->empty() || (!is_stream_ && messages->front().meta.id != first))) {
           messages =
               absl::DataLossError(Text("message ", first, " of queue ", lane.queue, " is missing"));
         }

@@ -10,6 +10,7 @@
 #include "broker/cluster/client/loop_gateway.h"
 #include "broker/cluster/context/loop_context.h"
 #include "broker/queue/messages/lane.h"
+#include "broker/queue/shard/queue.h"
 #include "broker/queue/shard/shard.h"
 
 namespace quorate::cluster {
@@ -38,6 +39,9 @@ class BacklogCopier {
  private:
   // Returns false if the lane has nothing more.
   bool CopyFrom(const queue::Lane& lane, bool hurries);
+  // The same for a stream, whose ids have gaps.
+  bool CopyFromStream(const queue::Lane& lane, bool hurries);
+  void ReadInTurn(LaneId lane, IdRange ids, bool hurries);
   void Read(LaneId lane, IdRange ids);
   void Send(uint32_t lane, std::span<const StoredMessage> messages);
 
@@ -47,6 +51,8 @@ class BacklogCopier {
   const QueueRef from_;
   const QueueRef to_;
   Task on_progress_;
+  const bool is_stream_ =
+      shard_.FindQueue(from_.id) != nullptr && shard_.FindQueue(from_.id)->stream() != nullptr;
   // By lane, the lowest id that has not been dealt with.
   absl::btree_map<uint32_t, uint64_t> next_;
   // For the disk, or for its turn there.

@@ -30,13 +30,17 @@ constexpr uint64_t kLeastCopyAllowance = uint64_t{1} << 30;
 
 }  // namespace
 
-bool HasRoom(const LoopContext& context, GroupId shard, uint64_t bytes) {
+uint64_t LeastDiskRoom(const LoopContext& context, GroupId shard) {
+  uint64_t least = UINT64_MAX;
   const proto::Placement* placement = catalog::FindPlacement(context.roster(), shard);
-  return placement == nullptr || std::ranges::all_of(placement->holders(), [&](uint64_t holder) {
-           const auto peer = context.messenger.peers().find(MemberId(holder));
-           if (peer != context.messenger.peers().end()) return peer->second.disk_room >= bytes;
-           return MemberId(holder) != context.node.self || context.node.disk_room >= bytes;
-         });
+  if (placement == nullptr) return least;
+  for (const uint64_t holder : placement->holders()) {
+    const auto peer = context.messenger.peers().find(MemberId(holder));
+    if (peer != context.messenger.peers().end()) least = std::min(least, peer->second.disk_room);
+    if (MemberId(holder) == context.node.self)
+      least = std::min<uint64_t>(least, context.node.disk_room);
+  }
+  return least;
 }
 
 proto::ShardCommand HandoverCommand(HandoverStep::Step step, QueueId queue) {

@@ -21,8 +21,11 @@ inline constexpr std::string_view kTooMuchForParcel =
 
 inline constexpr std::string_view kNoRoomForCopy = "a disk of the other shard has too little room";
 
-// Whether each of the shard's replicas can store so much before its disk is short.
-bool HasRoom(const LoopContext& context, GroupId shard, uint64_t bytes);
+// How much each of the shard's replicas can store before its disk is short.
+uint64_t LeastDiskRoom(const LoopContext& context, GroupId shard);
+inline bool HasRoom(const LoopContext& context, GroupId shard, uint64_t bytes) {
+  return LeastDiskRoom(context, shard) >= bytes;
+}
 
 proto::ShardCommand HandoverCommand(proto::ShardCommand::Handover::Step step, QueueId queue);
 

@@ -40,6 +40,7 @@ ShardHost::ShardHost(LoopContext& context, LoopGateway& gateway, GroupId id, que
       shard_(std::move(shard)),
       bodies_(context, id),
       feeder_(context, id, shard_, bodies_),
+      streams_(context, id, shard_),
       timekeeper_(context, gateway, shard_),
       maintenance_(context, gateway, shard_),
       configurer_(context, gateway, shard_),
@@ -56,6 +57,7 @@ void ShardHost::Tick() {
   mover_.Tick();
   if (load_periods_.Beats(context_.loop.Now())) ReportLoad();
   feeder_.Tick();
+  streams_.Tick();
   bodies_.Tick();
   if (trim_at_ && context_.loop.Now() >= *trim_at_) {
     trim_at_.reset();
@@ -152,6 +154,7 @@ void ShardHost::OnApplied() {
   for (const queue::IndexWant& want : shard_.TakeIndexWants()) {
     LoadIndex(want, /*is_awaited=*/false);
   }
+  streams_.OnApplied();
   maintenance_.OnApplied(*group_);
   configurer_.OnApplied(*group_);
   forwarder_.OnApplied();
@@ -173,6 +176,7 @@ void ShardHost::OnLeadershipChanged() {
 
 void ShardHost::Handle(PeerMessage& message) {
   if (message.envelope.has_subscribe()) feeder_.HandleSubscribe(message);
+  if (message.envelope.has_stream_request()) streams_.Handle(message);
   mover_.Handle(message.envelope);
 }
 
@@ -210,6 +214,7 @@ void ShardHost::Install(std::vector<StateRecord> records) {
   lifetime_.Reset();
   bodies_.Clear();
   feeder_.Clear();
+  streams_.Clear();
   shard_ = *queue::Shard::Load(records);
   if (const absl::Status fit = CheckVersion(); !fit.ok()) context_.node.on_exit(fit);
   forwarder_.Restart(group_->leading());

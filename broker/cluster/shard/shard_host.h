@@ -16,6 +16,7 @@
 #include "broker/cluster/shard/forwarder.h"
 #include "broker/cluster/shard/leader_duties.h"
 #include "broker/cluster/shard/mover.h"
+#include "broker/cluster/shard/stream_server.h"
 #include "broker/queue/shard/shard.h"
 
 namespace quorate::cluster {
@@ -67,6 +68,7 @@ class ShardHost final : private StateMachine {
   queue::Shard shard_;
   BodyCache bodies_;
   Feeder feeder_;
+  StreamServer streams_;
   Timekeeper timekeeper_;
   ShardMaintenance maintenance_;
   Configurer configurer_;

@@ -181,7 +181,11 @@ void Bridge::ReviewTwins() {
   const bool has_news =
       std::exchange(known_names_, mirror_.names_revision()) != mirror_.names_revision();
   if (!is_new_round && !has_news && phase_ != LinkDefinition::HOLDING) return;
-  for (const auto& [name, there] : mirror_.queues()) twins_.try_emplace(name);
+  // Reading a stream takes nothing from it, so `quorate migrate` copies that instead.
+  for (const auto& [name, there] : mirror_.queues()) {
+    const catalog::Queue* queue = topology().FindQueue(id_.vhost, name);
+    if (queue == nullptr || !queue->is_stream() || there != name) twins_.try_emplace(name);
+  }
   for (auto twin = twins_.begin(); twin != twins_.end();) {
     const bool exists = mirror_.queues().contains(twin->first);
     if (!exists && twin->second.crossing != nullptr)

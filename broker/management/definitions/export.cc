@@ -184,8 +184,9 @@ class Exporter {
 
   catalog::Policy WithoutMirroring(catalog::Policy policy) {
     const auto spares_quorum = [&] {
-      return policy.spares_other_types && catalog::CoversQueues(policy.apply_to, true) &&
-             !catalog::KeyThatTypeLacks(policy.definition, true).empty();
+      return policy.spares_other_types &&
+             catalog::CoversQueues(policy.apply_to, catalog::QueueType::kQuorum) &&
+             !catalog::KeyThatTypeLacks(policy.definition, catalog::QueueType::kQuorum).empty();
     };
     const bool spared_quorum = spares_quorum();
     policy.definition = WithoutPolicyKeys(policy.definition, [&](std::string_view key) {
@@ -230,7 +231,7 @@ class Exporter {
       if (!IsExported(*stored)) continue;
       // Or it would get the default type of the virtual host that it is imported into.
       catalog::Queue queue = *stored;
-      queue.arguments = WithQueueType(queue.arguments, queue.quorum ? "quorum" : "classic");
+      queue.arguments = WithQueueType(queue.arguments, catalog::NameOf(queue.type));
       Entry(vhost, [&] { WriteQueue(out_, queue); });
       WarnOfArguments(queue);
     }
@@ -240,14 +241,14 @@ class Exporter {
     const Resource resource = Resource::OfQueue(queue.vhost, queue.name);
     const fields::TableView arguments(queue.arguments);
     for (const auto& [name, value] : arguments) {
-      if (name.starts_with("x-") && RabbitMqLacks(name.substr(2), queue.quorum)) {
+      if (name.starts_with("x-") && RabbitMqLacks(name.substr(2), queue.is_quorum())) {
         Warn(resource, Text("RabbitMQ lacks '", name, "' for its type"));
       }
     }
-    if (queue.quorum && arguments.Find("x-queue-version")) {
+    if (queue.is_quorum() && arguments.Find("x-queue-version")) {
       Warn(resource, "RabbitMQ lacks 'x-queue-version' for its type");
     }
-    if (queue.quorum && queue.auto_delete)
+    if (queue.is_quorum() && queue.auto_delete)
       Warn(resource, "RabbitMQ lacks auto-delete for its type");
     if (arguments.Find("x-message-deduplication")) {
       Warn(resource, "RabbitMQ needs a plugin to deduplicate");

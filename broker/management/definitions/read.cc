@@ -305,10 +305,6 @@ class Reader {
         Warn("'", key, "' of ", subject, " is unnecessary: ", why);
       }
       const std::string_view why = catalog::WhyPolicyKeyIsUnimplemented(key);
-      if (policy.spares_other_types() && catalog::IsOnlyForStreams(key)) {
-        Warn("'", key, "' keeps ", subject, " from every queue: ", why);
-        return false;
-      }
       if (!why.empty()) Skip("'", key, "' of ", subject, ": ", why);
       return !why.empty();
     }));

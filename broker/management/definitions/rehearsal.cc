@@ -30,6 +30,9 @@ using catalog::Resource;
 // No real queue lives there.
 constexpr GroupId kImaginaryShard{std::numeric_limits<uint64_t>::max()};
 
+constexpr std::string_view kTooEarly =
+    "that needs every node to run this release; import it again after the upgrade";
+
 std::string Because(const Resource& resource, std::string_view reason) {
   return Text(resource.ToText(), ": ", reason);
 }
@@ -37,11 +40,6 @@ std::string Because(const Resource& resource, std::string_view reason) {
 std::optional<std::string> IfDifferent(const Resource& resource, const Refusal& refusal) {
   if (!refusal) return std::nullopt;
   return Because(resource, Text("it exists with other settings (", refusal->text, ")"));
-}
-
-bool IsStream(const proto::QueueDefinition& queue) {
-  const auto type = fields::TableView(queue.arguments()).Find("x-queue-type");
-  return type && type->AsString() == "stream";
 }
 
 // Nearly every export has it, under another salt. Only a quick hash is tried.
@@ -120,6 +118,9 @@ absl::Status Rehearsal::Try(ImportStep step, ImportPlan& plan) {
   if (command.has_declare_queue()) skipped = Prepare(*command.mutable_declare_queue());
   if (command.has_declare_exchange()) skipped = Prepare(*command.mutable_declare_exchange());
   if (command.has_bind()) skipped = Prepare(command.bind());
+  if (const auto& policy = command.put_policy();
+      copy_.version() < catalog::kStreamsVersion && catalog::NeedsStreams(policy))
+    skipped = Because({"policy", policy.vhost(), policy.name()}, kTooEarly);
   if (command.has_put_policy()) policy_vhosts_.insert(command.put_policy().vhost());
   if (command.has_put_user()) users_.insert(command.put_user().name());
   if (skipped) {
@@ -136,7 +137,7 @@ absl::Status Rehearsal::Try(ImportStep step, ImportPlan& plan) {
   }
   if (!result.changed()) return absl::OkStatus();
   const proto::QueueDefinition& queue = command.declare_queue();
-  if (step.claims_quorum && !copy_.FindQueue(queue.vhost(), queue.name())->quorum) {
+  if (step.claims_quorum && !copy_.FindQueue(queue.vhost(), queue.name())->is_quorum()) {
     plan.report.warnings.push_back(
         Because(Resource::OfQueue(queue.vhost(), queue.name()),
                 "it is classic, as in RabbitMQ, where only the argument 'x-queue-type' counts"));
@@ -182,18 +183,18 @@ void Rehearsal::ReviewUsers(const catalog::Topology& before, ImportReport& repor
 
 // Every queue has every feature here, so whoever wrote the file by hand may expect otherwise.
 void Rehearsal::ReviewPolicies(const std::string& vhost, ImportReport& report) const {
-  std::set<bool> types;
-  for (const catalog::Queue* queue : copy_.Queues(vhost)) types.insert(queue->quorum);
+  std::set<catalog::QueueType> types;
+  for (const catalog::Queue* queue : copy_.Queues(vhost)) types.insert(queue->type);
   for (const catalog::PolicyKind kind :
        {catalog::PolicyKind::kUser, catalog::PolicyKind::kOperator}) {
     for (const catalog::Policy* policy : copy_.Policies(kind, vhost)) {
-      if (!policy->spares_other_types) continue;
-      for (const bool quorum : types) {
-        const std::string_view key = catalog::KeyThatTypeLacks(policy->definition, quorum);
-        if (key.empty() || !catalog::CoversQueues(policy->apply_to, quorum)) continue;
+      for (const catalog::QueueType type : types) {
+        if (!policy->spares_other_types && type != catalog::QueueType::kStream) continue;
+        const std::string_view key = catalog::KeyThatTypeLacks(policy->definition, type);
+        if (key.empty() || !catalog::CoversQueues(policy->apply_to, type)) continue;
         report.warnings.push_back(
             Because({"policy", vhost, policy->name},
-                    Text("it passes over ", quorum ? "quorum" : "classic",
+                    Text("it passes over ", catalog::NameOf(type),
                          " queues, as in RabbitMQ, where they lack '", key, "'")));
       }
     }
@@ -208,8 +209,6 @@ void Rehearsal::KeepDefaultQueueType(proto::VhostDefinition& vhost) const {
 }
 
 bool Rehearsal::PrepareFederation(Command& command, ImportReport& report) const {
-  constexpr std::string_view kTooEarly =
-      "that needs every node to run this release; import it again after the upgrade";
   const bool is_too_early = copy_.version() < catalog::kLinksVersion;
   if (const proto::LinkDefinition& link = command.put_link(); command.has_put_link()) {
     if (is_too_early) report.skipped.push_back(AboutLink(link, kTooEarly));
@@ -243,10 +242,11 @@ bool Rehearsal::PrepareFederation(Command& command, ImportReport& report) const 
 std::optional<std::string> Rehearsal::Prepare(proto::QueueDefinition& queue) {
   const Resource resource = Resource::OfQueue(queue.vhost(), queue.name());
   const catalog::Queue* current = copy_.FindQueue(queue.vhost(), queue.name());
-  if (IsStream(queue) || catalog::IsReserved(queue.name())) {
+  const bool is_too_early =
+      catalog::DeclaresStream(queue) && copy_.version() < catalog::kStreamsVersion;
+  if (is_too_early || catalog::IsReserved(queue.name())) {
     missing_.emplace(false, queue.vhost(), queue.name());
-    return Because(resource, IsStream(queue) ? "streams are not implemented"
-                                             : "only the broker may give such a name");
+    return Because(resource, is_too_early ? kTooEarly : "only the broker may give such a name");
   }
   catalog::AddDefaultQueueType(copy_.FindVhost(queue.vhost()), current, queue);
   if (current != nullptr) return IfDifferent(resource, catalog::CheckEquivalent(queue, *current));

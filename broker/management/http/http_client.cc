@@ -27,29 +27,6 @@ using boost::system::error_code;
 using Local = asio::local::stream_protocol;
 using AnySocket = asio::generic::stream_protocol::socket;
 
-absl::StatusOr<tls::Session> NewSession(const ClientTls& options, const std::string& host) {
-  const std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> context(SSL_CTX_new(TLS_client_method()),
-                                                                  &SSL_CTX_free);
-  SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
-  SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
-  if (options.ca_file.empty()) {
-    SSL_CTX_set_default_verify_paths(context.get());
-  } else if (SSL_CTX_load_verify_file(context.get(), options.ca_file.c_str()) != 1) {
-    return absl::InvalidArgumentError(Text("cannot read a PEM certificate from ", options.ca_file));
-  }
-  // An authority counts even if it is an intermediate one.
-  X509_STORE_set_flags(SSL_CTX_get_cert_store(context.get()), X509_V_FLAG_PARTIAL_CHAIN);
-  tls::Session session(SSL_new(context.get()));
-  // It takes an IP address too.
-  if (SSL_set1_host(session.get(), host.c_str()) != 1) {
-    return absl::InvalidArgumentError(Text("no certificate can name ", host));
-  }
-  error_code is_a_name;
-  asio::ip::make_address(host, is_a_name);
-  if (is_a_name) SSL_set_tlsext_host_name(session.get(), host.c_str());
-  return session;
-}
-
 bool FitsAddress(const std::string& path) { return path.size() < sizeof(sockaddr_un::sun_path); }
 
 // One request on a connection of its own, whose steps share a deadline.
@@ -136,10 +113,33 @@ class Exchange {
 
 }  // namespace
 
+absl::StatusOr<tls::Session> NewClientSession(const ClientTls& options, const std::string& host) {
+  const std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> context(SSL_CTX_new(TLS_client_method()),
+                                                                  &SSL_CTX_free);
+  SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
+  SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
+  if (options.ca_file.empty()) {
+    SSL_CTX_set_default_verify_paths(context.get());
+  } else if (SSL_CTX_load_verify_file(context.get(), options.ca_file.c_str()) != 1) {
+    return absl::InvalidArgumentError(Text("cannot read a PEM certificate from ", options.ca_file));
+  }
+  // An authority counts even if it is an intermediate one.
+  X509_STORE_set_flags(SSL_CTX_get_cert_store(context.get()), X509_V_FLAG_PARTIAL_CHAIN);
+  tls::Session session(SSL_new(context.get()));
+  // It takes an IP address too.
+  if (SSL_set1_host(session.get(), host.c_str()) != 1) {
+    return absl::InvalidArgumentError(Text("no certificate can name ", host));
+  }
+  error_code is_a_name;
+  asio::ip::make_address(host, is_a_name);
+  if (is_a_name) SSL_set_tlsext_host_name(session.get(), host.c_str());
+  return session;
+}
+
 absl::StatusOr<HttpResponse> Fetch(const HttpPeer& peer, const HttpRequest& request,
                                    Duration timeout, size_t largest_response) {
   absl::StatusOr<tls::Session> session =
-      peer.tls ? NewSession(*peer.tls, peer.host) : tls::Session();
+      peer.tls ? NewClientSession(*peer.tls, peer.host) : tls::Session();
   if (!session.ok()) return session.status();
   return Exchange(timeout, largest_response).Run(peer, request, *std::move(session));
 }

@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "base/time.h"
 #include "broker/management/http/http.h"
+#include "broker/net/tls/session.h"
 
 namespace quorate::management {
 
@@ -14,6 +15,9 @@ struct ClientTls {
   // The authorities to trust, in PEM. Empty means the system's.
   std::string ca_file;
 };
+
+// It trusts only a certificate that names `host`.
+absl::StatusOr<tls::Session> NewClientSession(const ClientTls& options, const std::string& host);
 
 struct HttpPeer {
   std::string host;

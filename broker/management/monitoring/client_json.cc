@@ -39,9 +39,34 @@ void WriteOwner(JsonWriter& out, const ConnectionEntry& entry) {
 }
 
 std::string_view ActivityOf(const ConsumerEntry& entry, const ClusterView& view) {
+  if (entry.report->has_group()) return entry.report->is_waiting() ? "waiting" : "single_active";
   const proto::QueueFigures* queue = view.FindQueue(entry.queue());
   if (queue == nullptr || !queue->has_active_consumer()) return "up";
   return entry.Is(queue->active_consumer()) ? "single_active" : "waiting";
+}
+
+// As in RabbitMQ, the offset is that of the last message that it was sent.
+void WritePosition(JsonWriter& out, const ConsumerEntry& entry, const ClusterView& view) {
+  const proto::ConsumerReport& consumer = *entry.report;
+  out.Member("consumed", consumer.consumed());
+  out.Member("offset", std::max<uint64_t>(consumer.offset(), 1) - 1);
+  if (const proto::QueueFigures* stream = view.FindQueue(entry.queue())) {
+    const uint64_t next = std::max(consumer.offset(), stream->first_offset());
+    out.Member("offset_lag",
+               consumer.is_waiting() ? 0 : std::max(stream->next_offset(), next) - next);
+  }
+}
+
+void WriteStreamUse(JsonWriter& out, const ConnectionEntry& connection, std::string_view stream) {
+  out.Member("queue", [&] {
+    out.Member("name", stream);
+    out.Member("vhost", connection.report->vhost());
+  });
+  out.Member("connection_details", [&] {
+    out.Member("name", connection.name());
+    WriteOwner(out, connection);
+    WritePeer(out, *connection.report);
+  });
 }
 
 }  // namespace
@@ -80,8 +105,14 @@ std::vector<ChannelEntry> ChannelsIn(const ClusterView& view) {
 
 std::vector<ConsumerEntry> ConsumersIn(const ClusterView& view) {
   std::vector<ConsumerEntry> entries;
-  for (const ChannelEntry& channel : ChannelsIn(view)) {
-    for (const auto& report : channel.report->consumers()) entries.push_back({channel, &report});
+  for (const ConnectionEntry& connection : ConnectionsIn(view)) {
+    for (const auto& channel : connection.report->channels()) {
+      for (const auto& report : channel.consumers())
+        entries.push_back({{connection, &channel}, &report});
+    }
+    // As in RabbitMQ, they are on channel 0.
+    for (const auto& report : connection.report->subscriptions())
+      entries.push_back({{connection, &proto::ChannelReport::default_instance()}, &report});
   }
   return entries;
 }
@@ -94,7 +125,7 @@ void WriteConnection(JsonWriter& out, const ConnectionEntry& entry) {
   WriteOwner(out, entry);
   out.Member("state", StateOf(connection));
   out.Member("type", "network");
-  out.Member("protocol", "AMQP 0-9-1");
+  out.Member("protocol", connection.speaks_streams() ? "stream" : "AMQP 0-9-1");
   out.Member("host", connection.host());
   out.Member("port", connection.port());
   WritePeer(out, connection);
@@ -182,6 +213,29 @@ void WriteConsumer(JsonWriter& out, const ConsumerEntry& entry, const ClusterVie
   out.Member("prefetch_count", consumer.prefetch());
   if (consumer.timeout_ms() != 0) out.Member("consumer_timeout", consumer.timeout_ms());
   out.Member("arguments", fields::TableView(consumer.arguments()));
+  if (consumer.has_offset()) WritePosition(out, entry, view);
+}
+
+void WriteSubscription(JsonWriter& out, const ConsumerEntry& entry, const ClusterView& view) {
+  const proto::ConsumerReport& consumer = *entry.report;
+  WriteStreamUse(out, entry.channel.connection, consumer.queue());
+  out.Member("subscription_id", consumer.subscription());
+  out.Member("credits", consumer.credit());
+  WritePosition(out, entry, view);
+  out.Member("active", !consumer.is_waiting());
+  out.Member("activity_status", ActivityOf(entry, view));
+  if (consumer.has_partition()) out.Member("partition_index", consumer.partition());
+  out.Member("properties", fields::TableView(consumer.arguments()));
+}
+
+void WriteStreamPublisher(JsonWriter& out, const ConnectionEntry& connection,
+                          const proto::StreamPublisherReport& publisher) {
+  WriteStreamUse(out, connection, publisher.stream());
+  out.Member("publisher_id", publisher.id());
+  out.Member("reference", LosslessText(publisher.name()));
+  out.Member("published", publisher.published());
+  out.Member("confirmed", publisher.confirmed());
+  out.Member("errored", publisher.refused());
 }
 
 }  // namespace quorate::management

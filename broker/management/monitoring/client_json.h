@@ -51,7 +51,11 @@ std::vector<ConsumerEntry> ConsumersIn(const ClusterView& view);
 // Each writes members into an open object.
 void WriteConnection(JsonWriter& out, const ConnectionEntry& entry);
 void WriteChannel(JsonWriter& out, const ChannelEntry& entry);
-// The view should have its queue, if that has a single active consumer.
+// The view should have its queue, if that is a stream or has a single active consumer.
 void WriteConsumer(JsonWriter& out, const ConsumerEntry& entry, const ClusterView& view);
+// These two are in the form of /api/stream.
+void WriteSubscription(JsonWriter& out, const ConsumerEntry& entry, const ClusterView& view);
+void WriteStreamPublisher(JsonWriter& out, const ConnectionEntry& connection,
+                          const proto::StreamPublisherReport& publisher);
 
 }  // namespace quorate::management

@@ -97,6 +97,10 @@ void SampleLoop(cluster::Node& node, const Sampler& sampler, size_t loop,
       AddCounts(sample.queue_totals, stats.counts);
       if (queue->hidden()) return;
       ++sample.queue_count;
+      if (stats.stream) {
+        ++sample.stream_count;
+        sample.stream_bytes += stats.counts.ready_body_bytes;
+      }
       proto::QueueFigures sampled;
       if (stats.counts.ready > 0) sampler.DescribeQueue(loop, group, stats, sampled);
       sample.oldest_seconds = std::max(sample.oldest_seconds, sampled.oldest_seconds());

@@ -197,18 +197,29 @@ ClientMetric ToHistogram(const proto::SizeHistogram& sizes) {
   return {.histogram = std::move(histogram)};
 }
 
+uint64_t CountDelivered(const proto::MessageCounts& counts) {
+  return counts.delivered_consume_auto_ack() + counts.delivered_consume_manual_ack() +
+         counts.delivered_get_auto_ack() + counts.delivered_get_manual_ack();
+}
+
 void WriteClients(const proto::ClientsReport& report, Page& page) {
   using Totals = proto::VhostTotals;
   using Counts = proto::MessageCounts;
   const Labels protocol = {{"protocol", "amqp091"}};
-  const auto sum = [&](absl::FunctionRef<uint64_t(const Totals&)> read) {
+  using Share = absl::FunctionRef<uint64_t(const Totals&)>;
+  const auto sum = [&](Share read) {
     uint64_t total = 0;
     for (const Totals& totals : report.totals()) total += read(totals);
     return static_cast<double>(total);
   };
-  const auto objects = [&](const char* name, const char* help, uint64_t (Totals::*read)() const,
-                           const Labels& labels = {}) {
-    page.Write(Text("rabbitmq_", name), help, sum(read), labels);
+  const auto objects = [&](const char* name, const char* help, uint64_t (Totals::*read)() const) {
+    page.Write(Text("rabbitmq_", name), help, sum(read));
+  };
+  const auto by_protocol = [&](const std::string& name, const char* help, Share total,
+                               Share of_streams) {
+    page.Write("rabbitmq_global_" + name, help,
+               std::vector{Series(sum(total) - sum(of_streams), protocol),
+                           Series(sum(of_streams), {{"protocol", "stream"}})});
   };
   objects("connections", "Open connections", &Totals::connections);
   objects("connections_opened_total", "Connections opened", &Totals::connections_opened);
@@ -217,16 +228,19 @@ void WriteClients(const proto::ClientsReport& report, Page& page) {
   objects("channels_opened_total", "Channels opened", &Totals::channels_opened);
   objects("channels_closed_total", "Channels closed", &Totals::channels_closed);
   objects("consumers", "Consumers connected to this node", &Totals::consumers);
-  objects("global_consumers", "Consumers connected to this node", &Totals::consumers, protocol);
-  objects("global_publishers", "Open channels that have published", &Totals::publishers, protocol);
+  by_protocol("consumers", "Consumers connected to this node", &Totals::consumers,
+              &Totals::stream_consumers);
+  by_protocol("publishers", "Open channels that have published, and publishers to streams",
+              &Totals::publishers, &Totals::stream_publishers);
   objects("queues_declared_total", "Declarations of queues", &Totals::queues_declared);
   page.Write("rabbitmq_auth_attempts_failed_total", "Logins refused", report.logins_refused(),
              protocol);
 
   const auto messages = [&](const char* name, const char* help, uint64_t (Counts::*read)() const) {
-    const double total = sum([&](const Totals& totals) { return (totals.messages().*read)(); });
-    page.Write(Text("rabbitmq_global_messages_", name, "_total"), help, total, protocol);
-    return total;
+    const auto total = [&](const Totals& totals) { return (totals.messages().*read)(); };
+    by_protocol(Text("messages_", name, "_total"), help, total,
+                [&](const Totals& totals) { return (totals.stream_messages().*read)(); });
+    return sum(total);
   };
   messages("received", "From publishers", &Counts::received);
   messages("received_confirm", "From publishers that await confirms", &Counts::received_confirm);
@@ -238,16 +252,18 @@ void WriteClients(const proto::ClientsReport& report, Page& page) {
   page.Write(
       "rabbitmq_channel_messages_unroutable_returned_total", "Routed nowhere and returned",
       messages("unroutable_returned", "Routed nowhere and returned", &Counts::unroutable_returned));
-  double delivered = messages("delivered_consume_auto_ack", "Given to consumers that send no ack",
-                              &Counts::delivered_consume_auto_ack);
-  delivered += messages("delivered_consume_manual_ack", "Given to consumers that acknowledge",
-                        &Counts::delivered_consume_manual_ack);
-  delivered += messages("delivered_get_auto_ack", "Fetched by basic.get with no-ack",
-                        &Counts::delivered_get_auto_ack);
-  delivered += messages("delivered_get_manual_ack", "Fetched by basic.get, to be acknowledged",
-                        &Counts::delivered_get_manual_ack);
-  page.Write("rabbitmq_global_messages_delivered_total", "Given to clients in any way", delivered,
-             protocol);
+  messages("delivered_consume_auto_ack", "Given to consumers that send no ack",
+           &Counts::delivered_consume_auto_ack);
+  messages("delivered_consume_manual_ack", "Given to consumers that acknowledge",
+           &Counts::delivered_consume_manual_ack);
+  messages("delivered_get_auto_ack", "Fetched by basic.get with no-ack",
+           &Counts::delivered_get_auto_ack);
+  messages("delivered_get_manual_ack", "Fetched by basic.get, to be acknowledged",
+           &Counts::delivered_get_manual_ack);
+  by_protocol(
+      "messages_delivered_total", "Given to clients in any way",
+      [](const Totals& totals) { return CountDelivered(totals.messages()); },
+      [](const Totals& totals) { return CountDelivered(totals.stream_messages()); });
   messages("redelivered", "Given out again", &Counts::redelivered);
   messages("acknowledged", "Acknowledged by consumers", &Counts::acknowledged);
   messages("get_empty", "Calls of basic.get that found nothing", &Counts::get_empty);
@@ -316,6 +332,33 @@ void WriteQueues(const MetricsSample& sample, MetricsEndpoint endpoint, Page& pa
         [](const auto& stats) { return stats.counters.published; });
   write("rabbitmq", "messages_acked_total", "Acknowledged",
         [](const auto& stats) { return stats.counters.acknowledged; });
+}
+
+void WriteStreams(const MetricsSample& sample, MetricsEndpoint endpoint, Page& page) {
+  if (endpoint != MetricsEndpoint::kDetailed) {
+    page.Write("quorate_streams", "Streams that this node leads", sample.stream_count);
+    page.Write("quorate_streams_bytes", "What those keep, on each of their replicas",
+               sample.stream_bytes);
+  }
+  const auto write = [&](const char* prefix, const char* name, const char* help,
+                         uint64_t (*read)(const queue::StreamStats&)) {
+    std::vector<ClientMetric> series;
+    for (const QueueSample& queue : sample.queues) {
+      if (queue.stats.stream)
+        series.push_back(Series(read(*queue.stats.stream), {{"vhost", LabelValue(queue.vhost)},
+                                                            {"queue", LabelValue(queue.name)}}));
+    }
+    page.Write(
+        Text(prefix, endpoint == MetricsEndpoint::kDetailed ? "_detailed_stream_" : "_stream_",
+             name),
+        help, std::move(series));
+  };
+  write("quorate", "first_offset", "Of the oldest message that is kept",
+        [](const queue::StreamStats& stream) { return stream.offsets.begin; });
+  write("quorate", "next_offset", "Of the next message to come",
+        [](const queue::StreamStats& stream) { return stream.offsets.end; });
+  write("rabbitmq", "segments", "The parts that retention drops one at a time",
+        [](const queue::StreamStats& stream) -> uint64_t { return stream.spans; });
 }
 
 void WriteTroubles(const MetricsSample& sample, Page& page) {
@@ -390,6 +433,7 @@ std::string FormatMetrics(const MetricsSample& sample, MetricsEndpoint endpoint)
     WriteRaft(sample.groups, page);
   }
   WriteQueues(sample, endpoint, page);
+  WriteStreams(sample, endpoint, page);
   return page.Take();
 }
 

@@ -46,6 +46,8 @@ struct MetricsSample {
   // cluster's.
   queue::ShardActivity activity;
   uint64_t queue_count = 0;
+  uint64_t stream_count = 0;
+  uint64_t stream_bytes = 0;
   // With the messages that delayed exchanges hold.
   queue::QueueCounts queue_totals;
   uint64_t oldest_seconds = 0;

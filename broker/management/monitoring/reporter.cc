@@ -46,6 +46,11 @@ proto::QueueFigures& AddQueue(const queue::QueueStats& stats, const Figures& fig
   proto::QueueFigures& queue = *shard.add_queues();
   queue.set_id(stats.id.value());
   queue.set_memory_bytes(stats.memory_bytes);
+  if (stats.stream) {
+    queue.set_first_offset(stats.stream->offsets.begin);
+    queue.set_next_offset(stats.stream->offsets.end);
+    queue.set_spans(stats.stream->spans);
+  }
   if (figures.counts_size() + figures.rates_size() > 0) *queue.mutable_figures() = figures;
   if (stats.active_consumer) *queue.mutable_active_consumer() = AddressOf(*stats.active_consumer);
   return queue;
@@ -191,7 +196,9 @@ void Reporter::AddShard(size_t index, const cluster::GroupView& group, Inquiry& 
   std::map<std::string_view, Figures> sums;
   Figures figures;
   const auto add = [&](const queue::QueueStats& stats) {
-    if (wanted == SurveyQuestion::WITH_ACTIVE_CONSUMER && !stats.active_consumer) return;
+    if (wanted == SurveyQuestion::WITH_ACTIVE_CONSUMER && !stats.active_consumer &&
+        !(stats.stream && stats.counts.consumers > 0))
+      return;
     ReadFigures(stats, figures);
     const catalog::Queue* queue = topology.FindQueue(QueueRef{group.id, stats.id});
     // A queue that has moved here has brought its counts along.

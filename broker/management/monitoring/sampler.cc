@@ -133,7 +133,8 @@ void Sampler::ReportShards(size_t loop, const proto::SurveyQuestion& question,
     }
     if (question.has_troubles() && (group.leading || !group.has_leader)) {
       watched->second.troubles.Report(*group.shard, gateway.topology(), gateway.loop().Now(),
-                                      question, AddShardFigures(group, answer));
+                                      node_.DiskRoom(loop, group.id), question,
+                                      AddShardFigures(group, answer));
     }
   });
 }

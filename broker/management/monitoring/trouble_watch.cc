@@ -30,6 +30,8 @@ bool IsWaitingRoom(const proto::QueueConfig& config) {
 }  // namespace
 
 TroubleRank RankOf(QueueTrouble::Problem problem, uint64_t seconds, uint64_t ready) {
+  // It will block every publisher, and the sooner the worse.
+  if (problem == QueueTrouble::STREAM_FILLING_DISK) return {-1, static_cast<int64_t>(seconds)};
   const bool by_depth = problem == QueueTrouble::GROWING_WITHOUT_CONSUMERS;
   // Both hold up a consumer, which is worse than a backlog.
   const int gravity =
@@ -68,6 +70,7 @@ void TroubleWatch::EndSample() {
 }
 
 void TroubleWatch::Record(const queue::Shard& shard, const queue::QueueStats& stats) {
+  if (stats.stream) return RecordStream(shard.Config(stats.id)->stream(), stats);
   const auto note_front = [this](const auto& earlier, auto& latest, auto key, uint64_t number) {
     const auto before = earlier.find(key);
     const bool unmoved = before != earlier.end() && before->second.number == number;
@@ -96,6 +99,38 @@ void TroubleWatch::Record(const queue::Shard& shard, const queue::QueueStats& st
                      delivery);
         });
   }
+}
+
+void TroubleWatch::RecordStream(const proto::QueueConfig::Stream& retention,
+                                const queue::QueueStats& stats) {
+  if (retention.has_max_age_ms()) return;
+  const Growth::Size size{stats.counts.ready_body_bytes, now_};
+  const auto before = earlier_.streams.find(stats.id);
+  Growth growth = before != earlier_.streams.end() ? before->second : Growth{size, size};
+  if (now_ - growth.newer.time >= std::chrono::minutes(30)) growth = {growth.newer, size};
+  latest_.streams[stats.id] = growth;
+}
+
+std::optional<TroubleWatch::Finding> TroubleWatch::ExamineStream(const queue::Shard& shard,
+                                                                 QueueId stream,
+                                                                 const Growth& growth, Instant now,
+                                                                 uint64_t disk_room) {
+  // A short burst says little about a day.
+  constexpr Duration kShortestTrend = std::chrono::minutes(30);
+  const std::optional<queue::QueueCounts> counts = shard.Counts(stream);
+  if (!counts || counts->ready_body_bytes <= growth.older.bytes) return std::nullopt;
+  const proto::QueueConfig::Stream& retention = shard.Config(stream)->stream();
+  const uint64_t bytes = counts->ready_body_bytes;
+  if (retention.has_max_age_ms() ||
+      (retention.has_max_bytes() &&
+       retention.max_bytes() - std::min(retention.max_bytes(), bytes) <= disk_room))
+    return std::nullopt;
+
+  const double seconds =
+      static_cast<double>(Seconds(std::max<Duration>(now - growth.older.time, kShortestTrend))) *
+      static_cast<double>(disk_room) / static_cast<double>(bytes - growth.older.bytes);
+  if (seconds > static_cast<double>(Seconds(kFillingNotice))) return std::nullopt;
+  return Finding{QueueTrouble::STREAM_FILLING_DISK, static_cast<uint64_t>(seconds), *counts};
 }
 
 std::optional<TroubleWatch::Finding> TroubleWatch::Examine(
@@ -158,13 +193,14 @@ std::vector<QueueId> TroubleWatch::FindSuspects(
         Seconds(ages_.OldestIn(shard, queue, now)) >= patience.waiting_seconds())
       suspects.push_back(queue);
   }
+  for (const auto& [stream, growth] : latest_.streams) suspects.push_back(stream);
   std::ranges::sort(suspects);
   suspects.erase(std::unique(suspects.begin(), suspects.end()), suspects.end());
   return suspects;
 }
 
 void TroubleWatch::Report(const queue::Shard& shard, const catalog::Topology& topology, Instant now,
-                          const proto::SurveyQuestion& question,
+                          uint64_t disk_room, const proto::SurveyQuestion& question,
                           proto::ShardFigures& answer) const {
   const auto& names = question.scope().vhosts();
   const absl::flat_hash_set<absl::string_view> vhosts(names.begin(), names.end());
@@ -173,7 +209,11 @@ void TroubleWatch::Report(const queue::Shard& shard, const catalog::Topology& to
     const catalog::Queue* queue = topology.FindQueue(QueueRef{GroupId(answer.id()), id});
     if (queue == nullptr || queue->hidden()) continue;
     if (!question.scope().all() && !vhosts.contains(ToAbsl(queue->vhost))) continue;
-    if (const std::optional<Finding> finding = Examine(shard, id, now, question.troubles())) {
+    const auto growth = latest_.streams.find(id);
+    if (const std::optional<Finding> finding =
+            growth != latest_.streams.end()
+                ? ExamineStream(shard, id, growth->second, now, disk_room)
+                : Examine(shard, id, now, question.troubles())) {
       findings.emplace_back(*finding).queue = queue;
     }
   }

@@ -18,9 +18,9 @@
 namespace quorate::management {
 
 // By QueueTrouble::Problem.
-inline constexpr std::array kProblemNames = {"dead_letters_blocked", "stuck_unacknowledged",
+inline constexpr std::array kProblemNames = {"dead_letters_blocked",      "stuck_unacknowledged",
                                              "growing_without_consumers", "poison_message",
-                                             "consumers_behind"};
+                                             "consumers_behind",          "stream_filling_disk"};
 
 // Lists that many for each shard, with the usual patience.
 proto::SurveyQuestion::Troubles UsualTroubles(uint32_t count);
@@ -38,6 +38,8 @@ class TroubleWatch {
   static constexpr Duration kOutboxPatience = std::chrono::seconds(10);
   // A message that has been given back this often is poison.
   static constexpr uint32_t kPoisonReturns = 10;
+  // A stream needs attention once it would fill a disk within this.
+  static constexpr Duration kFillingNotice = std::chrono::hours(24);
 
   // Call it, and then Record() for each queue. Nothing counts as having grown in a `baseline`.
   void BeginSample(Instant now, bool baseline);
@@ -45,9 +47,11 @@ class TroubleWatch {
   void EndSample();
   const AgeWatch& ages() const { return ages_; }
 
-  // Leaves out what has been put right since the last sample.
+  // Leaves out what has been put right since the last sample. `disk_room` is the least of any
+  // replica.
   void Report(const queue::Shard& shard, const catalog::Topology& topology, Instant now,
-              const proto::SurveyQuestion& question, proto::ShardFigures& answer) const;
+              uint64_t disk_room, const proto::SurveyQuestion& question,
+              proto::ShardFigures& answer) const;
 
  private:
   struct Backlog {
@@ -61,6 +65,17 @@ class TroubleWatch {
     uint64_t number = 0;
     Instant since;
   };
+  // A stream's size at two earlier moments. The older is up to an hour ago.
+  struct Growth {
+    struct Size {
+      uint64_t bytes = 0;
+      Instant time;
+    };
+
+    Size older;
+    Size newer;
+  };
+
   struct Sample {
     absl::flat_hash_map<QueueId, Backlog> backlogs;
     // Of the dead letters that are kept, or else of the outbox.
@@ -69,11 +84,17 @@ class TroubleWatch {
     absl::flat_hash_map<std::pair<QueueId, uint64_t>, Front> deliveries;
     // The queues that have redelivered anything, and may again.
     absl::flat_hash_set<QueueId> redelivering;
+    // Of those without a limit on age.
+    absl::flat_hash_map<QueueId, Growth> streams;
   };
   struct Finding;
 
   std::optional<Finding> Examine(const queue::Shard& shard, QueueId queue, Instant now,
                                  const proto::SurveyQuestion::Troubles& patience) const;
+  void RecordStream(const proto::QueueConfig::Stream& retention, const queue::QueueStats& stats);
+  static std::optional<Finding> ExamineStream(const queue::Shard& shard, QueueId stream,
+                                              const Growth& growth, Instant now,
+                                              uint64_t disk_room);
   std::vector<QueueId> FindSuspects(const queue::Shard& shard, Instant now,
                                     const proto::SurveyQuestion::Troubles& patience) const;
 

@@ -56,6 +56,7 @@ constexpr auto kActions = std::to_array<std::pair<std::string_view, std::string_
     {"backup.post", "backup.begin"},
     {"vhost.protection", "vhost.protect"},
     {"shovel.vhost", "shovel.delete"},
+    {"stream.connections", "connection.close"},
 });
 
 constexpr std::array kUnnoted = {"exchange.publish", "exchange.explain", "policy.preview",
@@ -94,6 +95,8 @@ std::string ActionOf(const Route& route) {
   for (const std::string& segment : std::span(segments).subspan(1)) {
     if (segment.size() > 1 && segment[0] != '{') verb = segment;
   }
+  if (verb == "super-streams")
+    return Text("super-stream.", route.method == "PUT" ? "declare" : "delete");
   if (segments.size() == 5 && segments[3] == "messages") return "messages." + verb;
   return Renamed(kActions, Text(Renamed(kNouns, segments.front()), ".", verb));
 }

@@ -126,7 +126,11 @@ session::Session::FoundQueue Call::FindQueueToRead() const {
   session::Session::FoundQueue found = session.FindQueue(name);
   if (std::holds_alternative<Error>(found)) return found;
   const Refusal refusal = session.rights().CheckRead(catalog::Resource::OfQueue(vhost(), name));
-  return refusal ? *refusal : found;
+  if (refusal) return *refusal;
+  if (!std::get<const catalog::Queue*>(found)->is_stream()) return found;
+  return PreconditionFailed(
+      Text(catalog::Resource::OfQueue(vhost(), name).ToText(),
+           " is a stream: read it by offset, at /api/stream/{vhost}/{name}/messages"));
 }
 
 void Call::AddPrecondition(proto::TopologyCommand& command) {

@@ -177,7 +177,7 @@ class Call : public std::enable_shared_from_this<Call> {
   }
   // The caller at work in the virtual host in the path.
   session::Session OpenSession() const { return {broker_.clients, principal(), vhost()}; }
-  // The queue in the path, if the caller may read it.
+  // The queue in the path, if the caller may read it and it is no stream.
   session::Session::FoundQueue FindQueueToRead() const;
 
   // Makes the command depend on the revision that the query names, if any. A fault goes to body().

@@ -142,6 +142,52 @@ Outcome ListConsumers(Call& call) {
   });
 }
 
+// Of the connections that speak the stream protocol, and that the caller may see.
+enum class StreamClients : uint8_t { kConnections, kPublishers, kSubscriptions };
+
+HttpResponse RenderStreamPublishers(const Call& call,
+                                    const std::vector<ConnectionEntry>& connections) {
+  struct PublisherEntry {
+    std::string name() const { return report->stream(); }
+
+    ConnectionEntry connection;
+    const proto::StreamPublisherReport* report = nullptr;
+  };
+  const std::string* stream = call.Find("name");
+  std::vector<PublisherEntry> publishers;
+  for (const ConnectionEntry& connection : connections) {
+    for (const proto::StreamPublisherReport& report : connection.report->publishers()) {
+      if (stream == nullptr || report.stream() == *stream)
+        publishers.push_back({connection, &report});
+    }
+  }
+  return Render(call, publishers, [](JsonWriter& out, const PublisherEntry& entry) {
+    WriteStreamPublisher(out, entry.connection, *entry.report);
+  });
+}
+
+template <StreamClients kWanted>
+Outcome ListStreamClients(Call& call) {
+  const size_t room = RoomForChannels(call);
+  if (!call.has_room() && !call.HasRoom(room)) return call.RetryWithRoom(room);
+  SurveyQuestion question = QuestionFor(call, ClientsQuery::CONNECTIONS);
+  if (kWanted == StreamClients::kSubscriptions)
+    question.set_queues(SurveyQuestion::WITH_ACTIVE_CONSUMER);
+  if (!call.caller().Is(Role::kMonitor))
+    question.mutable_clients()->mutable_filter()->set_user(call.caller().name());
+  return call.Survey(question, [&call](const ClusterView& view) {
+    std::vector<ConnectionEntry> connections = ConnectionsIn(view);
+    std::erase_if(connections,
+                  [](const ConnectionEntry& entry) { return !entry.report->speaks_streams(); });
+    if (connections.empty() && call.Find("connection") != nullptr) return NoSuchObject();
+    if (kWanted == StreamClients::kConnections) return Render(call, connections, WriteConnection);
+    if (kWanted == StreamClients::kPublishers) return RenderStreamPublishers(call, connections);
+    return Render(call, ConsumersIn(view), [&](JsonWriter& out, const ConsumerEntry& entry) {
+      WriteSubscription(out, entry, view);
+    });
+  });
+}
+
 // Only AMQP 1.0 has them.
 Outcome ListSessions(Call& call) {
   return call.Survey(QuestionFor(call, ClientsQuery::CONNECTIONS),
@@ -187,6 +233,27 @@ constexpr auto kClientRoutes = std::to_array<Route>({
     InTurn({"GET", "connections/{connection}/consumers", Role::kManagement, ListConsumers}),
     InTurn({"GET", "connections/{connection}/sessions", Role::kManagement, ListSessions}),
     InTurn({"GET", "consumers/{vhost}", Role::kManagement, ListConsumers}),
+    Paged({"GET", "stream/connections", Role::kManagement,
+           ListStreamClients<StreamClients::kConnections>}),
+    Paged({"GET", "stream/connections/{vhost}", Role::kManagement,
+           ListStreamClients<StreamClients::kConnections>}),
+    InTurn({"GET", "stream/connections/{vhost}/{connection}", Role::kManagement, ShowConnection}),
+    {"DELETE", "stream/connections/{vhost}/{connection}", Role::kManagement, CloseConnections},
+    InTurn({"GET", "stream/connections/{vhost}/{connection}/publishers", Role::kManagement,
+            ListStreamClients<StreamClients::kPublishers>}),
+    InTurn({"GET", "stream/connections/{vhost}/{connection}/consumers", Role::kManagement,
+            ListStreamClients<StreamClients::kSubscriptions>}),
+    InTurn({"GET", "stream/publishers", Role::kManagement,
+            ListStreamClients<StreamClients::kPublishers>}),
+    InTurn({"GET", "stream/publishers/{vhost}", Role::kManagement,
+            ListStreamClients<StreamClients::kPublishers>}),
+    InTurn({"GET", "stream/publishers/{vhost}/{name}", Role::kManagement,
+            ListStreamClients<StreamClients::kPublishers>}),
+    InTurn({"GET", "stream/consumers", Role::kManagement,
+            ListStreamClients<StreamClients::kSubscriptions>}),
+    InTurn({"GET", "stream/consumers/{vhost}", Role::kManagement,
+            ListStreamClients<StreamClients::kSubscriptions>}),
+
 });
 
 }  // namespace

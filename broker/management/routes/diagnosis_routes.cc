@@ -52,6 +52,10 @@ std::string Describe(const QueueTrouble& trouble) {
     case QueueTrouble::POISON_MESSAGE:
       return Text("message ", trouble.message_id(), " has been given back ", trouble.returns(),
                   " times; a delivery limit would dead-letter it");
+    case QueueTrouble::STREAM_FILLING_DISK:
+      return Text(
+          "at its present rate this stream fills a disk in about ", 1 + (trouble.seconds() / 3600),
+          " h, which blocks all publishers; give it max-age or max-length-bytes by a policy");
     case QueueTrouble::CONSUMERS_BEHIND:
       return Text("its consumers are behind: the oldest of ", CountOf(figures, Figures::READY),
                   " ready has waited at least ", trouble.seconds(), " s");
@@ -71,6 +75,7 @@ struct Troubles {
 const ConsumerEntry* FindCulprit(QueueRef queue, const QueueTrouble& trouble,
                                  const std::vector<ConsumerEntry>& consumers) {
   if (!trouble.has_consumer() && (trouble.problem() < QueueTrouble::POISON_MESSAGE ||
+                                  trouble.problem() == QueueTrouble::STREAM_FILLING_DISK ||
                                   CountOf(trouble.figures(), Figures::CONSUMERS) != 1))
     return nullptr;
   const auto found = std::ranges::find_if(consumers, [&](const ConsumerEntry& entry) {

@@ -50,7 +50,7 @@ void WriteSettings(JsonWriter& out, const QueueCopy& copy) {
   if (queue.move) out.Member("moving_to_shard", queue.move->to.shard.value());
   if (queue.delivery_limit) {
     out.Member("delivery_limit", *queue.delivery_limit);
-  } else if (queue.quorum) {
+  } else if (queue.is_quorum()) {
     out.Member("delivery_limit", "unlimited");
   }
 }
@@ -91,8 +91,9 @@ void WriteUse(JsonWriter& out, QueueRef ref, const proto::QueueFigures& queue,
   }
 }
 
-void WriteState(JsonWriter& out, QueueRef ref, const ClusterView& view, const SoleConsumers& sole,
-                const Sampling& past = {}) {
+void WriteState(JsonWriter& out, const catalog::Queue& queue, const ClusterView& view,
+                const SoleConsumers& sole, const Sampling& past = {}) {
+  const QueueRef ref = queue.ref;
   const ClusterView::Shard& shard = view.ShardOf(ref.shard);
   const proto::QueueFigures* reported = view.FindQueue(ref);
   out.Member("state", reported == nullptr ? "down" : shard.led ? "running" : "minority");
@@ -121,6 +122,10 @@ void WriteState(JsonWriter& out, QueueRef ref, const ClusterView& view, const So
   out.Member("messages_persistent", is_stored ? count : 0);
   out.Member("message_bytes_persistent", is_stored ? ready_bytes + held_bytes : 0);
   WriteQueueTraffic(out, figures);
+  if (!queue.is_stream()) return;
+  out.Member("segments", std::max(reported->spans(), 1U));
+  out.Member("first_offset", reported->first_offset());
+  out.Member("next_offset", reported->next_offset());
 }
 
 // Where few queues matter, only those are asked about.
@@ -145,7 +150,7 @@ Outcome SurveyQueues(Call& call, std::vector<QueueCopy> queues, std::optional<Se
     const SoleConsumers sole(view);
     const auto write = [&](JsonWriter& out, size_t row) {
       WriteSettings(out, queues[row]);
-      WriteState(out, queues[row].queue.ref, view, sole);
+      WriteState(out, queues[row].queue, view, sole);
     };
     if (page) return call.listing().Render(*page, write);
     return call.listing().Render(
@@ -262,7 +267,7 @@ Outcome ShowQueue(Call& call) {
     }
     return call.listing().RenderOne([&](JsonWriter& out) {
       WriteSettings(out, copy);
-      WriteState(out, copy.queue.ref, view, SoleConsumers(view), past);
+      WriteState(out, copy.queue, view, SoleConsumers(view), past);
       out.ArrayMember("consumer_details", [&] {
         for (const ConsumerEntry& entry : ConsumersIn(view)) {
           if (entry.queue() == copy.queue.ref) out.Value([&] { WriteConsumer(out, entry, view); });

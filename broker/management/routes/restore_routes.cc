@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "broker/catalog/model/refusal.h"
 #include "broker/management/routes/routes.h"
+#include "broker/message/chunk.h"
 #include "broker/message/properties.h"
 #include "broker/session/channel.h"
 
@@ -39,7 +40,9 @@ class RestoreRequest final : public session::Request {
 
   HttpResponse Conclusion(QueueRef queue) {
     if (channel().producer().TakeRefusal()) {
-      return BadRequest("the queue has refused messages. Check its length limit");
+      return BadRequest(
+          "the queue has refused messages. Check its length limit, and that the messages of a "
+          "stream go to a stream");
     }
     return clients().topology().FindQueue(queue) != nullptr ? Done() : NoSuchObject();
   }
@@ -47,17 +50,25 @@ class RestoreRequest final : public session::Request {
   const std::shared_ptr<Call> call_;
 };
 
+bool IsWellFormed(const message::Record& record) {
+  if (record.format != message::Format::kChunk)
+    return message::Properties::Parse(record.properties).ok();
+  const std::optional<message::Chunk> chunk = message::Chunk::Of(record);
+  return chunk && chunk->IsSound();
+}
+
 absl::StatusOr<std::vector<message::Record>> ReadRestoredRecords(std::string_view body,
                                                                  size_t max_message_size) {
   std::vector<message::Record> records;
   for (ByteReader reader(body); !reader.empty();) {
     message::Record& record = records.emplace_back(message::ReadRecord(reader));
     if (!reader.ok() || record.exchange.size() > fields::kMaxShortString ||
-        record.routing_key.size() > fields::kMaxShortString ||
-        !message::Properties::Parse(record.properties).ok()) {
+        record.routing_key.size() > fields::kMaxShortString || !IsWellFormed(record)) {
       return absl::InvalidArgumentError(Text("message ", records.size(), " is malformed"));
     }
-    if (record.body.size() > max_message_size) {
+    if (record.body.size() >
+        max_message_size +
+            (record.format == message::Format::kChunk ? message::ChunkBuilder::kUsualBytes : 0)) {
       return absl::InvalidArgumentError(
           Text("a message of ", record.body.size(), " bytes is larger than --max-message-size"));
     }

@@ -37,7 +37,7 @@ RouteMatch FindRoute(std::string_view method, std::span<const std::string> segme
         BrowsingRoutes(),  ReplayRoutes(),  ExplanationRoutes(), DiagnosisRoutes(),
         PlacementRoutes(), BackupRoutes(),  RestoreRoutes(),     SignOnRoutes(),
         AuditRoutes(),     NodeRoutes(),    ParameterRoutes(),   CopyingRoutes(),
-        LinkRoutes()}) {
+        LinkRoutes(),      StreamRoutes()}) {
     for (const Route& route : routes) {
       std::optional<Call::Path> path = Match(route, segments);
       if (!path) continue;

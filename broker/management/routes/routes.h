@@ -100,6 +100,7 @@ std::span<const Route> NodeRoutes();
 std::span<const Route> ParameterRoutes();
 std::span<const Route> CopyingRoutes();
 std::span<const Route> LinkRoutes();
+std::span<const Route> StreamRoutes();
 
 struct RouteMatch {
   // The first that matches. Null if none does.

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -83,6 +84,15 @@ struct Reserve {
   Urgency recall = proto::ShardEvent::Recall::NONE;
 };
 
+// A consumer's part in a group of a stream.
+struct GroupMember {
+  // The numbers are saved.
+  enum class Role : uint8_t { kWaiting = 0, kActive = 1, kSteppingDown = 2 };
+
+  proto::StreamGroup group;
+  Role role = Role::kWaiting;
+};
+
 // Owned by its sender. After changing it, call its queue's ConsumerSet::Refresh().
 struct Consumer {
   // Whether its prefetch and its window allow another delivery.
@@ -115,6 +125,8 @@ struct Consumer {
   uint64_t window_used = 0;
   HeldMessages held;
   Reserve reserve;
+  // Null unless it has a group.
+  std::unique_ptr<GroupMember> member;
 
   // These two are zero between commands.
   uint32_t loan = 0;

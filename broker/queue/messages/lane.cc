@@ -16,9 +16,9 @@ void Lane::Append(uint32_t body_size, WallTime deadline, EncodedRecord record) {
   cache_.Append({meta, std::move(record.bytes), record.shared});
 }
 
-void Lane::CopyIn(const MessageMeta& meta, SharedBytes record) {
+void Lane::CopyIn(const MessageMeta& meta, EncodedRecord record) {
   cache_.SkipTo(meta.id);
-  cache_.Append({meta, std::move(record)});
+  cache_.Append({meta, std::move(record.bytes), record.shared});
   head_ = tail_ = meta.id + 1;
 }
 

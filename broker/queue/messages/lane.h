@@ -63,8 +63,9 @@ class Lane {
   // Releases every ready message.
   void Purge();
 
-  // For the destination of a move. It takes a message that is not ready, at or above the tail.
-  void CopyIn(const MessageMeta& meta, SharedBytes record);
+  // For a stream, and for the destination of a move. It takes a message that is not ready, at or
+  // above the tail.
+  void CopyIn(const MessageMeta& meta, EncodedRecord record);
   // For a lane that has just been restored. It takes over the messages that `copy` was given.
   void Inherit(Lane copy);
 

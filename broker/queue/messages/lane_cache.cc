@@ -29,6 +29,15 @@ StoredMessage LaneCache::Earlier(uint64_t id) const {
   return found != earlier_.end() && found->meta.id == id ? *found : StoredMessage();
 }
 
+void LaneCache::Visit(uint64_t from, absl::FunctionRef<bool(const StoredMessage&)> visit) const {
+  for (auto it = std::ranges::lower_bound(earlier_, from, {}, IdOf); it != earlier_.end(); ++it) {
+    if (!it->record.empty() && !visit(*it)) return;
+  }
+  for (uint64_t i = std::max(from, recent_begin_) - recent_begin_; i < recent_.size(); ++i) {
+    if (!recent_[i].record.empty() && !visit(recent_[i])) return;
+  }
+}
+
 void LaneCache::Release(IdRange ids) {
   CHECK(ids.end <= recent_begin_ + recent_.size());
   const auto release = [this](StoredMessage& message) {
@@ -124,6 +133,7 @@ void LaneCache::Evict(uint64_t end, uint64_t head, bool keep_index) {
     recent_.pop_front(end - recent_begin_);
     recent_begin_ = end;
   }
+  evicted_ = std::max(evicted_, end);
   if (recent_.empty()) recent_.clear();
   earlier_.erase(earlier_.begin(), std::ranges::lower_bound(earlier_, end, {}, IdOf));
   earlier_.shrink_to_fit();

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "base/bytes.h"
 #include "base/fifo.h"
 #include "base/segment.h"
@@ -17,7 +18,8 @@ namespace quorate::queue {
 class LaneCache {
  public:
   // Everything below `tail` is on disk.
-  explicit LaneCache(uint64_t tail) : recent_begin_(tail), stored_(tail), written_(tail) {}
+  explicit LaneCache(uint64_t tail)
+      : recent_begin_(tail), evicted_(tail), stored_(tail), written_(tail) {}
 
   // Ids are consecutive.
   void Append(StoredMessage message) {
@@ -40,6 +42,11 @@ class LaneCache {
   StoredMessage Message(uint64_t id) const {
     return id >= recent_begin_ ? recent_[id - recent_begin_] : Earlier(id);
   }
+
+  // It has every live message with this id or a higher one, and the disk has the others.
+  uint64_t first_cached() const { return evicted_; }
+  // Visits the live messages that it has from that id on, until `visit` returns false.
+  void Visit(uint64_t from, absl::FunctionRef<bool(const StoredMessage&)> visit) const;
 
   void OnHeadAdvanced() {
     ++taken_;
@@ -72,6 +79,7 @@ class LaneCache {
   // Up to the lane's tail. A dead message has no record.
   Fifo<StoredMessage> recent_;
   uint64_t recent_begin_;
+  uint64_t evicted_;
   // What was in `recent_` before a SkipTo(), by rising id.
   std::vector<StoredMessage> earlier_;
   // Consecutive, from the lane's head, and below `recent_begin_`.

@@ -32,7 +32,12 @@ enum class RecordKind : uint8_t {
   kConsumer = 11,      // sender, consumer
   kHeld = 12,          // sender, consumer, page of delivery numbers
   kSharedLane = 13,    // lane
+  kBookmarks = 14,     // queue, their kind, page of hashes
 };
+
+constexpr bool IsOwnedBySender(RecordKind kind) {
+  return kind >= RecordKind::kSender && kind <= RecordKind::kHeld;
+}
 
 inline constexpr uint64_t kPageSize = 128;
 

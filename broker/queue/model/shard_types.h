@@ -109,6 +109,12 @@ inline constexpr uint64_t kFewTracked = 10'000;
 // whoever has just rejected a message counts on it to arrive.
 inline constexpr Duration kDeadLetterGrace = std::chrono::seconds(5);
 
+// A stream keeps this many bookmarks of each kind, and then forgets the one that has gone unchanged
+// longest. While its shard has kMostBookmarksOfShard, it keeps no more than a few.
+inline constexpr size_t kMostBookmarks = 20'000;
+inline constexpr size_t kFewBookmarks = 256;
+inline constexpr size_t kMostBookmarksOfShard = 100'000;
+
 // Asks for a lane's index from message `from` on. That message is live and has been written.
 struct IndexWant {
   LaneId lane;
@@ -212,6 +218,11 @@ struct ConsumerRef {
   bool operator==(const ConsumerRef&) const = default;
 };
 
+struct StreamStats {
+  IdRange offsets;
+  size_t spans = 0;
+};
+
 struct QueueStats {
   QueueId id;
   QueueCounts counts;
@@ -222,6 +233,7 @@ struct QueueStats {
   uint64_t memory_bytes = 0;
   // The highest of its consumers, if it has any.
   std::optional<int64_t> top_priority;
+  std::optional<StreamStats> stream;
 };
 
 // What has happened on one replica over some time.

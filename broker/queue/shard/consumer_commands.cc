@@ -44,7 +44,13 @@ void EntryRunner::Consume(const Command& command) {
   consumer.window_used = std::min(consume.window_cut(), kConsumerWindow - 1);
   queue->consumers().Add(consumer);
   ++state_.unsaved_consumers;
-  Reply(command);
+  ShardReply& reply = Reply(command);
+  if (Stream* stream = queue->stream()) {
+    if (consume.has_group())
+      consumer.member = std::make_unique<GroupMember>(GroupMember{consume.group()});
+    stream->groups().Join(consumer);
+    *reply.mutable_bounds() = stream->bounds();
+  }
 }
 
 bool EntryRunner::Get(const Command& command) {
@@ -78,6 +84,7 @@ bool EntryRunner::Unsubscribe(Consumer& consumer, bool release) {
   const bool was_subscribed = consumer.subscribed;
   ++state_.unsaved_consumers;
   queue.AbandonReserve(consumer);
+  if (Stream* stream = queue.stream()) stream->groups().Leave(consumer);
   queue.consumers().Unsubscribe(consumer);
   if (release)
     queue.Settle(consumer, kAllNumbers,

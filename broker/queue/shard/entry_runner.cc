@@ -106,6 +106,9 @@ bool EntryRunner::Execute(const Command& command) {
       LeaveParcel(command);
       return true;
 
+    case Command::kSetBookmark:
+      SetBookmark(command);
+      return true;
     case Command::kPublish:
     case Command::kForward:
       if (!Publish(command)) return false;
@@ -127,6 +130,9 @@ bool EntryRunner::Execute(const Command& command) {
       break;
     case Command::kLookAhead:
       LookAhead(command.look_ahead());
+      break;
+    case Command::kStepDown:
+      StepDown(command.step_down());
       break;
     case Command::kLend:
       OpenLoan(command.lend());

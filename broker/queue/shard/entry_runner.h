@@ -62,6 +62,12 @@ class EntryRunner {
   // `end`.
   absl::btree_set<QueueId> FindOverflowedQueues(size_t end);
 
+  // In stream_commands.cc.
+  static void DescribeStream(const Stream& stream, const Command::InspectQueue& request,
+                             proto::ShardReply& reply);
+  void SetBookmark(const Command& command);
+  void StepDown(const Command::StepDown& step_down);
+
   // In queue_moves.cc.
   bool Replay(const Command& command);
 

@@ -42,6 +42,10 @@ std::optional<std::string> Adapt(RecordKind kind, const std::string& value,
         saved.set_last_used(here.served_time);
         if (saved.reserves_resume_at() != 0)
           saved.set_reserves_resume_at(shift(saved.reserves_resume_at()));
+        if (saved.has_stream()) {
+          for (proto::SavedStream::Span& span : *saved.mutable_stream()->mutable_spans())
+            span.set_time(shift(span.time()));
+        }
         for (proto::SavedLane& lane : *saved.mutable_lanes()) {
           if (lane.has_head_deadline()) lane.set_head_deadline(shift(lane.head_deadline()));
         }
@@ -64,6 +68,8 @@ std::optional<std::string> Adapt(RecordKind kind, const std::string& value,
     case RecordKind::kConsumer:
       return Rewrite<proto::SavedConsumer>(
           value, [&](proto::SavedConsumer& saved) { saved.set_queue(here.id.value()); });
+    case RecordKind::kBookmarks:
+      return value;
     default:
       return std::nullopt;
   }
@@ -84,7 +90,7 @@ bool RestoreTheRest(ShardState& state, const proto::QueueParcel& parcel, const S
     ChargeWork(std::chrono::microseconds(5));
     std::optional<RecordKey> key = RecordKey::Decode(parcel.records(i).key());
     if (!key) return false;
-    if (key->kind < RecordKind::kSender) key->owner = here.id.value();
+    if (!IsOwnedBySender(key->kind)) key->owner = here.id.value();
     const auto value = Adapt(key->kind, parcel.records(i).value(), here);
     if (!value || std::exchange(previous, *key) >= *key) return false;
     if (key->kind == RecordKind::kConsumer) {
@@ -104,8 +110,9 @@ std::vector<RecordKey> ListParcel(ShardState& state, const Queue& queue) {
   const ChangeTracker& tracker = state.RefreshTracker();
   const uint64_t id = queue.id().value();
   std::vector<RecordKey> keys;
-  for (const RecordKind kind : {RecordKind::kQueue, RecordKind::kReturned, RecordKind::kRetries,
-                                RecordKind::kDeduplication, RecordKind::kForwardMark}) {
+  for (const RecordKind kind :
+       {RecordKind::kQueue, RecordKind::kReturned, RecordKind::kRetries, RecordKind::kDeduplication,
+        RecordKind::kForwardMark, RecordKind::kBookmarks}) {
     tracker.List({kind, id}, {kind, id + 1}, keys);
   }
   for (const Consumer* consumer : queue.consumers().All()) {
@@ -135,7 +142,8 @@ bool FitsCopies(const proto::QueueParcel& parcel, const Queue& incoming) {
   const Surroundings here{.id = incoming.id()};
   ShardState trial;
   std::unique_ptr<Queue> decoded = DecodeQueue(parcel, here, trial.context);
-  if (decoded == nullptr) return false;
+  if (decoded == nullptr || decoded->config().has_stream() != incoming.config().has_stream())
+    return false;
   const Queue& arrived = trial.queues.Add(std::move(decoded));
   return RestoreTheRest(trial, parcel, here) && incoming.HasCopiesFor(arrived);
 }

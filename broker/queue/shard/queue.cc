@@ -45,7 +45,7 @@ auto* LaneIn(Lanes& lanes, uint32_t number) {
 }  // namespace
 
 proto::QueueConfig Reconfigured(const proto::QueueConfig& current, proto::QueueConfig wanted) {
-  if (current.holds_delayed()) return current;
+  if (current.holds_delayed() || current.has_stream() != wanted.has_stream()) return current;
   wanted.set_auto_delete(current.auto_delete());
   wanted.set_single_active_consumer(current.single_active_consumer());
   wanted.set_holds_delayed(false);
@@ -72,6 +72,10 @@ Queue::Queue(QueueId id, proto::QueueConfig config, Incarnation creator, QueueCo
       context_(context),
       last_used_(context.served_time()),
       consumers_(config_.single_active_consumer()) {
+  if (config_.has_stream()) {
+    stream_ = std::make_unique<Stream>(id_, context_.tracker, context_.bookmarks);
+    FindOrAddLane(0);
+  }
   if (config_.deduplicate()) {
     deduplicator_ = std::make_unique<Deduplicator>(id_, context_.tracker, config_);
   }
@@ -103,6 +107,7 @@ QueueStats Queue::Stats() const {
   for (const Lane& lane : lanes_)
     stats.memory_bytes += sizeof(Lane) + lane.cache().unstored_bytes();
   stats.top_priority = consumers_.top_priority();
+  if (stream_) stats.stream = stream_->Stats();
   if (const Consumer* active = consumers_.ActiveOrNext()) {
     stats.active_consumer = ConsumerRef{active->sender->id(), active->id};
   }
@@ -110,6 +115,10 @@ QueueStats Queue::Stats() const {
 }
 
 QueueCounts Queue::Counts() const {
+  if (stream_)
+    return {.ready = stream_->messages(),
+            .ready_body_bytes = stream_->bytes(),
+            .consumers = consumers_.subscriber_count()};
   const QueueLength ready = ReadyLength();
   return {.ready = ready.messages - overdue_,
           .ready_body_bytes = ready.body_bytes,
@@ -145,6 +154,8 @@ Queue::Intake Queue::Enqueue(const message::Record& record, EncodedRecord encode
   CHECK(!deleted_);
   ChargeWork(kMoveTime);
   work_ += kWorkPerMessage + encoded.bytes.size();
+  if (stream_) return AppendToStream(record, std::move(encoded));
+  if (record.format == message::Format::kChunk) return Intake::kRefused;
   const WallTime now = context_.now;
   const bool deduplicated = deduplicator_ != nullptr && record.deduplication_id;
   if (deduplicated && deduplicator_->HasSeen(*record.deduplication_id, now)) {
@@ -186,10 +197,27 @@ void Queue::Append(const message::Record& record, EncodedRecord encoded) {
   ready_.body_bytes += record.body.size();
 }
 
+Queue::Intake Queue::AppendToStream(const message::Record& record, EncodedRecord encoded) {
+  // Its lane then belongs to the move.
+  if (transit_) return Intake::kRefused;
+  const std::optional<uint32_t> taken = stream_->Append(
+      record, std::move(encoded), {context_.now, context_.now + context_.wall_offset},
+      config_.stream(), lanes_.front());
+  if (!taken) return Intake::kRefused;
+  counters_.published += *taken;
+  context_.grown_streams.insert(id_);
+  return Intake::kAccepted;
+}
+
 bool Queue::Advance() {
+  if (stream_) stream_->groups().AnnounceTurns();
   if (transit_) {
     Recount();
     wakeup_ = kNever;
+    return true;
+  }
+  if (stream_) {
+    wakeup_ = stream_->Retain(context_.now, config_.stream(), lanes_.front());
     return true;
   }
   if (!expiry_.is_under_way) {
@@ -379,6 +407,7 @@ uint64_t Queue::Purge() {
 
 void Queue::MarkDeleted() {
   deleted_ = true;
+  if (stream_) stream_->Clear(lanes_.front());
   Purge();
   DropKept();
   ForgetDeduplicationIds();

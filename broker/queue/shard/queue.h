@@ -21,6 +21,7 @@
 #include "broker/queue/messages/schedules.h"
 #include "broker/queue/model/change_tracker.h"
 #include "broker/queue/model/shard_types.h"
+#include "broker/queue/streams/stream.h"
 #include "proto/shard_state.pb.h"
 
 namespace quorate::queue {
@@ -41,6 +42,8 @@ struct QueueContext {
   uint64_t era = 0;
   // The sum over the queues as of when each was last advanced. See kMostTracked.
   uint64_t tracked = 0;
+  // See kMostBookmarksOfShard.
+  size_t bookmarks = 0;
   // How many more messages the entry being applied may move.
   uint64_t budget = 0;
   // Why a call returned that it had stalled.
@@ -48,6 +51,7 @@ struct QueueContext {
   // The consumers with unannounced deliveries.
   std::vector<Consumer*> delivered_to;
   absl::btree_set<QueueId> grown_outboxes;
+  absl::btree_set<QueueId> grown_streams;
   // The queues that have kept more letters, or been configured while they keep some.
   absl::btree_set<QueueId> changed_keepers;
   ShardActivity activity;
@@ -92,7 +96,13 @@ class Queue {
   ConsumerSet& consumers() { return consumers_; }
   const ConsumerSet& consumers() const { return consumers_; }
   bool has_subscribers() const { return consumers_.subscriber_count() > 0; }
+  // Whether its latest messages are likely to be taken before they have to be stored.
+  bool has_takers() const { return has_subscribers() && !stream_; }
   bool has_ready() const { return ready_.messages > 0; }
+
+  // Null unless it is one. Its messages are then in its only lane.
+  Stream* stream() { return stream_.get(); }
+  const Stream* stream() const { return stream_.get(); }
 
   // `encoded` is the encoding of `record`. A duplicate is accepted and dropped.
   Intake Enqueue(const message::Record& record, EncodedRecord encoded, Source source);
@@ -221,6 +231,7 @@ class Queue {
   QueueLength LimitedLength() const;
   bool IsFullFor(const message::Record& record, Source source) const;
   void Append(const message::Record& record, EncodedRecord encoded);
+  Intake AppendToStream(const message::Record& record, EncodedRecord encoded);
   void DropKept();
 
   Lane& FindOrAddLane(uint32_t number);
@@ -292,6 +303,7 @@ class Queue {
   std::unique_ptr<DelaySchedule> delays_;
   std::unique_ptr<Deduplicator> deduplicator_;
   std::unique_ptr<Reserves> reserves_;
+  std::unique_ptr<Stream> stream_;
   std::unique_ptr<proto::SavedTransit> transit_;
   uint64_t work_ = 0;
 };

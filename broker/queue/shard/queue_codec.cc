@@ -7,6 +7,10 @@
 namespace quorate::queue {
 namespace {
 
+proto::Bookmark::Kind BookmarkKindOf(const RecordKey& key) {
+  return key.part == 0 ? proto::Bookmark::OFFSET : proto::Bookmark::SEQUENCE;
+}
+
 bool Revive(Queue& queue, uint32_t lane_number, IdRange ids) {
   Lane* lane = queue.FindLane(lane_number);
   return lane != nullptr && lane->Revive(ids);
@@ -36,6 +40,10 @@ std::optional<std::string> QueueCodec::Encode(const Queue& queue, const RecordKe
     case RecordKind::kDeduplication:
       return EncodePage<proto::SavedDeduplication>([&](auto& saved) {
         if (queue.deduplicator_) queue.deduplicator_->Save(key.page, saved);
+      });
+    case RecordKind::kBookmarks:
+      return EncodePage<proto::SavedBookmarks>([&](auto& saved) {
+        if (queue.stream_) queue.stream_->bookmarks(BookmarkKindOf(key)).Save(key.page, saved);
       });
     default:
       return EncodeQueue(queue);
@@ -72,6 +80,8 @@ std::string QueueCodec::EncodeQueue(const Queue& queue) {
   if (queue.outbox_) saved.set_next_outbox_number(queue.outbox_->next_number());
   if (queue.reserves_) saved.set_reserves_resume_at(ToMilliseconds(queue.reserves_->resume_at()));
   if (queue.transit_) *saved.mutable_transit() = *queue.transit_;
+  if (queue.stream_ && !queue.IsAt(proto::SavedTransit::INCOMING))
+    queue.stream_->Save(*saved.mutable_stream());
   queue.consumers_.Save(saved);
   return saved.SerializeAsString();
 }
@@ -96,12 +106,19 @@ std::unique_ptr<Queue> QueueCodec::Decode(QueueId id, std::string_view value,
                       .acknowledged = saved.acknowledged()};
   if (saved.has_transit()) queue->EnterStage(saved.transit().stage()).Swap(saved.mutable_transit());
   const bool is_incoming = queue->IsAt(proto::SavedTransit::INCOMING);
+  queue->lanes_.clear();
   for (const proto::SavedLane& saved_lane : saved.lanes()) {
     if (queue->FindLane(saved_lane.number()) != nullptr) return nullptr;
     Lane& lane = queue->FindOrAddLane(saved_lane.number());
     if (!lane.Restore(saved_lane)) return nullptr;
     if (is_incoming && lane.head() > 1) lane.Revive({1, lane.head()});
     queue->ready_.messages += lane.ready();
+  }
+  if (queue->stream_) {
+    Lane* lane = queue->FindLane(0);
+    if (lane == nullptr || queue->lanes_.size() != 1 || lane->ready() > 0) return nullptr;
+    // The rest of a stream that is arriving comes with its parcel.
+    if (!is_incoming && !queue->stream_->Restore(saved.stream(), *lane)) return nullptr;
   }
   queue->kept_ = {saved.kept(), saved.kept_body_bytes()};
   if (saved.kept() > 0 && !Revive(*queue, Queue::kKeptLane, queue->kept_ids())) return nullptr;
@@ -149,6 +166,11 @@ bool QueueCodec::Restore(Queue& queue, const RecordKey& key, std::string_view va
       proto::SavedDeduplication saved;
       return queue.deduplicator_ && ParseRecord(value, saved) &&
              queue.deduplicator_->Restore(saved);
+    }
+    case RecordKind::kBookmarks: {
+      proto::SavedBookmarks saved;
+      return queue.stream_ && key.part <= 1 && ParseRecord(value, saved) &&
+             queue.stream_->bookmarks(BookmarkKindOf(key)).Restore(key.page, saved);
     }
     default:
       return false;

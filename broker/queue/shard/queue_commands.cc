@@ -164,6 +164,8 @@ void EntryRunner::InspectQueue(const Command& command) {
   reply.set_queue(queue->id().value());
   reply.set_messages(counts.ready);
   reply.set_consumers(counts.consumers);
+  if (const Stream* stream = queue->stream())
+    DescribeStream(*stream, command.inspect_queue(), reply);
   if (command.inspect_queue().count_arrivals() && context_.version >= kArrivalsVersion) {
     reply.set_arrivals(ArrivalsAt(*queue));
   }
@@ -203,6 +205,7 @@ void EntryRunner::DropConsumersAndMarks(Queue& queue) {
   for (Consumer* consumer : queue.consumers().All()) {
     queue.Settle(*consumer, kAllNumbers, Command::Settle::ACKNOWLEDGED);
     queue.AbandonReserve(*consumer);
+    if (Stream* stream = queue.stream()) stream->groups().Leave(*consumer);
     queue.consumers().Remove(*consumer);
     consumer->sender->RemoveConsumer(*consumer);
   }
@@ -252,7 +255,9 @@ bool EntryRunner::Publish(const Command& command) {
         BeginMessage(message);
       }
       Queue* queue = state_.queues.FindToChange(batch_.targets[target_++]);
-      const bool taken = queue != nullptr ? Offer(command, *queue, record) : !needs_targets;
+      const bool taken = queue != nullptr
+                             ? Offer(command, *queue, record)
+                             : !needs_targets && record.format != message::Format::kChunk;
       if (!taken && (refused_.empty() || refused_.back() != message_)) refused_.push_back(message_);
       if (queue != nullptr && HasLengthLimit(queue->config())) limited_queue_ = queue;
     }

@@ -182,7 +182,7 @@ UnstoredBytes QueueTable::Unstored() const {
   for (const QueueId id : warm_) {
     const Queue* queue = FindEvenIfDeleted(id);
     if (queue == nullptr) continue;
-    uint64_t& bytes = queue->has_subscribers() ? unstored.awaited : unstored.backlog;
+    uint64_t& bytes = queue->has_takers() ? unstored.awaited : unstored.backlog;
     for (const Lane& lane : queue->lanes()) bytes += lane.cache().unstored_bytes();
   }
   return unstored;
@@ -195,7 +195,7 @@ void QueueTable::Evict(void (LaneCache::*evict)(uint64_t head, bool has_consumer
     Slot& slot = found->second;
     slot.warm = false;
     for (Lane& lane : slot.queue->lanes()) {
-      (lane.cache().*evict)(lane.head(), slot.queue->has_subscribers());
+      (lane.cache().*evict)(lane.head(), slot.queue->has_takers());
       if (!lane.IsCold()) MarkWarm(slot);
     }
   }

@@ -26,7 +26,7 @@ SavedTransit& Queue::EnterStage(SavedTransit::Stage stage) {
 bool Queue::CopyIn(const proto::ShardCommand::CopyIn& copy) {
   // Leaves room, so that ids never wrap around.
   constexpr uint64_t kHighestId = uint64_t{1} << 62;
-  if (!IsAt(SavedTransit::INCOMING) || copy.lane() > kKeptLane ||
+  if (!IsAt(SavedTransit::INCOMING) || copy.lane() > (stream_ ? 0 : kKeptLane) ||
       copy.ids_size() != copy.deadlines_size()) {
     return false;
   }
@@ -42,15 +42,16 @@ bool Queue::CopyIn(const proto::ShardCommand::CopyIn& copy) {
     const auto size = static_cast<uint32_t>(rest.size() - reader.rest().size());
     if (!reader.ok() || copy.ids(i) < lowest || copy.ids(i) > kHighestId) return false;
     lowest = copy.ids(i) + 1;
+    // A stream has wall times there, which are the same in every shard.
     const WallTime deadline =
-        FromMilliseconds(ShiftTime(copy.deadlines(i), transit_->time_shift()));
+        FromMilliseconds(ShiftTime(copy.deadlines(i), stream_ ? 0 : transit_->time_shift()));
     messages.push_back(
         {{copy.ids(i), body_size, size, deadline}, records.Share(rest.substr(0, size))});
   }
   // A parcel from before these messages would not know them.
   transit_->clear_parcel();
   Lane& lane = FindOrAddLane(copy.lane());
-  for (StoredMessage& message : messages) lane.CopyIn(message.meta, std::move(message.record));
+  for (StoredMessage& message : messages) lane.CopyIn(message.meta, {std::move(message.record)});
   return true;
 }
 
@@ -73,6 +74,7 @@ void Queue::InheritMessages(Queue& copy) {
     heir.Inherit(std::move(lane));
   }
   if (kept_.messages > 0) context_.changed_keepers.insert(id_);
+  if (stream_) context_.grown_streams.insert(id_);
 }
 
 void Queue::Vacate() {
@@ -82,6 +84,7 @@ void Queue::Vacate() {
     }
   }
   transit_.reset();
+  if (stream_) stream_->Clear(lanes_.front());
   Purge();
   DropKept();
   ForgetDeduplicationIds();

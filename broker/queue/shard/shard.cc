@@ -213,6 +213,11 @@ bool Shard::WouldReconfigure(QueueId queue, const proto::QueueConfig& config) co
 
 const Queue* Shard::FindQueue(QueueId queue) const { return parts_->state.queues.Find(queue); }
 
+std::vector<QueueId> Shard::TakeGrownStreams() {
+  const auto grown = std::exchange(parts_->state.context.grown_streams, {});
+  return {grown.begin(), grown.end()};
+}
+
 std::optional<QueueStats> Shard::Stats(QueueId queue) const {
   const Queue* found = parts_->state.queues.Find(queue);
   if (found == nullptr) return std::nullopt;

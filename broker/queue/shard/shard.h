@@ -127,6 +127,9 @@ class Shard {
   // Null if there is none. Valid until the next Apply() or Resume().
   const Queue* FindQueue(QueueId queue) const;
 
+  // The streams that have grown since the last call, or have arrived from another shard.
+  std::vector<QueueId> TakeGrownStreams();
+
   // --- Moving a queue to another shard, which must exist here. Not while it is stalled.
 
   // Whether it has few enough records for a parcel.

@@ -55,6 +55,9 @@ void SaveConsumer(const Consumer& consumer, proto::SavedConsumer& saved) {
   saved.set_look_ahead(consumer.reserve.wanted);
   saved.set_first_reserved(consumer.reserve.first);
   saved.set_recall(consumer.reserve.recall);
+  if (!consumer.member) return;
+  *saved.mutable_group() = consumer.member->group;
+  saved.set_role(static_cast<uint32_t>(consumer.member->role));
 }
 
 bool RestoreConsumer(ShardState& state, Sender& sender, ConsumerId id, std::string_view value) {
@@ -77,7 +80,10 @@ bool RestoreConsumer(ShardState& state, Sender& sender, ConsumerId id, std::stri
   consumer.reserve = {
       .first = saved.first_reserved(), .wanted = saved.look_ahead(), .recall = saved.recall()};
   QueueCodec::RestoreConsumer(consumer);
-  return true;
+  if (!saved.has_group()) return true;
+  consumer.member = std::make_unique<GroupMember>(
+      GroupMember{saved.group(), static_cast<GroupMember::Role>(saved.role())});
+  return queue->stream() != nullptr && queue->stream()->groups().Restore(consumer);
 }
 
 bool RestoreHeld(Consumer* consumer, std::string_view value) {
@@ -143,7 +149,7 @@ std::optional<std::string> Encode(const ShardState& state, const RecordKey& key)
     return EncodePage<proto::SavedSharedLane>(
         [&](auto& saved) { state.shared_records.Save(key.owner, saved); });
   }
-  if (key.kind >= RecordKind::kSender) {
+  if (IsOwnedBySender(key.kind)) {
     const Sender* sender = state.senders.Find(SenderOf(key));
     return sender == nullptr ? std::nullopt : EncodeOfSender(*sender, key);
   }
@@ -161,7 +167,7 @@ bool Restore(ShardState& state, const RecordKey& key, std::string_view value) {
     proto::SavedSharedLane saved;
     return ParseRecord(value, saved) && state.shared_records.Restore(key.owner, saved);
   }
-  if (key.kind >= RecordKind::kSender) return RestoreOfSender(state, key, value);
+  if (IsOwnedBySender(key.kind)) return RestoreOfSender(state, key, value);
   const QueueId id(key.owner);
   if (Queue* queue = state.queues.FindEvenIfDeleted(id)) {
     return QueueCodec::Restore(*queue, key, value);

@@ -125,6 +125,16 @@ class ScriptedGateway final : public cluster::Gateway {
       done({GroupId(2), QueueId(reply.queue())});
     });
   }
+  std::shared_ptr<const cluster::StreamPage> ReadStream(QueueRef /*stream*/, IdRange /*known*/,
+                                                        const Lifetime& /*waiter*/,
+                                                        PageCallback /*done*/) override {
+    return nullptr;
+  }
+  void FindStreamTime(QueueRef /*stream*/, WallTime /*time*/, uint64_t /*end*/,
+                      const Lifetime& /*waiter*/, OffsetCallback /*done*/) override {}
+  std::vector<std::string> StreamServers(GroupId /*shard*/, bool /*with_tls*/) const override {
+    return {};
+  }
   bool HasEnded(GroupId /*shard*/) const override { return false; }
   QueueRef Locate(QueueRef queue) const override { return queue; }
   void AwaitShard(GroupId shard, Task done) override {

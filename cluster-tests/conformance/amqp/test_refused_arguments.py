@@ -12,7 +12,7 @@ pytestmark = [
 ]
 
 QUEUE_ARGUMENTS = {
-    "stream": {"x-queue-type": "stream"},
+    "x-queue-type": {"x-queue-type": "heap"},
     "x-max-age": {"x-max-age": "7D"},
     "x-consumer-timeout": {"x-consumer-timeout": -1},
     "x-delayed-retry-type": {"x-delayed-retry-type": "sometimes", "x-delayed-retry-min": 1},

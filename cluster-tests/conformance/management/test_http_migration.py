@@ -69,7 +69,7 @@ def test_what_is_not_implemented_is_skipped_by_name(api, vhost):
             {"component": "exchange-delete-in-progress", "name": "passing", "value": True},
             {"component": "federation-upstream", "name": "origin", "value": {}},
         ],
-        queues=[queue("journal", **{"x-queue-type": "stream"}), queue("kept")],
+        queues=[queue("journal", **{"x-queue-type": "heap"}), queue("kept")],
         exchanges=[{"name": "dice", "type": "x-random"}],
         bindings=[binding("amq.fanout", "journal"), binding("dice", "kept"), binding("amq.fanout", "kept")],
         queus=[queue("misfiled")],
