@@ -22,7 +22,7 @@ COPY deploy/container/quorate.toml /etc/quorate/
 ENV QUORATE_CONFIG=/etc/quorate/quorate.toml
 USER 10001:10001
 VOLUME /var/lib/quorate
-EXPOSE 5672 15672 15692
+EXPOSE 5552 5672 15672 15692
 HEALTHCHECK --interval=5s --start-period=5m \
   CMD ["wget", "--quiet", "--no-proxy", "--tries=1", "--output-document=-", "http://127.0.0.1:15672/readyz"]
 ENTRYPOINT ["quorate"]

@@ -26,6 +26,7 @@ class LocalCluster:
         self._binary = binary
         self._home = home
         self._amqp = {name: f"127.0.0.1:{base_port + i}" for i, name in enumerate(NODES)}
+        self._stream = {name: f"127.0.0.1:{base_port - 120 + i}" for i, name in enumerate(NODES)}
         self._http = {name: f"127.0.0.1:{base_port + 10000 + i}" for i, name in enumerate(NODES)}
         self._peers = {name: f"127.0.0.1:{base_port + 20000 + i}" for i, name in enumerate(NODES)}
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
@@ -42,6 +43,7 @@ class LocalCluster:
                 "--data-dir", str(self._home / name),
                 "--node-name", name,
                 "--amqp-listen", self._amqp[name],
+                "--stream-listen", self._stream[name],
                 "--http-listen", self._http[name],
                 "--cluster-listen", self._peers[name],
                 "--cluster-secret-file", str(secret),
@@ -63,7 +65,10 @@ class LocalCluster:
     def describe(self) -> None:
         print("Quorate is running. Connect to any node:\n")
         for name, process in self._processes.items():
-            print(f"  {name}  amqp://guest:guest@{self._amqp[name]}/  http://{self._http[name]}  pid {process.pid}")
+            print(
+                f"  {name}  amqp://guest:guest@{self._amqp[name]}/  rabbitmq-stream://{self._stream[name]}"
+                f"  http://{self._http[name]}  pid {process.pid}"
+            )
         print(f"\nData and logs are in {self._home}. Press Ctrl-C to stop.", flush=True)
 
     def watch(self) -> None:
@@ -98,7 +103,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, required=True)
     parser.add_argument("--home", type=Path, default=Path(".dev-cluster"), help="for data and logs")
-    parser.add_argument("--base-port", type=int, default=5672, help="AMQP; HTTP is 10000 above, peers 20000 above")
+    parser.add_argument(
+        "--base-port", type=int, default=5672, help="AMQP; streams are 120 below, HTTP 10000 above, peers 20000 above"
+    )
     options = parser.parse_args()
     stop_signals = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
     for number in stop_signals:

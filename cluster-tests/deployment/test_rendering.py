@@ -168,6 +168,18 @@ def test_a_pod_listens_where_the_other_objects_expect_it(folder, name, tmp_path)
     assert admitted == dict.fromkeys(used.values()) | {ports["cluster"]: own_pods}
 
 
+@pytest.mark.parametrize("outside", ["", "broker.example:443", "[2001:db8::1]:5552"])
+@pytest.mark.parametrize("folder, listener, port", [(".", "stream", 5552), ("overlays/tls", "streams", 5551)])
+def test_stream_clients_are_sent_to_the_pod_or_else_to_the_balancer(folder, listener, port, outside, tmp_path):
+    objects = objects_of(template(VARIANTS[folder] | {"streamAdvertise": outside}))
+    settings = check_pod(pod_of(objects), "quorate-4", tmp_path)
+    assert {"name": listener, "port": port} in objects["Service", "quorate"]["spec"]["ports"]
+    assert settings[f"{listener}-listen"] == f"0.0.0.0:{port}"
+    advertised = {key: value for key, value in settings.items() if re.fullmatch("streams?-advertise", key)}
+    # Without the setting, a node advertises the host of cluster-advertise.
+    assert advertised == ({f"{listener}-advertise": outside} if outside else {})
+
+
 @pytest.mark.parametrize("values, seconds", [(None, 86400), ({"stopWaitSeconds": 2_000_000}, 2_000_000)])
 def test_a_deleted_pod_may_hold_its_stop_and_one_that_hangs_may_not(values, seconds, tmp_path):
     pod = pod_of(objects_of(template(values)) if values else kustomize("."))
@@ -264,6 +276,8 @@ def test_the_charts_values_reach_the_objects():
         ({"settings": {"peers": "a=a:1"}}, "quorate", "settings.peers"),
         ({"settings": {"stop-wait": "1h"}}, "quorate", "settings.stop-wait"),
         ({"stopWaitSeconds": "1h"}, "quorate", "stopWaitSeconds"),
+        ({"streamAdvertise": "broker.example"}, "quorate", "streamAdvertise"),
+        ({"streamAdvertise": "rabbitmq-stream://broker.example:5552"}, "quorate", "streamAdvertise"),
         ({"backup": {"keep": 0}}, "quorate", "keep"),
         ({}, "a.b", "release name"),
         ({}, "a" * 45, "release name"),
@@ -287,6 +301,14 @@ def test_the_compose_file_gives_each_node_settings_that_it_takes(tmp_path):
         assert settings["peers"] == ",".join(f"{each}={each}:25672" for each in services)
         (volume,) = service["volumes"]
         assert (volume["source"], volume["target"]) == (f"data-{name}", settings["data-dir"])
+        published = {f"0.0.0.0:{port['target']}": f"{port['host_ip']}:{port['published']}" for port in service["ports"]}
+        assert settings["stream-advertise"] == published[settings["stream-listen"]]
+
+
+def test_the_image_exposes_the_ports_that_it_listens_on():
+    settings = tomllib.loads((DEPLOY / "container/quorate.toml").read_text())
+    exposed = re.search(r"(?m)^EXPOSE (.*)", (DEPLOY / "Dockerfile").read_text())[1].split()
+    assert {f"0.0.0.0:{port}" for port in exposed} == {settings[key] for key in settings if key.endswith("-listen")}
 
 
 def test_the_packaged_settings_work_with_every_example_enabled(tmp_path):

@@ -26,21 +26,22 @@ x-node: &node
   stop_grace_period: 30s
   secrets: [cluster-secret, admin-password]
 
+# Stream clients dial what a node advertises. For clients in other containers, leave QUORATE_STREAM_ADVERTISE out.
 services:
   a:
     <<: *node
-    environment: {<<: *settings, QUORATE_NODE_NAME: a}
-    ports: ["127.0.0.1:5672:5672", "127.0.0.1:15672:15672"]
+    environment: {<<: *settings, QUORATE_NODE_NAME: a, QUORATE_STREAM_ADVERTISE: "127.0.0.1:5552"}
+    ports: ["127.0.0.1:5672:5672", "127.0.0.1:5552:5552", "127.0.0.1:15672:15672"]
     volumes: ["data-a:/var/lib/quorate"]
   b:
     <<: *node
-    environment: {<<: *settings, QUORATE_NODE_NAME: b}
-    ports: ["127.0.0.1:5673:5672", "127.0.0.1:15673:15672"]
+    environment: {<<: *settings, QUORATE_NODE_NAME: b, QUORATE_STREAM_ADVERTISE: "127.0.0.1:5553"}
+    ports: ["127.0.0.1:5673:5672", "127.0.0.1:5553:5552", "127.0.0.1:15673:15672"]
     volumes: ["data-b:/var/lib/quorate"]
   c:
     <<: *node
-    environment: {<<: *settings, QUORATE_NODE_NAME: c}
-    ports: ["127.0.0.1:5674:5672", "127.0.0.1:15674:15672"]
+    environment: {<<: *settings, QUORATE_NODE_NAME: c, QUORATE_STREAM_ADVERTISE: "127.0.0.1:5554"}
+    ports: ["127.0.0.1:5674:5672", "127.0.0.1:5554:5552", "127.0.0.1:15674:15672"]
     volumes: ["data-c:/var/lib/quorate"]
 
 volumes: {data-a: {}, data-b: {}, data-c: {}}

@@ -34,6 +34,10 @@ service:
   type: ClusterIP
   annotations: {}
 
+# The HOST:PORT that stream clients are told to dial, such as an outside load balancer's.
+# Empty means each pod's own name, which resolves only inside the Kubernetes cluster.
+streamAdvertise: ""
+
 # For clients and between nodes
 tls:
   enabled: false

@@ -14,6 +14,7 @@ spec:
   ingress:
     - ports:
         - port: 5672
+        - port: 5552
         - port: 15672
     - ports:
         - port: 25672

@@ -12,6 +12,7 @@ spec:
     app.kubernetes.io/instance: quorate
   ports:
     - {name: amqp, port: 5672}
+    - {name: stream, port: 5552}
     - {name: http, port: 15672}
 ---
 apiVersion: v1

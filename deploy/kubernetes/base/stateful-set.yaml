@@ -69,6 +69,7 @@ spec:
                 quorate-0=quorate-0.quorate-peers.$(POD_NAMESPACE).svc:25672,
                 quorate-1=quorate-1.quorate-peers.$(POD_NAMESPACE).svc:25672,
                 quorate-2=quorate-2.quorate-peers.$(POD_NAMESPACE).svc:25672
+            # Stream clients are sent to this host too, unless QUORATE_STREAM_ADVERTISE names another.
             - name: QUORATE_CLUSTER_ADVERTISE
               value: $(QUORATE_NODE_NAME).quorate-peers.$(POD_NAMESPACE).svc:25672
             # The brackets suit IPv4 and IPv6 alike.
@@ -83,6 +84,7 @@ spec:
             - {name: QUORATE_PASSWORD_FILE, value: /etc/quorate/secrets/admin-password}
           ports:
             - {name: amqp, containerPort: 5672}
+            - {name: stream, containerPort: 5552}
             - {name: http, containerPort: 15672}
             - {name: metrics, containerPort: 15692}
             - {name: cluster, containerPort: 25672}

@@ -20,9 +20,11 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- define "quorate.clientPorts" -}}
 {{- if .Values.tls.enabled -}}
 - {name: amqps, port: 5671}
+- {name: streams, port: 5551}
 - {name: https, port: 15671}
 {{- else -}}
 - {name: amqp, port: 5672}
+- {name: stream, port: 5552}
 - {name: http, port: 15672}
 {{- end }}
 {{- end }}

@@ -5,9 +5,14 @@ QUORATE_ADMIN_USER: {{ quote .Values.adminUser }}
 QUORATE_ADMIN_PASSWORD_FILE: /etc/quorate/secrets/admin-password
 QUORATE_USER: {{ quote .Values.adminUser }}
 QUORATE_PASSWORD_FILE: /etc/quorate/secrets/admin-password
+{{- with .Values.streamAdvertise }}
+QUORATE_{{ $.Values.tls.enabled | ternary "STREAMS" "STREAM" }}_ADVERTISE: {{ quote . }}
+{{- end }}
 {{- if .Values.tls.enabled }}
 QUORATE_AMQP_LISTEN: "off"
 QUORATE_AMQPS_LISTEN: 0.0.0.0:5671
+QUORATE_STREAM_LISTEN: "off"
+QUORATE_STREAMS_LISTEN: 0.0.0.0:5551
 QUORATE_HTTP_LISTEN: 127.0.0.1:15672
 QUORATE_HTTPS_LISTEN: 0.0.0.0:15671
 QUORATE_TLS_CERT_FILE: /etc/quorate/tls/tls.crt

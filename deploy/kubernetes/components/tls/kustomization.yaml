@@ -8,9 +8,9 @@ patches:
     patch: |-
       - op: replace
         path: /spec/ports
-        value: [{name: amqps, port: 5671}, {name: https, port: 15671}]
+        value: [{name: amqps, port: 5671}, {name: streams, port: 5551}, {name: https, port: 15671}]
   - target: {kind: NetworkPolicy, name: quorate}
     patch: |-
       - op: replace
         path: /spec/ingress/0/ports
-        value: [{port: 5671}, {port: 15671}]
+        value: [{port: 5671}, {port: 5551}, {port: 15671}]

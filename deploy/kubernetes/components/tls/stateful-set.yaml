@@ -10,6 +10,8 @@ spec:
           env:
             - {name: QUORATE_AMQP_LISTEN, value: "off"}
             - {name: QUORATE_AMQPS_LISTEN, value: "0.0.0.0:5671"}
+            - {name: QUORATE_STREAM_LISTEN, value: "off"}
+            - {name: QUORATE_STREAMS_LISTEN, value: "0.0.0.0:5551"}
             # For 'kubectl exec POD -- quorate ...'
             - {name: QUORATE_HTTP_LISTEN, value: "127.0.0.1:15672"}
             - {name: QUORATE_HTTPS_LISTEN, value: "0.0.0.0:15671"}
@@ -20,8 +22,10 @@ spec:
             - {name: QUORATE_CLUSTER_TLS_CA_FILE, value: /etc/quorate/tls/ca.crt}
           ports:
             - {name: amqps, containerPort: 5671}
+            - {name: streams, containerPort: 5551}
             - {name: https, containerPort: 15671}
             - {containerPort: 5672, $patch: delete}
+            - {containerPort: 5552, $patch: delete}
             - {containerPort: 15672, $patch: delete}
           startupProbe:
             httpGet: {port: https, scheme: HTTPS}
