@@ -293,6 +293,7 @@ TROUBLES = {
     "PoisonMessage": (TROUBLED + '{problem="poison_message"}', "_x60", "0x60"),
     "ConsumersBehind": (TROUBLED + '{problem="consumers_behind"}', "70x60", "400x60"),
     "QueueStuck": (TROUBLED + '{problem="stuck_unacknowledged"}', "_x60", "0x60"),
+    "StreamFillingDisk": (TROUBLED + '{problem="stream_filling_disk"}', "_x60", "0x60"),
     "LinkDown": ('quorate_link_state{state="failing"}', "_x60", "1x60"),
     "CertificateExpiring": ("quorate_tls_certificate_expiry_timestamp_seconds", "9000000x60", "90000x60"),
 }

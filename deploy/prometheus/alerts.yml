@@ -122,6 +122,14 @@ groups:
           summary: "{{ $labels.queue }} in {{ $labels.vhost }} needs attention: {{ $labels.problem }}."
           description: "'quorate health' and the console say why, and name any connection at fault."
 
+      - alert: QuorateStreamFillingDisk
+        expr: quorate_troubled_queue_age_seconds{problem="stream_filling_disk"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "At this rate, the stream {{ $labels.queue }} in {{ $labels.vhost }} fills a disk within a day."
+          description: "A full disk blocks every publisher. Give the stream a policy with max-age or max-length-bytes."
+
       - alert: QuorateLinkDown
         expr: quorate_link_state{state=~"failing|blocked"} == 1
         for: 5m
