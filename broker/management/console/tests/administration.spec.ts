@@ -107,7 +107,7 @@ test("definitions are exported, and imported again as an editor may have saved t
   await expect(ui.main.getByRole("alert")).toContainText("JSON");
   await upload('{"name": "some-package", "version": "1.0.0"}');
   await expect(ui.main.getByRole("alert")).toContainText("definitions");
-  exported.queues.push({ name: "log", durable: true, arguments: { "x-queue-type": "stream" } });
+  exported.queues.push({ name: "amq.log", durable: true });
   await upload(`\uFEFF${JSON.stringify(exported, null, 2).replaceAll("\n", "\r\n")}\r\n`);
   await expect(ui.dialog).toContainText(/It adds 1 queue.*Skipped.*log/);
   expect(await cluster.has(`queues/${vhost}/kept`)).toBe(false);
