@@ -44,6 +44,12 @@ export function dateTime(milliseconds: number): string {
   return new Date(milliseconds).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" });
 }
 
+/** With its date, unless that is today. */
+export function recentTime(milliseconds: number): string {
+  const isToday = new Date(milliseconds).toDateString() === new Date().toDateString();
+  return isToday ? clockTime(milliseconds) : dateTime(milliseconds);
+}
+
 /** A value of an AMQP table, whatever its type. */
 export function fieldText(value: unknown): string {
   return typeof value === "string" && value !== "" ? value : JSON.stringify(value);

@@ -33,3 +33,8 @@ export function queuePath({ vhost, name }: Resource): string {
 export function exchangePath({ vhost, name }: Resource): string {
   return path`exchanges/${vhost}/${exchangeSegment(name)}`;
 }
+
+/** Only the API has this one. In the console, a stream is among the queues. */
+export function streamPath({ vhost, name }: Resource): string {
+  return path`stream/${vhost}/${name}`;
+}

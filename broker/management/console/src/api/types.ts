@@ -68,6 +68,10 @@ export interface Queue extends Resource, Depths {
   oldest_message_age?: number;
   message_stats?: Traffic;
   consumer_details?: Consumer[];
+  /** Only a stream has these. */
+  first_offset?: number;
+  next_offset?: number;
+  segments?: number;
 }
 
 export interface Exchange extends Resource {
@@ -98,6 +102,7 @@ export interface Connection extends Resource {
   user: string;
   node: string;
   state: "running" | "flow" | "blocking" | "blocked";
+  protocol: "AMQP 0-9-1" | "stream";
   ssl: boolean;
   ssl_protocol?: string;
   auth_mechanism: string;
@@ -127,6 +132,7 @@ export interface Consumer {
   queue: Resource;
   channel_details: {
     name: string;
+    /** 0 in the stream protocol, which has no channels. */
     number: number;
     connection_name: string;
     user_provided_name?: unknown;
@@ -136,6 +142,25 @@ export interface Consumer {
   exclusive: boolean;
   activity_status: "up" | "single_active" | "waiting";
   prefetch_count: number;
+  /** Only a consumer of a stream has these. The offset is the one before the next that it gets, but at least 0. */
+  consumed?: number;
+  offset?: number;
+  offset_lag?: number;
+}
+
+export interface StreamPublisher {
+  queue: Resource;
+  publisher_id: number;
+  /** The name under which its messages are deduplicated, or empty. */
+  reference: string;
+  published: number;
+  confirmed: number;
+  errored: number;
+}
+
+export interface Tracking {
+  /** By name. A client may store any 64 bits, so a value need not be a `number`. */
+  offsets: Table;
 }
 
 export interface User extends Named {
@@ -216,18 +241,20 @@ export interface PublishReport {
 
 export type MessageState = "ready" | "delayed" | "unacknowledged";
 
-export interface Message {
-  id: string;
-  position: number;
+export interface Content {
   exchange: string;
   routing_key: string;
-  redelivered: boolean;
-  delivery_count: number;
   properties: Table & { headers?: Table };
   payload: string;
   payload_encoding: "string" | "base64";
   payload_bytes: number;
-  truncated: boolean;
+}
+
+export interface Message extends Content {
+  id: string;
+  position: number;
+  redelivered: boolean;
+  delivery_count: number;
   expires_at?: number;
   due_at?: number;
   /** Where it died, unless it is back there. */
@@ -242,6 +269,19 @@ export interface MessagePage {
   total: number;
   counts: Record<MessageState, number>;
   items: Message[];
+}
+
+export interface StreamMessage extends Content {
+  offset: number;
+  /** When the stream took it. */
+  timestamp: number;
+}
+
+export interface StreamPage {
+  first_offset: number;
+  next_offset: number;
+  continue_at: number;
+  items: StreamMessage[];
 }
 
 export interface ReplayPlan {
@@ -329,7 +369,8 @@ export interface TroubledQueue extends Resource {
     | "stuck_unacknowledged"
     | "dead_letters_blocked"
     | "poison_message"
-    | "consumers_behind";
+    | "consumers_behind"
+    | "stream_filling_disk";
   reason: string;
   oldest_message_age: number;
   /** That of the consumer at fault. */

@@ -26,6 +26,15 @@ function showFrom(offset: number): void {
   amendQuery({ offset: offset > 0 ? offset : undefined });
 }
 
+export function AsOf({ time }: { time: number }): VNode {
+  return (
+    <span class="muted">
+      As of {clockTime(time)}
+      <span class="minor">. Looking changes nothing.</span>
+    </span>
+  );
+}
+
 function Jump({ total }: { total: number }): VNode {
   return (
     <form
@@ -122,6 +131,7 @@ function Messages({ holder, page, selectable }: { holder: Resource; page: Messag
             key={message.id}
             vhost={holder.vhost}
             message={message}
+            number={message.position + 1}
             selection={selectable ? selectionOf(message.id) : undefined}
           />
         ))}
@@ -164,12 +174,7 @@ export function Browser({ holder, kind }: { holder: Resource; kind: "queue" | "e
           </div>
         )}
         <div class="actions">
-          {at && (
-            <span class="muted">
-              As of {clockTime(at)}
-              <span class="minor">. Looking changes nothing.</span>
-            </span>
-          )}
+          {at && <AsOf time={at} />}
           {isQueue && <button onClick={() => openDialog(<LoadDialog queue={holder} />)}>Load…</button>}
           <button onClick={reloadAll}>Refresh</button>
         </div>

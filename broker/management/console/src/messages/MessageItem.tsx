@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { Message, Table } from "../api/types";
-import { bytes, count, dateTime, duration, fieldText, plural } from "../format";
+import type { Content, Message, StreamMessage, Table } from "../api/types";
+import { bytes, count, dateTime, duration, fieldText, plural, recentTime } from "../format";
 import { explainQuery } from "../routing/ExplainPage";
 import { href } from "../state/location";
 import { Icon } from "../ui/Icon";
@@ -11,6 +11,9 @@ import { type BodyView, hexDump, indentJson, preview, viewsOf } from "./body";
 
 export const BODY_LIMIT = 65_536;
 
+/** That of a queue or of a stream. */
+type AnyMessage = Content & Partial<Message & StreamMessage>;
+
 interface Death {
   queue: string;
   reason: string;
@@ -19,14 +22,14 @@ interface Death {
 }
 
 /** The latest first. A publisher may have put anything in the header. */
-function deathsOf({ properties }: Message): Death[] {
+function deathsOf({ properties }: Content): Death[] {
   const header = properties.headers?.["x-death"];
   const isDeath = (entry: Table | null): boolean =>
     typeof entry?.queue === "string" && typeof entry.reason === "string";
   return Array.isArray(header) ? (header.filter(isDeath) as Death[]) : [];
 }
 
-function Body({ message }: { message: Message }): VNode {
+function Body({ message }: { message: Content }): VNode {
   const views = viewsOf(message);
   const [view, setView] = useState<BodyView>(views[0]);
   if (message.payload_bytes === 0) return <p class="muted">The body is empty.</p>;
@@ -46,7 +49,7 @@ function Body({ message }: { message: Message }): VNode {
             </button>
           ))}
         </div>
-        {message.truncated && (
+        {message.payload_bytes > BODY_LIMIT && (
           <span class="muted">
             The first {bytes(BODY_LIMIT)} of {bytes(message.payload_bytes)}
           </span>
@@ -59,7 +62,7 @@ function Body({ message }: { message: Message }): VNode {
   );
 }
 
-function Envelope({ vhost, message }: { vhost: string; message: Message }): VNode {
+function Envelope({ vhost, message }: { vhost: string; message: AnyMessage }): VNode {
   const { headers = {}, ...properties } = message.properties;
   const deaths = deathsOf(message);
   const exchange = { vhost, name: message.exchange };
@@ -74,6 +77,8 @@ function Envelope({ vhost, message }: { vhost: string; message: Message }): VNod
   return (
     <Facts
       of={{
+        Offset: message.offset,
+        Stored: message.timestamp !== undefined && dateTime(message.timestamp),
         Exchange: <ExchangeLink {...exchange} />,
         "Routing key": (
           <>
@@ -88,7 +93,7 @@ function Envelope({ vhost, message }: { vhost: string; message: Message }): VNod
           </>
         ),
         Deaths: deaths.length > 0 && history,
-        "Came back": message.delivery_count > 0 && plural(message.delivery_count, "time"),
+        "Came back": !!message.delivery_count && plural(message.delivery_count, "time"),
         Due: !!message.due_at && dateTime(message.due_at),
         Expires: !!message.expires_at && dateTime(message.expires_at),
         Properties: <Fields of={properties} none="None" />,
@@ -100,30 +105,32 @@ function Envelope({ vhost, message }: { vhost: string; message: Message }): VNod
 
 interface MessageItemProps {
   vhost: string;
-  message: Message;
+  message: AnyMessage;
+  /** Its place in a queue, or its offset in a stream. */
+  number: number;
   /** Absent where messages cannot be selected. */
   selection?: { selected: boolean; toggle: () => void };
 }
 
-export function MessageItem({ vhost, message, selection }: MessageItemProps): VNode {
+export function MessageItem({ vhost, message, number, selection }: MessageItemProps): VNode {
   const [open, setOpen] = useState(false);
   const [lastDeath] = deathsOf(message);
-  const death = message.dead_letter && lastDeath;
-  const number = count(message.position + 1);
+  // Nothing dies in a stream, so nothing has come back to one.
+  const death = (message.dead_letter !== undefined || message.offset !== undefined) && lastDeath;
   return (
     <li class="message">
       <div class="message-line">
         {selection && (
           <input
             type="checkbox"
-            aria-label={`Select message ${number}`}
+            aria-label={`Select message ${count(number)}`}
             checked={selection.selected}
             onChange={selection.toggle}
           />
         )}
         <button aria-expanded={open} onClick={() => setOpen(!open)}>
           <Icon name="expand" />
-          <span class="position">{number}</span>
+          <span class="position">{count(number)}</span>
           <span class="key minor">{(message.dead_letter ?? message).routing_key}</span>
           <span class="preview">{preview(message)}</span>
           {death && (
@@ -135,6 +142,7 @@ export function MessageItem({ vhost, message, selection }: MessageItemProps): VN
           {lastDeath && !death && <Badge>came back</Badge>}
           {message.redelivered && <Badge>redelivered</Badge>}
           {!!message.due_at && <Badge>due in {duration(message.due_at - Date.now())}</Badge>}
+          {message.timestamp !== undefined && <span class="time minor">{recentTime(message.timestamp)}</span>}
           <span class="size minor">{bytes(message.payload_bytes)}</span>
         </button>
       </div>

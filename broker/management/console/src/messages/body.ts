@@ -1,4 +1,4 @@
-import type { Message } from "../api/types";
+import type { Content } from "../api/types";
 
 const BYTES_PER_LINE = 16;
 // Indentation would otherwise grow with the square of a deeply nested body.
@@ -20,7 +20,7 @@ function isJson(text: string): boolean {
 }
 
 /** The ways in which a body can be shown, the best first. */
-export function viewsOf({ payload, payload_encoding: encoding }: Message): [BodyView, ...BodyView[]] {
+export function viewsOf({ payload, payload_encoding: encoding }: Content): [BodyView, ...BodyView[]] {
   if (encoding === "base64") return ["Hex"];
   if (/[^\P{Cc}\t\n\r]/u.test(payload)) return ["Hex", "Text"];
   return isJson(payload) ? ["JSON", "Text", "Hex"] : ["Text", "Hex"];
@@ -42,7 +42,7 @@ export function indentJson(json: string): Token[] {
   });
 }
 
-function bytesOf({ payload, payload_encoding: encoding }: Message): number[] {
+function bytesOf({ payload, payload_encoding: encoding }: Content): number[] {
   if (encoding === "base64") return Array.from(atob(payload), (character) => character.charCodeAt(0));
   return [...new TextEncoder().encode(payload)];
 }
@@ -51,7 +51,7 @@ function hex(bytes: number[]): string {
   return bytes.map((byte) => byte.toString(16).padStart(2, "0")).join(" ");
 }
 
-export function hexDump(message: Message): string {
+export function hexDump(message: Content): string {
   const bytes = bytesOf(message);
   const lines = [];
   for (let offset = 0; offset < bytes.length; offset += BYTES_PER_LINE) {
@@ -63,7 +63,7 @@ export function hexDump(message: Message): string {
 }
 
 /** The start of a body, for one line. */
-export function preview(message: Message): string {
+export function preview(message: Content): string {
   const start = { ...message, payload: message.payload.slice(0, 200) };
   return viewsOf(start)[0] === "Hex" ? hex(bytesOf(start)) : start.payload;
 }

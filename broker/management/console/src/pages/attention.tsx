@@ -15,6 +15,7 @@ const PROBLEMS = {
   dead_letters_blocked: { label: "Dead letters blocked", look: "Browse", state: "ready" },
   poison_message: { label: "Poison message", look: "See what is held", state: "unacknowledged" },
   consumers_behind: { label: "Consumers behind", look: "Browse", state: "ready" },
+  stream_filling_disk: { label: "Filling the disk", look: "Browse", state: undefined },
 };
 
 const COLUMNS: Column<TroubledQueue>[] = [

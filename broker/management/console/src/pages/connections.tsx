@@ -1,12 +1,12 @@
 import type { VNode } from "preact";
 import { path } from "../api/paths";
-import type { Channel, Connection } from "../api/types";
+import type { Channel, Connection, StreamPublisher } from "../api/types";
 import { bytes, count, dateTime, duration, fieldText } from "../format";
 import { go, useScope } from "../state/location";
 import { useReading } from "../state/reading";
 import { hasRole } from "../state/session";
 import { Badge, Badges, Card, Facts, Fields, Heading, Loaded } from "../ui/layout";
-import { ConnectionLink } from "../ui/links";
+import { ConnectionLink, QueueLink } from "../ui/links";
 import { PagedList } from "../ui/PagedList";
 import { actionsColumn, type Column, numberColumn, RATE_COLUMNS, VHOST_COLUMN } from "../ui/Table";
 import { confirmClosing, mayClose } from "./closing";
@@ -16,6 +16,10 @@ const STATE_TONES = { running: "good", flow: "warning", blocking: "warning", blo
 
 function titleOf({ name, user_provided_name: given }: Connection): string {
   return given ? fieldText(given) : name;
+}
+
+function speaksStreams({ protocol }: Connection): boolean {
+  return protocol === "stream";
 }
 
 function State({ connection: { state } }: { connection: Connection }): VNode {
@@ -31,7 +35,8 @@ const COLUMNS: Column<Connection>[] = [
     kind: "name",
     cell: (connection) => (
       <>
-        <ConnectionLink name={connection.name} label={titleOf(connection)} />
+        <ConnectionLink name={connection.name} label={titleOf(connection)} />{" "}
+        {speaksStreams(connection) && <Badge>stream</Badge>}
         {titleOf(connection) !== connection.name && <small>{connection.name}</small>}
       </>
     ),
@@ -40,7 +45,7 @@ const COLUMNS: Column<Connection>[] = [
   { title: "User", sort: "user", cell: ({ user }) => user },
   { title: "Node", sort: "node", minor: true, cell: ({ node }) => node },
   { title: "State", sort: "state", cell: (connection) => <State connection={connection} /> },
-  numberColumn("Channels", "channels", (row) => row.channels, { minor: true }),
+  numberColumn("Channels", "channels", (row) => (speaksStreams(row) ? undefined : row.channels), { minor: true }),
   numberColumn("Receiving", "recv_oct_details.rate", (row) => row.recv_oct_details?.rate, BYTE_RATE),
   numberColumn("Sending", "send_oct_details.rate", (row) => row.send_oct_details?.rate, BYTE_RATE),
   {
@@ -88,6 +93,49 @@ const CHANNEL_COLUMNS: Column<Channel>[] = [
   ...RATE_COLUMNS,
 ];
 
+function Channels({ connection }: { connection: Connection }): VNode {
+  return (
+    <>
+      <h2>Channels</h2>
+      <PagedList
+        noun="channels"
+        searches={false}
+        icon="connection"
+        target={path`connections/${connection.name}/channels`}
+        columns={CHANNEL_COLUMNS}
+        identify={({ number }) => number}
+        advice="The client must open one before it can publish or consume."
+      />
+    </>
+  );
+}
+
+const PUBLISHER_COLUMNS: Column<StreamPublisher>[] = [
+  { title: "Publisher", sort: "publisher_id", cell: (row) => row.publisher_id },
+  { title: "Stream", sort: "queue.name", kind: "name", cell: ({ queue }) => <QueueLink {...queue} /> },
+  { title: "Name", sort: "reference", kind: "name", minor: true, cell: ({ reference }) => reference },
+  numberColumn("Published", "published", (row) => row.published),
+  numberColumn("Confirmed", "confirmed", (row) => row.confirmed, { minor: true }),
+  numberColumn("Refused", "errored", (row) => row.errored),
+];
+
+function Publishers({ connection: { vhost, name } }: { connection: Connection }): VNode {
+  return (
+    <>
+      <h2>Publishers</h2>
+      <PagedList
+        noun="publishers"
+        searches={false}
+        icon="connection"
+        target={path`stream/connections/${vhost}/${name}/publishers`}
+        columns={PUBLISHER_COLUMNS}
+        identify={(row) => row.publisher_id}
+        advice="The client must declare one before it can publish to a stream."
+      />
+    </>
+  );
+}
+
 function Details({ connection }: { connection: Connection }): VNode {
   const { capabilities, ...properties } = connection.client_properties;
   const able = Object.entries(capabilities ?? {}).map(([name, has]) => has === true && name);
@@ -101,6 +149,7 @@ function Details({ connection }: { connection: Connection }): VNode {
               User: `${connection.user}, by ${connection.auth_mechanism}`,
               "Virtual host": connection.vhost,
               Node: connection.node,
+              Protocol: connection.protocol,
               TLS: connection.ssl_protocol ?? "No",
               Opened: dateTime(connection.connected_at),
               Heartbeat: connection.timeout ? `${count(connection.timeout)} s` : "Off",
@@ -109,20 +158,16 @@ function Details({ connection }: { connection: Connection }): VNode {
           />
         </Card>
         <Card title="Client">
-          <Facts of={{ Properties: <Fields of={properties} none="None" />, Capabilities: <Badges labels={able} /> }} />
+          <Facts
+            of={{
+              Properties: <Fields of={properties} none="None" />,
+              Capabilities: able.some(Boolean) && <Badges labels={able} />,
+            }}
+          />
         </Card>
       </div>
       <ConnectionConsumers name={connection.name} />
-      <h2>Channels</h2>
-      <PagedList
-        noun="channels"
-        searches={false}
-        icon="connection"
-        target={path`connections/${connection.name}/channels`}
-        columns={CHANNEL_COLUMNS}
-        identify={({ number }) => number}
-        advice="The client must open one before it can publish or consume."
-      />
+      {speaksStreams(connection) ? <Publishers connection={connection} /> : <Channels connection={connection} />}
     </>
   );
 }

@@ -1,14 +1,14 @@
 import type { VNode } from "preact";
 import { listPath, path, withQuery } from "../api/paths";
 import type { Consumer, Page } from "../api/types";
-import { count, fieldText } from "../format";
+import { ABSENT, count, fieldText } from "../format";
 import { href, useScope } from "../state/location";
 import { useReading } from "../state/reading";
 import { hasRole } from "../state/session";
 import { Badge, Badges, Card, Empty, Heading, Unavailable } from "../ui/layout";
 import { ConnectionLink, QueueLink } from "../ui/links";
 import { PagedList } from "../ui/PagedList";
-import { actionsColumn, type Column, Table } from "../ui/Table";
+import { actionsColumn, type Column, numberColumn, Table } from "../ui/Table";
 import { confirmClosing, mayClose } from "./closing";
 
 const SHOWN_FOR_A_QUEUE = 50;
@@ -40,20 +40,36 @@ const CONNECTION_COLUMN: Column<Consumer> = {
     <>
       <ClientLink name={name} given={given} user={user} />
       <small>
-        {user}, channel {number}
+        {user}, {number === 0 ? "stream protocol" : `channel ${number}`}
       </small>
     </>
   ),
 };
 
+// A consumer that stands by has no place in its stream yet.
+const LAG_COLUMN = numberColumn<Consumer>("Lag", "offset_lag", (row) =>
+  row.activity_status === "waiting" ? undefined : row.offset_lag,
+);
+
+const POSITION_COLUMNS: Column<Consumer>[] = [
+  numberColumn("Consumed", "consumed", (row) => row.consumed, { minor: true }),
+  { title: "Offset", kind: "number", cell: ({ offset, consumed }) => (offset || consumed ? count(offset) : ABSENT) },
+  LAG_COLUMN,
+];
+
+/** The stream protocol has neither acknowledgements nor a prefetch. */
+function speaksAmqp({ channel_details: { number } }: Consumer): boolean {
+  return number !== 0;
+}
+
 const CLIENT_COLUMNS: Column<Consumer>[] = [
   {
     title: "State",
     sort: "activity_status",
-    cell: ({ activity_status: activity, ack_required: acks, exclusive }) => (
+    cell: (row) => (
       <>
-        <Badge tone={activity === "waiting" ? "neutral" : "good"}>{ACTIVITIES[activity]}</Badge>{" "}
-        <Badges labels={[!acks && "auto-ack", exclusive && "exclusive"]} />
+        <Badge tone={row.activity_status === "waiting" ? "neutral" : "good"}>{ACTIVITIES[row.activity_status]}</Badge>{" "}
+        <Badges labels={[speaksAmqp(row) && !row.ack_required && "auto-ack", row.exclusive && "exclusive"]} />
       </>
     ),
   },
@@ -62,7 +78,7 @@ const CLIENT_COLUMNS: Column<Consumer>[] = [
     sort: "prefetch_count",
     kind: "number",
     minor: true,
-    cell: ({ prefetch_count: prefetch }) => (prefetch ? count(prefetch) : "unlimited"),
+    cell: (row) => (row.prefetch_count ? count(row.prefetch_count) : speaksAmqp(row) ? "unlimited" : ABSENT),
   },
   actionsColumn(({ channel_details: { connection_name: name, user } }) => ({
     Disconnect: mayClose(user) && (() => confirmClosing(name)),
@@ -73,25 +89,30 @@ function identify(consumer: Consumer): unknown {
   return [consumer.channel_details.name, consumer.consumer_tag];
 }
 
-export function QueueConsumers({ consumers }: { consumers: Consumer[] }): VNode {
+export function QueueConsumers({ consumers, isStream }: { consumers: Consumer[]; isStream: boolean }): VNode {
   const rest = consumers.length > SHOWN_FOR_A_QUEUE && (
     <a href={href("consumers", { sort: "queue.name" })}>
-      The first {SHOWN_FOR_A_QUEUE} of {count(consumers.length)}
+      {isStream ? `The ${SHOWN_FOR_A_QUEUE} furthest behind` : `The first ${SHOWN_FOR_A_QUEUE}`} of{" "}
+      {count(consumers.length)}
     </a>
   );
-  const rows = consumers.slice(0, SHOWN_FOR_A_QUEUE);
+  const byLag = [...consumers].sort((a, b) => (b.offset_lag ?? 0) - (a.offset_lag ?? 0));
+  // Sorting by a figure that keeps changing would have a short list jump about for no gain.
+  const rows = rest ? byLag.slice(0, SHOWN_FOR_A_QUEUE) : consumers;
   return (
     <Card title="Consumers" actions={rest}>
       {rows.length > 0 ? (
         <Table
           label="consumers"
-          columns={[TAG_COLUMN, CONNECTION_COLUMN, ...CLIENT_COLUMNS]}
+          columns={[TAG_COLUMN, CONNECTION_COLUMN, ...(isStream ? POSITION_COLUMNS : []), ...CLIENT_COLUMNS]}
           rows={rows}
           identify={identify}
         />
       ) : (
         <Empty icon="consumer" title="No consumers">
-          Messages wait here until an application consumes from this queue.
+          {isStream
+            ? "An application may start to read at any offset or time."
+            : "Messages wait here until an application consumes from this queue."}
         </Empty>
       )}
     </Card>
@@ -103,12 +124,13 @@ export function ConnectionConsumers({ name }: { name: string }): VNode | null {
     withQuery(path`connections/${name}/consumers`, { paged: true, page: 1, page_size: SHOWN_FOR_A_QUEUE }),
   );
   const { items = [], total_count: total = 0 } = reading.data ?? {};
+  const positions = items.some(({ offset }) => offset !== undefined) ? POSITION_COLUMNS : [];
   if (total === 0) return <Unavailable what="its consumers" reading={reading} />;
   return (
     <Card title="Consumers" actions={items.length < total && `The first ${items.length} of ${count(total)}`}>
       <Table
         label="consumers"
-        columns={[TAG_COLUMN, ...QUEUE_COLUMNS, ...CLIENT_COLUMNS]}
+        columns={[TAG_COLUMN, ...QUEUE_COLUMNS, ...positions, ...CLIENT_COLUMNS]}
         rows={items}
         identify={identify}
       />
@@ -126,7 +148,7 @@ export function ConsumersPage(): VNode {
         searches="tag"
         target={listPath("consumers", useScope())}
         scoped
-        columns={[TAG_COLUMN, ...QUEUE_COLUMNS, CONNECTION_COLUMN, ...CLIENT_COLUMNS]}
+        columns={[TAG_COLUMN, ...QUEUE_COLUMNS, CONNECTION_COLUMN, { ...LAG_COLUMN, minor: true }, ...CLIENT_COLUMNS]}
         identify={identify}
         advice="A consumer appears when an application subscribes to a queue with basic.consume."
       />

@@ -16,7 +16,7 @@ import { readTable, TableField } from "../ui/TableField";
 import { prospectOf } from "./endangered";
 import { OPERATOR_POLICY_KEYS, POLICY_KEYS } from "./presets";
 
-const QUEUE_KINDS = ["queues", "classic_queues", "quorum_queues"];
+const QUEUE_KINDS = ["queues", "classic_queues", "quorum_queues", "streams"];
 
 const ORDINARY = {
   list: "policies",

@@ -5,6 +5,7 @@ import type { Queue, Resource } from "../api/types";
 import { ABSENT, bytes, count, duration, plural } from "../format";
 import { Browser } from "../messages/Browser";
 import { PublishForm } from "../messages/PublishForm";
+import { StreamBrowser } from "../messages/StreamBrowser";
 import { go, href } from "../state/location";
 import { useReading } from "../state/reading";
 import type { Prospect } from "../ui/agreement";
@@ -14,6 +15,7 @@ import { confirmRemoval } from "../ui/removal";
 import { AddBindingButton, BindingList } from "./bindings";
 import { QueueConsumers } from "./consumers";
 import { confirmQueueDeletion, QueueState } from "./queues";
+import { StoredOffsets, StreamStats } from "./streams";
 
 const TABS = { "": "Summary", messages: "Messages", bindings: "Bindings", publish: "Publish" };
 
@@ -47,8 +49,22 @@ function Replicas({ queue: { members, online = [], leader, node } }: { queue: Qu
   );
 }
 
-function Summary({ queue }: { queue: Queue }): VNode {
+function QueueStats({ queue }: { queue: Queue }): VNode {
   const browse = (state: string): string => href(`${queuePath(queue)}/messages`, { state });
+  return (
+    <div class="stats">
+      <Stat label="Ready" value={count(queue.messages_ready)} link={browse("ready")} />
+      <Stat label="Unacknowledged" value={count(queue.messages_unacknowledged)} link={browse("unacknowledged")} />
+      <Stat label="Delayed" value={count(queue.messages_delayed)} link={browse("delayed")} />
+      <Stat label="Oldest" value={queue.messages_ready ? duration((queue.oldest_message_age ?? 0) * 1000) : ABSENT} />
+      <Stat label="Size" value={bytes(queue.message_bytes)} />
+      <Stat label="Consumers" value={count(queue.consumers)} />
+    </div>
+  );
+}
+
+function Summary({ queue }: { queue: Queue }): VNode {
+  const isStream = queue.type === "stream";
   const policyLink = (list: string, name: string | null): VNode | null =>
     name ? <a href={href(list, { vhost: queue.vhost, search: name })}>{name}</a> : null;
   const effective = queue.effective_policy_definition;
@@ -60,15 +76,8 @@ function Summary({ queue }: { queue: Queue }): VNode {
       {!!queue.messages_dlx && (
         <Notice tone="warning">{plural(queue.messages_dlx, "dead letter")} not yet taken by the target.</Notice>
       )}
-      <div class="stats">
-        <Stat label="Ready" value={count(queue.messages_ready)} link={browse("ready")} />
-        <Stat label="Unacknowledged" value={count(queue.messages_unacknowledged)} link={browse("unacknowledged")} />
-        <Stat label="Delayed" value={count(queue.messages_delayed)} link={browse("delayed")} />
-        <Stat label="Oldest" value={queue.messages_ready ? duration((queue.oldest_message_age ?? 0) * 1000) : ABSENT} />
-        <Stat label="Size" value={bytes(queue.message_bytes)} />
-        <Stat label="Consumers" value={count(queue.consumers)} />
-      </div>
-      <WatchedCharts depths={queue} traffic={queue.message_stats} />
+      {isStream ? <StreamStats stream={queue} /> : <QueueStats queue={queue} />}
+      <WatchedCharts depths={queue} traffic={queue.message_stats} isStream={isStream} />
       <Card title="Settings">
         <Facts
           of={{
@@ -80,6 +89,7 @@ function Summary({ queue }: { queue: Queue }): VNode {
             ]
               .filter(Boolean)
               .join(", "),
+            Segments: queue.segments,
             Shard: queue.shard,
             Replicas: <Replicas queue={queue} />,
             Arguments: <Fields of={queue.arguments} none="None" />,
@@ -89,7 +99,8 @@ function Summary({ queue }: { queue: Queue }): VNode {
           }}
         />
       </Card>
-      {queue.state !== "down" && <QueueConsumers consumers={queue.consumer_details ?? []} />}
+      {queue.state !== "down" && <QueueConsumers consumers={queue.consumer_details ?? []} isStream={isStream} />}
+      {queue.state !== "down" && isStream && <StoredOffsets stream={queue} />}
     </>
   );
 }
@@ -97,7 +108,7 @@ function Summary({ queue }: { queue: Queue }): VNode {
 function Tab({ queue, tab }: { queue: Queue; tab: string }): VNode {
   switch (tab) {
     case "messages":
-      return <Browser holder={queue} kind="queue" />;
+      return queue.type === "stream" ? <StreamBrowser stream={queue} /> : <Browser holder={queue} kind="queue" />;
     case "bindings":
       return (
         <BindingList
@@ -117,9 +128,10 @@ export function QueuePage({ vhost, name, tab }: Resource & { tab: string }): VNo
   const base = queuePath({ vhost, name });
   const reading = useReading<Queue>(withQuery(base, DEPTH_QUERY), { intervalMs: 2000 });
   const queue = reading.data;
+  const isStream = queue?.type === "stream";
   const about = (
     <>
-      Queue in {vhost} {queue && <QueueState queue={queue} />}
+      {isStream ? "Stream" : "Queue"} in {vhost} {queue && <QueueState queue={queue} />}
     </>
   );
   return (
@@ -128,9 +140,11 @@ export function QueuePage({ vhost, name, tab }: Resource & { tab: string }): VNo
         {queue && !queue.exclusive && (
           <>
             {tab === "bindings" && <AddBindingButton vhost={vhost} queue={name} />}
-            <button class="dangerous" onClick={() => confirmPurge(queue)}>
-              Purge
-            </button>
+            {!isStream && (
+              <button class="dangerous" onClick={() => confirmPurge(queue)}>
+                Purge
+              </button>
+            )}
             <button class="dangerous" onClick={() => confirmQueueDeletion(queue, () => go("queues"))}>
               Delete
             </button>

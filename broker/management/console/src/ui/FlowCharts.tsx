@@ -32,25 +32,34 @@ interface Flow {
   traffic: Traffic | undefined;
 }
 
+// A stream keeps no account of deliveries: each node serves its own consumers.
+const STREAM_DEPTHS = [{ ...DEPTHS[0], label: "Stored" }];
+const STREAM_RATES = [RATES[0]];
+
 type Points = Series["points"];
 
 interface ChartsProps extends Flow {
   note?: string;
+  isStream?: boolean;
   depthPoints: (member: (typeof DEPTHS)[number]["member"]) => Points;
   ratePoints: (member: (typeof RATES)[number]["member"]) => Points;
 }
 
-function Charts({ depths, traffic, note, depthPoints, ratePoints }: ChartsProps): VNode {
-  const rates = RATES.map((line) => ({
+function Charts({ depths, traffic, note, isStream, depthPoints, ratePoints }: ChartsProps): VNode {
+  const rates = (isStream ? STREAM_RATES : RATES).map((line) => ({
     ...line,
     points: ratePoints(line.member),
     latest: traffic?.[line.member]?.rate,
   }));
-  const queued = DEPTHS.map((line) => ({ ...line, points: depthPoints(line.member), latest: depths[line.member] }));
+  const queued = (isStream ? STREAM_DEPTHS : DEPTHS).map((line) => ({
+    ...line,
+    points: depthPoints(line.member),
+    latest: depths[line.member],
+  }));
   return (
     <div class="halves">
       <Chart title="Message rates" series={rates} note={note} format={rate} />
-      <Chart title="Queued messages" series={queued} format={count} />
+      <Chart title={isStream ? "Stored messages" : "Queued messages"} series={queued} format={count} />
     </div>
   );
 }
@@ -83,7 +92,7 @@ export function HistoryCharts(flow: Flow): VNode {
 }
 
 /** Charts a queue: the depths of an answer to DEPTH_QUERY, and the rates that the page has seen. */
-export function WatchedCharts({ depths, traffic }: Flow): VNode {
+export function WatchedCharts({ depths, traffic, isStream }: Flow & { isStream: boolean }): VNode {
   const [seen, setSeen] = useState<(Flow & { at: number })[]>([]);
   useEffect(() => {
     const at = Date.now();
@@ -99,6 +108,7 @@ export function WatchedCharts({ depths, traffic }: Flow): VNode {
   return (
     <Charts
       note="Since this page opened"
+      isStream={isStream}
       depths={depths}
       traffic={traffic}
 

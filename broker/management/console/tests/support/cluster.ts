@@ -10,10 +10,11 @@ export interface BrokerNode {
   http: string;
   /** Without a virtual host. */
   amqp: string;
+  streamPort: number;
   kill(): void;
 }
 
-/** The first of 40. The last 9 are for a test's own servers. */
+/** The first of 40. Those from 31 to 34 are for a test's own servers. */
 export function portOf(slot: number): number {
   return Number(process.env.BASE_PORT ?? 7100) + slot * 40;
 }
@@ -49,6 +50,7 @@ export class Cluster {
       const node = (position: number): BrokerNode => ({
         http: said.HTTP_URLS![position]!,
         amqp: said.AMQP_URLS![position]!.replace(/%2F$/, ""),
+        streamPort: Number(said.STREAM_ADDRESSES![position]!.split(":")[1]),
         kill: () => process.kill(Number(said.BROKER_PIDS![position]), "SIGKILL"),
       });
       return new Cluster(launcher, settings ? [node(0), node(0), node(0)] : [node(0), node(1), node(2)]);

@@ -55,6 +55,7 @@ function definitions() {
     ],
     queues: [
       queue("payments.capture", { "x-queue-type": "quorum", "x-delivery-limit": 5, ...DEAD_LETTERED }),
+      queue("orders.log", { "x-queue-type": "stream", "x-max-age": "7D" }),
       queue("shipping.eu", { "x-max-priority": 5 }),
       ...[
         "payments.failed",
@@ -76,6 +77,7 @@ function definitions() {
     ],
     bindings: [
       binding("orders", "#", "audit"),
+      binding("orders", "order.placed.*", "orders.log"),
       binding("orders", "order.placed.*", "payments.capture"),
       binding("orders", "order.refunded.*", "payments.refund"),
       binding("orders", "order.paid.*", "email.receipts"),
@@ -127,7 +129,8 @@ export async function openShop(cluster: Cluster): Promise<[Client, ...Client[]]>
   };
   await consume(payments, "payments.capture", (body) => /"A-482[0-3]\d"/.test(body));
   for (const queue of ["audit", "email.receipts", "payments.refund"]) await consume(payments, queue);
-  for (const queue of ["shipping.eu", "shipping.us"]) await consume(warehouse, queue);
+  for (const queue of ["shipping.eu", "shipping.us", "orders.log"]) await consume(warehouse, queue);
+  await cluster.api("PUT", "stream/shop/orders.log/tracking", { offsets: { invoicing: 24 } });
 
   for (let number = 0; number < 40; number++) publishOrder(checkout, "order.placed", number);
   await expect.poll(() => depthOf(checkout, "payments.failed")).toBe(40);
@@ -153,6 +156,8 @@ export const VIEWS: Record<string, [view: string, text: string]> = {
   "queue-binary": ["queues/shop/shipping.other/messages", "89 50 4e 47"],
   "queue-bindings": ["queues/shop/audit/bindings", "orders"],
   "queue-publish": ["queues/shop/audit/publish", "Persistent"],
+  stream: ["queues/shop/orders.log", "invoicing"],
+  "stream-messages": ["queues/shop/orders.log/messages", "Offsets"],
   exchanges: ["exchanges?vhost=shop", "shipping.unmatched"],
   exchange: ["exchanges/shop/shipping", "shipping.eu"],
   "exchange-messages": ["exchanges/shop/reminders/messages", "due in"],
