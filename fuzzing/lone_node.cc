@@ -19,7 +19,6 @@ net::Link LoopbackLink() { return {{"client", 1}, {"broker", 2}, /*loopback=*/tr
 
 }  // namespace
 
-
 LoneNode::LoneNode() {
   // Checkpoints are frequent, so that messages are read back from segments.
   const cluster::NodeOptions options{
@@ -34,11 +33,13 @@ LoneNode::LoneNode() {
 
 void LoneNode::Connect(session::testing::Wire& wire) {
   static constexpr amqp091::Options kOptions;
-  amqp091::Connection::Accept(clients_->on_loop(0), SharedGatekeeper(), kOptions, std::make_unique<session::testing::FakeSocket>(wire), LoopbackLink());
+  amqp091::Connection::Accept(clients_->on_loop(0), SharedGatekeeper(), kOptions,
+                              std::make_unique<session::testing::FakeSocket>(wire), LoopbackLink());
 }
 
 void LoneNode::ConnectForStreams(session::testing::Wire& wire) {
-  stream::Connection::Accept(clients_->on_loop(0), SharedGatekeeper(), {}, std::make_unique<session::testing::FakeSocket>(wire), LoopbackLink());
+  stream::Connection::Accept(clients_->on_loop(0), SharedGatekeeper(), {},
+                             std::make_unique<session::testing::FakeSocket>(wire), LoopbackLink());
 }
 
 size_t LoneNode::connection_count() { return clients_->on_loop(0).connection_count(); }

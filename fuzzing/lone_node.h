@@ -17,7 +17,7 @@ class LoneNode {
 
   // `wire` must outlive the node.
   void Connect(session::testing::Wire& wire);
-    void ConnectForStreams(session::testing::Wire& wire);
+  void ConnectForStreams(session::testing::Wire& wire);
   void Elapse(Duration span = {}) { loop_.RunFor(span); }
   size_t connection_count();
 

@@ -4,10 +4,10 @@
 #include "broker/amqp091/testing/rig.h"
 #include "broker/message/conversion.h"
 #include "broker/message/entry_batch.h"
+#include "broker/message/properties.h"
 #include "broker/stream/codec/deliver.h"
 #include "fuzzing/lone_node.h"
 #include "fuzzing/target.h"
-#include "broker/message/properties.h"
 
 namespace quorate::fuzzing {
 namespace {
@@ -34,7 +34,8 @@ bool CheckStreamOutput(std::string_view rest) {
       stream::ReadDeliveredChunk(frame);
       CHECK(frame.ok());
     }
-    if (frame.key() == Key::kPublishError || (frame.key() == Key::kClose && !frame.is_response())) clean = false;
+    if (frame.key() == Key::kPublishError || (frame.key() == Key::kClose && !frame.is_response()))
+      clean = false;
   }
   return clean;
 }
@@ -44,8 +45,10 @@ void CheckAmqpOutput(std::string_view rest) {
     const auto [status, size, frame] = amqp091::ParseFrame(rest, amqp091::testing::kFrameMax);
     CHECK(status == amqp091::ParsedFrame::Status::kOk);
     constexpr size_t kBeforeProperties = 12;
-    if (frame.type == amqp091::FrameType::kHeader) CHECK(message::Properties::Parse(frame.payload.substr(kBeforeProperties)).ok());
-    if (frame.type == amqp091::FrameType::kMethod) CHECK(amqp091::testing::IdOf(frame.payload) != amqp091::ConnectionClose::kId);
+    if (frame.type == amqp091::FrameType::kHeader)
+      CHECK(message::Properties::Parse(frame.payload.substr(kBeforeProperties)).ok());
+    if (frame.type == amqp091::FrameType::kMethod)
+      CHECK(amqp091::IdOf(frame.payload) != amqp091::ConnectionClose::kId);
     rest.remove_prefix(size);
   }
 }
@@ -66,7 +69,8 @@ bool RunStreamConnection(std::string_view input) {
   Feed(node, reader, amqp091::testing::Greeting(/*heartbeat=*/0));
   fields::Table start;
   start.Set("x-stream-offset", fields::FieldValue::String("first"));
-  Feed(node, reader, amqp091::testing::Frames(1, amqp091::BasicConsume{.queue = "s", .arguments = start.view()}));
+  Feed(node, reader,
+       amqp091::testing::Frames(1, amqp091::BasicConsume{.queue = "s", .arguments = start.view()}));
   CheckAmqpOutput(reader.written);
   const bool clean = CheckStreamOutput(writer.written);
 
@@ -83,9 +87,15 @@ bool RunStreamConnection(std::string_view input) {
 
 std::string SampleSections() {
   const std::string headers = SampleTable();
-  const message::Properties properties{.content_type = "text/plain", .headers = fields::TableView(headers), .priority = 3, .expiration = "90", .message_id = "m"};
+  const message::Properties properties{.content_type = "text/plain",
+                                       .headers = fields::TableView(headers),
+                                       .priority = 3,
+                                       .expiration = "90",
+                                       .message_id = "m"};
   std::string sections;
-  message::AppendAsAmqp10({.exchange = "e", .routing_key = "k", .properties = properties.Encode(), .body = "body"}, sections);
+  message::AppendAsAmqp10(
+      {.exchange = "e", .routing_key = "k", .properties = properties.Encode(), .body = "body"},
+      sections);
   return sections;
 }
 
@@ -126,7 +136,13 @@ class StreamStory {
   }
 
   void Subscribe(std::string_view name, const stream::Pairs& properties) {
-    Ask(Key::kSubscribe).Put(uint8_t{2}).Put(name).Put(static_cast<uint16_t>(stream::OffsetKind::kTime)).Put(uint64_t{1}).Put(uint16_t{1}).Put(properties);
+    Ask(Key::kSubscribe)
+        .Put(uint8_t{2})
+        .Put(name)
+        .Put(static_cast<uint16_t>(stream::OffsetKind::kTime))
+        .Put(uint64_t{1})
+        .Put(uint16_t{1})
+        .Put(properties);
   }
 
   std::string Finish() {
@@ -141,9 +157,24 @@ class StreamStory {
 std::vector<std::string> StreamConnectionSeeds() {
   const std::string entry = PlainEntry(SampleSections());
   StreamStory reading;
-  reading.Ask(Key::kCommandVersions).PutCount(1).Put(static_cast<uint16_t>(Key::kDeliver)).Put(uint16_t{1}).Put(uint16_t{2});
-  reading.Tell(Key::kPublish).Put(uint8_t{1}).PutCount(2).Put(uint64_t{1}).PutRaw(entry).Put(uint64_t{2}).PutRaw(BatchEntry(0, entry.size(), entry));
-  reading.Tell(Key::kPublish, 2).Put(uint8_t{1}).PutCount(1).Put(uint64_t{3}).Put("red").PutRaw(entry);
+  reading.Ask(Key::kCommandVersions)
+      .PutCount(1)
+      .Put(static_cast<uint16_t>(Key::kDeliver))
+      .Put(uint16_t{1})
+      .Put(uint16_t{2});
+  reading.Tell(Key::kPublish)
+      .Put(uint8_t{1})
+      .PutCount(2)
+      .Put(uint64_t{1})
+      .PutRaw(entry)
+      .Put(uint64_t{2})
+      .PutRaw(BatchEntry(0, entry.size(), entry));
+  reading.Tell(Key::kPublish, 2)
+      .Put(uint8_t{1})
+      .PutCount(1)
+      .Put(uint64_t{3})
+      .Put("red")
+      .PutRaw(entry);
   reading.Subscribe("s", {{"filter.0", "red"}, {"match-unfiltered", "true"}});
   reading.Tell(Key::kCredit).Put(uint8_t{2}).Put(uint16_t{5});
   reading.Tell(Key::kStoreOffset).Put("reader").Put("s").Put(uint64_t{1});
@@ -155,12 +186,24 @@ std::vector<std::string> StreamConnectionSeeds() {
   reading.Ask(Key::kClose).Put(stream::Code::kOk).Put("done");
 
   StreamStory partitions;
-  partitions.Ask(Key::kCreateSuperStream).Put("p").PutCount(2).Put("p-0").Put("p-1").PutCount(2).Put("0").Put("1").PutCount(0);
+  partitions.Ask(Key::kCreateSuperStream)
+      .Put("p")
+      .PutCount(2)
+      .Put("p-0")
+      .Put("p-1")
+      .PutCount(2)
+      .Put("0")
+      .Put("1")
+      .PutCount(0);
   partitions.Ask(Key::kMetadata).PutCount(2).Put("s").Put("p-0");
   partitions.Ask(Key::kPartitions).Put("p");
   partitions.Ask(Key::kRoute).Put("1").Put("p");
-  partitions.Subscribe("p-1", {{"single-active-consumer", "true"}, {"name", "g"}, {"super-stream", "p"}});
-  partitions.Tell(Key::kConsumerUpdate, 1, /*is_response=*/true).Put(uint32_t{1}).Put(stream::Code::kOk).Put(static_cast<uint16_t>(stream::OffsetKind::kFirst));
+  partitions.Subscribe("p-1",
+                       {{"single-active-consumer", "true"}, {"name", "g"}, {"super-stream", "p"}});
+  partitions.Tell(Key::kConsumerUpdate, 1, /*is_response=*/true)
+      .Put(uint32_t{1})
+      .Put(stream::Code::kOk)
+      .Put(static_cast<uint16_t>(stream::OffsetKind::kFirst));
   partitions.Tell(Key::kHeartbeat);
   partitions.Ask(Key::kDeleteSuperStream).Put("p");
   partitions.Ask(Key::kDelete).Put("s");
@@ -197,11 +240,21 @@ std::vector<std::string> StreamEntrySeeds() {
   const std::string entry = PlainEntry(SampleSections());
   // Each of the packed ones holds a message whose body is "body".
   constexpr size_t kPlainSize = 13;
-  return {entry, BatchEntry(0, entry.size(), entry),
-BatchEntry(1, kPlainSize, "\x1f\x8b\x08\x00\x00\x00\x00\x00\x02\x03\x63\x60\x60\xe0\x64\x08\x2e\x5d\xc0\x92\x94\x9f\x52\x09\x00\x61\x05\xe8\x80\x0d\x00\x00\x00"sv),
-BatchEntry(2, kPlainSize, "\xff\x06\x00\x00\x73\x4e\x61\x50\x70\x59\x00\x13\x00\x00\x78\xd5\xcb\x97\x0d\x30\x00\x00\x00\x09\x00\x53\x75\xa0\x04\x62\x6f\x64\x79"sv),
-BatchEntry(3, kPlainSize, "\x04\x22\x4d\x18\x60\x40\x82\x0d\x00\x00\x80\x00\x00\x00\x09\x00\x53\x75\xa0\x04\x62\x6f\x64\x79\x00\x00\x00\x00"sv),
-BatchEntry(4, kPlainSize, "\x28\xb5\x2f\xfd\x20\x0d\x69\x00\x00\x00\x00\x00\x09\x00\x53\x75\xa0\x04\x62\x6f\x64\x79"sv)};
+  return {
+      entry,
+      BatchEntry(0, entry.size(), entry),
+      BatchEntry(
+          1, kPlainSize,
+          "\x1f\x8b\x08\x00\x00\x00\x00\x00\x02\x03\x63\x60\x60\xe0\x64\x08\x2e\x5d\xc0\x92\x94\x9f\x52\x09\x00\x61\x05\xe8\x80\x0d\x00\x00\x00"sv),
+      BatchEntry(
+          2, kPlainSize,
+          "\xff\x06\x00\x00\x73\x4e\x61\x50\x70\x59\x00\x13\x00\x00\x78\xd5\xcb\x97\x0d\x30\x00\x00\x00\x09\x00\x53\x75\xa0\x04\x62\x6f\x64\x79"sv),
+      BatchEntry(
+          3, kPlainSize,
+          "\x04\x22\x4d\x18\x60\x40\x82\x0d\x00\x00\x80\x00\x00\x00\x09\x00\x53\x75\xa0\x04\x62\x6f\x64\x79\x00\x00\x00\x00"sv),
+      BatchEntry(
+          4, kPlainSize,
+          "\x28\xb5\x2f\xfd\x20\x0d\x69\x00\x00\x00\x00\x00\x09\x00\x53\x75\xa0\x04\x62\x6f\x64\x79"sv)};
 }
 
 }  // namespace

@@ -27,9 +27,9 @@ extern const Target kLinkClient;
 extern const Target kStreamConnection;
 extern const Target kStreamEntries;
 
-
-inline constexpr std::array kTargets = {&kFrames,   &kFieldTables, &kConnection, &kBatches,
-                                        &kSegments, &kDefinitions, &kLinkClient, &kStreamConnection, &kStreamEntries};
+inline constexpr std::array kTargets = {&kFrames,     &kFieldTables,      &kConnection,
+                                        &kBatches,    &kSegments,         &kDefinitions,
+                                        &kLinkClient, &kStreamConnection, &kStreamEntries};
 
 // An input with several parts has a separator between them, since a length would seldom survive a
 // mutation.

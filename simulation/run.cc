@@ -113,9 +113,8 @@ Outcome RunSeed(uint64_t seed) {
   Workload workload(world, scenario, fleet, on_delicate_moment);
   Shuffler shuffler(world, scenario, workload);
   BackupChecks backups(world, scenario, fleet, workload.audit());
-    LinkChecks links(world, scenario, fleet);
+  LinkChecks links(world, scenario, fleet);
   StreamChecks streams(world, scenario, fleet);
-
 
   world.RunFor(scenario.faults_end_at);
   faults.Stop();

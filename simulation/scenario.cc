@@ -50,7 +50,7 @@ Scenario Scenario::Draw(World& world) {
                        scenario.founders <= 3 && !scenario.brisk && world.OneIn(100);
   scenario.has_links = scenario.oldest_version == cluster::kSupportedVersion &&
                        !scenario.has_crowd && world.OneIn(4);
-    scenario.has_streams = scenario.oldest_version == cluster::kSupportedVersion &&
+  scenario.has_streams = scenario.oldest_version == cluster::kSupportedVersion &&
                          !scenario.has_crowd && world.OneIn(3);
   if (scenario.has_crowd) {
     scenario.time_between_moves = 0us;

@@ -42,7 +42,7 @@ struct Scenario {
   // Backups are taken throughout, and each is restored at the end.
   bool has_backups = false;
   // Shovels, federation or a migration run throughout.
-    bool has_links = false;
+  bool has_links = false;
   // Streams are written and read throughout.
   bool has_streams = false;
 

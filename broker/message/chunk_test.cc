@@ -59,16 +59,28 @@ TEST(ChunkTest, ABatchHasAChunkOfItsOwn) {
 TEST(ChunkTest, ABatchThatIsNotWhatItSaysIsNotUnpacked) {
   const std::string two = Sized("a") + Sized("b");
   EXPECT_EQ(UnpackBatch(EntryIn(Batch(0, 2, 10, two))), two);
-  for (const std::string& batch : {Batch(0, 1, 10, two), Batch(0, 3, 10, two), Batch(0, 2, 11, two), Batch(1, 2, 10, two), Batch(2, 2, 10, two), Batch(3, 2, 10, two), Batch(4, 2, 10, two), Batch(7, 2, 10, two), Batch(1, 2, UINT32_MAX, two)})
+  for (const std::string& batch :
+       {Batch(0, 1, 10, two), Batch(0, 3, 10, two), Batch(0, 2, 11, two), Batch(1, 2, 10, two),
+        Batch(2, 2, 10, two), Batch(3, 2, 10, two), Batch(4, 2, 10, two), Batch(7, 2, 10, two),
+        Batch(1, 2, UINT32_MAX, two)})
     EXPECT_EQ(UnpackBatch(EntryIn(batch)), std::nullopt);
 }
 
 TEST(ConversionTest, AMessageSurvivesTheWayThereAndBack) {
   fields::Table headers;
-  headers.Set("count", fields::FieldValue::Integer(7)).Set("x-trace", fields::FieldValue::String("t"));
-  const Properties sent{.content_type = "text/plain", .headers = headers.view(), .delivery_mode = 2, .priority = 3, .correlation_id = "c", .reply_to = "r", .message_id = "m", .timestamp = 1700};
+  headers.Set("count", fields::FieldValue::Integer(7))
+      .Set("x-trace", fields::FieldValue::String("t"));
+  const Properties sent{.content_type = "text/plain",
+                        .headers = headers.view(),
+                        .delivery_mode = 2,
+                        .priority = 3,
+                        .correlation_id = "c",
+                        .reply_to = "r",
+                        .message_id = "m",
+                        .timestamp = 1700};
   std::string sections;
-  AppendAsAmqp10({.exchange = "e", .routing_key = "k", .properties = sent.Encode(), .body = "body"}, sections);
+  AppendAsAmqp10({.exchange = "e", .routing_key = "k", .properties = sent.Encode(), .body = "body"},
+                 sections);
 
   ConversionScratch scratch;
   const Record record = FromAmqp10(sections, "other", scratch);
@@ -85,7 +97,8 @@ TEST(ConversionTest, AMessageSurvivesTheWayThereAndBack) {
 TEST(ConversionTest, BytesThatAreNoMessageBecomeTheBody) {
   std::string nested;
   for (int i = 0; i < 100'000; ++i) nested.append("\x00\x53\x77"sv);
-  for (const std::string_view bytes : {"plain text"sv, "\x00\x53\x75\xb0\xff\xff\xff\xff"sv, std::string_view(nested)}) {
+  for (const std::string_view bytes :
+       {"plain text"sv, "\x00\x53\x75\xb0\xff\xff\xff\xff"sv, std::string_view(nested)}) {
     ConversionScratch scratch;
     const Record record = FromAmqp10(bytes, "stream", scratch);
     EXPECT_EQ(record.body, bytes);

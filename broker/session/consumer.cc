@@ -368,6 +368,7 @@ void Consumer::Stop() {
   of_vhost_.Set(0);
   if (look_ahead_) look_ahead_->Abandon();
   gateway().RemoveConsumer(id_);
+  if (stream_) stream_->feed().Stop();
   book_.global_prefetch.Forget(id_);
   channel_.Wake();
   FinishIfDone();

@@ -88,7 +88,13 @@ bool StreamFeed::Feed() {
   // Records passed over, and messages given.
   constexpr int kMostSteps = 1024;
   bool is_full = !taker_.HasRoomForMessage();
+  const Instant end = clients_.loop().Now() + kSlice;
+  // A few compressed bytes can take long to unpack and convert.
   int steps = 0;
+  const auto step = [&](bool is_costly) {
+    if (is_costly && clients_.loop().Now() >= end) steps = kMostSteps;
+    return ++steps < kMostSteps;
+  };
   std::optional<StreamCursor::Item> item = is_full ? std::nullopt : cursor_.Peek();
   const bool had_any = item.has_value();
   for (; item && !is_full && ++steps < kMostSteps; item = cursor_.PeekAt(cursor_.offset())) {
@@ -97,16 +103,14 @@ bool StreamFeed::Feed() {
       continue;
     }
     std::optional<uint64_t> refused;
-    const uint64_t next =
-        clients_.stream_unpacker().Visit(stream_, name_, *item, cursor_.offset(),
-                                         [&](uint64_t offset, const message::Record& record) {
-                                           if (!Give(offset, record)) refused = offset;
-                                           is_full = refused || !taker_.HasRoomForMessage();
-                                           return !is_full && ++steps < kMostSteps;
-                                         });
+    const uint64_t next = clients_.stream_unpacker().Visit(
+        stream_, name_, *item, cursor_.offset(),
+        [&](uint64_t offset, const message::Record& record) {
+          if (!Give(offset, record)) refused = offset;
+          is_full = refused || !taker_.HasRoomForMessage();
+          return !is_full && step(item->record.format == message::Format::kChunk);
+        });
     cursor_.MoveTo(refused.value_or(next));
-    // Unpacking a batch can take as long as a slice.
-    if (item->record.format == message::Format::kChunk) steps += kMostSteps / 8;
   }
   // It keeps its page while it is in line, or the others could push that out of the cache.
   if (is_full || !item) cursor_.Rest();

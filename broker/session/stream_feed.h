@@ -39,6 +39,7 @@ class StreamFeed {
              Taker& taker);
 
   void Start(const proto::StreamBounds& bounds);
+  void Stop() { cursor_.Stop(); }
   // Has Feed() called soon.
   void Wake();
   uint64_t offset() const { return cursor_.offset(); }

@@ -255,6 +255,11 @@ bool Connection::HandleWork(FrameReader& frame) {
       return true;
     case Key::kStoreOffset:
       return work_->requests.Handle(frame);
+    case Key::kRoute:
+    case Key::kPartitions:
+      // These go through all the bindings of an exchange.
+      slice_.CountRouting(session::TimeSlice::kMostRoutingSteps);
+      return work_->requests.Handle(frame);
     case Key::kDeclarePublisher:
       work_->publishers.Declare(frame);
       break;

@@ -14,6 +14,7 @@ from faultkit.clients import parameters
 from faultkit.testbed import Testbed
 from faultkit.waiting import wait_until
 from operating import api_of
+from streaming import padded, store_offset, write_stream
 
 LONG_AGO = {
     "LD_PRELOAD": "/usr/$LIB/faketime/libfaketimeMT.so.1",
@@ -56,6 +57,8 @@ SHARED = [b"%04d" % number * 2000 for number in range(10)]
 BULKY = [b"%04d" % number * 20_000 for number in range(5)]
 # In format 5, these have moved to a shard for five replicas.
 MOVED = [b"moved %d" % number for number in range(3)]
+# In format 8, a stream has these.
+STREAMED = padded(200, 500)
 SETTINGS: dict[str, dict[str, Any]] = {
     "vhosts/shop": {"description": "a shop", "tags": ["sample"], "default_queue_type": "quorum"},
     "users/clerk": {"password": "clerk-sample", "tags": "management"},
@@ -148,6 +151,10 @@ def store_everything(node: Node) -> None:
     api_of(node).post("definitions/%2F", {"parameters": [upstream]})
     channel.exchange_declare("outlet", "x-federation-upstream", durable=True, arguments={"x-max-hops": 1})
 
+    write_stream(node, "journal", STREAMED, writer="writer")
+    publish("", "journal", b"through AMQP")
+    store_offset(node, "journal", "reader", 17)
+
 
 def use_another_boot_id(node: Node) -> None:
     """Otherwise the machine that made the sample would measure its age by the boot clock."""
@@ -158,7 +165,7 @@ def use_another_boot_id(node: Node) -> None:
 
 
 def main(archive: str) -> None:
-    bed = Testbed("quorate", 1, 7100)
+    bed = Testbed("quorate", 1, 7100, with_streams=True)
     with contextlib.ExitStack() as cleanup:
         cleanup.push(bed)
         bed.configure()
@@ -174,6 +181,7 @@ def main(archive: str) -> None:
         channel.confirm_delivery()
         channel.basic_publish("", "recent", b"only in the log")
         channel.basic_publish("", "bulky", BULKY[-1])
+        write_stream(node, "journal", ["only in the log"])
         bed.kill(node)
         with tarfile.open(archive, "w:xz") as tar:
             tar.add(node.data, ".", filter=lambda entry: None if "/LOG" in entry.name else entry)

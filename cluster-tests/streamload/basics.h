@@ -9,6 +9,8 @@ namespace streamload {
 using amqpload::fail;
 using amqpload::fail_errno;
 
-inline double read_clock(clockid_t clock = CLOCK_MONOTONIC) { return amqpload::to_seconds(amqpload::read_clock(clock)); }
+inline double read_clock(clockid_t clock = CLOCK_MONOTONIC) {
+  return amqpload::to_seconds(amqpload::read_clock(clock));
+}
 
 }  // namespace streamload

@@ -26,7 +26,8 @@ class Connection {
     dial(address);
     call(kPeerProperties, Writer().u32(1).string("product").string("streamload"), "greeting");
     call(kSaslHandshake, Writer(), "listing mechanisms");
-    call(kSaslAuthenticate, Writer().string("PLAIN").sized('\0' + o.user + '\0' + o.password), "logging in");
+    call(kSaslAuthenticate, Writer().string("PLAIN").sized('\0' + o.user + '\0' + o.password),
+         "logging in");
     if (const uint32_t offered = await(kTune).u32()) frame_max_ = std::min(offered, frame_max_);
     send(kResponse | kTune, Writer().u32(frame_max_).u32(0));
     call(kOpen, Writer().string(o.vhost), "opening the virtual host");
@@ -54,7 +55,8 @@ class Connection {
   void call(Key key, const Writer& fields, const std::string& purpose) {
     const double deadline = read_clock() + timeout_;
     uint16_t code = 0;
-    while ((code = request(key, fields).u16()) == kStreamNotAvailable && read_clock() < deadline) usleep(50'000);
+    while ((code = request(key, fields).u16()) == kStreamNotAvailable && read_clock() < deadline)
+      usleep(50'000);
     if (code != kOk) fail(purpose + " failed with response code " + std::to_string(code));
   }
 
@@ -71,9 +73,12 @@ class Connection {
 
   void receive() {
     const ssize_t received = recv(fd_, in_.reserve(kBatchBytes), kBatchBytes, MSG_DONTWAIT);
-    if (received > 0) in_.commit(static_cast<size_t>(received));
-    else if (received == 0) fail("the broker dropped the connection");
-    else if (errno != EAGAIN) fail_errno("recv");
+    if (received > 0)
+      in_.commit(static_cast<size_t>(received));
+    else if (received == 0)
+      fail("the broker dropped the connection");
+    else if (errno != EAGAIN)
+      fail_errno("recv");
   }
 
   // Writes what the socket takes, waits briefly for it to be ready again, and reads what has come.
@@ -121,8 +126,10 @@ class Connection {
     for (const addrinfo* candidate = found; candidate && fd_ < 0; candidate = candidate->ai_next) {
       const int fd = socket(candidate->ai_family, SOCK_STREAM, 0);
       if (fd < 0) break;
-      if (connect(fd, candidate->ai_addr, candidate->ai_addrlen) == 0) fd_ = fd;
-      else ::close(fd);
+      if (connect(fd, candidate->ai_addr, candidate->ai_addrlen) == 0)
+        fd_ = fd;
+      else
+        ::close(fd);
     }
     freeaddrinfo(found);
     if (fd_ < 0) fail_errno("connect to " + address.text());
@@ -135,7 +142,6 @@ class Connection {
   uint32_t frame_max_ = 1 << 20, correlation_ = 0;
   Buffer in_, out_;
 };
-
 
 struct Members {
   Address leader;
@@ -155,7 +161,8 @@ inline std::optional<Members> query_members(Connection& locator, const std::stri
   if (code != kOk || !nodes.contains(leader)) return std::nullopt;
   Members members{nodes[leader], {}};
   for (uint32_t left = response.u32(); left > 0; --left) {
-    if (const auto node = nodes.find(response.u16()); node != nodes.end()) members.replicas.push_back(node->second);
+    if (const auto node = nodes.find(response.u16()); node != nodes.end())
+      members.replicas.push_back(node->second);
   }
   return members;
 }

@@ -20,7 +20,8 @@ bool run_workload(const Options& o) {
   if (run.all_confirmed()) {
     publisher.close();
     const Members members = find_members(locator, o);  // By now the replicas have started.
-    source = o.read_from == "replica" && !members.replicas.empty() ? members.replicas[0] : members.leader;
+    source = o.read_from == "replica" && !members.replicas.empty() ? members.replicas[0]
+                                                                   : members.leader;
     run.consume(source);
   }
   std::puts(run.report(leader, source).c_str());

@@ -35,8 +35,6 @@ Exit status: 0 verified; 1 messages lost, corrupt, out of order, refused or neve
 other error.
 )";
 
-
-
 inline uint32_t parse_number(std::string_view text) {
   uint32_t value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
@@ -55,7 +53,8 @@ struct Address {
 inline Address parse_first_address(std::string_view list) {
   const std::string_view first = list.substr(0, list.find(','));
   const size_t colon = first.rfind(':');
-  if (colon == std::string_view::npos) fail("no broker: pass --addresses HOST:PORT or set STREAM_ADDRESSES");
+  if (colon == std::string_view::npos)
+    fail("no broker: pass --addresses HOST:PORT or set STREAM_ADDRESSES");
   return {std::string(first.substr(0, colon)), std::string(first.substr(colon + 1))};
 }
 
@@ -63,7 +62,8 @@ struct Options {
   Address locator;
   std::string user = "guest", password = "guest", vhost = "/", read_from = "leader";
   std::string name = "streamload-" + std::to_string(getpid());
-  uint32_t count = 1'000'000, size = 100, batch = 100, window = 10'000, credit = 10, readers = 1, timeout = 15;
+  uint32_t count = 1'000'000, size = 100, batch = 100, window = 10'000, credit = 10, readers = 1,
+           timeout = 15;
   bool keep = false;
 };
 
@@ -77,28 +77,44 @@ inline Options parse_options(int argc, char** argv) {
       if (++i == argc) fail(flag + " needs a value");
       return argv[i];
     };
-    if (flag == "--addresses") addresses = value();
-    else if (flag == "--user") o.user = value();
-    else if (flag == "--password") o.password = value();
-    else if (flag == "--vhost") o.vhost = value();
-    else if (flag == "--count") o.count = parse_number(value());
-    else if (flag == "--size") o.size = parse_number(value());
-    else if (flag == "--batch") o.batch = parse_number(value());
-    else if (flag == "--window") o.window = parse_number(value());
-    else if (flag == "--credit") o.credit = parse_number(value());
-    else if (flag == "--readers") o.readers = parse_number(value());
-    else if (flag == "--read-from") o.read_from = value();
-    else if (flag == "--timeout") o.timeout = parse_number(value());
-    else if (flag == "--name") o.name = value();
-    else if (flag == "--keep") o.keep = true;
-    else fail("unknown option " + flag + "; try --help");
+    if (flag == "--addresses")
+      addresses = value();
+    else if (flag == "--user")
+      o.user = value();
+    else if (flag == "--password")
+      o.password = value();
+    else if (flag == "--vhost")
+      o.vhost = value();
+    else if (flag == "--count")
+      o.count = parse_number(value());
+    else if (flag == "--size")
+      o.size = parse_number(value());
+    else if (flag == "--batch")
+      o.batch = parse_number(value());
+    else if (flag == "--window")
+      o.window = parse_number(value());
+    else if (flag == "--credit")
+      o.credit = parse_number(value());
+    else if (flag == "--readers")
+      o.readers = parse_number(value());
+    else if (flag == "--read-from")
+      o.read_from = value();
+    else if (flag == "--timeout")
+      o.timeout = parse_number(value());
+    else if (flag == "--name")
+      o.name = value();
+    else if (flag == "--keep")
+      o.keep = true;
+    else
+      fail("unknown option " + flag + "; try --help");
   }
   o.locator = parse_first_address(addresses);
   if (o.size < 8 || o.size > 1'000'000) fail("--size must be from 8 to 1000000");
   if (o.window < o.batch) fail("--window must be at least --batch");
   if (o.readers > o.count) fail("--readers must be at most --count");
   if (o.credit > INT16_MAX) fail("--credit must be at most 32767");
-  if (o.read_from != "leader" && o.read_from != "replica") fail("--read-from must be leader or replica");
+  if (o.read_from != "leader" && o.read_from != "replica")
+    fail("--read-from must be leader or replica");
   if (o.name.empty() || o.name.size() > 200) fail("--name must have 1 to 200 characters");
   return o;
 }

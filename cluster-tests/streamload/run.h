@@ -15,7 +15,8 @@ class Messages {
   explicit Messages(uint32_t size) {
     std::string body(size, '\0');
     uint64_t state = 1;
-    for (char& byte : body) byte = static_cast<char>((state = state * 6364136223846793005 + 1) >> 56);
+    for (char& byte : body)
+      byte = static_cast<char>((state = state * 6364136223846793005 + 1) >> 56);
     model_ = Writer().u32(0x005375B0).sized(body).bytes();
     entry_ = Writer().u64(0).sized(model_).bytes();
   }
@@ -52,9 +53,12 @@ class Run {
 
   void publish(Connection& connection) {
     constexpr size_t kFrameHead = 13;
-    if (kFrameHead + messages_.entry_size() > connection.frame_max()) fail("--size does not fit in a frame");
-    const uint64_t batch = std::min<uint64_t>(o_.batch, (connection.frame_max() - kFrameHead) / messages_.entry_size());
-    connection.call(kDeclarePublisher, Writer().u8(kOnlyId).string("").string(o_.name), "declaring the publisher");
+    if (kFrameHead + messages_.entry_size() > connection.frame_max())
+      fail("--size does not fit in a frame");
+    const uint64_t batch = std::min<uint64_t>(
+        o_.batch, (connection.frame_max() - kFrameHead) / messages_.entry_size());
+    connection.call(kDeclarePublisher, Writer().u8(kOnlyId).string("").string(o_.name),
+                    "declaring the publisher");
     Buffer& out = connection.out();
     const double start = last_progress_ = read_clock();
     while (confirmed_ + refused_ < o_.count && !stalled()) {
@@ -81,9 +85,18 @@ class Run {
     std::vector<pollfd> watches;
     for (Connection& connection : connections) {
       const uint64_t first = parts.size() * o_.count / o_.readers;
-      parts.push_back({.first = first, .end = (parts.size() + 1) * o_.count / o_.readers, .next_number = first});
+      parts.push_back({.first = first,
+                       .end = (parts.size() + 1) * o_.count / o_.readers,
+                       .next_number = first});
       watches.push_back({.fd = connection.descriptor(), .events = POLLIN, .revents = POLLIN});
-      connection.send(kSubscribe, Writer().u32(0).u8(kOnlyId).string(o_.name).u16(kStartAtOffset).u64(first).u16(static_cast<uint16_t>(o_.credit)).u32(0));
+      connection.send(kSubscribe, Writer()
+                                      .u32(0)
+                                      .u8(kOnlyId)
+                                      .string(o_.name)
+                                      .u16(kStartAtOffset)
+                                      .u64(first)
+                                      .u16(static_cast<uint16_t>(o_.credit))
+                                      .u32(0));
     }
     for (last_progress_ = read_clock(); !stalled(); poll(watches.data(), watches.size(), 100)) {
       for (size_t i = 0; i < parts.size(); ++i) {
@@ -96,7 +109,9 @@ class Run {
 
   bool all_confirmed() const { return confirmed_ == o_.count; }
   bool gave_up() const { return gave_up_; }
-  bool verified() const { return all_confirmed() && delivered_ == o_.count && !corrupt_ && !reordered_; }
+  bool verified() const {
+    return all_confirmed() && delivered_ == o_.count && !corrupt_ && !reordered_;
+  }
 
   std::string report(const Address& leader, const Address& source) const {
     std::string json;
@@ -104,7 +119,9 @@ class Run {
       json += (json.empty() ? "{\"" : ", \"") + std::string(key) + "\": " + value;
     };
     const auto add = [&](const char* key, auto value) { raw(key, std::to_string(value)); };
-    const auto rate = [](uint64_t count, double seconds) { return count ? static_cast<double>(count) / seconds : 0; };
+    const auto rate = [](uint64_t count, double seconds) {
+      return count ? static_cast<double>(count) / seconds : 0;
+    };
     add("publish_rate", rate(confirmed_, publish_seconds_));
     add("consume_rate", rate(delivered_, consume_seconds_));
     add("publish_seconds", publish_seconds_);
@@ -140,10 +157,12 @@ class Run {
         ++chunks;
       } else if (frame->key == (kResponse | kSubscribe)) {
         frame->fields.u32();
-        if (const uint16_t code = frame->fields.u16(); code != kOk) fail("subscribing failed with response code " + std::to_string(code));
+        if (const uint16_t code = frame->fields.u16(); code != kOk)
+          fail("subscribing failed with response code " + std::to_string(code));
       }
     }
-    if (chunks && part.next_number < part.end) connection.send(kCredit, Writer().u8(kOnlyId).u16(chunks));
+    if (chunks && part.next_number < part.end)
+      connection.send(kCredit, Writer().u8(kOnlyId).u16(chunks));
     connection.flush();
   }
 
@@ -172,11 +191,14 @@ class Run {
     if (records != entries) fail("chunk with sub-entries, though none were published");
     if (first_offset < part.next_offset) ++reordered_;
     part.next_offset = first_offset + records;
-    for (uint64_t offset = first_offset; offset < part.next_offset && part.next_number < part.end; ++offset) {
+    for (uint64_t offset = first_offset; offset < part.next_offset && part.next_number < part.end;
+         ++offset) {
       const std::optional<uint64_t> number = messages_.check(chunk.sized());
       if (offset < part.first) continue;  // A chunk is delivered whole.
-      if (!number) ++corrupt_;
-      else if (*number != part.next_number) ++reordered_;
+      if (!number)
+        ++corrupt_;
+      else if (*number != part.next_number)
+        ++reordered_;
       part.next_number = number.value_or(part.next_number) + 1;
       ++delivered_;
     }

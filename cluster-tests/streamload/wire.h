@@ -12,7 +12,6 @@ namespace streamload {
 using amqpload::Buffer;
 using amqpload::store_big_endian;
 
-
 enum Key : uint16_t {
   kDeclarePublisher = 1,
   kPublish = 2,

@@ -49,9 +49,11 @@ const amqp091::Options& SimulatedDialer::options() {
   return kOptions;
 }
 
-void SimulatedDialer::ServeAmqp(session::LoopClients& clients, std::unique_ptr<net::Socket> socket) {
+void SimulatedDialer::ServeAmqp(session::LoopClients& clients,
+                                std::unique_ptr<net::Socket> socket) {
   const auto grants = std::make_shared<auth::Grants>(auth::Grants::Everything("stranger"));
-  amqp091::Connection::AcceptAs({clients.topology(), grants}, clients, options(), std::move(socket), {});
+  amqp091::Connection::AcceptAs({clients.topology(), grants}, clients, options(), std::move(socket),
+                                {});
 }
 
 void SimulatedDialer::Dial(const net::Destination& /*destination*/, Callback done) {
@@ -65,7 +67,6 @@ void SimulatedDialer::Dial(const net::Destination& /*destination*/, Callback don
   auto [own, served] = net::NewPipe(loop_, clients.loop());
   clients.loop().Post([&clients, serve = front_end_, socket = std::move(served)]() mutable {
     if (clients.takes_connections()) serve(clients, std::move(socket));
-
   });
   loop_.Post([this, done = std::move(done), own = std::move(own)]() mutable {
     auto socket = std::make_unique<FrailSocket>(std::move(own));

@@ -13,7 +13,8 @@ constexpr Micros kStreamStep = 50ms;
 
 void AskToChange(ClientHost& host, proto::TopologyCommand command) {
   host.gateway().loop().Post([&host, command = std::move(command)] {
-    if (host.accepts_clients()) host.loop_clients().admin().Change(command, [](const catalog::AdminResult& /*result*/) {});
+    if (host.accepts_clients())
+      host.loop_clients().admin().Change(command, [](const catalog::AdminResult& /*result*/) {});
   });
 }
 
@@ -23,10 +24,12 @@ bool HasStream(ClientHost& host, const StreamLedger& ledger) {
   arguments.Set("x-queue-type", fields::FieldValue::String("stream"));
   arguments.Set("x-stream-max-segment-size-bytes", fields::FieldValue::Integer(1000));
   if (ledger.forgets()) arguments.Set("x-max-length-bytes", fields::FieldValue::Integer(4000));
-  catalog::QueueDeclaration declaration{.name = ledger.name(), .durable = true, .arguments = std::string(arguments.bytes())};
+  catalog::QueueDeclaration declaration{
+      .name = ledger.name(), .durable = true, .arguments = std::string(arguments.bytes())};
   host.gateway().loop().Post([&host, declaration = std::move(declaration)] {
     if (!host.accepts_clients()) return;
-    host.loop_clients().admin().DeclareQueue(kStreamsVhost, declaration, /*connection=*/0, [](const catalog::AdminResult& /*result*/) {});
+    host.loop_clients().admin().DeclareQueue(kStreamsVhost, declaration, /*connection=*/0,
+                                             [](const catalog::AdminResult& /*result*/) {});
   });
   return false;
 }
@@ -38,8 +41,11 @@ StreamChecks::StreamChecks(World& world, const Scenario& scenario, Fleet& fleet)
       scenario_(scenario),
       fleet_(fleet),
       loop_(world, "stream clients", clock_, usage_, 1ms),
-      amqp_dialer_(world, loop_, [&fleet] { return fleet.ClientHosts(); }, scenario.faults_end_at),
-      dialer_(world, loop_, [&fleet] { return fleet.ClientHosts(); }, scenario.faults_end_at, StreamClient::Serve),
+      amqp_dialer_(
+          world, loop_, [&fleet] { return fleet.ClientHosts(); }, scenario.faults_end_at),
+      dialer_(
+          world, loop_, [&fleet] { return fleet.ClientHosts(); }, scenario.faults_end_at,
+          StreamClient::Serve),
       whole_(world, "whole", /*forgets=*/false),
       recent_(world, "recent", /*forgets=*/true) {
   if (scenario.has_streams) world.Every(kStreamStep, [this] { loop_.Post([this] { Advance(); }); });
@@ -96,8 +102,13 @@ void StreamChecks::StartClients() {
     readers_.emplace_back(world_, dialer_, *ledger, Habit::kJumps, "");
   }
   writers_.emplace_back(world_, dialer_, whole_, 'u');
-  for (int i = 0; i < 2; ++i) readers_.emplace_back(world_, dialer_, whole_, Habit::kTakesTurns, "group");
-  amqp_writers_.emplace_back(loop_, amqp_dialer_, Tap::Plan{.vhost = kStreamsVhost, .queue = whole_.name(), .on_confirm = std::bind_front(&StreamLedger::Confirm, &whole_)});
+  for (int i = 0; i < 2; ++i)
+    readers_.emplace_back(world_, dialer_, whole_, Habit::kTakesTurns, "group");
+  amqp_writers_.emplace_back(
+      loop_, amqp_dialer_,
+      Tap::Plan{.vhost = kStreamsVhost,
+                .queue = whole_.name(),
+                .on_confirm = std::bind_front(&StreamLedger::Confirm, &whole_)});
 }
 
 std::string StreamChecks::FindUnfinished() {
@@ -110,9 +121,12 @@ std::string StreamChecks::FindUnfinished() {
   if (const auto turns = std::ranges::count_if(readers_, &StreamReader::has_turn); turns != 1)
     return Text(turns, " readers of a group have the turn");
   if (last_readers_.empty()) {
-    for (StreamLedger* ledger : {&whole_, &recent_}) last_readers_.emplace_back(world_, dialer_, *ledger, Habit::kFollows, "last");
+    for (StreamLedger* ledger : {&whole_, &recent_})
+      last_readers_.emplace_back(world_, dialer_, *ledger, Habit::kFollows, "last");
   }
-  return std::ranges::all_of(last_readers_, &StreamReader::has_caught_up) ? "" : "a new reader has not read all";
+  return std::ranges::all_of(last_readers_, &StreamReader::has_caught_up)
+             ? ""
+             : "a new reader has not read all";
 }
 
 std::string StreamChecks::Conclude() {
@@ -128,7 +142,9 @@ std::string StreamChecks::Conclude() {
     readers_.clear();
     last_readers_.clear();
   }
-  const auto has_streams = [](const ClientHost* host) { return host->gateway().topology().HasVhost(kStreamsVhost); };
+  const auto has_streams = [](const ClientHost* host) {
+    return host->gateway().topology().HasVhost(kStreamsVhost);
+  };
   return std::ranges::any_of(fleet_.ClientHosts(), has_streams) ? "they are not deleted" : "";
 }
 

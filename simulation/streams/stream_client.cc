@@ -45,7 +45,8 @@ void StreamClient::LogIn() {
 void StreamClient::OnRead(std::string_view bytes) {
   input_.append(bytes);
   std::string_view rest = input_;
-  for (size_t size = 0; !hangs_up_ && rest.size() >= (size = stream::SizeOfFrame(rest)); rest.remove_prefix(size))
+  for (size_t size = 0; !hangs_up_ && rest.size() >= (size = stream::SizeOfFrame(rest));
+       rest.remove_prefix(size))
     Handle(stream::FrameReader(rest.substr(0, size)));
   input_.erase(0, input_.size() - rest.size());
   OnWritable();

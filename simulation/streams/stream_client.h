@@ -24,7 +24,9 @@ class StreamClient : private net::SocketObserver {
   void Advance();
 
  protected:
-  stream::FrameWriter Send(stream::Key key, bool is_response = false) { return {output_, key, is_response}; }
+  stream::FrameWriter Send(stream::Key key, bool is_response = false) {
+    return {output_, key, is_response};
+  }
   stream::FrameWriter Request(stream::Key key);
   void HangUp() { hangs_up_ = true; }
 

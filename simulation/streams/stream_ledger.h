@@ -16,7 +16,8 @@ class StreamLedger {
   // Only this writer sends a message again, so only its numbers may have no gap.
   static constexpr char kNamedWriter = 'n';
 
-  StreamLedger(World& world, std::string name, bool forgets) : world_(world), name_(std::move(name)), forgets_(forgets) {}
+  StreamLedger(World& world, std::string name, bool forgets)
+      : world_(world), name_(std::move(name)), forgets_(forgets) {}
 
   const std::string& name() const { return name_; }
   // Whether it has a retention limit.

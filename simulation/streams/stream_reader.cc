@@ -27,7 +27,8 @@ void StreamReader::Subscribe() {
   frame.Put(static_cast<uint16_t>(sought_ ? OffsetKind::kTime : OffsetKind::kOffset));
   frame.Put(sought_ ? static_cast<uint64_t>(sought_->time_since_epoch().count()) : next_);
   frame.Put(static_cast<uint16_t>(world_.Pick({1, 10})));
-  if (habit_ == Habit::kTakesTurns) frame.Put(stream::Pairs{{"single-active-consumer", "true"}, {"name", name_}});
+  if (habit_ == Habit::kTakesTurns)
+    frame.Put(stream::Pairs{{"single-active-consumer", "true"}, {"name", name_}});
 }
 
 void StreamReader::OnStep() {
@@ -42,17 +43,20 @@ void StreamReader::OnResponse(stream::FrameReader& frame) {
   is_asking_ = false;
   const auto offset = frame.Fixed<uint64_t>();
   if (offset < stored_ || offset > next_)
-    world_.Fail(ledger_.name(), " gives the stored offset ", offset, " after ", stored_.value_or(0));
+    world_.Fail(ledger_.name(), " gives the stored offset ", offset, " after ",
+                stored_.value_or(0));
   stored_ = offset;
   world_.Count("offsets stored in streams");
 }
 
 void StreamReader::OnRefused(Key key, stream::Code code) {
-  if (key == Key::kQueryOffset && code == stream::Code::kNoOffset) world_.Fail(ledger_.name(), " has lost a stored offset");
+  if (key == Key::kQueryOffset && code == stream::Code::kNoOffset)
+    world_.Fail(ledger_.name(), " has lost a stored offset");
 }
 
 void StreamReader::OnFrame(stream::FrameReader& frame) {
-  if (frame.key() == Key::kMetadataUpdate) world_.Fail("a reader was told that ", ledger_.name(), " has gone");
+  if (frame.key() == Key::kMetadataUpdate)
+    world_.Fail("a reader was told that ", ledger_.name(), " has gone");
   if (frame.key() == Key::kDeliver) Read(frame);
   if (frame.key() == Key::kConsumerUpdate) ChangeTurn(frame);
 }
@@ -63,7 +67,11 @@ void StreamReader::ChangeTurn(stream::FrameReader& frame) {
   has_turn_ = frame.Fixed<uint8_t>() != 0;
   is_starting_ = true;
   world_.Count("turns in groups of readers");
-  Send(Key::kConsumerUpdate, /*is_response=*/true).Put(correlation).Put(stream::Code::kOk).Put(static_cast<uint16_t>(OffsetKind::kOffset)).Put(next_);
+  Send(Key::kConsumerUpdate, /*is_response=*/true)
+      .Put(correlation)
+      .Put(stream::Code::kOk)
+      .Put(static_cast<uint16_t>(OffsetKind::kOffset))
+      .Put(next_);
 }
 
 void StreamReader::Read(stream::FrameReader& frame) {
@@ -80,7 +88,8 @@ void StreamReader::Read(stream::FrameReader& frame) {
   next_ = place.offset;
   message::ConversionScratch scratch;
   for (ByteReader entries(chunk.data); !entries.empty(); ++next_)
-    ledger_.See(next_, place.time, message::FromAmqp10(message::Entry::Read(entries).payload, "", scratch).body);
+    ledger_.See(next_, place.time,
+                message::FromAmqp10(message::Entry::Read(entries).payload, "", scratch).body);
   if (sought_) ledger_.CheckSeek(*std::exchange(sought_, std::nullopt), place.offset);
   Send(Key::kCredit).Put(uint8_t{0}).Put(uint16_t{1});
 }

@@ -20,8 +20,13 @@ class StreamReader final : public StreamClient {
     kTakesTurns,
   };
 
-  StreamReader(World& world, net::Dialer& dialer, StreamLedger& ledger, Habit habit, std::string name)
-      : StreamClient(dialer), world_(world), ledger_(ledger), habit_(habit), name_(std::move(name)) {}
+  StreamReader(World& world, net::Dialer& dialer, StreamLedger& ledger, Habit habit,
+               std::string name)
+      : StreamClient(dialer),
+        world_(world),
+        ledger_(ledger),
+        habit_(habit),
+        name_(std::move(name)) {}
 
   bool has_caught_up() const { return next_ >= ledger_.end(); }
   bool has_turn() const { return has_turn_; }
@@ -50,7 +55,6 @@ class StreamReader final : public StreamClient {
   bool is_asking_ = false;
   // The offset that the stream was last seen to have under its name.
   std::optional<uint64_t> stored_;
-  
 };
 
 }  // namespace quorate::simulation

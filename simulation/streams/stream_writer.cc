@@ -8,7 +8,10 @@ namespace quorate::simulation {
 using stream::Key;
 
 void StreamWriter::OnOpened() {
-  Request(Key::kDeclarePublisher).Put(uint8_t{0}).Put(is_named() ? "writer" : "").Put(ledger_.name());
+  Request(Key::kDeclarePublisher)
+      .Put(uint8_t{0})
+      .Put(is_named() ? "writer" : "")
+      .Put(ledger_.name());
   if (is_named()) Request(Key::kQuerySequence).Put("writer").Put(ledger_.name());
 }
 
@@ -18,14 +21,16 @@ void StreamWriter::OnResponse(stream::FrameReader& frame) {
   if (!is_named()) return;
   const auto sequence = frame.Fixed<uint64_t>();
   if (sequence < last_confirmed_ || sequence > last_sent_)
-    world_.Fail(ledger_.name(), " gives the sequence ", sequence, ", though it has confirmed ", last_confirmed_, " of ", last_sent_);
+    world_.Fail(ledger_.name(), " gives the sequence ", sequence, ", though it has confirmed ",
+                last_confirmed_, " of ", last_sent_);
   if (unconfirmed_.contains(sequence)) world_.Count("duplicates sent to streams");
   PublishFrom(0);
 }
 
 void StreamWriter::OnStep() {
   constexpr size_t kWindow = 30;
-  if (!is_declared_ || (is_stopped_ && last_confirmed_ > 0) || unconfirmed_.size() > kWindow) return;
+  if (!is_declared_ || (is_stopped_ && last_confirmed_ > 0) || unconfirmed_.size() > kWindow)
+    return;
   const uint64_t first = last_sent_ + 1;
   for (int count = world_.Pick({0, 0, 1, 5}); count > 0; --count) {
     ++last_sent_;
@@ -48,7 +53,8 @@ void StreamWriter::PublishFrom(uint64_t number) {
 
 void StreamWriter::OnFrame(stream::FrameReader& frame) {
   if (frame.key() == Key::kPublishError || frame.key() == Key::kMetadataUpdate)
-    world_.Fail("a writer of ", ledger_.name(), " was refused, with key ", static_cast<int>(frame.key()));
+    world_.Fail("a writer of ", ledger_.name(), " was refused, with key ",
+                static_cast<int>(frame.key()));
   if (frame.key() != Key::kPublishConfirm) return;
   frame.Fixed<uint8_t>();
   for (auto left = frame.Fixed<uint32_t>(); left > 0; --left) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -69,18 +68,18 @@ constexpr uint64_t WholeBlocks(uint64_t bytes) {
 // Memory for a direct read or write. `size` is of whole blocks.
 class DirectBuffer {
  public:
+  // The allocator's own aligned blocks are seldom used again, and would pile up.
   explicit DirectBuffer(size_t size)
-      : blocks_(std::make_unique_for_overwrite<Block[]>(size / sizeof(Block))), size_(size) {}
+      : bytes_(std::make_unique_for_overwrite<char[]>(size + File::kDirectAlignment)),
+        size_(size) {}
 
-  char* data() const { return reinterpret_cast<char*>(blocks_.get()); }
+  char* data() const {
+    return bytes_.get() + (-reinterpret_cast<uintptr_t>(bytes_.get()) % File::kDirectAlignment);
+  }
   size_t size() const { return size_; }
 
  private:
-  struct alignas(File::kDirectAlignment) Block {
-    std::array<char, File::kDirectAlignment> bytes;
-  };
-
-  std::unique_ptr<Block[]> blocks_;
+  std::unique_ptr<char[]> bytes_;
   size_t size_;
 };
 

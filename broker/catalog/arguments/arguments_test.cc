@@ -180,23 +180,30 @@ TEST(QueueArgumentsTest, DelayedRetryNeedsAMinimumNoGreaterThanItsMaximum) {
 }
 
 TEST(QueueArgumentsTest, AStreamHasItsRetention) {
-  const Config::Stream stream = ConfigOf({{"x-queue-type", Str("stream")}, {"x-max-age", Str("2D")}, {"x-max-length-bytes", Int(9)}}).stream();
+  const Config::Stream stream = ConfigOf({{"x-queue-type", Str("stream")},
+                                          {"x-max-age", Str("2D")},
+                                          {"x-max-length-bytes", Int(9)}})
+                                    .stream();
   EXPECT_EQ(stream.max_age_ms(), 172'800'000);
   EXPECT_EQ(stream.max_bytes(), 9);
   for (const char* age : {"", "2", "D", "0D", "-1D", "1.5h", "2d", "2D ", "99999999999999999999s"})
-    EXPECT_THAT(RefusalOf({{"x-queue-type", Str("stream")}, {"x-max-age", Str(age)}}), Names("x-max-age")) << age;
+    EXPECT_THAT(RefusalOf({{"x-queue-type", Str("stream")}, {"x-max-age", Str(age)}}),
+                Names("x-max-age"))
+        << age;
 }
 
 TEST(QueueArgumentsTest, StreamsAndQueuesRefuseEachOthersArguments) {
-  for (const char* name : {"x-max-age", "x-stream-max-segment-size-bytes", "x-initial-cluster-size", "x-stream-filter-size-bytes"})
+  for (const char* name : {"x-max-age", "x-stream-max-segment-size-bytes", "x-initial-cluster-size",
+                           "x-stream-filter-size-bytes"})
     EXPECT_THAT(RefusalOf({{name, Int(1)}}), AllOf(Names(name), HasSubstr("only for streams")));
   for (const char* name : {"x-message-ttl", "x-max-length", "x-expires", "x-max-priority"})
     EXPECT_THAT(RefusalOf({{"x-queue-type", Str("stream")}, {name, Int(1)}}), Names(name));
 }
 
 TEST(QueueArgumentsTest, WhatIsKnownButNotImplementedIsRefusedByName) {
-  for (const char* name : {"x-deduplication-header", "x-selector-fields", "x-consumer-disconnected-timeout", "x-delayed-retry-multiplier"}) {
-EXPECT_THAT(RefusalOf({{name, Int(1)}}), AllOf(Names(name), HasSubstr("not implemented")));
+  for (const char* name : {"x-deduplication-header", "x-selector-fields",
+                           "x-consumer-disconnected-timeout", "x-delayed-retry-multiplier"}) {
+    EXPECT_THAT(RefusalOf({{name, Int(1)}}), AllOf(Names(name), HasSubstr("not implemented")));
   }
 }
 

@@ -118,6 +118,14 @@ bool StreamsLack(std::string_view name) {
          name != "max-length-bytes" && name != "queue-leader-locator" && name != "queue-version";
 }
 
+bool SparesStreams(const proto::PolicyDefinition& policy) {
+  for (const auto& [name, value] : fields::TableView(policy.definition())) {
+    if (StreamsLack(name) && !(name == kReplicasPolicyKey && policy.apply_to() == "streams"))
+      return true;
+  }
+  return false;
+}
+
 // A negative limit is none, which makes it the largest.
 bool IsSmaller(fields::FieldView a, fields::FieldView b) {
   return static_cast<uint64_t>(a.AsInteger().value_or(-1)) <
@@ -301,7 +309,8 @@ PolicyNode PolicyOf(const proto::PolicyDefinition& definition) {
                 .definition = fields::TableView(definition.definition()).Canonical(),
                 .spares_other_types = definition.spares_other_types()};
   const auto spares = [&](QueueType type) {
-    return (definition.spares_other_types() || type == QueueType::kStream) &&
+    if (type == QueueType::kStream) return SparesStreams(definition);
+    return definition.spares_other_types() &&
            !KeyThatTypeLacks(definition.definition(), type).empty();
   };
   return {std::move(policy),

@@ -49,7 +49,7 @@ void RefuseIfClientsRemain(Side& side, const std::vector<std::string>& vhosts) {
 
 // Empty once the bridge has nothing left to move.
 std::string FindUnsettled(const Json& bridge) {
-  if (bridge.at("settled") == true) return "";
+  if (bridge.at("settled") == true && !IsInPhase(bridge, {"holding"})) return "";
   if (std::string trouble = TroubleOf(bridge); !trouble.empty()) return trouble;
   const std::string lag = Cell(bridge, "/lag");
   return Text("virtual host '", Cell(bridge, "/vhost"), "' is ", Cell(bridge, "/phase"),
@@ -88,6 +88,32 @@ Bridges AwaitEmptied(Migration& migration, Side& from, Side& to) {
     return "";
   });
   return bridges;
+}
+
+// Quorate may give offsets only once it has all of RabbitMQ's, so publishers are held for the last
+// copy.
+void SwitchStreams(Migration& migration, const std::string& vhost) {
+  constexpr uint64_t kLittleLeft = 2000;
+  const auto is_stream = [](const Json& queue) { return Cell(queue, "/type") == "stream"; };
+  const auto await = [&](const char* phase, absl::FunctionRef<bool(const Json&)> is_ready) {
+    Await([&]() -> std::string {
+      const Json bridge = FindBridges(migration.quorate, vhost).at(vhost);
+      return IsInPhase(bridge, {"switched", "ended"}) ||
+                     (IsInPhase(bridge, {phase, "holding"}) && is_ready(bridge))
+                 ? ""
+                 : FindUnsettled(bridge);
+    });
+  };
+  if (std::ranges::none_of(migration.quorate.Queues(vhost), is_stream)) return;
+  await("draining", [](const Json& bridge) {
+    return IsInPhase(bridge, {"holding"}) ||
+           (!Cell(bridge, "/lag").empty() && CountIn(bridge, "lag") <= kLittleLeft);
+  });
+  CopyStreams(migration, vhost);
+  EnterPhase(migration.quorate, vhost, "holding");
+  await("holding", [](const Json& bridge) { return bridge.at("settled") == true; });
+  CopyStreams(migration, vhost);
+  EnterPhase(migration.quorate, vhost, "switched");
 }
 
 void ShowMoved(const Bridges& bridges) {
@@ -162,9 +188,10 @@ void Finish(Migration& migration) {
   migration.vhosts =
       VhostsInPhase(bridges, {"preparing", "bridging", "draining", "holding", "switched"});
   CopyLateTopology(migration);
-  // Now, so that next to nothing is left once Quorate gives the offsets.
+  // What cannot be copied should show while it is still possible to go back.
   CopyStreams(migration);
   for (const std::string& vhost : waiting) EnterPhase(migration.quorate, vhost, "draining");
+  for (const std::string& vhost : migration.vhosts) SwitchStreams(migration, vhost);
   do {
     bridges = AwaitEmptied(migration, migration.rabbitmq, migration.quorate);
   } while (CopyLateTopology(migration));

@@ -21,6 +21,7 @@ void Copy(Migration& migration);
 void Bridge(Migration& migration);
 // Brings each stream up to what RabbitMQ has now, with its offsets, times and stored offsets.
 void CopyStreams(Migration& migration);
+void CopyStreams(Migration& migration, const std::string& vhost);
 void ShowBridges(Migration& migration);
 void Finish(Migration& migration);
 void Undo(Migration& migration);

@@ -116,6 +116,19 @@ void CopyTracking(Side& quorate, const std::string& path, const Json& theirs) {
   for (const Json& body : bodies.all()) quorate.Ask("PUT", path, body);
 }
 
+// Whether the chunk has that offset, with the time that it has in Quorate unless it is gone there.
+bool IsCopied(Side& quorate, const StreamReader::Source& source,
+              const stream::DeliveredChunk& delivered, uint64_t offset) {
+  if (delivered.place.offset + delivered.chunk.messages <= offset) return false;
+  const Json items = quorate
+                         .Ask("GET", Text(Path("stream", {source.vhost, source.stream, "messages"}),
+                                          "?count=1&truncate=0&offset=", offset))
+                         .at("items");
+  // A time never falls in Quorate, but may in RabbitMQ.
+  return items.empty() ||
+         items[0].at("timestamp").get<int64_t>() >= delivered.place.time.time_since_epoch().count();
+}
+
 void CopyStream(Migration& migration, const StreamReader::Source& source) {
   const std::string queue_path = Path("queues", {source.vhost, source.stream});
   const std::string tracking_path = Path("stream", {source.vhost, source.stream, "tracking"});
@@ -134,15 +147,24 @@ void CopyStream(Migration& migration, const StreamReader::Source& source) {
 
   StreamReader reader(source);
   StreamUploader uploader(migration.quorate, queue_path + "/restore");
-  // A chunk that has been copied only in part begins below `from`.
-  if (const std::optional<uint64_t> last = reader.FindLastChunk()) {
-    reader.Subscribe(std::min(from, *last));
-    for (bool has_more = true; has_more;) {
+  const std::optional<uint64_t> last = reader.FindLastChunk();
+  bool is_another = from > 0 && !last;
+  if (last) {
+    // It begins with the last message that was copied, to recognise the stream by that.
+    reader.Subscribe(std::min(from - std::min<uint64_t>(from, 1), *last));
+    for (bool has_more = true; has_more && !is_another;) {
       const stream::DeliveredChunk delivered = reader.Next();
-      uploader.Add(delivered, from);
       has_more = delivered.place.offset < *last;
+      is_another = delivered.place.offset < from && !has_own &&
+                   !IsCopied(migration.quorate, source, delivered, from - 1);
+      if (!is_another) uploader.Add(delivered, from);
     }
     uploader.Flush();
+  }
+  if (is_another) {
+    throw Halt(
+        "RabbitMQ's stream '", source.stream,
+        "' is not the one that was copied before. Delete Quorate's, and run copy and this again");
   }
   if (tracking) CopyTracking(migration.quorate, tracking_path, *tracking);
   if (uploader.messages() == 0) return;
@@ -158,40 +180,41 @@ void CopyStream(Migration& migration, const StreamReader::Source& source) {
 }  // namespace
 
 void CopyStreams(Migration& migration) {
+  for (const std::string& vhost : migration.vhosts) CopyStreams(migration, vhost);
+}
+
+void CopyStreams(Migration& migration, const std::string& vhost) {
   const Json overview = migration.rabbitmq.Ask("GET", "/api/overview");
-  for (const std::string& vhost : migration.vhosts) {
-    // An administrator need not have the right to read.
-    const std::string user = Text(links::kBridgePrefix, "streams.", vhost);
-    std::string password;
-    for (const Json& stream :
-         migration.rabbitmq.Ask("GET", Path("queues", {vhost}) + "?columns=name,type,leader")) {
-      const std::string name = stream.at("name");
-      if (Cell(stream, "/type") != "stream") continue;
-      const std::optional<Json> twin =
-          migration.quorate.Try("GET", Path("queues", {vhost, name}) + "?columns=type");
-      const std::optional<management::HttpPeer> peer = FindListener(migration, overview, stream);
-      if (!twin || Cell(*twin, "/type") != "stream" || !peer) {
-        const std::string obstacle =
-            Text("stream '", name, "' of virtual host '", vhost, "' cannot be copied: ",
-                 peer ? "Quorate has no stream of that name"
-                      : "its leader does not listen for the stream protocol. Enable "
-                        "rabbitmq_stream_management");
-        if (!migration.options.force)
-          throw Halt("", obstacle, ". To leave its messages in RabbitMQ, add --force");
-        Remark("warning: " + obstacle);
-        continue;
-      }
-      if (password.empty()) {
-        password = absl::BytesToHexString(auth::RandomBytes(24));
-        migration.rabbitmq.Ask("PUT", Path("users", {user}),
-                               {{"password", password}, {"tags", ""}});
-        migration.rabbitmq.Ask("PUT", Path("permissions", {vhost, user}),
-                               {{"configure", "^$"}, {"write", "^$"}, {"read", ".*"}});
-      }
-      CopyStream(migration, {*peer, user, password, vhost, name});
+  // An administrator need not have the right to read.
+  const std::string user = Text(links::kBridgePrefix, "streams.", vhost);
+  std::string password;
+  for (const Json& stream :
+       migration.rabbitmq.Ask("GET", Path("queues", {vhost}) + "?columns=name,type,leader")) {
+    const std::string name = stream.at("name");
+    if (Cell(stream, "/type") != "stream") continue;
+    const std::optional<Json> twin =
+        migration.quorate.Try("GET", Path("queues", {vhost, name}) + "?columns=type");
+    const std::optional<management::HttpPeer> peer = FindListener(migration, overview, stream);
+    if (!twin || Cell(*twin, "/type") != "stream" || !peer) {
+      const std::string obstacle =
+          Text("stream '", name, "' of virtual host '", vhost, "' cannot be copied: ",
+               peer ? "Quorate has no stream of that name"
+                    : "its leader does not listen for the stream protocol. Enable "
+                      "rabbitmq_stream_management");
+      if (!migration.options.force)
+        throw Halt("", obstacle, ". To leave its messages in RabbitMQ, add --force");
+      Remark("warning: " + obstacle);
+      continue;
     }
-    migration.rabbitmq.Try("DELETE", Path("users", {user}));
+    if (password.empty()) {
+      password = absl::BytesToHexString(auth::RandomBytes(24));
+      migration.rabbitmq.Ask("PUT", Path("users", {user}), {{"password", password}, {"tags", ""}});
+      migration.rabbitmq.Ask("PUT", Path("permissions", {vhost, user}),
+                             {{"configure", "^$"}, {"write", "^$"}, {"read", ".*"}});
+    }
+    CopyStream(migration, {*peer, user, password, vhost, name});
   }
+  migration.rabbitmq.Try("DELETE", Path("users", {user}));
 }
 
 }  // namespace quorate::cli::migration

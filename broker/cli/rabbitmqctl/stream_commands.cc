@@ -54,15 +54,14 @@ void AddSuperStream(Request& request) {
   const management::HttpResponse response =
       request.Exchange("PUT", SuperStreamPath(request), body.dump());
   const std::string reason = management::ReasonOf(response.body);
-  if (response.status == 409)
-    Fail(kFailed, "{:reference_already_exists, ~c", Quoted(reason), "}\n");
+  if (response.status == 409) Fail(kFailed, "{:reference_already_exists, ~c", Quoted(reason), "}");
   if (response.status != 201) Fail(kFailed, reason);
   request.Conclude(Text("Super stream ", request.words[0], " has been created"));
 }
 
 void RemoveSuperStream(Request& request) {
   request.Announce("Deleting a super stream...");
-  if (!request.Try("DELETE", SuperStreamPath(request))) Fail(kFailed, "stream_not_found\n");
+  if (!request.Try("DELETE", SuperStreamPath(request))) Fail(kFailed, "stream_not_found");
   request.Conclude(Text("Super stream ", request.words[0], " has been deleted"));
 }
 
@@ -167,7 +166,7 @@ void ListTracking(Request& request) {
   request.Announce("Listing tracking information for stream ", request.words[0], " ...");
   const std::optional<Json> tracking =
       request.Try("GET", Path("stream", {request.vhost(), request.words[0], "tracking"}));
-  if (!tracking) Fail(kUnavailable, "The stream does not exist.\n");
+  if (!tracking) Fail(kUnavailable, "The stream does not exist.");
   Json rows = Json::array();
   for (const auto& [type, other] : {std::pair("writer", "offset"), std::pair("offset", "writer")}) {
     if (request.Has(other)) continue;
@@ -182,7 +181,8 @@ void ShowStream(Request& request) {
   request.Announce("Status of stream ", request.words[0], " on node ", request.NodeName(), " ...");
   const std::optional<Json> stream =
       request.Try("GET", Path("queues", {request.vhost(), request.words[0]}));
-  if (!stream || stream->at("type") != "stream") Fail(kUnavailable, "The stream does not exist.\n");
+  if (!stream || stream->at("type") != "stream")
+    throw Failure(kBadData, "Object (queue, stream, exchange, etc) was not found");
   const int64_t last = stream->value("next_offset", int64_t{0}) - 1;
   Json rows = Json::array();
   for (const Json& replica :

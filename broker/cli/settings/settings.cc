@@ -71,8 +71,7 @@ std::vector<Setting> ListenerSettings(Configuration& to) {
   return {
       Listener("amqp-listen", to.amqp_listen, "For AMQP 0-9-1 clients"),
       Listener("amqps-listen", to.amqps_listen, "For AMQP 0-9-1 clients, with TLS"),
-      Listener("stream-listen", to.stream_listen,
-               "For clients of the stream protocol (default: off)"),
+      Listener("stream-listen", to.stream_listen, "For clients of the stream protocol"),
       Listener("streams-listen", to.streams_listen, "The same, with TLS"),
       Parsed("stream-advertise", "HOST:PORT", to.stream_advertise, ParseAddress,
              "What those clients dial, such as a load balancer (default: this node)"),

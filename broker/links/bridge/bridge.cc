@@ -121,12 +121,20 @@ void Bridge::FollowPhase() {
   if (phase_ == LinkDefinition::PREPARING && mirror_.HasPassed(0))
     EnterPhase(LinkDefinition::BRIDGING);
   const std::optional<uint64_t> outbox = OutboxSize(phase_since_);
-  if (phase_ == LinkDefinition::DRAINING && left_ && outbox && *left_ + *outbox <= kLittleLeft)
+  if (phase_ == LinkDefinition::DRAINING && left_ && outbox && *left_ + *outbox <= kLittleLeft &&
+      !HasStreams())
     EnterPhase(LinkDefinition::HOLDING);
   // What is then left still arrives, but later messages may overtake it.
-  if (phase_ == LinkDefinition::HOLDING &&
-      (clean_sweeps_ >= kCleanSweeps || context_.Now() - phase_since_ > kLongestHold))
-    EnterPhase(LinkDefinition::SWITCHED);
+  if (HasHeldEnough() && !HasStreams()) EnterPhase(LinkDefinition::SWITCHED);
+}
+
+bool Bridge::HasHeldEnough() const {
+  return phase_ == LinkDefinition::HOLDING &&
+         (clean_sweeps_ >= kCleanSweeps || context_.Now() - phase_since_ > kLongestHold);
+}
+
+bool Bridge::HasStreams() const {
+  return std::ranges::any_of(topology().Queues(id_.vhost), &catalog::Queue::is_stream);
 }
 
 void Bridge::SteerOutbox() {
@@ -366,8 +374,10 @@ void Bridge::DescribeWork(proto::LinkStatus& status) const {
   VisitFlows([&](const Flow& flow) { status.set_held(status.held() + flow.held()); });
   const std::optional<uint64_t> left = phase_ > LinkDefinition::BRIDGING ? left_ : 0;
   if (const auto outbox = OutboxSize(Instant()); outbox && left) status.set_lag(*outbox + *left);
-  status.set_is_settled((phase_ == LinkDefinition::SWITCHED || phase_ == LinkDefinition::UNDOING) &&
-                        clean_sweeps_ >= kCleanSweeps);
+  const bool has_sent_all = HasHeldEnough() && OutboxSize(phase_since_) == 0U && HasStreams();
+  status.set_is_settled(
+      has_sent_all || ((phase_ == LinkDefinition::SWITCHED || phase_ == LinkDefinition::UNDOING) &&
+                       clean_sweeps_ >= kCleanSweeps));
   for (const auto& [name, twin] : twins_) {
     if (!twin.found) continue;
     const auto [found, fetched_before] = *twin.found;

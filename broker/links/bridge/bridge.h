@@ -79,6 +79,9 @@ class Bridge final : public Link {
   void WorkAfterEnd(bool is_tick);
 
   void FollowPhase();
+  bool HasHeldEnough() const;
+  // If so, `quorate migrate` begins and ends the hold, since it must copy them meanwhile.
+  bool HasStreams() const;
   void EnterPhase(proto::LinkDefinition::Phase phase);
   void SteerOutbox();
   // Nothing if that is not known as of `since`.

@@ -140,6 +140,17 @@ std::string ReadLosslessName(JsonObject& message, std::string_view member) {
   return name;
 }
 
+// Text that was cut within a character should still show as text.
+std::string_view WithoutCutCharacter(std::string_view start) {
+  constexpr size_t kLongestCharacter = 4;
+  for (size_t cut = 0; cut < std::min(kLongestCharacter, start.size()); ++cut) {
+    if (fields::IsUtf8(start.substr(0, start.size() - cut))) {
+      return start.substr(0, start.size() - cut);
+    }
+  }
+  return start;
+}
+
 }  // namespace
 
 absl::StatusOr<SavedMessage> ReadSavedMessage(fields::FieldView given, size_t frame_max) {
@@ -158,6 +169,15 @@ absl::StatusOr<SavedMessage> ReadSavedMessage(fields::FieldView given, size_t fr
   }
   if (!message.status().ok()) return message.status();
   return saved;
+}
+
+void WritePayloadStart(JsonWriter& out, std::string_view start, size_t whole_size,
+                       bool always_base64) {
+  const bool truncated = start.size() < whole_size;
+  out.Member("payload_bytes", whole_size);
+  out.Member("truncated", truncated);
+  WritePayload(out, truncated && !always_base64 ? WithoutCutCharacter(start) : start,
+               always_base64);
 }
 
 }  // namespace quorate::management

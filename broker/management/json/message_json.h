@@ -20,6 +20,9 @@ std::string ReadProperties(JsonObject& message, size_t frame_max);
 void WriteProperties(JsonWriter& out, std::string_view encoded);
 // `payload` and `payload_encoding`: a string if it is UTF-8, and otherwise base64.
 void WritePayload(JsonWriter& out, std::string_view payload, bool always_base64);
+// The same for the start of a body, with its size.
+void WritePayloadStart(JsonWriter& out, std::string_view start, size_t whole_size,
+                       bool always_base64);
 
 // A message in a file. JSON cannot tell all of AMQP's types apart, so its properties are there
 // twice: to be read, and as they were sent. The second counts unless the first has been edited.

@@ -27,6 +27,9 @@ std::map<std::string_view, uint64_t> LossLimitsOf(const proto::QueueConfig& conf
   if (config.has_message_ttl_ms()) limits["message-ttl"] = config.message_ttl_ms();
   if (config.has_expires_ms()) limits["expires"] = config.expires_ms();
   if (config.has_delivery_limit()) limits["delivery-limit"] = config.delivery_limit();
+  const proto::QueueConfig::Stream& stream = config.stream();
+  if (stream.has_max_bytes()) limits["max-length-bytes"] = stream.max_bytes();
+  if (stream.has_max_age_ms()) limits["max-age"] = stream.max_age_ms();
   return limits;
 }
 

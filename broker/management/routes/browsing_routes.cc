@@ -134,17 +134,6 @@ constexpr size_t kMostPageBytes = 16 << 20;
 // By BrowseQuestion::State.
 constexpr std::array kStates = {"ready", "delayed", "unacknowledged"};
 
-// Text that was cut within a character should still show as text.
-std::string_view WithoutCutCharacter(std::string_view start) {
-  constexpr size_t kLongestCharacter = 4;
-  for (size_t cut = 0; cut < std::min(kLongestCharacter, start.size()); ++cut) {
-    if (fields::IsUtf8(start.substr(0, start.size() - cut))) {
-      return start.substr(0, start.size() - cut);
-    }
-  }
-  return start;
-}
-
 void WriteMessage(JsonWriter& out, const proto::BrowsedMessage& message, std::string_view queue,
                   bool always_base64) {
   const message::Record record = RecordOf(message);
@@ -165,11 +154,7 @@ void WriteMessage(JsonWriter& out, const proto::BrowsedMessage& message, std::st
     });
   }
   out.Member("properties", [&] { WriteProperties(out, record.properties); });
-  out.Member("payload_bytes", message.body_size());
-  const bool truncated = record.body.size() < message.body_size();
-  out.Member("truncated", truncated);
-  WritePayload(out, truncated && !always_base64 ? WithoutCutCharacter(record.body) : record.body,
-               always_base64);
+  WritePayloadStart(out, record.body, message.body_size(), always_base64);
 }
 
 HttpResponse Render(const BrowseQuestion& question, const proto::BrowseAnswer& answer,

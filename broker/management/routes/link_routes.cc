@@ -222,11 +222,12 @@ Outcome PutBridge(Call& call) {
 }
 
 Outcome SetBridgePhase(Call& call) {
-  constexpr std::array kPhases = {LinkDefinition::DRAINING, LinkDefinition::SWITCHED,
-                                  LinkDefinition::UNDOING, LinkDefinition::ENDED};
+  constexpr std::array kPhases = {LinkDefinition::DRAINING, LinkDefinition::HOLDING,
+                                  LinkDefinition::SWITCHED, LinkDefinition::UNDOING,
+                                  LinkDefinition::ENDED};
   call.body().Require({"phase"});
   const std::optional<int> choice =
-      call.body().Choice("phase", {"draining", "switched", "undoing", "ended"});
+      call.body().Choice("phase", {"draining", "holding", "switched", "undoing", "ended"});
   if (!choice) return BadRequest(call.body().status());
   proto::LinkChange change;
   change.set_phase(kPhases.at(*choice));

@@ -40,9 +40,7 @@ class RestoreRequest final : public session::Request {
 
   HttpResponse Conclusion(QueueRef queue) {
     if (channel().producer().TakeRefusal()) {
-      return BadRequest(
-          "the queue has refused messages. Check its length limit, and that the messages of a "
-          "stream go to a stream");
+      return BadRequest("the queue has refused messages. Check its length limit");
     }
     return clients().topology().FindQueue(queue) != nullptr ? Done() : NoSuchObject();
   }
@@ -86,8 +84,17 @@ absl::StatusOr<std::vector<message::Record>> ReadRestoredRecords(std::string_vie
 Outcome RestoreInto(Call& call, QueueRef queue) {
   session::LoopClients& clients = call.broker().clients;
   const size_t bytes = call.request().body.size();
-  const auto records = ReadRestoredRecords(call.request().body, clients.options().max_message_size);
+  auto records = ReadRestoredRecords(call.request().body, clients.options().max_message_size);
   if (!records.ok()) return BadRequest(records.status());
+  // A release without streams cannot read these in a shard's log.
+  if (const catalog::Queue* target = call.topology().FindQueue(queue);
+      target == nullptr || !target->is_stream()) {
+    for (message::Record& record : *records) {
+      if (record.format == message::Format::kChunk)
+        return BadRequest("the messages of a stream can only go to a stream");
+      record.place.reset();
+    }
+  }
   if (!call.HasRoom(2 * bytes)) return call.RetryWithRoom(2 * bytes);
   auto request = std::make_unique<RestoreRequest>(call);
   request->Start(queue, *records);

@@ -93,7 +93,10 @@ class StreamBrowser final : public StreamJob {
   bool WantsMore() const { return messages_.size() < question_.count && bytes_ < kMostPageBytes; }
 
   void Read() {
+    Loop& loop = clients().loop();
+    const Instant end = loop.Now() + kSlice;
     while (WantsMore() && std::max(cursor_->offset(), bounds_.first()) < bounds_.next()) {
+      if (loop.Now() >= end) return loop.Post(lifetime_.Guard([this] { Read(); }));
       const std::optional<session::StreamCursor::Item> item = cursor_->Peek();
       if (!item) return;
       cursor_->MoveTo(clients().stream_unpacker().Visit(
@@ -104,7 +107,7 @@ class StreamBrowser final : public StreamJob {
             record.body = record.body.substr(0, question_.body_bytes);
             message::AppendRecord(record, added.record);
             bytes_ += added.record.size();
-            return WantsMore();
+            return WantsMore() && loop.Now() < end;
           }));
     }
     Conclude(ObjectResponse([this](JsonWriter& out) { Write(out); }));
@@ -124,8 +127,7 @@ class StreamBrowser final : public StreamJob {
           out.Member("exchange", LosslessText(record.exchange));
           out.Member("routing_key", LosslessText(record.routing_key));
           out.Member("properties", [&] { WriteProperties(out, record.properties); });
-          out.Member("payload_bytes", each.body_size);
-          WritePayload(out, record.body, /*always_base64=*/false);
+          WritePayloadStart(out, record.body, each.body_size, /*always_base64=*/false);
         });
       }
     });

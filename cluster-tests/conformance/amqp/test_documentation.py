@@ -13,7 +13,7 @@ pytestmark = [
 ]
 
 DOCS = Path(__file__).parents[3] / "docs"
-PAGES = ["queues", "routing", "publishing", "consuming", "dead-lettering", "delayed-messages", "deduplication"]
+PAGES = "queues routing publishing consuming dead-lettering delayed-messages deduplication streams".split()
 
 
 @pytest.mark.parametrize("page", PAGES)

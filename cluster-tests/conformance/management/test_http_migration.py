@@ -69,9 +69,9 @@ def test_what_is_not_implemented_is_skipped_by_name(api, vhost):
             {"component": "exchange-delete-in-progress", "name": "passing", "value": True},
             {"component": "federation-upstream", "name": "origin", "value": {}},
         ],
-        queues=[queue("journal", **{"x-queue-type": "heap"}), queue("kept")],
+        queues=[queue("amq.journal"), queue("kept")],
         exchanges=[{"name": "dice", "type": "x-random"}],
-        bindings=[binding("amq.fanout", "journal"), binding("dice", "kept"), binding("amq.fanout", "kept")],
+        bindings=[binding("amq.fanout", "amq.journal"), binding("dice", "kept"), binding("amq.fanout", "kept")],
         queus=[queue("misfiled")],
     )
     counts = {"mover": 1, "origin": 1, "journal": 2, "dice": 2, "queus": 1, "passing": 0, "secret": 0}

@@ -14,7 +14,7 @@ from .sites import METRICS_OFFSET, Site
 def rabbitmq_cluster(size, port):
     if not shutil.which("micromamba") and "RABBITMQ_PREFIX" not in os.environ:
         raise Unsupported("RabbitMQ needs micromamba, or RABBITMQ_PREFIX")
-    bed = Testbed("rabbitmq", size, port)
+    bed = Testbed("rabbitmq", size, port, with_streams=True)
     bed.rabbitmq_plugins += ["rabbitmq_shovel_management", "rabbitmq_federation_management"]
     return bed
 
@@ -38,9 +38,9 @@ def site(request, cluster, cleanup, base_port):
             if user["name"] != "guest":
                 made.api.delete(f"users/{quote(user['name'])}")
 
-    def make(kind="quorate", size=1, *flags):
+    def make(kind="quorate", size=1, *flags, **equipment):
         if kind == "quorate":
-            bed = cluster(size, *flags, started=False, port_offset=3 * len(request.node.testbeds))
+            bed = cluster(size, *flags, started=False, port_offset=3 * len(request.node.testbeds), **equipment)
             for node in bed.nodes:
                 node.argv += ["--metrics-listen", f"127.0.0.1:{node.amqp_port + METRICS_OFFSET}"]
             bed.start(*bed.nodes)

@@ -194,13 +194,13 @@ def test_a_check_changes_nothing_and_a_copy_starts_no_link(site):
 
     before = new.api.get("definitions")
     report = migration.run("check")
-    for part in "10 messages", "AMQP 0-9-1", "Pika", "streams are not implemented", "time to live", "links start":
+    for part in "10 messages", "AMQP 0-9-1", "Pika", "it is a stream", "time to live", "links start":
         assert part in report
     assert new.api.get("definitions") == before
 
     for _ in range(2):
         migration.run("copy")
-        assert new.names("queues") == {"jobs", "in", "out"}
+        assert new.names("queues") == {"jobs", "journal", "in", "out"}
         new.await_link("paused")
     assert new.api.login("linker", PASSWORD).get("whoami")["tags"] == ["policymaker"]
     assert "Run bridge first" in migration.refusal("finish")

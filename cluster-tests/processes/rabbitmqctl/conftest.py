@@ -6,7 +6,7 @@ import pytest
 from cluster import quorate_binary
 from faultkit.waiting import PATIENCE
 
-NAMES = "rabbitmqctl", "rabbitmq-diagnostics", "rabbitmq-plugins", "rabbitmq-queues", "rabbitmq-upgrade"
+NAMES = "rabbitmqctl", *(f"rabbitmq-{name}" for name in ["diagnostics", "plugins", "queues", "streams", "upgrade"])
 
 
 @pytest.fixture(scope="session")

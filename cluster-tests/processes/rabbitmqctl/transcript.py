@@ -94,7 +94,7 @@ class Player:
 
 def record() -> None:
     comment, steps = read()
-    with Cluster("rabbitmq", 1, int(os.environ.get("BASE_PORT", 7100))) as broker:
+    with Cluster("rabbitmq", 1, int(os.environ.get("BASE_PORT", 7100)), with_streams=True) as broker:
         node = broker.nodes[0]
         environment = {name: value for name, value in node.env.items() if "ARGS" not in name}
         player = Player(node, f"{node.name}@localhost", rabbitmq_prefix() / "lib/rabbitmq/sbin", environment)

@@ -53,7 +53,7 @@ def versions(bed):
 
 
 def await_changeover(bed):
-    wait_until(lambda: versions(bed) == {7}, "the version to rise")
+    wait_until(lambda: versions(bed) == {8}, "the version to rise")
     wait_until(lambda: all("refused from now on" in node.log for node in bed.nodes), "the nodes to act on it")
 
 
