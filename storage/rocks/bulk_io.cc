@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "base/log.h"
 
@@ -125,8 +126,9 @@ absl::StatusOr<std::vector<SharedBytes>> ReadExtents(const BulkFiles& files,
 
     const uint32_t begin = first.offset / File::kDirectAlignment * File::kDirectAlignment;
     const size_t size = extents[count - 1].end() - begin;
-    const auto buffer = std::make_shared<const DirectBuffer>(WholeBlocks(size));
-    const absl::StatusOr<size_t> read = file->ReadAt(begin, {buffer->data(), buffer->size()});
+    // Of a few sizes, so that the allocator can use each again.
+    const auto buffer = std::make_shared<const DirectBuffer>(std::bit_ceil(WholeBlocks(size)));
+    const absl::StatusOr<size_t> read = file->ReadAt(begin, {buffer->data(), WholeBlocks(size)});
     if (!read.ok()) return read.status();
     if (*read < size)
       return absl::DataLossError(Text(files.PathOf(first.file).string(), " ends too soon"));

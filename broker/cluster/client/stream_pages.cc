@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kMostReplaysOfShard = 3;
 constexpr Duration kReminderPeriod{500};
 // A multiple of the interval between checkpoints, which follows the node's memory.
-constexpr double kCachedCheckpoints = 0.75;
+constexpr double kCachedCheckpoints = 0.5;
 constexpr Duration kLongestCaching{2000};
 // What a page costs beside its records.
 constexpr size_t kPageOverhead = 512;

@@ -85,7 +85,7 @@ void Group::Handle(PeerMessage& message) {
 // Senders that a quicker replica answers would otherwise leave the leader ever further behind, and
 // with it the senders that it answers itself.
 bool Group::IsTooFarBehindToAdmit() const {
-  return unapplied_bytes_ > context_.node.options.checkpoint_bytes;
+  return unapplied_bytes_ > context_.node.options.checkpoint_bytes || IsFarAheadOfItsDisk();
 }
 
 // Small batches that arrive during a commit share the next one's messages and syncs. Where commits

@@ -76,6 +76,7 @@ class Group {
   // Forgets what was committed and not applied, because the state machine is now at `position`.
   void JumpTo(raft::Position position);
   void OnLeadershipChanged();
+  virtual bool IsFarAheadOfItsDisk() const { return false; }
   // Takes the batches that have no more reason to wait.
   void AdmitWaiting();
   // Makes sure that a checkpoint comes within kIdleCheckpointDelay.

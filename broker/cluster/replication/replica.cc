@@ -27,8 +27,7 @@ uint64_t MostRetainedBytes(const LoopContext& context) {
   return context.node.options.retained_log_bytes / (has_alarm ? 64 : 1);
 }
 
-// Followers can commit without their leader, so its own disk may fall behind. It then takes no more
-// entries, and the senders offer them again.
+// Past this a leader takes no more entries, and the senders offer them again.
 constexpr size_t kMostCachedBytes = size_t{128} << 20;
 // A checkpoint deletes this many entries at most, beyond twice those that it covers. All of a log
 // that was kept for an absent replica would hold up the loop and the disk.
@@ -97,6 +96,9 @@ std::optional<Index> Replica::Append(SharedBytes data, WallTime stamp) {
   flush_.Schedule();
   return *index;
 }
+
+// Followers can commit without their leader, whose own entries would then pile up in memory.
+bool Replica::IsFarAheadOfItsDisk() const { return unwritten_bytes_ > WindowBytes(context_) / 2; }
 
 void Replica::Handle(PeerMessage& message) {
   if (message.envelope.has_raft()) {
@@ -336,7 +338,11 @@ void Replica::Persist(const raft::LogWrite& write) {
   // Anything further on disk would come back as entries at a restart.
   CHECK(stored_last_ == raft_.last_index());
   SaveClock(batch);
-  context_.WriteLog(std::move(batch), lifetime_, [this, sequence = write.sequence] {
+  size_t bytes = 0;
+  for (const raft::Entry& entry : write.entries) bytes += entry.data.size();
+  unwritten_bytes_ += bytes;
+  context_.WriteLog(std::move(batch), lifetime_, [this, bytes, sequence = write.sequence] {
+    unwritten_bytes_ -= bytes;
     persisted_ = sequence;
     ReportPersisted();
     flush_.Schedule();

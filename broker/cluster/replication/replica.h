@@ -84,6 +84,7 @@ class Replica final : public Group, private SnapshotReceiver::Host {
   void AdjustBrake();
 
   std::optional<Index> Append(SharedBytes data, WallTime stamp) override;
+  bool IsFarAheadOfItsDisk() const override;
   bool HasUncommitted() const override { return raft_.last_index() > raft_.commit(); }
   void OnEntryApplied(const raft::Entry& entry) override;
   void AddToCheckpoint(raft::Position applied, storage::DiskBatch& batch) override;
@@ -100,6 +101,8 @@ class Replica final : public Group, private SnapshotReceiver::Host {
   Index stored_last_;
   // The last write that has finished, until Raft has been told.
   std::optional<uint64_t> persisted_;
+  // Of the entries that are on their way to the disk.
+  size_t unwritten_bytes_ = 0;
   // As of the last entry applied.
   raft::Configuration configuration_;
   storage::Checkpoint checkpoint_;
