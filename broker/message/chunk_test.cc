@@ -75,12 +75,14 @@ TEST(ConversionTest, AMessageSurvivesTheWayThereAndBack) {
                         .delivery_mode = 2,
                         .priority = 3,
                         .correlation_id = "c",
-                        .reply_to = "r",
+                        .reply_to = "r/1 +",
                         .message_id = "m",
                         .timestamp = 1700};
   std::string sections;
   AppendAsAmqp10({.exchange = "e", .routing_key = "k", .properties = sent.Encode(), .body = "body"},
                  sections);
+
+  EXPECT_NE(sections.find("/queues/r%2F1%20%2B"), std::string::npos);
 
   ConversionScratch scratch;
   const Record record = FromAmqp10(sections, "other", scratch);

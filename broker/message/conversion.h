@@ -10,6 +10,9 @@ namespace quorate::message {
 // Between AMQP 0-9-1 and the messages of AMQP 1.0, which clients of the stream protocol use. The
 // rules are in docs/streams.md. Neither direction can fail.
 
+// In AMQP 1.0, a queue's address is this and its name, percent-encoded.
+inline constexpr std::string_view kQueueAddressPrefix = "/queues/";
+
 // Appends the record's message as sections of AMQP 1.0.
 void AppendAsAmqp10(const Record& record, std::string& out);
 

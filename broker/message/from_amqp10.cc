@@ -1,4 +1,5 @@
 #include <array>
+#include <boost/url/pct_string_view.hpp>
 
 #include "absl/strings/escaping.h"
 #include "base/bytes.h"
@@ -181,6 +182,16 @@ std::optional<std::string_view> ShortText(const Value& value) {
                                                                                   : std::nullopt;
 }
 
+// Any other address stays as it is.
+std::optional<std::string_view> QueueAt(const Value& address, std::string& name) {
+  const std::string_view text = address.AsText().value_or("");
+  if (!text.starts_with(kQueueAddressPrefix)) return ShortText(address);
+  const auto encoded = boost::urls::make_pct_string_view(text.substr(kQueueAddressPrefix.size()));
+  if (!encoded || encoded->decoded_size() > fields::kMaxShortString) return ShortText(address);
+  name = encoded->decode();
+  return fields::IsUtf8(name) ? std::optional<std::string_view>(name) : ShortText(address);
+}
+
 // An id that is no short text goes into that header.
 std::optional<std::string_view> IdText(const Value& id, std::string_view header,
                                        HeaderCollector& headers, std::string& text) {
@@ -202,7 +213,7 @@ Record FromAmqp10(std::string_view message, std::string_view routing_key,
 
   Properties properties;
   HeaderCollector headers;
-  std::array<std::string, 3> texts;
+  std::array<std::string, 4> texts;
   const auto [durable, priority, ttl] = FirstItems<3>(sections->header);
   properties.delivery_mode = durable.AsBool().value_or(!sections->header.is_list()) ? 2 : 1;
   if (priority.code == amqp10::Code::kUbyte) properties.priority = priority.AsUnsigned();
@@ -214,7 +225,7 @@ Record FromAmqp10(std::string_view message, std::string_view routing_key,
   properties.message_id = IdText(message_id, "x-message-id", headers, texts[1]);
   properties.correlation_id = IdText(correlation_id, "x-correlation-id", headers, texts[2]);
   properties.user_id = ShortText(user_id);
-  properties.reply_to = ShortText(reply_to);
+  properties.reply_to = QueueAt(reply_to, texts[3]);
   properties.content_type = ShortText(content_type);
   properties.content_encoding = ShortText(content_encoding);
   properties.app_id = ShortText(group_id);

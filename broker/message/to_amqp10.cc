@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <bit>
+#include <boost/url/encode.hpp>
+#include <boost/url/rfc/unreserved_chars.hpp>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/numbers.h"
@@ -65,6 +67,11 @@ void WriteHeader(Writer& out, const Properties& properties) {
   });
 }
 
+std::string AddressOf(std::string_view queue) {
+  return std::string(kQueueAddressPrefix) +
+         boost::urls::encode(queue, boost::urls::unreserved_chars);
+}
+
 void WriteProperties(Writer& out, const Properties& properties) {
   const auto write = [&](std::optional<std::string_view> value,
                          void (Writer::*as)(std::string_view)) {
@@ -79,7 +86,7 @@ void WriteProperties(Writer& out, const Properties& properties) {
     write(properties.user_id, &Writer::Binary);
     out.Null();  // to
     out.Null();  // subject
-    write(properties.reply_to, &Writer::String);
+    properties.reply_to ? out.String(AddressOf(*properties.reply_to)) : out.Null();
     write_id(properties.correlation_id);
     write(properties.content_type, &Writer::Symbol);
     write(properties.content_encoding, &Writer::Symbol);
