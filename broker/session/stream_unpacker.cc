@@ -15,7 +15,8 @@ uint64_t StreamUnpacker::Visit(QueueRef stream, std::string_view name,
   }
   // Returns whether to go on.
   const auto give = [&](std::string_view encoded) {
-    return offset++ < from || visit(offset - 1, message::FromAmqp10(encoded, name, scratch_));
+    const uint64_t own = offset++;
+    return own < from || visit(own, message::FromAmqp10(encoded, name, scratch_));
   };
   for (ByteReader entries(item.record.body); !entries.empty();) {
     const message::Entry entry = message::Entry::Read(entries);

@@ -206,7 +206,9 @@ void Subscription::OnAnswer(const std::optional<session::StreamStart>& start) {
 }
 
 void Subscription::CountSilence() {
-  if (!asked_ || (unanswered_for_ += session::LoopClients::kTick) <= kLongestAnswer) return;
+  if (!asked_) return;
+  unanswered_for_ += session::LoopClients::kTick;
+  if (unanswered_for_ <= kLongestAnswer) return;
   host_.Fail(Code::kPreconditionFailed,
              Text("no answer to a consumer update of '", terms_.stream, "' within 60 s"));
 }

@@ -28,7 +28,7 @@ def write_stream(node: Node, name: str, bodies: Iterable[str], vhost: str = "/",
 def read_stream(node: Node, name: str, last: str, start: bytes = FIRST, vhost: str = "/") -> list[Any]:
     """The records up to the one with the body `last`."""
     client = stream_client(node, vhost)
-    records = client.subscribe(name, start).read_to(last)
+    records: list[Any] = client.subscribe(name, start).read_to(last)
     client.drop()
     return records
 
