@@ -231,7 +231,8 @@ TEST_F(ConfigurationTest, SettingThatCouldNotTakeEffectIsRefused) {
   for (const auto& [flags, complaint] : std::vector<std::pair<Strings, std::string>>{
            {{{"amqp-listen", "off"}}, "needs --amqps-listen"},
            {{{"https-listen", "a:1"}, {"tls-cert-file", "c"}}, "--https-listen needs"},
-           {{{"tls-cert-file", "c"}, {"tls-key-file", "k"}}, "need --amqps-listen or"},
+           {{{"tls-cert-file", "c"}, {"tls-key-file", "k"}},
+            "need --amqps-listen, --streams-listen or"},
            {{{"tls-client-ca-file", "a"}}, "needs --amqps-listen"},
            {{{"tls-client-certificate", "required"}}, "needs --tls-client-ca-file"},
            {{{"cluster-tls-cert-file", "c"}, {"cluster-tls-key-file", "k"}}, "needs all of"},

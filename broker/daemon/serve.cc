@@ -345,14 +345,16 @@ class Process {
   }
 
   void ServeMetrics() {
-    management::MetricsSources sources{.node_name = configuration_.node.name,
-                                       .version = QUORATE_VERSION,
-                                       .node = node_.get(),
-                                       .loops = Loops(),
-                                       .clients = clients_.get(),
-                                       .links = &*links_,
-                                       .syncs = &syncs_,
-                                       .sampler = &api_.sampler()};
+    management::MetricsSources sources{
+        .node_name = configuration_.node.name,
+        .version = QUORATE_VERSION,
+        .listens_for_streams = configuration_.stream_listen || configuration_.streams_listen,
+        .node = node_.get(),
+        .loops = Loops(),
+        .clients = clients_.get(),
+        .links = &*links_,
+        .syncs = &syncs_,
+        .sampler = &api_.sampler()};
     sources.process = [this] {
       return management::ProcessFacts{
           accepting_ && node_->ready(), loops_.front().Now() - started_at_, monitor_->Latest(),

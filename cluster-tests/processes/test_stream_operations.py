@@ -54,6 +54,7 @@ def test_a_consumers_lag_and_the_streams_metrics_are_shown(cluster, base_port):
     taken = len(subscription.next_chunk().records)
     eventually(lambda: api_of(node).get("stream/consumers"), [{"consumed": taken, "offset_lag": 100 - taken}])
     wait_until(lambda: b"\nquorate_streams 1\n" in DIRECT.open(f"http://{address}/metrics").read(), "the count")
+    assert b'_confirmed_total{protocol="stream"} 100\n' in DIRECT.open(f"http://{address}/metrics").read()
 
 
 def test_a_restored_stream_has_its_offsets_times_and_stored_numbers(node, tmp_path):

@@ -17,7 +17,8 @@ void ReplyingClient::Step() {
                                     *this, [](std::string_view /*tag*/) {});
     address_ = channel().consumers().reply_to();
   }
-  ReplyTo(*world_.Pick(FindListening()));
+  // Not even this one is listed once its machine has been taken out of the fleet.
+  if (const auto listening = FindListening(); !listening.empty()) ReplyTo(*world_.Pick(listening));
   if (world_.OneIn(30)) RequestClose();
 }
 

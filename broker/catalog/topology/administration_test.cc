@@ -259,6 +259,8 @@ TEST_F(AdministrationTest, BadPoliciesAreRefusedByKey) {
   const auto reason = [&](const Command& command) { return NoChange(command).text(); };
   EXPECT_THAT(reason(PutPolicy("p", "", One("max-lenght", 1))), HasSubstr("'max-lenght'"));
   EXPECT_THAT(reason(PutPolicy("p", "", One("message-ttl", -1))), HasSubstr("'message-ttl'"));
+  EXPECT_THAT(reason(PutPolicy("p", "", One("max-age", "1D"))), HasSubstr("finish the upgrade"));
+  topology_.set_version(kStreamsVersion);
   EXPECT_THAT(reason(PutPolicy("p", "", One("max-age", "1d"))), HasSubstr("'max-age'"));
   EXPECT_THAT(reason(PutPolicy("p", "", {})), HasSubstr("empty"));
   EXPECT_THAT(reason(AsOperator(PutPolicy("p", "", One("dead-letter-exchange", "x")))),

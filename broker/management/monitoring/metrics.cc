@@ -149,6 +149,7 @@ std::shared_ptr<MetricsSample> TakeSample(const MetricsSources& sources,
   if (!in_time) return nullptr;
   sample->node_name = sources.node_name;
   sample->version = sources.version;
+  sample->listens_for_streams = sources.listens_for_streams;
   sample->memory = &sources.clients->memory();
   sample->process = sources.process();
   sample->syncs = sources.syncs->Collect();

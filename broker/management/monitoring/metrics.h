@@ -51,6 +51,7 @@ struct ProcessFacts {
 struct MetricsSources {
   std::string node_name;
   std::string version;
+  bool listens_for_streams = false;
   cluster::Node* node = nullptr;
   std::vector<Loop*> loops;
   session::Clients* clients = nullptr;

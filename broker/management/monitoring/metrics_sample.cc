@@ -202,7 +202,7 @@ uint64_t CountDelivered(const proto::MessageCounts& counts) {
          counts.delivered_get_auto_ack() + counts.delivered_get_manual_ack();
 }
 
-void WriteClients(const proto::ClientsReport& report, Page& page) {
+void WriteClients(const proto::ClientsReport& report, bool with_streams, Page& page) {
   using Totals = proto::VhostTotals;
   using Counts = proto::MessageCounts;
   const Labels protocol = {{"protocol", "amqp091"}};
@@ -217,9 +217,9 @@ void WriteClients(const proto::ClientsReport& report, Page& page) {
   };
   const auto by_protocol = [&](const std::string& name, const char* help, Share total,
                                Share of_streams) {
-    page.Write("rabbitmq_global_" + name, help,
-               std::vector{Series(sum(total) - sum(of_streams), protocol),
-                           Series(sum(of_streams), {{"protocol", "stream"}})});
+    std::vector series{Series(sum(total) - sum(of_streams), protocol)};
+    if (with_streams) series.push_back(Series(sum(of_streams), {{"protocol", "stream"}}));
+    page.Write("rabbitmq_global_" + name, help, std::move(series));
   };
   objects("connections", "Open connections", &Totals::connections);
   objects("connections_opened_total", "Connections opened", &Totals::connections_opened);
@@ -426,7 +426,7 @@ std::string FormatMetrics(const MetricsSample& sample, MetricsEndpoint endpoint)
   WriteIdentity(sample, endpoint, page);
   if (endpoint != MetricsEndpoint::kDetailed) {
     WriteProcess(sample, page);
-    WriteClients(sample.clients, page);
+    WriteClients(sample.clients, sample.listens_for_streams, page);
     WriteActivity(sample, page);
     WriteTroubles(sample, page);
     WriteLinks(sample.links, page);

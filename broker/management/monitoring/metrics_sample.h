@@ -30,6 +30,7 @@ struct MetricsSample {
   std::string node_name;
   std::string version;
   cluster::MemberCounts members;
+  bool listens_for_streams = false;
   Duration clock_error{};
   // By loop.
   std::vector<Duration> longest_stalls;
