@@ -261,7 +261,9 @@ TEST_F(AdministrationTest, BadPoliciesAreRefusedByKey) {
   EXPECT_THAT(reason(PutPolicy("p", "", One("message-ttl", -1))), HasSubstr("'message-ttl'"));
   EXPECT_THAT(reason(PutPolicy("p", "", One("max-age", "1D"))), HasSubstr("finish the upgrade"));
   topology_.set_version(kStreamsVersion);
-  EXPECT_THAT(reason(PutPolicy("p", "", One("max-age", "1d"))), HasSubstr("'max-age'"));
+  EXPECT_THAT(
+      topology_.CheckAdmission(PutPolicy("p", "", One("max-age", "1d")), SIZE_MAX).value().text,
+      HasSubstr("'max-age'"));
   EXPECT_THAT(reason(PutPolicy("p", "", {})), HasSubstr("empty"));
   EXPECT_THAT(reason(AsOperator(PutPolicy("p", "", One("dead-letter-exchange", "x")))),
               HasSubstr("operator policies"));
