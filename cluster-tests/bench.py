@@ -138,6 +138,7 @@ class Scenario(NamedTuple):
     measure: Callable[[Bench], Figures]
     rabbitmq_plugins: tuple[str, ...] = ()
     with_streams: bool = False
+    baseline: str | None = None  # a scenario to run as well, and to give this one's rate as a multiple of
 
 
 def build_generator(name: str) -> Path:

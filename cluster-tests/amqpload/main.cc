@@ -1,4 +1,4 @@
-// A self-checking AMQP 0-9-1 load generator: one thread and raw sockets. Linux only.
+// A self-checking load generator for AMQP 0-9-1 and 1.0: one thread and raw sockets. Linux only.
 //
 //     g++ -std=c++20 -O3 -o amqpload main.cc -lssl -lcrypto
 
@@ -15,11 +15,14 @@
 #include "options.h"
 #include "report.h"
 #include "run.h"
+#include "speaker091.h"
+#include "speaker10.h"
 
 namespace amqpload {
 namespace {
 
-bool run_workload(const Options& o, Json& json) {
+template <typename Speaker>
+bool run_over(const Options& o, Json& json) {
   Topology topology(o);
   const Nanos start = read_clock();
   if (!o.existing && o.mode != Mode::kConsume) topology.declare();
@@ -30,7 +33,7 @@ bool run_workload(const Options& o, Json& json) {
     topology.close();
     return true;
   }
-  Run run(o);
+  Run<Speaker> run(o);
   run.execute();
   const bool verified = run.report(json);
   if (run.stalled()) {
@@ -42,6 +45,11 @@ bool run_workload(const Options& o, Json& json) {
   if (o.drains() && !o.keep) topology.remove();
   topology.close();
   return verified;
+}
+
+bool run_workload(const Options& o, Json& json) {
+  return o.protocol == Protocol::kAmqp10 ? run_over<Speaker10>(o, json)
+                                         : run_over<Speaker091>(o, json);
 }
 
 }  // namespace

@@ -17,6 +17,7 @@ inline constexpr char kUsage[] = R"(usage: amqpload [options]
   --publish-urls A,B   publisher i connects to URL i mod n (default: $AMQP_URLS)
   --consume-urls A,B   the same for consumers (default: the publish URLs);
                        amqps:// speaks TLS, and accepts any certificate
+  --protocol P         amqp091 | amqp10, for publishers and consumers (amqp091)
   --mode M             both | publish | consume | declare (both)
   --queues N           (1)
   --publishers N       one connection each; they share out the queues or bindings (1)
@@ -43,9 +44,15 @@ was routed to has delivered it intact. To check a backlog, run --mode publish an
 with the same --count, topology and size. --mode declare times queue.declare and queue.bind, one
 at a time.
 
+Over amqp10, any outcome but "accepted" is a nack, and --window 0 and --ack-every 0 mean settled
+transfers. --prefetch is a link's credit, topped up at half. A publisher with several queues or
+bindings has one link without a target, and addresses each message. Queues are still declared,
+counted and deleted over 0-9-1.
+
 Exit status: 0 verified; 1 messages lost, corrupt, misrouted or never confirmed; 2 any other error.
 )";
 
+enum class Protocol { kAmqp091, kAmqp10 };
 enum class Mode { kBoth, kPublish, kConsume, kDeclare };
 enum class QueueKind { kTransient, kDurable, kQuorum };
 enum class Exchange { kDefault, kFanout, kTopic };
@@ -116,6 +123,7 @@ inline std::vector<Url> parse_urls(std::string_view list) {
 
 struct Options {
   std::vector<Url> publish_urls, consume_urls;
+  Protocol protocol = Protocol::kAmqp091;
   Mode mode = Mode::kBoth;
   QueueKind queue_kind = QueueKind::kQuorum;
   Exchange exchange = Exchange::kDefault;
@@ -148,6 +156,8 @@ inline Options parse_options(int argc, char** argv) {
       o.publish_urls = parse_urls(value());
     else if (flag == "--consume-urls")
       o.consume_urls = parse_urls(value());
+    else if (flag == "--protocol")
+      parse_choice(o.protocol, value(), {"amqp091", "amqp10"});
     else if (flag == "--mode")
       parse_choice(o.mode, value(), {"both", "publish", "consume", "declare"});
     else if (flag == "--queue-kind")
@@ -206,6 +216,11 @@ inline Options parse_options(int argc, char** argv) {
   if (o.in_flight < std::max(o.window, 1U))
     fail("--in-flight must be positive and at least --window");
   if (o.prefetch && o.ack_every > o.prefetch) fail("--ack-every must not exceed --prefetch");
+  if (o.protocol == Protocol::kAmqp10) {
+    if (o.mode == Mode::kDeclare) fail("--mode declare speaks only 0-9-1: drop --protocol amqp10");
+    if (o.consumes() && !o.prefetch)
+      fail("--prefetch must be positive over amqp10, which has no unlimited credit");
+  }
   return o;
 }
 

@@ -10,70 +10,20 @@
 #include <cstdint>
 #include <ctime>
 #include <deque>
-#include <limits>
 #include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include "bodies.h"
-#include "connection.h"
+#include "ledger.h"
 #include "report.h"
+#include "socket.h"
 #include "topology.h"
 
 namespace amqpload {
 
-// What is known of one publisher's messages. Message s takes route s mod routes.
-struct Ledger {
-  struct Route {
-    std::string frames;  // basic.publish and the content header
-    uint32_t queue;
-  };
-  struct Message {
-    Nanos sent_at;
-    uint32_t copies_due;
-    bool confirm_due, nacked;
-    bool settled() const { return !confirm_due && (nacked || copies_due == 0); }
-  };
-
-  std::vector<Route> routes;
-  std::vector<Message> ring;                     // messages [first_unsettled, sent)
-  std::vector<std::vector<uint64_t>> delivered;  // a bitmap of sequence numbers per copy
-  uint64_t quota = std::numeric_limits<uint64_t>::max();
-  uint64_t sent = 0, first_unsettled = 0, first_unconfirmed = 0, unconfirmed = 0;
-
-  const Route& route(uint64_t sequence) const { return routes[sequence % routes.size()]; }
-  Message& message(uint64_t sequence) { return ring[sequence & (ring.size() - 1)]; }
-
-  bool mark_delivered(uint32_t copy, uint64_t sequence) {
-    std::vector<uint64_t>& bitmap = delivered[copy];
-    if (sequence / 64 >= bitmap.size()) bitmap.resize(sequence / 32 + 1);
-    const uint64_t bit = uint64_t{1} << sequence % 64;
-    const bool fresh = !(bitmap[sequence / 64] & bit);
-    bitmap[sequence / 64] |= bit;
-    return fresh;
-  }
-};
-
-struct Client {
-  struct Subscription {
-    uint32_t queue;
-    std::vector<uint64_t> highest;  // sequence number seen, per publisher
-  };
-
-  Client(const Url& url, double timeout) : connection(url, timeout) {}
-
-  Connection connection;
-  bool socket_full = false;
-
-  std::optional<uint32_t> publisher;
-
-  std::vector<Subscription> subscriptions;  // indexed by consumer tag
-  Subscription* arriving = nullptr;         // set between basic.deliver and the end of its body
-  uint64_t delivery_tag = 0, body_size = 0, unacked = 0, ack_tag = 0;
-  std::string partial_body;
-};
-
+// Paces, checks and times the messages. Speaker is Speaker091 or Speaker10, and carries them.
+template <typename Speaker>
 class Run {
  public:
   explicit Run(const Options& options) : o_(options), bodies_(options.size) {
@@ -90,11 +40,13 @@ class Run {
     start_ = now_ = last_progress_ = read_clock();
     measure_from_ = o_.count ? start_ : start_ + to_nanos(o_.warmup);
     measure_until_ = o_.count ? kNever : measure_from_ + to_nanos(o_.seconds);
+    for (Client& client : clients_) dispatch(client);  // What came with the last reply.
     while (true) {
       Nanos wake_at = now_ + kSecond / 100;
       for (Client& client : clients_) {
         if (client.socket_full) continue;
         if (client.publisher) wake_at = std::min(wake_at, publish(client));
+        client.speaker.keep_alive(now_);
         flush(client);
       }
       if (finished()) break;
@@ -102,10 +54,8 @@ class Run {
     }
     if (o_.count) measure_until_ = std::max(last_progress_, start_ + 1);
     cpu_ = read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu_before;
-    for (Client& client : clients_) {
-      if (client.unacked) acknowledge(client);
-      if (!stalled_) client.connection.close();
-    }
+    if (stalled_) return;
+    for (Client& client : clients_) client.speaker.close();
   }
 
   bool stalled() const { return stalled_; }
@@ -147,27 +97,32 @@ class Run {
   }
 
  private:
+  struct Subscription {
+    uint32_t queue;
+    std::vector<uint64_t> highest;  // sequence number seen, per publisher
+  };
+
+  struct Client {
+    Client(const Url& url, const Options& options, const Bodies& bodies)
+        : speaker(url, options, bodies) {}
+
+    Speaker speaker;
+    bool socket_full = false;
+    std::optional<uint32_t> publisher;
+    std::vector<Subscription> subscriptions;
+  };
+
   void add_ledger(uint32_t publisher) {
-    constexpr uint16_t kBasicClass = 60, kHasDeliveryMode = 0x1000;
-    Writer header = Writer()
-                        .u16(kBasicClass)
-                        .u16(0)
-                        .u64(o_.size)
-                        .u16(kHasDeliveryMode)
-                        .u8(o_.durable() ? 2 : 1);
     Ledger& ledger = ledgers_.emplace_back();
-    for (const uint32_t binding : share(publisher, o_.publishers, o_.bindings)) {
-      Writer request = method(kBasicPublish).u16(0).short_string(o_.exchange_name());
-      request.short_string(routing_key(o_, binding)).u8(0);
-      ledger.routes.push_back({request.frame() + header.frame(kHeaderFrame), binding % o_.queues});
-    }
+    for (const uint32_t binding : share(publisher, o_.publishers, o_.bindings))
+      ledger.queues.push_back(binding % o_.queues);
     if (o_.publishes()) ledger.ring.resize(std::bit_ceil(o_.in_flight));
     ledger.delivered.resize(o_.copies());
     if (o_.count) ledger.quota = (o_.count + o_.publishers - 1 - publisher) / o_.publishers;
   }
 
   Client& add_client(const std::vector<Url>& urls, uint32_t index) {
-    Client& client = clients_.emplace_back(urls[index % urls.size()], o_.timeout);
+    Client& client = clients_.emplace_back(urls[index % urls.size()], o_, bodies_);
     watch(client, EPOLL_CTL_ADD);
     return client;
   }
@@ -175,36 +130,25 @@ class Run {
   void add_publisher(uint32_t index) {
     Client& client = add_client(o_.publish_urls, index);
     client.publisher = index;
-    if (o_.window) client.connection.call(method(kConfirmSelect).u8(0));
+    client.speaker.start_publishing(share(index, o_.publishers, o_.bindings));
   }
 
   void add_consumer(uint32_t index) {
-    constexpr uint8_t kNoAck = 2, kNoWait = 8;
     Client& client = add_client(o_.consume_urls, index);
-    if (o_.ack_every) client.connection.call(method(kBasicQos).u32(0).u16(o_.prefetch).u8(0));
-    // On a filled queue deliveries start at once, so there the request is held until the clock
-    // starts.
-    const bool held = o_.mode == Mode::kConsume;
-    for (const uint32_t queue : share(index, o_.consumers, o_.queues)) {
-      Writer request = method(kBasicConsume).u16(0).short_string(o_.queue_name(queue));
-      request.short_string(std::to_string(client.subscriptions.size()));
-      request.u8((o_.ack_every ? 0 : kNoAck) | (held ? kNoWait : 0)).empty_table();
-      if (held)
-        client.connection.send(request);
-      else
-        client.connection.call(request);
+    const std::vector<uint32_t> queues = share(index, o_.consumers, o_.queues);
+    client.speaker.subscribe(queues);
+    for (const uint32_t queue : queues)
       client.subscriptions.push_back({queue, std::vector<uint64_t>(o_.publishers)});
-    }
   }
 
   void watch(Client& client, int operation) {
     epoll_event event{client.socket_full ? EPOLLIN | EPOLLOUT : EPOLLIN, {.ptr = &client}};
-    if (epoll_ctl(epoll_, operation, client.connection.fd(), &event)) fail_errno("epoll_ctl");
+    if (epoll_ctl(epoll_, operation, client.speaker.socket().fd(), &event)) fail_errno("epoll_ctl");
   }
 
   void flush(Client& client) {
-    client.connection.flush();
-    const bool full = client.connection.out().size() > 0;
+    client.speaker.socket().flush();
+    const bool full = client.speaker.socket().out().size() > 0;
     if (full == client.socket_full) return;
     client.socket_full = full;
     watch(client, EPOLL_CTL_MOD);
@@ -218,9 +162,9 @@ class Run {
     for (int i = 0; i < ready; ++i) {
       Client& client = *static_cast<Client*>(events[i].data.ptr);
       if (events[i].events & ~EPOLLOUT) {
-        client.connection.receive();
+        client.speaker.socket().receive();
         now_ = read_clock();
-        while (const auto frame = client.connection.next_frame()) on_frame(client, *frame);
+        dispatch(client);
       }
       if (!client.socket_full || events[i].events & EPOLLOUT) flush(client);
     }
@@ -257,22 +201,13 @@ class Run {
   Nanos publish(Client& client) {
     const uint32_t publisher = *client.publisher;
     Ledger& ledger = ledgers_[publisher];
-    Buffer& out = client.connection.out();
-    const size_t chunk = (client.connection.frame_max() - kFrameOverhead) / 8 * 8;
+    const Buffer& out = client.speaker.socket().out();
     while ((!o_.window || ledger.unconfirmed < o_.window) &&
-           ledger.sent - ledger.first_unsettled < o_.in_flight) {
+           ledger.sent - ledger.first_unsettled < o_.in_flight && client.speaker.may_send()) {
       const Nanos due = next_send_time(publisher);
-      if (due > now_ || out.size() >= Connection::kBatchBytes) return due;
+      if (due > now_ || out.size() >= Socket::kBatchBytes) return due;
       const uint64_t sequence = ledger.sent++;
-      out.append(ledger.route(sequence).frames);
-      for (size_t offset = 0; offset < o_.size; offset += chunk) {
-        const size_t size = std::min(chunk, o_.size - offset);
-        char* frame = out.reserve(size + kFrameOverhead);
-        store_big_endian(frame, uint64_t{kBodyFrame} << 48 | uint64_t{1} << 32 | size, kFrameHead);
-        bodies_.fill({publisher, sequence}, offset, size, frame + kFrameHead);
-        frame[kFrameHead + size] = kFrameEnd;
-        out.commit(size + kFrameOverhead);
-      }
+      client.speaker.send({publisher, sequence});
       ledger.message(sequence) = {due, o_.consumes() ? o_.copies() : 0, o_.window > 0, false};
       if (o_.window) ++ledger.unconfirmed;
       on_progress(ledger, ledger.message(sequence));
@@ -280,42 +215,22 @@ class Run {
     return kNever;
   }
 
-  void on_frame(Client& client, const Frame& frame) {
-    Reader reader(frame.payload);
-    if (frame.type == kMethodFrame) {
-      const uint32_t id = reader.u32();
-      if (id == kBasicDeliver && !client.arriving) {
-        const auto subscription = parse_number<uint32_t>(reader.short_string());
-        if (subscription >= client.subscriptions.size())
-          fail("delivery for an unknown consumer tag");
-        client.arriving = &client.subscriptions[subscription];
-        client.delivery_tag = reader.u64();
-      } else if ((id == kBasicAck || id == kBasicNack) && client.publisher && o_.window) {
-        const uint64_t tag = reader.u64();
-        on_confirm(ledgers_[*client.publisher], tag, reader.u8() & 1, id == kBasicNack);
-      } else {
-        fail_on_method(id, reader);
-      }
-    } else if (frame.type == kHeaderFrame && client.arriving) {
-      reader.u32();
-      client.body_size = reader.u64();
-      if (client.body_size == 0) on_delivery(client, {});
-    } else if (frame.type == kBodyFrame && client.arriving) {
-      const bool whole = client.partial_body.empty() && frame.payload.size() >= client.body_size;
-      const std::string_view body =
-          whole ? frame.payload : std::string_view(client.partial_body += frame.payload);
-      if (body.size() >= client.body_size) on_delivery(client, body);
-    } else if (frame.type == kHeaderFrame || frame.type == kBodyFrame) {
-      fail("content frame outside a delivery");
-    }
+  void dispatch(Client& client) {
+    client.speaker.dispatch(
+        [&](uint64_t first, uint64_t end, bool nack) {
+          if (!client.publisher || !o_.window) fail("a confirm that was not asked for");
+          on_confirm(ledgers_[*client.publisher], first, end, nack);
+        },
+        [&](size_t subscription, std::string_view body) {
+          verify(client.subscriptions[subscription], body);
+        });
   }
 
-  void on_confirm(Ledger& ledger, uint64_t tag, bool multiple, bool nack) {
-    if (multiple && tag == 0) tag = ledger.sent;
-    if (tag == 0 || tag > ledger.sent) fail("confirm for a message that was not sent");
-    const uint64_t first =
-        multiple ? ledger.first_unconfirmed : std::max(ledger.first_unconfirmed, tag - 1);
-    for (uint64_t sequence = first; sequence < tag; ++sequence) {
+  // Of the messages [first, end).
+  void on_confirm(Ledger& ledger, uint64_t first, uint64_t end, bool nack) {
+    if (first >= end || end > ledger.sent) fail("confirm for a message that was not sent");
+    for (uint64_t sequence = std::max(first, ledger.first_unconfirmed); sequence < end;
+         ++sequence) {
       Ledger::Message& message = ledger.message(sequence);
       if (!message.confirm_due) continue;
       message.confirm_due = false;
@@ -333,27 +248,13 @@ class Run {
     }
   }
 
-  void on_delivery(Client& client, std::string_view body) {
-    verify(*client.arriving, body);
-    client.arriving = nullptr;
-    client.partial_body.clear();
-    client.ack_tag = client.delivery_tag;
-    if (o_.ack_every && ++client.unacked == o_.ack_every) acknowledge(client);
-  }
-
-  void acknowledge(Client& client) {
-    store_big_endian(&ack_frame_[kFrameHead + 4], client.ack_tag, 8);
-    client.connection.out().append(ack_frame_);
-    client.unacked = 0;
-  }
-
-  void verify(Client::Subscription& subscription, std::string_view body) {
+  void verify(Subscription& subscription, std::string_view body) {
     const std::optional<MessageId> id = bodies_.check(body);
     Ledger* ledger = id && id->publisher < o_.publishers ? &ledgers_[id->publisher] : nullptr;
     const bool fanout = o_.exchange == Exchange::kFanout;
     if (!ledger || id->sequence >= (o_.publishes() ? ledger->sent : ledger->quota)) {
       ++corrupt_;
-    } else if (!fanout && ledger->route(id->sequence).queue != subscription.queue) {
+    } else if (!fanout && ledger->queue(id->sequence) != subscription.queue) {
       ++misrouted_;
     } else if (!ledger->mark_delivered(fanout ? subscription.queue : 0, id->sequence)) {
       ++duplicated_;
@@ -392,7 +293,6 @@ class Run {
   const Options& o_;
   const Bodies bodies_;
   const int epoll_ = epoll_create1(0);
-  std::string ack_frame_ = method(kBasicAck).u64(0).u8(o_.ack_every > 1).frame();
   std::vector<Ledger> ledgers_;
   std::deque<Client> clients_;
 
