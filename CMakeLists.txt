@@ -29,6 +29,7 @@ foreach(folder
     broker/net
     broker/session
     broker/amqp091
+    broker/amqp10
     broker/stream
     broker/links
     broker/management

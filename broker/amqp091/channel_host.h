@@ -40,7 +40,7 @@ class ChannelHost : public session::Connection {
   const Options& options() const { return options_; }
   const Agreement& agreed() const { return agreed_; }
   Output& output() { return output_; }
-  OutputSize output_size() const final { return {output_.written(), output_.size()}; }
+  session::OutputSize output_size() const final { return {output_.written(), output_.size()}; }
   session::TimeSlice& slice() { return slice_; }
   size_t& deferred_bytes() { return deferred_bytes_; }
 

@@ -23,11 +23,12 @@ constexpr Duration kDrainTimeout = std::chrono::seconds(30);
 }  // namespace
 
 void Connection::Accept(session::LoopClients& clients, auth::Gatekeeper& gatekeeper,
-                        const Options& options, std::unique_ptr<net::Socket> socket,
-                        net::Link link) {
+                        const Options& options, std::unique_ptr<net::Socket> socket, net::Link link,
+                        HandOver hand_over) {
   if (!clients.takes_connections()) return;
   auto connection = std::make_unique<Connection>(clients, &gatekeeper, options, std::move(socket),
                                                  std::move(link));
+  connection->hand_over_ = std::move(hand_over);
   connection->socket_->Start(*connection);
   clients.AddConnection(std::move(connection));
 }
@@ -78,6 +79,10 @@ Connection::Next Connection::TakeTurn() {
   if (Unblock() && agreed_.understands_blocked) Send(0, ConnectionUnblocked{});
   AdvanceChannels();
   if (input_held_back_ && MayRead()) ParseBuffered();
+  if (speaks_amqp10_ && socket_ && state_ == State::kAwaitingHeader) {
+    hand_over_(std::move(socket_), info().link, input_.view());
+    return Next::kDestroy;
+  }
   AdvanceClosing();
   Flush();
   if (state_ == State::kLingering && (!socket_ || (hang_up_ && output().size() == 0))) {
@@ -189,6 +194,13 @@ size_t Connection::Parse(std::string_view bytes) {
 
 size_t Connection::ParseProtocolHeader(std::string_view bytes) {
   if (bytes.size() < kProtocolHeader.size()) return 0;
+  // Its fifth byte says which layer comes first.
+  speaks_amqp10_ = hand_over_ && bytes.starts_with("AMQP") &&
+                   bytes.substr(5, 3) == std::string_view("\1\0\0", 3);
+  if (speaks_amqp10_) {
+    input_held_back_ = true;
+    return 0;
+  }
   if (bytes.starts_with(kProtocolHeader) || bytes.starts_with(kOlderProtocolHeader)) {
     if (socket_) set_tls(socket_->DescribeTls());
     handshake_.Start();

@@ -24,9 +24,14 @@ namespace quorate::amqp091 {
 // the cluster applies those and undoes the rest. Only then does the client hear of the close.
 class Connection final : public ChannelHost, private net::SocketObserver {
  public:
+  // Takes a socket whose client speaks AMQP 1.0, with what has been read from it.
+  using HandOver =
+      absl::AnyInvocable<void(std::unique_ptr<net::Socket>, net::Link, std::string_view received)>;
+
   // Gives the loop a connection on `socket`, or closes that if the node is stopping.
   static void Accept(session::LoopClients& clients, auth::Gatekeeper& gatekeeper,
-                     const Options& options, std::unique_ptr<net::Socket> socket, net::Link link);
+                     const Options& options, std::unique_ptr<net::Socket> socket, net::Link link,
+                     HandOver hand_over = nullptr);
 
   // The same for a client within the node, which needs no login.
   static void AcceptAs(session::Principal principal, session::LoopClients& clients,
@@ -89,6 +94,8 @@ class Connection final : public ChannelHost, private net::SocketObserver {
   // Null once it is closed.
   std::unique_ptr<net::Socket> socket_;
   Handshake handshake_;
+  HandOver hand_over_;
+  bool speaks_amqp10_ = false;
   State state_ = State::kAwaitingHeader;
   uint64_t bytes_received_ = 0;
 

@@ -11,7 +11,8 @@ namespace {
 // The library under Kombu's AMQP transport.
 constexpr std::string_view kKombuProduct = "py-amqp";
 
-fields::Table ServerProperties(const catalog::Topology& topology) {
+fields::Table ServerProperties(const session::LoopClients& clients) {
+  const catalog::Topology& topology = clients.topology();
   using fields::FieldValue;
   fields::Table capabilities;
   for (const char* name : {"publisher_confirms", "exchange_exchange_bindings", "basic.nack",
@@ -23,7 +24,7 @@ fields::Table ServerProperties(const catalog::Topology& topology) {
     capabilities.Set(kReceiptsCapability, FieldValue::Bool(true));
   fields::Table properties;
   properties.Set("capabilities", FieldValue::Nested(capabilities.view()))
-      .Set("product", FieldValue::String("Quorate"))
+      .Set("product", FieldValue::String(clients.options().product))
       .Set("version", FieldValue::String(session::kRabbitMqVersion))
       .Set("quorate_version", FieldValue::String(QUORATE_VERSION))
       .Set("platform", FieldValue::String("C++"))
@@ -43,7 +44,7 @@ fields::FieldView Lookup(fields::TableView table, std::string_view name) {
 void Handshake::Start() {
   if (gatekeeper_ != nullptr && gatekeeper_->takes_tokens())
     agreed_.frame_max += auth::kLargestToken;
-  const fields::Table properties = ServerProperties(host_.clients().topology());
+  const fields::Table properties = ServerProperties(host_.clients());
   host_.Send(0, ConnectionStart{.version_major = 0,
                                 .version_minor = 9,
                                 .server_properties = properties.view(),

@@ -18,6 +18,7 @@
 #include "base/log_format.h"
 #include "base/random_seed.h"
 #include "broker/amqp091/connection.h"
+#include "broker/amqp10/connection.h"
 #include "broker/auth/gatekeeper.h"
 #include "broker/cli/settings/local_socket.h"
 #include "broker/cluster/node.h"
@@ -137,7 +138,7 @@ class Process {
   void BindPorts() {
     const auto amqp091 = [this](size_t loop, std::unique_ptr<net::Socket> socket, net::Link link) {
       amqp091::Connection::Accept(clients_->on_loop(loop), gatekeeper_, configuration_.amqp,
-                                  std::move(socket), std::move(link));
+                                  std::move(socket), std::move(link), HandOverToAmqp10(loop));
     };
     std::vector<net::Listener::Port> ports;
     if (const auto& amqp = configuration_.amqp_listen) {
@@ -268,6 +269,16 @@ class Process {
   }
 
  private:
+  amqp091::Connection::HandOver HandOverToAmqp10(size_t loop) {
+    return [this, loop](std::unique_ptr<net::Socket> socket, net::Link link,
+                        std::string_view received) {
+      const amqp091::Options& shared = configuration_.amqp;
+      amqp10::Connection::Accept(clients_->on_loop(loop), gatekeeper_,
+                                 {shared.heartbeat_seconds, shared.frame_max, shared.channel_max},
+                                 std::move(socket), std::move(link), received);
+    };
+  }
+
   net::ConnectionFactory StreamFactory(const std::optional<cli::Address>& advertised) {
     stream::Options options{configuration_.amqp.heartbeat_seconds};
     if (advertised) options.advertised = {advertised->host, advertised->port};

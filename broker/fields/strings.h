@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -23,6 +24,9 @@ constexpr std::string_view FitShortString(std::string_view text) {
 }
 
 bool IsUtf8(std::string_view text);
+constexpr bool IsAscii(std::string_view text) {
+  return std::ranges::all_of(text, [](char c) { return (c & 0x80) == 0; });
+}
 
 // Cuts `text` if it is too long.
 inline void PutShortString(std::string& out, std::string_view text) {

@@ -1,6 +1,9 @@
+#include <algorithm>
 #include <array>
 #include <boost/url/pct_string_view.hpp>
+#include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/escaping.h"
 #include "base/bytes.h"
 #include "base/log.h"
@@ -8,6 +11,7 @@
 #include "broker/message/amqp10/types.h"
 #include "broker/message/conversion.h"
 #include "broker/message/properties.h"
+#include "broker/message/stream_filter.h"
 
 namespace quorate::message {
 
@@ -21,11 +25,7 @@ constexpr size_t kMostHeaderBytes = 120 << 10;
 // With those bytes, these bound the work for one message.
 constexpr uint32_t kMostValues = 32768;
 constexpr int kDeepestValue = 16;
-
-// From 1970 to the end of 9999.
-bool IsUsualTime(int64_t milliseconds) {
-  return milliseconds >= 0 && milliseconds < 253'402'300'800'000;
-}
+constexpr std::string_view kCopyAnnotation = "x-cc";
 
 std::string UuidText(std::string_view bytes) {
   std::string text = absl::BytesToHexString(ToAbsl(bytes));
@@ -33,15 +33,40 @@ std::string UuidText(std::string_view bytes) {
   return "urn:uuid:" + text;
 }
 
+// The type of a table's field that has the same bytes.
+std::optional<fields::FieldType> TypeOfSameWidth(amqp10::Code code) {
+  using amqp10::Code;
+  using fields::FieldType;
+  constexpr std::array kPairs{
+      std::pair(Code::kByte, FieldType::kInt8),   std::pair(Code::kUbyte, FieldType::kUint8),
+      std::pair(Code::kShort, FieldType::kInt16), std::pair(Code::kUshort, FieldType::kUint16),
+      std::pair(Code::kInt, FieldType::kInt32),   std::pair(Code::kUint, FieldType::kUint32),
+      std::pair(Code::kFloat, FieldType::kFloat), std::pair(Code::kDouble, FieldType::kDouble)};
+  for (const auto& [known, type] : kPairs) {
+    if (known == code) return type;
+  }
+  return std::nullopt;
+}
+
 // Gathers the headers of one message.
 class HeaderCollector {
  public:
   fields::TableView view() const { return fields::TableView(bytes_); }
 
+  // Of several with one name, these two take the first.
   void Add(std::string_view name, const Value& value) {
+    if (!names_.insert(name).second) return;
     const size_t before = bytes_.size();
-    if (!AddEntry(name, value, /*depth=*/0) || bytes_.size() > kMostHeaderBytes)
-      bytes_.resize(before);
+    if (!AddEntry(name, value, /*depth=*/0) || bytes_.size() > limit_) bytes_.resize(before);
+  }
+
+  void Keep(fields::TableView headers) {
+    limit_ += headers.bytes().size();
+    for (const auto& [name, value] : headers) {
+      if (!names_.insert(name).second) continue;
+      fields::PutShortString(bytes_, name);
+      value.AppendTo(bytes_);
+    }
   }
 
   // Calls `visit` with the key and the value of each entry whose key is text.
@@ -65,7 +90,7 @@ class HeaderCollector {
   }
 
   bool AddValue(const Value& value, int depth) {  // NOLINT(misc-no-recursion)
-    if (bytes_.size() + value.payload.size() > kMostHeaderBytes) return false;
+    if (bytes_.size() + value.payload.size() > limit_) return false;
     if (!value.is_list() && !value.is_map() && !value.is_array()) {
       AddScalar(value);
       return true;
@@ -100,81 +125,36 @@ class HeaderCollector {
     const auto add = [this](FieldView field) { field.AppendTo(bytes_); };
     if (value.code == amqp10::Code::kNull) return add({});
     if (const auto flag = value.AsBool()) return add(FieldValue::Bool(*flag));
+    if (const std::optional<FieldType> type = TypeOfSameWidth(value.code))
+      return add({*type, value.payload});
+    if (value.code == amqp10::Code::kSmallInt || value.code == amqp10::Code::kSmallUint ||
+        value.code == amqp10::Code::kUint0) {
+      std::string wide;
+      PutFixed(wide, static_cast<uint32_t>(
+                         value.AsSigned() ? value.AsSigned().value_or(0)
+                                          : static_cast<int64_t>(value.AsUnsigned().value_or(0))));
+      return add({value.AsSigned() ? FieldType::kInt32 : FieldType::kUint32, wide});
+    }
     if (const auto number = value.AsSigned()) return add(FieldValue::Integer(*number));
     if (const auto number = value.AsUnsigned()) {
       return add(*number <= INT64_MAX ? FieldValue::Integer(static_cast<int64_t>(*number))
                                       : FieldValue::String(Text(*number)));
     }
     if (const auto time = value.AsTimestamp()) {
-      // Some clients fail on a date that their language lacks.
       return add(IsUsualTime(*time) ? FieldValue::Timestamp(*time / 1000)
                                     : FieldValue::Integer(*time));
     }
     if (value.code == amqp10::Code::kUuid) return add(FieldValue::String(UuidText(value.payload)));
-    if (value.code == amqp10::Code::kFloat) return add({FieldType::kFloat, value.payload});
-    if (value.code == amqp10::Code::kDouble) return add({FieldType::kDouble, value.payload});
+
     add({value.AsText() && fields::IsUtf8(value.payload) ? FieldType::kString : FieldType::kBytes,
          value.payload});
   }
 
   std::string bytes_;
+  absl::flat_hash_set<std::string_view> names_;
+  size_t limit_ = kMostHeaderBytes;
   uint32_t values_left_ = kMostValues;
 };
-
-struct Sections {
-  Value header;
-  Value annotations;
-  Value properties;
-  Value application_properties;
-  std::string_view body;
-  // The body is no data, and so stays in its sections.
-  bool is_encoded = false;
-};
-
-// Joins several sections of data in `joined`.
-std::optional<Sections> SplitSections(std::string_view message, std::string& joined) {
-  using amqp10::Section;
-  Sections sections;
-  const char* body_begin = nullptr;
-  std::string_view encoded_body;
-  joined.clear();
-  ByteReader reader(message);
-  for (uint32_t left = kMostValues; !reader.empty() && left > 0; --left) {
-    const char* begin = reader.rest().data();
-    const Section section = amqp10::ReadSection(reader);
-    const Value value = Value::Read(reader);
-    if (!reader.ok()) return std::nullopt;
-    if (section == Section::kHeader) sections.header = value;
-    if (section == Section::kAnnotations) sections.annotations = value;
-    if (section == Section::kProperties) sections.properties = value;
-    if (section == Section::kApplicationProperties) sections.application_properties = value;
-    if (section < Section::kData || section == Section::kFooter) continue;
-
-    sections.is_encoded = sections.is_encoded || section != Section::kData || !value.AsBinary();
-    if (body_begin == nullptr) {
-      body_begin = begin;
-      sections.body = value.payload;
-    } else {
-      if (joined.empty()) joined = sections.body;
-      sections.body = joined.append(value.payload);
-    }
-    encoded_body = {body_begin, reader.rest().data()};
-  }
-  if (!reader.empty()) return std::nullopt;
-  if (sections.is_encoded) sections.body = encoded_body;
-  return sections;
-}
-
-template <size_t kCount>
-std::array<Value, kCount> FirstItems(const Value& list) {
-  std::array<Value, kCount> items;
-  ByteReader reader(list.is_list() ? list.payload : "");
-  for (Value& item : items) {
-    const Value read = Value::Read(reader);
-    if (reader.ok()) item = read;
-  }
-  return items;
-}
 
 std::optional<std::string_view> ShortText(const Value& value) {
   const std::optional<std::string_view> text = value.AsText() ? value.AsText() : value.AsBinary();
@@ -202,53 +182,125 @@ std::optional<std::string_view> IdText(const Value& id, std::string_view header,
   return std::nullopt;
 }
 
-}  // namespace
-
-Record FromAmqp10(std::string_view message, std::string_view routing_key,
-                  ConversionScratch& scratch) {
-  Record record{.routing_key = routing_key, .properties = kNoProperties, .body = message};
-  const std::optional<Sections> sections = SplitSections(message, scratch.body);
-  if (!sections) return record;
-  record.body = sections->body;
-
-  Properties properties;
-  HeaderCollector headers;
-  std::array<std::string, 4> texts;
-  const auto [durable, priority, ttl] = FirstItems<3>(sections->header);
-  properties.delivery_mode = durable.AsBool().value_or(!sections->header.is_list()) ? 2 : 1;
+// `texts` holds what the properties view beside the sections.
+void ReadProperties(const amqp10::Sections& sections, std::array<std::string, 3>& texts,
+                    Properties& properties, HeaderCollector& headers) {
+  const auto [durable, priority] = sections.header.Items<2>();
+  if (!properties.delivery_mode) properties.delivery_mode = durable.AsBool() == true ? 2 : 1;
   if (priority.code == amqp10::Code::kUbyte) properties.priority = priority.AsUnsigned();
-  if (const auto wait = ttl.AsUnsigned()) properties.expiration = texts[0] = Text(*wait);
-
   const auto [message_id, user_id, to, subject, reply_to, correlation_id, content_type,
-              content_encoding, expires_at, created_at, group_id] =
-      FirstItems<11>(sections->properties);
-  properties.message_id = IdText(message_id, "x-message-id", headers, texts[1]);
-  properties.correlation_id = IdText(correlation_id, "x-correlation-id", headers, texts[2]);
-  properties.user_id = ShortText(user_id);
-  properties.reply_to = QueueAt(reply_to, texts[3]);
+              content_encoding, expires_at, created_at, group_id] = sections.properties.Items<11>();
+  properties.message_id = IdText(message_id, "x-message-id", headers, texts[0]);
+  properties.correlation_id = IdText(correlation_id, "x-correlation-id", headers, texts[1]);
+  if (!user_id.payload.empty()) properties.user_id = ShortText(user_id);
+  properties.reply_to = QueueAt(reply_to, texts[2]);
   properties.content_type = ShortText(content_type);
   properties.content_encoding = ShortText(content_encoding);
   properties.app_id = ShortText(group_id);
   if (const auto time = created_at.AsTimestamp(); time && IsUsualTime(*time))
     properties.timestamp = *time / 1000;
-
-  headers.VisitMap(sections->annotations, [&](std::string_view key, const Value& value) {
-    if (key == "x-exchange") {
-      record.exchange = ShortText(value).value_or("");
-    } else if (key == "x-routing-key") {
-      record.routing_key = ShortText(value).value_or(routing_key);
-    } else if (key == "x-basic-type") {
-      properties.type = ShortText(value);
-    } else if (key.starts_with("x-")) {
+  const bool has_died = properties.FindHeader("x-death").has_value();
+  headers.VisitMap(sections.annotations, [&](std::string_view key, const Value& value) {
+    if (key == "x-basic-type") properties.type = ShortText(value);
+    if (key.starts_with("x-") && !key.starts_with("x-basic-") && key != "x-exchange" &&
+        key != "x-routing-key" && key != kCopyAnnotation && (key != "x-opt-deaths" || !has_died))
       headers.Add(key, value);
-    }
   });
-  headers.VisitMap(sections->application_properties,
+  headers.VisitMap(sections.application_properties,
                    [&](std::string_view key, const Value& value) { headers.Add(key, value); });
-  if (sections->is_encoded) properties.type = "amqp-1.0";
-  if (!headers.view().empty()) properties.headers = headers.view();
-  record.properties = scratch.properties = properties.Encode();
+  if (!sections.has_only_data) properties.type = "amqp-1.0";
+}
+
+// Says where a stream's entry was first published to, and that it is durable unless it denies that.
+Record Place(Record record, const amqp10::Sections& sections, std::string_view routing_key,
+             std::string& encoded) {
+  record.exchange = ShortText(sections.annotations.Find("x-exchange")).value_or("");
+  record.routing_key = ShortText(sections.annotations.Find("x-routing-key")).value_or(routing_key);
+  if (sections.header.is_list()) return record;
+  Properties properties = Properties::Parse(record.properties).value_or(Properties());
+  properties.delivery_mode = 2;
+  record.properties = encoded = properties.Encode();
   return record;
+}
+
+}  // namespace
+
+Record RecordOfAmqp10(std::string_view message, const amqp10::Sections& sections,
+                      std::string& properties) {
+  Record record{.properties = kNoProperties, .body = message, .format = Format::kAmqp10};
+  std::optional<HeaderCollector> headers;
+  const auto note = [&](std::string_view name, const Value& value) {
+    (headers ? *headers : headers.emplace()).Add(name, value);
+  };
+  const auto read = [&](const Value& key, const Value& value) {
+    const std::string_view name = key.AsText().value_or("");
+    if (name == "x-delay" || name == "x-deduplication-header" || name == kFilterValueHeader)
+      note(name, value);
+  };
+  sections.annotations.ForEachEntry(read);
+  sections.application_properties.ForEachEntry(read);
+  if (const Value copies = sections.annotations.Find(kCopyAnnotation); !copies.is_null())
+    note("CC", copies);
+  const auto [durable, priority, ttl] = sections.header.Items<3>();
+  const std::optional<uint64_t> wait = ttl.AsUnsigned();
+  const bool has_priority = priority.code == amqp10::Code::kUbyte;
+  if (!headers && !wait && !has_priority) return record;
+
+  Properties found;
+  std::string expiration;
+  if (wait) {
+    record.ttl = Duration(std::min<uint64_t>(*wait, UINT32_MAX));
+    found.expiration = expiration = Text(record.ttl->count());
+  }
+  if (has_priority) found.priority = priority.AsUnsigned();
+  if (headers) found.headers = headers->view();
+  record.properties = properties = found.Encode();
+  return record;
+}
+
+Record RecordOfEntry(std::string_view message, std::string_view routing_key,
+                     ConversionScratch& scratch) {
+  const std::optional<amqp10::Sections> sections = amqp10::Sections::Split(message);
+  if (!sections || sections->FindFault()) return FromAmqp10(message, routing_key, scratch);
+  return Place(RecordOfAmqp10(message, *sections, scratch.properties), *sections, routing_key,
+               scratch.properties);
+}
+
+Record AsAmqp091(const Record& record, ConversionScratch& scratch) {
+  if (record.is_amqp091()) return record;
+  Record converted = record;
+  converted.format = Format::kAmqp091;
+  converted.annotations = {};
+  Properties properties = Properties::Parse(record.properties).value_or(Properties());
+  HeaderCollector headers;
+  for (const auto& [name, value] : fields::TableView(record.annotations))
+    headers.Add(name, Value::Of(value.payload()));
+  headers.Keep(properties.headers.value_or(fields::TableView()));
+  std::array<std::string, 3> texts;
+  if (const auto sections =
+          record.format == Format::kAmqp10 ? amqp10::Sections::Split(record.body) : std::nullopt) {
+    ReadProperties(*sections, texts, properties, headers);
+    converted.body = sections->Payload(scratch.body);
+  }
+  if (!headers.view().empty()) properties.headers = headers.view();
+  converted.properties = scratch.properties = properties.Encode();
+  return converted;
+}
+
+Record FromAmqp10(std::string_view message, std::string_view routing_key,
+                  ConversionScratch& scratch) {
+  const std::optional<amqp10::Sections> sections = amqp10::Sections::Split(message);
+  if (!sections) return {.routing_key = routing_key, .properties = kNoProperties, .body = message};
+  std::string properties;
+  return AsAmqp091(
+      Place(RecordOfAmqp10(message, *sections, properties), *sections, routing_key, properties),
+      scratch);
+}
+
+std::string TableOfMap(const Value& map) {
+  HeaderCollector table;
+  table.VisitMap(map, [&](std::string_view key, const Value& value) { table.Add(key, value); });
+  return std::string(table.view().bytes());
 }
 
 }  // namespace quorate::message

@@ -38,6 +38,9 @@ enum class Format : uint8_t {
   kAmqp091 = 0,
   // Messages of a stream, laid out as in chunk.h.
   kChunk = 1,
+  // From version 9. The body is a whole message of AMQP 1.0, as it arrived. The properties have
+  // only what the broker reads in it or has added: see conversion.h.
+  kAmqp10 = 2,
 };
 
 // Where and when a message entered the stream that it is copied from.
@@ -78,7 +81,11 @@ struct Record {
   std::optional<Demise> demise;
   // A stream gives it this offset and time, as far as they are not past.
   std::optional<StreamPlace> place;
+  // From version 9. What consumers have noted on it: see annotations.h.
+  std::string_view annotations;
 
+  // Whether a client of AMQP 0-9-1 can be given it as it is.
+  bool is_amqp091() const { return format == Format::kAmqp091 && annotations.empty(); }
   bool operator==(const Record&) const = default;
 };
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "broker/fields/strings.h"
+#include "broker/message/annotations.h"
 
 namespace quorate::message {
 namespace {
@@ -19,8 +20,10 @@ fields::FieldValue SignedInteger(int64_t value) {
 }  // namespace
 
 void Republication::Prepare(const proto::QueueConfig::Route& route, std::string_view stored,
-                            Demise entry) {
+                            Demise entry, std::string_view annotations) {
   Properties properties = Read(stored);
+  if (!annotations.empty())
+    record_.annotations = annotations_ = MergeAnnotations(record_.annotations, annotations);
   const Demise demise = std::exchange(record_.demise, std::nullopt).value_or(entry);
   // It is still that only if its record is unreadable.
   reason_ = demise.reason == OutboxReason::kKept ? OutboxReason::kRejected : demise.reason;

@@ -18,7 +18,8 @@ class Republication {
  public:
   // `stored` is its record, and `entry` says why and when it entered the outbox. `route` and
   // `stored` must outlast the results below.
-  void Prepare(const proto::QueueConfig::Route& route, std::string_view stored, Demise entry);
+  void Prepare(const proto::QueueConfig::Route& route, std::string_view stored, Demise entry,
+               std::string_view annotations = "");
 
   // Why it first left its queue, which is never kKept.
   OutboxReason reason() const { return reason_; }
@@ -53,6 +54,7 @@ class Republication {
   std::vector<std::string_view> visible_keys_;
   DeathHistory history_;
   std::string hidden_keys_;
+  std::string annotations_;
   std::string properties_;
 };
 

@@ -47,7 +47,7 @@ class Socket {
  public:
   virtual ~Socket() = default;
 
-  // Starts reading.
+  // Starts reading. A second call puts another observer in place of the first.
   virtual void Start(SocketObserver& observer) = 0;
 
   // Takes what it can without waiting, and returns how much. If that is not all, OnWritable()

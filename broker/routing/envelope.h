@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "broker/message/record.h"
+
 namespace quorate::routing {
 
 // All that routing may look at in a message.
@@ -17,6 +19,9 @@ struct Envelope {
   std::string_view properties;
   // Its x-delay header is positive.
   bool delayed = false;
+  // If set, exchanges see its properties as a consumer of AMQP 0-9-1 would, in place of those
+  // above.
+  const message::Record* unconverted = nullptr;
 
   template <typename Visit>
   void ForEachKey(Visit visit) const {

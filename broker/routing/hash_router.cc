@@ -88,7 +88,7 @@ uint64_t HashRouter::HashOf(ParsedEnvelope& message) const {
 }
 
 void HashRouter::Match(ParsedEnvelope& message, Matches& matches) {
-  const size_t searched = source_ == Source::kHeader ? message.envelope().properties.size() : 0;
+  const size_t searched = source_ == Source::kHeader ? message.encoded_properties().size() : 0;
   if (!message.SpendOnBytes(searched) || !message.Spend(candidates_.size())) return;
   const uint64_t hash = HashOf(message);
   const Binding* winner = nullptr;

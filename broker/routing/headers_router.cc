@@ -79,7 +79,7 @@ void HeadersRouter::Remove(const Binding& binding) {
 }
 
 void HeadersRouter::Match(ParsedEnvelope& message, Matches& matches) {
-  if (rules_.empty() || !message.SpendOnBytes(message.envelope().properties.size())) return;
+  if (rules_.empty() || !message.SpendOnBytes(message.encoded_properties().size())) return;
   ++message_;
   for (const auto& [name, value] : message.properties().headers.value_or(fields::TableView())) {
     headers_.emplace(name, value);

@@ -6,6 +6,7 @@
 #include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
 #include "base/bytes.h"
+#include "broker/message/conversion.h"
 #include "broker/routing/federation.h"
 #include "broker/routing/hash_router.h"
 #include "broker/routing/headers_router.h"
@@ -84,9 +85,18 @@ class DirectRouter final : public Router {
 
 }  // namespace
 
+std::string_view ParsedEnvelope::encoded_properties() {
+  if (envelope_.unconverted == nullptr) return envelope_.properties;
+  if (!converted_) {
+    message::ConversionScratch scratch;
+    converted_ = message::AsAmqp091(*envelope_.unconverted, scratch).properties;
+  }
+  return *converted_;
+}
+
 const message::Properties& ParsedEnvelope::properties() {
   if (!properties_) {
-    properties_ = message::Properties::Parse(envelope_.properties).value_or(message::Properties());
+    properties_ = message::Properties::Parse(encoded_properties()).value_or(message::Properties());
   }
   return *properties_;
 }

@@ -35,6 +35,7 @@ class ParsedEnvelope {
 
   const Envelope& envelope() const { return envelope_; }
   const message::Properties& properties();
+  std::string_view encoded_properties();
 
   // Returns false once it has cost too much. What it has matched then means nothing.
   bool Spend(size_t steps) { return (steps_ += steps) <= kMostSteps; }
@@ -46,6 +47,7 @@ class ParsedEnvelope {
   const Envelope& envelope_;
   size_t steps_ = 0;
   std::optional<message::Properties> properties_;
+  std::optional<std::string> converted_;
 };
 
 // The bindings of one exchange, arranged for its type's rule. Not thread-safe.

@@ -44,11 +44,14 @@ class Channel {
 
   // For a connection's channel. Counts it, and fails it if its user has too many in the cluster.
   void Admit(Task done);
+  // What it counts is added there too.
+  void CountIn(MessageTally& protocol_tally) { protocol_tally_ = &protocol_tally; }
 
   Session& session() const { return session_; }
   uint16_t number() const { return number_; }
   Producer& producer() { return producer_; }
   Consumers& consumers() { return consumers_; }
+  const Consumers& consumers() const { return consumers_; }
 
   // --- Publishing and settling, at once or in the open transaction.
 
@@ -115,6 +118,7 @@ class Channel {
   void Count(MessageTally::Counter counter, uint64_t count = 1) {
     tally_.*counter += count;
     vhost_tally_.messages.*counter += count;
+    if (protocol_tally_ != nullptr) protocol_tally_->*counter += count;
   }
   void Describe(proto::ChannelReport& report) const;
 
@@ -127,6 +131,7 @@ class Channel {
   Observer& observer_;
   VhostTally& vhost_tally_;
   MessageTally tally_;
+  MessageTally* protocol_tally_ = nullptr;
   // Null until it has had traffic.
   std::unique_ptr<RecentPast<MessageTally>> past_;
   std::optional<Census::Seat> seat_;

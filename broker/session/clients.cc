@@ -4,6 +4,8 @@
 #include <span>
 #include <utility>
 
+#include "absl/strings/escaping.h"
+#include "base/coding.h"
 #include "base/log.h"
 #include "broker/cluster/client/gateway.h"
 #include "broker/cluster/client/topology_admin.h"
@@ -101,6 +103,17 @@ LoopClients::LoopClients(cluster::Gateway& gateway, Census& census, Tenants& ten
 }
 
 LoopClients::~LoopClients() = default;
+
+std::string LoopClients::RandomName() const {
+  std::string random;
+  PutFixed(random, gateway_.Random());
+  PutFixed(random, gateway_.Random());
+  return absl::WebSafeBase64Escape(random);
+}
+
+std::vector<std::string> LoopClients::NodesOf(GroupId shard) const {
+  return gateway_.NodesOf(shard);
+}
 
 bool LoopClients::serving() const { return gateway_.serving(); }
 

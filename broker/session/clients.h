@@ -95,6 +95,10 @@ class LoopClients {
   bool serving() const;
   // Why publishers are blocked; empty if they are not.
   std::string_view alarm() const;
+  // Hard to guess, and printable.
+  std::string RandomName() const;
+  // The names of the nodes that have the shard, its leader first.
+  std::vector<std::string> NodesOf(GroupId shard) const;
 
   // False once Shutdown() has been called, and while it is drained.
   bool takes_connections() const { return !shutting_down_ && !is_drained_; }

@@ -150,7 +150,7 @@ void Connection::TickSession(bool is_heard, uint64_t bytes_received) {
   session_->Tick(serving, is_heard);
   // A client that is not heard because it does not read has only itself to blame.
   const bool is_free = (is_heard || unwindowed_output() >= kMaxUnwindowedOutput) &&
-                       !session_->sluice().holds_messages();
+                       !session_->sluice().holds_messages() && !holds_publish();
   const std::optional<std::string> fault =
       memory_.Tick(serving && is_free ? LoopClients::kTick : Duration(0), bytes_received);
   if (fault && open_) Expel(*fault);
@@ -212,6 +212,9 @@ void Connection::Describe(proto::ConnectionReport& report, bool with_channels) c
                                : proto::ConnectionReport::BLOCKING);
   }
   if (!report.speaks_streams()) session_->DescribeChannels(report, with_channels);
+  if (!report.speaks_amqp10()) return;
+  report.set_channel_count(report.sessions_size());
+  if (!with_channels) report.clear_sessions();
 }
 
 }  // namespace quorate::session

@@ -13,6 +13,7 @@
 #include "broker/net/socket.h"
 #include "broker/session/census.h"
 #include "broker/session/clients.h"
+#include "broker/session/deliveries.h"
 #include "broker/session/identification.h"
 #include "broker/session/memory_account.h"
 #include "broker/session/recent_past.h"
@@ -46,12 +47,6 @@ class Connection : public Client {
  public:
   // May run inside the call that gave it, and does not run after BeginClosing().
   using Callback = absl::AnyInvocable<void(const Refusal&)>;
-
-  // The bytes for the client.
-  struct OutputSize {
-    uint64_t written = 0;
-    size_t unwritten = 0;
-  };
 
   Connection(LoopClients& clients, net::Link link);
 

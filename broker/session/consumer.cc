@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "broker/cluster/client/gateway.h"
 #include "broker/cluster/client/topology_admin.h"
+#include "broker/message/conversion.h"
 #include "broker/message/properties.h"
 #include "broker/queue/model/shard_types.h"
 #include "broker/session/channel.h"
@@ -51,6 +52,7 @@ bool Requeues(Outcome outcome) {
 void FillLimits(const Consumer& consumer, const DeliveryBook& book, ShardCommand::Limits& limits) {
   if (!consumer.terms().no_ack) limits.set_prefetch(consumer.prefetch());
   limits.set_needs_loans(book.global_prefetch.limited());
+  if (consumer.terms().has_credit) limits.set_credit_end(Credit::kNone);
 }
 
 }  // namespace
@@ -100,7 +102,8 @@ class Consumer::StreamTaker final : public StreamFeed::Taker {
     const bool is_at_prefetch =
         !own.terms_.no_ack && own.prefetch_ != 0 && own.unsettled_.amount() >= own.prefetch_;
     return own.running() && !own.book_.is_closing && own.channel_.session().connection()->open() &&
-           !is_at_prefetch && !awaits_memory_ &&
+           !is_at_prefetch && (own.credit_ == nullptr || own.credit_->left() > 0) &&
+           !awaits_memory_ &&
            own.unwritten_.amount() < std::min<size_t>(own.window_, kStreamWindow) &&
            !consumer_.IsHoarding();
   }
@@ -115,6 +118,12 @@ class Consumer::StreamTaker final : public StreamFeed::Taker {
                                                                   });
     consumer_.channel_.Wake();
     return false;
+  }
+
+  bool takes_amqp10() const override { return consumer_.terms_.takes_amqp10; }
+  bool Wants(const message::Record& record) override { return consumer_.observer_.Wants(record); }
+  void OnFed() override {
+    if (consumer_.credit_) consumer_.credit_->OnFed();
   }
 
   void TakeMessage(const message::Record& record) override {
@@ -142,11 +151,13 @@ Consumer::Consumer(Channel& channel, DeliveryBook& book, Observer& observer, Que
       id_(gateway().AddConsumer(queue, receiver_.get())),
       unsettled_(channel.session().usage().unacknowledged),
       unwritten_(channel.session().usage().windowed_output),
+      unapplied_(channel.session().usage().unapplied),
       of_session_(channel.session().usage().consumers, 1),
       of_windows_(channel.session().usage().windows),
       of_gets_(channel.session().usage().pending_gets),
       arguments_size_(channel.session().usage().consumer_arguments, terms_.arguments.size()),
-      of_vhost_(channel.session().tally().consumers) {
+      of_vhost_(channel.session().tally().consumers),
+      of_amqp10_(channel.session().tally().amqp10_consumers) {
   ReadQueueSettings();
 }
 
@@ -200,6 +211,9 @@ void Consumer::Subscribe(int64_t priority, uint32_t prefetch,
   Session& session = channel_.session();
   prefetch_ = prefetch;
   started_ = std::move(started);
+  if (terms_.has_credit)
+    credit_ = std::make_unique<Credit>(gateway(), queue_, id_, stream_ ? &stream_->feed() : nullptr,
+                                       unwritten_);
   of_windows_.Set(1);
   window_ =
       std::min<uint64_t>(session.clients().options().windows_to_share / session.usage().windows,
@@ -225,6 +239,7 @@ void Consumer::Announce() {
   state_ = State::kRunning;
   book_.running.emplace(terms_.tag, this);
   of_vhost_.Set(1);
+  of_amqp10_.Set(terms_.takes_amqp10 ? 1 : 0);
   channel_.session().clients().herald().AnnounceConsumer(channel_.session(), channel_.number(),
                                                          *this, "created");
   std::exchange(started_, nullptr)(terms_.tag);
@@ -303,6 +318,7 @@ void Consumer::TimeOut(const TagRun& run) {
                 ": ", reason);
     state_ = State::kEvicting;
     SendCancel(/*release=*/false, [this] { NotifyCancel(); });
+    observer_.OnTimedOut(reason);
     if (!terms_.understands_cancel) channel_.FailUnprompted(PreconditionFailed(reason));
   }
   Settle(run, Outcome::kReturned);
@@ -311,21 +327,26 @@ void Consumer::TimeOut(const TagRun& run) {
 void Consumer::Release(bool is_one_of_many) {
   Stop();
   if (std::exchange(gone_, true)) return;
-  if (!is_one_of_many) return SendCancel(/*release=*/true, [] {});
-  channel_.session().teardown().Add(
-      queue_.shard, channel_.Await([this] { gateway().Atomically([this] { ReleaseLate(); }); }));
+  if (!is_one_of_many)
+    return credit_ ? ReleaseWithUnseen([] {}) : SendCancel(/*release=*/true, [] {});
+  Teardown& teardown = channel_.session().teardown();
+  teardown.Add(queue_.shard, channel_.Await([this, &teardown] {
+    ReleaseWithUnseen([&teardown, shard = queue_.shard] { teardown.OnAnswered(shard); });
+  }));
 }
 
 // The shard has gone on dealing to it meanwhile, also what the consumers before it gave back. No
 // client saw those deliveries, so they must not count as failed.
-void Consumer::ReleaseLate() {
+void Consumer::ReleaseWithUnseen(Task then) {
   ShardCommand unseen;
   unseen.mutable_settle()->set_consumer(id_.value());
   unseen.mutable_settle()->set_outcome(ShardCommand::Settle::PEEKED);
   unseen.mutable_settle()->add_ranges(last_given_ + 1);
   unseen.mutable_settle()->add_ranges(std::numeric_limits<uint64_t>::max());
-  gateway().Call(queue_, std::move(unseen), nullptr);
-  SendCancel(/*release=*/true, [this] { channel_.session().teardown().OnAnswered(queue_.shard); });
+  gateway().Atomically([&] {
+    gateway().Call(queue_, std::move(unseen), nullptr);
+    SendCancel(/*release=*/true, std::move(then));
+  });
 }
 
 void Consumer::SendCancel(bool release, Task then) {
@@ -366,6 +387,8 @@ void Consumer::Stop() {
   }
   state_ = State::kStopped;
   of_vhost_.Set(0);
+  of_amqp10_.Set(0);
+  if (credit_) credit_->Stop();
   if (look_ahead_) look_ahead_->Abandon();
   gateway().RemoveConsumer(id_);
   if (stream_) stream_->feed().Stop();
@@ -412,6 +435,7 @@ void Consumer::Accept(const cluster::Delivery& delivery) {
       return RefuseDelivery(delivery, *std::move(error));
     }
     if (!Postpone(delivery)) Deliver(delivery, std::nullopt);
+    if (credit_) credit_->OnArrived(delivery.number);
   }
 }
 
@@ -461,7 +485,12 @@ void Consumer::Deliver(const cluster::Delivery& delivery, std::optional<uint64_t
   Count(delivery);
   last_given_ = delivery.number;
 
-  const message::Record& record = delivery.record;
+  if (credit_) credit_->Use();
+  message::ConversionScratch scratch;
+  std::optional<message::Record> converted;
+  if (!delivery.record.is_amqp091() && !terms_.takes_amqp10)
+    converted = message::AsAmqp091(delivery.record, scratch);
+  const message::Record& record = converted ? *converted : delivery.record;
   Delivery given{.tag = ++book_.last_tag,
                  .consumer_tag = terms_.tag,
                  .redelivered = delivery.redelivered,
@@ -469,29 +498,16 @@ void Consumer::Deliver(const cluster::Delivery& delivery, std::optional<uint64_t
                  .record = record,
                  .properties = record.properties,
                  .messages_left = messages_left,
-                 .receipt = delivery.receipt};
-  if (!delivery.large_record.empty()) given.shared_body = delivery.large_record.Share(record.body);
+                 .receipt = delivery.receipt,
+                 .failures = delivery.failures};
+  if (!delivery.large_record.empty() && scratch.body.empty())
+    given.shared_body = delivery.large_record.Share(record.body);
   std::string counted;
   if (shows_delivery_count_ && delivery.delivery_count > 0) {
     counted = message::WithDeliveryCount(record.properties, delivery.delivery_count);
     given.properties = counted;
   }
-
-  if (const Connection* connection = session.connection()) {
-    const size_t before = connection->output_size().unwritten;
-    observer_.OnDelivery(given);
-    const auto [written, unwritten] = connection->output_size();
-    const size_t windowed_bytes = is_get() ? 0 : unwritten - before;
-    unwritten_.Add(windowed_bytes);
-    session.unwritten().Add(*this, lifetime_, written + unwritten,
-                            {.first_number = delivery.number,
-                             .count = 1,
-                             .cost = delivery.cost,
-                             .windowed_bytes = windowed_bytes});
-  } else {
-    observer_.OnDelivery(given);
-  }
-
+  Write(given, delivery);
   if (session.is_traced())
     session.clients().herald().TraceDelivery(session, channel_.number(), terms_.queue, given);
   if (unsettled_.amount() == 0 && MayLookAhead()) pace_.OnBusy(session.clients().loop().Now());
@@ -503,6 +519,28 @@ void Consumer::Deliver(const cluster::Delivery& delivery, std::optional<uint64_t
                      .consumer = this,
                      .first_number = delivery.number,
                      .deadline = Deadline()});
+}
+
+void Consumer::Write(const Delivery& given, const cluster::Delivery& delivery) {
+  Session& session = channel_.session();
+  const Connection* connection = session.connection();
+  if (connection == nullptr) return observer_.OnDelivery(given);
+  Outlet* outlet = observer_.outlet();
+  const auto end = [&] {
+    const OutputSize size = outlet != nullptr ? outlet->size : connection->output_size();
+    return size.written + size.unwritten;
+  };
+  const uint64_t before = end();
+  observer_.OnDelivery(given);
+  const uint64_t after = end();
+  const size_t windowed_bytes = is_get() ? 0 : after - before;
+  unwritten_.Add(windowed_bytes);
+  (outlet != nullptr ? outlet->deliveries : session.unwritten())
+      .Add(*this, lifetime_, after,
+           {.first_number = delivery.number,
+            .count = 1,
+            .cost = delivery.cost,
+            .windowed_bytes = windowed_bytes});
 }
 
 void Consumer::Count(const cluster::Delivery& delivery) {
@@ -541,11 +579,18 @@ void Consumer::Lend(uint32_t credit) {
   gateway().Call(queue_, std::move(command), nullptr);
 }
 
+void Consumer::SetCredit(uint32_t credit) { credit_->Set(credit); }
+
+void Consumer::QueryCredit(bool drains, Credit::Callback done) {
+  credit_->Query(drains, std::move(done));
+}
+
 void Consumer::OnWritten(const WrittenRun& run) {
   unwritten_.Remove(run.windowed_bytes);
   if (terms_.no_ack) SettleNumbers(run.first_number, run.count, Outcome::kAcknowledged);
   drained_ += run.cost;
   ReopenWindow();
+  if (credit_) credit_->OnWritten();
 }
 
 bool Consumer::IsHoarding() {
@@ -608,12 +653,38 @@ void Consumer::EndLookAhead() {
 
 // Settling.
 
-void Consumer::Settle(const TagRun& run, Outcome outcome) {
-  SettleNumbers(run.first_number, run.count, outcome);
+void Consumer::Settle(const TagRun& run, Outcome outcome, std::string_view annotations) {
+  if (annotations.empty() || stream_) {
+    SettleNumbers(run.first_number, run.count, outcome);
+  } else {
+    SendAnnotated(run, outcome, annotations);
+  }
   if (!Requeues(outcome) && MayLookAhead()) FollowPace(run.count);
   if (!counts_globally()) return;
   book_.global_prefetch.OnSettled(run.count);
   if (book_.global_prefetch.limited()) channel_.Wake();
+}
+
+void Consumer::SendAnnotated(const TagRun& run, Outcome outcome, std::string_view annotations) {
+  ShardCommand command;
+  ShardCommand::Settle& settle = *command.mutable_settle();
+  settle.set_consumer(id_.value());
+  settle.set_outcome(ToProto(outcome));
+  settle.add_ranges(run.first_number);
+  settle.add_ranges(run.count);
+  settle.set_annotations(std::string(annotations));
+  // They count as a message's bytes do, so that a client cannot run far ahead of the shard.
+  if (!gone_) {
+    unapplied_.Add(annotations.size());
+    gateway().Call(queue_, std::move(command),
+                   lifetime_.Guard([this, bytes = annotations.size()](const ShardReply& /*reply*/) {
+                     unapplied_.Remove(bytes);
+                     channel_.session().sluice().OnApplied();
+                     channel_.Wake();
+                   }));
+  }
+  unsettled_.Remove(run.count);
+  FinishIfDone();
 }
 
 void Consumer::SettleNumbers(uint64_t first, uint64_t count, Outcome outcome) {

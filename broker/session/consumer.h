@@ -17,6 +17,7 @@
 #include "broker/catalog/model/refusal.h"
 #include "broker/message/receipt.h"
 #include "broker/message/record.h"
+#include "broker/session/credit.h"
 #include "broker/session/deliveries.h"
 #include "broker/session/limits.h"
 #include "broker/session/pace.h"
@@ -68,6 +69,8 @@ struct Delivery {
   std::optional<uint64_t> messages_left;
   // Only for a link.
   message::Receipt receipt;
+  // Only for a consumer with credit: how many of its returns were failures.
+  uint32_t failures = 0;
 };
 
 // What the consumers of a channel keep together.
@@ -99,6 +102,12 @@ class Consumer {
     virtual void OnDelivery(const Delivery& delivery) = 0;
     // The consumer has been stopped unasked: its queue has gone, or it has timed out.
     virtual void OnCancelled(std::string_view /*consumer_tag*/) {}
+    // Comes before that, with the reason.
+    virtual void OnTimedOut(std::string_view /*reason*/) {}
+    // Where OnDelivery() adds, if not straight to the connection's output.
+    virtual Outlet* outlet() { return nullptr; }
+    // A stream passes over the messages that it does not want.
+    virtual bool Wants(const message::Record& /*record*/) { return true; }
     // Why the client could not be given the message as it was published, if it could not.
     virtual std::optional<std::string> FindMisfit(const message::Record& /*record*/) const {
       return std::nullopt;
@@ -119,6 +128,10 @@ class Consumer {
     bool understands_cancel = true;
     // See proto::ShardCommand::Consume.
     bool is_link = false;
+    // It gets only as many messages as SetCredit() allows, whatever it settles.
+    bool has_credit = false;
+    // It gets records as they are stored. Otherwise they are converted to AMQP 0-9-1.
+    bool takes_amqp10 = false;
   };
 
   // Call Subscribe() or Get() next.
@@ -151,7 +164,10 @@ class Consumer {
   // Tells the shard of a new prefetch, or that the global one was turned on or off.
   void UpdateLimits(uint32_t prefetch);
   void Lend(uint32_t credit);
-  void Settle(const TagRun& run, Outcome outcome);
+  // These two are for one that has credit, while it is running. See Credit.
+  void SetCredit(uint32_t credit);
+  void QueryCredit(bool drains, Credit::Callback done);
+  void Settle(const TagRun& run, Outcome outcome, std::string_view annotations = "");
   // The run has missed its deadline: stops the consumer, and requeues the run.
   void TimeOut(const TagRun& run);
 
@@ -193,7 +209,7 @@ class Consumer {
   // `then` runs when the shard has stopped it, and a queue that went with it has left the catalog.
   void SendCancel(bool release, Task then);
   void NotifyCancel();
-  void ReleaseLate();
+  void ReleaseWithUnseen(Task then);
 
   void OnDelivery(const cluster::Delivery& delivery);
   // One that is the client's, unless the consumer is stopping or refuses it.
@@ -207,6 +223,8 @@ class Consumer {
   bool HasRoomFor(const cluster::Delivery& delivery) const;
   void GetAgain(Task on_empty);
   bool Postpone(const cluster::Delivery& delivery);
+  // Gives it to the observer, and follows it to the socket.
+  void Write(const Delivery& given, const cluster::Delivery& delivery);
   void Count(const cluster::Delivery& delivery);
   // Takes up what the queue's arguments and policies say now.
   void ReadQueueSettings();
@@ -220,6 +238,7 @@ class Consumer {
 
   void SendOutcome(uint64_t number, Outcome outcome, uint64_t count = 1);
   void SettleNumbers(uint64_t first, uint64_t count, Outcome outcome);
+  void SendAnnotated(const TagRun& run, Outcome outcome, std::string_view annotations);
   void Stop();
   void FinishIfDone();
 
@@ -244,6 +263,8 @@ class Consumer {
   uint64_t last_given_ = 0;
   uint64_t window_ = 0;
   Share unwritten_;
+  // Its annotations.
+  Share unapplied_;
   // The cost of the deliveries written since the shard was last told.
   uint64_t drained_ = 0;
   // What a get found, kept until the shard has said how many messages are left.
@@ -255,6 +276,8 @@ class Consumer {
   std::unique_ptr<LookAhead> look_ahead_;
   // Null unless it reads a stream, whose shard only counts it.
   std::unique_ptr<StreamTaker> stream_;
+  // Null unless its terms ask for it.
+  std::unique_ptr<Credit> credit_;
 
   // Each is one until it has finished.
   Share of_session_;
@@ -264,6 +287,7 @@ class Consumer {
   Share arguments_size_;
   // One while it is running.
   Share of_vhost_;
+  Share of_amqp10_;
   Lifetime lifetime_;
 };
 

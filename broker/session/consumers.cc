@@ -8,36 +8,32 @@
 #include "base/coding.h"
 #include "base/log.h"
 #include "broker/cluster/client/gateway.h"
+#include "broker/message/conversion.h"
 #include "broker/routing/envelope.h"
 #include "broker/session/channel.h"
 #include "broker/session/connection.h"
 
 namespace quorate::session {
-namespace {
-
-std::string NewConsumerTag(cluster::Gateway& gateway) {
-  std::string random;
-  PutFixed(random, gateway.Random());
-  PutFixed(random, gateway.Random());
-  return "amq.ctag-" + absl::WebSafeBase64Escape(random);
-}
-
-}  // namespace
 
 // The consumer of the pseudo-queue for direct replies.
 class Consumers::Replies final : public cluster::ReplyConsumer {
  public:
-  Replies(Consumers& consumers, Consumer::Observer& observer, std::string tag)
-      : consumers_(consumers), observer_(observer), tag_(std::move(tag)) {}
+  Replies(Consumers& consumers, Consumer::Observer& observer, const Consumer::Terms& terms)
+      : consumers_(consumers),
+        observer_(observer),
+        tag_(terms.tag),
+        takes_amqp10_(terms.takes_amqp10) {}
 
   const std::string& tag() const { return tag_; }
 
-  void OnReply(const message::Record& record) override {
+  void OnReply(const message::Record& sent) override {
     Channel& channel = consumers_.channel_;
     Connection& connection = *channel.session().connection();
     const size_t unread = connection.unwindowed_output();
     if (unread > kMaxOutputForReplies || !connection.memory().HasRoomForReply(unread)) return;
     channel.Count(&MessageTally::delivered_consume_auto_ack);
+    message::ConversionScratch scratch;
+    const message::Record record = takes_amqp10_ ? sent : message::AsAmqp091(sent, scratch);
     observer_.OnDelivery({.tag = ++consumers_.book_.last_tag,
                           .consumer_tag = tag_,
                           .record = record,
@@ -48,6 +44,7 @@ class Consumers::Replies final : public cluster::ReplyConsumer {
   Consumers& consumers_;
   Consumer::Observer& observer_;
   const std::string tag_;
+  const bool takes_amqp10_;
 };
 
 Consumers::Consumers(Channel& channel) : channel_(channel) {}
@@ -78,7 +75,7 @@ void Consumers::Subscribe(Consumer::Terms terms, Consumer::Observer& observer,
   Session& session = channel_.session();
   // Only a connection can say when its deliveries have been written.
   CHECK(session.connection() != nullptr);
-  if (terms.tag.empty()) terms.tag = NewConsumerTag(session.clients().gateway());
+  if (terms.tag.empty()) terms.tag = "amq.ctag-" + session.clients().RandomName();
   if (HasTag(terms.tag)) {
     return channel_.Fail(
         {Error::Kind::kNotAllowed, Text("attempt to reuse consumer tag '", terms.tag, "'")});
@@ -144,7 +141,7 @@ bool Consumers::SubscribeToReplies(const Consumer::Terms& terms, Consumer::Obser
   if (replies_) return channel_.Permits(PreconditionFailed("reply consumer already set"));
   if (!terms.no_ack)
     return channel_.Permits(PreconditionFailed("reply consumer cannot acknowledge"));
-  replies_ = std::make_unique<Replies>(*this, observer, terms.tag);
+  replies_ = std::make_unique<Replies>(*this, observer, terms);
   reply_to_ = Text(routing::kReplyPrefix,
                    channel_.session().clients().gateway().AddReplyConsumer(replies_.get()));
   return true;
@@ -199,6 +196,15 @@ void Consumers::Cancel(std::string_view tag, Task done) {
   done();
 }
 
+Consumer* Consumers::Find(std::string_view tag) const {
+  const auto found = book_.running.find(tag);
+  return found == book_.running.end() ? nullptr : found->second;
+}
+
+void Consumers::SettleRange(IdRange tags, Outcome outcome, std::string_view annotations) {
+  book_.unacked.TakeRange(tags, [&](const TagRun& run) { Settle(run, outcome, annotations); });
+}
+
 void Consumers::ReturnAll() {
   Take(/*tag=*/0, /*multiple=*/true,
        [this](const TagRun& run) { Settle(run, Outcome::kReturned); });
@@ -209,10 +215,10 @@ void Consumers::Take(uint64_t tag, bool multiple, UnackedTags::Visitor taken) {
   channel_.Fail(PreconditionFailed(Text("unknown delivery tag ", tag)));
 }
 
-void Consumers::Settle(const TagRun& run, Outcome outcome) {
+void Consumers::Settle(const TagRun& run, Outcome outcome, std::string_view annotations) {
   if (run.consumer == nullptr) return;
   if (outcome == Outcome::kAcknowledged) channel_.Count(&MessageTally::acknowledged, run.count);
-  run.consumer->Settle(run, outcome);
+  run.consumer->Settle(run, outcome, annotations);
 }
 
 void Consumers::AwaitShard(GroupId shard) {

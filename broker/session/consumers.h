@@ -40,6 +40,11 @@ class Consumers {
   void Get(std::string_view queue, bool no_ack, Consumer::Observer& observer, Task on_empty);
   // What the consumer holds stays unsettled. An unknown tag is no error.
   void Cancel(std::string_view tag, Task done);
+  // Null unless it is running.
+  Consumer* Find(std::string_view tag) const;
+  // Outside any transaction, and up to the first that is not unsettled. See message/annotations.h.
+  void SettleRange(IdRange tags, Outcome outcome, std::string_view annotations);
+  uint64_t CountUnsettled() const { return book_.unacked.CountTags(); }
   // Requeues every unsettled delivery, outside any transaction.
   void ReturnAll();
 
@@ -51,7 +56,7 @@ class Consumers {
   // Gives `taken` the deliveries that a settlement names. Each run must go on to Settle() or
   // Restore(), unless the channel closes first.
   void Take(uint64_t tag, bool multiple, UnackedTags::Visitor taken);
-  void Settle(const TagRun& run, Outcome outcome);
+  void Settle(const TagRun& run, Outcome outcome, std::string_view annotations = "");
   void Restore(const TagRun& run) { book_.unacked.Add(run); }
   // Makes the channel wait until the shard has applied all that was sent to it.
   void AwaitShard(GroupId shard);

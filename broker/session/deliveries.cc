@@ -51,24 +51,41 @@ bool UnackedTags::Take(uint64_t tag, bool multiple, Visitor taken) {
     runs_.clear();
     return true;
   }
-  auto place = runs_.upper_bound(tag);
-  if (place == runs_.begin()) return false;
-  --place;
-  if (tag < place->second.first_tag || tag - place->second.first_tag >= place->second.count) {
-    return false;
-  }
-
+  auto place = Find(tag);
+  if (place == runs_.end()) return false;
   if (multiple) {
     for (auto earlier = runs_.begin(); earlier != place; ++earlier) taken(earlier->second);
     place = runs_.erase(runs_.begin(), place);
-  } else if (TagRun rest = place->second; tag > rest.first_tag) {
-    place->second = SplitFront(rest, tag - rest.first_tag);
-    place = runs_.emplace(tag, rest).first;
+  }
+  TakeFrom(place, {multiple ? place->second.first_tag : tag, tag + 1}, taken);
+  return true;
+}
+
+void UnackedTags::TakeRange(IdRange tags, Visitor taken) {
+  while (tags.begin < tags.end) {
+    const auto place = Find(tags.begin);
+    if (place == runs_.end()) return;
+    tags.begin = TakeFrom(place, tags, taken);
+  }
+}
+
+UnackedTags::Runs::iterator UnackedTags::Find(uint64_t tag) {
+  auto place = runs_.upper_bound(tag);
+  if (place == runs_.begin()) return runs_.end();
+  const TagRun& run = (--place)->second;
+  return tag >= run.first_tag && tag - run.first_tag < run.count ? place : runs_.end();
+}
+
+uint64_t UnackedTags::TakeFrom(Runs::iterator place, IdRange tags, Visitor taken) {
+  if (TagRun rest = place->second; tags.begin > rest.first_tag) {
+    place->second = SplitFront(rest, tags.begin - rest.first_tag);
+    place = runs_.emplace(tags.begin, rest).first;
   }
   TagRun& run = place->second;
-  taken(SplitFront(run, tag - run.first_tag + 1));
+  const TagRun front = SplitFront(run, std::min(run.count, tags.end - tags.begin));
+  taken(front);
   if (run.count == 0) runs_.erase(place);
-  return true;
+  return tags.begin + front.count;
 }
 
 uint64_t UnackedTags::CountTags() const {

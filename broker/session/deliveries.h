@@ -9,6 +9,7 @@
 #include "base/fifo.h"
 #include "base/ids.h"
 #include "base/lifetime.h"
+#include "base/segment.h"
 #include "base/time.h"
 
 namespace quorate::session {
@@ -39,6 +40,8 @@ class UnackedTags {
   // Removes `tag`, and with `multiple` every tag before it, and gives them to `taken` in order.
   // With `multiple`, tag zero means all. Returns false, changing nothing, if `tag` is not here.
   bool Take(uint64_t tag, bool multiple, Visitor taken);
+  // The same for these tags, up to the first that is not here.
+  void TakeRange(IdRange tags, Visitor taken);
 
   // No deadline is earlier, though perhaps none is this early.
   Instant earliest_deadline() const { return earliest_deadline_; }
@@ -50,9 +53,16 @@ class UnackedTags {
   size_t run_count() const { return runs_.size(); }
 
  private:
+  using Runs = absl::btree_map<uint64_t, TagRun>;
+
+  // The run that has the tag, or the end.
+  Runs::iterator Find(uint64_t tag);
+  // Takes those of the tags that the run has, starting with the first, and returns the next.
+  uint64_t TakeFrom(Runs::iterator place, IdRange tags, Visitor taken);
+
   // A key is at most its run's first tag, and above the tags of the run before. So the usual
   // changes, growing at the back and shrinking at the front, move nothing.
-  absl::btree_map<uint64_t, TagRun> runs_;
+  Runs runs_;
   Instant earliest_deadline_ = Instant::max();
 };
 
@@ -119,6 +129,12 @@ struct WrittenRun {
   size_t windowed_bytes = 0;
 };
 
+// How far some bytes for a client have got.
+struct OutputSize {
+  uint64_t written = 0;
+  size_t unwritten = 0;
+};
+
 // Tells consumers when their deliveries have left a connection's output. Positions count from the
 // connection's first byte.
 class UnwrittenDeliveries {
@@ -139,6 +155,13 @@ class UnwrittenDeliveries {
   };
 
   Fifo<Marker> markers_;
+};
+
+// A way to the socket that keeps its own order, for deliveries that can be held back while the rest
+// of their connection's output goes on. Its owner keeps `size` up, and tells `deliveries`.
+struct Outlet {
+  OutputSize size;
+  UnwrittenDeliveries deliveries;
 };
 
 }  // namespace quorate::session

@@ -2,6 +2,7 @@
 
 #include "broker/cluster/client/gateway.h"
 #include "broker/fields/strings.h"
+#include "broker/message/conversion.h"
 #include "broker/session/connection.h"
 #include "broker/session/publication.h"
 
@@ -220,7 +221,9 @@ void Herald::AnnounceLogLine(LogLevel level, std::string_view line) {
 }
 
 void Herald::Trace(const Session& session, uint16_t channel, std::string_view key,
-                   const message::Record& record, fields::Table headers) {
+                   const message::Record& original, fields::Table headers) {
+  message::ConversionScratch scratch;
+  const message::Record record = message::AsAmqp091(original, scratch);
   const message::Properties properties =
       message::Properties::Parse(record.properties).value_or(message::Properties());
   std::vector<FieldValue> keys{FieldValue::String(record.routing_key)};

@@ -55,7 +55,7 @@ class Herald {
   // Null unless it has bindings.
   const catalog::Exchange* FindListeners(std::string_view vhost, std::string_view exchange) const;
   void Trace(const Session& session, uint16_t channel, std::string_view key,
-             const message::Record& record, fields::Table headers);
+             const message::Record& original, fields::Table headers);
   void PublishEvents();
   void Publish(std::string_view vhost, std::string_view exchange, std::string_view key,
                const message::Properties& properties, std::string_view body);

@@ -43,6 +43,8 @@ struct Options {
   size_t disk_free_limit = SIZE_MAX;
   // For events and the audit trail.
   std::string node_name;
+  // What clients are told that the broker is. A few insist on "RabbitMQ".
+  std::string product = "Quorate";
 };
 
 // Past any of these the socket is not read, and its heartbeat timeout pauses.
@@ -94,6 +96,8 @@ struct Usage {
   size_t unapplied = 0;
   size_t unfinished = 0;
   size_t consumer_arguments = 0;
+  // What its front end keeps beside channels and consumers.
+  size_t protocol_objects = 0;
   // The part of the output that the windows of its present consumers bound.
   size_t windowed_output = 0;
 };

@@ -32,8 +32,8 @@ Task MemoryAccount::WakerOn(Loop& loop) {
 }
 
 void MemoryAccount::CountObjects(size_t channels, const Usage& usage) {
-  const size_t bytes =
-      (channels * kChannelBytes) + (usage.windows * kConsumerBytes) + usage.consumer_arguments;
+  const size_t bytes = (channels * kChannelBytes) + (usage.windows * kConsumerBytes) +
+                       usage.consumer_arguments + usage.protocol_objects;
   if (bytes != object_bytes_) budget_.object_bytes += bytes - std::exchange(object_bytes_, bytes);
 }
 

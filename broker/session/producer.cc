@@ -51,7 +51,8 @@ Producer::Producer(Channel& channel, Observer& observer)
       unfinished_(channel.session().usage().unfinished),
       held_bytes_(channel.session().usage().unfinished),
       unapplied_bytes_(channel.session().usage().unapplied),
-      publisher_(channel.session().tally().publishers) {}
+      publisher_(channel.session().tally().publishers),
+      amqp10_publisher_(channel.session().tally().amqp10_publishers) {}
 
 Producer::~Producer() = default;
 
@@ -179,7 +180,10 @@ void Producer::Count(const Publication& publication, bool routed) {
 
   // Its front end knows how many messages it has.
   if (publication.record.format == message::Format::kChunk) return;
-  if (session.connection() != nullptr) publisher_.Set(1);
+  if (session.connection() != nullptr && publisher_.amount() == 0) {
+    publisher_.Set(1);
+    amqp10_publisher_.Set(publication.record.format == message::Format::kAmqp10 ? 1 : 0);
+  }
   if (session.is_traced())
     session.clients().herald().TracePublish(session, channel_.number(), publication);
   session.clients().tallies().CountBody(publication.record.body.size());

@@ -110,6 +110,7 @@ class Producer {
   Share unapplied_bytes_;
   // One, once a connection's channel has published.
   Share publisher_;
+  Share amqp10_publisher_;
   // That of the exchange which it last published to.
   std::string counted_exchange_;
   std::shared_ptr<ExchangeTally> exchange_tally_;

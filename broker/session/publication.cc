@@ -43,7 +43,8 @@ Refusal PublicationRouter::Route(Rights& rights, std::string_view reply_to,
   const routing::Envelope envelope{.routing_key = record.routing_key,
                                    .extra_keys = publication.extra_keys,
                                    .properties = record.properties,
-                                   .delayed = record.delay.has_value()};
+                                   .delayed = record.delay.has_value(),
+                                   .unconverted = record.is_amqp091() ? nullptr : &record};
   publication.queues = topology.Route(*exchange, envelope, scratch_);
   publication.routing_steps = scratch_.steps();
   if (scratch_.was_too_costly()) {

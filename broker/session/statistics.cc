@@ -49,6 +49,12 @@ void VhostTally::Add(const VhostTally& other) {
   stream_messages.Add(other.stream_messages);
   stream_consumers += other.stream_consumers;
   stream_publishers += other.stream_publishers;
+  amqp10_messages.Add(other.amqp10_messages);
+  amqp10_consumers += other.amqp10_consumers;
+  amqp10_publishers += other.amqp10_publishers;
+  amqp10_sessions += other.amqp10_sessions;
+  amqp10_links += other.amqp10_links;
+  has_had_amqp10 = has_had_amqp10 || other.has_had_amqp10;
 }
 
 std::shared_ptr<VhostTally> Tallies::ForVhost(const std::string& vhost) {
@@ -112,6 +118,12 @@ void Tallies::Describe(proto::ClientsReport& report) const {
     tally->stream_messages.Describe(*totals.mutable_stream_messages());
     totals.set_stream_consumers(tally->stream_consumers);
     totals.set_stream_publishers(tally->stream_publishers);
+    tally->amqp10_messages.Describe(*totals.mutable_amqp10_messages());
+    totals.set_amqp10_consumers(tally->amqp10_consumers);
+    totals.set_amqp10_publishers(tally->amqp10_publishers);
+    totals.set_amqp10_sessions(tally->amqp10_sessions);
+    totals.set_amqp10_links(tally->amqp10_links);
+    totals.set_has_had_amqp10(tally->has_had_amqp10);
   }
   proto::SizeHistogram& sizes = *report.mutable_sizes();
   sizes.mutable_upper_bounds()->Assign(kSizeBounds.begin(), kSizeBounds.end());

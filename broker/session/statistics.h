@@ -66,6 +66,13 @@ struct VhostTally {
   MessageTally stream_messages;
   size_t stream_consumers = 0;
   size_t stream_publishers = 0;
+  // The part that AMQP 1.0 has, and its own.
+  MessageTally amqp10_messages;
+  size_t amqp10_consumers = 0;
+  size_t amqp10_publishers = 0;
+  size_t amqp10_sessions = 0;
+  size_t amqp10_links = 0;
+  bool has_had_amqp10 = false;
   // By name. Whoever has just published to one may hold on to it.
   absl::flat_hash_map<std::string, std::shared_ptr<ExchangeTally>> exchanges;
 };

@@ -19,11 +19,13 @@ void StreamCursor::Start(const StreamStart& start, const proto::StreamBounds& bo
   if (start.kind == Kind::kOffset) offset_ = std::min(start.offset, bounds.next());
   if (start.kind == Kind::kExactOffset) offset_ = start.offset;
   is_waiting_ = start.kind == Kind::kTime;
-  if (!is_waiting_) return;
+  is_placed_ = !is_waiting_;
+  if (is_placed_) return;
   clients_.gateway().FindStreamTime(stream_, start.time, bounds.next(), lifetime_,
                                     [this](uint64_t offset) {
                                       offset_ = offset;
                                       is_waiting_ = false;
+                                      is_placed_ = true;
                                       on_readable_();
                                     });
 }

@@ -64,6 +64,8 @@ class StreamCursor {
   // Lets go of the records.
   void Rest() { page_.reset(); }
 
+  // False until it has started, and while a time is being looked up.
+  bool is_placed() const { return is_placed_; }
   // Of the next message to be read.
   uint64_t offset() const { return offset_; }
   // Where the stream's newest record began when the last Peek() was answered.
@@ -77,6 +79,7 @@ class StreamCursor {
   Task on_readable_;
   // Before Start(), and while a request is on its way.
   bool is_waiting_ = true;
+  bool is_placed_ = false;
   uint64_t offset_ = 0;
   uint64_t known_end_ = 0;
   uint64_t last_chunk_ = 0;

@@ -89,7 +89,7 @@ bool StreamFeed::Feed() {
   constexpr int kMostSteps = 1024;
   bool is_full = !taker_.HasRoomForMessage();
   const Instant end = clients_.loop().Now() + kSlice;
-  // A few compressed bytes can take long to unpack and convert.
+  // A few compressed bytes can take long to unpack and convert, and a filter to decide.
   int steps = 0;
   const auto step = [&](bool is_costly) {
     if (is_costly && clients_.loop().Now() >= end) steps = kMostSteps;
@@ -108,8 +108,10 @@ bool StreamFeed::Feed() {
         [&](uint64_t offset, const message::Record& record) {
           if (!Give(offset, record)) refused = offset;
           is_full = refused || !taker_.HasRoomForMessage();
-          return !is_full && step(item->record.format == message::Format::kChunk);
-        });
+          return !is_full &&
+                 step(item->record.format == message::Format::kChunk || taker_.takes_amqp10());
+        },
+        taker_.takes_amqp10());
     cursor_.MoveTo(refused.value_or(next));
   }
   // It keeps its page while it is in line, or the others could push that out of the cache.
@@ -118,6 +120,7 @@ bool StreamFeed::Feed() {
 }
 
 bool StreamFeed::Give(uint64_t offset, message::Record record) {
+  if (!taker_.Wants(record)) return true;
   if (!taker_.AdmitsMessage(record.properties.size() + record.body.size())) return false;
   message::Properties properties =
       message::Properties::Parse(record.properties).value_or(message::Properties());
@@ -150,6 +153,7 @@ void StreamFeeds::Run() {
     if (feed == nullptr) continue;
     feed->is_in_line_ = false;
     if (feed->Feed()) feed->Wake();
+    feed->taker_.OnFed();
   }
   if (!line_.empty()) run_.Schedule();
 }

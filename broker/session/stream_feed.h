@@ -31,6 +31,11 @@ class StreamFeed {
     virtual bool HasRoomForMessage() = 0;
     // The same for a large one.
     virtual bool AdmitsMessage(size_t bytes) = 0;
+    // Otherwise messages are converted to AMQP 0-9-1.
+    virtual bool takes_amqp10() const = 0;
+    virtual bool Wants(const message::Record& record) = 0;
+    // The feed has had a turn.
+    virtual void OnFed() = 0;
     // Its offset is among its headers.
     virtual void TakeMessage(const message::Record& record) = 0;
   };
@@ -42,6 +47,7 @@ class StreamFeed {
   void Stop() { cursor_.Stop(); }
   // Has Feed() called soon.
   void Wake();
+  bool is_placed() const { return cursor_.is_placed(); }
   uint64_t offset() const { return cursor_.offset(); }
   uint64_t given() const { return given_; }
 

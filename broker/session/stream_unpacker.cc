@@ -6,17 +6,19 @@
 namespace quorate::session {
 
 uint64_t StreamUnpacker::Visit(QueueRef stream, std::string_view name,
-                               const StreamCursor::Item& item, uint64_t from, Visitor visit) {
+                               const StreamCursor::Item& item, uint64_t from, Visitor visit,
+                               bool keeps_amqp10) {
   was_used_ = true;
   uint64_t offset = item.offsets.begin;
   if (item.record.format != message::Format::kChunk) {
-    visit(offset, item.record);
+    visit(offset, keeps_amqp10 ? item.record : message::AsAmqp091(item.record, scratch_));
     return item.offsets.end;
   }
   // Returns whether to go on.
   const auto give = [&](std::string_view encoded) {
     const uint64_t own = offset++;
-    return own < from || visit(own, message::FromAmqp10(encoded, name, scratch_));
+    return own < from || visit(own, (keeps_amqp10 ? message::RecordOfEntry : message::FromAmqp10)(
+                                        encoded, name, scratch_));
   };
   for (ByteReader entries(item.record.body); !entries.empty();) {
     const message::Entry entry = message::Entry::Read(entries);

@@ -12,7 +12,7 @@
 
 namespace quorate::session {
 
-// Turns the records of streams into single messages of AMQP 0-9-1. One serves a whole loop.
+// Turns the records of streams into single messages. One serves a whole loop.
 class StreamUnpacker {
  public:
   // The type of a message whose body is a batch that cannot be unpacked.
@@ -22,8 +22,9 @@ class StreamUnpacker {
   using Visitor = absl::FunctionRef<bool(uint64_t offset, const message::Record&)>;
 
   // Visits the messages of `item` from that offset on. Returns the offset after the last of them.
+  // They are converted to AMQP 0-9-1, unless it `keeps_amqp10`.
   uint64_t Visit(QueueRef stream, std::string_view name, const StreamCursor::Item& item,
-                 uint64_t from, Visitor visit);
+                 uint64_t from, Visitor visit, bool keeps_amqp10 = false);
 
   // Frees the memory that it has not used since the last call.
   void Shrink();

@@ -12,9 +12,6 @@ namespace quorate::stream {
 namespace {
 
 constexpr Duration kTick = session::LoopClients::kTick;
-// How long a closing client has to hang up after our last byte, and may go without reading before.
-constexpr Duration kLinger = std::chrono::seconds(1);
-constexpr Duration kLongestDrain = std::chrono::seconds(30);
 // At this many unanswered queries, further frames wait.
 constexpr size_t kMostWaits = 256;
 // What a frame may have beside a message of the largest size, or beside a token.
@@ -45,21 +42,18 @@ void Connection::Accept(session::LoopClients& clients, auth::Gatekeeper& gatekee
   if (!clients.takes_connections()) return;
   auto connection = std::make_unique<Connection>(clients, gatekeeper, options, std::move(socket),
                                                  std::move(link));
-  connection->socket_->Start(*connection);
+  connection->Start();
   clients.AddConnection(std::move(connection));
 }
 
 Connection::Connection(session::LoopClients& clients, auth::Gatekeeper& gatekeeper,
                        const Options& options, std::unique_ptr<net::Socket> socket, net::Link link)
-    : Host(clients, options, std::move(link)),
-      socket_(std::move(socket)),
-      handshake_(*this, gatekeeper,
-                 [this] {
-                   work_ = std::make_unique<Work>(*this);
-                   was_opened_ = true;
-                   Enter(State::kOpen);
-                 }),
-      slice_(clients.loop()) {}
+    : Host(clients, options, std::move(socket), std::move(link)),
+      handshake_(*this, gatekeeper, [this] {
+        work_ = std::make_unique<Work>(*this);
+        was_opened_ = true;
+        Enter(State::kOpen);
+      }) {}
 
 Connection::~Connection() = default;
 
@@ -87,13 +81,10 @@ bool Connection::ConsumesFrom(const absl::btree_set<QueueRef>& queues) const {
 
 Connection::Next Connection::TakeTurn() {
   slice_.Begin();
-  if (reviewed_rights_ != clients().topology().access_revision()) Review();
+  BeforeInput();
   Unblock();
   if (work_) work_->publishers.Advance();
-  if (has_frames_waiting_ && MayRead()) {
-    has_frames_waiting_ = false;
-    input_.Consume(Parse(input_.view()));
-  }
+  ResumeInput();
   AdvanceClosing();
   Flush();
   const bool has_deliveries =
@@ -108,10 +99,7 @@ Connection::Next Connection::TakeTurn() {
                               ? SizeOfFrame(input_.view())
                               : 0);
   CountMemory();
-  const bool may_read = MayRead();
-  const bool wants_more = may_read && !has_frames_waiting_;
-  if (socket_ && wants_more != std::exchange(reading_, wants_more)) socket_->SetReading(wants_more);
-  const bool has_more = has_deliveries || (has_frames_waiting_ && may_read) ||
+  const bool has_more = UpdateReading() || has_deliveries ||
                         (work_ && work_->publishers.has_woken()) ||
                         (state_ == State::kFinishing && !work_->is_ending);
   return has_more ? Next::kAnotherTurn : Next::kWait;
@@ -132,30 +120,6 @@ void Connection::Review() {
   }));
 }
 
-// Output.
-
-void Connection::Flush() {
-  if (!socket_) return output_.Clear();
-  if (is_socket_full_ || output_.empty()) return;
-  const std::string_view bytes = output_.view();
-  output_.Consume(WriteParts({&bytes, 1}));
-}
-
-size_t Connection::WriteParts(std::span<const std::string_view> parts) {
-  const size_t taken = socket_->WriteParts(parts);
-  size_t size = 0;
-  for (const std::string_view part : parts) size += part.size();
-  is_socket_full_ = taken < size;
-  written_ += taken;
-  if (taken > 0) time_since_write_ = Duration(0);
-  return taken;
-}
-
-void Connection::OnWritable() {
-  is_socket_full_ = false;
-  RequestTurn();
-}
-
 // Input.
 
 bool Connection::MayRead() const {
@@ -164,25 +128,12 @@ bool Connection::MayRead() const {
          MayHandleRequests() && !(open() && session().sluice().holds_messages());
 }
 
-void Connection::OnRead(std::string_view bytes) {
-  if (bytes_received_ == 0) set_tls(socket_->DescribeTls());
-  bytes_received_ += bytes.size();
-  time_since_read_ = Duration(0);
-  slice_.Begin();
-  RequestTurn();
+void Connection::BeforeInput() {
   if (reviewed_rights_ != clients().topology().access_revision()) Review();
+}
 
-  // Only a frame that straddles two reads is copied.
-  while (!input_.empty() && !bytes.empty() && !has_frames_waiting_) {
-    const size_t whole =
-        input_.size() < sizeof(uint32_t) ? sizeof(uint32_t) : SizeOfFrame(input_.view());
-    const std::string_view part = bytes.substr(0, whole - input_.size());
-    input_.back().append(part);
-    bytes.remove_prefix(part.size());
-    input_.Consume(Parse(input_.view()));
-  }
-  if (!has_frames_waiting_) bytes.remove_prefix(Parse(bytes));
-  input_.back().append(bytes);
+size_t Connection::SizeOfNextFrame(std::string_view start) const {
+  return start.size() < sizeof(uint32_t) ? sizeof(uint32_t) : SizeOfFrame(start);
 }
 
 size_t Connection::Parse(std::string_view bytes) {
@@ -303,17 +254,6 @@ void Connection::Abort(std::string_view reason) {
   SayLastWords();
 }
 
-void Connection::OnDisconnected() {
-  socket_.reset();
-  RequestTurn();
-}
-
-void Connection::Drop(std::string_view reason) {
-  LogOfClient(LogLevel::kWarning, "connection ", info().name, ": dropped: ", reason);
-  socket_.reset();
-  Close();
-}
-
 // It may be called from within the parts, so they end in the next turn.
 void Connection::Close() {
   RequestTurn();
@@ -348,37 +288,15 @@ void Connection::SayLastWords() {
 // Time.
 
 void Connection::Tick() {
-  if (!socket_ || !reading_) RequestTurn();
   Review();
-  if (!socket_) return;
+  if (!CountTick()) return;
   time_in_state_ += kTick;
-  time_since_write_ += kTick;
-  time_since_read_ = reading_ ? time_since_read_ + kTick : Duration(0);
-  if (output_.empty() || time_since_write_ > kTick) output_.Shrink();
-  if (time_since_read_ > kTick) input_.Shrink();
   if (time_since_read_ > kTick && work_) work_->publishers.Shrink();
-  TickSession(/*is_heard=*/reading_, bytes_received_);
   if (open() && reading_) work_->subscriptions.CountSilence();
-  CheckSilence();
-}
-
-void Connection::CheckSilence() {
+  if (state_ == State::kLingering) return CheckLingering(time_in_state_, failure_.has_value());
   const Duration heartbeat = std::chrono::seconds(handshake_.heartbeat_seconds());
-  const Duration handshake_timeout = clients().options().handshake_timeout;
-  if (state_ == State::kLingering) {
-    if (std::min(time_in_state_, time_since_write_) >
-        (output_.empty() || failure_ ? kLinger : kLongestDrain))
-      OnDisconnected();
-  } else if (state_ == State::kHandshake && time_in_state_ > handshake_timeout) {
-    Drop(Text("the handshake took longer than ", handshake_timeout.count(), " ms"));
-  } else if (!output_.empty() && MustDropReader(time_since_write_)) {
-    Drop(Text("the client has stopped reading, and others need the memory of its ", output_.size(),
-              " bytes"));
-  } else if ((blocked() || (is_socket_full_ && !reading_)) && socket_->IsPeerGone()) {
-    OnDisconnected();
-  } else if (heartbeat > Duration(0) && time_since_read_ > 2 * heartbeat) {
-    Drop(Text("missed heartbeats from client, timeout: ", handshake_.heartbeat_seconds(), "s"));
-  } else if (heartbeat > Duration(0) && 2 * time_since_write_ >= heartbeat && output_.empty()) {
+  if (CheckClient(state_ == State::kHandshake, time_in_state_, heartbeat) &&
+      heartbeat > Duration(0) && 2 * time_since_write_ >= heartbeat && output_.empty()) {
     Send(Key::kHeartbeat);
   }
 }

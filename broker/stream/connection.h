@@ -12,7 +12,7 @@ namespace quorate::stream {
 // its end. It does no I/O and has no timer of its own.
 //
 // However it ends, short of Abort(), what the client has published is applied and answered first.
-class Connection final : public Host, private net::SocketObserver {
+class Connection final : public Host {
  public:
   // Gives the loop a connection on `socket`, or closes that if the node is stopping.
   static void Accept(session::LoopClients& clients, auth::Gatekeeper& gatekeeper,
@@ -42,17 +42,13 @@ class Connection final : public Host, private net::SocketObserver {
   bool ConsumesFrom(const absl::btree_set<QueueRef>& queues) const override;
 
   void Fail(Code code, std::string_view reason) override;
-  size_t WriteParts(std::span<const std::string_view> parts) override;
-
-  void OnRead(std::string_view bytes) override;
-  void OnWritable() override;
-  void OnDisconnected() override;
+  size_t SizeOfNextFrame(std::string_view start) const override;
+  size_t Parse(std::string_view bytes) override;
+  bool MayRead() const override;
+  void BeforeInput() override;
+  void Close() override;
 
   void Enter(State state);
-  void Flush();
-  bool MayRead() const;
-  // Handles the whole frames at the start of `bytes`, and returns their size.
-  size_t Parse(std::string_view bytes);
   bool AdmitsFrame(std::string_view start);
   // Returns false if the frame has to wait.
   bool HandleFrame(FrameReader frame);
@@ -60,29 +56,17 @@ class Connection final : public Host, private net::SocketObserver {
   // Ends what has lost its stream or its right.
   void Review();
 
-  void Close();
   void AdvanceClosing();
   void SayLastWords();
-  void Drop(std::string_view reason);
-  void CheckSilence();
 
-  // Null once it is closed.
-  std::unique_ptr<net::Socket> socket_;
   Handshake handshake_;
   State state_ = State::kHandshake;
   // From the opening until it lingers.
   std::unique_ptr<Work> work_;
   uint64_t reviewed_rights_ = 0;
 
-  session::TimeSlice slice_;
-  uint64_t bytes_received_ = 0;
-  net::ByteQueue input_;
-  // Whether input_ may hold more than the start of one frame.
-  bool has_frames_waiting_ = false;
   // The frames' boundaries are lost.
   bool is_garbled_ = false;
-  bool reading_ = true;
-  bool is_socket_full_ = false;
 
   // For the broker's Close, and of the client's.
   std::optional<std::pair<Code, std::string>> failure_;
@@ -91,8 +75,6 @@ class Connection final : public Host, private net::SocketObserver {
   bool hangs_up_ = false;
 
   Duration time_in_state_{0};
-  Duration time_since_read_{0};
-  Duration time_since_write_{0};
 };
 
 }  // namespace quorate::stream

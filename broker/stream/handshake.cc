@@ -59,7 +59,7 @@ void Handshake::Greet(FrameReader& frame) {
 
   const std::string cluster_name = catalog::SiteName(host_.clients().topology());
   host_.Respond(Key::kPeerProperties, correlation, Code::kOk)
-      .Put(Pairs{{"product", "Quorate"},
+      .Put(Pairs{{"product", host_.clients().options().product},
                  {"version", session::kRabbitMqVersion},
                  {"quorate_version", QUORATE_VERSION},
                  {"platform", "C++"},

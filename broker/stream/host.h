@@ -3,7 +3,7 @@
 #include <string>
 
 #include "broker/net/byte_queue.h"
-#include "broker/session/connection.h"
+#include "broker/session/framed_connection.h"
 #include "broker/session/streams.h"
 #include "broker/stream/codec/frames.h"
 
@@ -19,18 +19,19 @@ struct Options {
 Code CodeOf(const Error& error);
 
 // A connection, as its handshake, publishers, subscriptions and requests see it.
-class Host : public session::Connection {
+class Host : public session::FramedConnection {
  public:
   // Whether later frames may be handled while a request waits for the cluster.
   enum class Order : bool { kAny, kStrict };
 
-  Host(session::LoopClients& clients, const Options& options, net::Link link)
-      : session::Connection(clients, std::move(link)), options_(options) {}
+  Host(session::LoopClients& clients, const Options& options, std::unique_ptr<net::Socket> socket,
+       net::Link link)
+      : session::FramedConnection(clients, std::move(socket), std::move(link)), options_(options) {}
 
   const Options& options() const { return options_; }
   net::Endpoint advertised() const;
   session::Streams streams() const { return session::Streams(session()); }
-  OutputSize output_size() const final { return {written_, output_.size()}; }
+
   std::string_view protocol() const final { return "stream"; }
 
   FrameWriter Send(Key key, bool is_response = false) {
@@ -67,14 +68,10 @@ class Host : public session::Connection {
   bool IsWhole(const FrameReader& frame);
   // Closes the connection. Only the first failure counts.
   virtual void Fail(Code code, std::string_view reason) = 0;
-  // Writes now what it can of these parts, which follow an empty output, and returns how much. The
-  // caller must keep the rest of the part at which that ends, with Keep().
-  virtual size_t WriteParts(std::span<const std::string_view> parts) = 0;
+  // For the rest of a part that WriteParts() has begun.
   void Keep(std::string_view bytes) { output_.back().append(bytes); }
 
  protected:
-  net::ByteQueue output_;
-  uint64_t written_ = 0;
   size_t waits_ = 0;
   size_t strict_waits_ = 0;
   Lifetime awaiting_;

@@ -31,6 +31,8 @@ inline constexpr uint32_t kLinksVersion = 7;
 
 // From this one there are streams.
 inline constexpr uint32_t kStreamsVersion = 8;
+// From this one there are messages of AMQP 1.0, annotations, and consumers with credit.
+inline constexpr uint32_t kAmqp10Version = 9;
 // While a virtual host is bridged to RabbitMQ, what its clients publish waits here. No policy
 // applies to it, and only administrators may use it.
 inline constexpr std::string_view kBridgeQueue = "amq.quorate.bridge";
@@ -202,6 +204,9 @@ struct Binding {
   std::string_view routing_key;
   // In canonical form.
   std::string_view arguments;
+  // Empty unless they differ from that and came by AMQP 1.0, whose clients look for their own
+  // types.
+  std::string_view declared_arguments;
 };
 
 struct GlobalParameter {

@@ -46,8 +46,8 @@ std::vector<const T*> SortedByName(const Map& pointers) {
 }
 
 Binding ViewOf(const BindingNode& node) {
-  return {node.source->vhost, node.source->name, node.destination,
-          node.to_exchange,   node.key,          node.arguments};
+  return {node.source->vhost, node.source->name, node.destination,       node.to_exchange,
+          node.key,           node.arguments,    node.declared_arguments};
 }
 
 void AppendBindingsFrom(const Exchange& source, std::vector<Binding>& bindings) {

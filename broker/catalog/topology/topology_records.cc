@@ -170,7 +170,9 @@ StateRecord RecordOf(const BindingNode& binding) {
   definition.set_destination(std::string(binding.destination));
   definition.set_to_exchange(binding.to_exchange);
   definition.set_routing_key(binding.key);
-  definition.set_arguments(binding.arguments);
+  definition.set_keeps_types(!binding.declared_arguments.empty());
+  definition.set_arguments(definition.keeps_types() ? binding.declared_arguments
+                                                    : binding.arguments);
   return {std::move(key), definition.SerializeAsString()};
 }
 

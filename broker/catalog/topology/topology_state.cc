@@ -228,6 +228,8 @@ BindingNode TopologyState::Resolve(const proto::BindingDefinition& definition) c
   binding.to_exchange = definition.to_exchange();
   binding.key = definition.routing_key();
   binding.arguments = fields::TableView(definition.arguments()).Canonical();
+  if (definition.keeps_types() && definition.arguments() != binding.arguments)
+    binding.declared_arguments = definition.arguments();
   const VhostNode* host = FindVhost(definition.vhost());
   if (host == nullptr) return binding;
   binding.source = host->FindExchange(definition.source());

@@ -49,6 +49,8 @@ struct BindingNode : routing::Binding {
   // Exactly one of these is the destination.
   QueueNode* queue = nullptr;
   ExchangeNode* exchange = nullptr;
+  // See catalog::Binding.
+  std::string declared_arguments;
 };
 
 // For the bindings of one destination.

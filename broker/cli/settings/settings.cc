@@ -169,7 +169,8 @@ std::vector<Setting> AmqpSettings(Configuration& configuration) {
       Size("frame-max", amqp.frame_max, kSmallestFrameMax, kLargestFrameMax,
            WithDefault("The largest frame", FormatSize(amqp.frame_max))),
       Count("channel-max", amqp.channel_max, 0, UINT16_MAX,
-            WithDefault("Channels per connection; 0 is no limit", Text(amqp.channel_max))),
+            WithDefault("Channels or sessions per connection; 0 is no limit",
+                        Text(amqp.channel_max))),
       Size("max-message-size", to.max_message_size, 1, session::Options::kLargestMessageSize,
            WithDefault("The largest body", FormatSize(to.max_message_size))),
       Count("max-connections", to.max_connections, 0, UINT32_MAX,
@@ -178,6 +179,9 @@ std::vector<Setting> AmqpSettings(Configuration& configuration) {
            "To acknowledge a delivery from a quorum queue; 0 is no limit"),
       Time("handshake-timeout", to.handshake_timeout, Duration(1),
            "To open a connection, TLS included"),
+      Parsed("product-name", "NAME", to.product, ShortString,
+             WithDefault("What clients are told that the broker is; a few insist on RabbitMQ",
+                         to.product)),
   };
 }
 

@@ -5,12 +5,23 @@
 #include <utility>
 
 #include "broker/catalog/roster/roster.h"
+#include "broker/message/annotations.h"
 
 namespace quorate::cluster {
 namespace {
 
 // Sharing a record keeps its whole entry or segment in memory, so smaller ones are copied.
 bool IsLarge(const queue::HeldDelivery& held) { return held.record.size() >= size_t{1} << 20; }
+
+void Annotate(std::string_view newer, Delivery& delivery) {
+  const std::string merged = message::MergeAnnotations(delivery.record.annotations, newer);
+  delivery.record.annotations = merged;
+  std::string encoded;
+  message::AppendRecord(delivery.record, encoded);
+  delivery.large_record = SharedBytes(std::move(encoded));
+  ByteReader reader(delivery.large_record.view());
+  delivery.record = message::ReadRecord(reader);
+}
 
 }  // namespace
 
@@ -21,8 +32,8 @@ size_t FeedCost(const PeerMessage& feed) {
 }
 
 size_t EncodeDeliveries(std::span<const queue::HeldDelivery> deliveries,
-                        std::vector<SharedBytes>& payloads, bool with_receipts) {
-  const size_t usual_prefix = with_receipts ? 32 : 12;
+                        std::vector<SharedBytes>& payloads, DeliveryExtras extras) {
+  const size_t usual_prefix = extras.receipts ? 32 : 12;
   size_t list_size = usual_prefix;
   for (const queue::HeldDelivery& held : deliveries) {
     list_size += usual_prefix + (IsLarge(held) ? 0 : held.record.size());
@@ -34,7 +45,12 @@ size_t EncodeDeliveries(std::span<const queue::HeldDelivery> deliveries,
     const std::string_view inlined = IsLarge(held) ? "" : held.record.view();
     PutVarint(list, held.number);
     PutVarint(list, (uint64_t{held.delivery_count} * 2) + (held.redelivered ? 1 : 0));
-    if (with_receipts) {
+    if (extras.history && held.redelivered) {
+      PutVarint(list, held.failures);
+      PutVarint(list, held.annotations.size());
+      list.append(held.annotations.view());
+    }
+    if (extras.receipts) {
       PutFixed(list, held.receipt.series);
       PutVarint(list, held.receipt.number);
       PutVarint(list, held.receipt.floor);
@@ -49,8 +65,8 @@ size_t EncodeDeliveries(std::span<const queue::HeldDelivery> deliveries,
   return size;
 }
 
-DeliveryReader::DeliveryReader(std::span<const SharedBytes>& payloads, bool with_receipts)
-    : list_(payloads.front().view()), with_receipts_(with_receipts) {
+DeliveryReader::DeliveryReader(std::span<const SharedBytes>& payloads, DeliveryExtras extras)
+    : list_(payloads.front().view()), extras_(extras) {
   large_records_ = payloads.subspan(1, std::min<uint64_t>(list_.Varint(), payloads.size() - 1));
   payloads = payloads.subspan(1 + large_records_.size());
 }
@@ -61,7 +77,13 @@ std::optional<Delivery> DeliveryReader::Next() {
   const uint64_t history = list_.Varint();
   delivery.redelivered = history % 2 == 1;
   delivery.delivery_count = history / 2;
-  if (with_receipts_) delivery.receipt = {list_.Fixed<uint64_t>(), list_.Varint(), list_.Varint()};
+  std::string_view annotations;
+  if (extras_.history && delivery.redelivered) {
+    delivery.failures = static_cast<uint32_t>(list_.Varint());
+    annotations = list_.Bytes(list_.Varint());
+  }
+  if (extras_.receipts)
+    delivery.receipt = {list_.Fixed<uint64_t>(), list_.Varint(), list_.Varint()};
   std::string_view bytes = list_.Bytes(list_.Varint());
   if (bytes.empty() && !large_records_.empty()) {
     delivery.large_record = large_records_.front();
@@ -72,6 +94,7 @@ std::optional<Delivery> DeliveryReader::Next() {
   ByteReader record(bytes);
   delivery.record = message::ReadRecord(record);
   if (!list_.ok() || !record.ok()) return std::nullopt;
+  if (!annotations.empty()) Annotate(annotations, delivery);
   return delivery;
 }
 

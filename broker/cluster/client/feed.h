@@ -22,14 +22,24 @@ inline constexpr size_t kFeedWindow = size_t{8} << 20;
 
 size_t FeedCost(const PeerMessage& feed);
 
+// What the deliveries of an event come with. See ShardEvent::Deliveries.
+struct DeliveryExtras {
+  static DeliveryExtras Of(const proto::ShardEvent::Deliveries& event) {
+    return {event.have_receipts(), event.have_history()};
+  }
+
+  bool receipts = false;
+  bool history = false;
+};
+
 // Appends the payloads of one event, and returns their size.
 size_t EncodeDeliveries(std::span<const queue::HeldDelivery> deliveries,
-                        std::vector<SharedBytes>& payloads, bool with_receipts = false);
+                        std::vector<SharedBytes>& payloads, DeliveryExtras extras = {});
 
 class DeliveryReader {
  public:
   // Takes the payloads of one event from the front of `payloads`, which must not be empty.
-  explicit DeliveryReader(std::span<const SharedBytes>& payloads, bool with_receipts = false);
+  explicit DeliveryReader(std::span<const SharedBytes>& payloads, DeliveryExtras extras = {});
 
   bool done() const { return list_.empty(); }
   // Absent if what comes next is not a delivery.
@@ -38,7 +48,7 @@ class DeliveryReader {
  private:
   ByteReader list_;
   std::span<const SharedBytes> large_records_;
-  bool with_receipts_;
+  DeliveryExtras extras_;
 };
 
 // Keeps one sender's feed from one shard flowing, with no event missed or repeated, whichever

@@ -51,12 +51,15 @@ struct Delivery {
   uint64_t cost = 0;
   // Valid only during the call, or for as long as `large_record` is kept.
   message::Record record;
-  // The bytes of a record that is too large to copy for each consumer. Otherwise empty.
+  // The bytes of a record that is too large to copy for each consumer, or has just been annotated.
+  // Otherwise empty.
   SharedBytes large_record;
   // It lies beyond the consumer's prefetch. See ShardCommand::LookAhead.
   bool reserved = false;
   // Only for a link.
   message::Receipt receipt;
+  // Only for a consumer with credit: how many of its returns count toward the delivery limit.
+  uint32_t failures = 0;
 };
 
 // Receives one consumer's events, in the order in which its shard made them.
@@ -141,6 +144,8 @@ class Gateway {
 
   // Where the groups are. It lasts until the loop's current task ends.
   virtual const proto::Roster& roster() const = 0;
+  // The names of the nodes that should have the shard. Its leader comes first, if that is known.
+  virtual std::vector<std::string> NodesOf(GroupId shard) const = 0;
   // Pointers into it last until the loop's current task ends.
   virtual const catalog::Topology& topology() const = 0;
   // `done` runs once every serving node has applied the command, and topology() shows it.

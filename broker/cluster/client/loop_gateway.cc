@@ -291,6 +291,21 @@ std::vector<std::string> LoopGateway::StreamServers(GroupId shard, bool with_tls
   return addresses;
 }
 
+std::vector<std::string> LoopGateway::NodesOf(GroupId shard) const {
+  std::vector<std::string> names;
+  if (IsLocalShard(shard)) {
+    if (const proto::Member* owner = catalog::FindMember(roster(), OwnerOf(shard).incarnation))
+      names.push_back(catalog::NameOf(roster(), catalog::IdOf(*owner)));
+  } else if (const proto::Placement* placement = catalog::FindPlacement(roster(), shard)) {
+    for (const uint64_t target : placement->targets()) {
+      const bool leads = MemberId(target) == shared_.leaders.Of(roster(), shard);
+      names.insert(leads ? names.begin() : names.end(),
+                   catalog::NameOf(roster(), MemberId(target)));
+    }
+  }
+  return names;
+}
+
 std::string LoopGateway::AddReplyConsumer(ReplyConsumer* consumer) {
   return clients_ != nullptr ? clients_->replies.Add(consumer) : "";
 }

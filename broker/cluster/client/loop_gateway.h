@@ -88,6 +88,7 @@ class LoopGateway final : public Gateway {
                                                const Lifetime& waiter, PageCallback done) override;
   void FindStreamTime(QueueRef stream, WallTime time, uint64_t end, const Lifetime& waiter,
                       OffsetCallback done) override;
+  std::vector<std::string> NodesOf(GroupId shard) const override;
   std::vector<std::string> StreamServers(GroupId shard, bool with_tls) const override;
   std::string AddReplyConsumer(ReplyConsumer* consumer) override;
   void RemoveReplyConsumer(std::string_view address) override;

@@ -234,7 +234,7 @@ void ShardClient::HandleFeed(const PeerMessage& feed) {
     if (!event.has_deliveries()) {
       HandleEvent(event);
     } else if (!payloads.empty()) {
-      Deliver(event.deliveries(), DeliveryReader(payloads, event.deliveries().have_receipts()));
+      Deliver(event.deliveries(), DeliveryReader(payloads, DeliveryExtras::Of(event.deliveries())));
     }
   }
   for (const proto::ShardEvent::Applied& preview : feed.envelope.feed().previews()) {

@@ -63,7 +63,7 @@ class Metronome {
 };
 
 // The newest replicated behaviour that this release has.
-inline constexpr uint32_t kSupportedVersion = 8;
+inline constexpr uint32_t kSupportedVersion = 9;
 
 struct Peer {
   std::string name;

@@ -9,6 +9,8 @@
 
 #include "base/log.h"
 #include "broker/cluster/replication/replica.h"
+#include "broker/message/annotations.h"
+#include "broker/message/conversion.h"
 #include "broker/queue/shard/browsing.h"
 #include "storage/segments.h"
 
@@ -62,6 +64,14 @@ class SegmentReader {
 void Fill(const StoredMessage& stored, size_t body_bytes, proto::BrowsedMessage& message) {
   ByteReader reader(stored.record.view());
   message::Record record = message::ReadRecord(reader);
+  const std::string annotations =
+      message::MergeAnnotations(record.annotations, message.annotations());
+  record.annotations = annotations;
+  message.clear_annotations();
+  // Only a whole message can be converted, and only a copy needs the original.
+  message::ConversionScratch scratch;
+  if (body_bytes != SIZE_MAX && record.format != message::Format::kChunk)
+    record = message::AsAmqp091(record, scratch);
   message.set_body_size(record.body.size());
   record.body = record.body.substr(0, body_bytes);
   message::AppendRecord(record, *message.mutable_record());

@@ -102,7 +102,7 @@ void Feeder::SendInOrder(SenderId sender, Subscription& subscription) {
       }
       if (!FindBodies(sender, consumer, subscription)) break;
       bytes += EncodeDeliveries(subscription.deliveries, feed.payloads,
-                                event.deliveries().have_receipts());
+                                DeliveryExtras::Of(event.deliveries()));
       subscription.deliveries.clear();
       subscription.complete = 0;
       subscription.loads = 0;

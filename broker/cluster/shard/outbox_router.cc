@@ -66,7 +66,8 @@ std::span<const QueueRef> OutboxRouter::Route(QueueId source,
                                               const proto::QueueConfig::Route& route,
                                               const queue::OutboxMessage& message) {
   const catalog::Topology& topology = context_.catalog.topology();
-  republication_.Prepare(route, message.record.view(), {message.reason, message.time});
+  republication_.Prepare(route, message.record.view(), {message.reason, message.time},
+                         message.annotations);
   targets_.clear();
   callers_.clear();
   // Each death adds to a letter's history, until no link between nodes would carry it.
@@ -143,7 +144,8 @@ routing::Envelope OutboxRouter::Envelope() {
   return {.routing_key = record.routing_key,
           .extra_keys = republication_.extra_keys(),
           .properties = record.properties,
-          .delayed = record.delay > Duration(0)};
+          .delayed = record.delay > Duration(0),
+          .unconverted = record.is_amqp091() ? nullptr : &record};
 }
 
 }  // namespace quorate::cluster

@@ -8,6 +8,8 @@
 #include "absl/strings/escaping.h"
 #include "base/log.h"
 #include "broker/fields/strings.h"
+#include "broker/message/conversion.h"
+#include "broker/message/original.h"
 #include "broker/message/properties.h"
 
 namespace quorate::management {
@@ -87,12 +89,16 @@ void WritePayload(JsonWriter& out, std::string_view payload, bool always_base64)
   }
 }
 
-void WriteSavedMessage(JsonWriter& out, const message::Record& record) {
+void WriteSavedMessage(JsonWriter& out, const message::Record& original) {
+  message::ConversionScratch scratch;
+  const message::Record record = message::AsAmqp091(original, scratch);
   out.Member("exchange", LosslessText(record.exchange));
   out.Member("routing_key", LosslessText(record.routing_key));
   out.Member("properties", [&] { WriteProperties(out, record.properties); });
   WritePayload(out, record.body, /*always_base64=*/false);
   out.Member("properties_base64", absl::Base64Escape(ToAbsl(record.properties)));
+  if (!original.is_amqp091())
+    out.Member("amqp10_base64", absl::Base64Escape(message::PackOriginal(original, record)));
 }
 
 namespace {
@@ -167,6 +173,8 @@ absl::StatusOr<SavedMessage> ReadSavedMessage(fields::FieldView given, size_t fr
   } else if (!absl::Base64Unescape(ToAbsl(payload), &saved.body)) {
     message.Refuse("payload", "is not base64");
   }
+  if (!absl::Base64Unescape(ToAbsl(message.String("amqp10_base64").value_or("")), &saved.original))
+    message.Refuse("amqp10_base64", "is damaged");
   if (!message.status().ok()) return message.status();
   return saved;
 }

@@ -26,13 +26,16 @@ void WritePayloadStart(JsonWriter& out, std::string_view start, size_t whole_siz
 
 // A message in a file. JSON cannot tell all of AMQP's types apart, so its properties are there
 // twice: to be read, and as they were sent. The second counts unless the first has been edited.
-void WriteSavedMessage(JsonWriter& out, const message::Record& record);
+// So does the rest of a message of AMQP 1.0.
+void WriteSavedMessage(JsonWriter& out, const message::Record& original);
 
 struct SavedMessage {
   std::string exchange;
   std::string routing_key;
   std::string properties;
   std::string body;
+  // For message::UnpackOriginal(), or empty.
+  std::string original;
 };
 
 absl::StatusOr<SavedMessage> ReadSavedMessage(fields::FieldView given, size_t frame_max);

@@ -1,6 +1,7 @@
 #include "broker/management/monitoring/client_json.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/log.h"
 #include "broker/management/monitoring/figures.h"
@@ -21,6 +22,42 @@ std::string_view StateOf(const ConnectionReport& connection) {
     default:
       return "running";
   }
+}
+
+std::string_view ProtocolOf(const ConnectionReport& connection) {
+  if (connection.speaks_streams()) return "stream";
+  return connection.speaks_amqp10() ? "AMQP 1-0" : "AMQP 0-9-1";
+}
+
+void WriteLink(JsonWriter& out, const proto::SessionReport::Link& link) {
+  constexpr std::array kSettleModes{"unsettled", "settled", "mixed"};
+  out.Member("handle", link.handle());
+  out.Member("link_name", LosslessText(link.name()));
+  out.Member(link.is_incoming() ? "target_address" : "source_address",
+             link.address().empty() ? std::nullopt : std::optional(LosslessText(link.address())));
+  if (link.max_message_size() == 0) {
+    out.Member("max_message_size", "unlimited");
+  } else {
+    out.Member("max_message_size", link.max_message_size());
+  }
+  out.Member("delivery_count", link.delivery_count());
+  out.Member("credit", link.credit());
+  if (link.is_incoming()) {
+    out.Member("snd_settle_mode", kSettleModes[link.settle_mode() % kSettleModes.size()]);
+    out.Member("unconfirmed_messages", link.unsettled());
+    return;
+  }
+  out.Member("queue_name", link.queue());
+  out.Member("send_settled", link.settle_mode() == 1);
+  out.Member("unsettled_messages", link.unsettled());
+  out.ArrayMember("filter", [&] {
+    for (const fields::TableEntry& filter : fields::TableView(link.filters())) {
+      out.Value([&] {
+        out.Member("name", filter.name);
+        out.Member("value", filter.value);
+      });
+    }
+  });
 }
 
 double PerSecond(uint64_t change, uint64_t milliseconds) {
@@ -97,6 +134,7 @@ std::vector<ConnectionEntry> ConnectionsIn(const ClusterView& view) {
 std::vector<ChannelEntry> ChannelsIn(const ClusterView& view) {
   std::vector<ChannelEntry> entries;
   for (const ConnectionEntry& connection : ConnectionsIn(view)) {
+    if (connection.report->speaks_amqp10()) continue;
     for (const auto& report : connection.report->channels())
       entries.push_back({connection, &report});
   }
@@ -125,7 +163,9 @@ void WriteConnection(JsonWriter& out, const ConnectionEntry& entry) {
   WriteOwner(out, entry);
   out.Member("state", StateOf(connection));
   out.Member("type", "network");
-  out.Member("protocol", connection.speaks_streams() ? "stream" : "AMQP 0-9-1");
+  out.Member("protocol", ProtocolOf(connection));
+  if (connection.speaks_amqp10())
+    out.Member("container_id", LosslessText(connection.container_id()));
   out.Member("host", connection.host());
   out.Member("port", connection.port());
   WritePeer(out, connection);
@@ -156,6 +196,27 @@ void WriteConnection(JsonWriter& out, const ConnectionEntry& entry) {
               connection.earlier_ms() == 0 ? 0 : PerSecond(change, connection.earlier_ms()));
   }
   out.Member("client_properties", properties);
+}
+
+void WriteSession(JsonWriter& out, const proto::SessionReport& session) {
+  out.Member("channel_number", session.channel());
+  out.Member("handle_max", session.handle_max());
+  out.Member("next_incoming_id", session.next_incoming_id());
+  out.Member("incoming_window", session.incoming_window());
+  out.Member("next_outgoing_id", session.next_outgoing_id());
+  out.Member("remote_incoming_window", session.remote_incoming_window());
+  out.Member("remote_outgoing_window", session.remote_outgoing_window());
+  uint64_t unsettled = 0;
+  for (const bool is_incoming : {true, false}) {
+    out.ArrayMember(is_incoming ? "incoming_links" : "outgoing_links", [&] {
+      for (const proto::SessionReport::Link& link : session.links()) {
+        if (link.is_incoming() != is_incoming) continue;
+        out.Value([&] { WriteLink(out, link); });
+        unsettled += is_incoming ? 0 : link.unsettled();
+      }
+    });
+  }
+  out.Member("outgoing_unsettled_deliveries", unsettled);
 }
 
 void WriteChannel(JsonWriter& out, const ChannelEntry& entry) {
@@ -198,8 +259,10 @@ void WriteConsumer(JsonWriter& out, const ConsumerEntry& entry, const ClusterVie
     out.Member("vhost", connection.vhost());
   });
   out.Member("channel_details", [&] {
-    out.Member("name", entry.channel.name());
-    out.Member("number", entry.channel.report->number());
+    // As for the stream protocol, there is no such channel.
+    const uint32_t number = connection.speaks_amqp10() ? 0 : entry.channel.report->number();
+    out.Member("name", Text(connection.name(), " (", number, ")"));
+    out.Member("number", number);
     out.Member("connection_name", connection.name());
     if (const auto name = fields::TableView(connection.client_properties()).Find("connection_name"))
       out.Member("user_provided_name", *name);

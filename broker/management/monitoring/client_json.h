@@ -50,6 +50,7 @@ std::vector<ConsumerEntry> ConsumersIn(const ClusterView& view);
 
 // Each writes members into an open object.
 void WriteConnection(JsonWriter& out, const ConnectionEntry& entry);
+void WriteSession(JsonWriter& out, const proto::SessionReport& session);
 void WriteChannel(JsonWriter& out, const ChannelEntry& entry);
 // The view should have its queue, if that is a stream or has a single active consumer.
 void WriteConsumer(JsonWriter& out, const ConsumerEntry& entry, const ClusterView& view);

@@ -215,12 +215,17 @@ void WriteClients(const proto::ClientsReport& report, bool with_streams, Page& p
   const auto objects = [&](const char* name, const char* help, uint64_t (Totals::*read)() const) {
     page.Write(Text("rabbitmq_", name), help, sum(read));
   };
+  // Dashboards that sum no protocols would otherwise show a second line for nothing.
+  const bool with_amqp10 = std::ranges::any_of(report.totals(), &Totals::has_had_amqp10);
   const auto by_protocol = [&](const std::string& name, const char* help, Share total,
-                               Share of_streams) {
-    std::vector series{Series(sum(total) - sum(of_streams), protocol)};
+                               Share of_streams, Share of_amqp10) {
+    std::vector series{Series(sum(total) - sum(of_streams) - sum(of_amqp10), protocol)};
     if (with_streams) series.push_back(Series(sum(of_streams), {{"protocol", "stream"}}));
+    if (with_amqp10) series.push_back(Series(sum(of_amqp10), {{"protocol", "amqp10"}}));
     page.Write("rabbitmq_global_" + name, help, std::move(series));
   };
+  page.Write("quorate_amqp10_sessions", "Open sessions of AMQP 1.0", sum(&Totals::amqp10_sessions));
+  page.Write("quorate_amqp10_links", "Links of those sessions", sum(&Totals::amqp10_links));
   objects("connections", "Open connections", &Totals::connections);
   objects("connections_opened_total", "Connections opened", &Totals::connections_opened);
   objects("connections_closed_total", "Connections closed", &Totals::connections_closed);
@@ -229,17 +234,19 @@ void WriteClients(const proto::ClientsReport& report, bool with_streams, Page& p
   objects("channels_closed_total", "Channels closed", &Totals::channels_closed);
   objects("consumers", "Consumers connected to this node", &Totals::consumers);
   by_protocol("consumers", "Consumers connected to this node", &Totals::consumers,
-              &Totals::stream_consumers);
+              &Totals::stream_consumers, &Totals::amqp10_consumers);
   by_protocol("publishers", "Open channels that have published, and publishers to streams",
-              &Totals::publishers, &Totals::stream_publishers);
+              &Totals::publishers, &Totals::stream_publishers, &Totals::amqp10_publishers);
   objects("queues_declared_total", "Declarations of queues", &Totals::queues_declared);
   page.Write("rabbitmq_auth_attempts_failed_total", "Logins refused", report.logins_refused(),
              protocol);
 
   const auto messages = [&](const char* name, const char* help, uint64_t (Counts::*read)() const) {
     const auto total = [&](const Totals& totals) { return (totals.messages().*read)(); };
-    by_protocol(Text("messages_", name, "_total"), help, total,
-                [&](const Totals& totals) { return (totals.stream_messages().*read)(); });
+    by_protocol(
+        Text("messages_", name, "_total"), help, total,
+        [&](const Totals& totals) { return (totals.stream_messages().*read)(); },
+        [&](const Totals& totals) { return (totals.amqp10_messages().*read)(); });
     return sum(total);
   };
   messages("received", "From publishers", &Counts::received);
@@ -263,7 +270,8 @@ void WriteClients(const proto::ClientsReport& report, bool with_streams, Page& p
   by_protocol(
       "messages_delivered_total", "Given to clients in any way",
       [](const Totals& totals) { return CountDelivered(totals.messages()); },
-      [](const Totals& totals) { return CountDelivered(totals.stream_messages()); });
+      [](const Totals& totals) { return CountDelivered(totals.stream_messages()); },
+      [](const Totals& totals) { return CountDelivered(totals.amqp10_messages()); });
   messages("redelivered", "Given out again", &Counts::redelivered);
   messages("acknowledged", "Acknowledged by consumers", &Counts::acknowledged);
   messages("get_empty", "Calls of basic.get that found nothing", &Counts::get_empty);

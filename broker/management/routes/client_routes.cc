@@ -190,10 +190,13 @@ Outcome ListStreamClients(Call& call) {
 
 // Only AMQP 1.0 has them.
 Outcome ListSessions(Call& call) {
-  return call.Survey(QuestionFor(call, ClientsQuery::CONNECTIONS),
-                     [&call](const ClusterView& view) {
-                       return CheckConnection(call, Role::kMonitor, view).value_or(call.Render({}));
-                     });
+  return call.Survey(QuestionFor(call, ClientsQuery::CHANNELS), [&call](const ClusterView& view) {
+    if (auto refusal = CheckConnection(call, Role::kMonitor, view)) return *std::move(refusal);
+    const auto& sessions = ConnectionsIn(view).front().report->sessions();
+    return call.listing().Render(
+        sessions.size(), [](size_t /*row*/) { return std::string_view(); },
+        [&](JsonWriter& out, size_t row) { WriteSession(out, sessions[static_cast<int>(row)]); });
+  });
 }
 
 // One connection, or all of a user's.

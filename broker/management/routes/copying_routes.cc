@@ -6,6 +6,7 @@
 #include "broker/management/routes/browsing_routes.h"
 #include "broker/management/routes/message_cursor.h"
 #include "broker/management/routes/routes.h"
+#include "broker/message/original.h"
 #include "broker/session/channel.h"
 
 // Copies of messages: to another queue, to a file and from one. The originals stay as they are.
@@ -27,10 +28,23 @@ class InsertRequest final : public session::Request {
 
   // Checks a message that a user has supplied, and reads what its queue decides on. The result
   // lasts.
-  absl::StatusOr<message::Record> Admit(const message::Record& given) {
+  absl::StatusOr<message::Record> Admit(const SavedMessage& given) {
     session::Publication publication{.record = {"", queue_, given.properties, given.body}};
-    if (channel().producer().CheckBodySize(given.body.size()))
-      channel().Permits(channel().session().Route(publication));
+    std::string kept;
+    const auto original = message::UnpackOriginal(given.original, publication.record, kept);
+    // Only the converted one shows its user-id.
+    const auto route = [&] {
+      return channel().producer().CheckBodySize(publication.record.body.size()) &&
+             channel().Permits(channel().session().Route(publication));
+    };
+    if (route() && original) {
+      if (clients().topology().version() < catalog::kAmqp10Version)
+        return absl::InvalidArgumentError(
+            "AMQP 1.0 needs every node to run this release; finish the upgrade first");
+      publication = {.record = *original};
+      publication.record.routing_key = queue_;
+      route();
+    }
     if (const Refusal& refusal = failure()) return absl::InvalidArgumentError(refusal->text);
     message::Record record = publication.record;
     record.exchange = given.exchange;
@@ -164,9 +178,7 @@ absl::StatusOr<std::vector<message::Record>> AdmitAll(Call& call, InsertRequest&
           Text("a request takes ", kMostCopiedAtOnce, " messages at most"));
     const absl::StatusOr<SavedMessage> saved = ReadSavedMessage(item, call.broker().amqp.frame_max);
     const absl::StatusOr<message::Record> record =
-        saved.ok()
-            ? request.Admit({saved->exchange, saved->routing_key, saved->properties, saved->body})
-            : saved.status();
+        saved.ok() ? request.Admit(*saved) : saved.status();
     if (!record.ok())
       return absl::InvalidArgumentError(
           Text("message ", first + records.size(), ": ", record.status().message()));

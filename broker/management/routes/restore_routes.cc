@@ -1,5 +1,6 @@
 #include "broker/management/routes/restore_routes.h"
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <utility>
@@ -9,7 +10,7 @@
 #include "broker/catalog/model/refusal.h"
 #include "broker/management/routes/routes.h"
 #include "broker/message/chunk.h"
-#include "broker/message/properties.h"
+#include "broker/message/original.h"
 #include "broker/session/channel.h"
 
 // Messages from a backup go straight to their queue, since routing them again would copy them to
@@ -49,8 +50,7 @@ class RestoreRequest final : public session::Request {
 };
 
 bool IsWellFormed(const message::Record& record) {
-  if (record.format != message::Format::kChunk)
-    return message::Properties::Parse(record.properties).ok();
+  if (record.format != message::Format::kChunk) return message::IsSound(record);
   const std::optional<message::Chunk> chunk = message::Chunk::Of(record);
   return chunk && chunk->IsSound();
 }
@@ -86,6 +86,12 @@ Outcome RestoreInto(Call& call, QueueRef queue) {
   const size_t bytes = call.request().body.size();
   auto records = ReadRestoredRecords(call.request().body, clients.options().max_message_size);
   if (!records.ok()) return BadRequest(records.status());
+  const auto is_older = [](const message::Record& record) {
+    return record.format != message::Format::kAmqp10 && record.annotations.empty();
+  };
+  if (call.topology().version() < catalog::kAmqp10Version &&
+      !std::ranges::all_of(*records, is_older))
+    return BadRequest("AMQP 1.0 needs every node to run this release; finish the upgrade first");
   // A release without streams cannot read these in a shard's log.
   if (const catalog::Queue* target = call.topology().FindQueue(queue);
       target == nullptr || !target->is_stream()) {

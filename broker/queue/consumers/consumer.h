@@ -95,10 +95,11 @@ struct GroupMember {
 
 // Owned by its sender. After changing it, call its queue's ConsumerSet::Refresh().
 struct Consumer {
-  // Whether its prefetch and its window allow another delivery.
+  // Whether its prefetch, its credit and its window allow another delivery.
   bool HasRoom() const {
     return subscribed && (prefetch == 0 || held.size() < prefetch) &&
-           window_used < kConsumerWindow && reserve.size == 0;
+           window_used < kConsumerWindow && reserve.size == 0 &&
+           (credit_end == 0 || next_number < credit_end);
   }
   bool HasCredit() const { return HasRoom() && (!needs_loans || loan > 0); }
 
@@ -121,6 +122,8 @@ struct Consumer {
   uint64_t turn = 0;
 
   uint64_t next_number = 1;
+  // See ShardCommand::Limits.
+  uint64_t credit_end = 0;
   // With the part that it has done without from its start.
   uint64_t window_used = 0;
   HeldMessages held;

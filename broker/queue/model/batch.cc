@@ -137,7 +137,7 @@ void BatchBuilder::AddSettle(ConsumerId consumer, uint64_t number, Command::Sett
   for (int i = end - 1; i >= std::max(0, end - reach) && header_.commands(i).has_settle(); --i) {
     Command::Settle* candidate = header_.mutable_commands(i)->mutable_settle();
     if (candidate->consumer() != consumer.value()) continue;
-    if (candidate->outcome() == outcome) settle = candidate;
+    if (candidate->outcome() == outcome && candidate->annotations().empty()) settle = candidate;
     break;
   }
   if (settle == nullptr) {

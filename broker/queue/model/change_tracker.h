@@ -33,6 +33,7 @@ enum class RecordKind : uint8_t {
   kHeld = 12,          // sender, consumer, page of delivery numbers
   kSharedLane = 13,    // lane
   kBookmarks = 14,     // queue, their kind, page of hashes
+  kAnnotations = 15,   // queue, lane, id; the value is as in broker/message/annotations.h
 };
 
 constexpr bool IsOwnedBySender(RecordKind kind) {

@@ -115,6 +115,11 @@ inline constexpr size_t kMostBookmarks = 20'000;
 inline constexpr size_t kFewBookmarks = 256;
 inline constexpr size_t kMostBookmarksOfShard = 100'000;
 
+// Consumers' annotations stay in memory until their messages leave the queue. Past either of these,
+// a message is given back or rejected without its new ones.
+inline constexpr size_t kMostAnnotatedBytes = size_t{8} << 20;
+inline constexpr size_t kMostAnnotatedBytesOfShard = size_t{32} << 20;
+
 // Asks for a lane's index from message `from` on. That message is live and has been written.
 struct IndexWant {
   LaneId lane;
@@ -145,6 +150,10 @@ struct HeldDelivery {
   SharedBytes record;
   // Only for a link.
   message::Receipt receipt;
+  // How many of those returns count toward the delivery limit.
+  uint32_t failures = 0;
+  // Empty unless a consumer has annotated it.
+  SharedBytes annotations;
 };
 
 enum class CheckpointScope {
@@ -263,6 +272,8 @@ struct OutboxMessage {
   SharedBytes record;
   // The name of the queue that it is moved to. Otherwise null.
   std::shared_ptr<const std::string> destination;
+  // What consumers have noted on it in this queue.
+  std::string annotations;
 };
 
 }  // namespace quorate::queue

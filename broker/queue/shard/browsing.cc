@@ -121,6 +121,7 @@ class QueueBrowser {
     proto::BrowsedMessage& added = Add(message.lane, message.meta.id);
     added.set_redelivered(message.redelivered);
     added.set_delivery_count(message.returns);
+    added.set_annotations(std::string(queue_.AnnotationsOf(message.lane, message.meta.id)));
     return added;
   }
 

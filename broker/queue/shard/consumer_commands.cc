@@ -38,6 +38,7 @@ void EntryRunner::Consume(const Command& command) {
   consumer.priority = consume.priority();
   consumer.prefetch = consume.limits().prefetch();
   consumer.needs_loans = consume.limits().needs_loans();
+  consumer.credit_end = consume.limits().credit_end();
   consumer.exclusive = consume.exclusive();
   consumer.is_link = consume.is_link();
   consumer.subscribed = true;
@@ -103,6 +104,8 @@ void EntryRunner::Settle(const Command::Settle& settle) {
   for (int i = 0; i < settle.ranges_size(); i += 2) {
     const uint64_t first = settle.ranges(i);
     const uint64_t count = std::min(settle.ranges(i + 1), kAllNumbers.end - first);
+    if (!settle.annotations().empty())
+      consumer->queue->Annotate(*consumer, {first, first + count}, settle.annotations());
     consumer->queue->Settle(*consumer, {first, first + count}, settle.outcome());
   }
   RefreshOrForget(*consumer);
@@ -129,7 +132,28 @@ void EntryRunner::SetLimits(const Command::SetLimits& command) {
   if (consumer == nullptr) return;
   consumer->prefetch = command.limits().prefetch();
   consumer->needs_loans = command.limits().needs_loans();
+  consumer->credit_end = command.limits().credit_end();
   if (!consumer->needs_loans) consumer->hungry = false;
+  RefreshOrForget(*consumer);
+}
+
+// The queue has been advanced since the command before, as far as the budget went.
+void EntryRunner::QueryCredit(const Command& command) {
+  Consumer* consumer = FindConsumerToChange(command.query_credit().consumer());
+  if (consumer == nullptr) {
+    Reply(command, ShardReply::NO_SUCH_QUEUE);
+    return;
+  }
+  const Queue& queue = *consumer->queue;
+  const Consumer* active = queue.consumers().ActiveOrNext();
+  const bool drains =
+      command.query_credit().drains() && consumer->next_number < consumer->credit_end;
+  const bool is_held_up = drains && consumer->subscribed && queue.has_ready() &&
+                          (active == nullptr || active == consumer) &&
+                          (consumer->window_used >= kConsumerWindow || context_.budget == 0);
+  Reply(command, is_held_up ? ShardReply::NOT_EMPTY : ShardReply::OK)
+      .set_messages(queue.Counts().ready);
+  if (drains && !is_held_up) consumer->credit_end = consumer->next_number;
   RefreshOrForget(*consumer);
 }
 

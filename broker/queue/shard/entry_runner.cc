@@ -109,6 +109,10 @@ bool EntryRunner::Execute(const Command& command) {
     case Command::kSetBookmark:
       SetBookmark(command);
       return true;
+    case Command::kQueryCredit:
+      QueryCredit(command);
+      return true;
+
     case Command::kPublish:
     case Command::kForward:
       if (!Publish(command)) return false;
@@ -201,6 +205,7 @@ void EntryRunner::AnnounceDeliveries() {
     deliveries.set_count(count);
     deliveries.set_reserved(std::min(count, consumer->reserve.size));
     deliveries.set_have_receipts(consumer->is_link);
+    deliveries.set_have_history(consumer->credit_end != 0 || consumer->queue->has_annotations());
   }
   context_.delivered_to.clear();
 }

@@ -91,6 +91,7 @@ class EntryRunner {
   void RefreshOrForget(Consumer& consumer);
   void Drained(const Command::Drained& drained);
   void SetLimits(const Command::SetLimits& command);
+  void QueryCredit(const Command& command);
   void LookAhead(const Command::LookAhead& command);
   void ReturnReserve(const Command& command);
   void OpenLoan(const Command::Lend& lend);

@@ -69,6 +69,7 @@ std::optional<std::string> Adapt(RecordKind kind, const std::string& value,
       return Rewrite<proto::SavedConsumer>(
           value, [&](proto::SavedConsumer& saved) { saved.set_queue(here.id.value()); });
     case RecordKind::kBookmarks:
+    case RecordKind::kAnnotations:
       return value;
     default:
       return std::nullopt;
@@ -112,7 +113,7 @@ std::vector<RecordKey> ListParcel(ShardState& state, const Queue& queue) {
   std::vector<RecordKey> keys;
   for (const RecordKind kind :
        {RecordKind::kQueue, RecordKind::kReturned, RecordKind::kRetries, RecordKind::kDeduplication,
-        RecordKind::kForwardMark, RecordKind::kBookmarks}) {
+        RecordKind::kForwardMark, RecordKind::kBookmarks, RecordKind::kAnnotations}) {
     tracker.List({kind, id}, {kind, id + 1}, keys);
   }
   for (const Consumer* consumer : queue.consumers().All()) {

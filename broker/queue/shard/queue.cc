@@ -106,6 +106,7 @@ QueueStats Queue::Stats() const {
   stats.memory_bytes = sizeof(Queue) + (tracked_ * sizeof(TakenMessage));
   for (const Lane& lane : lanes_)
     stats.memory_bytes += sizeof(Lane) + lane.cache().unstored_bytes();
+  if (annotations_) stats.memory_bytes += annotations_->bytes();
   stats.top_priority = consumers_.top_priority();
   if (stream_) stats.stream = stream_->Stats();
   if (const Consumer* active = consumers_.ActiveOrNext()) {
@@ -375,6 +376,12 @@ void Queue::Settle(Consumer& consumer, IdRange numbers, Outcome outcome) {
   CHECK(held_.messages > 0 || held_.body_bytes == 0);
 }
 
+void Queue::Annotate(const Consumer& consumer, IdRange numbers, std::string_view newer) {
+  consumer.held.ForEach(numbers, [&](uint64_t /*number*/, const TakenMessage& message) {
+    annotations().Merge(message.lane, message.meta.id, newer);
+  });
+}
+
 void Queue::GiveBack(TakenMessage message, Outcome outcome) {
   message.redelivered = true;
   if (outcome == Settlement::PEEKED) {
@@ -397,7 +404,13 @@ void Queue::GiveBack(TakenMessage message, Outcome outcome) {
 uint64_t Queue::Purge() {
   uint64_t count = std::exchange(ready_, {}).messages;
   overdue_ = requeued_ = 0;
-  for (Lane& lane : lanes_) lane.Purge();
+  for (Lane& lane : lanes_) {
+    if (has_annotations()) {
+      for (const auto& [id, message] : lane.returned())
+        annotations_->Erase(message.lane, message.ids());
+    }
+    lane.Purge();
+  }
   for (; retries_ && retries_->size() > 0; ++count) {
     const TakenMessage message = retries_->TakeNext();
     Release(message.lane, message.ids());
@@ -418,6 +431,7 @@ std::vector<OutboxMessage> Queue::ReadOutbox(uint64_t from, size_t limit) const 
   std::vector<OutboxMessage> messages = outbox_->Read(from, limit);
   for (OutboxMessage& message : messages) {
     message.record = FindLane(message.lane.lane)->cache().Record(message.id);
+    message.annotations = AnnotationsOf(message.lane.lane, message.id);
   }
   return messages;
 }
@@ -470,6 +484,13 @@ DelaySchedule& Queue::delays() {
   return *delays_;
 }
 
+AnnotationTable& Queue::annotations() {
+  if (annotations_ == nullptr)
+    annotations_ =
+        std::make_unique<AnnotationTable>(id_, context_.tracker, context_.annotated_bytes);
+  return *annotations_;
+}
+
 uint64_t Queue::Park(uint32_t lane, const message::Record& record, EncodedRecord encoded) {
   CountArrival(record, encoded.bytes.size());
   Lane& parking = FindOrAddLane(lane);
@@ -502,6 +523,7 @@ void Queue::MakeReady(const TakenMessage& message) {
 void Queue::Release(uint32_t lane, IdRange ids) {
   Lane* found = FindLane(lane);
   CHECK(found != nullptr);
+  if (annotations_) annotations_->Erase(lane, ids);
   const bool were_live = found->Release(ids);
   // The ids of kept letters are inferred from a count, which damaged records can put out of step.
   CHECK(lane == kKeptLane || (were_live && ids.end <= found->head()));

@@ -15,6 +15,7 @@
 #include "broker/queue/consumers/consumer.h"
 #include "broker/queue/consumers/reserves.h"
 #include "broker/queue/forwarding/outbox.h"
+#include "broker/queue/messages/annotation_table.h"
 #include "broker/queue/messages/byte_estimate.h"
 #include "broker/queue/messages/deduplicator.h"
 #include "broker/queue/messages/lane.h"
@@ -44,6 +45,8 @@ struct QueueContext {
   uint64_t tracked = 0;
   // See kMostBookmarksOfShard.
   size_t bookmarks = 0;
+  // See kMostAnnotatedBytesOfShard.
+  size_t annotated_bytes = 0;
   // How many more messages the entry being applied may move.
   uint64_t budget = 0;
   // Why a call returned that it had stalled.
@@ -124,6 +127,13 @@ class Queue {
   void DeliverNext(Consumer& consumer);
   // Numbers that are not held are skipped.
   void Settle(Consumer& consumer, IdRange numbers, Outcome outcome);
+  // For those of them that it holds, before they are settled.
+  void Annotate(const Consumer& consumer, IdRange numbers, std::string_view newer);
+  bool has_annotations() const { return annotations_ != nullptr && !annotations_->empty(); }
+  // Empty if it has none.
+  std::string_view AnnotationsOf(uint32_t lane, uint64_t id) const {
+    return annotations_ ? annotations_->Find(lane, id) : "";
+  }
   // Drops the messages that are ready or wait for a retry, and returns how many.
   uint64_t Purge();
   // In queue_moves.cc. Drops those that it has failed to pass on for kDeadLetterGrace.
@@ -240,6 +250,7 @@ class Queue {
   Outbox& outbox();
   RetrySchedule& retries();
   DelaySchedule& delays();
+  AnnotationTable& annotations();
 
   // Stores a message that is never ready, and returns its id.
   uint64_t Park(uint32_t lane, const message::Record& record, EncodedRecord encoded);
@@ -304,6 +315,7 @@ class Queue {
   std::unique_ptr<Deduplicator> deduplicator_;
   std::unique_ptr<Reserves> reserves_;
   std::unique_ptr<Stream> stream_;
+  std::unique_ptr<AnnotationTable> annotations_;
   std::unique_ptr<proto::SavedTransit> transit_;
   uint64_t work_ = 0;
 };

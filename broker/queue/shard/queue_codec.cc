@@ -45,6 +45,10 @@ std::optional<std::string> QueueCodec::Encode(const Queue& queue, const RecordKe
       return EncodePage<proto::SavedBookmarks>([&](auto& saved) {
         if (queue.stream_) queue.stream_->bookmarks(BookmarkKindOf(key)).Save(key.page, saved);
       });
+    case RecordKind::kAnnotations: {
+      const std::string_view annotations = queue.AnnotationsOf(lane, key.page);
+      return annotations.empty() ? std::nullopt : std::optional<std::string>(annotations);
+    }
     default:
       return EncodeQueue(queue);
   }
@@ -172,6 +176,9 @@ bool QueueCodec::Restore(Queue& queue, const RecordKey& key, std::string_view va
       return queue.stream_ && key.part <= 1 && ParseRecord(value, saved) &&
              queue.stream_->bookmarks(BookmarkKindOf(key)).Restore(key.page, saved);
     }
+    case RecordKind::kAnnotations:
+      return key.part <= UINT8_MAX &&
+             queue.annotations().Restore(static_cast<uint32_t>(key.part), key.page, value);
     default:
       return false;
   }

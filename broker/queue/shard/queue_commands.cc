@@ -29,6 +29,7 @@ class Appetite {
     ++taken_;
     cost_ += DeliveryCost(record_size);
     if (taker.held.size() + taken_ == taker.prefetch ||
+        taker.next_number + taken_ == taker.credit_end ||
         taker.window_used + cost_ >= kConsumerWindow) {
       ++next_;
       taken_ = cost_ = 0;

@@ -121,6 +121,12 @@ void Shard::FindDeliveries(SenderId sender, ConsumerId consumer, uint64_t first,
                      .delivery_count = message.returns,
                      .record = lane->cache().Record(message.meta.id)});
     if (holder->is_link) found.back().receipt = lane->ReceiptOf(message.meta.id);
+    if (!message.redelivered) return;
+    found.back().failures = message.failures;
+    if (const std::string_view noted = holder->queue->AnnotationsOf(message.lane, message.meta.id);
+        !noted.empty()) {
+      found.back().annotations = SharedBytes(std::string(noted));
+    }
   });
 }
 

@@ -43,6 +43,7 @@ void SaveConsumer(const Consumer& consumer, proto::SavedConsumer& saved) {
   saved.set_queue(consumer.queue->id().value());
   saved.mutable_limits()->set_prefetch(consumer.prefetch);
   saved.mutable_limits()->set_needs_loans(consumer.needs_loans);
+  saved.mutable_limits()->set_credit_end(consumer.credit_end);
   saved.set_priority(consumer.priority);
   saved.set_exclusive(consumer.exclusive);
   saved.set_is_link(consumer.is_link);
@@ -68,6 +69,7 @@ bool RestoreConsumer(ShardState& state, Sender& sender, ConsumerId id, std::stri
   Consumer& consumer = sender.AddConsumer(id, *queue);
   consumer.prefetch = saved.limits().prefetch();
   consumer.needs_loans = saved.limits().needs_loans();
+  consumer.credit_end = saved.limits().credit_end();
   consumer.priority = saved.priority();
   consumer.exclusive = saved.exclusive();
   consumer.is_link = saved.is_link();

@@ -135,6 +135,7 @@ class ScriptedGateway final : public cluster::Gateway {
   std::vector<std::string> StreamServers(GroupId /*shard*/, bool /*with_tls*/) const override {
     return {};
   }
+  std::vector<std::string> NodesOf(GroupId /*shard*/) const override { return {"here"}; }
   bool HasEnded(GroupId /*shard*/) const override { return false; }
   QueueRef Locate(QueueRef queue) const override { return queue; }
   void AwaitShard(GroupId shard, Task done) override {
