@@ -7,7 +7,7 @@ from faultkit.flood import amqpload, complaints_of
 QUEUE = "amqpload-0"
 
 
-@pytest.fixture(params=["amqp091"])
+@pytest.fixture(params=["amqp091", "amqp10"])
 def protocol(request):
     return request.param
 
