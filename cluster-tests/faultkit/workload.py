@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +16,7 @@ from pika.adapters.select_connection import IOLoop
 
 from cluster import Node
 
-from .clients import Client, Consumer, Publisher, parameters
+from .clients import AMQP091, Client, Consumer, Protocol, Publisher, parameters
 from .ledger import Ledger, Witness
 from .prober import Prober, declare
 from .waiting import PATIENCE, GaveUp, wait_for_none
@@ -31,11 +32,15 @@ T = TypeVar("T")
 
 @dataclass
 class Station:
-    """The clients of one node. They reconnect to that node only."""
+    """The clients of one node and protocol. They reconnect to that node only."""
 
     node: Node
+    protocol: Protocol
     publisher: Publisher
     consumer: Consumer
+
+    def __str__(self) -> str:
+        return f"{self.node.name} over {self.protocol.name}"
 
 
 class Workload:
@@ -46,14 +51,16 @@ class Workload:
         with_new_queues: bool = True,
         with_backlogs: bool = True,
         patience: float = PATIENCE,
+        protocols: Sequence[Protocol] = (AMQP091,),
     ) -> None:
-        """`rate` is in messages per second and node."""
+        """`rate` is in messages per second and node. The protocols share it, and the queues."""
         self.ledger = Ledger()
-        self._interval = 1 / rate
+        self._interval = len(protocols) / rate
+        self._protocols = protocols
         self._with_new_queues = with_new_queues
         self._published_to = QUEUES + BACKLOGS if with_backlogs else QUEUES
         self._patience = patience
-        self._stations: dict[str, Station] = {}
+        self._stations: dict[tuple[str, Protocol], Station] = {}
         self._probers: list[Prober] = []
         self._is_publishing = True
         self._failure: BaseException | None = None
@@ -76,8 +83,9 @@ class Workload:
 
     def add(self, node: Node, partner: Node) -> None:
         """Puts clients on `node`. Its changes of topology are checked on `partner`."""
-        station = self._call(lambda: Station(node, self._publisher(node), self._consumer(node)))
-        self._call(lambda: self._stations.update({node.name: station}))
+        for each in self._protocols:
+            station = self._call(lambda: Station(node, each, self._publisher(node, each), self._consumer(node, each)))
+            self._call(lambda: self._stations.update({(node.name, each): station}))
         self._probers.append(Prober(node, partner, self.ledger, self._with_new_queues))
         self._probers[-1].start()
 
@@ -105,14 +113,13 @@ class Workload:
 
         def missing() -> Iterator[str]:
             for station in self._healthy():
-                name = station.node.name
                 for what, client, fates, queues in (
                     ("confirms", station.publisher, station.publisher.last_confirmed, self._published_to),
                     ("deliveries", station.consumer, station.consumer.held, QUEUES),
                 ):
                     idle = [queue for queue in queues if queue not in fates or fates[queue].published_at < since]
                     if idle or not client.witness.is_sheltered:
-                        yield f"{what} on {name} for {idle}"
+                        yield f"{what} on {station} for {idle}"
             for prober in self._probers:
                 names = [node.name for node in prober.nodes]
                 if prober.last_round_began < since and not any(map(self.ledger.health.is_exposed, names)):
@@ -121,21 +128,26 @@ class Workload:
         self._await(missing)
 
     def consumer_of(self, node: Node) -> Consumer:
-        return self._call(lambda: self._stations[node.name].consumer)
+        return self._call(lambda: self._stations[node.name, AMQP091].consumer)
+
+    def consumers_of(self, node: Node) -> list[Consumer]:
+        """One for each protocol."""
+        return self._call(lambda: [self._stations[node.name, each].consumer for each in self._protocols])
 
     def publisher_of(self, node: Node) -> Publisher:
-        return self._call(lambda: self._stations[node.name].publisher)
+        return self._call(lambda: self._stations[node.name, AMQP091].publisher)
 
-    def await_release(self, consumer: Consumer) -> float:
-        """Waits until others have all that `consumer` left unacknowledged. Returns when the last arrived."""
+    def await_release(self, *consumers: Consumer) -> float:
+        """Waits until others have all that `consumers` left unacknowledged. Returns when the last arrived."""
 
         def missing() -> Iterator[str]:
-            for queue, fate in consumer.held.items():
-                if fate.receivers[-1] is consumer.witness:
-                    yield f"the message of {queue} held on {consumer.witness.name} to be delivered again"
+            for consumer in consumers:
+                for queue, fate in consumer.held.items():
+                    if fate.receivers[-1] is consumer.witness:
+                        yield f"the message of {queue} held on {consumer.witness.name} to be delivered again"
 
         self._await(missing)
-        return self._call(lambda: max(fate.delivered_at for fate in consumer.held.values()))
+        return self._call(lambda: max(fate.delivered_at for each in consumers for fate in each.held.values()))
 
     def take_longest_wait(self) -> float:
         """The longest that a client of a healthy node has waited since the last call."""
@@ -157,15 +169,15 @@ class Workload:
             prober.stopping.set()
         self._is_publishing = False
         stations = self._call(self._healthy)
-        self._await(lambda: (f"confirms on {each.node.name}" for each in stations if each.publisher.unconfirmed))
-        for queue in BACKLOGS:
-            self._call(lambda: stations[-1].consumer.subscribe(queue))
+        self._await(lambda: (f"confirms on {each}" for each in stations if each.publisher.unconfirmed))
+        for queue, station in zip(BACKLOGS, itertools.cycle(reversed(stations))):
+            self._call(lambda: station.consumer.subscribe(queue))
         with contextlib.suppress(GaveUp):  # the verdict names what is missing
             self._await(lambda: iter(["deliveries"] if self.ledger.undelivered else []))
         self._call(self._stations.clear)
         for station in stations:
             self._call(station.consumer.settle_and_leave)
-        self._await(lambda: (f"close-ok on {each.node.name}" for each in stations if not each.consumer.ending))
+        self._await(lambda: (f"close-ok on {each}" for each in stations if not each.consumer.ending))
         self.close()
         self._collect_leftovers(stations[0].node)
         return self.ledger.verdict()
@@ -180,23 +192,23 @@ class Workload:
                     self.ledger.on_delivery(witness, queue, got[2], got[0].redelivered, timed=False)
 
     def _healthy(self) -> list[Station]:
-        return [station for name, station in self._stations.items() if not self.ledger.health.is_exposed(name)]
+        return [each for each in self._stations.values() if not self.ledger.health.is_exposed(each.node.name)]
 
-    def _publisher(self, node: Node) -> Publisher:
-        return Publisher(node, self._loop, self.ledger, self._published_to)
+    def _publisher(self, node: Node, protocol: Protocol) -> Publisher:
+        return protocol.publisher(node, self._loop, self.ledger, self._published_to)
 
-    def _consumer(self, node: Node) -> Consumer:
-        return Consumer(node, self._loop, self.ledger, QUEUES)
+    def _consumer(self, node: Node, protocol: Protocol) -> Consumer:
+        return protocol.consumer(node, self._loop, self.ledger, QUEUES)
 
     def _tick(self) -> None:
         self._loop.call_later(self._interval, self._tick)
         for station in self._stations.values():
             if self._is_spent(station.publisher):
                 station.publisher.leave()
-                station.publisher = self._publisher(station.node)
+                station.publisher = self._publisher(station.node, station.protocol)
             if self._is_spent(station.consumer):
                 station.consumer.leave()
-                station.consumer = self._consumer(station.node)
+                station.consumer = self._consumer(station.node, station.protocol)
             if self._is_publishing:
                 station.publisher.publish()
 

@@ -3,13 +3,18 @@
 import contextlib
 import os
 import signal
+import urllib.parse
 
 import pika
 import pytest
+from amqp10kit import Session, Wire
+from amqp10kit.client import Connection
 
+from cluster import quorate_binary
 from faultkit import sandbox
-from faultkit.clients import parameters
+from faultkit.clients import AMQP091, parameters
 from faultkit.flood import Flood
+from faultkit.proton_clients import AMQP10
 from faultkit.testbed import Testbed
 from faultkit.workload import Workload
 
@@ -71,6 +76,9 @@ def workload(cleanup):
     """Puts clients on every node of a testbed, and waits until all are at work."""
 
     def make(bed, **options):
+        # AMQP 1.0 is refused until every node runs a release that has it.
+        is_current = all(str(quorate_binary()) in node.argv for node in bed.nodes)
+        options.setdefault("protocols", [AMQP091, AMQP10] if is_current else [AMQP091])
         load = cleanup.enter_context(contextlib.closing(Workload(bed.nodes, **options)))
         load.await_progress()
         return load
@@ -91,5 +99,30 @@ def connect():
         channel = pika.BlockingConnection(parameters(node)).channel()
         channel.confirm_delivery()
         return channel
+
+    return make
+
+
+@pytest.fixture
+def connect10(cleanup):
+    """Begins a session of AMQP 1.0 with a node, on a connection of its own."""
+
+    def make(node, user="guest", password="guest", **options):
+        connection = Connection(("127.0.0.1", node.amqp_port), lambda: None, lambda: None)
+        cleanup.callback(connection.drop)
+        connection.open(user, password, **options)
+        return Session(connection)
+
+    return make
+
+
+@pytest.fixture
+def wire10(cleanup):
+    """The same on a raw socket, for what Proton hides or refuses to send."""
+
+    def make(node, **fields):
+        wire = Wire(urllib.parse.urlsplit(node.amqp_url), lambda: None)
+        cleanup.callback(wire.drop)
+        return wire.handshake(**fields)
 
     return make

@@ -6,17 +6,15 @@ import socket
 from faultkit.flood import amqpload, complaints_of
 from faultkit.waiting import wait_until
 
-CONNECTION_FORCED = 320
-
 
 def test_sigkill_of_each_node_and_then_of_all(cluster, workload):
     bed = cluster()
     load = workload(bed)
     for victim in bed.nodes:
-        consumer = load.consumer_of(victim)
+        consumers = load.consumers_of(victim)
         with load.exposing(victim):
             victim.kill()
-            load.await_release(consumer)
+            load.await_release(*consumers)
             load.await_progress()
             bed.start(victim)
     with load.exposing(*bed.nodes):
@@ -94,14 +92,14 @@ def test_a_frozen_leader_is_replaced_and_drops_its_clients_when_it_wakes(cluster
     bed = cluster()
     load = workload(bed)
     victim = bed.catalog_leader()
-    consumer = load.consumer_of(victim)
+    consumers = load.consumers_of(victim)
     with load.exposing(victim):
         victim.signal(signal.SIGSTOP)
         load.await_progress()
-        load.await_release(consumer)
+        load.await_release(*consumers)
         victim.signal(signal.SIGCONT)
-        wait_until(lambda: consumer.ending, "the consumer to be disconnected")
-        assert consumer.ending.reply_code == CONNECTION_FORCED
+        wait_until(lambda: all(each.ending for each in consumers), "the consumers to be disconnected")
+        assert [each.ending for each in consumers if not each.was_sent_away] == []
         bed.wait_ready(victim)
     assert load.finish() == {}
 
@@ -122,11 +120,11 @@ def test_rolling_restart(cluster, workload):
     bed = cluster()
     load = workload(bed)
     for victim in bed.nodes:
-        consumer = load.consumer_of(victim)
+        consumers = load.consumers_of(victim)
         with load.exposing(victim):
             assert bed.terminate(victim) == 0
-            load.await_release(consumer)
-            assert consumer.ending.reply_code == CONNECTION_FORCED
+            load.await_release(*consumers)
+            assert [each.ending for each in consumers if not each.was_sent_away] == []
             bed.start(victim)
     assert load.finish() == {}
 

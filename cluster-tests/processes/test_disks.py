@@ -65,11 +65,11 @@ def test_a_stalled_disk_fails_over_like_a_dead_node(cluster, workload):
     bed = cluster(with_disks=True)
     load = workload(bed)
     victim = bed.catalog_leader()
-    consumer = load.consumer_of(victim)
+    consumers = load.consumers_of(victim)
     with load.exposing(victim):
         with bed.disks[victim.name].stalled():
             load.await_progress()
-            load.await_release(consumer)
+            load.await_release(*consumers)
             assert not bed.is_ready(victim)
         bed.wait_ready(victim)
     assert load.finish() == {}

@@ -3,12 +3,14 @@
 import errno
 import os
 import socket
+import urllib.parse
 
 import pytest
 
 from faultkit.disk import Disk
 from faultkit.ledger import Ledger, MessageId, Witness
 from faultkit.waiting import wait_until
+from operating import api_of
 
 FIRST, SECOND = MessageId(1, 1), MessageId(1, 2)
 
@@ -61,6 +63,17 @@ def test_a_socket_reset_as_it_connects_is_judged_like_any_error(cluster, workloa
         load.restore(*bed.nodes)
         wait_until(lambda: len(load.ledger.violations) == 2, "the clients and the prober to fail")
     assert set(load.finish()) == {"disconnected", "topology error"}
+
+
+def test_the_workload_has_clients_of_amqp10_and_judges_them_too(cluster, workload):
+    bed = cluster(1)
+    load, api = workload(bed), api_of(bed.nodes[0])
+    names = [each["name"] for each in api.get("connections") if each["protocol"] == "AMQP 1-0"]
+    assert len(names) == 2
+    for name in names:
+        api.delete(f"connections/{urllib.parse.quote(name)}")
+    wait_until(lambda: len(load.ledger.violations["disconnected"]) == 2, "the publisher and the consumer to fail")
+    assert set(load.finish()) == {"disconnected", "duplicated", "redelivered for no reason"}
 
 
 def test_a_power_cut_forgets_what_was_not_synced(tmp_path, cleanup):

@@ -7,7 +7,6 @@ import pytest
 from faultkit.firewall import DROP, RESET
 from faultkit.waiting import wait_until
 
-CONNECTION_FORCED = 320
 # A cluster gives up on a node after 6 s, and a node on its cluster after 10 s.
 LONGER_THAN_EVERY_TIMEOUT = 11
 
@@ -17,17 +16,17 @@ def test_a_node_that_is_cut_off_sends_its_clients_away_and_rejoins(cluster, work
     bed = cluster(with_firewall=True)
     load = workload(bed)
     victim = bed.catalog_leader() if role == "leader" else bed.others(bed.catalog_leader())[0]
-    consumer = load.consumer_of(victim)
+    consumers = load.consumers_of(victim)
     with load.exposing(victim):
         bed.firewall.cut(victim, bed.others(victim))
         load.await_progress()
         wait_until(lambda: not bed.is_ready(victim), "the victim to fail /readyz")
-        load.await_release(consumer)
+        load.await_release(*consumers)
         # The leader waits out its own limit. The follower learns from the others that they gave up on it.
         if role == "follower":
             bed.firewall.heal()
-        wait_until(lambda: consumer.ending, "the consumer to be disconnected")
-        assert consumer.ending.reply_code == CONNECTION_FORCED
+        wait_until(lambda: all(each.ending for each in consumers), "the consumers to be disconnected")
+        assert [each.ending for each in consumers if not each.was_sent_away] == []
         bed.firewall.heal()
         bed.wait_ready(victim)
     assert load.finish() == {}
