@@ -55,3 +55,8 @@ def publish_all(node: Node, queue: str, bodies: Iterable[object], **properties: 
         for body in bodies:
             channel.basic_publish("", queue, str(body).encode(), pika.BasicProperties(**properties))
         channel.close()
+
+
+def declare_queues(node: Node, *names: str, arguments: dict[str, Any] | None = None) -> None:
+    for name in names:
+        api_of(node).put(f"queues/%2F/{name}", {"durable": True, "arguments": arguments or {}})

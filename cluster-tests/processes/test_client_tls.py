@@ -7,6 +7,7 @@ import socket
 import ssl
 
 import pika
+import proton.utils
 import pytest
 import requests
 from cryptography import x509
@@ -176,6 +177,33 @@ def test_external_logs_in_as_the_certificate(secured, login, user):
         with pytest.raises((ssl.SSLError, AMQPConnectionError)):
             server.connect(EXTERNAL, identity=identity)
     assert server.connect(GUEST).is_open
+
+
+def test_external_logs_in_a_client_of_amqp10(secured, cleanup):
+    server = secured("--tls-client-certificate=optional", "--tls-certificate-login=common-name", client_ca=True)
+    server.https("PUT", "/api/users/billing", password_hash="", tags="")
+    server.https("PUT", "/api/permissions/%2F/billing", configure=".*", write=".*", read=".*")
+    server.https("PUT", "/api/queues/%2F/jobs", durable=True)
+
+    def connect(identity):
+        domain = proton.SSLDomain(proton.SSLDomain.MODE_CLIENT)
+        domain.set_trusted_ca_db(str(server.ca))
+        domain.set_peer_authentication(proton.SSLDomain.VERIFY_PEER)
+        if identity:
+            domain.set_credentials(*map(str, identity.save(server.node.home, "client")), None)
+        url = f"amqps://127.0.0.1:{server.amqps_port}"
+        return proton.utils.BlockingConnection(url, PATIENCE, ssl_domain=domain, allowed_mechs="EXTERNAL")
+
+    connection, body = connect(issue(CLIENT_CA, "billing")), os.urandom(1 << 20)
+    cleanup.callback(connection.close)
+    connection.create_sender("/queues/jobs").send(proton.Message(body, user_id=b"billing"))
+    assert connection.create_receiver("/queues/jobs").receive().body == body
+    (shown,) = server.https("GET", "/api/connections").json()
+    assert [shown[key] for key in ("protocol", "user", "auth_mechanism")] == ["AMQP 1-0", "billing", "EXTERNAL"]
+    assert shown["ssl"]
+    for identity in issue(CLIENT_CA, "nobody"), issue(CA, "billing"), None:
+        with pytest.raises(proton.ConnectionException):
+            connect(identity)
 
 
 def test_certificates_are_renewed_without_a_restart(secured):

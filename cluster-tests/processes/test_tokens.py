@@ -11,13 +11,15 @@ import time
 import jwt
 import pika
 import pytest
+from amqp10kit import ACCEPTED, Management, at_queue, refused
+from amqp10kit.client import Closed
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from jwt.utils import base64url_encode
 
 from conformance.management.management_support import Api
 from faultkit.waiting import PATIENCE, wait_until
-from operating import api_of, complaint
+from operating import api_of, complaint, declare_queues
 from signing_on import is_admitted, log_in, may
 
 KEY, OTHER_KEY = (rsa.generate_private_key(65537, 2048) for _ in range(2))
@@ -135,6 +137,41 @@ def test_expiry_ends_a_connection_unless_the_secret_is_updated(start):
         ending.connection.sleep(PATIENCE)
 
     assert may(renewed, "queue_declare", "later") and not may(renewed, "basic_publish", "amq.direct", "", b"")
+
+
+def test_a_token_is_the_password_in_amqp10(start, connect10):
+    node = start()
+    declare_queues(node, "jobs")
+    session = connect10(node, "ignored", token(scope="rabbitmq.write:*/*", padding="x" * 12_000))
+    session.send("jobs", "job")
+    assert [each["user"] for each in api_of(node).get("connections")] == ["ada"]
+    with refused("amqp:unauthorized-access", "link", "session"):
+        session.consume("jobs")
+    for bad in token(OTHER_KEY), token(exp=time.time() - 1):
+        with pytest.raises(Closed, match="unauthorized-access"):
+            connect10(node, "guest", bad)
+
+
+def test_expiry_ends_a_connection_of_amqp10_unless_its_token_is_renewed(start, connect10):
+    node = start()
+    declare_queues(node, "jobs")
+    short = token(exp=time.time() + 3)
+    renewed, ending, narrowed = (connect10(node, "ignored", short) for _ in range(3))
+    sender, receiver = renewed.sender(at_queue("jobs")), narrowed.consume("jobs")
+
+    def renew(session, secret):
+        return Management(session.sibling()).status("PUT", "/auth/tokens", secret.encode())
+
+    assert renew(renewed, token()) == renew(narrowed, token(scope="rabbitmq.write:*/*")) == 204
+    with refused("amqp:unauthorized-access", "link", "session"):
+        receiver.wait_for_error()
+    for bad in token(sub="eve"), token(OTHER_KEY):
+        with refused("amqp:unauthorized-access", "session", "connection"):
+            renew(connect10(node, "ignored", token()), bad)
+
+    with pytest.raises(Closed, match="connection was closed.*token has expired"):
+        ending.wait_until(lambda: False, "the token to expire")
+    assert sender.send("after the first token").state == ACCEPTED
 
 
 def test_a_key_file_is_read_again(start, tmp_path):
