@@ -7,8 +7,10 @@ namespace quorate::cli::rabbitmqctl {
 namespace {
 
 std::string EndOfShovel(const Json& shovel, std::string_view side) {
-  const std::string queue = Cell(shovel, Text("/", side, "_queue").c_str());
-  return queue.empty() ? Cell(shovel, Text("/", side, "_exchange").c_str()) : queue;
+  for (const std::string_view kind : {"_address", "_queue"}) {
+    if (std::string name = Cell(shovel, Text("/", side, kind).c_str()); !name.empty()) return name;
+  }
+  return Cell(shovel, Text("/", side, "_exchange").c_str());
 }
 
 void ShowShovels(Request& request) {

@@ -4,6 +4,8 @@
 
 #include "base/log.h"
 #include "broker/catalog/topology/topology.h"
+#include "broker/links/carriers/translation.h"
+#include "broker/message/amqp10/types.h"
 
 namespace quorate::links {
 namespace {
@@ -13,6 +15,7 @@ constexpr Duration kLongestWaitForPredecessor = std::chrono::seconds(25);
 
 std::string SourceQueueOf(const Surroundings& surroundings, const LinkId& id,
                           const ShovelSettings& settings) {
+  if (settings.source.address) return *settings.source.address;
   return settings.source.queue.value_or(FitName(Text(
       "shovel: ", id.name, " -> ", catalog::SiteName(surroundings.topology()), ":", id.vhost)));
 }
@@ -32,7 +35,8 @@ Shovel::Shovel(const Surroundings& surroundings, const LinkId& id,
               {.queue = SourceQueueOf(surroundings, id, settings),
                .consumer_tag = FitName("shovel-" + id.name),
                .consumer_arguments = settings.consumer_arguments,
-               .needs_route = settings.destination.queue.has_value()}),
+               .needs_route = settings.destination.queue.has_value(),
+               .target = settings.destination.address.value_or("")}),
       settings_(std::move(settings)),
       queue_(SourceQueueOf(surroundings, id, settings_)),
       count_(settings_.count) {}
@@ -85,6 +89,44 @@ void Shovel::Steer() {
 uint64_t Shovel::OnArrival(const Cargo& /*cargo*/) { return flow_.moved() + flow_.held() + 1; }
 
 bool Shovel::Amend(Cargo& cargo) {
+  if (settings_.destination.address) {
+    if (!settings_.source.address) TranslateToAmqp10(cargo);
+    AmendAmqp10(cargo);
+  } else {
+    if (settings_.source.address) TranslateToAmqp091(cargo);
+    AmendAmqp091(cargo);
+  }
+  return true;
+}
+
+void Shovel::AmendAmqp10(Cargo& cargo) {
+  using message::amqp10::Code;
+  std::string notes;
+  message::amqp10::Writer out(notes);
+  const auto write_notes = [&] {
+    size_t count = 0;
+    const auto note = [&](std::string_view key) -> message::amqp10::Writer& {
+      out.Symbol(key);
+      count += 2;
+      return out;
+    };
+    if (settings_.adds_trail) {
+      note("x-opt-shovelled-by").String(context_.site);
+      note("x-opt-shovel-type").String("dynamic");
+      note("x-opt-shovel-name").String(id_.name);
+    }
+    if (settings_.adds_timestamp) {
+      const Duration now = context_.surroundings.loop().WallNow().time_since_epoch();
+      note("x-opt-shovelled-timestamp").Fixed(Code::kLong, static_cast<uint64_t>(now.count()));
+    }
+    return count;
+  };
+  if (settings_.adds_trail || settings_.adds_timestamp) out.Compound(Code::kMap32, write_notes);
+  if (!Forward(cargo, settings_.amqp10_changes, notes))
+    context_.NoteFailure("a message was malformed, so its bytes went on as the body of another");
+}
+
+void Shovel::AmendAmqp091(Cargo& cargo) {
   const ShovelSettings::Side& destination = settings_.destination;
   if (destination.queue) {
     cargo.exchange.clear();
@@ -93,7 +135,7 @@ bool Shovel::Amend(Cargo& cargo) {
     if (destination.exchange) cargo.exchange = *destination.exchange;
     if (destination.key) cargo.routing_key = *destination.key;
   }
-  if (!settings_.properties && !settings_.adds_trail && !settings_.adds_timestamp) return true;
+  if (!settings_.properties && !settings_.adds_trail && !settings_.adds_timestamp) return;
 
   Amendment message(cargo);
   if (settings_.properties) {
@@ -112,7 +154,6 @@ bool Shovel::Amend(Cargo& cargo) {
     message.headers().Set("x-shovelled-timestamp",
                           fields::FieldValue::Integer(now.time_since_epoch().count()));
   }
-  return true;
 }
 
 fields::Table Shovel::TrailEntry() const {
@@ -127,6 +168,7 @@ fields::Table Shovel::TrailEntry() const {
   add("shovel-vhost", id_.vhost);
   add("src-uri", source_.address().shown);
   add("dest-uri", destination_.address().shown);
+  add("src-address", source.address);
   add("src-queue", source.queue);
   add("src-exchange", source.exchange);
   if (source.exchange) add("src-exchange-key", source.key.value_or(""));

@@ -27,6 +27,8 @@ class Shovel final : public Carrier {
 
   // For one that moves what its queue has. Returns false while that is not known.
   bool CountQueue();
+  void AmendAmqp091(Cargo& cargo);
+  void AmendAmqp10(Cargo& cargo);
   fields::Table TrailEntry() const;
 
   const ShovelSettings settings_;

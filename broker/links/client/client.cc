@@ -4,23 +4,14 @@
 
 #include "base/log.h"
 #include "broker/amqp091/header_fitting.h"
+#include "broker/fields/strings.h"
+#include "broker/message/properties.h"
 
 namespace quorate::links {
 namespace {
 
 using amqp091::FrameType;
 using amqp091::ReplyCode;
-
-// RabbitMQ sends a content header whole, whatever was agreed.
-constexpr size_t kLargestFrame = 1 << 20;
-constexpr size_t kMostUnwritten = 1 << 20;
-constexpr size_t kMostHeld = 8 << 20;
-// A client may always hold this much, so that a link that is stuck stops no other.
-constexpr size_t kLittleHeld = 128 << 10;
-constexpr size_t kCargoOverhead = 256;
-constexpr Duration kLongestAnswer = std::chrono::seconds(60);
-// A longer gap between ticks shows that this process stood still.
-constexpr Duration kLongestTick = std::chrono::seconds(1);
 
 fields::FieldView FieldOf(fields::TableView table, std::string_view name) {
   return table.Find(name).value_or(fields::FieldView());
@@ -31,78 +22,62 @@ Answer ReasonIn(const Close& close) {
   return {static_cast<ReplyCode>(close.reply_code), std::string(close.reply_text)};
 }
 
+bool IsListOfKeys(fields::FieldView header) {
+  const auto keys = header.AsArray();
+  if (!keys) return false;
+  size_t longest = 0;
+  for (const fields::FieldView key : *keys)
+    longest = std::max(longest, key.AsString().value_or("").size());
+  return longest <= fields::kMaxShortString;
+}
+
+// In AMQP 1.0 a CC or a BCC is a property like any other. Here a broker would close the channel
+// over one that is no list of routing keys.
+void RenameFalseCopies(std::string& encoded) {
+  if (encoded.find("CC") == std::string::npos) return;
+  message::Properties properties =
+      message::Properties::Parse(encoded).value_or(message::Properties());
+  const fields::TableView original = properties.headers.value_or(fields::TableView());
+  std::string headers;
+  for (const auto& [name, value] : original) {
+    const bool is_false = (name == "CC" || name == "BCC") && !IsListOfKeys(value);
+    const std::string_view other = name == "CC" ? "x-original-cc" : "x-original-bcc";
+    fields::PutShortString(headers, is_false ? other : name);
+    value.AppendTo(headers);
+  }
+  if (headers == original.bytes()) return;
+  properties.headers = fields::TableView(headers);
+  encoded = properties.Encode();
+}
+
 }  // namespace
 
 Client::Client(Loop& loop, CargoBudget& budget, Address address, std::string name,
                std::unique_ptr<net::Socket> socket, std::function<void()> wake)
-    : loop_(loop),
-      budget_(budget),
-      address_(std::move(address)),
-      name_(std::move(name)),
-      socket_(std::move(socket)),
-      wake_(std::move(wake)),
-      started_at_(loop.Now()),
-      ticked_at_(started_at_),
-      read_at_(started_at_),
-      written_at_(started_at_),
-      flush_(loop, [this] { Flush(); }),
-      resume_(loop, [this] { Resume(); }),
+    : Peer(loop, budget, std::move(address), std::move(name), std::move(socket), std::move(wake)),
       advance_jobs_(loop, [this] { AdvanceJobs(); }) {
-  socket_->Start(*this);
-  output_.back().append(amqp091::kProtocolHeader);
-  flush_.Schedule();
+  Output().append(amqp091::kProtocolHeader);
 }
-
-Client::~Client() { budget_.bytes -= held_bytes_; }
 
 // The connection.
 
-void Client::Tick() {
-  if (ended()) return;
-  const Instant now = loop_.Now();
-  // Whatever the broker has said may be waiting in the socket.
-  if (now - std::exchange(ticked_at_, now) > kLongestTick || is_held_back_) {
-    read_at_ = now;
-    if (asked_at_) asked_at_ = now;
-  }
-  if (asked_at_ && !alarm_.empty()) asked_at_ = now;
-  if (is_held_back_) resume_.Schedule();
-  if (now - read_at_ > kLongestTick) input_.Shrink();
-  if (now - written_at_ > kLongestTick) output_.Shrink();
-
-  if (state_ == State::kGreeting && now - started_at_ > address_.place.timeout)
-    return End("it does not answer as an AMQP 0-9-1 broker");
+void Client::CheckTime(Instant now, bool was_deaf) {
+  if (asked_at_ && (was_deaf || !alarm_.empty())) asked_at_ = now;
+  if (is_greeting_overdue()) return End("it does not answer as an AMQP 0-9-1 broker");
   if (asked_at_ && now - *asked_at_ > kLongestAnswer)
     return End("a request has gone unanswered for a minute");
   if (heartbeat_ == Duration(0)) return;
-  if (now - read_at_ > 2 * heartbeat_) return End("it has missed its heartbeats");
-  if (output_.empty() && 2 * (now - written_at_) >= heartbeat_) {
-    amqp091::AppendFrame(output_.back(), {.type = FrameType::kHeartbeat});
-    flush_.Schedule();
-  }
+  if (silence() > 2 * heartbeat_) return End("it has missed its heartbeats");
+  if (2 * own_silence() >= heartbeat_)
+    amqp091::AppendFrame(Output(), {.type = FrameType::kHeartbeat});
 }
 
-void Client::Close() {
-  if (state_ == State::kGreeting) return End("");
-  if (!open()) return;
-  state_ = State::kClosing;
+void Client::SendClose() {
   Send(0, amqp091::ConnectionClose{.reply_code = static_cast<uint16_t>(ReplyCode::kSuccess)});
 }
 
-void Client::End(std::string failure) {
-  if (ended()) return;
-  Flush();
-  if (state_ != State::kClosing) failure_ = std::move(failure);
-  state_ = State::kEnded;
-  socket_.reset();
-  while (!channels_.empty())
-    EndChannel(channels_.begin()->first, {ReplyCode::kConnectionForced, failure_});
-  wake_();
-}
-
-void Client::OnDisconnected() {
-  End(state_ == State::kGreeting ? "it closed the connection before the login was over"
-                                 : "the connection was lost");
+void Client::EndChannels(const Answer& reason) {
+  while (!channels_.empty()) EndChannel(channels_.begin()->first, reason);
 }
 
 void Client::HandleConnectionMethod(std::string_view payload) {
@@ -176,26 +151,12 @@ void Client::Tune(const amqp091::ConnectionTune& offer) {
 
 // Output.
 
-void Client::Flush() {
-  if (socket_ == nullptr || is_socket_full_ || output_.empty()) return;
-  const bool could_publish = MayPublish();
-  output_.Consume(socket_->Write(output_.view()));
-  written_at_ = loop_.Now();
-  is_socket_full_ = !output_.empty();
-  if (!could_publish && MayPublish()) wake_();
-}
-
-void Client::OnWritable() {
-  is_socket_full_ = false;
-  Flush();
-}
-
-bool Client::MayPublish() const {
-  return open() && alarm_.empty() && output_.size() < kMostUnwritten;
-}
-
-bool Client::Fits(const Cargo& cargo) const {
-  return cargo.properties.size() <= amqp091::RoomForProperties(frame_max_);
+std::string Client::Fit(uint16_t /*channel*/, Cargo& cargo) const {
+  RenameFalseCopies(cargo.properties);
+  const size_t room = amqp091::RoomForProperties(frame_max_);
+  if (cargo.properties.size() > room)
+    cargo.properties = amqp091::FitProperties(cargo.properties, room);
+  return "";
 }
 
 void Client::Publish(uint16_t channel, const Cargo& cargo, bool mandatory) {
@@ -205,33 +166,16 @@ void Client::Publish(uint16_t channel, const Cargo& cargo, bool mandatory) {
   Send(channel,
        amqp091::BasicPublish{
            .exchange = cargo.exchange, .routing_key = cargo.routing_key, .mandatory = mandatory});
-  amqp091::AppendContent(output_.back(), channel, cargo.properties, cargo.body, frame_max_);
+  amqp091::AppendContent(Output(), channel, cargo.properties, cargo.body, frame_max_);
 }
 
 // Input.
-
-void Client::OnRead(std::string_view bytes) {
-  read_at_ = loop_.Now();
-  if (input_.empty()) {
-    bytes.remove_prefix(Parse(bytes));
-    input_.back().append(bytes);
-  } else {
-    input_.back().append(bytes);
-    input_.Consume(Parse(input_.view()));
-  }
-  if (is_held_back_ && !ended()) socket_->SetReading(false);
-}
-
-void Client::Resume() {
-  if (!is_held_back_ || ended()) return;
-  input_.Consume(Parse(input_.view()));
-  if (!is_held_back_ && !ended()) socket_->SetReading(true);
-}
 
 size_t Client::Parse(std::string_view bytes) {
   size_t used = 0;
   is_held_back_ = false;
   while (!ended()) {
+    // RabbitMQ sends a content header whole, whatever was agreed.
     const amqp091::ParsedFrame parsed =
         amqp091::ParseFrame(bytes.substr(used), kLargestFrame + amqp091::kFrameOverhead);
     if (parsed.status == amqp091::ParsedFrame::Status::kIncomplete) break;
@@ -256,14 +200,8 @@ bool Client::HasRoomFor(const amqp091::Frame& frame) const {
   if (!header || channel == channels_.end() || channel->second->is_closing ||
       channel->second->is_returned)
     return true;
-  return (held_bytes_ < kLittleHeld && header->body_size + frame.payload.size() < kLittleHeld) ||
-         (held_bytes_ < kMostHeld && budget_.bytes < budget_.most_bytes);
-}
-
-void Client::Release(size_t cost) {
-  held_bytes_ -= cost;
-  budget_.bytes -= cost;
-  if (is_held_back_) resume_.Schedule();
+  return HasRoomForMessage(std::min<uint64_t>(header->body_size, UINT32_MAX) +
+                           frame.payload.size());
 }
 
 template <typename Method, typename Use>
@@ -329,7 +267,11 @@ void Client::HandleMethod(uint16_t number, Channel& channel, std::string_view pa
         if (number == Errand::kChannel) AnswerJob(reason);
       });
     default:
-      if (observer != nullptr) observer->OnMethod(id);
+      if (observer != nullptr) {
+        if (id == BasicConsumeOk::kId) observer->OnStarted();
+        if (id == BasicCancelOk::kId) observer->OnStopped();
+        observer->OnMethod(id);
+      }
       if (number != Errand::kChannel) return;
       const QueueDeclareOk counts = ParseMethod<QueueDeclareOk>(payload).value_or(QueueDeclareOk());
       AnswerJob({.messages = counts.messages, .consumers = counts.consumers});
@@ -352,8 +294,7 @@ void Client::HandleContent(Channel& channel, const amqp091::Frame& frame) {
       cargo.properties = header->properties;
       cargo.body.reserve(header->body_size);
       cargo.cost = kCargoOverhead + cargo.properties.size() + header->body_size;
-      held_bytes_ += cargo.cost;
-      budget_.bytes += cargo.cost;
+      Hold(cargo.cost);
     }
   } else {
     if (frame.payload.size() > channel.body_size)
@@ -382,9 +323,35 @@ uint16_t Client::OpenChannel(ChannelObserver& observer) {
   return 0;
 }
 
+uint16_t Client::Subscribe(ChannelObserver& observer, const FlowPlan& plan) {
+  const uint16_t channel = OpenChannel(observer);
+  if (channel == 0) return 0;
+  Send(channel, amqp091::BasicQos{.prefetch_count = plan.prefetch});
+  Send(channel, amqp091::BasicConsume{.queue = plan.queue,
+                                      .consumer_tag = plan.consumer_tag,
+                                      .arguments = fields::TableView(plan.consumer_arguments)});
+  return channel;
+}
+
+uint16_t Client::StartPublishing(ChannelObserver& observer, const FlowPlan& plan) {
+  const uint16_t channel = OpenChannel(observer);
+  if (channel == 0) return 0;
+  if (plan.awaits_confirms) Send(channel, amqp091::ConfirmSelect{});
+  if (!plan.aim.empty()) Send(channel, amqp091::BasicAim{plan.aim});
+  return channel;
+}
+
+void Client::Unsubscribe(uint16_t channel, const FlowPlan& plan) {
+  Send(channel, amqp091::BasicCancel{.consumer_tag = plan.consumer_tag});
+}
+
+void Client::Acknowledge(uint16_t channel, uint64_t tag) {
+  Send(channel, amqp091::BasicAck{.delivery_tag = tag, .multiple = true});
+}
+
 void Client::CloseChannel(uint16_t channel) {
   if (std::exchange(channels_.at(channel)->is_closing, true)) return;
-  if (is_held_back_) resume_.Schedule();
+  ResumeSoon();
   Send(channel, amqp091::ChannelClose{.reply_code = static_cast<uint16_t>(ReplyCode::kSuccess)});
 }
 
@@ -414,8 +381,7 @@ void Client::AdvanceJobs() {
     if (const std::string* frame = is_wanted ? job.errand.NextFrame() : nullptr) {
       if (channels_.try_emplace(Errand::kChannel, std::make_unique<Channel>()).second)
         Send(Errand::kChannel, amqp091::ChannelOpen{});
-      output_.back().append(*frame);
-      flush_.Schedule();
+      Output().append(*frame);
       asked_at_ = loop_.Now();
       return;
     }

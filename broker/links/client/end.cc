@@ -4,8 +4,10 @@
 
 #include "base/log.h"
 #include "broker/amqp091/connection.h"
+#include "broker/amqp10/connection.h"
 #include "broker/auth/authenticator.h"
 #include "broker/cluster/client/gateway.h"
+#include "broker/links/client/amqp10_client.h"
 #include "broker/net/pipe.h"
 
 namespace quorate::links {
@@ -62,18 +64,18 @@ End::End(LinkContext& link, std::vector<Address> addresses)
 std::string End::Blame(std::string_view text) const { return Text(address().shown, ": ", text); }
 
 void End::Advance() {
-  if (client_ != nullptr) client_->Tick();
-  if (client() != nullptr) retry_.OnSuccess();
-  if (client_ != nullptr && client_->ended()) Fail(std::exchange(client_, nullptr)->failure());
-  if (client_ == nullptr && !is_dialing_ && retry_.IsDue()) Connect();
+  if (peer_ != nullptr) peer_->Tick();
+  if (peer() != nullptr) retry_.OnSuccess();
+  if (peer_ != nullptr && peer_->ended()) Fail(std::exchange(peer_, nullptr)->failure());
+  if (peer_ == nullptr && !is_dialing_ && retry_.IsDue()) Connect();
 }
 
 bool End::Close() {
   if (std::exchange(is_dialing_, false)) lifetime_.Reset();
-  if (client_ == nullptr) return true;
-  client_->Close();
-  client_->Tick();
-  return client_->ended();
+  if (peer_ == nullptr) return true;
+  peer_->Close();
+  peer_->Tick();
+  return peer_->ended();
 }
 
 void End::Connect() {
@@ -91,7 +93,15 @@ void End::Connect() {
   auto [own, served] = net::NewPipe(here.loop(), here.loop());
   const net::Link ends{
       {Text("link-", ++here.connections)}, {here.clients.options().node_name}, /*loopback=*/true};
-  amqp091::Connection::AcceptAs(std::move(maker), here.clients, here.amqp, std::move(served), ends);
+  if (address().is_amqp10()) {
+    amqp10::Connection::AcceptAs(
+        std::move(maker), here.clients,
+        {here.amqp.heartbeat_seconds, here.amqp.frame_max, here.amqp.channel_max},
+        std::move(served), ends);
+  } else {
+    amqp091::Connection::AcceptAs(std::move(maker), here.clients, here.amqp, std::move(served),
+                                  ends);
+  }
   OnDialed(net::Dialed{std::move(own)});
 }
 
@@ -105,8 +115,17 @@ void End::OnDialed(absl::StatusOr<net::Dialed> dialed) {
     return Fail("only an administrator's link may log in as guest on this machine");
   }
   ++generation_;
-  client_ = std::make_unique<Client>(here.loop(), here.budget, address(), link_.title,
-                                     std::move(dialed->socket), link_.wake);
+  if (address().is_amqp10()) {
+    peer_ = std::make_unique<Amqp10Client>(
+        here.loop(), here.budget, address(),
+        Text(link_.title, " (", link_.site, ":", link_.definition.vhost(), ")"),
+        std::move(dialed->socket), link_.wake);
+    return;
+  }
+  auto client = std::make_unique<Client>(here.loop(), here.budget, address(), link_.title,
+                                         std::move(dialed->socket), link_.wake);
+  client_ = client.get();
+  peer_ = std::move(client);
 }
 
 void End::Fail(std::string_view reason) {

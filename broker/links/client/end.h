@@ -104,8 +104,11 @@ class End {
   bool Close();
 
   // Null unless it is open.
-  Client* client() const { return client_ != nullptr && client_->open() ? client_.get() : nullptr; }
+  Peer* peer() const { return peer_ != nullptr && peer_->open() ? peer_.get() : nullptr; }
   // The same in any state, for a channel that has not heard of its end.
+  Peer& last_peer() const { return *peer_; }
+  // The same two for what only AMQP 0-9-1 can do. Null in AMQP 1.0.
+  Client* client() const { return peer() != nullptr ? client_ : nullptr; }
   Client& last_client() const { return *client_; }
   // Rises with each connection.
   uint64_t generation() const { return generation_; }
@@ -127,7 +130,9 @@ class End {
   size_t tried_ = 0;
   Retry retry_;
   bool is_dialing_ = false;
-  std::unique_ptr<Client> client_;
+  std::unique_ptr<Peer> peer_;
+  // The same, if it speaks AMQP 0-9-1.
+  Client* client_ = nullptr;
   uint64_t generation_ = 0;
   Lifetime lifetime_;
 };

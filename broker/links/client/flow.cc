@@ -30,7 +30,7 @@ void Flow::Retire() {
   lifetime_.Reset();
   DropHeld();
   for (Side* side : std::initializer_list<Side*>{&source_, &destination_}) {
-    if (side->channel != 0) side->end.last_client().AbandonChannel(std::exchange(side->channel, 0));
+    if (side->channel != 0) side->end.last_peer().AbandonChannel(std::exchange(side->channel, 0));
   }
 }
 
@@ -54,40 +54,44 @@ proto::LinkStatus::State Flow::state() const {
       return proto::LinkStatus::FAILING;
   }
   if (!source_.IsReady() || !destination_.IsReady()) return proto::LinkStatus::STARTING;
-  if (!destination_.end.client()->alarm().empty() || !refusal_.fault().empty())
+  if (!destination_.end.peer()->alarm().empty() || !refusal_.fault().empty())
     return proto::LinkStatus::BLOCKED;
   return proto::LinkStatus::RUNNING;
 }
 
 void Flow::Prepare(Side& side, void (Rules::*fill)(Errand&)) {
-  Client* client = side.end.client();
-  if (client == nullptr) return;
+  if (side.end.peer() == nullptr) return;
   if (std::exchange(side.generation, side.end.generation()) != side.end.generation())
     side.stage = Stage::kUnprepared;
   if (side.stage != Stage::kUnprepared || !side.retry.IsDue()) return;
   side.stage = Stage::kPreparing;
+  Client* client = side.end.client();
+  // AMQP 1.0 declares nothing, and only attaching shows whether a destination is there.
+  if (client == nullptr) return &side == &source_ ? OnPrepared(side, {}) : OpenDestination();
   Errand errand;
   (rules_.*fill)(errand);
-  client->Run(std::move(errand), lifetime_, [this, &side](const Answer& outcome) {
-    if (side.stage != Stage::kPreparing) return;
-    side.stage = outcome.ok() ? Stage::kReady : Stage::kUnprepared;
-    if (!outcome.ok()) return side.retry.OnFailure(side.end.Blame(outcome.text));
-    // Otherwise only a consumer or a confirm shows that the fault is over.
-    if (&side == &source_ ? allowance_ == 0 : held_.empty()) side.retry.OnSuccess();
-    link_.wake();
-  });
+  client->Run(std::move(errand), lifetime_,
+              [this, &side](const Answer& outcome) { OnPrepared(side, outcome); });
 }
 
-bool Flow::OpenChannel(Side& side) {
-  side.channel = side.end.client()->OpenChannel(side);
-  if (side.channel != 0) return true;
+void Flow::OnPrepared(Side& side, const Answer& outcome) {
+  if (side.stage != Stage::kPreparing) return;
+  side.stage = outcome.ok() ? Stage::kReady : Stage::kUnprepared;
+  if (!outcome.ok()) return side.retry.OnFailure(side.end.Blame(outcome.text));
+  // Otherwise only a consumer or a confirm shows that the fault is over.
+  if (&side == &source_ ? allowance_ == 0 : held_.empty()) side.retry.OnSuccess();
+  link_.wake();
+}
+
+void Flow::TakeChannel(Side& side, uint16_t channel) {
+  side.channel = channel;
+  if (channel != 0) return;
   side.stage = Stage::kUnprepared;
   side.retry.OnFailure(side.end.Blame("it allows too few channels"));
-  return false;
 }
 
 void Flow::Count() {
-  if (!source_.IsReady()) return tally_.reset();
+  if (!source_.IsReady() || source_.end.client() == nullptr) return tally_.reset();
   if (std::exchange(counting_on_, source_.generation) == source_.generation) return;
   Errand errand;
   errand.Ask(amqp091::QueueDeclare{.queue = plan_.queue, .passive = true},
@@ -106,16 +110,16 @@ void Flow::Count() {
 void Flow::AdvanceIntake(bool is_stuck) {
   if (idle()) {
     if (allowance_ > 0 && source_.IsReady() && destination_.IsReady() &&
-        destination_.end.client()->alarm().empty())
+        destination_.end.peer()->alarm().empty())
       Subscribe();
     return;
   }
-  Client* client = source_.end.client();
-  if (client == nullptr || intake_ == Intake::kClosing) return;
+  Peer* peer = source_.end.peer();
+  if (peer == nullptr || intake_ == Intake::kClosing) return;
   if (link_.Now() - destination_seen_at_ > kLongestAbsence) return CloseSource();
   if (allowance_ == 0 && intake_ == Intake::kConsuming) {
     intake_ = Intake::kCancelling;
-    client->Send(source_.channel, amqp091::BasicCancel{.consumer_tag = plan_.consumer_tag});
+    peer->Unsubscribe(source_.channel, plan_);
   }
   // The answer to the cancel may lie behind messages for which there is no room.
   const bool is_stopping =
@@ -124,14 +128,19 @@ void Flow::AdvanceIntake(bool is_stuck) {
 }
 
 void Flow::Subscribe() {
-  if (!OpenChannel(source_)) return;
   intake_ = Intake::kStarting;
-  Client& client = *source_.end.client();
-  client.Send(source_.channel, amqp091::BasicQos{.prefetch_count = plan_.prefetch});
-  client.Send(source_.channel,
-              amqp091::BasicConsume{.queue = plan_.queue,
-                                    .consumer_tag = plan_.consumer_tag,
-                                    .arguments = fields::TableView(plan_.consumer_arguments)});
+  TakeChannel(source_, source_.end.peer()->Subscribe(source_, plan_));
+}
+
+void Flow::OnSubscribed() {
+  intake_ = Intake::kConsuming;
+  source_.retry.OnSuccess();
+  advance_.Schedule();
+}
+
+void Flow::OnUnsubscribed() {
+  intake_ = Intake::kCancelled;
+  advance_.Schedule();
 }
 
 void Flow::Take(Cargo cargo) {
@@ -142,24 +151,17 @@ void Flow::Take(Cargo cargo) {
 }
 
 void Flow::OnSourceMethod(amqp091::MethodId id) {
-  if (id == amqp091::BasicConsumeOk::kId) {
-    intake_ = Intake::kConsuming;
-    source_.retry.OnSuccess();
-  } else if (id == amqp091::BasicCancelOk::kId) {
-    intake_ = Intake::kCancelled;
-  } else if (id == amqp091::BasicCancel::kId) {
-    intake_ = Intake::kCancelled;
-    source_.stage = Stage::kUnprepared;
-    source_.retry.OnFailure(
-        source_.end.Blame(Text("it has cancelled the consumer of queue '", plan_.queue, "'")));
-  }
-  advance_.Schedule();
+  if (id != amqp091::BasicCancel::kId) return;
+  source_.stage = Stage::kUnprepared;
+  source_.retry.OnFailure(
+      source_.end.Blame(Text("it has cancelled the consumer of queue '", plan_.queue, "'")));
+  OnUnsubscribed();
 }
 
 void Flow::CloseSource() {
   intake_ = Intake::kClosing;
   DropHeld();
-  source_.end.client()->CloseChannel(source_.channel);
+  source_.end.peer()->CloseChannel(source_.channel);
 }
 
 void Flow::OnSourceClosed(const Answer& reason) {
@@ -174,8 +176,8 @@ void Flow::OnSourceClosed(const Answer& reason) {
 }
 
 void Flow::Settle() {
-  Client* client = source_.end.client();
-  if (client == nullptr || held_.empty() || held_.front().state != Held::State::kDone) return;
+  Peer* peer = source_.end.peer();
+  if (peer == nullptr || held_.empty() || held_.front().state != Held::State::kDone) return;
   uint64_t tag = 0;
   size_t cost = 0;
   for (; !held_.empty() && held_.front().state == Held::State::kDone; held_.pop_front()) {
@@ -186,12 +188,12 @@ void Flow::Settle() {
     ++link_.moved;
   }
   next_position_ = std::max(next_position_, first_position_);
-  client->Send(source_.channel, amqp091::BasicAck{.delivery_tag = tag, .multiple = true});
-  client->Release(cost);
+  peer->Acknowledge(source_.channel, tag);
+  peer->Release(cost);
 }
 
 void Flow::DropHeld() {
-  for (const Held& held : held_) source_.end.last_client().Release(held.cargo.cost);
+  for (const Held& held : held_) source_.end.last_peer().Release(held.cargo.cost);
   next_position_ = first_position_ += held_.size();
   held_.clear();
   refusal_.Forget();
@@ -207,19 +209,17 @@ Flow::Held* Flow::Find(uint64_t position) {
 
 bool Flow::SendHeld() {
   if (!destination_.IsReady() || !refusal_.IsDue()) return false;
-  const Client& client = *destination_.end.client();
+  const Peer& peer = *destination_.end.peer();
   for (Held* held = nullptr; (held = Find(next_position_)) != nullptr; ++next_position_) {
     if (held->state == Held::State::kFresh) {
       if (!rules_.IsDue(held->cargo, held->mark)) return false;
       held->state = rules_.Amend(held->cargo) ? Held::State::kUnsent : Held::State::kDone;
     }
     if (held->state != Held::State::kUnsent) continue;
-    if (!client.MayPublish()) return client.alarm().empty();
+    if (!peer.MayPublish() || !peer.HasCredit(destination_.channel)) return peer.alarm().empty();
     if (next_position_ <= careful_until_ && !unconfirmed_.empty()) return true;
-    if (!client.Fits(held->cargo)) {
-      if (unconfirmed_.empty())
-        refusal_.OnFailure(
-            destination_.end.Blame("a message's properties do not fit its frame_max"));
+    if (const std::string misfit = peer.Fit(destination_.channel, held->cargo); !misfit.empty()) {
+      if (unconfirmed_.empty()) refusal_.OnFailure(destination_.end.Blame(misfit));
       return false;
     }
     if (destination_.channel == 0) OpenDestination();
@@ -230,11 +230,8 @@ bool Flow::SendHeld() {
 }
 
 void Flow::OpenDestination() {
-  if (!OpenChannel(destination_)) return;
   first_tag_ = 1;
-  Client& client = *destination_.end.client();
-  if (plan_.awaits_confirms) client.Send(destination_.channel, amqp091::ConfirmSelect{});
-  if (!plan_.aim.empty()) client.Send(destination_.channel, amqp091::BasicAim{plan_.aim});
+  TakeChannel(destination_, destination_.end.peer()->StartPublishing(destination_, plan_));
 }
 
 void Flow::Publish(Held& held) {
@@ -243,12 +240,13 @@ void Flow::Publish(Held& held) {
   // A floor that runs ahead of the confirms would say that the destination has had more than it
   // has.
   if (!plan_.awaits_confirms) receipt = {};
-  destination_.end.client()->Publish(destination_.channel, held.cargo, plan_.needs_route);
+  destination_.end.peer()->Publish(destination_.channel, held.cargo, plan_.needs_route);
   held.state = plan_.awaits_confirms ? Held::State::kSent : Held::State::kDone;
   plan_.awaits_confirms ? unconfirmed_.push_back(next_position_) : destination_.retry.OnSuccess();
 }
 
-void Flow::OnConfirmed(uint64_t tag, bool multiple, bool refused) {
+void Flow::OnConfirmed(uint64_t tag, bool multiple, std::string_view refusal) {
+  const bool refused = !refusal.empty();
   if (tag < first_tag_ || tag - first_tag_ >= unconfirmed_.size()) return;
 
   for (size_t index = multiple ? 0 : tag - first_tag_; index <= tag - first_tag_; ++index) {
@@ -262,9 +260,7 @@ void Flow::OnConfirmed(uint64_t tag, bool multiple, bool refused) {
 
     // One at a time, so that they keep their order as room is made.
     careful_until_ = std::max(careful_until_, position);
-    if (refusal_.IsDue())
-      refusal_.OnFailure(
-          destination_.end.Blame("a queue has refused a message, so it is full or down"));
+    if (refusal_.IsDue()) refusal_.OnFailure(destination_.end.Blame(refusal));
   }
   for (; !unconfirmed_.empty() && unconfirmed_.front() == 0; ++first_tag_) unconfirmed_.pop_front();
   if (!refused && refusal_.IsDue()) refusal_.Forget();
@@ -274,7 +270,7 @@ void Flow::OnConfirmed(uint64_t tag, bool multiple, bool refused) {
 
 void Flow::FailDestination(const Answer& reason) {
   if (destination_.channel != 0)
-    destination_.end.last_client().AbandonChannel(std::exchange(destination_.channel, 0));
+    destination_.end.last_peer().AbandonChannel(std::exchange(destination_.channel, 0));
   destination_.stage = Stage::kUnprepared;
   const bool is_about_message = reason.code != amqp091::ReplyCode::kConnectionForced;
   const bool was_alone = unconfirmed_.size() == 1;

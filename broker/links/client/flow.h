@@ -17,25 +17,14 @@ class Flow {
  public:
   static constexpr uint64_t kUnlimited = UINT64_MAX;
 
-  struct Plan {
-    std::string queue;
-    uint16_t prefetch = 0;
-    std::string consumer_tag;
-    // The fields of a valid table.
-    std::string consumer_arguments;
-    bool awaits_confirms = true;
-    // The destination is a queue, so a message that reaches none has not arrived.
-    bool needs_route = false;
-    // See amqp091::BasicAim.
-    std::string aim;
-  };
+  using Plan = FlowPlan;
 
   // What differs between flows. No call may destroy the flow.
   class Rules {
    public:
     virtual ~Rules() = default;
 
-    // These two run at the start, and after each failure at that end.
+    // These two run at the start, and after each failure at that end, if it speaks AMQP 0-9-1.
     virtual void PrepareSource(Errand& /*errand*/) {}
     virtual void PrepareDestination(Errand& /*errand*/) {}
     // Returns a mark, and the message waits until IsDue() says so of that.
@@ -98,7 +87,7 @@ class Flow {
     Side(Flow& its_flow, End& its_end) : flow(its_flow), end(its_end), retry(its_flow.link_) {}
 
     bool IsReady() const {
-      return stage == Stage::kReady && end.client() != nullptr && generation == end.generation();
+      return stage == Stage::kReady && end.peer() != nullptr && generation == end.generation();
     }
 
     Flow& flow;
@@ -113,6 +102,8 @@ class Flow {
 
   struct Source final : Side {
     using Side::Side;
+    void OnStarted() override { flow.OnSubscribed(); }
+    void OnStopped() override { flow.OnUnsubscribed(); }
     void OnCargo(Cargo cargo) override { flow.Take(std::move(cargo)); }
     void OnMethod(amqp091::MethodId id) override { flow.OnSourceMethod(id); }
     void OnClosed(const Answer& reason) override { flow.OnSourceClosed(reason); }
@@ -120,12 +111,17 @@ class Flow {
 
   struct Destination final : Side {
     using Side::Side;
-    void OnCargo(Cargo cargo) override { end.last_client().Release(cargo.cost); }
+    void OnStarted() override { flow.OnPrepared(*this, {}); }
+    void OnCargo(Cargo cargo) override { end.last_peer().Release(cargo.cost); }
     void OnReturned() override {
       flow.FailDestination({amqp091::ReplyCode::kNoRoute, "its queue has gone"});
     }
     void OnConfirmed(uint64_t tag, bool multiple, bool refused) override {
-      flow.OnConfirmed(tag, multiple, refused);
+      flow.OnConfirmed(tag, multiple,
+                       refused ? "a queue has refused a message, so it is full or down" : "");
+    }
+    void OnTurnedAway(uint64_t tag, std::string_view reason) override {
+      flow.OnConfirmed(tag, /*multiple=*/false, reason);
     }
     void OnClosed(const Answer& reason) override {
       channel = 0;
@@ -134,11 +130,14 @@ class Flow {
   };
 
   void Prepare(Side& side, void (Rules::*fill)(Errand&));
-  // Returns false, having failed, if the broker allows no more.
-  static bool OpenChannel(Side& side);
+  void OnPrepared(Side& side, const Answer& outcome);
+  // Fails if the broker allows no more.
+  static void TakeChannel(Side& side, uint16_t channel);
 
   void AdvanceIntake(bool is_stuck);
   void Subscribe();
+  void OnSubscribed();
+  void OnUnsubscribed();
   void Take(Cargo cargo);
   void OnSourceMethod(amqp091::MethodId id);
   void CloseSource();
@@ -150,7 +149,8 @@ class Flow {
   bool SendHeld();
   void OpenDestination();
   void Publish(Held& held);
-  void OnConfirmed(uint64_t tag, bool multiple, bool refused);
+  // `refusal` is empty if they have been taken.
+  void OnConfirmed(uint64_t tag, bool multiple, std::string_view refusal);
   void FailDestination(const Answer& reason);
   // Null once it has been settled or given back.
   Held* Find(uint64_t position);

@@ -5,6 +5,7 @@
 
 #include "absl/strings/numbers.h"
 #include "base/log.h"
+#include "broker/amqp10/codec/frame.h"
 #include "broker/fields/strings.h"
 
 namespace quorate::links {
@@ -57,9 +58,64 @@ absl::Status ReadOption(const std::string& name, const std::string& value, Addre
   return absl::OkStatus();
 }
 
+absl::Status ReadAmqp10Option(const std::string& name, const std::string& value,
+                              Address::Amqp10& settings) {
+  constexpr uint32_t kLargestFrameSize = 1 << 20;
+  uint32_t number = 0;
+  const bool is_number = absl::SimpleAtoi(value, &number);
+  if (name == "hostname" || name == "container_id") {
+    if (value.size() > 2 * fields::kMaxShortString || !fields::IsUtf8(value))
+      return BadUri(Text(name, " is too long, or not UTF-8"));
+    (name == "hostname" ? settings.hostname : settings.container_id) = value;
+  } else if (name == "idle_time_out") {
+    if (!is_number) return BadUri("idle_time_out is a number of milliseconds");
+    settings.idle_time_out = Duration(number);
+  } else if (name == "max_frame_size") {
+    if (!is_number || number < amqp10::kMinFrameMax)
+      return BadUri(Text("max_frame_size is a number of bytes from ", amqp10::kMinFrameMax));
+    settings.max_frame_size = std::min(number, kLargestFrameSize);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadSasl(const boost::urls::url_view& url, Address& address) {
+  const auto option = url.params().find("sasl");
+  const std::string sasl = option == url.params().end() ? "" : (*option).value;
+  const bool has_user = !url.encoded_userinfo().empty();
+  if (!sasl.empty() && sasl != "plain" && sasl != "anon" && sasl != "external")
+    return BadUri("sasl is plain, anon or external");
+  if (sasl == "plain" && !has_user) return BadUri("sasl=plain needs a user and a password");
+  address.is_external = address.is_external || sasl == "external";
+  address.amqp10.is_anonymous = !address.is_external && (sasl == "anon" || !has_user);
+  // Brokers take it for guest, so the rule about guest has to.
+  if (address.amqp10.is_anonymous) address.user = Address().user;
+  return absl::OkStatus();
+}
+
+absl::Status ReadAmqp10(const boost::urls::url_view& url, Address& address) {
+  constexpr std::string_view kVhostPrefix = "vhost:";
+  Address::Amqp10& settings = address.amqp10;
+  settings.idle_time_out = std::chrono::seconds(address.heartbeat_seconds);
+  for (const auto& option : url.params()) {
+    if (absl::Status read = ReadAmqp10Option(option.key, option.value, settings); !read.ok())
+      return read;
+  }
+  const bool has_path = url.encoded_path().size() > 1;
+  if (!settings.hostname.empty()) {
+    if (has_path) return BadUri("it has both a virtual host and a hostname");
+    address.shown += "?hostname=" + boost::urls::encode(settings.hostname, boost::urls::pchars);
+  }
+  if (settings.hostname.starts_with(kVhostPrefix))
+    address.vhost = settings.hostname.substr(kVhostPrefix.size());
+  if (has_path || address.is_local()) settings.hostname = Text(kVhostPrefix, address.vhost);
+  if (settings.hostname.empty()) settings.hostname = address.place.endpoint.host;
+  return ReadSasl(url, address);
+}
+
 }  // namespace
 
-absl::StatusOr<Address> Address::Parse(std::string_view uri, std::string_view default_vhost) {
+absl::StatusOr<Address> Address::Parse(std::string_view uri, std::string_view default_vhost,
+                                       Protocol protocol) {
   const auto url = ParseUri(uri);
   if (!url || !url->has_authority() || (url->has_port() && url->port_number() == 0)) {
     return BadUri(
@@ -94,6 +150,10 @@ absl::StatusOr<Address> Address::Parse(std::string_view uri, std::string_view de
   // RabbitMQ takes the key from the certificate's file too.
   if (tls.files.key.empty()) tls.files.key = tls.files.certificate;
   if (is_secure) address.place.tls = std::move(tls);
+  address.protocol = protocol;
+  if (absl::Status read = address.is_amqp10() ? ReadAmqp10(*url, address) : absl::OkStatus();
+      !read.ok())
+    return read;
   return address;
 }
 

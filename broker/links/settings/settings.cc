@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "broker/catalog/model/entities.h"
 #include "broker/fields/strings.h"
+#include "broker/message/conversion.h"
 #include "broker/message/properties.h"
 #include "broker/routing/federation.h"
 
@@ -43,11 +44,12 @@ class Members {
     return found;
   }
 
-  std::optional<std::string> Name(std::string_view name) {
+  std::optional<std::string> Name(std::string_view name,
+                                  size_t most_bytes = fields::kMaxShortString) {
     const auto value = Find(name);
     const auto text = value.value_or(FieldView()).AsString();
-    if (value && (!text || text->size() > fields::kMaxShortString))
-      Refuse(name, "must be a string of at most 255 bytes");
+    if (value && (!text || text->size() > most_bytes))
+      Refuse(name, Text("must be a string of at most ", most_bytes, " bytes"));
     return std::optional<std::string>(text);
   }
 
@@ -87,11 +89,13 @@ class Members {
     return std::string(value->AsTable().value_or(fields::TableView()).bytes());
   }
 
-  std::vector<Address> Addresses(std::string_view name, std::string_view default_vhost) {
+  std::vector<Address> Addresses(std::string_view name, std::string_view default_vhost,
+                                 Address::Protocol protocol = Address::Protocol::kAmqp091) {
     const auto value = Find(name);
     std::vector<Address> addresses;
     const auto add = [&](FieldView uri) {
-      absl::StatusOr<Address> address = Address::Parse(uri.AsString().value_or(""), default_vhost);
+      absl::StatusOr<Address> address =
+          Address::Parse(uri.AsString().value_or(""), default_vhost, protocol);
       if (!address.ok())
         return Refuse(name, Text("is not a valid URI: ", address.status().message()));
       addresses.push_back(*std::move(address));
@@ -139,13 +143,23 @@ void ReadPace(Members& members, std::optional<uint64_t> prefetch, CarrierSetting
 }
 
 struct SideKeys {
-  std::string_view uri, protocol, queue, queue_arguments, predeclared, exchange, key;
+  std::string_view uri, protocol, queue, queue_arguments, predeclared, exchange, key, address;
 };
 
 ShovelSettings::Side ReadSide(Members& members, const SideKeys& keys,
                               std::vector<Address>& addresses) {
   const std::string_view protocol = members.Choice(keys.protocol, {"amqp091", "local", "amqp10"});
-  if (protocol == "amqp10") members.Refuse(keys.protocol, "is amqp10, which is not implemented");
+  if (protocol == "amqp10") {
+    // Room for an exchange and a key that are percent-encoded.
+    constexpr size_t kLongestAddress = 2048;
+    addresses = members.Addresses(keys.uri, catalog::kDefaultVhost, Address::Protocol::kAmqp10);
+    const std::string address = members.Name(keys.address, kLongestAddress).value_or("");
+    if (address.empty())
+      members.Refuse(keys.address, Text("must be given, since '", keys.protocol, "' is amqp10"));
+    return {.address = address};
+  }
+  if (members.Find(keys.address))
+    members.Refuse(keys.address, Text("needs '", keys.protocol, "' to be amqp10"));
   addresses = members.Addresses(keys.uri, catalog::kDefaultVhost);
   for (Address& address : addresses) {
     if (protocol == "local") address.place = {};
@@ -193,6 +207,74 @@ std::optional<std::string> ReadProperties(Members& outer) {
   if (status.ok()) return properties.Encode();
   outer.Refuse(kKey, Text("is invalid: ", status.message()));
   return std::nullopt;
+}
+
+// As the list of a message's properties.
+std::string ReadAmqp10Properties(Members& outer) {
+  using message::amqp10::Code;
+  constexpr std::string_view kKey = "dest-properties";
+  constexpr std::array<std::pair<std::string_view, Code>, message::amqp10::kPropertyCount> kFields{
+      {{"message_id", Code::kString8},
+       {"user_id", Code::kBinary8},
+       {"to", Code::kString8},
+       {"subject", Code::kString8},
+       {"reply_to", Code::kString8},
+       {"correlation_id", Code::kString8},
+       {"content_type", Code::kSymbol8},
+       {"content_encoding", Code::kSymbol8},
+       {"absolute_expiry_time", Code::kTimestamp},
+       {"creation_time", Code::kTimestamp},
+       {"group_id", Code::kString8},
+       {"group_sequence", Code::kUint},
+       {"reply_to_group_id", Code::kString8}}};
+  const std::string table = outer.Table(kKey);
+  if (table.empty()) return "";
+  const FieldValue value = FieldValue::Nested(fields::TableView(table));
+  Members members(value);
+  std::string list;
+  message::amqp10::Writer out(list);
+  const auto write = [&](std::string_view name, Code code) {
+    const std::optional<FieldView> given = members.Find(name);
+    if (!given) return out.Null();
+    if (code == Code::kTimestamp || code == Code::kUint) {
+      const int64_t number = given->AsInteger().value_or(-1);
+      if (code == Code::kUint ? number < 0 || number > UINT32_MAX : !message::IsUsualTime(number))
+        members.Refuse(name, "must be a whole number that its type can hold");
+      return code == Code::kUint ? out.Uint(static_cast<uint32_t>(number))
+                                 : out.Fixed(code, static_cast<uint64_t>(number));
+    }
+    const std::string text = members.Name(name).value_or("");
+    if (code == Code::kString8) return out.String(text);
+    if (code == Code::kBinary8) return out.Binary(text);
+    if (!fields::IsAscii(text)) members.Refuse(name, "must be ASCII");
+    out.Symbol(text);
+  };
+  out.Compound(Code::kList32, [&] {
+    for (const auto& [name, code] : kFields) write(name, code);
+    return kFields.size();
+  });
+  if (const absl::Status status = members.Conclude(); !status.ok())
+    outer.Refuse(kKey, Text("is invalid: ", status.message()));
+  return list;
+}
+
+ShovelSettings::Amqp10Changes ReadAmqp10Changes(Members& members) {
+  constexpr std::string_view kProperties = "dest-application-properties";
+  constexpr std::string_view kAnnotations = "dest-message-annotations";
+  ShovelSettings::Amqp10Changes changes{ReadAmqp10Properties(members)};
+  const std::string properties = members.Table(kProperties);
+  for (const auto& [name, value] : fields::TableView(properties)) {
+    if (value.AsTable() || value.AsArray())
+      members.Refuse(kProperties, "cannot hold an object or an array");
+  }
+  const std::string annotations = members.Table(kAnnotations);
+  for (const auto& [name, value] : fields::TableView(annotations)) {
+    if (!name.starts_with("x-") || !fields::IsAscii(name))
+      members.Refuse(kAnnotations, "must have keys of ASCII that begin with x-");
+  }
+  if (!properties.empty()) message::AppendAsMap(properties, changes.application_properties);
+  if (!annotations.empty()) message::AppendAsMap(annotations, changes.annotations);
+  return changes;
 }
 
 void ReadUpstreamMembers(Members& members, std::string_view name, UpstreamSettings& settings) {
@@ -274,18 +356,28 @@ absl::StatusOr<ShovelSettings> ReadShovel(const LinkDefinition& link) {
   ShovelSettings settings;
   settings.source = ReadSide(members,
                              {"src-uri", "src-protocol", "src-queue", "src-queue-args",
-                              "src-predeclared", "src-exchange", "src-exchange-key"},
+                              "src-predeclared", "src-exchange", "src-exchange-key", "src-address"},
                              settings.sources);
-  settings.destination = ReadSide(members,
-                                  {"dest-uri", "dest-protocol", "dest-queue", "dest-queue-args",
-                                   "dest-predeclared", "dest-exchange", "dest-exchange-key"},
-                                  settings.destinations);
-  if (!settings.source.queue && !settings.source.exchange)
+  settings.destination =
+      ReadSide(members,
+               {"dest-uri", "dest-protocol", "dest-queue", "dest-queue-args", "dest-predeclared",
+                "dest-exchange", "dest-exchange-key", "dest-address"},
+               settings.destinations);
+  if (!settings.source.queue && !settings.source.exchange && !settings.source.address)
     members.Refuse("src-queue", "or 'src-exchange' must be given");
+  // A message of AMQP 1.0 need not name an exchange, and would then go nowhere.
+  if (const ShovelSettings::Side& to = settings.destination;
+      settings.source.address && !to.address && !to.queue && !to.exchange)
+    members.Refuse("dest-queue",
+                   "or 'dest-exchange' must be given, since 'src-protocol' is amqp10");
   ReadPace(members, members.Number("src-prefetch-count", "prefetch-count"), settings);
   if (settings.reconnect_delay == Duration(0)) settings.reconnect_delay.reset();
-  settings.consumer_arguments = members.Table("src-consumer-args");
-  settings.properties = ReadProperties(members);
+  if (!settings.source.address) settings.consumer_arguments = members.Table("src-consumer-args");
+  if (settings.destination.address) {
+    settings.amqp10_changes = ReadAmqp10Changes(members);
+  } else {
+    settings.properties = ReadProperties(members);
+  }
   settings.adds_trail = members.Flag("dest-add-forward-headers", "add-forward-headers");
   settings.adds_timestamp = members.Flag("dest-add-timestamp-header", "add-timestamp-header");
 
@@ -296,6 +388,8 @@ absl::StatusOr<ShovelSettings> ReadShovel(const LinkDefinition& link) {
       members.Refuse("src-delete-after", "must be never, queue-length or a number");
     settings.count = members.Number("src-delete-after", "delete-after");
   }
+  if (settings.counts_queue && settings.source.address)
+    members.Refuse("src-delete-after", "cannot be queue-length, since 'src-protocol' is amqp10");
   if (settings.count && members.Name("ack-mode") == "no-ack")
     members.Refuse("src-delete-after", "cannot be a number with no-ack");
   // RabbitMQ's notes to itself.
@@ -324,6 +418,11 @@ absl::StatusOr<std::vector<Address>> CheckLink(const LinkDefinition& link) {
   if (link.component() == LinkDefinition::BRIDGE) return AddressesOf(ReadBridge(link));
   if (absl::Status status = CheckUpstreamSet(ValueOf(link)); !status.ok()) return status;
   return std::vector<Address>();
+}
+
+bool HasAmqp10End(const LinkDefinition& link) {
+  const absl::StatusOr<std::vector<Address>> addresses = CheckLink(link);
+  return addresses.ok() && std::ranges::any_of(*addresses, &Address::is_amqp10);
 }
 
 FieldView ValueOf(const LinkDefinition& link) {

@@ -32,6 +32,16 @@ struct ShovelSettings : CarrierSettings {
     bool is_predeclared = false;
     std::optional<std::string> exchange;
     std::optional<std::string> key;
+    // An end in AMQP 1.0 has this, and nothing else.
+    std::optional<std::string> address;
+  };
+
+  // What replaces a message's own at a destination in AMQP 1.0. Each is encoded, or empty.
+  struct Amqp10Changes {
+    // A list, with null for those that stay.
+    std::string properties;
+    std::string application_properties;
+    std::string annotations;
   };
 
   Side source;
@@ -39,6 +49,7 @@ struct ShovelSettings : CarrierSettings {
   std::string consumer_arguments;
   // Encoded as a message's are. Those that it has replace the message's.
   std::optional<std::string> properties;
+  Amqp10Changes amqp10_changes;
   bool adds_trail = false;
   bool adds_timestamp = false;
   // It deletes itself after that many, or after as many as the queue has at the start.
@@ -64,6 +75,9 @@ absl::StatusOr<CarrierSettings> ReadBridge(const proto::LinkDefinition& link);
 
 // Checks a link of any kind, and gives the addresses of all its ends.
 absl::StatusOr<std::vector<Address>> CheckLink(const proto::LinkDefinition& link);
+
+// Whether only nodes from catalog::kAmqp10Version on can run it.
+bool HasAmqp10End(const proto::LinkDefinition& link);
 
 fields::FieldView ValueOf(const proto::LinkDefinition& link);
 void SetValue(proto::LinkDefinition& link, fields::FieldView value);

@@ -211,11 +211,13 @@ void Rehearsal::KeepDefaultQueueType(proto::VhostDefinition& vhost) const {
 bool Rehearsal::PrepareFederation(Command& command, ImportReport& report) const {
   const bool is_too_early = copy_.version() < catalog::kLinksVersion;
   if (const proto::LinkDefinition& link = command.put_link(); command.has_put_link()) {
-    if (is_too_early) report.skipped.push_back(AboutLink(link, kTooEarly));
+    if (is_too_early || (copy_.version() < catalog::kAmqp10Version && links::HasAmqp10End(link))) {
+      report.skipped.push_back(AboutLink(link, kTooEarly));
+      return false;
+    }
     // One that is as the file has it keeps running, or stays paused.
     const proto::LinkDefinition* current = copy_.FindLink(catalog::LinkKey::Of(link));
-    return !is_too_early &&
-           (current == nullptr || links::ValueOf(*current) != links::ValueOf(link));
+    return current == nullptr || links::ValueOf(*current) != links::ValueOf(link);
   }
   if (is_too_early && catalog::FindFederation(command.put_policy().definition())) {
     proto::PolicyDefinition& policy = *command.mutable_put_policy();

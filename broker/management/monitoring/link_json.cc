@@ -127,7 +127,8 @@ void WriteShovelStatus(JsonWriter& out, const LinkReport& link) {
        {std::pair("src-queue", "src_queue"), std::pair("src-exchange", "src_exchange"),
         std::pair("src-exchange-key", "src_exchange_key"), std::pair("dest-queue", "dest_queue"),
         std::pair("dest-exchange", "dest_exchange"),
-        std::pair("dest-exchange-key", "dest_exchange_key")}) {
+        std::pair("dest-exchange-key", "dest_exchange_key"),
+        std::pair("src-address", "src_address"), std::pair("dest-address", "dest_address")}) {
     if (const auto given = value.Find(key)) out.Member(member, *given);
   }
 }

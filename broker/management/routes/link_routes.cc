@@ -303,6 +303,10 @@ Outcome PutLink(Call& call, LinkDefinition::Component component) {
   absl::StatusOr<std::vector<links::Address>> addresses = links::CheckLink(link);
   if (!addresses.ok()) return invalid(FromAbsl(addresses.status().message()));
 
+  // An older node could be given it to run.
+  if (call.topology().version() < catalog::kAmqp10Version && links::HasAmqp10End(link))
+    return invalid("AMQP 1.0 needs every node to run this release; finish the upgrade first");
+
   // As in RabbitMQ, an administrator needs no rights in a virtual host to federate it.
   const bool is_outsider =
       component == LinkDefinition::UPSTREAM && !call.principal().MayEnter(call.vhost());

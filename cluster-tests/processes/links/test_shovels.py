@@ -170,7 +170,8 @@ def test_it_waits_for_an_alarm_and_for_room(site):
     eventually(source.links, [{"state": "running", "lag": 0, "moved": 20}])
 
 
-def test_tls_checks_the_server_and_logs_in_by_certificate(site, tmp_path):
+@pytest.mark.parametrize("protocol", ["amqp091", "amqp10"])
+def test_tls_checks_the_server_and_logs_in_by_certificate(site, tmp_path, protocol):
     source, destination = site(), site()
     trusted = authority("trusted")
     certificate, key = issue(trusted, "server").save(tmp_path, "server")
@@ -186,8 +187,11 @@ def test_tls_checks_the_server_and_logs_in_by_certificate(site, tmp_path):
 
     def trust(signer):
         uri = f"amqps://127.0.0.1:{port}/{destination.vhost}?cacertfile={signer.save(tmp_path, 'ca')[0]}"
-        uri += f"&certfile={own_certificate}&keyfile={own_key}&auth_mechanism=external"
-        source.shovel(source, destination, src_queue="from", dest_queue="to", dest_uri=uri)
+        uri += f"&certfile={own_certificate}&keyfile={own_key}"
+        end = {"dest_queue": "to", "dest_uri": uri + "&auth_mechanism=external"}
+        if protocol == "amqp10":
+            end = {"dest_address": "/queue/to", "dest_uri": uri + "&sasl=external"}
+        source.shovel(source, destination, src_queue="from", dest_protocol=protocol, **end)
 
     trust(authority("other"))
     source.await_link("failing", "certificate")
