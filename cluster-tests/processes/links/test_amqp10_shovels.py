@@ -181,7 +181,8 @@ def test_it_has_its_makers_rights_and_shows_no_password(here):
 
 
 def test_bad_definitions_are_refused(here):
-    good = {"src-protocol": "amqp10", "src-uri": "amqp://", "src-address": "a", "dest-uri": "amqp://", "dest-queue": "q"}
+    good = {"src-protocol": "amqp10", "src-uri": "amqp://", "src-address": "a"}
+    good |= {"dest-uri": "amqp://", "dest-queue": "q"}
     for key, setting in [
         ("src-address", None),
         ("src-queue", "q"),

@@ -118,6 +118,11 @@ def test_shovels_and_federation(cluster, tool):
     assert "not found" in ctl("delete_shovel", "mover", status=69)
     assert listed("shovel_status", "name") == []
 
+    del shovel["dest-queue"]
+    shovel |= {"dest-protocol": "amqp10", "dest-address": "/queues/to"}
+    ctl("set_parameter", "shovel", "mover", json.dumps(shovel))
+    wait_until(lambda: listed("shovel_status", "destination") == ["/queues/to"], "an address of AMQP 1.0")
+
 
 def test_ansible_provisions_and_then_changes_nothing(cluster, tools, tmp_path):
     node = cluster(1).nodes[0]
