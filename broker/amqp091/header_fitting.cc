@@ -97,7 +97,7 @@ class Fitting {
 
   static std::string Tally(size_t omitted) {
     return fields::Table()
-        .Set("x-omitted-headers", fields::FieldValue::Integer(static_cast<int64_t>(omitted)))
+        .Set(message::kOmittedHeader, fields::FieldValue::Integer(static_cast<int64_t>(omitted)))
         .bytes();
   }
 

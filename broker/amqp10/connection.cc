@@ -85,8 +85,13 @@ Connection::Next Connection::TakeTurn() {
 // Input.
 
 bool Connection::MayRead() const {
-  return state_ > State::kOpen || (!handshake_.waiting() && !awaits_parts_ &&
-                                   parked_bytes_ < kMostParkedBytes && MayHandleRequests());
+  if (state_ > State::kOpen) return true;
+  // Only a flow can release what waits for a session's window, so that must not stop the reading.
+  const size_t most_unread =
+      is_socket_full_ ? session::kMaxUnwindowedOutput
+                      : 2 * session::kMaxOutputForReplies + clients().options().max_message_size;
+  return !handshake_.waiting() && !awaits_parts_ && parked_bytes_ < kMostParkedBytes &&
+         MayTakeInput() && unwindowed_output() < most_unread;
 }
 
 size_t Connection::SizeOfNextFrame(std::string_view start) const {
@@ -201,8 +206,9 @@ void Connection::Close() {
 }
 
 void Connection::AdvanceClosing() {
-  if (!socket_ &&
-      ((!has_frames_waiting_ && parked_bytes_ == 0) || blocked() || state_ != State::kOpen))
+  // What a client that has gone has sent is still handled, unless it must wait for that client.
+  if (!socket_ && ((!has_frames_waiting_ && parked_bytes_ == 0) || blocked() ||
+                   state_ != State::kOpen || unwindowed_output() >= session::kMaxUnwindowedOutput))
     Close();
   if (state_ != State::kEndingSessions) return;
   if (!socket_ || fault_) GiveUpOnClient();

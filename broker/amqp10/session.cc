@@ -38,8 +38,8 @@ Session::Session(Host& host, uint16_t channel, const Begin& begin)
       parked_bytes_(host.parked_bytes()),
       outbox_(host, channel, begin) {
   host.session().tally().has_had_amqp10 = true;
-  host.Send(channel, Begin{channel, outbox_.next_outgoing_id(), kIncomingWindow, kOutgoingWindow,
-                           handle_max_});
+  host.Send(channel, Begin{channel, outbox_.next_outgoing_id(), outbox_.incoming_window(),
+                           kOutgoingWindow, handle_max_});
   if (const Refusal refusal = host.session().CheckRoomToGrow()) Fail(Fault::Of(*refusal));
 }
 
@@ -53,7 +53,7 @@ bool Session::Handle(const Frame& frame) {
   } else if (!is_open() && !body.Is(End::kType)) {
     // The client has yet to hear of the end.
   } else if (const auto transfer = Parse<Transfer>(body)) {
-    outbox_.OnTransfer();
+    outbox_.OnTransfer(frame.payload.size());
     if (Link* link = FindLink(transfer->handle)) link->OnTransfer(*transfer, frame.payload);
   } else if (!body.IsSound()) {
     host_.Fail({Fault::kDecodeError, Text("a frame is malformed, or nested more than ",
@@ -145,7 +145,8 @@ void Session::OnDisposition(const Disposition& disposition) {
 void Session::CountParked(size_t added, size_t removed) {
   parked_bytes_.Set(parked_bytes_.amount() + added - removed);
   if (is_open() && (parked_bytes_.amount() == 0 || parked_bytes_.amount() > kFewParkedBytes))
-    outbox_.SetShut(parked_bytes_.amount() > 0);
+    outbox_.HoldWindow(parked_bytes_.amount() > 0);
+  if (is_open() && parked_bytes_.amount() > kManyParkedBytes) outbox_.ShutWindow();
 }
 
 ManagementResponses* Session::FindResponses(std::string_view name) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 #include <vector>
 
 #include "base/log.h"
@@ -117,6 +118,18 @@ FieldValue CanonicalValue(FieldView value, int depth) {
   return FieldValue(value);
 }
 
+std::string DecimalText(std::string_view payload) {
+  ByteReader reader(payload);
+  const size_t places = reader.Fixed<uint8_t>();
+  const int64_t number = static_cast<int32_t>(reader.Fixed<uint32_t>());
+  std::string digits = Text(std::abs(number));
+  if (digits.size() <= places) digits.insert(0, places + 1 - digits.size(), '0');
+  const std::string_view all = digits;
+  const size_t whole = all.size() - places;
+  return Text(number < 0 ? "-" : "", all.substr(0, whole), places > 0 ? "." : "",
+              all.substr(whole));
+}
+
 }  // namespace
 
 std::string_view NameOf(FieldType type) { return TraitsOf(type).name; }
@@ -198,6 +211,7 @@ std::string FieldView::ToText() const {
   if (const auto integer = AsInteger()) return Text(*integer);
   if (const auto real = AsDouble()) return Text(*real);
   if (const auto seconds = AsTimestamp()) return Text(*seconds);
+  if (type_ == FieldType::kDecimal) return DecimalText(payload_);
   return std::string(AsString().value_or(NameOf(type_)));
 }
 

@@ -11,6 +11,9 @@ namespace quorate::message {
 
 namespace {
 
+// The length of its name, its type, and the length of its value.
+constexpr size_t kFieldOverhead = 6;
+
 bool IsFree(std::string_view key) {
   constexpr auto kNames = std::to_array<std::string_view>(
       {"x-death", "x-opt-deaths", "x-delivery-count", "x-exchange", "x-routing-key"});
@@ -28,7 +31,8 @@ std::string ReadAnnotations(const amqp10::Value& map) {
   std::string table;
   map.ForEachEntry([&](const amqp10::Value& key, const amqp10::Value& value) {
     const std::string_view name = key.AsText().value_or("");
-    if (!IsFree(name) || table.size() + name.size() + value.encoded.size() > kMostAnnotationBytes)
+    if (!IsFree(name) ||
+        table.size() + name.size() + value.encoded.size() + kFieldOverhead > kMostAnnotationBytes)
       return;
     fields::PutShortString(table, name);
     fields::FieldView(fields::FieldType::kBytes, value.encoded).AppendTo(table);

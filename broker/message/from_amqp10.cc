@@ -48,6 +48,10 @@ std::optional<fields::FieldType> TypeOfSameWidth(amqp10::Code code) {
   return std::nullopt;
 }
 
+bool IsName(std::string_view text) {
+  return text.size() <= fields::kMaxShortString && fields::IsUtf8(text);
+}
+
 // Gathers the headers of one message.
 class HeaderCollector {
  public:
@@ -55,9 +59,19 @@ class HeaderCollector {
 
   // Of several with one name, these two take the first.
   void Add(std::string_view name, const Value& value) {
-    if (!names_.insert(name).second) return;
+    if (!IsName(name) || !names_.insert(name).second) return;
     const size_t before = bytes_.size();
-    if (!AddEntry(name, value, /*depth=*/0) || bytes_.size() > limit_) bytes_.resize(before);
+    if (!AddEntry(name, value, /*depth=*/0) || bytes_.size() > limit_) {
+      bytes_.resize(before);
+      ++omitted_;
+    }
+  }
+
+  // Adds a header that counts those that there was no room for, if any.
+  void ConfessOmissions() {
+    if (omitted_ == 0 || names_.contains(kOmittedHeader)) return;
+    fields::PutShortString(bytes_, kOmittedHeader);
+    fields::FieldView(FieldValue::Integer(omitted_)).AppendTo(bytes_);
   }
 
   void Keep(fields::TableView headers) {
@@ -77,6 +91,7 @@ class HeaderCollector {
       const std::optional<std::string_view> key = Value::Read(reader).AsText();
       const Value value = Value::Read(reader);
       if (reader.ok() && key) visit(*key, value);
+      if (values_left_ == 0 && !reader.empty()) ++omitted_;
     }
   }
 
@@ -84,7 +99,7 @@ class HeaderCollector {
   // These two return false if it has no counterpart, and may then have added a part of it.
   bool AddEntry(std::string_view name, const Value& value,
                 int depth) {  // NOLINT(misc-no-recursion)
-    if (name.size() > fields::kMaxShortString || !fields::IsUtf8(name)) return false;
+    if (!IsName(name)) return false;
     fields::PutShortString(bytes_, name);
     return AddValue(value, depth);
   }
@@ -153,13 +168,13 @@ class HeaderCollector {
   std::string bytes_;
   absl::flat_hash_set<std::string_view> names_;
   size_t limit_ = kMostHeaderBytes;
+  int64_t omitted_ = 0;
   uint32_t values_left_ = kMostValues;
 };
 
 std::optional<std::string_view> ShortText(const Value& value) {
   const std::optional<std::string_view> text = value.AsText() ? value.AsText() : value.AsBinary();
-  return text && text->size() <= fields::kMaxShortString && fields::IsUtf8(*text) ? text
-                                                                                  : std::nullopt;
+  return text && IsName(*text) ? text : std::nullopt;
 }
 
 // Any other address stays as it is.
@@ -282,6 +297,7 @@ Record AsAmqp091(const Record& record, ConversionScratch& scratch) {
     ReadProperties(*sections, texts, properties, headers);
     converted.body = sections->Payload(scratch.body);
   }
+  headers.ConfessOmissions();
   if (!headers.view().empty()) properties.headers = headers.view();
   converted.properties = scratch.properties = properties.Encode();
   return converted;

@@ -12,6 +12,8 @@ namespace quorate::message {
 
 // The encoding of a message that has none.
 inline constexpr std::string_view kNoProperties("\0\0", 2);
+// It counts the headers that a delivery had no room for.
+inline constexpr std::string_view kOmittedHeader = "x-omitted-headers";
 
 // The properties of a message, as views of their encoding. To change some, assign to the fields and
 // call Encode().

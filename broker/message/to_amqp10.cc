@@ -76,6 +76,10 @@ class FieldWriter : public amqp10::Writer {
   FieldWriter(std::string& out, Reader reader) : Writer(out), reader_(reader) {}
 
   bool is_for_streams() const { return reader_ == Reader::kStreams; }
+  // The libraries of AMQP 1.0 insist on ASCII, and those of the stream protocol do not.
+  bool CanBeSymbol(std::string_view text) const {
+    return is_for_streams() ? fields::IsUtf8(text) : fields::IsAscii(text);
+  }
 
   void Text(std::string_view text) {
     // As in RabbitMQ.
@@ -188,7 +192,7 @@ class SectionWriter {
 
   // Writes the key, unless it has been written or cannot be one.
   bool BeginAnnotation(std::string_view key) {
-    if (IsRoute(key) || !fields::IsAscii(key) || !keys_.insert(key).second) return false;
+    if (IsRoute(key) || !out_.CanBeSymbol(key) || !keys_.insert(key).second) return false;
     out_.Symbol(key);
     return true;
   }
@@ -292,7 +296,7 @@ class SectionWriter {
         !given.timestamp && !given.app_id)
       return;
     const auto write_symbol = [&](std::optional<std::string_view> text) {
-      text&& fields::IsAscii(*text) ? out_.Symbol(*text) : out_.Null();
+      (text && out_.CanBeSymbol(*text)) ? out_.Symbol(*text) : out_.Null();
     };
     out_.Begin(Section::kProperties);
     out_.Compound(Code::kList32, [&] {

@@ -87,9 +87,12 @@ Refusal Connection::FindObstacle(const proto::CensusAnswer& counts) const {
 }
 
 bool Connection::MayHandleRequests() const {
+  return MayTakeInput() && unwindowed_output() < kMaxUnwindowedOutput;
+}
+
+bool Connection::MayTakeInput() const {
   return !IsTooFarAhead() && !memory_.waits_to_publish() &&
-         (session_ == nullptr || !session_->sluice().waits()) &&
-         unwindowed_output() < kMaxUnwindowedOutput && clients().serving();
+         (session_ == nullptr || !session_->sluice().waits()) && clients().serving();
 }
 
 size_t Connection::unwindowed_output() const {

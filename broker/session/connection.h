@@ -86,7 +86,9 @@ class Connection : public Client {
 
   // Whether the cluster serves, and the client has not made the broker hold too much.
   bool MayHandleRequests() const;
-  // The part of that which one request can change by much, so ask between any two.
+  // The same, whatever the client has left unread.
+  bool MayTakeInput() const;
+  // The part of those which one request can change by much, so ask between any two.
   bool IsTooFarAhead() const {
     return session_ != nullptr &&
            (session_->usage().pending_gets >= kMaxPendingGets ||

@@ -49,6 +49,13 @@ bool Requeues(Outcome outcome) {
   return outcome != Outcome::kAcknowledged && outcome != Outcome::kRejected;
 }
 
+// The result views `scratch`.
+cluster::Delivery AsAmqp091(cluster::Delivery delivery, message::ConversionScratch& scratch) {
+  delivery.record = message::AsAmqp091(delivery.record, scratch);
+  if (!scratch.body.empty()) delivery.large_record = {};
+  return delivery;
+}
+
 void FillLimits(const Consumer& consumer, const DeliveryBook& book, ShardCommand::Limits& limits) {
   if (!consumer.terms().no_ack) limits.set_prefetch(consumer.prefetch());
   limits.set_needs_loans(book.global_prefetch.limited());
@@ -103,7 +110,7 @@ class Consumer::StreamTaker final : public StreamFeed::Taker {
         !own.terms_.no_ack && own.prefetch_ != 0 && own.unsettled_.amount() >= own.prefetch_;
     return own.running() && !own.book_.is_closing && own.channel_.session().connection()->open() &&
            !is_at_prefetch && (own.credit_ == nullptr || own.credit_->left() > 0) &&
-           !awaits_memory_ &&
+           !awaits_memory_ && !has_met_misfit_ &&
            own.unwritten_.amount() < std::min<size_t>(own.window_, kStreamWindow) &&
            !consumer_.IsHoarding();
   }
@@ -127,16 +134,26 @@ class Consumer::StreamTaker final : public StreamFeed::Taker {
   }
 
   void TakeMessage(const message::Record& record) override {
-    consumer_.Deliver({.number = consumer_.last_given_ + 1,
-                       .cost = queue::DeliveryCost(record.body.size()),
-                       .record = record},
-                      std::nullopt);
+    // A message that does not fit the frames of AMQP 0-9-1 is shortened, since it stays anyway.
+    if (const auto misfit =
+            takes_amqp10() ? consumer_.observer_.FindMisfit(record) : std::nullopt) {
+      has_met_misfit_ = true;
+      return consumer_.channel_.FailUnprompted(PreconditionFailed(
+          Text("a message of ", consumer_.resource().ToText(), " cannot be sent: ", *misfit)));
+    }
+    const cluster::Delivery delivery{.number = consumer_.last_given_ + 1,
+                                     .cost = queue::DeliveryCost(record.body.size()),
+                                     .record = record};
+    if (consumer_.CanTake(record)) return consumer_.Deliver(delivery, std::nullopt);
+    message::ConversionScratch scratch;
+    consumer_.Deliver(AsAmqp091(delivery, scratch), std::nullopt);
   }
 
  private:
   Consumer& consumer_;
   StreamFeed feed_;
   bool awaits_memory_ = false;
+  bool has_met_misfit_ = false;
 };
 
 Consumer::Consumer(Channel& channel, DeliveryBook& book, Observer& observer, QueueRef queue,
@@ -419,6 +436,15 @@ void Consumer::OnDelivery(const cluster::Delivery& delivery) {
 }
 
 void Consumer::Accept(const cluster::Delivery& delivery) {
+  if (CanTake(delivery.record)) return AcceptConverted(delivery);
+  message::ConversionScratch scratch;
+  cluster::Delivery converted = AsAmqp091(delivery, scratch);
+  // A get keeps its record as bytes.
+  if (is_get()) converted.large_record = {};
+  AcceptConverted(converted);
+}
+
+void Consumer::AcceptConverted(const cluster::Delivery& delivery) {
   if (is_get()) {
     found_ = std::make_unique<Found>(Found{delivery, delivery.large_record});
     if (!found_->record.empty()) return;
@@ -486,11 +512,7 @@ void Consumer::Deliver(const cluster::Delivery& delivery, std::optional<uint64_t
   last_given_ = delivery.number;
 
   if (credit_) credit_->Use();
-  message::ConversionScratch scratch;
-  std::optional<message::Record> converted;
-  if (!delivery.record.is_amqp091() && !terms_.takes_amqp10)
-    converted = message::AsAmqp091(delivery.record, scratch);
-  const message::Record& record = converted ? *converted : delivery.record;
+  const message::Record& record = delivery.record;
   Delivery given{.tag = ++book_.last_tag,
                  .consumer_tag = terms_.tag,
                  .redelivered = delivery.redelivered,
@@ -500,8 +522,7 @@ void Consumer::Deliver(const cluster::Delivery& delivery, std::optional<uint64_t
                  .messages_left = messages_left,
                  .receipt = delivery.receipt,
                  .failures = delivery.failures};
-  if (!delivery.large_record.empty() && scratch.body.empty())
-    given.shared_body = delivery.large_record.Share(record.body);
+  if (!delivery.large_record.empty()) given.shared_body = delivery.large_record.Share(record.body);
   std::string counted;
   if (shows_delivery_count_ && delivery.delivery_count > 0) {
     counted = message::WithDeliveryCount(record.properties, delivery.delivery_count);
@@ -654,7 +675,10 @@ void Consumer::EndLookAhead() {
 // Settling.
 
 void Consumer::Settle(const TagRun& run, Outcome outcome, std::string_view annotations) {
-  if (annotations.empty() || stream_) {
+  // Each run takes a copy, and one request can name a million runs. A queue keeps no more anyway.
+  Session& session = channel_.session();
+  if (annotations.empty() || stream_ ||
+      session.usage().unapplied >= kMaxUnappliedBytes + queue::kMostAnnotatedBytes) {
     SettleNumbers(run.first_number, run.count, outcome);
   } else {
     SendAnnotated(run, outcome, annotations);

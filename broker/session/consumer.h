@@ -214,6 +214,11 @@ class Consumer {
   void OnDelivery(const cluster::Delivery& delivery);
   // One that is the client's, unless the consumer is stopping or refuses it.
   void Accept(const cluster::Delivery& delivery);
+  // Whether its client's protocol has no need to convert that.
+  bool CanTake(const message::Record& record) const {
+    return record.is_amqp091() || terms_.takes_amqp10;
+  }
+  void AcceptConverted(const cluster::Delivery& delivery);
   void OnQueueGone();
   void Deliver(const cluster::Delivery& delivery, std::optional<uint64_t> messages_left);
   // Why the client cannot be given it, if so.

@@ -110,12 +110,13 @@ void FramedConnection::CheckLingering(Duration time_lingering, bool has_failed) 
 bool FramedConnection::CheckClient(bool is_in_handshake, Duration time_in_state,
                                    Duration heartbeat) {
   const Duration handshake_timeout = clients().options().handshake_timeout;
+  const bool awaits_reader = is_socket_full_ || unwindowed_output() >= kMaxUnwindowedOutput;
   if (is_in_handshake && time_in_state > handshake_timeout) {
     Drop(Text("the handshake took longer than ", handshake_timeout.count(), " ms"));
   } else if (!output_.empty() && MustDropReader(time_since_write_)) {
     Drop(Text("the client has stopped reading, and others need the memory of its ",
               output_size().unwritten, " bytes"));
-  } else if ((blocked() || (is_socket_full_ && !reading_)) && socket_->IsPeerGone()) {
+  } else if ((blocked() || (awaits_reader && !reading_)) && socket_->IsPeerGone()) {
     OnDisconnected();
   } else if (heartbeat > Duration(0) && time_since_read_ > 2 * heartbeat) {
     Drop(Text("missed heartbeats from client, timeout: ", heartbeat.count() / 1000, "s"));

@@ -157,15 +157,18 @@ def test_a_blocked_senders_transfers_wait_while_the_rest_of_its_session_goes_on(
     assert session.contents("in") == [f"early {number}" for number in range(len(early))] + list("xyz")
 
 
-@pytest.mark.parametrize("size", [130_000])
-def test_a_blocked_sender_with_much_to_send_meets_a_shut_window_and_loses_nothing(cluster, connect10, size):
+# The larger takes two frames, so that one is always on its way. Small messages beforehand widen the window.
+@pytest.mark.parametrize("size, beforehand", [(130_000, 0), (200_000, 0), (130_000, 1000)])
+def test_a_blocked_sender_with_much_to_send_meets_a_shut_window_and_loses_nothing(cluster, connect10, size, beforehand):
     bed = cluster(1)
     (node,) = bed.nodes
-    declare_queues(node, "in", "out")
+    declare_queues(node, "in", "out", "spare")
     session = connect10(node)
     session.send("out", "a")
     sender, management = session.sender(at_queue("in")), Management(session.sibling())
-    texts = [str(number).ljust(size) for number in range(80)]
+    session.send("spare", *["small"] * beforehand)
+    texts = [str(number).ljust(size) for number in range(120)]
+    management.receiver.grant(len(texts))
     with no_rate(bed):
         early = send_until_blocked(node, sender)
         waiting = []

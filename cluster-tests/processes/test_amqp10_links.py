@@ -1,9 +1,13 @@
 """Links of AMQP 1.0 at their limits, and where Quorate keeps to the specification and RabbitMQ does not."""
 
+from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import unquote
+
 import pytest
 from amqp10kit import ACCEPTED, at_queue, bodies, data, refused, section
 from amqp10kit.wire import COMPOSITES, RECEIVER, body_of, composite
-from proton import symbol
+from proton import Described, symbol, ulong
 
 from faultkit.waiting import wait_until
 from operating import api_of, declare_queues, leader_of, publish_all
@@ -127,7 +131,11 @@ def padded(size):
     return section("application-properties", {"padding": bytes(size - overhead)})
 
 
-@pytest.mark.parametrize("make, most", [(nested, 64), (padded, MIB)])
+def many(count):
+    return section("message-annotations", {symbol(f"x-{number}"): 1 for number in range(count)})
+
+
+@pytest.mark.parametrize("make, most", [(nested, 64), (padded, MIB), (many, 1024)])
 def test_what_lies_beside_the_body_is_taken_up_to_its_limit_and_no_further(node, connect10, make, most):
     session = connect10(node)
     sender = session.sender(at_queue("jobs"))
@@ -148,3 +156,99 @@ def test_a_message_beyond_a_receivers_maximum_ends_its_link_and_stays_for_anothe
     assert (large.body, behind.body) == ("x" * 2000, "behind")
     assert large.message.delivery_count == 0
     wire.attach_sender(at_queue("jobs"))
+
+
+def test_a_streams_message_beyond_a_receivers_maximum_ends_its_link(node, connect, connect10, wire10):
+    connect(node).queue_declare("log", durable=True, arguments={"x-queue-type": "stream"})
+    wire = wire10(node)
+    wire.grant(wire.attach_receiver(at_queue("log"), max_message_size=1000), 10)
+    connect10(node).send("log", "small", "x" * 2000, "behind")
+    assert wire.read_bodies(1) == ["small"]
+    wire.expect_error("amqp:link:message-size-exceeded", "detach")
+
+
+def test_a_large_reply_passes_a_narrow_session_window(node, connect, wire10):
+    wire = wire10(node)
+    wire.flow(incoming_window=8)
+    fields = [None, None, symbol("link-detach"), None, True, *[None] * 5, symbol("rabbitmq:volatile-queue")]
+    source = Described(ulong(0x28), fields)
+    wire.send("attach", link_name="replies", handle=0, role=RECEIVER, snd_settle_mode=1, source=source)
+    address = wire.expect("attach").source.address
+    wire.flow(incoming_window=8, handle=0, delivery_count=0, link_credit=1, echo=True)
+    wire.expect_link_flow()
+    connect(node).basic_publish("", unquote(address.removeprefix("/queues/")), bytes(12 * MIB))
+    frames = [wire.expect("transfer")]
+    while frames[-1].more:
+        wire.flow(incoming_window=8)
+        frames.append(wire.expect("transfer"))
+    assert len(frames) > 12 * MIB // 131072
+
+
+def attach_management(wire, handle):
+    """The link for requests, whose responses come on `handle`."""
+    for own, role in [(handle, RECEIVER), (handle + 1, not RECEIVER)]:
+        termini = {end: composite(end, address="/management") for end in ["source", "target"]}
+        pairing = {"snd_settle_mode": 1, "properties": {symbol("paired"): True}, "initial_delivery_count": 0}
+        wire.send("attach", link_name=f"pair {handle}", handle=own, role=role, **termini, **pairing)
+    return SimpleNamespace(own=handle + 1)
+
+
+def request(path, message_id=b"id"):
+    return section("properties", [message_id, None, path, "GET"]) + section("amqp-value", None)
+
+
+def error_of_next_detach(wire):
+    while (frame := wire.read_frame()).name != "detach":
+        pass
+    return frame.error.condition
+
+
+def test_responses_that_wait_for_credit_are_bounded_for_the_connection(node, wire10):
+    wire = wire10(node)
+    for handle in range(0, 100, 2):
+        wire.transfer(attach_management(wire, handle), request("/nowhere", bytes(120_000)), handle, settled=True)
+    assert error_of_next_detach(wire) == "amqp:resource-limit-exceeded"
+
+
+def test_a_request_has_a_largest_size(node, wire10):
+    wire = wire10(node)
+    link, large = attach_management(wire, 0), request("/nowhere", bytes(300_000))
+    for start in range(0, len(large), 120_000):
+        wire.transfer(link, large[start : start + 120_000], 0, settled=True, more=start + 120_000 < len(large))
+    assert error_of_next_detach(wire) == "amqp:link:message-size-exceeded"
+
+
+def test_a_client_that_leaves_its_responses_unread_and_goes_is_noticed(node, connect, wire10):
+    connect(node).queue_declare("large", durable=True, arguments={"padding": "x" * 100_000})
+    publish_all(node, "jobs", ["held"])
+    wire = wire10(node)
+    wire.grant(wire.attach_receiver(at_queue("jobs")), 1)
+    wire.read_delivery()
+    link = attach_management(wire, 1)
+    wire.flow(incoming_window=0, handle=1, delivery_count=0, link_credit=1000)
+    for number in range(400):
+        wire.transfer(link, request("/queues/large"), number, settled=True)
+    wire.flow(incoming_window=0, handle=0, echo=True)
+    wait_until(lambda: counts(node) == (0, 1), "the delivery to be counted")
+    wire.drop()
+    wait_until(lambda: counts(node) == (1, 0), "the message to be requeued")
+
+
+def bytes_written(node):
+    return int(Path(f"/proc/{node.process.pid}/io").read_text().split("wchar:")[1].split()[0])
+
+
+def test_one_disposition_cannot_multiply_its_annotations(node, connect10, wire10):
+    publish_all(node, "jobs", [str(number) for number in range(3000)])
+    wire = wire10(node)
+    wire.grant(wire.attach_receiver(at_queue("jobs")), 3000)
+    wire.read_bodies(3000)
+    for number in range(0, 3000, 2):
+        wire.send("disposition", role=RECEIVER, first=number, settled=True, state=composite("accepted"))
+    modified = Described(ulong(0x27), [False, False, {symbol("x-note"): bytes(120_000)}])
+    written = bytes_written(node)
+    wire.send("disposition", role=RECEIVER, first=0, last=3000, settled=True, state=modified)
+    wait_until(lambda: counts(node) == (1500, 0), "the messages to be requeued")
+    # A copy for each would be 180 MB.
+    assert bytes_written(node) - written < 90 * MIB
+    assert len(connect10(node).consume("jobs").take(1)[0].annotations["x-note"]) == 120_000

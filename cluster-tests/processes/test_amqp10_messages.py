@@ -260,17 +260,31 @@ def test_odd_properties_of_091_reach_a_receiver(node, connect, connect10):
     *unparsed, odd = connect10(node).consume("jobs").take(len(garbage) + 1)
     assert [received.bare for received in unparsed] == [data(body) for body in garbage]
     assert {received.annotations["x-basic-type"] for received in unparsed} == {"amqp-1.0"}
-    assert (odd.body, set(odd.message.properties), odd.message.properties["żółw"]) == ("odd", {"price", "żółw"}, 1)
+    assert (odd.body, odd.message.properties) == ("odd", {"price": "12.5", "żółw": 1})
     # A symbol holds only ASCII.
     assert odd.annotations == {"x-exchange": "", "x-routing-key": "jobs", "x-table": {"żółw": 4}}
 
 
-@pytest.mark.parametrize("frame_max, size", [(131072, 500_000), (4096, 500_000), (4096, 10_000)])
-def test_huge_properties_stop_no_consumer_of_091(node, connect10, frame_max, size):
+def test_properties_that_do_not_fit_one_consumers_frames_stay_for_another(node, connect, connect10):
     declare_queues(node, "jobs")
-    connect10(node).send("jobs", annotated("huge", {}, properties={"small": 1, "large": "x" * size}), "behind")
+    properties = {"large": "x" * 10_000}
+    connect10(node).send("jobs", annotated("large", {}, properties=properties))
+    settings = parameters(node)
+    settings.frame_max = 4096
+    narrow = pika.BlockingConnection(settings)
+    with pytest.raises(pika.exceptions.ChannelClosedByBroker, match="a message stays"):
+        narrow.channel().basic_get("jobs", auto_ack=True)
+    ((received, _),) = consume(connect(node), "jobs", 1)
+    assert received.headers["large"] == properties["large"]
+
+
+@pytest.mark.parametrize("frame_max", [131072, 4096])
+def test_properties_beyond_any_frame_stop_no_consumer_of_091(node, connect10, frame_max):
+    declare_queues(node, "jobs")
+    connect10(node).send("jobs", annotated("huge", {}, properties={"small": 1, "large": "x" * 500_000}), "behind")
     settings = parameters(node)
     settings.frame_max = frame_max
     (properties, huge), (_, behind) = consume(pika.BlockingConnection(settings).channel(), "jobs", 2)
     assert (huge, behind) == (b"huge", b"behind")
-    assert properties.headers["small"] == 1 and "large" not in properties.headers
+    assert properties.headers["small"] == properties.headers["x-omitted-headers"] == 1
+    assert "large" not in properties.headers

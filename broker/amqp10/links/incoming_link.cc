@@ -39,7 +39,7 @@ void IncomingLink::OnTransfer(const Transfer& transfer, std::string_view payload
 void IncomingLink::Step() {
   while (!parked_.empty() && !work_.waiting()) {
     if (host().slice().over()) return OnWoken();
-    if (!host().MayHandleRequests()) return host().Stall(*this);
+    if (!host().MayHandleRequests()) return host().Defer(*this);
     if (!MayTake()) return;
     const Parked next = std::move(parked_.front());
     parked_.pop_front();

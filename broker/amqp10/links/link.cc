@@ -82,7 +82,7 @@ void Link::OnFailed(const Error& error, bool /*prompted*/) {
 void Link::Advance() {
   work_.Advance();
   if (attached()) Step();
-  if (work_.waiting()) return;
+  if (work_.waiting() || is_busy()) return;
   const bool is_asked_to_end = client_closes_ || session_ends_;
   if (state_ <= State::kAttached && (fault_ || gives_up_ || (is_asked_to_end && is_idle())))
     BeginReleasing();

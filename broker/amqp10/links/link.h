@@ -68,6 +68,8 @@ class Link : public Part, protected session::Channel::Observer {
   virtual void Step() {}
   // Whether it has finished with what the client has sent.
   virtual bool is_idle() const { return true; }
+  // Whether it waits for something beside its channel, and so cannot end even by a fault.
+  virtual bool is_busy() const { return false; }
   // Before its channel is released.
   virtual void Release(bool /*was_detached*/) {}
 

@@ -9,7 +9,11 @@ namespace {
 using message::amqp10::Property;
 using message::amqp10::Section;
 
-constexpr size_t kMostWaitingBytes = session::kMebibyte;
+// It has room for the largest table of arguments.
+constexpr size_t kLargestRequest = 256 << 10;
+// Of one connection's requests under way, and its responses that wait for credit.
+constexpr size_t kMostWaitingBytes = 4 * session::kMebibyte;
+constexpr size_t kLeastRequestCost = 4096;
 
 std::optional<Fault> CheckPairing(const Attach& attach) {
   if (attach.properties.Find("paired").AsBool() == true && attach.snd_settle_mode == kSettled)
@@ -64,9 +68,8 @@ void ManagementResponses::Open() {
 }
 
 void ManagementResponses::Respond(std::string message) {
-  if (bytes_.amount() > kMostWaitingBytes)
-    return Fail({Fault::kLimitExceeded, "too many responses wait for credit"});
   bytes_.Add(message.size());
+  waiting_bytes_.Add(message.size());
   waiting_.push_back(std::move(message));
   OnCredit();
 }
@@ -74,6 +77,7 @@ void ManagementResponses::Respond(std::string message) {
 void ManagementResponses::OnCredit() {
   for (; credit() > 0 && !waiting_.empty(); waiting_.pop_front()) {
     bytes_.Remove(waiting_.front().size());
+    waiting_bytes_.Remove(waiting_.front().size());
     Send({.tag = ++last_tag_, .rest = waiting_.front()});
   }
 }
@@ -91,7 +95,20 @@ void ManagementRequests::Open() {
   Accept(answer, kManagementAddress);
 }
 
+bool ManagementRequests::AdmitsMessage() {
+  if (is_busy()) return false;
+  if (host().MayHandleRequests()) return true;
+  host().Defer(*this);
+  return false;
+}
+
 void ManagementRequests::Take(const Message& message) {
+  if (message.bytes.size() > kLargestRequest)
+    return Fail(
+        {Fault::kMessageTooLarge, Text("a request can have ", kLargestRequest, " bytes at most")});
+  if (host().management_bytes() > kMostWaitingBytes)
+    return Fail(
+        {Fault::kLimitExceeded, "too many requests are under way, or responses wait for credit"});
   if (owner_.FindResponses(request().name) == nullptr)
     return Fail({Fault::kPreconditionFailed,
                  "a request needs a receiver at /management with this link's name"});
@@ -100,7 +117,8 @@ void ManagementRequests::Take(const Message& message) {
   const auto text = [&](Property field) {
     return message.sections.property(field).AsText().value_or("");
   };
-  is_busy_ = true;
+  request_bytes_.Set(kLeastRequestCost + message.bytes.size());
+  host().slice().CountRouting(message.bytes.size());
   HandleManagementRequest(
       host(),
       {text(Property::kSubject), text(Property::kTo), has_value ? Value::Read(body) : Value()},
@@ -110,7 +128,7 @@ void ManagementRequests::Take(const Message& message) {
 }
 
 void ManagementRequests::Conclude(const std::string& id, const ManagementResponse& response) {
-  is_busy_ = false;
+  request_bytes_.Set(0);
   OnWoken();
   if (!response.forbidden) {
     if (ManagementResponses* responses = owner_.FindResponses(request().name))

@@ -14,9 +14,10 @@ namespace quorate::amqp10 {
 
 class ManagementResponses final : public OutgoingLink {
  public:
-  using OutgoingLink::OutgoingLink;
+  ManagementResponses(LinkHost& owner, std::string_view attach)
+      : OutgoingLink(owner, attach), waiting_bytes_(host().management_bytes()) {}
 
-  // Keeps it until there is credit, unless too many wait already.
+  // Keeps it until there is credit.
   void Respond(std::string message);
   void Describe(proto::SessionReport::Link& report) const override;
 
@@ -26,25 +27,28 @@ class ManagementResponses final : public OutgoingLink {
   void Query(bool /*drains*/) override { Report(waiting_.size()); }
 
   Fifo<std::string> waiting_;
+  session::Share waiting_bytes_;
   uint64_t last_tag_ = 0;
 };
 
 // Takes one request at a time, whatever alarm there is.
 class ManagementRequests final : public IncomingLink {
  public:
-  using IncomingLink::IncomingLink;
+  ManagementRequests(LinkHost& owner, std::string_view attach)
+      : IncomingLink(owner, attach), request_bytes_(host().management_bytes()) {}
 
  private:
   void Open() override;
-  bool AdmitsMessage() override { return !is_busy_; }
-  bool is_idle() const override { return !is_busy_ && IncomingLink::is_idle(); }
+  bool AdmitsMessage() override;
+  // The connection's end may drop the response.
+  bool is_busy() const override { return request_bytes_.amount() > 0 && host().open(); }
   // RabbitMQ's Python client puts the body first.
   bool takes_sections_in_any_order() const override { return true; }
   void Take(const Message& message) override;
   // `id` is the encoding of the request's.
   void Conclude(const std::string& id, const ManagementResponse& response);
 
-  bool is_busy_ = false;
+  session::Share request_bytes_;
   Lifetime lifetime_;
 };
 

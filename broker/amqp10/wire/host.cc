@@ -11,23 +11,30 @@ std::string Host::ErrorOf(const std::optional<Fault>& fault) const {
   return fault ? fault->Encode(/*is_brief=*/frame_max_ < kRoomyFrame) : "";
 }
 
+void Host::Enlist(Part& part, std::vector<WeakRef<Part>>& list, bool Part::*is_listed) {
+  if (!std::exchange(part.*is_listed, true)) list.push_back(part.presence_.Refer(part));
+}
+
 void Host::Wake(Part& part) {
-  if (!std::exchange(part.is_woken_, true)) woken_.push_back(part.presence_.Refer(part));
+  Enlist(part, woken_, &Part::is_woken_);
   RequestTurn();
 }
 
-void Host::Stall(Part& part) {
-  if (!std::exchange(part.is_stalled_, true)) stalled_.push_back(part.presence_.Refer(part));
+void Host::Stall(Part& part) { Enlist(part, stalled_, &Part::is_stalled_); }
+
+void Host::Defer(Part& part) { Enlist(part, deferred_, &Part::is_deferred_); }
+
+void Host::WakeAll(std::vector<WeakRef<Part>>& list, bool Part::*is_listed) {
+  for (const WeakRef<Part>& part : std::exchange(list, {})) {
+    if (part.get() == nullptr) continue;
+    part.get()->*is_listed = false;
+    Wake(*part.get());
+  }
 }
 
 void Host::AdvanceParts() {
-  if (!stalled_.empty() && MayUnstall()) {
-    for (const WeakRef<Part>& stalled : std::exchange(stalled_, {})) {
-      if (stalled.get() == nullptr) continue;
-      stalled.get()->is_stalled_ = false;
-      Wake(*stalled.get());
-    }
-  }
+  if (!stalled_.empty() && MayUnstall()) WakeAll(stalled_, &Part::is_stalled_);
+  if (MayResume()) WakeAll(deferred_, &Part::is_deferred_);
   for (const WeakRef<Part>& woken : std::exchange(woken_, {})) {
     if (woken.get() == nullptr) continue;
     woken.get()->is_woken_ = false;
@@ -36,7 +43,7 @@ void Host::AdvanceParts() {
 }
 
 bool Host::HasWork() const {
-  return !woken_.empty() || can_frame_more_ || (!stalled_.empty() && MayUnstall());
+  return !woken_.empty() || can_frame_more_ || (!stalled_.empty() && MayUnstall()) || MayResume();
 }
 
 void Host::WriteOutput() {

@@ -29,13 +29,13 @@ struct Options {
 
 inline constexpr uint32_t kMostLinksOfSession = 1024;
 inline constexpr size_t kMostLinksOfConnection = 32768;
-// Both are renewed when half has been used, so they bound little: the socket is not read while the
-// cluster is behind. RabbitMQ's 170 and 400 would leave a sender waiting for them.
+// It is renewed when half has been used, so it bounds little: the socket is not read while the
+// cluster is behind. RabbitMQ's 170 would leave a sender waiting for it.
 inline constexpr uint32_t kSenderCredit = 2048;
-inline constexpr uint32_t kIncomingWindow = 2048;
-// Of transfers that wait for an alarm or a limit. Past the first a session's window is shut, and
-// past the second a connection's socket is not read.
+// Of transfers that wait for an alarm or a limit. Past the first a session's window is not renewed,
+// past the second it is shut, and past the third a connection's socket is not read.
 inline constexpr size_t kFewParkedBytes = 256 << 10;
+inline constexpr size_t kManyParkedBytes = 6 * session::kMebibyte;
 inline constexpr size_t kMostParkedBytes = 8 * session::kMebibyte;
 
 class Outbox;
@@ -52,6 +52,7 @@ class Part {
 
   bool is_woken_ = false;
   bool is_stalled_ = false;
+  bool is_deferred_ = false;
   Lifetime presence_;
 };
 
@@ -96,6 +97,8 @@ class Host : public session::FramedConnection {
   void Wake(Part& part);
   // The same, once the connection may publish.
   void Stall(Part& part);
+  // The same, once it may handle requests, whatever alarm there is.
+  void Defer(Part& part);
   // Has each turn serve it, until it is idle.
   void Serve(WeakRef<Outbox> outbox) { outboxes_.push_back(std::move(outbox)); }
   // Writes what it can, and tells the consumers.
@@ -104,6 +107,7 @@ class Host : public session::FramedConnection {
   // These are the sums of their owners' shares.
   size_t& held_bytes() { return held_bytes_; }
   size_t& parked_bytes() { return parked_bytes_; }
+  size_t& management_bytes() { return management_bytes_; }
   // For the session::Channel of a link.
   size_t link_count() const { return link_numbers_.size(); }
   uint16_t TakeLinkNumber();
@@ -127,11 +131,16 @@ class Host : public session::FramedConnection {
   static constexpr size_t kFramingStep = 256 << 10;
 
   bool MayUnstall() const { return !holds_publish() && MayHandleRequests(); }
+  bool MayResume() const { return !deferred_.empty() && MayHandleRequests(); }
+  void Enlist(Part& part, std::vector<WeakRef<Part>>& list, bool Part::*is_listed);
+  void WakeAll(std::vector<WeakRef<Part>>& list, bool Part::*is_listed);
 
   const Options options_;
   uint32_t frame_max_ = UINT32_MAX;
+  size_t management_bytes_ = 0;
   std::vector<WeakRef<Part>> woken_;
   std::vector<WeakRef<Part>> stalled_;
+  std::vector<WeakRef<Part>> deferred_;
   std::vector<WeakRef<Outbox>> outboxes_;
   bool can_frame_more_ = false;
   absl::flat_hash_set<uint16_t> link_numbers_;

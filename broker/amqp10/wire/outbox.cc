@@ -12,7 +12,7 @@ Outbox::Outbox(Host& host, uint16_t channel, const Begin& begin)
       held_bytes_(host.held_bytes()),
       remote_incoming_window_(begin.incoming_window),
       remote_outgoing_window_(begin.outgoing_window),
-      next_incoming_id_(begin.next_outgoing_id) {}
+      incoming_(begin.next_outgoing_id) {}
 
 void Outbox::Add(const Message& message) {
   const size_t size = message.head.size() + message.rest.size();
@@ -42,8 +42,15 @@ uint64_t Outbox::Enter(size_t bytes) {
 
 void Outbox::Hold(Held held) {
   held_bytes_.Add(held.bytes_left());
-  held_.push_back(std::move(held));
+  held_by_handle_.emplace(held.handle, ++last_held_);
+  held_.emplace_hint(held_.end(), last_held_, std::make_unique<Held>(std::move(held)));
   AskToBeServed();
+}
+
+void Outbox::Remove(uint64_t number) {
+  const std::unique_ptr<Held> held = std::move(held_.extract(number).mapped());
+  held_bytes_.Remove(held->bytes_left());
+  held_by_handle_.erase({held->handle, number});
 }
 
 void Outbox::AskToBeServed() {
@@ -82,12 +89,13 @@ void Outbox::WriteTransfer(uint32_t handle, std::optional<uint32_t> id, uint64_t
 }
 
 bool Outbox::can_frame() const {
-  return !held_.empty() && host_.has_room() && (held_.front().flow || remote_incoming_window_ > 0);
+  return !held_.empty() && host_.has_room() &&
+         (held_.begin()->second->flow || remote_incoming_window_ > 0);
 }
 
 void Outbox::FrameHeld() {
   while (can_frame()) {
-    Held& held = held_.front();
+    Held& held = *held_.begin()->second;
     if (held.flow) {
       SendFlow(*held.flow);
     } else if (FrameNext(held)) {
@@ -95,8 +103,7 @@ void Outbox::FrameHeld() {
     } else {
       continue;
     }
-    held_bytes_.Remove(held.bytes_left());
-    held_.pop_front();
+    Remove(held_.begin()->first);
   }
 }
 
@@ -125,20 +132,19 @@ bool Outbox::OnWritten(uint64_t position) {
 }
 
 void Outbox::Forget(uint32_t handle) {
-  if (std::ranges::count(held_, handle, &Held::handle) == 0) return;
-  for (Held& held : std::exchange(held_, {})) {
-    held.handle == handle ? held_bytes_.Remove(held.bytes_left())
-                          : held_.push_back(std::move(held));
-  }
+  for (auto next = held_by_handle_.lower_bound({handle, 0});
+       next != held_by_handle_.end() && next->first == handle;
+       next = held_by_handle_.lower_bound({handle, 0}))
+    Remove(next->second);
   host_.RequestTurn();
 }
 
 void Outbox::SendFlow(Flow flow) {
-  flow.next_incoming_id = next_incoming_id_;
-  flow.incoming_window = is_shut_ ? 0 : kIncomingWindow;
+  flow.next_incoming_id = incoming_.next_id();
+  flow.incoming_window = incoming_.Renew();
   flow.next_outgoing_id = next_outgoing_id_;
   flow.outgoing_window = kOutgoingWindow;
-  transfers_unannounced_ = 0;
+
   host_.Send(channel_, flow);
 }
 
@@ -154,18 +160,19 @@ void Outbox::OnFlow(const Flow& flow) {
   remote_outgoing_window_ = flow.outgoing_window;
 }
 
-void Outbox::OnTransfer() {
-  ++next_incoming_id_;
-  if (++transfers_unannounced_ >= kIncomingWindow / 2 && !is_shut_) SendFlow();
+void Outbox::OnTransfer(size_t bytes) {
+  if (incoming_.OnFrame(bytes)) SendFlow();
 }
 
-void Outbox::SetShut(bool is_shut) {
-  if (std::exchange(is_shut_, is_shut) != is_shut) SendFlow();
+void Outbox::HoldWindow(bool is_held) {
+  if (incoming_.is_held() == is_held) return;
+  incoming_.set_held(is_held);
+  if (!is_held) SendFlow();
 }
 
 void Outbox::Describe(proto::SessionReport& report) const {
-  report.set_next_incoming_id(next_incoming_id_);
-  report.set_incoming_window(is_shut_ ? 0 : kIncomingWindow - transfers_unannounced_);
+  report.set_next_incoming_id(incoming_.next_id());
+  report.set_incoming_window(incoming_.left());
   report.set_next_outgoing_id(next_outgoing_id_);
   report.set_remote_incoming_window(remote_incoming_window_);
   report.set_remote_outgoing_window(remote_outgoing_window_);
@@ -173,7 +180,7 @@ void Outbox::Describe(proto::SessionReport& report) const {
 
 void Outbox::Shrink() {
   outlet_.deliveries.Shrink();
-  if (held_.empty()) held_.clear();
+
   if (marks_.empty()) marks_.clear();
 }
 

@@ -2,15 +2,20 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
+#include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
 #include "base/bytes.h"
 #include "base/fifo.h"
 #include "base/lifetime.h"
 #include "broker/amqp10/codec/performatives.h"
 #include "broker/amqp10/wire/host.h"
+#include "broker/amqp10/wire/incoming_window.h"
 #include "broker/amqp10/wire/unsettled.h"
 #include "broker/session/deliveries.h"
 #include "proto/clients.pb.h"
@@ -39,6 +44,7 @@ class Outbox {
   session::Outlet& outlet() { return outlet_; }
   Unsettled& unsettled() { return unsettled_; }
   uint32_t next_outgoing_id() const { return next_outgoing_id_; }
+  uint32_t incoming_window() const { return incoming_.left(); }
 
   void Add(const Message& message);
   // Both fill in the session's part. The second follows the deliveries that are held.
@@ -49,9 +55,13 @@ class Outbox {
 
   // --- What the client says.
   void OnFlow(const Flow& flow);
-  void OnTransfer();
-  // While it is shut, the client may send no transfers.
-  void SetShut(bool is_shut);
+  void OnTransfer(size_t bytes);
+  // While it is held, the client can only use up the window that it has.
+  void HoldWindow(bool is_held);
+  // Takes that back too, while it is held.
+  void ShutWindow() {
+    if (incoming_.Shut()) SendFlow();
+  }
 
   // --- For the host.
   void FrameHeld();
@@ -91,6 +101,7 @@ class Outbox {
   bool FrameNext(Held& held);
   uint64_t Enter(size_t bytes);
   void Hold(Held held);
+  void Remove(uint64_t number);
   void MarkFramed(uint64_t own);
   void AskToBeServed();
 
@@ -98,7 +109,11 @@ class Outbox {
   const uint16_t channel_;
   session::Outlet outlet_;
   Unsettled unsettled_;
-  Fifo<Held> held_;
+  // By their numbers, which rise.
+  absl::btree_map<uint64_t, std::unique_ptr<Held>> held_;
+  // The handle and the number of each.
+  absl::btree_set<std::pair<uint32_t, uint64_t>> held_by_handle_;
+  uint64_t last_held_ = 0;
   session::Share held_bytes_;
   Fifo<Mark> marks_;
   bool is_served_ = false;
@@ -107,10 +122,7 @@ class Outbox {
   // How many more frames the client takes, and has said that it may send.
   uint32_t remote_incoming_window_;
   uint32_t remote_outgoing_window_;
-  uint32_t next_incoming_id_;
-  // Since the client was last told.
-  uint32_t transfers_unannounced_ = 0;
-  bool is_shut_ = false;
+  IncomingWindow incoming_;
   Lifetime lifetime_;
 };
 

@@ -61,6 +61,8 @@ std::optional<std::string> Sections::FindFault() const {
   if (body.empty()) return "it has no body";
   if (metadata_bytes > kMostMetadataBytes)
     return Text("it has more than ", kMostMetadataBytes, " bytes beside its body");
+  if (annotations.count > 2 * kMostAnnotations)
+    return Text("it has more than ", kMostAnnotations, " annotations");
   for (const Value* section :
        {&header, &annotations, &properties, &application_properties, &footer}) {
     if (!section->is_null() && !section->IsSound())

@@ -13,6 +13,8 @@ namespace quorate::message::amqp10 {
 // Of all the sections beside the body, which each delivery may have to go through.
 inline constexpr size_t kMostMetadataBytes = size_t{1} << 20;
 inline constexpr uint32_t kMostSections = 32768;
+// They are copied one by one for each delivery.
+inline constexpr uint32_t kMostAnnotations = 1024;
 
 // The fields of the properties section, in their order.
 enum class Property : uint8_t {

@@ -243,7 +243,12 @@ void Shard::VisitStoredBytes(absl::FunctionRef<void(QueueId, uint64_t bytes)> vi
 }
 
 bool Shard::FitsParcel(QueueId queue) const {
-  return ListParcel(parts_->state, *FindQueue(queue)).size() <= kMostParcelRecords;
+  // Annotations are bounded by their bytes.
+  return std::cmp_less_equal(std::ranges::count_if(ListParcel(parts_->state, *FindQueue(queue)),
+                                                   [](const RecordKey& key) {
+                                                     return key.kind != RecordKind::kAnnotations;
+                                                   }),
+                             kMostParcelRecords);
 }
 
 proto::QueueParcel Shard::Pack(QueueId queue) const {
