@@ -153,10 +153,8 @@ void Client::Tune(const amqp091::ConnectionTune& offer) {
 
 std::string Client::Fit(uint16_t /*channel*/, Cargo& cargo) const {
   RenameFalseCopies(cargo.properties);
-  const size_t room = amqp091::RoomForProperties(frame_max_);
-  if (cargo.properties.size() > room)
-    cargo.properties = amqp091::FitProperties(cargo.properties, room);
-  return "";
+  const bool fits = cargo.properties.size() <= amqp091::RoomForProperties(frame_max_);
+  return fits ? "" : "a message's properties do not fit its frame_max";
 }
 
 void Client::Publish(uint16_t channel, const Cargo& cargo, bool mandatory) {
