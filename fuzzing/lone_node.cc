@@ -2,12 +2,15 @@
 
 #include "base/log.h"
 #include "broker/amqp091/connection.h"
+#include "broker/amqp10/connection.h"
 #include "broker/auth/gatekeeper.h"
 #include "broker/stream/connection.h"
 
 namespace quorate::fuzzing {
 
 namespace {
+
+constexpr Duration kMoment{20};
 
 // It has a thread, which is too slow to start for each input.
 auth::Gatekeeper& SharedGatekeeper() {
@@ -40,6 +43,27 @@ void LoneNode::Connect(session::testing::Wire& wire) {
 void LoneNode::ConnectForStreams(session::testing::Wire& wire) {
   stream::Connection::Accept(clients_->on_loop(0), SharedGatekeeper(), {},
                              std::make_unique<session::testing::FakeSocket>(wire), LoopbackLink());
+}
+
+void LoneNode::ConnectForAmqp10(session::testing::Wire& wire) {
+  amqp10::Connection::Accept(clients_->on_loop(0), SharedGatekeeper(), {},
+                             std::make_unique<session::testing::FakeSocket>(wire), LoopbackLink());
+}
+
+void LoneNode::Feed(session::testing::Wire& wire, std::string_view bytes) {
+  if (wire.observer != nullptr && wire.reading) wire.observer->OnRead(bytes);
+  Elapse(kMoment);
+}
+
+void LoneNode::HangUp(std::initializer_list<session::testing::Wire*> wires) {
+  for (Duration waited{}; connection_count() > 0; waited += kMoment) {
+    CHECK(waited < std::chrono::seconds(15));
+    for (session::testing::Wire* wire : wires) {
+      wire->peer_gone = true;
+      if (wire->observer != nullptr && wire->reading) wire->observer->OnDisconnected();
+    }
+    Elapse(kMoment);
+  }
 }
 
 size_t LoneNode::connection_count() { return clients_->on_loop(0).connection_count(); }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <initializer_list>
 #include <memory>
+#include <string_view>
 
 #include "broker/cluster/node.h"
 #include "broker/session/clients.h"
@@ -18,6 +20,11 @@ class LoneNode {
   // `wire` must outlive the node.
   void Connect(session::testing::Wire& wire);
   void ConnectForStreams(session::testing::Wire& wire);
+  void ConnectForAmqp10(session::testing::Wire& wire);
+  // Gives it the bytes if it is reading, and a moment to act on them.
+  void Feed(session::testing::Wire& wire, std::string_view bytes);
+  // Every connection must then end.
+  void HangUp(std::initializer_list<session::testing::Wire*> wires);
   void Elapse(Duration span = {}) { loop_.RunFor(span); }
   size_t connection_count();
 

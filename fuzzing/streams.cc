@@ -15,13 +15,6 @@ namespace {
 using session::testing::Wire;
 using stream::Key;
 
-constexpr Duration kStreamStep{20};
-
-void Feed(LoneNode& node, Wire& wire, std::string_view bytes) {
-  if (wire.observer != nullptr && wire.reading) wire.observer->OnRead(bytes);
-  node.Elapse(kStreamStep);
-}
-
 // Returns whether the client was told of no error.
 bool CheckStreamOutput(std::string_view rest) {
   bool clean = true;
@@ -62,26 +55,19 @@ bool RunStreamConnection(std::string_view input) {
   for (const std::string_view part : SplitParts(input)) {
     std::string frame;
     PutFixed(frame, static_cast<uint32_t>(part.size()));
-    Feed(node, writer, frame.append(part));
+    node.Feed(writer, frame.append(part));
   }
 
   node.Connect(reader);
-  Feed(node, reader, amqp091::testing::Greeting(/*heartbeat=*/0));
+  node.Feed(reader, amqp091::testing::Greeting(/*heartbeat=*/0));
   fields::Table start;
   start.Set("x-stream-offset", fields::FieldValue::String("first"));
-  Feed(node, reader,
-       amqp091::testing::Frames(1, amqp091::BasicConsume{.queue = "s", .arguments = start.view()}));
+  node.Feed(reader, amqp091::testing::Frames(
+                        1, amqp091::BasicConsume{.queue = "s", .arguments = start.view()}));
   CheckAmqpOutput(reader.written);
   const bool clean = CheckStreamOutput(writer.written);
 
-  for (Wire* wire : {&writer, &reader}) {
-    wire->peer_gone = true;
-    if (wire->observer != nullptr && wire->reading) wire->observer->OnDisconnected();
-  }
-  for (Duration waited{}; node.connection_count() > 0; waited += kStreamStep) {
-    CHECK(waited < std::chrono::seconds(15));
-    node.Elapse(kStreamStep);
-  }
+  node.HangUp({&writer, &reader});
   return clean;
 }
 

@@ -26,10 +26,14 @@ extern const Target kDefinitions;
 extern const Target kLinkClient;
 extern const Target kStreamConnection;
 extern const Target kStreamEntries;
+extern const Target kAmqp10Connection;
+extern const Target kAmqp10Messages;
+extern const Target kSqlFilters;
 
-inline constexpr std::array kTargets = {&kFrames,     &kFieldTables,      &kConnection,
-                                        &kBatches,    &kSegments,         &kDefinitions,
-                                        &kLinkClient, &kStreamConnection, &kStreamEntries};
+inline constexpr std::array kTargets = {&kFrames,           &kFieldTables,      &kConnection,
+                                        &kBatches,          &kSegments,         &kDefinitions,
+                                        &kLinkClient,       &kStreamConnection, &kStreamEntries,
+                                        &kAmqp10Connection, &kAmqp10Messages,   &kSqlFilters};
 
 // An input with several parts has a separator between them, since a length would seldom survive a
 // mutation.

@@ -6,6 +6,7 @@
 #include "broker/cluster/backup/backups.h"
 #include "broker/cluster/backup/verification.h"
 #include "broker/cluster/recovery.h"
+#include "broker/message/conversion.h"
 #include "simulation/workload/client_host.h"
 #include "storage/backup.h"
 
@@ -163,7 +164,9 @@ std::vector<Audit::Restored> BackupChecks::ReadMessages(const storage::DiskView&
       if (listed != nullptr && listed->vhost != kVhost) continue;
       const QueueRef origin = listed != nullptr ? listed->origin : QueueRef{group, id};
       Require(shard->Visit(view, id, [&](const message::Record& record, bool is_leaving) {
-        messages.push_back({origin, std::string(record.body), is_leaving});
+        message::ConversionScratch scratch;
+        messages.push_back(
+            {origin, std::string(message::AsAmqp091(record, scratch).body), is_leaving});
         return absl::OkStatus();
       }));
     }

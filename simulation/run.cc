@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
+#include "simulation/amqp10/amqp10_checks.h"
 #include "simulation/backup_checks.h"
 #include "simulation/faults.h"
 #include "simulation/fleet.h"
@@ -115,6 +116,7 @@ Outcome RunSeed(uint64_t seed) {
   BackupChecks backups(world, scenario, fleet, workload.audit());
   LinkChecks links(world, scenario, fleet);
   StreamChecks streams(world, scenario, fleet);
+  Amqp10Checks amqp10(world, scenario, fleet);
 
   world.RunFor(scenario.faults_end_at);
   faults.Stop();
@@ -123,6 +125,7 @@ Outcome RunSeed(uint64_t seed) {
   if (scenario.has_long_outage) StrikeLongOutage(world, fleet);
   Await(world, "the end of what links carry", [&] { return links.Conclude(); });
   Await(world, "the end of the streams", [&] { return streams.Conclude(); });
+  Await(world, "the end of AMQP 1.0", [&] { return amqp10.Conclude(); });
 
   if (scenario.has_disaster) StrikeDisaster(world, fleet, replicas, workload);
   if (!scenario.has_disaster && !fleet.corrupted_group() && world.OneIn(5)) {

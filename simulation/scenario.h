@@ -45,6 +45,7 @@ struct Scenario {
   bool has_links = false;
   // Streams are written and read throughout.
   bool has_streams = false;
+  bool has_amqp10 = false;
 
   // No machine runs an older release.
   uint32_t oldest_version = 1;

@@ -1,6 +1,7 @@
 #include "simulation/streams/stream_checks.h"
 
 #include "broker/cluster/client/topology_admin.h"
+#include "simulation/links/side_vhost.h"
 #include "simulation/workload/client_host.h"
 
 namespace quorate::simulation {
@@ -10,13 +11,6 @@ namespace {
 using Habit = StreamReader::Habit;
 
 constexpr Micros kStreamStep = 50ms;
-
-void AskToChange(ClientHost& host, proto::TopologyCommand command) {
-  host.gateway().loop().Post([&host, command = std::move(command)] {
-    if (host.accepts_clients())
-      host.loop_clients().admin().Change(command, [](const catalog::AdminResult& /*result*/) {});
-  });
-}
 
 bool HasStream(ClientHost& host, const StreamLedger& ledger) {
   if (host.gateway().topology().FindQueue(kStreamsVhost, ledger.name()) != nullptr) return true;
@@ -57,12 +51,7 @@ void StreamChecks::Advance() {
   const std::vector<ClientHost*> hosts = fleet_.ClientHosts();
   ClientHost* host = hosts.empty() ? nullptr : world_.Pick(hosts);
   if (host != nullptr && host->accepts_clients()) {
-    // A disaster can bring the virtual host back.
-    if (is_over_ && host->gateway().topology().HasVhost(kStreamsVhost)) {
-      proto::TopologyCommand command;
-      command.set_delete_vhost(kStreamsVhost);
-      AskToChange(*host, std::move(command));
-    }
+    if (is_over_) RemoveVhost(*host, kStreamsVhost);
     if (!is_over_ && writers_.empty() && SetUp(*host)) StartClients();
   }
   for (StreamWriter& writer : writers_) writer.Advance();
@@ -76,21 +65,18 @@ void StreamChecks::Advance() {
 }
 
 bool StreamChecks::SetUp(ClientHost& host) {
-  if (host.gateway().version() < catalog::kStreamsVersion) return false;
-  const catalog::Topology& topology = host.gateway().topology();
-  proto::TopologyCommand command;
-  if (!topology.HasVhost(kStreamsVhost)) {
-    command.mutable_put_vhost()->set_name(kStreamsVhost);
-  } else if (!topology.FindUser("guest")->permissions.contains(kStreamsVhost)) {
-    proto::PermissionDefinition& permission = *command.mutable_put_permission();
-    permission.set_user("guest");
-    permission.set_vhost(kStreamsVhost);
-    permission.set_write(".*");
-    permission.set_read(".*");
-  } else {
+  if (host.gateway().version() < catalog::kStreamsVersion || !EnsureVhost(host, kStreamsVhost))
+    return false;
+  if (host.gateway().topology().FindUser("guest")->permissions.contains(kStreamsVhost)) {
     const bool has_whole = HasStream(host, whole_);
     return HasStream(host, recent_) && has_whole;
   }
+  proto::TopologyCommand command;
+  proto::PermissionDefinition& permission = *command.mutable_put_permission();
+  permission.set_user("guest");
+  permission.set_vhost(kStreamsVhost);
+  permission.set_write(".*");
+  permission.set_read(".*");
   AskToChange(host, std::move(command));
   return false;
 }
@@ -142,10 +128,7 @@ std::string StreamChecks::Conclude() {
     readers_.clear();
     last_readers_.clear();
   }
-  const auto has_streams = [](const ClientHost* host) {
-    return host->gateway().topology().HasVhost(kStreamsVhost);
-  };
-  return std::ranges::any_of(fleet_.ClientHosts(), has_streams) ? "they are not deleted" : "";
+  return AnyHasVhost(fleet_, kStreamsVhost) ? "they are not deleted" : "";
 }
 
 }  // namespace quorate::simulation

@@ -134,7 +134,7 @@ class Client : public session::Connection, protected session::Channel::Observer 
   void Tick() final { TickSession(/*is_heard=*/true, /*bytes_received=*/0); }
   void Shutdown() final { RequestClose(); }
   void Expel(std::string_view reason) final;
-  OutputSize output_size() const final { return output_; }
+  session::OutputSize output_size() const final { return output_; }
   void DescribeProtocol(proto::ConnectionReport& /*report*/) const final {}
   void OnWoken() final { RequestTurn(); }
   void OnFailed(const Error& error, bool prompted) final;
@@ -148,7 +148,7 @@ class Client : public session::Connection, protected session::Channel::Observer 
   const Micros pace_;
   State state_ = State::kConnecting;
   std::optional<session::Channel> channel_;
-  OutputSize output_;
+  session::OutputSize output_;
   std::string_view awaited_;
   std::vector<SetupStep> setup_;
   size_t setup_done_ = 0;

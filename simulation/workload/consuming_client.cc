@@ -4,6 +4,9 @@
 #include <utility>
 #include <variant>
 
+#include "broker/message/amqp10/types.h"
+#include "broker/message/properties.h"
+
 namespace quorate::simulation {
 namespace {
 
@@ -49,6 +52,7 @@ void ConsumingClient::Step() {
   if (IsPrompt()) return;
   if (IsWorker()) return Work();
   SettleSome();
+  if (has_credit_) ChangeCredit();
   MaybeChange(/*calm=*/1);
 }
 
@@ -70,6 +74,34 @@ void ConsumingClient::Work() {
     if (!held_.empty()) StepAfter(job_time_);
   }
   if (manner_ == Manner::kWorking) MaybeChange(/*calm=*/8);
+}
+
+void ConsumingClient::ChangeCredit() {
+  session::Consumer* consumer = channel().consumers().Find(kConsumerTag);
+  if (consumer == nullptr || !consumer->running() || is_querying_) return;
+  const uint32_t credit = world_.Pick({0, 1, 3, 40});
+  // What is on its way still comes.
+  most_to_come_ = std::max(most_to_come_, credit);
+  consumer->SetCredit(credit);
+  if (!world_.OneIn(3)) return;
+  is_querying_ = true;
+  const bool drains = world_.OneIn(2);
+  consumer->QueryCredit(drains, [this, drains, credit](uint64_t /*available*/) {
+    is_querying_ = false;
+    most_to_come_ = drains ? 0 : std::min(most_to_come_, credit);
+    world_.Count(drains ? "drains of credit" : "echoes of credit");
+  });
+}
+
+void ConsumingClient::CheckAnnotation(MessageId id, const message::Record& record) {
+  const auto annotated = annotated_.find(id);
+  if (annotated == annotated_.end()) return;
+  const auto header = message::Properties::Parse(record.properties)
+                          .value_or(message::Properties())
+                          .FindHeader(Text("x-of-", serial_));
+  if (header.value_or(fields::FieldView()).AsString() != annotated->second)
+    world_.Fail("message ", id, " has lost the annotation of client ", serial_);
+  world_.Count("annotations that came back");
 }
 
 void ConsumingClient::MaybeChange(uint64_t calm) {
@@ -114,6 +146,8 @@ void ConsumingClient::Read() {
                                        if (world_.OneIn(10)) RequestClose();
                                      }));
   }
+  has_credit_ = manner_ == Manner::kSubscribing && prefetch_ == 0 && !transactional_ &&
+                topology().version() >= catalog::kAmqp10Version && !world_.OneIn(4);
   fields::Table arguments;
   if (!spec_.single_active) {
     // Only those of the highest priority look ahead.
@@ -124,7 +158,8 @@ void ConsumingClient::Read() {
       {.queue = spec_.name(),
        .tag = kConsumerTag,
        .no_ack = no_ack_,
-       .arguments = arguments.bytes()},
+       .arguments = arguments.bytes(),
+       .has_credit = has_credit_},
       *this, Then("its consumer", [this](std::string_view /*tag*/) { subscribed_ = true; }));
 }
 
@@ -140,6 +175,10 @@ void ConsumingClient::OnDelivery(const session::Delivery& delivery) {
   const Held held{delivery.tag, stage_.audit.OnDelivered(reader_, delivery)};
   LogDebug("client ", serial_, " gets message ", held.id, delivery.redelivered ? " again" : "");
   if (spec_.single_active && !cancelled_) CheckIsOnlyActive();
+  if (has_credit_ && most_to_come_-- == 0)
+    world_.Fail("client ", serial_, " got more than its credit");
+  if (delivery.redelivered && !spec_.may_repeat && !spec_.is_replayed)
+    CheckAnnotation(held.id, delivery.record);
   if (no_ack_) {
     world_.Count("deliveries that need no acknowledgement");
     return NoteSettled(held);
@@ -198,7 +237,13 @@ Outcome ConsumingClient::DrawOutcome() {
 void ConsumingClient::Settle(Held held, Outcome outcome) {
   held.outcome = outcome;
   transactional_ ? uncommitted_.push_back(held) : NoteSettled(held);
-  channel().Settle(held.tag, /*multiple=*/false, outcome);
+  if (!has_credit_ || outcome == Outcome::kAcknowledged)
+    return channel().Settle(held.tag, /*multiple=*/false, outcome);
+  std::string value;
+  message::amqp10::Writer(value).String(annotated_[held.id] = Text(held.tag));
+  channel().consumers().SettleRange(
+      {held.tag, held.tag + 1}, outcome,
+      fields::Table().Set(Text("x-of-", serial_), {fields::FieldType::kBytes, value}).bytes());
 }
 
 void ConsumingClient::NoteSettled(const Held& held) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -51,6 +53,9 @@ class ConsumingClient final : public Client, private session::Consumer::Observer
   void Read();
   void OnQueueGone();
   void Work();
+  // Gives more credit or less, and now and then drains it.
+  void ChangeCredit();
+  void CheckAnnotation(MessageId id, const message::Record& record);
   // Cancels, raises its prefetch or closes, the more rarely the higher `calm` is.
   void MaybeChange(uint64_t calm);
   void SettleSome();
@@ -70,6 +75,12 @@ class ConsumingClient final : public Client, private session::Consumer::Observer
   bool configured_ = false;
   bool subscribed_ = false;
   bool cancelled_ = false;
+  // It consumes by credit, and annotates what it gives back.
+  bool has_credit_ = false;
+  bool is_querying_ = false;
+  // No more deliveries than this may still come.
+  uint32_t most_to_come_ = 0;
+  std::map<MessageId, std::string> annotated_;
   uint64_t last_tag_ = 0;
   // Only for a worker.
   Duration job_time_{};

@@ -1,10 +1,12 @@
 #include "simulation/workload/publishing_client.h"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <optional>
 #include <utility>
 
+#include "broker/message/conversion.h"
 #include "broker/message/properties.h"
 #include "broker/queue/model/shard_types.h"
 #include "simulation/machine.h"
@@ -17,6 +19,19 @@ using Entrance = QueueSpec::Entrance;
 constexpr size_t kMostUnconfirmed = 40;
 constexpr size_t kHugeBody = size_t{1200} << 10;
 constexpr uint64_t kHashedKeys = 8;
+
+// The result views `kept`.
+message::Record AsSentInAmqp10(const message::Record& record, std::array<std::string, 2>& kept) {
+  auto& [sections, properties] = kept;
+  const std::string_view rest = message::BeginAmqp10(record, {}, sections);
+  sections.append(rest);
+  message::Record sent = message::RecordOfAmqp10(
+      sections, message::amqp10::Sections::Split(sections).value_or(message::amqp10::Sections()),
+      properties);
+  sent.exchange = record.exchange;
+  sent.routing_key = record.routing_key;
+  return sent;
+}
 
 }  // namespace
 
@@ -124,6 +139,13 @@ void PublishingClient::PublishOne() {
   const std::string body = stage_.audit.BodyOf(*id);
   const std::string properties = PropertiesOf(publication, *id);
   session::Publication sent{.record = {exchange, key, properties, body}};
+  std::array<std::string, 2> kept;
+  // It has no blind copies.
+  if (topology().version() >= catalog::kAmqp10Version && spec_.entrance != Entrance::kCopied &&
+      world_.OneIn(3)) {
+    sent.record = AsSentInAmqp10(sent.record, kept);
+    world_.Count("messages published in AMQP 1.0");
+  }
   Route(sent);
   if (!std::ranges::equal(sent.queues, routed)) world_.Fail("message ", *id, " was misrouted");
   const Unconfirmed message{.id = *id, .local_queue = local_queue};

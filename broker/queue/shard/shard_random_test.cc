@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "broker/queue/shard/browsing.h"
 #include "broker/queue/testing/replica.h"
+#include "broker/queue/testing/scenario.h"
 
 namespace quorate::queue {
 namespace {
@@ -158,6 +159,7 @@ class RandomRun {
   void FillLimits(Command::Limits& limits) {
     limits.set_prefetch(OneIn(4) ? 0 : 1 + Below(12));
     limits.set_needs_loans(OneIn(5));
+    if (!looks_ahead_ && OneIn(4)) limits.set_credit_end(1 + Below(60));
   }
 
   Command MakeConsumerCommand(SenderId sender) {
@@ -183,6 +185,9 @@ class RandomRun {
     } else if (choice < 9) {
       command.mutable_lend()->set_consumer(holder.consumer);
       command.mutable_lend()->set_credit(Below(6));
+    } else if (choice < 10 && OneIn(2)) {
+      command.mutable_query_credit()->set_consumer(holder.consumer);
+      command.mutable_query_credit()->set_drains(OneIn(2));
     } else if (choice < 10) {
       command.mutable_drained()->set_consumer(holder.consumer);
       command.mutable_drained()->set_cost(Below(5000));
@@ -198,6 +203,7 @@ class RandomRun {
       settle.set_outcome(static_cast<Command::Settle::Outcome>(OneIn(2) ? 0 : Below(5)));
       settle.add_ranges(OneIn(3) ? 0 : Below(holder.next_number));
       settle.add_ranges(OneIn(2) ? UINT64_MAX : Below(10));
+      if (OneIn(3)) settle.set_annotations(Annotation(Text("x-", Below(3)), Text(Below(100))));
     }
     return command;
   }
@@ -328,7 +334,8 @@ class RandomRun {
                                    event.deliveries().first(), event.deliveries().count(), found);
     for (const HeldDelivery& each : found) {
       text += Text(" ", each.number, ":", replica.Body(each.lane, each.id, each.record), "x",
-                   each.delivery_count, each.redelivered ? "r" : "");
+                   each.delivery_count, each.redelivered ? "r" : "", each.failures,
+                   each.annotations.view());
     }
     return text;
   }
@@ -344,7 +351,8 @@ class RandomRun {
     }
     for (const QueueId queue : shard.QueuesWithOutbox()) {
       for (const OutboxMessage& each : shard.ReadOutbox(queue, 0, 3)) {
-        text += Text(each.number, "=", replica.Body(each.lane, each.id, each.record), " ");
+        text += Text(each.number, "=", replica.Body(each.lane, each.id, each.record),
+                     each.annotations, " ");
       }
     }
     return text;
@@ -431,7 +439,7 @@ TEST(ShardRandomTest, CheckpointsRestartsAndStallsChangeNothing) {
 
 TEST(ShardRandomTest, NorDoTheyChangeWhatIsReserved) {
   int reserved = 0;
-  for (uint64_t seed = 1; seed <= 12; ++seed) {
+  for (uint64_t seed = 1; seed <= 24; ++seed) {
     RandomRun run(seed, /*looks_ahead=*/true);
     for (int step = 0; step < 400; ++step) {
       run.Step();

@@ -9,9 +9,17 @@
 #include <utility>
 #include <vector>
 
+#include "base/log.h"
 #include "broker/queue/testing/replica.h"
 
 namespace quorate::queue {
+
+// A table with one field of bytes.
+inline std::string Annotation(std::string_view name, std::string_view value) {
+  std::string table = Text(std::string(1, static_cast<char>(name.size())), name, "x");
+  PutFixed(table, static_cast<uint32_t>(value.size()));
+  return table.append(value);
+}
 
 // For tests that tell a story about one shard. Bodies are single letters, so that a string can
 // stand for a run of messages.
