@@ -8,6 +8,9 @@ import tarfile
 from typing import Any
 
 import pika
+from amqp10kit import Session, data, section
+from amqp10kit.client import Connection
+from proton import symbol, ubyte
 
 from cluster import Node
 from faultkit.clients import parameters
@@ -59,6 +62,9 @@ BULKY = [b"%04d" % number * 20_000 for number in range(5)]
 MOVED = [b"moved %d" % number for number in range(3)]
 # In format 8, a stream has these.
 STREAMED = padded(200, 500)
+# In format 9, a queue has this message of AMQP 1.0 with these annotations, and once more in the log alone.
+BARE = section("application-properties", {"small": ubyte(7)}) + data("in two") + data(" parts")
+MARKS = {"x-opt-reason": "timeout"}
 SETTINGS: dict[str, dict[str, Any]] = {
     "vhosts/shop": {"description": "a shop", "tags": ["sample"], "default_queue_type": "quorum"},
     "users/clerk": {"password": "clerk-sample", "tags": "management"},
@@ -156,6 +162,21 @@ def store_everything(node: Node) -> None:
     store_offset(node, "journal", "reader", 17)
 
 
+def session_with(node: Node) -> Session:
+    connection = Connection(("127.0.0.1", node.amqp_port), lambda: None, lambda: None)
+    connection.open("guest", "guest")
+    return Session(connection)
+
+
+def store_annotated(node: Node) -> None:
+    api_of(node).put("queues/%2F/annotated", {"durable": True})
+    session = session_with(node)
+    session.send("annotated", BARE)
+    received = session.get("annotated")
+    received.modify(failed=True, annotations={symbol(key): value for key, value in MARKS.items()})
+    wait_until(lambda: api_of(node).get("queues/%2F/annotated")["messages_ready"] == 1, "the message to return")
+
+
 def use_another_boot_id(node: Node) -> None:
     """Otherwise the machine that made the sample would measure its age by the boot clock."""
     boot_id = node.home / "boot-id"
@@ -174,6 +195,7 @@ def main(archive: str) -> None:
         use_another_boot_id(node)
         bed.start(node)
         store_everything(node)
+        store_annotated(node)
         # A clean stop checkpoints, and a kill leaves the last messages in the log alone.
         bed.terminate(node)
         bed.start(node)
@@ -182,6 +204,7 @@ def main(archive: str) -> None:
         channel.basic_publish("", "recent", b"only in the log")
         channel.basic_publish("", "bulky", BULKY[-1])
         write_stream(node, "journal", ["only in the log"])
+        session_with(node).send("annotated", BARE)
         bed.kill(node)
         with tarfile.open(archive, "w:xz") as tar:
             tar.add(node.data, ".", filter=lambda entry: None if "/LOG" in entry.name else entry)

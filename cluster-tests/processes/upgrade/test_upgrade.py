@@ -7,6 +7,7 @@ import time
 
 import pika
 import pytest
+from amqp10kit import refused
 
 from cluster import quorate_binary
 from faultkit import old_peer, sandbox
@@ -53,7 +54,7 @@ def versions(bed):
 
 
 def await_changeover(bed):
-    wait_until(lambda: versions(bed) == {8}, "the version to rise")
+    wait_until(lambda: versions(bed) == {9}, "the version to rise")
     wait_until(lambda: all("refused from now on" in node.log for node in bed.nodes), "the nodes to act on it")
 
 
@@ -196,6 +197,28 @@ def test_an_upgrade_that_stops_every_node_costs_no_idle_queue(cluster, connect, 
     assert connect(bed.nodes[0]).basic_get("jobs")[2] == b"kept"
 
 
+def test_amqp10_waits_until_every_node_can_store_its_messages(old_cluster, connect, connect10):
+    bed, _ = old_cluster
+    *upgraded, last = bed.nodes
+    bed.start(*bed.nodes)
+    connect(last).queue_declare("jobs", durable=True)
+
+    def upgrade(node):
+        bed.terminate(node)
+        node.argv[0] = str(quorate_binary())
+        bed.start(node)
+        bed.await_members(bed.nodes)
+
+    for node in upgraded:
+        upgrade(node)
+    with refused("amqp:connection:forced"):
+        connect10(upgraded[0])
+    upgrade(last)
+    await_changeover(bed)
+    connect10(upgraded[0]).send("jobs", "stored")
+    assert connect10(last).contents("jobs") == ["stored"]
+
+
 def test_a_short_secret_is_rotated_first(old_cluster, workload):
     bed, _ = old_cluster
     first = bed.nodes[0]
@@ -205,8 +228,8 @@ def test_a_short_secret_is_rotated_first(old_cluster, workload):
     with load.exposing(first):
         bed.terminate(first)
         files = {file: file.stat().st_mtime_ns for file in first.data.rglob("*")}
-        refused = quorate(*first.argv[1:])
-        assert refused.returncode == 2 and "rotate it before upgrading" in refused.stderr
+        refusal = quorate(*first.argv[1:])
+        assert refusal.returncode == 2 and "rotate it before upgrading" in refusal.stderr
         assert files == {file: file.stat().st_mtime_ns for file in first.data.rglob("*")}
         bed.start(first)
     for count, contents in enumerate(["short\nthe secret that comes next\n", "the secret that comes next\n"], 1):
