@@ -266,6 +266,7 @@ void WriteConsumer(JsonWriter& out, const ConsumerEntry& entry, const ClusterVie
     out.Member("connection_name", connection.name());
     if (const auto name = fields::TableView(connection.client_properties()).Find("connection_name"))
       out.Member("user_provided_name", *name);
+    out.Member("protocol", ProtocolOf(connection));
     WriteOwner(out, entry.channel.connection);
     WritePeer(out, connection);
   });

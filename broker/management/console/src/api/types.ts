@@ -97,12 +97,16 @@ export interface Binding extends Edge {
   properties_key: string;
 }
 
+export type Protocol = "AMQP 0-9-1" | "AMQP 1-0" | "stream";
+
 export interface Connection extends Resource {
   user_provided_name?: unknown;
   user: string;
   node: string;
   state: "running" | "flow" | "blocking" | "blocked";
-  protocol: "AMQP 0-9-1" | "stream";
+  protocol: Protocol;
+  /** Only in AMQP 1.0. */
+  container_id?: string;
   ssl: boolean;
   ssl_protocol?: string;
   auth_mechanism: string;
@@ -127,13 +131,34 @@ export interface Channel extends Named {
   message_stats: Traffic;
 }
 
+/** A link of AMQP 1.0. An incoming one has a target, and an outgoing one a source. */
+export interface ClientLink {
+  handle: number;
+  link_name: string;
+  target_address?: string | null;
+  source_address?: string | null;
+  queue_name?: string;
+  delivery_count: number;
+  credit: number;
+  unconfirmed_messages?: number;
+  unsettled_messages?: number;
+}
+
+export interface ClientSession {
+  channel_number: number;
+  remote_incoming_window: number;
+  incoming_links: ClientLink[];
+  outgoing_links: ClientLink[];
+}
+
 export interface Consumer {
   consumer_tag: string;
   queue: Resource;
   channel_details: {
     name: string;
-    /** 0 in the stream protocol, which has no channels. */
+    /** 0 in the protocols that have no channels. */
     number: number;
+    protocol: Protocol;
     connection_name: string;
     user_provided_name?: unknown;
     user: string;

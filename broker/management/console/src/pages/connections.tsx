@@ -11,15 +11,13 @@ import { PagedList } from "../ui/PagedList";
 import { actionsColumn, type Column, numberColumn, RATE_COLUMNS, VHOST_COLUMN } from "../ui/Table";
 import { confirmClosing, mayClose } from "./closing";
 import { ConnectionConsumers } from "./consumers";
+import { Sessions } from "./sessions";
 
+const PROTOCOL_BADGES = { "AMQP 0-9-1": false, "AMQP 1-0": "AMQP 1.0", stream: "stream" } as const;
 const STATE_TONES = { running: "good", flow: "warning", blocking: "warning", blocked: "bad" } as const;
 
 function titleOf({ name, user_provided_name: given }: Connection): string {
   return given ? fieldText(given) : name;
-}
-
-function speaksStreams({ protocol }: Connection): boolean {
-  return protocol === "stream";
 }
 
 function State({ connection: { state } }: { connection: Connection }): VNode {
@@ -36,7 +34,7 @@ const COLUMNS: Column<Connection>[] = [
     cell: (connection) => (
       <>
         <ConnectionLink name={connection.name} label={titleOf(connection)} />{" "}
-        {speaksStreams(connection) && <Badge>stream</Badge>}
+        <Badges labels={[PROTOCOL_BADGES[connection.protocol]]} />
         {titleOf(connection) !== connection.name && <small>{connection.name}</small>}
       </>
     ),
@@ -45,7 +43,9 @@ const COLUMNS: Column<Connection>[] = [
   { title: "User", sort: "user", cell: ({ user }) => user },
   { title: "Node", sort: "node", minor: true, cell: ({ node }) => node },
   { title: "State", sort: "state", cell: (connection) => <State connection={connection} /> },
-  numberColumn("Channels", "channels", (row) => (speaksStreams(row) ? undefined : row.channels), { minor: true }),
+  numberColumn("Channels", "channels", (row) => (row.protocol === "AMQP 0-9-1" ? row.channels : undefined), {
+    minor: true,
+  }),
   numberColumn("Receiving", "recv_oct_details.rate", (row) => row.recv_oct_details?.rate, BYTE_RATE),
   numberColumn("Sending", "send_oct_details.rate", (row) => row.send_oct_details?.rate, BYTE_RATE),
   {
@@ -71,7 +71,7 @@ export function ConnectionsPage(): VNode {
         scoped
         columns={COLUMNS}
         identify={({ name, node }) => [name, node]}
-        advice="Point any AMQP 0-9-1 client at any node, by default on port 5672, and it will appear here."
+        advice="Point any AMQP client at any node, by default on port 5672, and it will appear here."
       />
     </>
   );
@@ -160,6 +160,7 @@ function Details({ connection }: { connection: Connection }): VNode {
         <Card title="Client">
           <Facts
             of={{
+              Container: connection.container_id,
               Properties: <Fields of={properties} none="None" />,
               Capabilities: able.some(Boolean) && <Badges labels={able} />,
             }}
@@ -167,7 +168,9 @@ function Details({ connection }: { connection: Connection }): VNode {
         </Card>
       </div>
       <ConnectionConsumers name={connection.name} />
-      {speaksStreams(connection) ? <Publishers connection={connection} /> : <Channels connection={connection} />}
+      {connection.protocol === "AMQP 0-9-1" && <Channels connection={connection} />}
+      {connection.protocol === "AMQP 1-0" && <Sessions connection={connection} />}
+      {connection.protocol === "stream" && <Publishers connection={connection} />}
     </>
   );
 }

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { listPath, path, withQuery } from "../api/paths";
-import type { Consumer, Page } from "../api/types";
+import type { Consumer, Page, Protocol } from "../api/types";
 import { ABSENT, count, fieldText } from "../format";
 import { href, useScope } from "../state/location";
 import { useReading } from "../state/reading";
@@ -13,6 +13,7 @@ import { confirmClosing, mayClose } from "./closing";
 
 const SHOWN_FOR_A_QUEUE = 50;
 const ACTIVITIES = { up: "active", single_active: "single active", waiting: "standing by" };
+const PROTOCOL_NAMES: Partial<Record<Protocol, string>> = { stream: "stream protocol", "AMQP 1-0": "AMQP 1.0" };
 
 /** A connection, by its client's name if it has one. It is a link for those who may follow it. */
 export function ClientLink({ name, given, user }: { name: string; given: unknown; user: string }): VNode {
@@ -36,11 +37,11 @@ const CONNECTION_COLUMN: Column<Consumer> = {
   title: "Connection",
   sort: "channel_details.name",
   kind: "name",
-  cell: ({ channel_details: { connection_name: name, user_provided_name: given, user, number } }) => (
+  cell: ({ channel_details: { connection_name: name, user_provided_name: given, user, number, protocol } }) => (
     <>
       <ClientLink name={name} given={given} user={user} />
       <small>
-        {user}, {number === 0 ? "stream protocol" : `channel ${number}`}
+        {user}, {PROTOCOL_NAMES[protocol] ?? `channel ${number}`}
       </small>
     </>
   ),
@@ -57,9 +58,13 @@ const POSITION_COLUMNS: Column<Consumer>[] = [
   LAG_COLUMN,
 ];
 
-/** The stream protocol has neither acknowledgements nor a prefetch. */
-function speaksAmqp({ channel_details: { number } }: Consumer): boolean {
-  return number !== 0;
+function hasAcknowledgements({ channel_details: { protocol } }: Consumer): boolean {
+  return protocol !== "stream";
+}
+
+/** The others have credit. */
+function hasPrefetch({ channel_details: { protocol } }: Consumer): boolean {
+  return protocol === "AMQP 0-9-1";
 }
 
 const CLIENT_COLUMNS: Column<Consumer>[] = [
@@ -69,7 +74,7 @@ const CLIENT_COLUMNS: Column<Consumer>[] = [
     cell: (row) => (
       <>
         <Badge tone={row.activity_status === "waiting" ? "neutral" : "good"}>{ACTIVITIES[row.activity_status]}</Badge>{" "}
-        <Badges labels={[speaksAmqp(row) && !row.ack_required && "auto-ack", row.exclusive && "exclusive"]} />
+        <Badges labels={[hasAcknowledgements(row) && !row.ack_required && "auto-ack", row.exclusive && "exclusive"]} />
       </>
     ),
   },
@@ -78,7 +83,7 @@ const CLIENT_COLUMNS: Column<Consumer>[] = [
     sort: "prefetch_count",
     kind: "number",
     minor: true,
-    cell: (row) => (row.prefetch_count ? count(row.prefetch_count) : speaksAmqp(row) ? "unlimited" : ABSENT),
+    cell: (row) => (row.prefetch_count ? count(row.prefetch_count) : hasPrefetch(row) ? "unlimited" : ABSENT),
   },
   actionsColumn(({ channel_details: { connection_name: name, user } }) => ({
     Disconnect: mayClose(user) && (() => confirmClosing(name)),
@@ -150,7 +155,7 @@ export function ConsumersPage(): VNode {
         scoped
         columns={[TAG_COLUMN, ...QUEUE_COLUMNS, CONNECTION_COLUMN, { ...LAG_COLUMN, minor: true }, ...CLIENT_COLUMNS]}
         identify={identify}
-        advice="A consumer appears when an application subscribes to a queue with basic.consume."
+        advice="A consumer appears when an application subscribes to a queue."
       />
     </>
   );
