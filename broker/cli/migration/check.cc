@@ -110,8 +110,13 @@ void Check(Migration& migration) {
   std::set<std::string> protocols;
   for (const Json& client : clients) protocols.insert(Cell(client, "/protocol"));
   for (const std::string& protocol : protocols) {
-    if (!protocol.empty() && !protocol.ends_with("0-9-1") && protocol != "stream")
+    if (protocol == "AMQP 1-0") {
+      findings.differences.emplace_back(
+          "messages of AMQP 1.0 cross the bridge as AMQP 0-9-1, and keep only what that has a "
+          "place for");
+    } else if (!protocol.empty() && !protocol.ends_with("0-9-1") && protocol != "stream") {
       findings.differences.push_back(Text("the clients that speak ", protocol, " cannot move"));
+    }
   }
   for (const Json& text : report.at("skipped"))
     findings.differences.push_back("not copied: " + text.get<std::string>());

@@ -11,7 +11,8 @@ namespace {
 
 // What these plugins do is part of the binary. None of the commands needs a node to run, since
 // images are built with them.
-constexpr std::array kBuiltIn = {"rabbitmq_auth_backend_cache",
+constexpr std::array kBuiltIn = {"rabbitmq_amqp1_0",
+                                 "rabbitmq_auth_backend_cache",
                                  "rabbitmq_auth_backend_ldap",
                                  "rabbitmq_auth_backend_oauth2",
                                  "rabbitmq_auth_mechanism_ssl",
