@@ -141,7 +141,8 @@ bool Connection::HandleFrame(std::string_view bytes) {
     handshake_.Handle(*frame);
   } else if (frame->performative.Is(amqp10::Close::kType)) {
     // Its messages come first.
-    if ((awaits_parts_ = state_ == State::kOpen && parked_bytes_ > 0)) return false;
+    awaits_parts_ = state_ == State::kOpen && parked_bytes_ > 0;
+    if (awaits_parts_) return false;
     client_has_closed_ = true;
     hangs_up_ = hangs_up_ || state_ == State::kLingering;
     Close();

@@ -127,8 +127,8 @@ class SqlParser {
     std::u16string pattern;
     for (size_t i = 0; i < text.size(); ++i) {
       const bool is_escaped = has_escape && std::string_view(text).substr(i).starts_with(escape);
-      if (is_escaped && (i += escape.size()) == text.size())
-        Fail("a pattern ends with its escape character");
+      if (is_escaped) i += escape.size();
+      if (i == text.size()) Fail("a pattern ends with its escape character");
       const bool is_wildcard = !is_escaped && (text[i] == '%' || text[i] == '_');
       const char16_t wildcard = text[i] == '%' ? Expression::kAnyText : Expression::kAnyCharacter;
       pattern.push_back(is_wildcard ? wildcard : static_cast<uint8_t>(text[i]));

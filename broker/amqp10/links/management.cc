@@ -209,7 +209,7 @@ class Handler {
   // later.
   template <typename Succeed>
   session::Session::Callback Then(int if_missing, Succeed succeed) {
-    return [if_missing, succeed, is_inside = is_inside_,
+    return [if_missing, succeed = std::move(succeed), is_inside = is_inside_,
             done = std::move(done_)](const AdminResult& result) mutable {
       if (!result.error) return done(succeed(result));
       if (*is_inside && result.error->kind == Error::Kind::kAccessRefused)

@@ -6,7 +6,7 @@ ORDERS_PER_KILL = 200
 
 
 def test_every_order_arrives_though_every_node_dies(examples, cluster, launch):
-    program = sys.executable, examples / "amqp10/orders.py"
+    program = sys.executable, examples / "amqp10/proton_orders.py"
     bed = cluster()
     urls = [each.amqp_url for each in bed.nodes]
     publisher, consumer = launch(*program, "publish", *urls), launch(*program, "consume", *urls)

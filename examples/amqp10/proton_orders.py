@@ -110,4 +110,4 @@ match sys.argv[1:]:
     case ["consume", *urls] if urls:
         Consumer().work_on_any(urls)
     case _:
-        sys.exit("usage: orders.py publish|consume URL...")
+        sys.exit("usage: proton_orders.py publish|consume URL...")
