@@ -5,14 +5,14 @@ import itertools
 import sys
 import time
 
-from proton import Connection, Event, Link, Message, symbol  # type: ignore[import]
-from proton.handlers import MessagingHandler  # type: ignore[import]
-from proton.reactor import Container, LinkOption  # type: ignore[import]
+from proton import Connection, Event, Link, Message, symbol
+from proton.handlers import MessagingHandler
+from proton.reactor import Container, LinkOption
 
 QUEUE = "/queues/orders"
 
 
-class Paired(LinkOption):  # type: ignore[misc]
+class Paired(LinkOption):
     """Makes a sender and a receiver of the same name a channel for requests and their responses."""
 
     def apply(self, link: Link) -> None:
@@ -20,7 +20,7 @@ class Paired(LinkOption):  # type: ignore[misc]
         link.properties = {symbol("paired"): True}
 
 
-class Client(MessagingHandler):  # type: ignore[misc]
+class Client(MessagingHandler):
     """Declares the queue on each new connection, and then calls `begin`."""
 
     def __init__(self) -> None:
