@@ -12,7 +12,7 @@ from proton.reactor import Container, LinkOption
 QUEUE = "/queues/orders"
 
 
-class Paired(LinkOption):
+class Paired(LinkOption):  # type: ignore[misc]
     """Makes a sender and a receiver of the same name a channel for requests and their responses."""
 
     def apply(self, link: Link) -> None:
@@ -20,7 +20,7 @@ class Paired(LinkOption):
         link.properties = {symbol("paired"): True}
 
 
-class Client(MessagingHandler):
+class Client(MessagingHandler):  # type: ignore[misc]
     """Declares the queue on each new connection, and then calls `begin`."""
 
     def __init__(self) -> None:

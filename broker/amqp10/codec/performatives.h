@@ -200,4 +200,8 @@ struct SaslOutcome {
   uint8_t code = 0;
 };
 
+// A property of the link from which Quorate's shovels receive. What they hold when their connection
+// is lost has not failed.
+inline constexpr std::string_view kShovelProperty = "quorate:shovel";
+
 }  // namespace quorate::amqp10

@@ -104,13 +104,15 @@ void ConsumingLink::Subscribe(const std::string& queue) {
   fields::Table arguments = filters_.arguments();
   Adopt(request().properties, "priority", arguments);
   Adopt(request().properties, "consumer-timeout", arguments);
-  work_.consumers().Subscribe({.queue = queue,
-                               .tag = std::string(fields::FitShortString(request().name)),
-                               .no_ack = settle_mode() == kSettled,
-                               .arguments = arguments.bytes(),
-                               .has_credit = true,
-                               .takes_amqp10 = true},
-                              *this, [this](std::string_view tag) { OnSubscribed(tag); });
+  work_.consumers().Subscribe(
+      {.queue = queue,
+       .tag = std::string(fields::FitShortString(request().name)),
+       .no_ack = settle_mode() == kSettled,
+       .arguments = arguments.bytes(),
+       .is_link = request().properties.Find(kShovelProperty).AsBool() == true,
+       .has_credit = true,
+       .takes_amqp10 = true},
+      *this, [this](std::string_view tag) { OnSubscribed(tag); });
 }
 
 void ConsumingLink::OnSubscribed(std::string_view tag) {

@@ -104,12 +104,6 @@ std::string Rewrite(const Sections& sections, const ShovelSettings::Amqp10Change
   return whole;
 }
 
-// What has been added may take a message past them.
-bool IsWithinLimits(std::string_view whole) {
-  const std::optional<Sections> sections = Sections::Split(whole);
-  return sections && sections->metadata_bytes <= message::amqp10::kMostMetadataBytes;
-}
-
 }  // namespace
 
 void TranslateToAmqp091(Cargo& cargo) {
@@ -142,9 +136,8 @@ bool Forward(Cargo& cargo, const ShovelSettings::Amqp10Changes& changes, std::st
       sections->body = kNullBody;
       sections->bare = {};
     }
-    std::string whole = sections->FindFault() ? "" : Rewrite(*sections, changes, notes);
-    if (!whole.empty() && IsWithinLimits(whole)) {
-      cargo.body = std::move(whole);
+    if (!sections->FindMalformation()) {
+      cargo.body = Rewrite(*sections, changes, notes);
       return true;
     }
   }

@@ -23,6 +23,9 @@ class Amqp10Client final : public Peer, private Amqp10Link::Host {
   void Unsubscribe(uint16_t channel, const FlowPlan& plan) override;
   void Acknowledge(uint16_t channel, uint64_t tag) override;
   bool HasCredit(uint16_t channel) const override;
+  bool IsInMessage(uint16_t channel) const override {
+    return channels_.at(channel).sender->is_in_message();
+  }
   std::string Fit(uint16_t channel, Cargo& cargo) const override;
   void Publish(uint16_t channel, const Cargo& cargo, bool mandatory) override;
 

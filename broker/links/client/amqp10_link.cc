@@ -141,23 +141,37 @@ Amqp10Receiver::Amqp10Receiver(Host& host, uint16_t channel, ChannelObserver& ob
     : Amqp10Link(host, channel, observer),
       prefetch_(plan.prefetch == 0 ? UINT16_MAX : plan.prefetch),
       largest_message_(largest_message),
-      cargo_overhead_(cargo_overhead) {
+      cargo_overhead_(cargo_overhead),
+      must_lose_none_(plan.awaits_confirms) {
   // What it holds when the connection is lost must go back to the queue.
   const std::string released = amqp10::Encode(amqp10::Released());
   const std::string source = amqp10::Encode(amqp10::Source{
       .address = plan.queue, .durable = kDurableTerminus, .default_outcome = Value::Of(released)});
   const std::string target = amqp10::Encode(amqp10::Target());
+  std::string properties;
+  amqp10::Writer out(properties);
+  out.Compound(amqp10::Code::kMap32, [&] {
+    out.Symbol(amqp10::kShovelProperty);
+    out.Bool(true);
+    return 2;
+  });
   SendAttach({.name = plan.consumer_tag,
               .handle = kHandle,
               .role = Role::kReceiver,
               .snd_settle_mode = amqp10::kUnsettled,
               .source = Value::Of(source),
-              .target = Value::Of(target)});
+              .target = Value::Of(target),
+              .properties = Value::Of(properties)});
 }
 
 Amqp10Link::Violation Amqp10Receiver::OnAttached(const amqp10::Attach& attach) {
   if (attach.snd_settle_mode == amqp10::kSettled)
     return "it would settle messages as it sends them, so they could be lost";
+  const auto source = amqp10::Parse<amqp10::Source>(attach.source);
+  if (must_lose_none_ && source &&
+      source->distribution_mode.value_or(amqp10::Symbol()).text == "copy")
+    return "it only sends copies, as a stream does, so what comes while the shovel is away would "
+           "be missed. Set ack-mode to on-publish if that is acceptable";
   delivery_count_ = attach.initial_delivery_count.value_or(0);
   RenewCredit();
   return "";

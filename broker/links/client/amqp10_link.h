@@ -117,6 +117,7 @@ class Amqp10Receiver final : public Amqp10Link {
   const uint32_t prefetch_;
   const size_t largest_message_;
   const size_t cargo_overhead_;
+  const bool must_lose_none_;
   bool is_stopped_ = false;
   // The message that is arriving.
   Cargo arrival_;
@@ -134,6 +135,7 @@ class Amqp10Sender final : public Amqp10Link {
                size_t frame_max);
 
   bool has_credit() const { return attached() && credit_ > 0 && remote_window_ > 0; }
+  bool is_in_message() const { return !unsent_.empty(); }
   // Zero if the broker names no limit.
   uint64_t largest_message() const { return largest_message_; }
   void Publish(std::string_view message);

@@ -10,6 +10,8 @@ namespace {
 // After this, what it holds is of more use to the source's other consumers.
 constexpr Duration kLongestAbsence = std::chrono::minutes(1);
 constexpr Duration kLongestWaitForRoom = std::chrono::seconds(1);
+// In AMQP 1.0, each try gives another copy to those queues of an exchange that do have room.
+constexpr Duration kLongestWaitForExchange = std::chrono::seconds(60);
 
 }  // namespace
 
@@ -20,7 +22,9 @@ Flow::Flow(LinkContext& link, End& source, End& destination, Plan plan, Rules& r
       source_(*this, source),
       destination_(*this, destination),
       own_series_(link.surroundings.Random() | 1),
-      refusal_(link, kLongestWaitForRoom),
+      refusal_(link, plan_.target.starts_with("/exchange") || plan_.target.starts_with("/topic/")
+                         ? kLongestWaitForExchange
+                         : kLongestWaitForRoom),
       advance_(link.surroundings.loop(), [this] { Advance(); }) {}
 
 Flow::~Flow() { Retire(); }
@@ -178,6 +182,10 @@ void Flow::OnSourceClosed(const Answer& reason) {
 void Flow::Settle() {
   Peer* peer = source_.end.peer();
   if (peer == nullptr || held_.empty() || held_.front().state != Held::State::kDone) return;
+  // Without confirms it is done once it is published, but stopping now would cut it short.
+  if (!plan_.awaits_confirms && destination_.channel != 0 &&
+      destination_.end.last_peer().IsInMessage(destination_.channel))
+    return;
   uint64_t tag = 0;
   size_t cost = 0;
   for (; !held_.empty() && held_.front().state == Held::State::kDone; held_.pop_front()) {

@@ -107,6 +107,8 @@ class Peer : private net::SocketObserver {
 
   bool MayPublish() const;
   virtual bool HasCredit(uint16_t /*channel*/) const { return true; }
+  // Whether the end of the last message still waits for the broker to make room.
+  virtual bool IsInMessage(uint16_t /*channel*/) const { return false; }
   // Changes what the broker would refuse for its form. Returns why it still cannot go, or nothing.
   virtual std::string Fit(uint16_t channel, Cargo& cargo) const = 0;
   virtual void Publish(uint16_t channel, const Cargo& cargo, bool mandatory) = 0;

@@ -372,6 +372,12 @@ absl::StatusOr<ShovelSettings> ReadShovel(const LinkDefinition& link) {
                    "or 'dest-exchange' must be given, since 'src-protocol' is amqp10");
   ReadPace(members, members.Number("src-prefetch-count", "prefetch-count"), settings);
   if (settings.reconnect_delay == Duration(0)) settings.reconnect_delay.reset();
+  if (const std::string from = settings.source.address.value_or("");
+      settings.awaits_confirms && (from.starts_with("/topic/") || from.starts_with("/exchange/"))) {
+    members.Refuse("src-address",
+                   "names an exchange, whose messages would be lost at each reconnection. Bind a "
+                   "queue and name that, or set 'ack-mode' to on-publish");
+  }
   if (!settings.source.address) settings.consumer_arguments = members.Table("src-consumer-args");
   if (settings.destination.address) {
     settings.amqp10_changes = ReadAmqp10Changes(members);

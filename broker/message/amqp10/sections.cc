@@ -57,12 +57,16 @@ std::optional<Sections> Sections::Split(std::string_view message) {
 }
 
 std::optional<std::string> Sections::FindFault() const {
-  if (!is_in_order) return "its sections are out of order, or of the wrong type";
-  if (body.empty()) return "it has no body";
   if (metadata_bytes > kMostMetadataBytes)
     return Text("it has more than ", kMostMetadataBytes, " bytes beside its body");
   if (annotations.count > 2 * kMostAnnotations)
     return Text("it has more than ", kMostAnnotations, " annotations");
+  return FindMalformation();
+}
+
+std::optional<std::string> Sections::FindMalformation() const {
+  if (!is_in_order) return "its sections are out of order, or of the wrong type";
+  if (body.empty()) return "it has no body";
   for (const Value* section :
        {&header, &annotations, &properties, &application_properties, &footer}) {
     if (!section->is_null() && !section->IsSound())

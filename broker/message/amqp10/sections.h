@@ -42,6 +42,8 @@ struct Sections {
 
   // Why a client could not be given it, if so. The values in its body are the clients' business.
   std::optional<std::string> FindFault() const;
+  // The same, whatever its size.
+  std::optional<std::string> FindMalformation() const;
   Value property(Property field) const {
     return properties.Items<kPropertyCount>()[static_cast<size_t>(field)];
   }

@@ -78,6 +78,21 @@ def test_it_keeps_to_credit_and_window_and_settles_only_what_is_accepted(here, l
     eventually(here.links, [{"state": "running", "moved": 2}])
 
 
+def test_without_confirms_it_still_sends_all_of_its_last_message(here, listener):
+    here.fill("q", [b"a" * 3000])
+    here.shovel(here, here, src_queue="q", ack_mode="on-publish", src_delete_after=1, **end_at(listener, "dest"))
+    broker = PlayedBroker(listener, window=1, max_frame_size=512, idle_time_out=200)
+    broker.grant(broker.link, 1)
+    frames = []
+    while not frames or frames[-1].more:
+        frames.append(broker.expect("transfer"))
+        if frames[-1].more:
+            assert broker.read_frame().name == "empty"
+            broker.flow()
+    assert body_of(frames) == "a" * 3000
+    eventually(here.links, [])
+
+
 def test_odd_messages_go_on(here, listener):
     destination = {"dest_protocol": "amqp10", "dest_address": "/queues/q"}
     here.shovel(here, here, **destination, **end_at(listener, "src"))

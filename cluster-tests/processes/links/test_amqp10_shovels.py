@@ -116,17 +116,51 @@ def test_it_changes_what_it_is_told_to_within_the_node(here, mode):
 
 
 @pytest.mark.parametrize("protocol", ["amqp10", "amqp091"])
-def test_an_odd_message_does_not_block_a_destination_in_amqp091(here, site, protocol):
-    destination = site("quorate", 1, "--frame-max=4096")
-    destination.vhost.queue("to")
+def test_an_odd_message_does_not_block_a_destination_in_amqp091(here, protocol):
     with session_at(here) as session:
-        odd = {"CC": "me", "BCC": 5}, {"large": "l" * 9000, "small": "s"}
+        odd = {"CC": "me", "BCC": 5}, {"large": "l" * 500_000, "small": "s"}
         session.send("from", *(section("application-properties", each) + data("odd") for each in odd), "plain")
     source = amqp10("src", here, at_queue("from")) if protocol == "amqp10" else {"src_queue": "from"}
-    here.shovel(here, destination, dest_queue="to", **source)
-    copies, large, _ = (properties.headers for _, properties, _ in destination.take("to", 3))
+    here.shovel(here, here, dest_queue="to", **source)
+    copies, large, _ = (properties.headers for _, properties, _ in here.take("to", 3))
     assert_has(copies, {"x-original-cc": "me", "x-original-bcc": 5})
     assert_has(large, {"small": "s", "x-omitted-headers": 1})
+
+
+def test_it_waits_with_headers_that_the_destinations_frames_are_too_small_for(here, site):
+    destination = site("quorate", 1, "--frame-max=4096")
+    with session_at(here) as session:
+        session.send("from", section("application-properties", {"large": "l" * 9000}) + data("large"))
+    here.shovel(here, destination, dest_queue="to", **amqp10("src", here, at_queue("from")))
+    assert here.await_link("blocked", "do not fit its frame_max")["moved"] == 0
+
+
+def test_it_waits_with_a_sound_message_that_is_past_the_destinations_limits(here):
+    with session_at(here) as session:
+        session.send("from", section("message-annotations", {symbol(f"x-{n}"): 1 for n in range(1024)}) + data("many"))
+    here.shovel(here, here, **both_in_amqp10(here, here))
+    assert here.await_link("failing", "more than 1024 annotations")["moved"] == 0
+
+
+def test_losing_its_connection_uses_up_no_delivery_limit(here, site):
+    source = site()
+    source.vhost.queue("from", {"x-queue-type": "quorum", "x-delivery-limit": 0})
+    source.fill("from", [b"kept"])
+    here.vhost.queue("full", {"x-max-length": 0, "x-overflow": "reject-publish"})
+    here.shovel(source, here, dest_queue="full", **amqp10("src", source, at_queue("from")))
+    here.await_link("blocked")
+    here.bed.kill(*here.bed.nodes)
+    wait_until(lambda: not source.api.get(f"consumers/{source.vhost}"), "its consumer to go")
+    assert source.bodies("from", 1) == [b"kept"]
+
+
+def test_a_stream_is_a_source_only_if_messages_may_be_missed(here):
+    here.vhost.queue("log", {"x-queue-type": "stream"})
+    settings = {"dest_queue": "to", **amqp10("src", here, at_queue("log"))}
+    here.shovel(here, here, **settings)
+    here.await_link("failing", "only sends copies")
+    here.shovel(here, here, ack_mode="on-publish", **settings)
+    wait_until(lambda: here.await_link("running") and here.api.get(f"consumers/{here.vhost}"), "its consumer")
 
 
 def test_it_waits_with_what_is_released_or_rejected(here):
@@ -185,6 +219,7 @@ def test_bad_definitions_are_refused(here):
     good |= {"dest-uri": "amqp://", "dest-queue": "q"}
     for key, setting in [
         ("src-address", None),
+        ("src-address", "/topic/orders"),
         ("src-queue", "q"),
         ("src-uri", "amqp://127.0.0.1?sasl=plain"),
         ("src-delete-after", "queue-length"),
