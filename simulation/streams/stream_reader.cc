@@ -34,6 +34,7 @@ void StreamReader::Subscribe() {
 void StreamReader::OnStep() {
   if (habit_ == Habit::kJumps && world_.OneIn(15)) HangUp();
   if (habit_ != Habit::kFollows || !world_.OneIn(10) || std::exchange(is_asking_, true)) return;
+  storing_ = next_;
   Send(Key::kStoreOffset).Put(name_).Put(ledger_.name()).Put(next_);
   Request(Key::kQueryOffset).Put(name_).Put(ledger_.name());
 }
@@ -42,11 +43,19 @@ void StreamReader::OnResponse(stream::FrameReader& frame) {
   if (frame.key() != Key::kQueryOffset) return;
   is_asking_ = false;
   const auto offset = frame.Fixed<uint64_t>();
-  if (offset < stored_ || offset > next_)
+  storing_.reset();
+  const bool has_come_late = offset < stored_ && in_doubt_.erase(offset) > 0;
+  if ((offset < stored_ && !has_come_late) || offset > next_)
     world_.Fail(ledger_.name(), " gives the stored offset ", offset, " after ",
                 stored_.value_or(0));
   stored_ = offset;
   world_.Count("offsets stored in streams");
+}
+
+void StreamReader::OnClosed() {
+  has_turn_ = is_asking_ = false;
+  if (const std::optional<uint64_t> offset = std::exchange(storing_, std::nullopt))
+    in_doubt_.insert(*offset);
 }
 
 void StreamReader::OnRefused(Key key, stream::Code code) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "simulation/streams/stream_client.h"
@@ -41,7 +42,7 @@ class StreamReader final : public StreamClient {
   void OnResponse(stream::FrameReader& frame) override;
   void OnFrame(stream::FrameReader& frame) override;
   void OnRefused(stream::Key key, stream::Code code) override;
-  void OnClosed() override { has_turn_ = is_asking_ = false; }
+  void OnClosed() override;
 
   World& world_;
   StreamLedger& ledger_;
@@ -55,6 +56,11 @@ class StreamReader final : public StreamClient {
   bool is_asking_ = false;
   // The offset that the stream was last seen to have under its name.
   std::optional<uint64_t> stored_;
+  // What it has sent to be stored, until the query behind that is answered.
+  std::optional<uint64_t> storing_;
+  // Those that it gave up with their connection. A node that was cut off can still store one, after
+  // a later one.
+  std::set<uint64_t> in_doubt_;
 };
 
 }  // namespace quorate::simulation
