@@ -211,7 +211,7 @@ def test_amqp10_waits_until_every_node_can_store_its_messages(old_cluster, conne
 
     for node in upgraded:
         upgrade(node)
-    with refused("amqp:connection:forced"):
+    with refused("amqp:connection:forced", "connection"):
         connect10(upgraded[0])
     upgrade(last)
     await_changeover(bed)
