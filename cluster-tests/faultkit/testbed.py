@@ -35,8 +35,9 @@ class Testbed(Cluster):
         with_disks: bool = False,
         disk_size: int = SIZE,
         with_streams: bool = False,
+        protocols: Sequence[str] = (),
     ) -> None:
-        super().__init__(kind, size, base_port, with_streams)
+        super().__init__(kind, size, base_port, with_streams, protocols)
         self.disks: dict[str, Disk] = {}
         self._flags = list(flags)
         self._with_firewall = with_firewall

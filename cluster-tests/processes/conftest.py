@@ -9,6 +9,7 @@ import pika
 import pytest
 from amqp10kit import Session, Wire
 from amqp10kit.client import Connection
+from gatewaykit import Vhost, unique
 
 from cluster import quorate_binary
 from faultkit import sandbox
@@ -82,6 +83,24 @@ def workload(cleanup):
         load = cleanup.enter_context(contextlib.closing(Workload(bed.nodes, **options)))
         load.await_progress()
         return load
+
+    return make
+
+
+@pytest.fixture
+def vhost_on(cleanup, monkeypatch):
+    """Makes a virtual host for mqttkit and stompkit, on a testbed that was given `protocols`.
+
+    The kits know one testbed at a time. Nothing is cleaned up on the broker, which may be down by then.
+    """
+
+    def make(bed):
+        for name, value in bed.environment().items():
+            monkeypatch.setenv(name, value)
+        vhost = Vhost(unique("vhost"))
+        cleanup.callback(vhost.drop_links)
+        vhost.create()
+        return vhost
 
     return make
 
