@@ -139,6 +139,7 @@ class Scenario(NamedTuple):
     rabbitmq_plugins: tuple[str, ...] = ()
     with_streams: bool = False
     baseline: str | None = None  # a scenario to run as well, and to give this one's rate as a multiple of
+    protocols: tuple[str, ...] = ()
 
 
 def build_generator(name: str) -> Path:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import resource
 import shutil
 import statistics
 import threading
@@ -208,8 +207,6 @@ def idle_queues(bench: Bench) -> Figures:
 
 def connections(bench: Bench) -> Figures:
     count = scaled(bench, 10_000)
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     Wire(bench.urls[0]).handshake().call(spec.Queue.Declare(queue="shared", durable=True, arguments=QUORUM))
     before, _ = bench.idle(2)
 
