@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import pika
 from pika.adapters.select_connection import IOLoop
@@ -20,6 +20,9 @@ from .clients import AMQP091, Client, Consumer, Protocol, Publisher, parameters
 from .ledger import Ledger, Witness
 from .prober import Prober, declare
 from .waiting import PATIENCE, GaveUp, wait_for_none
+
+if TYPE_CHECKING:
+    from .mqtt_clients import Devices
 
 # As many as three nodes have shards, so that each node leads some.
 QUEUES = [f"live-{i}" for i in range(12)]
@@ -52,8 +55,12 @@ class Workload:
         with_backlogs: bool = True,
         patience: float = PATIENCE,
         protocols: Sequence[Protocol] = (AMQP091,),
+        devices: type[Devices] | None = None,
     ) -> None:
-        """`rate` is in messages per second and node. The protocols share it, and the queues."""
+        """`rate` is in messages per second and node. The protocols share it, and the queues.
+
+        `devices` adds MQTT clients, which have queues of their own and move between nodes.
+        """
         self.ledger = Ledger()
         self._interval = len(protocols) / rate
         self._protocols = protocols
@@ -74,6 +81,7 @@ class Workload:
         self._thread.start()
         for node, following in zip(nodes, [*nodes[1:], nodes[0]]):
             self.add(node, following)
+        self.devices = self._call(lambda: devices(nodes, self._loop, self.ledger) if devices else None)
 
     def close(self) -> None:
         for prober in self._probers:
@@ -110,8 +118,11 @@ class Workload:
     def await_progress(self) -> None:
         """Waits until every client of a node that is not exposed has got new work done on every queue."""
         since = time.monotonic()
+        mark = self._call(self.devices.mark) if self.devices else {}
 
         def missing() -> Iterator[str]:
+            if self.devices:
+                yield from self.devices.idle_since(mark)
             for station in self._healthy():
                 for what, client, fates, queues in (
                     ("confirms", station.publisher, station.publisher.last_confirmed, self._published_to),
@@ -168,6 +179,8 @@ class Workload:
         for prober in self._probers:
             prober.stopping.set()
         self._is_publishing = False
+        if self.devices:
+            self._drain(self.devices)
         stations = self._call(self._healthy)
         self._await(lambda: (f"confirms on {each}" for each in stations if each.publisher.unconfirmed))
         for queue, station in zip(BACKLOGS, itertools.cycle(reversed(stations))):
@@ -181,6 +194,15 @@ class Workload:
         self.close()
         self._collect_leftovers(stations[0].node)
         return self.ledger.verdict()
+
+    def _drain(self, devices: Devices) -> None:
+        devices.is_publishing = False
+        self._await(devices.unfinished)
+        # Order is judged too, so nothing may still come from before the last message of each publisher.
+        last = {publisher: sent - 1 for publisher, sent in self._call(devices.mark).items()}
+        with contextlib.suppress(GaveUp):  # the verdict names what is missing
+            self._await(lambda: devices.idle_since(last))
+        self._call(devices.book.close)
 
     def _collect_leftovers(self, node: Node) -> None:
         """Anything acknowledged that is still there counts as a duplicate."""

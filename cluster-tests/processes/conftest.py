@@ -10,11 +10,15 @@ import pytest
 from amqp10kit import Session, Wire
 from amqp10kit.client import Connection
 from gatewaykit import Vhost, unique
+from mqttkit import V3, V5, Mqtt
 
 from cluster import quorate_binary
 from faultkit import sandbox
 from faultkit.clients import AMQP091, parameters
 from faultkit.flood import Flood
+from faultkit.mosquitto import Mosquitto
+from faultkit.mqtt_clients import Devices
+from faultkit.paho_client import Paho
 from faultkit.proton_clients import AMQP10
 from faultkit.testbed import Testbed
 from faultkit.workload import Workload
@@ -74,12 +78,13 @@ def cluster(request, cleanup):
 
 @pytest.fixture
 def workload(cleanup):
-    """Puts clients on every node of a testbed, and waits until all are at work."""
+    """Puts clients on every node of a testbed, and waits until all are at work. MQTT's too, if it listens for them."""
 
     def make(bed, **options):
         # AMQP 1.0 is refused until every node runs a release that has it.
         is_current = all(str(quorate_binary()) in node.argv for node in bed.nodes)
         options.setdefault("protocols", [AMQP091, AMQP10] if is_current else [AMQP091])
+        options.setdefault("devices", Devices if "mqtt" in bed.protocols else None)
         load = cleanup.enter_context(contextlib.closing(Workload(bed.nodes, **options)))
         load.await_progress()
         return load
@@ -103,6 +108,40 @@ def vhost_on(cleanup, monkeypatch):
         return vhost
 
     return make
+
+
+@pytest.fixture(scope="module")
+def mqtt_bed():
+    with Testbed("quorate", 3, BASE_PORT, protocols=["mqtt"]) as bed:
+        yield bed
+
+
+@pytest.fixture(params=["quorate", "mosquitto"])
+def mqtt_broker(request, cleanup, tmp_path):
+    """A virtual host on three nodes, and then Mosquitto in its place."""
+    if request.param == "mosquitto":
+        yield cleanup.enter_context(contextlib.closing(Mosquitto(tmp_path, BASE_PORT + 90)))
+    else:
+        bed = request.getfixturevalue("mqtt_bed")
+        request.node.testbeds = [bed]
+        yield request.getfixturevalue("vhost_on")(bed)
+        assert bed.crashes() == []
+
+
+@pytest.fixture(params=[V3, V5], ids=["3.1.1", "5"])
+def mqtt_version(request):
+    return request.param
+
+
+@pytest.fixture
+def mqtt(mqtt_broker):
+    return Mqtt(mqtt_broker)
+
+
+@pytest.fixture
+def paho(mqtt_broker):
+    with contextlib.ExitStack() as stack:
+        yield lambda *given, **options: stack.enter_context(contextlib.closing(Paho(mqtt_broker, *given, **options)))
 
 
 @pytest.fixture
