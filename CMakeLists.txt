@@ -31,6 +31,8 @@ foreach(folder
     broker/amqp091
     broker/amqp10
     broker/stream
+    broker/mqtt
+    broker/stomp
     broker/links
     broker/management
     broker/cli

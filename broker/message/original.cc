@@ -23,8 +23,8 @@ bool HasSoundAnnotations(const Record& record) {
 }  // namespace
 
 bool IsSound(const Record& record) {
-  if (record.format == Format::kChunk || !Properties::Parse(record.properties).ok() ||
-      !HasSoundAnnotations(record))
+  if (record.format == Format::kChunk || !record.mqtt.empty() ||
+      !Properties::Parse(record.properties).ok() || !HasSoundAnnotations(record))
     return false;
   if (record.format == Format::kAmqp091) return true;
   const std::optional<amqp10::Sections> sections = amqp10::Sections::Split(record.body);

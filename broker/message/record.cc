@@ -13,11 +13,14 @@ constexpr uint8_t kDeadLettered = 16;
 constexpr uint8_t kHasDemise = 32;
 constexpr uint8_t kHasFormat = 64;
 constexpr uint8_t kHasPlace = 128;
-// The flags are used up, so this is in the byte of the format.
+// The flags are used up, so these are in the byte of the format.
+constexpr uint8_t kHasMqtt = 64;
 constexpr uint8_t kHasAnnotations = 128;
 
 // Far beyond any real wait, and small enough to add to any stamp.
 constexpr uint64_t kLongestWaitMs = uint64_t{1} << 60;
+
+bool NeedsFormat(const Record& record) { return !record.is_amqp091() || !record.mqtt.empty(); }
 
 void PutBytes(std::string& out, std::string_view bytes) {
   PutVarint(out, bytes.size());
@@ -44,7 +47,7 @@ Demise ReadDemise(ByteReader& reader) {
       (record.ttl ? kHasTtl : 0) | (record.delay ? kHasDelay : 0) |
       (record.deduplication_id ? kHasDeduplicationId : 0) |
       (record.hidden_keys ? kHasHiddenKeys : 0) | (record.dead_lettered ? kDeadLettered : 0) |
-      (record.demise ? kHasDemise : 0) | (record.is_amqp091() ? 0 : kHasFormat) |
+      (record.demise ? kHasDemise : 0) | (NeedsFormat(record) ? kHasFormat : 0) |
       (record.place ? kHasPlace : 0)));
   out.push_back(static_cast<char>(record.priority));
   if (record.ttl) PutVarint(out, record.ttl->count());
@@ -55,10 +58,12 @@ Demise ReadDemise(ByteReader& reader) {
     out.push_back(static_cast<char>(record.demise->reason));
     PutVarint(out, record.demise->time.time_since_epoch().count());
   }
-  if (!record.is_amqp091()) {
+  if (NeedsFormat(record)) {
     out.push_back(static_cast<char>(static_cast<uint8_t>(record.format) |
-                                    (record.annotations.empty() ? 0 : kHasAnnotations)));
+                                    (record.annotations.empty() ? 0 : kHasAnnotations) |
+                                    (record.mqtt.empty() ? 0 : kHasMqtt)));
     if (!record.annotations.empty()) PutBytes(out, record.annotations);
+    if (!record.mqtt.empty()) PutBytes(out, record.mqtt);
   }
   if (record.place) {
     PutVarint(out, record.place->offset);
@@ -83,9 +88,10 @@ Demise ReadDemise(ByteReader& reader) {
   if ((flags & kHasDemise) != 0) record.demise = ReadDemise(reader);
   if ((flags & kHasFormat) != 0) {
     const auto format = reader.Fixed<uint8_t>();
-    record.format = static_cast<Format>(format & ~kHasAnnotations);
+    record.format = static_cast<Format>(format & ~(kHasAnnotations | kHasMqtt));
     if ((format & kHasAnnotations) != 0) record.annotations = ReadBytes(reader);
-    if (record.format > Format::kAmqp10 || record.is_amqp091()) reader.Fail();
+    if ((format & kHasMqtt) != 0) record.mqtt = ReadBytes(reader);
+    if (record.format > Format::kAmqp10 || !NeedsFormat(record)) reader.Fail();
   }
   if ((flags & kHasPlace) != 0) record.place = {reader.Varint(), WallTime(ReadWait(reader))};
   record.exchange = ReadBytes(reader);

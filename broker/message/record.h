@@ -83,6 +83,8 @@ struct Record {
   std::optional<StreamPlace> place;
   // From version 9. What consumers have noted on it: see annotations.h.
   std::string_view annotations;
+  // From version 10. What a message of MQTT has beyond the rest: see mqtt_envelope.h.
+  std::string_view mqtt;
 
   // Whether a client of AMQP 0-9-1 can be given it as it is.
   bool is_amqp091() const { return format == Format::kAmqp091 && annotations.empty(); }

@@ -97,8 +97,9 @@ void Republication::ReadKeys(const Properties& properties) {
 // a copy that is published again from waiting again.
 void Republication::EndDelay(Properties& properties) {
   fields::Table headers(properties.headers.value_or(fields::TableView()));
-  headers.Set("x-delay", SignedInteger(-record_.delay.value_or(Duration(0)).count()));
-  properties.headers = headers.view();
+  // A will has none.
+  if (record_.delay)
+    properties.headers = headers.Set("x-delay", SignedInteger(-record_.delay->count())).view();
   properties_ = properties.Encode();
   record_.delay = Duration(0);
 }

@@ -39,6 +39,8 @@ struct Link {
   Endpoint peer;
   Endpoint local;
   bool loopback = false;
+  // Its bytes travel in WebSocket messages.
+  bool is_web = false;
 };
 
 // A client's byte stream. Destroying it closes it, after what was written, and is allowed within

@@ -22,6 +22,8 @@ struct Envelope {
   // If set, exchanges see its properties as a consumer of AMQP 0-9-1 would, in place of those
   // above.
   const message::Record* unconverted = nullptr;
+  // As in its record.
+  std::string_view mqtt;
 
   template <typename Visit>
   void ForEachKey(Visit visit) const {

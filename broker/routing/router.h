@@ -20,6 +20,10 @@ struct Binding {
   // The fields of an AMQP table.
   std::string arguments;
   bool to_exchange = false;
+  // These follow from the rest: see subscriptions.h.
+  bool is_subscription = false;
+  bool has_own_filter = false;
+  bool is_not_local = false;
 };
 
 using Matches = std::vector<const Binding*>;

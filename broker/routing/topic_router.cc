@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "base/bytes.h"
+#include "broker/message/mqtt_topics.h"
+#include "broker/routing/subscriptions.h"
 
 namespace quorate::routing {
 namespace {
@@ -19,6 +21,8 @@ void ForEachWord(std::string_view key, Visit visit) {
   }
 }
 
+bool HasDot(std::string_view topic) { return topic.find('.') != std::string_view::npos; }
+
 }  // namespace
 
 std::unique_ptr<TopicRouter::Node>& TopicRouter::Node::Child(std::string_view word) {
@@ -32,9 +36,22 @@ void TopicRouter::Node::EraseChild(std::string_view word) {
   literals.erase(ToAbsl(word));
 }
 
+// A filter with dots is there twice: for routing keys, and for the levels of topics.
 void TopicRouter::Add(const Binding& binding) {
+  Insert(binding.key, binding);
+  if (HasDot(OwnFilterOf(binding))) Insert(ExactKeyOf(OwnFilterOf(binding)), binding);
+  if (binding.is_subscription) ++subscriptions_;
+}
+
+void TopicRouter::Remove(const Binding& binding) {
+  Erase(binding.key, binding);
+  if (HasDot(OwnFilterOf(binding))) Erase(ExactKeyOf(OwnFilterOf(binding)), binding);
+  if (binding.is_subscription) --subscriptions_;
+}
+
+void TopicRouter::Insert(std::string_view key, const Binding& binding) {
   Node* node = &root_;
-  ForEachWord(binding.key, [&](std::string_view word) {
+  ForEachWord(key, [&](std::string_view word) {
     std::unique_ptr<Node>& child = node->Child(word);
     if (!child) child = std::make_unique<Node>();
     node = child.get();
@@ -42,10 +59,10 @@ void TopicRouter::Add(const Binding& binding) {
   node->bindings.insert(&binding);
 }
 
-void TopicRouter::Remove(const Binding& binding) {
+void TopicRouter::Erase(std::string_view key, const Binding& binding) {
   std::vector<std::pair<Node*, std::string_view>> path;
   Node* node = &root_;
-  ForEachWord(binding.key, [&](std::string_view word) {
+  ForEachWord(key, [&](std::string_view word) {
     path.emplace_back(node, word);
     node = node->Child(word).get();
   });
@@ -58,7 +75,33 @@ void TopicRouter::Remove(const Binding& binding) {
 
 void TopicRouter::Match(ParsedEnvelope& message, Matches& matches) {
   ++message_;
+  const size_t first = matches.size();
   message.envelope().ForEachKey([&](std::string_view key) { MatchKey(key, message, matches); });
+  if (subscriptions_ > 0) MatchSubscriptions(message, matches, first);
+}
+
+void TopicRouter::MatchSubscriptions(ParsedEnvelope& message, Matches& matches, size_t first) {
+  const Envelope& envelope = message.envelope();
+  if (envelope.mqtt.empty())
+    return SiftSubscriptions(envelope.routing_key, nullptr, matches, first);
+  auto mqtt = message::MqttEnvelope::Read(envelope.mqtt);
+  // A dead letter may have been given another key.
+  if (message::KeyOfTopic(mqtt.topic) != envelope.routing_key) mqtt.topic = {};
+  if (HasDot(mqtt.topic)) {
+    const auto keep = [&](size_t from, bool subscriptions) {
+      matches.erase(std::remove_if(matches.begin() + static_cast<ptrdiff_t>(from), matches.end(),
+                                   [&](const Binding* binding) {
+                                     return binding->is_subscription != subscriptions;
+                                   }),
+                    matches.end());
+      return matches.size();
+    };
+    const size_t others_end = keep(first, /*subscriptions=*/false);
+    ++message_;
+    MatchKey(ExactKeyOf(mqtt.topic), message, matches);
+    keep(others_end, /*subscriptions=*/true);
+  }
+  SiftSubscriptions(envelope.routing_key, &mqtt, matches, first);
 }
 
 void TopicRouter::MatchKey(std::string_view key, ParsedEnvelope& message, Matches& matches) {

@@ -39,11 +39,16 @@ class TopicRouter final : public Router {
     uint64_t message = 0;
   };
 
+  void Insert(std::string_view key, const Binding& binding);
+  void Erase(std::string_view key, const Binding& binding);
+  // The matches of the message's keys begin at position `first`.
+  void MatchSubscriptions(ParsedEnvelope& message, Matches& matches, size_t first);
   void MatchKey(std::string_view key, ParsedEnvelope& message, Matches& matches);
   void Advance(Node& from, std::string_view word);
   void Enter(Node& node);
 
   Node root_;
+  size_t subscriptions_ = 0;
 
   uint64_t message_ = 0;
   // One for each key of a message.

@@ -46,6 +46,13 @@ class Channel {
   void Admit(Task done);
   // What it counts is added there too.
   void CountIn(MessageTally& protocol_tally) { protocol_tally_ = &protocol_tally; }
+  // The same under that label, with its consumers and its producer.
+  void CountAs(std::string_view protocol) {
+    labelled_tally_ = &vhost_tally_.protocols[std::string(protocol)];
+    CountIn(labelled_tally_->messages);
+  }
+  // Null without that.
+  ProtocolTally* labelled_tally() const { return labelled_tally_; }
 
   Session& session() const { return session_; }
   uint16_t number() const { return number_; }
@@ -132,6 +139,7 @@ class Channel {
   VhostTally& vhost_tally_;
   MessageTally tally_;
   MessageTally* protocol_tally_ = nullptr;
+  ProtocolTally* labelled_tally_ = nullptr;
   // Null until it has had traffic.
   std::unique_ptr<RecentPast<MessageTally>> past_;
   std::optional<Census::Seat> seat_;

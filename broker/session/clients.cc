@@ -14,6 +14,7 @@
 #include "broker/session/connection.h"
 #include "broker/session/herald.h"
 #include "broker/session/journal.h"
+#include "broker/session/registries.h"
 #include "broker/session/stream_feed.h"
 #include "broker/session/stream_unpacker.h"
 #include "broker/session/tenant_survey.h"
@@ -97,6 +98,7 @@ LoopClients::LoopClients(cluster::Gateway& gateway, Census& census, Tenants& ten
       admin_(std::make_unique<cluster::TopologyAdmin>(gateway)),
       herald_(std::make_unique<Herald>(*this)),
       journal_(std::make_unique<Journal>(*this)),
+      registries_(std::make_unique<Registries>(*this)),
       stream_feeds_(std::make_unique<StreamFeeds>(*this)),
       stream_unpacker_(std::make_unique<StreamUnpacker>()) {
   gateway.SetObserver(receiver_.get());
@@ -180,6 +182,7 @@ void LoopClients::OnStateChanged() {
 void LoopClients::OnSenderEnded(std::string_view reason) {
   herald_->OnSenderEnded();
   journal_->OnSenderEnded();
+  registries_->OnSenderEnded();
   if (!connections_.empty()) LogWarning("closing ", connection_count(), " connections: ", reason);
   for (const auto& [number, connection] : connections_) connection->Abort(reason);
   for (const auto& [number, request] : requests_) request->Abort(reason);

@@ -32,6 +32,7 @@ class Connection;
 class Herald;
 class Journal;
 class LoopClients;
+class Registries;
 class StreamFeeds;
 class StreamUnpacker;
 class Tenants;
@@ -135,6 +136,7 @@ class LoopClients {
   Tallies& tallies() { return tallies_; }
   Herald& herald() const { return *herald_; }
   Journal& journal() const { return *journal_; }
+  Registries& registries() const { return *registries_; }
   StreamFeeds& stream_feeds() const { return *stream_feeds_; }
   StreamUnpacker& stream_unpacker() const { return *stream_unpacker_; }
   void NotePolled(QueueRef queue) { polled_[queue] = ticks_; }
@@ -161,6 +163,7 @@ class LoopClients {
   const std::unique_ptr<cluster::TopologyAdmin> admin_;
   const std::unique_ptr<Herald> herald_;
   const std::unique_ptr<Journal> journal_;
+  const std::unique_ptr<Registries> registries_;
   const std::unique_ptr<StreamFeeds> stream_feeds_;
   const std::unique_ptr<StreamUnpacker> stream_unpacker_;
   PublicationRouter router_;

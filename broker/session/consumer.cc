@@ -174,7 +174,9 @@ Consumer::Consumer(Channel& channel, DeliveryBook& book, Observer& observer, Que
       of_gets_(channel.session().usage().pending_gets),
       arguments_size_(channel.session().usage().consumer_arguments, terms_.arguments.size()),
       of_vhost_(channel.session().tally().consumers),
-      of_amqp10_(channel.session().tally().amqp10_consumers) {
+      of_protocol_(channel.labelled_tally() != nullptr
+                       ? channel.labelled_tally()->consumers
+                       : channel.session().tally().amqp10_consumers) {
   ReadQueueSettings();
 }
 
@@ -239,8 +241,9 @@ void Consumer::Subscribe(int64_t priority, uint32_t prefetch,
   ShardCommand command;
   ShardCommand::Consume& consume = *command.mutable_consume();
   consume.set_consumer(id_.value());
-  consume.set_exclusive(terms_.exclusive);
-  consume.set_priority(priority);
+  consume.set_exclusive(terms_.exclusive || terms_.rank != 0);
+  consume.set_displaces(terms_.rank != 0);
+  consume.set_priority(terms_.rank != 0 ? terms_.rank : priority);
   consume.set_is_link(terms_.is_link && !stream_ && gateway().version() >= catalog::kLinksVersion);
   consume.set_window_cut(queue::kConsumerWindow - window_);
   FillLimits(*this, book_, *consume.mutable_limits());
@@ -256,7 +259,7 @@ void Consumer::Announce() {
   state_ = State::kRunning;
   book_.running.emplace(terms_.tag, this);
   of_vhost_.Set(1);
-  of_amqp10_.Set(terms_.takes_amqp10 ? 1 : 0);
+  of_protocol_.Set(terms_.takes_amqp10 || channel_.labelled_tally() != nullptr ? 1 : 0);
   channel_.session().clients().herald().AnnounceConsumer(channel_.session(), channel_.number(),
                                                          *this, "created");
   std::exchange(started_, nullptr)(terms_.tag);
@@ -404,7 +407,7 @@ void Consumer::Stop() {
   }
   state_ = State::kStopped;
   of_vhost_.Set(0);
-  of_amqp10_.Set(0);
+  of_protocol_.Set(0);
   if (credit_) credit_->Stop();
   if (look_ahead_) look_ahead_->Abandon();
   gateway().RemoveConsumer(id_);

@@ -132,6 +132,8 @@ class Consumer {
     bool has_credit = false;
     // It gets records as they are stored. Otherwise they are converted to AMQP 0-9-1.
     bool takes_amqp10 = false;
+    // Unless this is zero it is exclusive, and cancels the consumers of a lower rank or of none.
+    int64_t rank = 0;
   };
 
   // Call Subscribe() or Get() next.
@@ -292,7 +294,7 @@ class Consumer {
   Share arguments_size_;
   // One while it is running.
   Share of_vhost_;
-  Share of_amqp10_;
+  Share of_protocol_;
   Lifetime lifetime_;
 };
 

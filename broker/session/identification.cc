@@ -42,25 +42,52 @@ void Identification::LogIn(auth::Gatekeeper& gatekeeper, std::string_view mechan
   const std::optional<Credentials> credentials = ReadCredentials(
       mechanism, response, client.tls, connection_.clients().options().certificate_login);
   if (!credentials)
-    return Conclude({.reason = "the mechanism is not offered, or the response is malformed"},
-                    std::move(done));
+    return Conclude({.reason = "it is not offered, or the response is malformed"}, std::move(done));
+  Check(*credentials, std::move(done));
+}
+
+void Identification::LogInAs(auth::Gatekeeper& gatekeeper, std::optional<std::string_view> user,
+                             std::optional<std::string_view> password, Callback done) {
+  gatekeeper_ = &gatekeeper;
+  const Options& options = connection_.clients().options();
+  ClientInfo& client = connection_.info_;
+  client.mechanism = "PLAIN";
+  // A token needs no name beside it.
+  if (!user.value_or("").empty() || !password.value_or("").empty())
+    return Check({user.value_or(""), password.value_or("")}, std::move(done));
+  if (const auto named = ReadCredentials("EXTERNAL", "", client.tls, options.certificate_login)) {
+    client.mechanism = "EXTERNAL";
+    return Check(*named, std::move(done));
+  }
+  client.mechanism = "ANONYMOUS";
+  if (!options.anonymous_user.empty()) return Check({options.anonymous_user}, std::move(done));
+  if (client.link.loopback) return Check({auth::kGuest, auth::kGuest}, std::move(done));
+  Conclude({.reason = "it gave no credentials, and --anonymous-user is not set"}, std::move(done));
+}
+
+void Identification::Check(const Credentials& credentials, Callback done) {
+  const ClientInfo& client = connection_.info();
   // Before the check, so that a user who takes the name meanwhile is not mistaken for this one.
-  ActAs({connection_.clients().topology(), std::string(credentials->user)});
+  ActAs({connection_.clients().topology(), std::string(credentials.user)});
   const catalog::User* user = principal().FindUser();
-  if (!credentials->password) {
+  if (!credentials.password) {
     const bool is_known =
-        user != nullptr && gatekeeper.MayConnectFrom(user->name, client.link.loopback);
+        user != nullptr && gatekeeper_->MayConnectFrom(user->name, client.link.loopback);
     return Conclude(
-        is_known ? auth::Admission{auth::Verdict::kAccepted}
-                 : auth::Admission{.reason = "the certificate names no user who may connect"},
+        is_known
+            ? auth::Admission{auth::Verdict::kAccepted}
+            : auth::Admission{.reason = client.mechanism == "EXTERNAL"
+                                            ? "the certificate names no user who may connect"
+                                            : "--anonymous-user names no user who may connect"},
         std::move(done));
   }
-  password_ = *credentials->password;
-  gatekeeper.Check(LoginWith(client.user, password_),
-                   user != nullptr ? std::optional(user->password) : std::nullopt,
-                   OnLoop([this, done = std::move(done)](const auth::Admission& admission) mutable {
-                     Conclude(admission, std::move(done));
-                   }));
+  password_ = *credentials.password;
+  gatekeeper_->Check(
+      LoginWith(client.user, password_),
+      user != nullptr ? std::optional(user->password) : std::nullopt,
+      OnLoop([this, done = std::move(done)](const auth::Admission& admission) mutable {
+        Conclude(admission, std::move(done));
+      }));
 }
 
 void Identification::Conclude(const auth::Admission& admission, Callback done) {
@@ -86,7 +113,7 @@ void Identification::Conclude(const auth::Admission& admission, Callback done) {
     reason = "that user can only connect via localhost";
   const std::string detail =
       principal_ ? Text(" for user '", client.user, reason.empty() ? "'" : "': ", reason)
-                 : ": it is not offered, or the response is malformed";
+                 : Text(": ", admission.reason);
   principal_.reset();
   clients.tallies().CountRefusedLogin();
   done(Error{Error::Kind::kAccessRefused,

@@ -17,6 +17,7 @@ class Gatekeeper;
 namespace quorate::session {
 
 class Connection;
+struct Credentials;
 
 // Who a connection's client is: from its login, through renewals, until its token expires or the
 // directory no longer knows it.
@@ -29,6 +30,10 @@ class Identification {
 
   void LogIn(auth::Gatekeeper& gatekeeper, std::string_view mechanism, std::string_view response,
              Callback done);
+  // For a protocol without SASL. A client that names no user is the one in its certificate, or else
+  // Options::anonymous_user.
+  void LogInAs(auth::Gatekeeper& gatekeeper, std::optional<std::string_view> user,
+               std::optional<std::string_view> password, Callback done);
   void ActAs(Principal principal);
   // Takes a new token or password for an open connection.
   void UpdateSecret(std::string_view secret, Callback done);
@@ -43,6 +48,7 @@ class Identification {
   // Makes a callback for the gatekeeper, which runs `then` on the connection's loop.
   auth::AdmissionCallback OnLoop(auth::AdmissionCallback then);
   auth::Login LoginWith(std::string_view user, std::string_view secret) const;
+  void Check(const Credentials& credentials, Callback done);
   void Conclude(const auth::Admission& admission, Callback done);
   void Renew(const auth::Admission& admission);
   void Recheck();

@@ -35,6 +35,9 @@ struct Options {
   // Sockets on this node. Zero means as many as its file descriptors allow, less a reserve.
   size_t max_connections = 0;
   CertificateLogin certificate_login = CertificateLogin::kDistinguishedName;
+  // Who a client of MQTT or STOMP is that gives no credentials. If this is empty, it must be on the
+  // node's own machine, and is guest.
+  std::string anonymous_user;
   // A connection's nth consumer may run an nth of this ahead of the socket, so that all that it can
   // have come to less than 11 times as much. Each may still get one message of any size.
   size_t windows_to_share = 16 * kMebibyte;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_replace.h"
 #include "base/log.h"
 
 namespace quorate::session {
@@ -103,6 +104,14 @@ bool Principal::AllowsKey(Right right, std::string_view vhost, std::string_view 
   return permission == nullptr || permission->keys.Allows(right, key);
 }
 
+const auth::Pattern* Principal::FindKeyPattern(Right right, std::string_view vhost,
+                                               std::string_view exchange) const {
+  const catalog::User* user = grants_ == nullptr ? FindUser() : nullptr;
+  const auto* permission = user != nullptr ? user->FindTopicPermission(vhost, exchange) : nullptr;
+  if (permission == nullptr) return nullptr;
+  return right == Right::kRead ? &permission->keys.read : &permission->keys.write;
+}
+
 Rights::Rights(Principal principal, std::string vhost)
     : principal_(std::move(principal)),
       vhost_(std::move(vhost)),
@@ -111,6 +120,29 @@ Rights::Rights(Principal principal, std::string vhost)
 void Rights::Renew(std::shared_ptr<const auth::Grants> grants) {
   principal_.Renew(std::move(grants));
   revision_ = 0;
+}
+
+void Rights::SetClientId(std::string_view client_id) {
+  // In a binding key these are wildcards, which would give it the topics of all clients.
+  if (client_id.find_first_of("*#") != std::string_view::npos) return;
+  client_keys_ = std::make_unique<ClientKeys>(ClientKeys{std::string(client_id)});
+  revision_ = 0;
+}
+
+bool Rights::AllowsKey(Right right, std::string_view exchange, std::string_view key) const {
+  constexpr char kVariable[] = "{client_id}";
+  const auth::Pattern* general =
+      client_keys_ ? principal_.FindKeyPattern(right, vhost_, exchange) : nullptr;
+  if (general == nullptr || general->text().find(kVariable) == std::string::npos)
+    return principal_.AllowsKey(right, vhost_, exchange, key);
+  if (client_keys_->text != general->text()) {
+    client_keys_->text = general->text();
+    const std::string quoted = auth::Pattern::Quote(client_keys_->client_id);
+    client_keys_->pattern =
+        auth::Pattern::Compile(absl::StrReplaceAll(general->text(), {{kVariable, quoted}}))
+            .value_or(auth::Pattern());
+  }
+  return client_keys_->pattern.Matches(key);
 }
 
 bool Rights::HasVhost() const { return SerialOf(topology().FindVhost(vhost_)) == vhost_serial_; }
@@ -187,7 +219,7 @@ Refusal Rights::CheckListening(const proto::BindingDefinition& binding) const {
 Refusal Rights::CheckKey(Right right, const catalog::Exchange& exchange,
                          std::string_view key) const {
   if (exchange.type != "topic") return std::nullopt;
-  if (HasVhost() && principal_.AllowsKey(right, vhost_, exchange.name, key)) return std::nullopt;
+  if (HasVhost() && AllowsKey(right, exchange.name, key)) return std::nullopt;
   return AccessRefused(
       right, Text("topic '", key, "' in ", Resource::OfExchange(vhost_, exchange.name).ToText()),
       principal_.name());

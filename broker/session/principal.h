@@ -52,6 +52,10 @@ class Principal {
   bool AllowsKey(catalog::Right right, std::string_view vhost, std::string_view exchange,
                  std::string_view key) const;
 
+  // The pattern by which it answers that, if there is one.
+  const auth::Pattern* FindKeyPattern(catalog::Right right, std::string_view vhost,
+                                      std::string_view exchange) const;
+
  private:
   const catalog::Topology& topology_;
   std::string name_;
@@ -73,6 +77,9 @@ class Rights {
   const Principal& principal() const { return principal_; }
   const std::string& vhost() const { return vhost_; }
   void Renew(std::shared_ptr<const auth::Grants> grants);
+
+  // From now on this is what {client_id} stands for in topic permissions.
+  void SetClientId(std::string_view client_id);
 
   // Says so if the user or the virtual host has been deleted since this was made, even if another
   // has taken its name. Everything is refused from then on.
@@ -103,11 +110,18 @@ class Rights {
     bool limits_keys = false;
     std::optional<std::string> last_allowed_key;
   };
+  struct ClientKeys {
+    std::string client_id;
+    // The pattern that was needed last, before and after the id was put in.
+    std::string text;
+    auth::Pattern pattern;
+  };
   using Grants = std::map<std::string, Grant, std::less<>>;
 
   const catalog::Topology& topology() const { return principal_.topology(); }
   bool HasVhost() const;
   Refusal Check(catalog::Right right, const Resource& resource) const;
+  bool AllowsKey(catalog::Right right, std::string_view exchange, std::string_view key) const;
   Refusal CheckKey(catalog::Right right, const catalog::Exchange& exchange,
                    std::string_view key) const;
   // For a declaration whose `argument` names an exchange that will get its messages.
@@ -117,6 +131,7 @@ class Rights {
 
   Principal principal_;
   const std::string vhost_;
+  std::unique_ptr<ClientKeys> client_keys_;
   const std::optional<uint64_t> vhost_serial_;
 
   // By exchange, as of `revision_`.

@@ -17,10 +17,10 @@ class Producer::Receiver final : public cluster::Publisher {
 
   cluster::Gateway::Ticket Send(cluster::Gateway& gateway, std::span<const QueueRef> queues,
                                 const message::Record& record, uint64_t tag,
-                                message::Receipt receipt) {
+                                const message::Receipt& receipt) {
     if (!receipt || gateway.version() < catalog::kLinksVersion)
       return gateway.Publish(queues, record, ref_, tag);
-    receipt.series = OwnSeries(receipt.series);
+
     return gateway.PublishOnce(queues, record, ref_, tag, receipt);
   }
 
@@ -28,7 +28,10 @@ class Producer::Receiver final : public cluster::Publisher {
     producer_.OnApplied(first_tag, count, bytes, refused);
   }
 
- private:
+  void OnQueuesEnded(uint64_t first_tag, uint32_t count, size_t bytes) override {
+    producer_.OnApplied(first_tag, count, bytes, /*refused=*/!producer_.overlooks_ended_queues_);
+  }
+
   // No user's receipts can pass for another's, and so keep that one's messages from a queue.
   uint64_t OwnSeries(uint64_t given) {
     if (std::exchange(last_given_, given) == given) return last_own_;
@@ -37,6 +40,7 @@ class Producer::Receiver final : public cluster::Publisher {
     return last_own_ = ByteReader(digest).Fixed<uint64_t>();
   }
 
+ private:
   Producer& producer_;
   uint64_t last_given_ = 0;
   uint64_t last_own_ = 0;
@@ -51,8 +55,7 @@ Producer::Producer(Channel& channel, Observer& observer)
       unfinished_(channel.session().usage().unfinished),
       held_bytes_(channel.session().usage().unfinished),
       unapplied_bytes_(channel.session().usage().unapplied),
-      publisher_(channel.session().tally().publishers),
-      amqp10_publisher_(channel.session().tally().amqp10_publishers) {}
+      publisher_(channel.session().tally().publishers) {}
 
 Producer::~Producer() = default;
 
@@ -136,12 +139,15 @@ bool Producer::Send(const Publication& publication) {
   const uint64_t tag = next_tag_++;
   cluster::Gateway::Ticket ticket;
   if (!publication.queues.empty()) {
+    message::Receipt receipt = publication.receipt;
+    if (receipt && !publication.has_brokers_receipt)
+      receipt.series = receiver_->OwnSeries(receipt.series);
     channel_.session().gate().CountStored(Shipment::BytesOf(record) * publication.queues.size());
     if (is_holding_) {
-      held_.back().shipment.Add(tag, record, publication.queues, publication.receipt);
+      held_.back().shipment.Add(tag, record, publication.queues, receipt);
       ticket.shards = Shipment::CountShards(publication.queues);
     } else {
-      ticket = receiver_->Send(gateway, publication.queues, record, tag, publication.receipt);
+      ticket = receiver_->Send(gateway, publication.queues, record, tag, receipt);
     }
   }
   unapplied_count_ += ticket.shards;
@@ -179,10 +185,14 @@ void Producer::Count(const Publication& publication, bool routed) {
   Session& session = channel_.session();
 
   // Its front end knows how many messages it has.
-  if (publication.record.format == message::Format::kChunk) return;
+  if (publication.record.format == message::Format::kChunk || publication.is_copy) return;
   if (session.connection() != nullptr && publisher_.amount() == 0) {
     publisher_.Set(1);
-    amqp10_publisher_.Set(publication.record.format == message::Format::kAmqp10 ? 1 : 0);
+    if (ProtocolTally* tally = channel_.labelled_tally()) {
+      publisher_of_protocol_.emplace(tally->publishers, 1);
+    } else if (publication.record.format == message::Format::kAmqp10) {
+      publisher_of_protocol_.emplace(session.tally().amqp10_publishers, 1);
+    }
   }
   if (session.is_traced())
     session.clients().herald().TracePublish(session, channel_.number(), publication);

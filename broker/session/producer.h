@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "base/fifo.h"
@@ -47,6 +48,8 @@ class Producer {
   std::shared_ptr<const PublishReport> PublishWithReport(const Publication& publication);
   // Whether a queue has refused a message since the last call.
   bool TakeRefusal() { return std::exchange(refused_, false); }
+  // From now on, a queue that was not replicated and has ended with its node refuses nothing.
+  void OverlookEndedQueues() { overlooks_ended_queues_ = true; }
 
   // --- For its channel.
 
@@ -110,11 +113,12 @@ class Producer {
   Share unapplied_bytes_;
   // One, once a connection's channel has published.
   Share publisher_;
-  Share amqp10_publisher_;
+  std::optional<Share> publisher_of_protocol_;
   // That of the exchange which it last published to.
   std::string counted_exchange_;
   std::shared_ptr<ExchangeTally> exchange_tally_;
   bool refused_ = false;
+  bool overlooks_ended_queues_ = false;
   Task on_all_applied_;
 
   bool confirming_ = false;

@@ -44,7 +44,8 @@ Refusal PublicationRouter::Route(Rights& rights, std::string_view reply_to,
                                    .extra_keys = publication.extra_keys,
                                    .properties = record.properties,
                                    .delayed = record.delay.has_value(),
-                                   .unconverted = record.is_amqp091() ? nullptr : &record};
+                                   .unconverted = record.is_amqp091() ? nullptr : &record,
+                                   .mqtt = record.mqtt};
   publication.queues = topology.Route(*exchange, envelope, scratch_);
   publication.routing_steps = scratch_.steps();
   if (scratch_.was_too_costly()) {

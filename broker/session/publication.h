@@ -37,6 +37,10 @@ struct Publication {
 
   // From a link. A transaction ignores it.
   message::Receipt receipt;
+  // No client has chosen that.
+  bool has_brokers_receipt = false;
+  // The broker has made it of a message that was counted before.
+  bool is_copy = false;
 };
 
 // Checks publications, and the right to make them, and finds their queues. One serves a whole loop.

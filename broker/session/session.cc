@@ -135,6 +135,16 @@ void Session::DeleteQueue(std::string_view name, const catalog::DeleteConditions
   clients_.admin().DeleteQueue(vhost(), name, conditions, owner(), std::move(done), user());
 }
 
+void Session::SetQueueExpiry(std::string_view name, Duration expires, Callback done) {
+  if (const Refusal refusal = rights_.CheckRead(Resource::OfQueue(vhost(), name)))
+    return done({refusal});
+  proto::TopologyCommand command;
+  command.mutable_set_queue_expiry()->set_vhost(vhost());
+  command.mutable_set_queue_expiry()->set_name(std::string(name));
+  command.mutable_set_queue_expiry()->set_expires_ms(expires.count());
+  clients_.admin().Change(std::move(command), std::move(done));
+}
+
 void Session::DeclareExchange(proto::ExchangeDefinition definition, bool passive, Callback done) {
   definition.set_vhost(vhost());
   const std::string& name = definition.name();

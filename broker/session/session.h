@@ -68,6 +68,7 @@ class Session {
 
   const std::string& vhost() const { return rights_.vhost(); }
   const Rights& rights() const { return rights_; }
+  void SetClientId(std::string_view client_id) { rights_.SetClientId(client_id); }
 
   // --- Topology. The definitions need no virtual host.
 
@@ -76,6 +77,8 @@ class Session {
                   Callback done);
   void DeleteQueue(std::string_view name, const catalog::DeleteConditions& conditions,
                    Callback done);
+  // Replaces its x-expires. Whoever may consume from it keeps it alive anyway, and so may do this.
+  void SetQueueExpiry(std::string_view name, Duration expires, Callback done);
   void DeclareExchange(proto::ExchangeDefinition definition, bool passive, Callback done);
   void DeleteExchange(std::string_view name, bool if_unused, Callback done);
   void Bind(proto::BindingDefinition binding, Callback done);

@@ -23,7 +23,7 @@ class Shipment {
 
   // About what a message adds to the batch of each of its shards.
   static size_t BytesOf(const message::Record& record) {
-    return record.properties.size() + record.body.size();
+    return record.properties.size() + record.mqtt.size() + record.body.size();
   }
   // `queues` is in order.
   static uint32_t CountShards(std::span<const QueueRef> queues);

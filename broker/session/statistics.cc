@@ -55,6 +55,12 @@ void VhostTally::Add(const VhostTally& other) {
   amqp10_sessions += other.amqp10_sessions;
   amqp10_links += other.amqp10_links;
   has_had_amqp10 = has_had_amqp10 || other.has_had_amqp10;
+  for (const auto& [name, part] : other.protocols) {
+    ProtocolTally& sum = protocols[name];
+    sum.messages.Add(part.messages);
+    sum.consumers += part.consumers;
+    sum.publishers += part.publishers;
+  }
 }
 
 std::shared_ptr<VhostTally> Tallies::ForVhost(const std::string& vhost) {
@@ -124,6 +130,13 @@ void Tallies::Describe(proto::ClientsReport& report) const {
     totals.set_amqp10_sessions(tally->amqp10_sessions);
     totals.set_amqp10_links(tally->amqp10_links);
     totals.set_has_had_amqp10(tally->has_had_amqp10);
+    for (const auto& [name, part] : tally->protocols) {
+      proto::ProtocolTotals& described = *totals.add_protocols();
+      described.set_name(name);
+      part.messages.Describe(*described.mutable_messages());
+      described.set_consumers(part.consumers);
+      described.set_publishers(part.publishers);
+    }
   }
   proto::SizeHistogram& sizes = *report.mutable_sizes();
   sizes.mutable_upper_bounds()->Assign(kSizeBounds.begin(), kSizeBounds.end());

@@ -49,6 +49,12 @@ struct ExchangeTally {
   uint64_t routed = 0;
 };
 
+struct ProtocolTally {
+  MessageTally messages;
+  size_t consumers = 0;
+  size_t publishers = 0;
+};
+
 struct VhostTally {
   void Add(const VhostTally& other);
 
@@ -73,6 +79,8 @@ struct VhostTally {
   size_t amqp10_sessions = 0;
   size_t amqp10_links = 0;
   bool has_had_amqp10 = false;
+  // The parts that MQTT and STOMP have, by their labels.
+  std::map<std::string, ProtocolTally, std::less<>> protocols;
   // By name. Whoever has just published to one may hold on to it.
   absl::flat_hash_map<std::string, std::shared_ptr<ExchangeTally>> exchanges;
 };

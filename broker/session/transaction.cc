@@ -12,7 +12,8 @@
 namespace quorate::session {
 
 void Transaction::Add(const Publication& publication) {
-  const auto& [record, mandatory, queues, callers, extra_keys, steps, receipt] = publication;
+  const auto& [record, mandatory, queues, callers, extra_keys, steps, receipt, has_brokers_receipt,
+               is_copy] = publication;
   message::AppendRecord(record, messages_.records);
   for (const std::string_view caller : callers) fields::PutShortString(messages_.records, caller);
   messages_.queues.insert(messages_.queues.end(), queues.begin(), queues.end());

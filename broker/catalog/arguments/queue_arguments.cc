@@ -9,6 +9,7 @@
 #include "broker/catalog/arguments/arguments.h"
 #include "broker/catalog/arguments/policy.h"
 #include "broker/catalog/arguments/stream_arguments.h"
+#include "broker/message/mqtt_topics.h"
 
 namespace quorate::catalog {
 namespace {
@@ -251,6 +252,12 @@ proto::QueueConfig DelayedQueueConfig(std::string_view vhost, std::string_view e
   config.set_holds_delayed(true);
   config.mutable_route()->set_virtual_host(std::string(vhost));
   config.mutable_route()->set_exchange(std::string(exchange));
+  return config;
+}
+
+proto::QueueConfig RegistryConfig(std::string_view vhost) {
+  Config config = DelayedQueueConfig(vhost, message::kMqttExchange);
+  config.set_is_registry(true);
   return config;
 }
 

@@ -39,6 +39,7 @@ Refusal CheckRetentionPolicy(const proto::PolicyDefinition& policy);
 
 // For the hidden queue of a delayed exchange.
 proto::QueueConfig DelayedQueueConfig(std::string_view vhost, std::string_view exchange);
+proto::QueueConfig RegistryConfig(std::string_view vhost);
 
 // Whether `received` asks for the queue that exists. Unknown arguments may differ.
 Refusal CheckEquivalent(const proto::QueueDefinition& received, const Queue& current);

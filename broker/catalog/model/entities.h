@@ -33,6 +33,8 @@ inline constexpr uint32_t kLinksVersion = 7;
 inline constexpr uint32_t kStreamsVersion = 8;
 // From this one there are messages of AMQP 1.0, annotations, and consumers with credit.
 inline constexpr uint32_t kAmqp10Version = 9;
+// From this one there are messages of MQTT, and registries.
+inline constexpr uint32_t kMqttVersion = 10;
 // While a virtual host is bridged to RabbitMQ, what its clients publish waits here. No policy
 // applies to it, and only administrators may use it.
 inline constexpr std::string_view kBridgeQueue = "amq.quorate.bridge";
@@ -153,8 +155,8 @@ struct Queue {
   QueueRef origin;
   // Empty once the virtual host has been deleted.
   std::string_view vhost;
-  // Empty for a hidden queue: that of a delayed exchange, one of a deleted virtual host, or the
-  // other end of a move.
+  // Empty for a hidden queue: that of a delayed exchange, a registry, one of a deleted virtual
+  // host, or the other end of a move.
   std::string name;
   std::string arguments;
   // Present if it is exclusive.
@@ -163,6 +165,8 @@ struct Queue {
   std::string declared_by;
   bool durable = false;
   bool auto_delete = false;
+  // It has its virtual host's MQTT sessions and retained messages: see proto/registry.proto.
+  bool is_registry = false;
   AppliedPolicies policies;
   std::optional<Move> move;
 

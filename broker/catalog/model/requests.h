@@ -40,6 +40,8 @@ struct DeleteConditions {
   // Unacknowledged messages count for that too. From version 7.
   bool counts_held = false;
   std::optional<SeenQueue> seen;
+  // Only the queue with this `origin` is deleted, even if it is exclusive to another connection.
+  std::optional<QueueRef> left_behind;
 };
 
 struct AdminResult {

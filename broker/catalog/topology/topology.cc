@@ -17,6 +17,7 @@
 #include "broker/catalog/topology/topology_records.h"
 #include "broker/catalog/topology/topology_restore.h"
 #include "broker/catalog/topology/topology_state.h"
+#include "broker/message/mqtt_topics.h"
 #include "broker/routing/federation.h"
 
 namespace quorate::catalog {
@@ -24,6 +25,9 @@ namespace {
 
 // What the command has that came after `version`. Empty if nothing.
 std::string_view NoveltyOf(const proto::TopologyCommand& command, uint32_t version) {
+  if (version < kMqttVersion &&
+      (command.declare_queue().is_registry() || command.has_set_queue_expiry()))
+    return "MQTT";
   if (version < kStreamsVersion &&
       (DeclaresStream(command.declare_queue()) || NeedsStreams(command.put_policy())))
     return "a stream";
@@ -48,7 +52,7 @@ std::string_view NoveltyOf(const proto::TopologyCommand& command, uint32_t versi
 bool MayChangeAccess(const proto::TopologyCommand& command) {
   return command.kind_case() >= proto::TopologyCommand::kPutVhost && !command.has_put_policy() &&
          !command.has_delete_policy() && !command.has_move_queue() && !command.has_record_acts() &&
-         !command.change_link().has_claim();
+         !command.has_set_queue_expiry() && !command.change_link().has_claim();
 }
 
 bool IsDeclaration(const proto::TopologyCommand& command) {
@@ -305,7 +309,13 @@ const Queue* Topology::FindQueue(QueueRef ref) const { return state_->FindQueue(
 
 const Exchange* Topology::FindDelayedExchange(QueueRef hidden) const {
   const QueueNode* queue = state_->FindQueue(hidden);
-  return queue == nullptr ? nullptr : queue->delays_for;
+  if (queue == nullptr) return nullptr;
+  return queue->is_registry ? queue->host->FindExchange(message::kMqttExchange) : queue->delays_for;
+}
+
+const Queue* Topology::FindRegistry(std::string_view vhost) const {
+  const VhostNode* host = state_->FindVhost(vhost);
+  return host == nullptr ? nullptr : host->registry;
 }
 
 size_t Topology::CountQueues() const {
@@ -373,6 +383,7 @@ std::vector<QueueRef> Topology::DoomedQueues(GroupId shard, size_t limit) const 
 
 proto::QueueConfig Topology::ConfigOf(const Queue& queue) const {
   if (!queue.hidden()) return ReadQueueSettings(DefinitionOf(queue)).config;
+  if (queue.is_registry) return RegistryConfig(queue.vhost);
   if (IsDestination(queue.ref)) return ConfigOf(*state_->FindQueue(queue.ref)->awaits);
   const Exchange* exchange = FindDelayedExchange(queue.ref);
   return DelayedQueueConfig(queue.vhost, exchange != nullptr ? exchange->name : "");
@@ -388,6 +399,8 @@ proto::QueueDefinition Topology::WithChosenPolicies(
 }
 
 proto::QueueConfig Topology::ConfigOf(const proto::TopologyCommand& declaration) const {
+  if (declaration.declare_queue().is_registry())
+    return RegistryConfig(declaration.declare_queue().vhost());
   return ReadQueueSettings(WithChosenPolicies(declaration)).config;
 }
 

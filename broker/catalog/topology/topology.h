@@ -131,7 +131,9 @@ class Topology {
   const Queue* FindQueue(std::string_view vhost, std::string_view name) const;
   // Finds hidden queues too, doomed or not.
   const Queue* FindQueue(QueueRef ref) const;
-  // The exchange whose hidden queue this is.
+  // Null until it has been declared.
+  const Queue* FindRegistry(std::string_view vhost) const;
+  // The exchange whose hidden queue this is, or that a registry's wills go to.
   const Exchange* FindDelayedExchange(QueueRef hidden) const;
 
   // Changes whenever a user, a right, a limit or a virtual host may have. It is never zero, and

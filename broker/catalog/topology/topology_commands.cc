@@ -11,6 +11,7 @@
 #include "broker/catalog/topology/administration.h"
 #include "broker/catalog/topology/precondition.h"
 #include "broker/catalog/topology/topology.h"
+#include "broker/catalog/topology/topology_records.h"
 #include "broker/fields/strings.h"
 
 namespace quorate::catalog {
@@ -33,6 +34,12 @@ Result JudgeDeclare(const TopologyState& state, const proto::QueueDefinition& de
   const VhostNode* host = state.FindVhost(definition.vhost());
   if (host == nullptr) return Refused(NoVhost(definition.vhost()));
   const Resource resource = Resource::OfQueue(definition.vhost(), definition.name());
+  if (definition.is_registry()) {
+    if (host->registry != nullptr) return WithQueue(Accepted(false), host->registry->ref);
+    return definition.name().empty() && state.IsFreeAddress(definition.address())
+               ? WithQueue(Created(), FromProto(definition.address()))
+               : BadAddress(resource);
+  }
   if (!IsName(definition.name())) return BadName(resource.kind);
   if (const Queue* taken = host->FindQueue(definition.name()))
     return WithQueue(Accepted(false), taken->ref);
@@ -79,6 +86,21 @@ Result JudgeDelete(const TopologyState& state, const Command::DeleteExchange& co
     return Refused(PreconditionFailed(Text(resource.ToText(), " in use")));
   }
   return Accepted(exchange != nullptr);
+}
+
+std::string WithExpiry(const Queue& queue, const Command::SetQueueExpiry& command) {
+  const auto expires = fields::FieldValue::Integer(static_cast<int64_t>(command.expires_ms()));
+  return fields::Table(fields::TableView(queue.arguments)).Set("x-expires", expires).bytes();
+}
+
+Result JudgeExpiry(const TopologyState& state, const Command::SetQueueExpiry& command) {
+  const VhostNode* host = state.FindVhost(command.vhost());
+  const Queue* queue = host != nullptr ? host->FindQueue(command.name()) : nullptr;
+  if (queue == nullptr) return Accepted(false);
+  proto::QueueDefinition changed = DefinitionOf(*queue);
+  changed.set_arguments(WithExpiry(*queue, command));
+  const Refusal refusal = ReadQueueSettings(changed).refusal;
+  return refusal ? Refused(*refusal) : Accepted(changed.arguments() != queue->arguments);
 }
 
 bool UsesDefaultExchange(const proto::BindingDefinition& definition) {
@@ -154,6 +176,8 @@ Result JudgeKind(const TopologyState& state, const Command& command) {
     }
     case Command::kMoveQueue:
       return Accepted(state.IsNextStep(command.move_queue()));
+    case Command::kSetQueueExpiry:
+      return JudgeExpiry(state, command.set_queue_expiry());
     case Command::kDeclareExchange:
       return JudgeDeclare(state, command.declare_exchange());
     case Command::kDeleteExchange:
@@ -170,8 +194,16 @@ Result JudgeKind(const TopologyState& state, const Command& command) {
 void ExecuteKind(TopologyState& state, const Command& command, uint32_t version) {
   switch (command.kind_case()) {
     case Command::kDeclareQueue:
-      state.AddQueue(WithPolicies(command.declare_queue(), state, command, version));
+      state.AddQueue(command.declare_queue().is_registry()
+                         ? command.declare_queue()
+                         : WithPolicies(command.declare_queue(), state, command, version));
       break;
+    case Command::kSetQueueExpiry: {
+      const Command::SetQueueExpiry& change = command.set_queue_expiry();
+      QueueNode& queue = *state.FindVhost(change.vhost())->FindQueue(change.name());
+      state.SetArguments(queue, WithExpiry(queue, change));
+      break;
+    }
     case Command::kRemoveQueue:
       state.RemoveQueue(*state.FindQueue(FromProto(command.remove_queue())));
       break;

@@ -31,6 +31,7 @@ proto::QueueDefinition DefinitionOf(const Queue& queue) {
   definition.set_auto_delete(queue.auto_delete);
   definition.set_arguments(queue.arguments);
   definition.set_declared_by(queue.declared_by);
+  definition.set_is_registry(queue.is_registry);
   if (queue.owner) *definition.mutable_owner() = ToProto(*queue.owner);
   *definition.mutable_address() = ToProto(queue.ref);
   SetPolicies(queue.policies, definition);

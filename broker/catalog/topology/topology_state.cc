@@ -8,6 +8,7 @@
 #include "broker/catalog/arguments/queue_arguments.h"
 #include "broker/catalog/arguments/resource_limits.h"
 #include "broker/catalog/topology/topology_records.h"
+#include "broker/routing/subscriptions.h"
 
 namespace quorate::catalog {
 namespace {
@@ -135,6 +136,7 @@ void TopologyState::RemoveVhost(const std::string& name) {
     if (QueueNode* queue = FindQueue(ref); queue->vhost == name) queues.push_back(queue);
   }
   for (const auto& [key, queue] : std::exchange(host.queues, {})) queues.push_back(queue);
+  if (host.registry != nullptr) queues.push_back(host.registry);
   for (QueueNode* queue : queues) Doom(*queue);
 
   for (const PolicyKind kind : {PolicyKind::kUser, PolicyKind::kOperator}) {
@@ -228,6 +230,7 @@ BindingNode TopologyState::Resolve(const proto::BindingDefinition& definition) c
   binding.to_exchange = definition.to_exchange();
   binding.key = definition.routing_key();
   binding.arguments = fields::TableView(definition.arguments()).Canonical();
+  routing::ReadSubscription(binding);
   if (definition.keeps_types() && definition.arguments() != binding.arguments)
     binding.declared_arguments = definition.arguments();
   const VhostNode* host = FindVhost(definition.vhost());
@@ -254,6 +257,8 @@ void TopologyState::AddQueue(const proto::QueueDefinition& definition) {
     queue.host = &host;
     queue.vhost = host.name;
     if (!queue.hidden()) host.queues[queue.name] = &queue;
+    queue.is_registry = definition.is_registry();
+    if (queue.is_registry) host.registry = &queue;
   }
   queue.arguments = definition.arguments();
   queue.declared_by = definition.declared_by();
@@ -265,7 +270,7 @@ void TopologyState::AddQueue(const proto::QueueDefinition& definition) {
     owned_.emplace(*queue.owner, ref);
   }
   ReadSettings(queue);
-  if (queue.hidden()) doomed_.insert(ref);
+  if (queue.hidden() && !queue.is_registry) doomed_.insert(ref);
   NoteChange(Touched::Kind::kQueue, queue.vhost, queue.name);
   if (observer_ != nullptr) observer_->OnQueue(queue, true);
   Track(queue.host, RecordOf(queue));
@@ -312,6 +317,16 @@ void TopologyState::AddBinding(BindingNode binding) {
   Track(source.host, RecordOf(added), RouterWeightOf(added));
 }
 
+void TopologyState::SetArguments(QueueNode& queue, std::string arguments) {
+  Untrack(queue.host, RecordOf(queue));
+  queue.arguments = std::move(arguments);
+  // Its shard's leader follows this as it does a policy.
+  queue.changed_at = ++policy_changes_;
+  NoteChange(Touched::Kind::kQueue, queue.vhost, queue.name);
+  ReadSettings(queue);
+  Track(queue.host, RecordOf(queue));
+}
+
 void TopologyState::RemoveQueue(QueueNode& queue) {
   NoteChange(Touched::Kind::kQueue, queue.vhost, queue.name);
   if (queue.move) SetMove(queue, std::nullopt);
@@ -327,6 +342,7 @@ void TopologyState::RemoveQueue(QueueNode& queue) {
   doomed_.erase(ref);
   if (queue.owner) owned_.erase({*queue.owner, ref});
   if (!queue.hidden()) vhosts_.find(queue.vhost)->second.queues.erase(queue.name);
+  if (queue.is_registry) queue.host->registry = nullptr;
   ShardQueues& shard = shards_[ref.shard];
   shard.erase(ref.id);
   if (shard.empty()) shards_.erase(ref.shard);

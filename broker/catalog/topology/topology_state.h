@@ -88,6 +88,8 @@ struct VhostNode : Vhost {
 
   absl::flat_hash_map<absl::string_view, QueueNode*> queues;
   absl::flat_hash_map<absl::string_view, std::unique_ptr<ExchangeNode>> exchanges;
+  // Null until a client of MQTT has come.
+  QueueNode* registry = nullptr;
   PolicySet policies;
   proto::PolicyProgress policy_progress;
   // Its queues, exchanges, bindings and policies, and about what they take in memory.
@@ -202,6 +204,7 @@ class TopologyState {
   void AddQueue(const proto::QueueDefinition& definition);
   // Its hidden queue, if it has one, has been added.
   void AddExchange(const proto::ExchangeDefinition& definition);
+  void SetArguments(QueueNode& queue, std::string arguments);
   void AddBinding(BindingNode binding);
 
   // Each also removes the bindings that lose an end, and the auto-delete exchanges that lose their

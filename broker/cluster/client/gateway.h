@@ -37,8 +37,12 @@ class Publisher {
   virtual ~Publisher() = default;
 
   // One shard has applied the messages [first_tag, first_tag + count), which took `bytes` of what
-  // Publish() returned. With `refused`, a queue turned each of them away or ended with its node.
+  // Publish() returned. With `refused`, a queue turned each of them away or was lost.
   virtual void OnApplied(uint64_t first_tag, uint32_t count, size_t bytes, bool refused) = 0;
+  // In place of that, for queues that were not replicated and have ended with their node.
+  virtual void OnQueuesEnded(uint64_t first_tag, uint32_t count, size_t bytes) {
+    OnApplied(first_tag, count, bytes, /*refused=*/true);
+  }
 };
 
 struct Delivery {
@@ -68,7 +72,7 @@ class Consumer {
   virtual ~Consumer() = default;
 
   virtual void OnDelivery(const Delivery& delivery) = 0;
-  // Its queue is gone, with all that it held. No event follows.
+  // Its queue is gone or another has displaced it, and it holds nothing. No event follows.
   virtual void OnCancelled() = 0;
   virtual void OnHungry() = 0;
   virtual void OnLoanUsed(uint32_t lent, uint32_t used) = 0;

@@ -51,6 +51,7 @@ void SetQueue(proto::ShardCommand& command, QueueId queue) {
   if (command.has_retry_kept()) command.mutable_retry_kept()->set_queue(queue.value());
   if (command.has_replay()) command.mutable_replay()->set_queue(queue.value());
   if (command.has_set_bookmark()) command.mutable_set_bookmark()->set_queue(queue.value());
+  if (command.has_registry()) command.mutable_registry()->set_queue(queue.value());
 }
 
 ShardClient::ShardClient(LoopContext& context, const Shared& shared, GroupId shard)
@@ -214,7 +215,9 @@ void ShardClient::AnswerForEndedShard() {
   for (const Sealed& batch : batches) {
     for (const Run& run : batch.runs) {
       if (Publisher* publisher = run.publisher.get()) {
-        publisher->OnApplied(run.first_tag, run.count, run.bytes, /*refused=*/true);
+        IsLocalShard(shard_)
+            ? publisher->OnQueuesEnded(run.first_tag, run.count, run.bytes)
+            : publisher->OnApplied(run.first_tag, run.count, run.bytes, /*refused=*/true);
       }
     }
   }

@@ -202,6 +202,14 @@ void TopologyAdmin::Create(proto::QueueDefinition definition, Callback done) {
                       });
 }
 
+void TopologyAdmin::DeclareRegistry(std::string vhost, Callback done) {
+  proto::TopologyCommand command;
+  command.mutable_declare_queue()->set_vhost(std::move(vhost));
+  command.mutable_declare_queue()->set_durable(true);
+  command.mutable_declare_queue()->set_is_registry(true);
+  DeclareWithPolicies(std::move(command), Translate(std::move(done)));
+}
+
 void TopologyAdmin::DeclareWithPolicies(proto::TopologyCommand declaration,
                                         Gateway::ResultCallback done) {
   chooser_.Choose(std::move(declaration), [this, done = std::move(done)](
@@ -284,12 +292,12 @@ void TopologyAdmin::DeleteQueue(std::string_view vhost, std::string_view name,
                                 const catalog::DeleteConditions& conditions, uint64_t connection,
                                 Callback done, const std::string& actor) {
   const Queue* queue = gateway_.topology().FindQueue(vhost, CleanName(name));
-  if (queue == nullptr) {
+  if (queue == nullptr || queue->origin != conditions.left_behind.value_or(queue->origin)) {
     Answer({}, std::move(done));
     return;
   }
   const Resource resource = Resource::OfQueue(vhost, queue->name);
-  if (IsLockedFor(queue, connection)) {
+  if (!conditions.left_behind && IsLockedFor(queue, connection)) {
     Answer({catalog::Locked(resource)}, std::move(done));
     return;
   }

@@ -49,6 +49,8 @@ class TopologyAdmin {
   void DeleteQueue(std::string_view vhost, std::string_view name,
                    const catalog::DeleteConditions& conditions, uint64_t connection, Callback done,
                    const std::string& actor = {});
+  // Unless the virtual host has one.
+  void DeclareRegistry(std::string vhost, Callback done);
   // Removes from the catalog a queue that its shard has deleted: after a reply with `queue_deleted`
   // or NO_SUCH_QUEUE. `done` may be null.
   void FinishRemoval(QueueRef queue, Task done, const std::string& actor = {});

@@ -63,7 +63,7 @@ class Metronome {
 };
 
 // The newest replicated behaviour that this release has.
-inline constexpr uint32_t kSupportedVersion = 9;
+inline constexpr uint32_t kSupportedVersion = 10;
 
 struct Peer {
   std::string name;

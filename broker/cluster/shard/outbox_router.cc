@@ -145,7 +145,8 @@ routing::Envelope OutboxRouter::Envelope() {
           .extra_keys = republication_.extra_keys(),
           .properties = record.properties,
           .delayed = record.delay > Duration(0),
-          .unconverted = record.is_amqp091() ? nullptr : &record};
+          .unconverted = record.is_amqp091() ? nullptr : &record,
+          .mqtt = record.mqtt};
 }
 
 }  // namespace quorate::cluster

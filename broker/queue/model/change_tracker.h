@@ -34,6 +34,8 @@ enum class RecordKind : uint8_t {
   kSharedLane = 13,    // lane
   kBookmarks = 14,     // queue, their kind, page of hashes
   kAnnotations = 15,   // queue, lane, id; the value is as in broker/message/annotations.h
+  kSession = 16,       // queue, 0, its first claim; the values of both are in proto/registry.proto
+  kRetained = 17,      // queue, 0, version
 };
 
 constexpr bool IsOwnedBySender(RecordKind kind) {

@@ -30,7 +30,14 @@ void EntryRunner::Consume(const Command& command) {
   const Command::Consume& consume = command.consume();
   Queue* queue = FindQueueForNewConsumer(command, consume.queue(), consume.consumer());
   if (queue == nullptr) return;
-  if (!queue->consumers().Admits(consume.exclusive())) {
+  std::vector<Consumer*> rivals;
+  if (consume.displaces()) rivals = queue->consumers().All();
+  std::erase_if(rivals, [](const Consumer* rival) { return !rival->subscribed; });
+  const auto outranks = [&](const Consumer* rival) {
+    return rival->exclusive && rival->priority > consume.priority();
+  };
+  if (consume.displaces() ? std::ranges::any_of(rivals, outranks)
+                          : !queue->consumers().Admits(consume.exclusive())) {
     Reply(command, ShardReply::EXCLUSIVE_USE);
     return;
   }
@@ -45,6 +52,8 @@ void EntryRunner::Consume(const Command& command) {
   consumer.window_used = std::min(consume.window_cut(), kConsumerWindow - 1);
   queue->consumers().Add(consumer);
   ++state_.unsaved_consumers;
+  // Only now, so that a queue which goes with its last consumer stays.
+  for (Consumer* rival : rivals) Displace(*rival);
   ShardReply& reply = Reply(command);
   if (Stream* stream = queue->stream()) {
     if (consume.has_group())
@@ -86,6 +95,8 @@ bool EntryRunner::Unsubscribe(Consumer& consumer, bool release) {
   ++state_.unsaved_consumers;
   queue.AbandonReserve(consumer);
   if (Stream* stream = queue.stream()) stream->groups().Leave(consumer);
+  if (Registry* registry = queue.registry())
+    registry->Release({KeyOwner(consumer.sender->id()), consumer.id.value()}, context_.clock());
   queue.consumers().Unsubscribe(consumer);
   if (release)
     queue.Settle(consumer, kAllNumbers,
@@ -96,6 +107,12 @@ bool EntryRunner::Unsubscribe(Consumer& consumer, bool release) {
   if (!queue.config().auto_delete()) return false;
   Delete(queue);
   return true;
+}
+
+void EntryRunner::Displace(Consumer& consumer) {
+  consumer.sender->NewEvent().mutable_cancelled()->set_consumer(consumer.id.value());
+  consumer.sender->Touch(consumer);
+  Unsubscribe(consumer, /*release=*/true);
 }
 
 void EntryRunner::Settle(const Command::Settle& settle) {

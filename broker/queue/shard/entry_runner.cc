@@ -113,6 +113,9 @@ bool EntryRunner::Execute(const Command& command) {
       QueryCredit(command);
       return true;
 
+    case Command::kRegistry:
+      UseRegistry(command);
+      return true;
     case Command::kPublish:
     case Command::kForward:
       if (!Publish(command)) return false;

@@ -68,6 +68,10 @@ class EntryRunner {
   void SetBookmark(const Command& command);
   void StepDown(const Command::StepDown& step_down);
 
+  // In registry_commands.cc.
+  void UseRegistry(const Command& command);
+  Status Claim(const proto::RegistryCommand& command, Queue& queue, proto::RegistryReply& reply);
+
   // In queue_moves.cc.
   bool Replay(const Command& command);
 
@@ -87,6 +91,8 @@ class EntryRunner {
   void Cancel(const Command& command);
   // Returns whether its queue went with it.
   bool Unsubscribe(Consumer& consumer, bool release);
+  // Cancels it unasked, and requeues what it holds.
+  void Displace(Consumer& consumer);
   void Settle(const Command::Settle& settle);
   void RefreshOrForget(Consumer& consumer);
   void Drained(const Command::Drained& drained);
@@ -123,6 +129,7 @@ class EntryRunner {
   // Set while a commit is being applied.
   std::optional<absl::btree_set<QueueId>> overflowed_;
   bool loan_open_ = false;
+  SearchBudget search_budget_;
   std::vector<uint32_t> refused_;
   proto::ShardReply unwanted_reply_;
 };

@@ -76,6 +76,8 @@ Queue::Queue(QueueId id, proto::QueueConfig config, Incarnation creator, QueueCo
     stream_ = std::make_unique<Stream>(id_, context_.tracker, context_.bookmarks);
     FindOrAddLane(0);
   }
+  if (config_.is_registry() && config_.holds_delayed())
+    registry_ = std::make_unique<Registry>(id_, context_.tracker, context_.registry_bytes);
   if (config_.deduplicate()) {
     deduplicator_ = std::make_unique<Deduplicator>(id_, context_.tracker, config_);
   }
@@ -107,6 +109,7 @@ QueueStats Queue::Stats() const {
   for (const Lane& lane : lanes_)
     stats.memory_bytes += sizeof(Lane) + lane.cache().unstored_bytes();
   if (annotations_) stats.memory_bytes += annotations_->bytes();
+  if (registry_) stats.memory_bytes += registry_->bytes();
   stats.top_priority = consumers_.top_priority();
   if (stream_) stats.stream = stream_->Stats();
   if (const Consumer* active = consumers_.ActiveOrNext()) {
@@ -127,7 +130,7 @@ QueueCounts Queue::Counts() const {
           .unacknowledged_body_bytes = held_.body_bytes,
           .delayed = overdue_ + (retries_ ? retries_->size() : 0) + (delays_ ? delays_->size() : 0),
           .outbox = outbox_size(),
-          .consumers = consumers_.subscriber_count(),
+          .consumers = registry_ ? 0 : consumers_.subscriber_count(),
           .kept = kept_.messages};
 }
 
@@ -230,6 +233,10 @@ bool Queue::Advance() {
   }
   if (!Expire()) return false;
   WallTime next = std::exchange(expiry_, {}).next;
+  if (registry_) {
+    next = std::min(next, registry_->Advance(context_.clock(), context_.budget));
+    MoveWillsToOutbox();
+  }
   if (retries_) next = std::min(next, retries_->NextDue());
   if (delays_ && outbox_size() < kMostDueInOutbox) next = std::min(next, delays_->NextDue());
   if (has_ready() && (consumers_.Next() != nullptr || MustDropHead(config_, ready_))) {
@@ -420,6 +427,7 @@ uint64_t Queue::Purge() {
 
 void Queue::MarkDeleted() {
   deleted_ = true;
+  if (registry_) registry_->Clear();
   if (stream_) stream_->Clear(lanes_.front());
   Purge();
   DropKept();

@@ -22,6 +22,7 @@
 #include "broker/queue/messages/schedules.h"
 #include "broker/queue/model/change_tracker.h"
 #include "broker/queue/model/shard_types.h"
+#include "broker/queue/registry/registry.h"
 #include "broker/queue/streams/stream.h"
 #include "proto/shard_state.pb.h"
 
@@ -31,6 +32,7 @@ namespace quorate::queue {
 struct QueueContext {
   // Stands still in pauses, and so measures how long a client has been silent.
   WallTime served_time() const { return now - paused; }
+  Registry::Clock clock() const { return {now, served_time(), now + wall_offset}; }
 
   ChangeTracker tracker;
   uint32_t version = 0;
@@ -47,6 +49,7 @@ struct QueueContext {
   size_t bookmarks = 0;
   // See kMostAnnotatedBytesOfShard.
   size_t annotated_bytes = 0;
+  RegistryBytes registry_bytes;
   // How many more messages the entry being applied may move.
   uint64_t budget = 0;
   // Why a call returned that it had stalled.
@@ -100,12 +103,16 @@ class Queue {
   const ConsumerSet& consumers() const { return consumers_; }
   bool has_subscribers() const { return consumers_.subscriber_count() > 0; }
   // Whether its latest messages are likely to be taken before they have to be stored.
-  bool has_takers() const { return has_subscribers() && !stream_; }
+  bool has_takers() const { return has_subscribers() && !stream_ && !registry_; }
   bool has_ready() const { return ready_.messages > 0; }
 
   // Null unless it is one. Its messages are then in its only lane.
   Stream* stream() { return stream_.get(); }
   const Stream* stream() const { return stream_.get(); }
+  // Null unless it is one. Its only messages are then the wills in its outbox.
+  Registry* registry() { return registry_.get(); }
+  // In registry_commands.cc. Returns the numbers of all that are there.
+  IdRange MoveWillsToOutbox();
 
   // `encoded` is the encoding of `record`. A duplicate is accepted and dropped.
   Intake Enqueue(const message::Record& record, EncodedRecord encoded, Source source);
@@ -315,6 +322,7 @@ class Queue {
   std::unique_ptr<Deduplicator> deduplicator_;
   std::unique_ptr<Reserves> reserves_;
   std::unique_ptr<Stream> stream_;
+  std::unique_ptr<Registry> registry_;
   std::unique_ptr<AnnotationTable> annotations_;
   std::unique_ptr<proto::SavedTransit> transit_;
   uint64_t work_ = 0;

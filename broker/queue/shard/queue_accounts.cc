@@ -24,7 +24,7 @@ uint64_t Queue::CountAside() const {
 uint64_t Queue::StoredBytes() const {
   if (stream_) return stream_->bytes();
   return ReadyLength().body_bytes + held_.body_bytes + kept_.body_bytes + aside_.bytes() +
-         envelopes_.bytes();
+         envelopes_.bytes() + (registry_ ? registry_->bytes() : 0);
 }
 
 bool Queue::MayDeliverNew() const {

@@ -11,6 +11,10 @@ proto::Bookmark::Kind BookmarkKindOf(const RecordKey& key) {
   return key.part == 0 ? proto::Bookmark::OFFSET : proto::Bookmark::SEQUENCE;
 }
 
+bool HasGiven(const Registry* registry, const RecordKey& key) {
+  return registry != nullptr && key.part == 0 && key.page <= registry->last_number();
+}
+
 bool Revive(Queue& queue, uint32_t lane_number, IdRange ids) {
   Lane* lane = queue.FindLane(lane_number);
   return lane != nullptr && lane->Revive(ids);
@@ -49,6 +53,10 @@ std::optional<std::string> QueueCodec::Encode(const Queue& queue, const RecordKe
       const std::string_view annotations = queue.AnnotationsOf(lane, key.page);
       return annotations.empty() ? std::nullopt : std::optional<std::string>(annotations);
     }
+    case RecordKind::kSession:
+      return queue.registry_ ? queue.registry_->sessions().Save(key.page) : std::nullopt;
+    case RecordKind::kRetained:
+      return queue.registry_ ? queue.registry_->retained().Save(key.page) : std::nullopt;
     default:
       return EncodeQueue(queue);
   }
@@ -86,6 +94,7 @@ std::string QueueCodec::EncodeQueue(const Queue& queue) {
   if (queue.transit_) *saved.mutable_transit() = *queue.transit_;
   if (queue.stream_ && !queue.IsAt(proto::SavedTransit::INCOMING))
     queue.stream_->Save(*saved.mutable_stream());
+  if (queue.registry_) saved.set_registry_number(queue.registry_->last_number());
   queue.consumers_.Save(saved);
   return saved.SerializeAsString();
 }
@@ -132,6 +141,7 @@ std::unique_ptr<Queue> QueueCodec::Decode(QueueId id, std::string_view value,
   if (saved.reserves_resume_at() != 0) {
     queue->reserves().PauseUntil(FromMilliseconds(saved.reserves_resume_at()));
   }
+  if (queue->registry_) queue->registry_->set_last_number(saved.registry_number());
   queue->consumers_.Restore(saved);
   return queue;
 }
@@ -179,6 +189,16 @@ bool QueueCodec::Restore(Queue& queue, const RecordKey& key, std::string_view va
     case RecordKind::kAnnotations:
       return key.part <= UINT8_MAX &&
              queue.annotations().Restore(static_cast<uint32_t>(key.part), key.page, value);
+    case RecordKind::kSession: {
+      proto::SavedSession saved;
+      return HasGiven(queue.registry(), key) && ParseRecord(value, saved) &&
+             queue.registry_->sessions().Restore(key.page, saved);
+    }
+    case RecordKind::kRetained: {
+      proto::RetainedMessage saved;
+      return HasGiven(queue.registry(), key) && ParseRecord(value, saved) &&
+             queue.registry_->retained().Restore(key.page, saved);
+    }
     default:
       return false;
   }

@@ -13,8 +13,7 @@ namespace quorate::queue {
 // Turns a queue into records and back.
 class QueueCodec {
  public:
-  // For the kinds from kQueue to kDeduplication, and kBookmarks. Nothing if the record should not
-  // exist.
+  // For the kinds that a queue owns, but for kForwardMark. Nothing if the record should not exist.
   static std::optional<std::string> Encode(const Queue& queue, const RecordKey& key);
 
   // From a kQueue record. Null if that is malformed.
