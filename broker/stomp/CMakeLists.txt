@@ -1,3 +1,5 @@
 quorate_library(stomp FRONT_END
-  PUBLIC quorate_fields quorate_session)
-set_target_properties(quorate_stomp PROPERTIES LINKER_LANGUAGE CXX)
+  ROOMS codec
+  PUBLIC quorate_fields quorate_session
+  PRIVATE OpenSSL::Crypto)
+target_compile_definitions(quorate_stomp PRIVATE QUORATE_VERSION="${PROJECT_VERSION}")
