@@ -1,4 +1,5 @@
 quorate_library(net
   ROOMS tls
   PUBLIC quorate_base OpenSSL::SSL
-  PRIVATE Boost::headers Threads::Threads)
+  PRIVATE quorate_fields Boost::headers Boost::url Threads::Threads
+  TEST Boost::headers)
