@@ -14,6 +14,8 @@ import urllib.request
 from pathlib import Path
 
 NODES = ("n1", "n2", "n3")
+# How far each listener is above the port of AMQP.
+MQTT_AND_STOMP = {"mqtt": 10, "stomp": 20, "web-mqtt": 30, "web-stomp": 40}
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -22,13 +24,17 @@ class NodeExited(Exception):
 
 
 class LocalCluster:
-    def __init__(self, binary: Path, home: Path, base_port: int) -> None:
+    def __init__(self, binary: Path, home: Path, base_port: int, protocols: dict[str, int]) -> None:
         self._binary = binary
         self._home = home
         self._amqp = {name: f"127.0.0.1:{base_port + i}" for i, name in enumerate(NODES)}
         self._stream = {name: f"127.0.0.1:{base_port - 120 + i}" for i, name in enumerate(NODES)}
         self._http = {name: f"127.0.0.1:{base_port + 10000 + i}" for i, name in enumerate(NODES)}
         self._peers = {name: f"127.0.0.1:{base_port + 20000 + i}" for i, name in enumerate(NODES)}
+        self._others = {
+            name: {protocol: f"127.0.0.1:{base_port + offset + i}" for protocol, offset in protocols.items()}
+            for i, name in enumerate(NODES)
+        }
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
 
     def start(self) -> None:
@@ -48,6 +54,7 @@ class LocalCluster:
                 "--cluster-listen", self._peers[name],
                 "--cluster-secret-file", str(secret),
                 "--peers", ",".join(f"{peer}={address}" for peer, address in self._peers.items()),
+                *(f"--{protocol}-listen={address}" for protocol, address in self._others[name].items()),
             ]  # fmt: skip
             with self._log(name).open("wb") as log:
                 # In a session of its own, so that Ctrl-C reaches only this script.
@@ -69,6 +76,8 @@ class LocalCluster:
                 f"  {name}  amqp://guest:guest@{self._amqp[name]}/  rabbitmq-stream://{self._stream[name]}"
                 f"  http://{self._http[name]}  pid {process.pid}"
             )
+            for protocol, address in self._others[name].items():
+                print(f"      {protocol}", f"ws://{address}/ws" if protocol.startswith("web-") else address)
         print(f"\nData and logs are in {self._home}. Press Ctrl-C to stop.", flush=True)
 
     def watch(self) -> None:
@@ -106,11 +115,13 @@ def main() -> int:
     parser.add_argument(
         "--base-port", type=int, default=5672, help="AMQP; streams are 120 below, HTTP 10000 above, peers 20000 above"
     )
+    parser.add_argument("--mqtt-and-stomp", action="store_true", help="listen for these too, also over WebSockets")
     options = parser.parse_args()
     stop_signals = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
     for number in stop_signals:
         signal.signal(number, signal.default_int_handler)
-    cluster = LocalCluster(options.binary, options.home, options.base_port)
+    protocols = MQTT_AND_STOMP if options.mqtt_and_stomp else {}
+    cluster = LocalCluster(options.binary, options.home, options.base_port, protocols)
     try:
         cluster.start()
         cluster.wait_until_ready()

@@ -1,5 +1,6 @@
 quorate_library(daemon
-  PUBLIC quorate_amqp091 quorate_amqp10 quorate_cli quorate_storage_rocks quorate_stream Boost::headers
+  PUBLIC quorate_amqp091 quorate_amqp10 quorate_cli quorate_mqtt quorate_stomp quorate_storage_rocks quorate_stream
+         Boost::headers
   PRIVATE Boost::url Threads::Threads)
 target_compile_definitions(quorate_daemon PRIVATE QUORATE_VERSION="${PROJECT_VERSION}")
 

@@ -17,13 +17,12 @@
 #include "base/log.h"
 #include "base/log_format.h"
 #include "base/random_seed.h"
-#include "broker/amqp091/connection.h"
-#include "broker/amqp10/connection.h"
 #include "broker/auth/gatekeeper.h"
 #include "broker/cli/settings/local_socket.h"
 #include "broker/cluster/node.h"
 #include "broker/daemon/asio_loop.h"
 #include "broker/daemon/data_keeper.h"
+#include "broker/daemon/front_ends.h"
 #include "broker/daemon/provisioner.h"
 #include "broker/daemon/resource_monitor.h"
 #include "broker/daemon/stopping.h"
@@ -36,7 +35,6 @@
 #include "broker/net/listener.h"
 #include "broker/session/clients.h"
 #include "broker/session/herald.h"
-#include "broker/stream/connection.h"
 #include "raft/grpc/grpc_network.h"
 #include "storage/rocks/rocks_disk.h"
 
@@ -79,12 +77,12 @@ void RaiseFileLimit() {
 
 management::Identity IdentityOf(const cli::Configuration& configuration) {
   management::Identity identity{configuration.node.name, QUORATE_VERSION};
+  for (const cli::ClientPort& port : cli::kClientPorts) {
+    if (const auto& address = configuration.*port.address)
+      identity.listeners.push_back({std::string(port.api_name), address->host, address->port});
+  }
   for (const auto& [protocol, address] :
-       {std::pair("amqp", configuration.amqp_listen),
-        std::pair("amqp/ssl", configuration.amqps_listen),
-        std::pair("stream", configuration.stream_listen),
-        std::pair("stream/ssl", configuration.streams_listen),
-        std::pair("http", configuration.http_listen),
+       {std::pair("http", configuration.http_listen),
         std::pair("https", configuration.https_listen),
         std::pair(configuration.metrics_tls ? "https/prometheus" : "http/prometheus",
                   configuration.metrics_listen),
@@ -97,11 +95,11 @@ management::Identity IdentityOf(const cli::Configuration& configuration) {
 
 std::string DescribeListeners(const cli::Configuration& configuration) {
   std::vector<std::string> listeners;
-  for (const auto& [what, address] : {std::pair("AMQP", configuration.amqp_listen),
-                                      std::pair("AMQPS", configuration.amqps_listen),
-                                      std::pair("streams", configuration.stream_listen),
-                                      std::pair("streams with TLS", configuration.streams_listen),
-                                      std::pair("HTTP", configuration.http_listen),
+  for (const cli::ClientPort& port : cli::kClientPorts) {
+    if (const auto& address = configuration.*port.address)
+      listeners.push_back(Text(port.title, " on ", address->ToString()));
+  }
+  for (const auto& [what, address] : {std::pair("HTTP", configuration.http_listen),
                                       std::pair("HTTPS", configuration.https_listen),
                                       std::pair("scrapes", configuration.metrics_listen),
                                       std::pair("peers", configuration.cluster_listen)}) {
@@ -136,26 +134,8 @@ class Process {
 
   // It comes first, so that a port in use leaves no new data directory behind.
   void BindPorts() {
-    const auto amqp091 = [this](size_t loop, std::unique_ptr<net::Socket> socket, net::Link link) {
-      amqp091::Connection::Accept(clients_->on_loop(loop), gatekeeper_, configuration_.amqp,
-                                  std::move(socket), std::move(link), HandOverToAmqp10(loop));
-    };
-    std::vector<net::Listener::Port> ports;
-    if (const auto& amqp = configuration_.amqp_listen) {
-      ports.push_back({"AMQP", amqp->host, amqp->port, amqp091});
-    }
-    if (const auto& amqps = configuration_.amqps_listen) {
-      ports.push_back({"AMQP", amqps->host, amqps->port, amqp091, &keyring_.amqps()});
-    }
-    if (const auto& plain = configuration_.stream_listen) {
-      ports.push_back(
-          {"streams", plain->host, plain->port, StreamFactory(configuration_.stream_advertise)});
-    }
-    if (const auto& secure = configuration_.streams_listen) {
-      ports.push_back({"streams", secure->host, secure->port,
-                       StreamFactory(configuration_.streams_advertise), &keyring_.amqps()});
-    }
-    listener_ = OrFail(net::Listener::Bind(loops_.front().context(), ports));
+    listener_ =
+        OrFail(net::Listener::Bind(loops_.front().context(), front_ends_.Ports(keyring_.amqps())));
     const management::HttpLimits limits = management::ApiLimits(
         MemoryLimit(configuration_.memory_limit), configuration_.clients.max_message_size);
     if (const auto& http = configuration_.http_listen) {
@@ -269,25 +249,6 @@ class Process {
   }
 
  private:
-  amqp091::Connection::HandOver HandOverToAmqp10(size_t loop) {
-    return [this, loop](std::unique_ptr<net::Socket> socket, net::Link link,
-                        std::string_view received) {
-      const amqp091::Options& shared = configuration_.amqp;
-      amqp10::Connection::Accept(clients_->on_loop(loop), gatekeeper_,
-                                 {shared.heartbeat_seconds, shared.frame_max, shared.channel_max},
-                                 std::move(socket), std::move(link), received);
-    };
-  }
-
-  net::ConnectionFactory StreamFactory(const std::optional<cli::Address>& advertised) {
-    stream::Options options{configuration_.amqp.heartbeat_seconds};
-    if (advertised) options.advertised = {advertised->host, advertised->port};
-    return [this, options](size_t loop, std::unique_ptr<net::Socket> socket, net::Link link) {
-      stream::Connection::Accept(clients_->on_loop(loop), gatekeeper_, options, std::move(socket),
-                                 std::move(link));
-    };
-  }
-
   // For the network, and as many for the disk. Each has about half as much to do as the loops.
   size_t HelpingThreads() const { return std::max<size_t>(loops_.size() / 2, 1); }
 
@@ -395,6 +356,7 @@ class Process {
   auth::Gatekeeper gatekeeper_{configuration_.sign_on, &keyring_.signing_keys(),
                                WebClientFor(configuration_.sign_on.tokens.ca_file)};
   std::unique_ptr<session::Clients> clients_;
+  FrontEnds front_ends_{configuration_, loops_, gatekeeper_, clients_};
   std::optional<links::Keepers> links_;
   std::optional<cluster::TopologyAdmin> admin_;
   std::future<absl::Status> provisioning_;

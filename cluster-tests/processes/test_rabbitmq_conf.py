@@ -51,12 +51,53 @@ def test_it_does_not_matter_how_the_file_was_saved(tmp_path, encoding, newline):
     ("auth_ldap.servers.1 = ldap.invalid\nauth_ldap.use_ssl = True", 'ldap-tls = "off"', False),
     ("auth_ldap.servers.1 = ldap.invalid\nauth_ldap.use_ssl = on", 'ldap-tls = "off"', True),
     ("management.tcp.port = 127.0.0.1 15672", "0.0.0.0:15672", True),
+    ("mqtt.listeners.tcp.1 = 127.0.0.1 1883", "0.0.0.0:1883", True),
+    ("mqtt.listeners.tcp = none", "0.0.0.0:1883", False),
+    ("mqtt.allow_anonymous = true", "anonymous-user =", True),
+    ("anonymous_login_user = guest", "anonymous-user =", False),
+    ("anonymous_login_user = none", "anonymous-user =", False),
+    ("anonymous_login_user = visitor\nmqtt.allow_anonymous = false", "anonymous-user =", True),
+    ("stomp.default_user = visitor", "anonymous-user =", True),
 ])
 def test_an_odd_value_never_opens_more_than_the_file_did(tmp_path, lines, unsafe, is_named):
     (tmp_path / "odd.conf").write_text(lines)
     done = quorate("convert", tmp_path / "odd.conf")
     assert "amqp-listen" in done.stdout and unsafe not in done.stdout
     assert ("NOT CONVERTED" in done.stderr) == is_named
+
+
+def test_the_settings_of_mqtt_and_stomp_carry_over(tmp_path):
+    (tmp_path / "devices.conf").write_text("""
+        mqtt.listeners.tcp.default = 127.0.0.1:1884
+        mqtt.listeners.ssl.default = 8883
+        mqtt.vhost = devices
+        mqtt.prefetch = 10
+        mqtt.max_session_expiry_interval_seconds = infinity
+        mqtt.exchange = amq.topic
+        mqtt.allow_anonymous = true
+        mqtt.tcp_listen_options.backlog = 4096
+        anonymous_login_user = visitor
+        anonymous_login_pass = secret
+        stomp.default_vhost = shop
+        stomp.max_frame_size = 65536
+        stomp.default_nack_requeue = false
+        web_mqtt.tcp.ip = 127.0.0.1
+        web_stomp.ssl.port = 15673
+        web_stomp.ssl.certfile = node.crt
+        web_stomp.ws_path = /stomp
+        web_stomp.proxy_protocol = true
+    """)
+    done = quorate("convert", tmp_path / "devices.conf")
+
+    assert tomllib.loads(done.stdout) == {
+        "amqp-listen": "0.0.0.0:5672", "http-listen": "0.0.0.0:15672", "metrics-listen": "0.0.0.0:15692",
+        "mqtt-listen": "127.0.0.1:1884", "mqtts-listen": "0.0.0.0:8883", "stomp-listen": "0.0.0.0:61613",
+        "web-mqtt-listen": "127.0.0.1:15675", "web-stomp-listen": "0.0.0.0:15674", "web-stomps-listen": "0.0.0.0:15673",
+        "tls-cert-file": "node.crt", "anonymous-user": "visitor", "mqtt-vhost": "devices", "mqtt-prefetch": "10",
+        "mqtt-max-session-expiry": "infinity", "stomp-vhost": "shop", "stomp-max-frame-size": "65536",
+    }
+    assert re.findall(r"line \d+, (\S+): NOT", done.stderr) == [
+        "stomp.default_nack_requeue", "web_stomp.ws_path", "web_stomp.proxy_protocol"]
 
 
 def test_utf_16_is_named(tmp_path):

@@ -44,6 +44,10 @@ std::vector<std::string> FindRisks(const Configuration& configuration) {
   } else if (configuration.administrator.user == "guest") {
     risks.emplace_back("the user guest works only from loopback. Give --admin-user another name");
   }
+  if (const std::string& user = configuration.clients.anonymous_user; !user.empty()) {
+    risks.push_back(Text("whoever reaches a port for MQTT or STOMP has the rights of ", user,
+                         ", without a password. See --anonymous-user"));
+  }
   if (configuration.sign_on.directory.tls == auth::DirectoryTls::kOff) {
     risks.emplace_back("--ldap-tls is off, so passwords go to ldap:// servers as plain text");
   }

@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "broker/auth/authenticator.h"
+#include "broker/cli/settings/client_ports.h"
 #include "broker/cli/settings/control_group.h"
 #include "broker/cli/settings/secrets.h"
 #include "broker/cli/settings/sign_on_settings.h"
@@ -89,22 +90,26 @@ absl::Status CompleteTls(Configuration& configuration) {
   }
 
   const tls::Files& clients = configuration.client_tls;
-  const bool serves_clients = configuration.amqps_listen || configuration.streams_listen;
+  const auto* secure = std::ranges::find_if(kClientPorts, [&](const ClientPort& port) {
+    return port.is_secure && configuration.*port.address;
+  });
+  const bool serves_clients = secure != kClientPorts.end();
   const bool listens = serves_clients || configuration.https_listen || configuration.metrics_tls;
-  const char* other_user = configuration.https_listen ? "--https-listen" : "--metrics-tls";
-  if (configuration.streams_listen) other_user = "--streams-listen";
   if (listens && (clients.certificate.empty() || clients.key.empty())) {
-    return Invalid(configuration.amqps_listen ? "--amqps-listen" : other_user,
+    const char* other_user = configuration.https_listen ? "https-listen" : "metrics-tls";
+    return Invalid("--", serves_clients ? secure->setting : other_user,
                    " needs --tls-cert-file and --tls-key-file");
   }
   // Otherwise someone may believe that the plain ports are protected.
   if (!listens && !(clients.certificate.empty() && clients.key.empty())) {
     return Invalid(
         "--tls-cert-file and --tls-key-file need --amqps-listen, --streams-listen or "
-        "--https-listen");
+        "another listener with TLS");
   }
   if (!serves_clients && !clients.authorities.empty()) {
-    return Invalid("--tls-client-ca-file needs --amqps-listen or --streams-listen");
+    return Invalid(
+        "--tls-client-ca-file needs --amqps-listen, or another listener with TLS for messaging "
+        "clients");
   }
   std::optional<tls::ClientCertificate>& demand = configuration.client_certificate;
   if (demand && clients.authorities.empty()) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "base/log.h"
@@ -11,8 +12,10 @@
 #include "broker/auth/options.h"
 #include "broker/cli/settings/values.h"
 #include "broker/cluster/context/options.h"
+#include "broker/mqtt/options.h"
 #include "broker/net/tls/server_context.h"
 #include "broker/session/limits.h"
+#include "broker/stomp/options.h"
 #include "raft/grpc/grpc_network.h"
 
 namespace quorate::cli {
@@ -40,6 +43,14 @@ struct Configuration {
   // What their clients are told, without and with TLS.
   std::optional<Address> stream_advertise;
   std::optional<Address> streams_advertise;
+  std::optional<Address> mqtt_listen;
+  std::optional<Address> mqtts_listen;
+  std::optional<Address> stomp_listen;
+  std::optional<Address> stomps_listen;
+  std::optional<Address> web_mqtt_listen;
+  std::optional<Address> web_mqtts_listen;
+  std::optional<Address> web_stomp_listen;
+  std::optional<Address> web_stomps_listen;
   std::optional<Address> http_listen = Address{"127.0.0.1", 15672};
   std::optional<Address> https_listen;
   std::optional<Address> metrics_listen = Address{"127.0.0.1", 15692};
@@ -58,6 +69,10 @@ struct Configuration {
   std::optional<tls::ClientCertificate> client_certificate;
   session::Options clients;
   amqp091::Options amqp;
+  mqtt::Options mqtt;
+  stomp::Options stomp;
+  // Empty allows all.
+  std::vector<std::string> websocket_origins;
 
   Administrator administrator;
   auth::Options sign_on;

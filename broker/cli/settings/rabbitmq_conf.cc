@@ -173,7 +173,7 @@ class Converter {
       return Set(rule->outcome, Says(value, "false") ? "0s" : value + "ms");
     for (const auto group :
          {&Converter::ConvertListener, &Converter::ConvertLimit, &Converter::ConvertLogin,
-          &Converter::ConvertDirectory, &Converter::ConvertTokens}) {
+          &Converter::ConvertDirectory, &Converter::ConvertTokens, &Converter::ConvertPlugin}) {
       if (std::string outcome = (this->*group)(key, value); !outcome.empty()) return outcome;
     }
     if (const KeyRule* rule = FindRule(kManualKeys, key))
@@ -187,7 +187,16 @@ class Converter {
     for (const auto& [start, name] :
          {std::pair("listeners.tcp", "amqp-listen"), std::pair("listeners.ssl", "amqps-listen"),
           std::pair("stream.listeners.tcp", "stream-listen"),
-          std::pair("stream.listeners.ssl", "streams-listen")}) {
+          std::pair("stream.listeners.ssl", "streams-listen"),
+          std::pair("mqtt.listeners.tcp", "mqtt-listen"),
+          std::pair("mqtt.listeners.ssl", "mqtts-listen"),
+          std::pair("stomp.listeners.tcp", "stomp-listen"),
+          std::pair("stomp.listeners.ssl", "stomps-listen"),
+          std::pair("web_mqtt.tcp.listener", "web-mqtt-listen"),
+          std::pair("web_mqtt.ssl.listener", "web-mqtts-listen"),
+          std::pair("web_stomp.tcp.listener", "web-stomp-listen"),
+          std::pair("web_stomp.ssl.listener", "web-stomps-listen"),
+          std::pair("web_stomp.port", "web-stomp-listen")}) {
       if (!key.starts_with(start)) continue;
       const size_t colon = value.rfind(':');
       return Set(name, value == "none"
@@ -202,7 +211,11 @@ class Converter {
           std::tuple("management.listener.", old_style, "15672"),
           std::tuple("management.ssl.", "https-listen", "15671"),
           std::tuple("prometheus.tcp.", "metrics-listen", "15692"),
-          std::tuple("prometheus.ssl.", "metrics-listen", "15691")}) {
+          std::tuple("prometheus.ssl.", "metrics-listen", "15691"),
+          std::tuple("web_mqtt.tcp.", "web-mqtt-listen", "15675"),
+          std::tuple("web_mqtt.ssl.", "web-mqtts-listen", "15676"),
+          std::tuple("web_stomp.tcp.", "web-stomp-listen", "15674"),
+          std::tuple("web_stomp.ssl.", "web-stomps-listen", "15673")}) {
       if (key != Text(start, "port") && key != Text(start, "ip") && key != Text(start, "ssl"))
         continue;
       std::string outcome =
@@ -251,6 +264,7 @@ class Converter {
       return Says(value, "true") ? Set("guest-from", "loopback")
                                  : Manual("it is neither true nor false");
     }
+    if (key == "anonymous_login_user") return ConvertAnonymousUser(value);
     if (key == "ssl_cert_login_from")
       return Set("tls-certificate-login", absl::StrReplaceAll(value, {{"_", "-"}}));
     if (key == "password_hashing_module")
@@ -264,6 +278,35 @@ class Converter {
           "advanced.config did");
     if (!HasBackEnd("authn", "internal")) return Set("built-in-logins", "off");
     return Needless("built-in users are tried first, and then whatever else is set up");
+  }
+
+  std::string ConvertAnonymousUser(const std::string& user) {
+    if (user == "none" || user == "guest")
+      return Needless("a login without credentials is guest's, and only from loopback");
+    if (Says(ValueOf("mqtt.allow_anonymous"), "false"))
+      return Manual("anonymous-user would let in MQTT clients too. Set it if that suits");
+    return Set("anonymous-user", user);
+  }
+
+  std::string ConvertPlugin(const std::string& key, const std::string& value) {
+    if (key == "mqtt.max_session_expiry_interval_seconds")
+      return Set("mqtt-max-session-expiry", value == "infinity" ? value : value + "s");
+    const std::string anonymous = ValueOf("anonymous_login_user", "guest");
+    if (key == "mqtt.allow_anonymous" && Says(value, "true") && anonymous != "guest")
+      return Needless("anonymous_login_user decides that");
+    const auto* fixed = std::ranges::find(kFixedKeys, key, &FixedKey::key);
+    if (fixed != kFixedKeys.end()) {
+      return absl::EqualsIgnoreCase(value, ToAbsl(fixed->value)) ? Needless(fixed->fact)
+                                                                 : Manual(fixed->fact);
+    }
+    for (const Plugin& plugin : kPlugins) {
+      if (!key.starts_with(plugin.prefix)) continue;
+      const std::string rest = key.substr(plugin.prefix.size());
+      if (const KeyRule* rule = FindRule(kManualPluginKeys, rest))
+        return Says(value, "false") ? Needless("it is off") : Manual(rule->outcome);
+      if (const KeyRule* rule = FindRule(kNeedlessPluginKeys, rest)) return Needless(rule->outcome);
+    }
+    return "";
   }
 
   std::string ConvertDirectory(const std::string& key, const std::string& value) {
@@ -313,6 +356,12 @@ class Converter {
       Imply("http-listen", "off", "RabbitMQ serves only HTTPS if only that is set up");
     Imply("http-listen", "0.0.0.0:15672", kEverywhere);
     Imply("metrics-listen", "0.0.0.0:15692", kEverywhere);
+    for (const Plugin& plugin : kPlugins) {
+      const auto is_its = [&](const ConfLine& line) { return line.key.starts_with(plugin.prefix); };
+      if (std::ranges::any_of(lines_, is_its))
+        Imply(plugin.listener, plugin.usual_address,
+              "the plugin's default, since the file sets it up");
+    }
     if (values_.contains("admin-password")) Imply("admin-user", "guest", "RabbitMQ's default");
     if (values_.contains("admin-user"))
       Imply("admin-password", "guest", "RabbitMQ's default. Change it");
@@ -350,7 +399,8 @@ bool IsForRabbitMq(std::string_view path, std::string_view text) {
       return false;
     return absl::StrContains(line.key, '.') || FindRule(kRenamedKeys, line.key) != nullptr ||
            FindRule(kManualKeys, line.key) != nullptr ||
-           FindRule(kNeedlessKeys, line.key) != nullptr || line.key == "loopback_users";
+           FindRule(kNeedlessKeys, line.key) != nullptr || line.key == "loopback_users" ||
+           line.key == "anonymous_login_user";
   });
 }
 

@@ -43,10 +43,18 @@ inline constexpr auto kRenamedKeys = std::to_array<KeyRule>({
     {"management.oauth_scopes", "oauth-console-scopes"},
     {"management.ssl.certfile", "tls-cert-file"},
     {"management.ssl.keyfile", "tls-key-file"},
+    {"mqtt.prefetch", "mqtt-prefetch"},
+    {"mqtt.vhost", "mqtt-vhost"},
     {"prometheus.ssl.certfile", "tls-cert-file"},
     {"prometheus.ssl.keyfile", "tls-key-file"},
     {"ssl_options.certfile", "tls-cert-file"},
     {"ssl_options.keyfile", "tls-key-file"},
+    {"stomp.default_vhost", "stomp-vhost"},
+    {"stomp.max_frame_size", "stomp-max-frame-size"},
+    {"web_mqtt.ssl.certfile", "tls-cert-file"},
+    {"web_mqtt.ssl.keyfile", "tls-key-file"},
+    {"web_stomp.ssl.certfile", "tls-cert-file"},
+    {"web_stomp.ssl.keyfile", "tls-key-file"},
 });
 
 // The value is in milliseconds.
@@ -55,6 +63,82 @@ inline constexpr auto kTimeKeys = std::to_array<KeyRule>({
     {"auth_ldap.timeout", "ldap-timeout"},
     {"consumer_timeout", "consumer-timeout"},
     {"handshake_timeout", "handshake-timeout"},
+    {"mqtt.subscription_ttl", "mqtt-max-session-expiry"},
+});
+
+// What the broker always does. Another value needs a person.
+struct FixedKey {
+  std::string_view key;
+  std::string_view value;
+  std::string_view fact;
+};
+
+inline constexpr auto kFixedKeys = std::to_array<FixedKey>({
+    {"mqtt.allow_anonymous", "false",
+     "a login without credentials is refused beyond loopback, unless anonymous-user names its "
+     "user"},
+    {"mqtt.disconnect_on_unauthorized", "true", "a refused publish ends the connection"},
+    {"mqtt.exchange", "amq.topic", "MQTT's topics are those of amq.topic"},
+    {"mqtt.topic_alias_maximum", "16", "a client can have 16 topic aliases"},
+    {"stomp.default_nack_requeue", "true", "a NACK requeues unless it says requeue:false"},
+    {"stomp.default_topic_exchange", "amq.topic", "/topic is amq.topic"},
+    {"stomp.hide_server_info", "false", "CONNECTED names the server. See product-name"},
+    {"stomp.implicit_connect", "false", "a client must begin with CONNECT"},
+    {"web_mqtt.ws_path", "/ws", "the path is /ws"},
+    {"web_stomp.use_http_auth", "false", "a client logs in with its CONNECT frame"},
+    {"web_stomp.ws_frame", "text", "a frame goes out as text if it is UTF-8, and else as binary"},
+    {"web_stomp.ws_path", "/ws", "the path is /ws"},
+});
+
+struct Plugin {
+  std::string_view prefix;
+  const char* listener;
+  const char* usual_address;
+};
+
+inline constexpr auto kPlugins = std::to_array<Plugin>({
+    {"mqtt.", "mqtt-listen", "0.0.0.0:1883"},
+    {"stomp.", "stomp-listen", "0.0.0.0:61613"},
+    {"web_mqtt.", "web-mqtt-listen", "0.0.0.0:15675"},
+    {"web_stomp.", "web-stomp-listen", "0.0.0.0:15674"},
+});
+
+// These follow the prefix of any of those.
+inline constexpr auto kManualPluginKeys = std::to_array<KeyRule>({
+    {"default_user",
+     "anonymous-user names one user for MQTT and STOMP alike. Set it if that suits"},
+    {"login_timeout", "handshake-timeout covers every protocol"},
+    {"max_connections", "max-connections counts the connections of every protocol together"},
+    {"max_packet_size_authenticated", "max-message-size covers every protocol"},
+    {"max_packet_size_unauthenticated", "the limit on a CONNECT packet is fixed"},
+    {"message_interceptors.", "there are no message interceptors"},
+    {"proxy_protocol", "there is no PROXY protocol. Turn it off in the load balancer"},
+    {"ssl.crl_check", "there are no revocation lists"},
+    {"ssl.password", "give tls-key-file a key without a passphrase"},
+    {"ssl_cert_client_id_from", "a client's id is not compared with its certificate"},
+    {"ssl_cert_login_san_", "a client's id is not compared with its certificate"},
+    {"ws_opts.compress", "WebSockets are not compressed. Clients work without it"},
+    {"ws_opts.max_frame_size", "max-message-size and stomp-max-frame-size limit what clients send"},
+});
+
+inline constexpr auto kNeedlessPluginKeys = std::to_array<KeyRule>({
+    {"cowboy_opts.", "it tunes RabbitMQ's web server"},
+    {"default_pass", "anonymous-user needs no password"},
+    {"durable_queue_type", "every session that outlasts its connection is replicated"},
+    {"mailbox_soft_limit", "it tunes Erlang"},
+    {"num_acceptors.", "every loop serves connections"},
+    {"retained_message_store", "retained messages are always kept, and replicated"},
+    {"retained_message_store_", "retained messages are always kept, and replicated"},
+    {"sparkplug", "topics keep their dots, so Sparkplug needs no switch"},
+    {"ssl.backlog", "sockets are tuned already"},
+    {"ssl.cacertfile", "tls-client-ca-file says whose certificates count, for every protocol"},
+    {"ssl.", "TLS 1.2 and 1.3 are offered, with safe ciphers"},
+    {"ssl_cert_login", "a client that shows a certificate and names no user logs in by it"},
+    {"tcp.backlog", "sockets are tuned already"},
+    {"tcp_listen_options", "sockets are tuned already"},
+    {"tcp_listen_options.", "sockets are tuned already"},
+    {"use_file_handle_cache", "it tunes Erlang"},
+    {"ws_opts.idle_timeout", "the protocol's own heartbeats find dead clients"},
 });
 
 // The value is an item of a list.
@@ -86,20 +170,16 @@ inline constexpr auto kManualKeys = std::to_array<KeyRule>({
     {"link_max_per_session", "a session of AMQP 1.0 can have 1,024 links"},
     {"loopback_users.", "only guest can be kept to loopback"},
     {"management.path_prefix", "have the proxy strip the prefix. The console works under any"},
-    {"mqtt.", "there is no MQTT"},
     {"proxy_protocol", "there is no PROXY protocol. Turn it off in the load balancer"},
     {"session_max_per_connection", "channel-max limits the sessions of AMQP 1.0 too"},
     {"ssl_options.password", "give tls-key-file a key without a passphrase"},
-    {"stomp.", "there is no STOMP"},
     {"stream.advertised_",
      "give the host and the port together, as --stream-advertise or --streams-advertise"},
     {"stream.", "the stream protocol has the settings of AMQP"},
-    {"web_mqtt.", "there is no MQTT"},
-    {"web_stomp.", "there is no STOMP"},
 });
 
 inline constexpr auto kNeedlessKeys = std::to_array<KeyRule>({
-    {"anonymous_login_", "the mechanism ANONYMOUS logs in as guest"},
+    {"anonymous_login_pass", "anonymous-user needs no password"},
     {"auth_cache.", "the directory's answers are always cached"},
     {"auth_ldap.connection_pool_size", "each check has a connection of its own"},
     {"auth_ldap.idle_timeout", "each check has a connection of its own"},

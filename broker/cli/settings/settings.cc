@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "broker/cli/settings/control_group.h"
+#include "broker/cli/settings/mqtt_and_stomp_settings.h"
 #include "broker/cli/settings/setting_makers.h"
 #include "broker/cli/settings/sign_on_settings.h"
 #include "broker/cli/settings/values.h"
@@ -77,6 +78,14 @@ std::vector<Setting> ListenerSettings(Configuration& to) {
              "What those clients dial, such as a load balancer (default: this node)"),
       Parsed("streams-advertise", "HOST:PORT", to.streams_advertise, ParseAddress,
              "The same, with TLS"),
+      Listener("mqtt-listen", to.mqtt_listen, "For MQTT clients"),
+      Listener("mqtts-listen", to.mqtts_listen, "The same, with TLS"),
+      Listener("stomp-listen", to.stomp_listen, "For STOMP clients"),
+      Listener("stomps-listen", to.stomps_listen, "The same, with TLS"),
+      Listener("web-mqtt-listen", to.web_mqtt_listen, "For MQTT over WebSockets"),
+      Listener("web-mqtts-listen", to.web_mqtts_listen, "The same, with TLS"),
+      Listener("web-stomp-listen", to.web_stomp_listen, "For STOMP over WebSockets"),
+      Listener("web-stomps-listen", to.web_stomps_listen, "The same, with TLS"),
       std::move(http),
       Listener("https-listen", to.https_listen, "The same, with TLS"),
       Listener("metrics-listen", to.metrics_listen,
@@ -131,7 +140,7 @@ std::vector<Setting> ClientTlsSettings(Configuration& to) {
           "tls-certificate-login", to.clients.certificate_login,
           {{"distinguished-name", session::CertificateLogin::kDistinguishedName},
            {"common-name", session::CertificateLogin::kCommonName}},
-          "The user's name, for EXTERNAL"),
+          "The user's name, for a login by certificate"),
   };
 }
 
@@ -201,7 +210,8 @@ std::vector<Setting> SettingsOf(Configuration& configuration) {
         std::pair("Cluster", &ClusterSettings), std::pair("TLS for clients", &ClientTlsSettings),
         std::pair("Users and definitions", &UserSettings),
         std::pair("OAuth 2 and OpenID Connect", &TokenSettings),
-        std::pair("LDAP", &DirectorySettings), std::pair("AMQP", &AmqpSettings)}) {
+        std::pair("LDAP", &DirectorySettings), std::pair("AMQP", &AmqpSettings),
+        std::pair("MQTT and STOMP", &MqttAndStompSettings)}) {
     for (Setting& setting : settings_of(configuration)) {
       setting.group = group;
       all.push_back(std::move(setting));
