@@ -24,9 +24,10 @@ std::string DescribeLoss(const Json& shard) {
                                     ". In these, confirmed messages\nthat had not reached that "
                                     "node are lost, and acknowledged ones may return:\n");
   for (const Json& queue : shard.at("queues")) {
-    text += Text("  ", queue.at("kind").get<std::string>(), " '",
-                 absl::Utf8SafeCEscape(queue.at("name").get<std::string>()), "' in vhost '",
-                 absl::Utf8SafeCEscape(queue.at("vhost").get<std::string>()), "'\n");
+    const std::string name = absl::Utf8SafeCEscape(queue.at("name").get<std::string>());
+    text +=
+        Text("  ", queue.at("kind").get<std::string>(), name.empty() ? "" : Text(" '", name, "'"),
+             " in vhost '", absl::Utf8SafeCEscape(queue.at("vhost").get<std::string>()), "'\n");
   }
   return text + (shard.at("queues").empty() ? "  (none)\n\n" : "\n");
 }

@@ -3,8 +3,10 @@
 #include <iostream>
 #include <set>
 
+#include "absl/strings/match.h"
 #include "broker/cli/commands/table.h"
 #include "broker/cli/migration/steps.h"
+#include "broker/cli/settings/client_ports.h"
 #include "broker/cli/settings/values.h"
 #include "broker/links/settings/bridge_names.h"
 
@@ -60,19 +62,37 @@ void ReviewQueue(const Json& queue, Findings& findings) {
     note("the time to live of its messages starts again when they move");
 }
 
+std::set<std::string> ProtocolsOf(const Json& listeners_or_clients) {
+  std::set<std::string> protocols;
+  for (const Json& each : listeners_or_clients) protocols.insert(Cell(each, "/protocol"));
+  return protocols;
+}
+
+void ReviewListeners(const Json& theirs, const Json& ours, Findings& findings) {
+  const std::set<std::string> open = ProtocolsOf(ours.at("listeners"));
+  for (const std::string& protocol : ProtocolsOf(theirs.at("listeners"))) {
+    if (open.contains(protocol) || std::ranges::count(kServedListeners, protocol) > 0) continue;
+    const auto* port = std::ranges::find(kClientPorts, protocol, &ClientPort::api_name);
+    findings.differences.push_back(
+        Text("RabbitMQ listens for ", protocol,
+             port == kClientPorts.end()
+                 ? ", which Quorate does not serve"
+                 : Text(", and this cluster does not: its clients can move once the nodes have --",
+                        port->setting)));
+  }
+  const auto is_mqtt = [](const std::string& name) { return absl::StrContains(name, "mqtt"); };
+  if (std::ranges::any_of(ProtocolsOf(theirs.at("listeners")), is_mqtt)) {
+    findings.differences.emplace_back(
+        "MQTT's retained messages and waiting wills do not move. The queues of its sessions "
+        "(mqtt-subscription-*) and their bindings do, and clients resume from them");
+  }
+}
+
 void ReviewServer(const Json& overview, const Json& definitions, Findings& findings) {
   if (Cell(overview, "/rabbitmq_version").starts_with("3.")) {
     findings.differences.emplace_back(
         "Quorate acts as RabbitMQ 4 does: a quorum queue has a delivery limit of 20 unless it sets "
         "one, and a message may have 16 MiB unless max-message-size is raised");
-  }
-  std::set<std::string> protocols;
-  for (const Json& listener : overview.at("listeners"))
-    protocols.insert(Cell(listener, "/protocol"));
-  for (const std::string& protocol : protocols) {
-    if (std::ranges::count(kServedListeners, protocol) == 0)
-      findings.differences.push_back(
-          Text("RabbitMQ listens for ", protocol, ", which Quorate does not serve"));
   }
   for (const Json& exchange : definitions.at("exchanges")) {
     if (exchange.at("type") != "x-delayed-message") continue;
@@ -103,18 +123,22 @@ void Check(Migration& migration) {
   const Json clients = migration.rabbitmq.Clients(migration.vhosts);
   Findings findings;
   ReviewServer(overview, definitions, findings);
+  ReviewListeners(overview, migration.quorate.Ask("GET", "/api/overview"), findings);
   for (const std::string& vhost : migration.vhosts) {
     for (const Json& queue : migration.rabbitmq.Ask("GET", Path("queues", {vhost})))
       ReviewQueue(queue, findings);
   }
-  std::set<std::string> protocols;
-  for (const Json& client : clients) protocols.insert(Cell(client, "/protocol"));
-  for (const std::string& protocol : protocols) {
+  for (const std::string& protocol : ProtocolsOf(clients)) {
     if (protocol == "AMQP 1-0") {
       findings.differences.emplace_back(
           "messages of AMQP 1.0 cross the bridge as AMQP 0-9-1, and keep only what that has a "
           "place for");
-    } else if (!protocol.empty() && !protocol.ends_with("0-9-1") && protocol != "stream") {
+    } else if (protocol.ends_with("MQTT 5-0")) {
+      findings.differences.push_back(
+          Text("messages of ", protocol,
+               " cross the bridge as AMQP 0-9-1, and keep only what that has a place for"));
+    } else if (!protocol.empty() && !protocol.ends_with("0-9-1") && protocol != "stream" &&
+               !absl::StrContains(protocol, "MQTT") && !absl::StrContains(protocol, "STOMP")) {
       findings.differences.push_back(Text("the clients that speak ", protocol, " cannot move"));
     }
   }

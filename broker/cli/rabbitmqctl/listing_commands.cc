@@ -1,6 +1,10 @@
 #include <array>
 
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "broker/cli/commands/answers.h"
 #include "broker/cli/rabbitmqctl/rows.h"
 #include "broker/management/http/target.h"
 
@@ -81,6 +85,18 @@ void ListBindings(Request& request) {
   PrintRows(request, bindings, columns, kStreamed);
 }
 
+// As RabbitMQ has it: "AMQP 0-9-1" is {0,9,1}, and "Web MQTT 5-0" is {Web MQTT,[5, 0]}.
+Json ProtocolTuple(const std::string& protocol) {
+  const size_t space = protocol.rfind(' ');
+  if (space == std::string::npos) return protocol;
+  Json version = Json::array();
+  for (const absl::string_view part :
+       absl::StrSplit(absl::string_view(protocol).substr(space + 1), absl::ByAnyChar("-."))) {
+    if (int number = 0; absl::SimpleAtoi(part, &number)) version.push_back(number);
+  }
+  return protocol.starts_with("AMQP") ? version : Json::array({protocol.substr(0, space), version});
+}
+
 void ListConnections(Request& request) {
   const Columns columns =
       ChooseColumns(request, "user peer_host peer_port state",
@@ -92,9 +108,35 @@ void ListConnections(Request& request) {
   request.Announce("Listing connections ...");
   Json connections = request.Get(Path("connections"));
   for (Json& connection : connections)
-    connection.update({{"pid", connection.at("name")}, {"protocol", {0, 9, 1}}});
+    connection.update(
+        {{"pid", connection.at("name")}, {"protocol", ProtocolTuple(connection.at("protocol"))}});
   PrintRows(request, connections, columns, kStreamed);
 }
+
+// Over TCP and WebSockets alike. `usual` are its columns unless the request names others.
+void ListConnectionsOf(Request& request, const char* protocol, const char* usual) {
+  const Columns columns = ChooseColumns(
+      request, usual,
+      "node host port peer_host peer_port user vhost protocol connection_state connected_at "
+      "timeout ssl ssl_protocol ssl_cipher recv_oct send_oct");
+  request.Announce("Listing ", protocol, " connections ...");
+  Json connections = Where(request.Get(Path("connections")), [&](const Json& connection) {
+    return absl::StrContains(Cell(connection, "/protocol"), protocol);
+  });
+  for (Json& connection : connections) {
+    connection.update(
+        {{"conn_name", connection.at("name")},
+         {"connection_state", connection.at("state")},
+         {"client_id", connection.at("client_properties").value("client_id", Json())}});
+  }
+  PrintRows(request, connections, columns, kStreamed);
+}
+
+void ListMqttConnections(Request& request) {
+  ListConnectionsOf(request, "MQTT", "client_id conn_name");
+}
+
+void ListStompConnections(Request& request) { ListConnectionsOf(request, "STOMP", "conn_name"); }
 
 void ListChannels(Request& request) {
   const Columns columns =
@@ -168,6 +210,8 @@ constexpr auto kListingCommands = std::to_array<Command>({
     {"list_exchanges", "[COLUMN...]", ListExchanges},
     {"list_bindings", "[COLUMN...]", ListBindings},
     {"list_connections", "[COLUMN...]", ListConnections},
+    {"list_mqtt_connections", "[COLUMN...]", ListMqttConnections},
+    {"list_stomp_connections", "[COLUMN...]", ListStompConnections},
     {"list_channels", "[COLUMN...]", ListChannels},
     {"list_consumers", "[COLUMN...]", ListConsumers},
     {"close_connection", "PID REASON", CloseConnection},

@@ -27,14 +27,26 @@ constexpr std::array kBuiltIn = {"rabbitmq_amqp1_0",
                                  "rabbitmq_management",
                                  "rabbitmq_management_agent",
                                  "rabbitmq_message_deduplication",
+                                 "rabbitmq_mqtt",
                                  "rabbitmq_prometheus",
                                  "rabbitmq_queue_federation",
                                  "rabbitmq_shovel",
                                  "rabbitmq_shovel_management",
                                  "rabbitmq_shovel_prometheus",
+                                 "rabbitmq_stomp",
                                  "rabbitmq_stream",
                                  "rabbitmq_stream_management",
-                                 "rabbitmq_web_dispatch"};
+                                 "rabbitmq_web_dispatch",
+                                 "rabbitmq_web_mqtt",
+                                 "rabbitmq_web_stomp"};
+
+// In RabbitMQ, enabling one of these opens a port.
+constexpr auto kListeningPlugins = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"rabbitmq_mqtt", "mqtt-listen"},
+    {"rabbitmq_stomp", "stomp-listen"},
+    {"rabbitmq_web_mqtt", "web-mqtt-listen"},
+    {"rabbitmq_web_stomp", "web-stomp-listen"},
+});
 
 std::string NodeIfRunning(Request& request) {
   try {
@@ -78,6 +90,10 @@ void TellEnabled(Request& request) {
 void EnablePlugins(Request& request) {
   request.Announce("Enabling plugins on node ", NodeIfRunning(request), ":");
   NeedBuiltIn(request, kFailed);
+  for (const auto& [plugin, setting] : kListeningPlugins) {
+    if (std::ranges::count(request.words, plugin) > 0)
+      std::cerr << plugin << " is built in. Its port is open only if " << setting << " is set.\n";
+  }
   request.Announce("Plugin configuration unchanged.");
 }
 
@@ -85,9 +101,9 @@ void DisablePlugins(Request& request) {
   request.Announce("Disabling plugins on node ", NodeIfRunning(request), ":");
   for (const std::string& name : request.words) {
     if (std::ranges::count(kBuiltIn, name) == 0) continue;
-    std::cerr
-        << name
-        << " is built in, and stays. To close a port, set http-listen or metrics-listen to off.\n";
+    std::cerr << name
+              << " is built in, and stays. To close a port, set its listener, such as http-listen, "
+                 "to off.\n";
   }
   request.Announce("Plugin configuration unchanged.");
 }

@@ -229,7 +229,9 @@ class Reader {
     // RabbitMQ's notes to itself, which it does not import either.
     if (name == "internal_cluster_id" || name == "imported_definition_hash_value") return;
     if (name && name->starts_with("mqtt_")) {
-      Warn("global parameter '", *name, "' has no effect: MQTT is not implemented");
+      Warn("global parameter '", *name,
+           "' has no effect: an MQTT client's virtual host comes from its user name, or from "
+           "mqtt-vhost");
     }
     *AddStep().mutable_put_global_parameter() = ReadGlobalParameter(object);
   }

@@ -25,8 +25,14 @@ std::string_view StateOf(const ConnectionReport& connection) {
 }
 
 std::string_view ProtocolOf(const ConnectionReport& connection) {
+  if (!connection.protocol().empty()) return connection.protocol();
   if (connection.speaks_streams()) return "stream";
   return connection.speaks_amqp10() ? "AMQP 1-0" : "AMQP 0-9-1";
+}
+
+// The channels of the other protocols are the broker's own, and tell only of consumers.
+bool HasChannels(const ConnectionReport& connection) {
+  return !connection.speaks_amqp10() && connection.protocol().empty();
 }
 
 void WriteLink(JsonWriter& out, const proto::SessionReport::Link& link) {
@@ -134,7 +140,7 @@ std::vector<ConnectionEntry> ConnectionsIn(const ClusterView& view) {
 std::vector<ChannelEntry> ChannelsIn(const ClusterView& view) {
   std::vector<ChannelEntry> entries;
   for (const ConnectionEntry& connection : ConnectionsIn(view)) {
-    if (connection.report->speaks_amqp10()) continue;
+    if (!HasChannels(*connection.report)) continue;
     for (const auto& report : connection.report->channels())
       entries.push_back({connection, &report});
   }
@@ -184,7 +190,7 @@ void WriteConnection(JsonWriter& out, const ConnectionEntry& entry) {
   out.Member("timeout", connection.heartbeat_seconds());
   out.Member("frame_max", connection.frame_max());
   out.Member("channel_max", connection.channel_max());
-  out.Member("channels", connection.channel_count());
+  out.Member("channels", connection.protocol().empty() ? connection.channel_count() : 0);
   out.Member("held_bytes", connection.held_bytes());
   out.Member("recv_oct", connection.bytes_received());
   out.Member("send_oct", connection.bytes_sent());
@@ -260,12 +266,14 @@ void WriteConsumer(JsonWriter& out, const ConsumerEntry& entry, const ClusterVie
   });
   out.Member("channel_details", [&] {
     // As for the stream protocol, there is no such channel.
-    const uint32_t number = connection.speaks_amqp10() ? 0 : entry.channel.report->number();
+    const uint32_t number = HasChannels(connection) ? entry.channel.report->number() : 0;
     out.Member("name", Text(connection.name(), " (", number, ")"));
     out.Member("number", number);
     out.Member("connection_name", connection.name());
     if (const auto name = fields::TableView(connection.client_properties()).Find("connection_name"))
       out.Member("user_provided_name", *name);
+    if (const auto id = fields::TableView(connection.client_properties()).Find("client_id"))
+      out.Member("client_id", *id);
     out.Member("protocol", ProtocolOf(connection));
     WriteOwner(out, entry.channel.connection);
     WritePeer(out, connection);

@@ -4,6 +4,7 @@
 #include <prometheus/text_serializer.h>
 
 #include <limits>
+#include <map>
 #include <sstream>
 #include <utility>
 
@@ -217,11 +218,22 @@ void WriteClients(const proto::ClientsReport& report, bool with_streams, Page& p
   };
   // Dashboards that sum no protocols would otherwise show a second line for nothing.
   const bool with_amqp10 = std::ranges::any_of(report.totals(), &Totals::has_had_amqp10);
+  using Part = proto::ProtocolTotals;
   const auto by_protocol = [&](const std::string& name, const char* help, Share total,
-                               Share of_streams, Share of_amqp10) {
-    std::vector series{Series(sum(total) - sum(of_streams) - sum(of_amqp10), protocol)};
+                               Share of_streams, Share of_amqp10,
+                               absl::FunctionRef<uint64_t(const Part&)> of_part) {
+    std::map<std::string_view, double> parts;
+    for (const Totals& totals : report.totals()) {
+      for (const Part& part : totals.protocols())
+        parts[part.name()] += static_cast<double>(of_part(part));
+    }
+    double rest = sum(total) - sum(of_streams) - sum(of_amqp10);
+    for (const auto& [label, value] : parts) rest -= value;
+    std::vector series{Series(rest, protocol)};
     if (with_streams) series.push_back(Series(sum(of_streams), {{"protocol", "stream"}}));
     if (with_amqp10) series.push_back(Series(sum(of_amqp10), {{"protocol", "amqp10"}}));
+    for (const auto& [label, value] : parts)
+      series.push_back(Series(value, {{"protocol", std::string(label)}}));
     page.Write("rabbitmq_global_" + name, help, std::move(series));
   };
   page.Write("quorate_amqp10_sessions", "Open sessions of AMQP 1.0", sum(&Totals::amqp10_sessions));
@@ -234,9 +246,10 @@ void WriteClients(const proto::ClientsReport& report, bool with_streams, Page& p
   objects("channels_closed_total", "Channels closed", &Totals::channels_closed);
   objects("consumers", "Consumers connected to this node", &Totals::consumers);
   by_protocol("consumers", "Consumers connected to this node", &Totals::consumers,
-              &Totals::stream_consumers, &Totals::amqp10_consumers);
+              &Totals::stream_consumers, &Totals::amqp10_consumers, &Part::consumers);
   by_protocol("publishers", "Open channels that have published, and publishers to streams",
-              &Totals::publishers, &Totals::stream_publishers, &Totals::amqp10_publishers);
+              &Totals::publishers, &Totals::stream_publishers, &Totals::amqp10_publishers,
+              &Part::publishers);
   objects("queues_declared_total", "Declarations of queues", &Totals::queues_declared);
   page.Write("rabbitmq_auth_attempts_failed_total", "Logins refused", report.logins_refused(),
              protocol);
@@ -246,7 +259,8 @@ void WriteClients(const proto::ClientsReport& report, bool with_streams, Page& p
     by_protocol(
         Text("messages_", name, "_total"), help, total,
         [&](const Totals& totals) { return (totals.stream_messages().*read)(); },
-        [&](const Totals& totals) { return (totals.amqp10_messages().*read)(); });
+        [&](const Totals& totals) { return (totals.amqp10_messages().*read)(); },
+        [&](const Part& part) { return (part.messages().*read)(); });
     return sum(total);
   };
   messages("received", "From publishers", &Counts::received);
@@ -271,7 +285,8 @@ void WriteClients(const proto::ClientsReport& report, bool with_streams, Page& p
       "messages_delivered_total", "Given to clients in any way",
       [](const Totals& totals) { return CountDelivered(totals.messages()); },
       [](const Totals& totals) { return CountDelivered(totals.stream_messages()); },
-      [](const Totals& totals) { return CountDelivered(totals.amqp10_messages()); });
+      [](const Totals& totals) { return CountDelivered(totals.amqp10_messages()); },
+      [](const Part& part) { return CountDelivered(part.messages()); });
   messages("redelivered", "Given out again", &Counts::redelivered);
   messages("acknowledged", "Acknowledged by consumers", &Counts::acknowledged);
   messages("get_empty", "Calls of basic.get that found nothing", &Counts::get_empty);

@@ -47,13 +47,15 @@ std::optional<HttpResponse> CheckConnection(const Call& call, Role role, const C
 
 std::string SearchedText(const auto& entry) { return entry.name(); }
 
-// People know a connection by the name that its client gives it.
+// People know a connection by the name or the MQTT id that its client gives it.
 std::string SearchedText(const ConnectionEntry& entry) {
-  const auto given = fields::TableView(entry.report->client_properties())
-                         .Find("connection_name")
-                         .value_or(fields::FieldView())
-                         .AsString();
-  return given ? Text(entry.name(), " ", *given) : entry.name();
+  const fields::TableView properties(entry.report->client_properties());
+  std::string text(entry.name());
+  for (const char* key : {"connection_name", "client_id"}) {
+    if (const auto given = properties.Find(key).value_or(fields::FieldView()).AsString())
+      text += Text(" ", *given);
+  }
+  return text;
 }
 
 template <typename Entry, typename Write>

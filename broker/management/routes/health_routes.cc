@@ -71,10 +71,27 @@ Outcome CheckPort(Call& call) {
 }
 
 std::string_view CanonicalProtocol(std::string_view name) {
-  if (name == "amqp091" || name == "amqp0-9-1" || name == "amqp0.9.1") return "amqp";
-  if (name == "amqps") return "amqp/ssl";
-  if (name == "management") return "http";
-  if (name == "prometheus") return "http/prometheus";
+  constexpr auto kAliases = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"amqp091", "amqp"},
+      {"amqp0-9-1", "amqp"},
+      {"amqp0.9.1", "amqp"},
+      {"amqps", "amqp/ssl"},
+      {"management", "http"},
+      {"prometheus", "http/prometheus"},
+      {"mqtts", "mqtt/ssl"},
+      {"stomps", "stomp/ssl"},
+      {"web-mqtt", "http/web-mqtt"},
+      {"web_mqtt", "http/web-mqtt"},
+      {"web-mqtt/ssl", "https/web-mqtt"},
+      {"web_mqtt/ssl", "https/web-mqtt"},
+      {"web-stomp", "http/web-stomp"},
+      {"web_stomp", "http/web-stomp"},
+      {"web-stomp/ssl", "https/web-stomp"},
+      {"web_stomp/ssl", "https/web-stomp"},
+  });
+  for (const auto& [alias, canonical] : kAliases) {
+    if (name == alias) return canonical;
+  }
   return name;
 }
 
@@ -142,10 +159,14 @@ HttpResponse FindLeaderless(const Call& call, const ClusterStatus& status,
     for (const QueueRef ref :
          group.leader.empty() ? call.topology().QueuesOf(group.id) : std::vector<QueueRef>()) {
       const catalog::Queue& queue = *call.topology().FindQueue(ref);
-      if (queue.hidden() ||
+      if ((queue.hidden() && !queue.is_registry) ||
           (vhost != nullptr ? *vhost != queue.vhost : !call.caller().MaySee(queue.vhost)) ||
           !pattern.Matches(queue.name))
         continue;
+      if (queue.is_registry) {
+        return Verdict(Text("The MQTT sessions and retained messages of vhost '", queue.vhost,
+                            "' have no elected leader"));
+      }
       return Verdict(Text("Detected quorum queues without an elected leader, such as ",
                           catalog::Resource::OfQueue(queue.vhost, queue.name).ToText()));
     }

@@ -129,11 +129,13 @@ HttpResponse RenderLosses(const Call& call, const cluster::ClusterStatus& status
           for (const QueueRef ref : call.topology().QueuesOf(group.id)) {
             const catalog::Queue& queue = *call.topology().FindQueue(ref);
             const catalog::Exchange* delayed = call.topology().FindDelayedExchange(ref);
-            if (queue.hidden() && delayed == nullptr) continue;
+            if (queue.hidden() && delayed == nullptr && !queue.is_registry) continue;
             out.Value([&] {
               out.Member("vhost", queue.vhost);
               out.Member("name", delayed != nullptr ? delayed->name : queue.name);
-              out.Member("kind", delayed != nullptr ? "delayed exchange" : "queue");
+              const char* kind =
+                  queue.is_registry ? "MQTT sessions and retained messages" : "queue";
+              out.Member("kind", delayed != nullptr ? "delayed exchange" : kind);
             });
           }
         });

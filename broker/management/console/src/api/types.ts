@@ -97,7 +97,7 @@ export interface Binding extends Edge {
   properties_key: string;
 }
 
-export type Protocol = "AMQP 0-9-1" | "AMQP 1-0" | "stream";
+export type Protocol = "AMQP 0-9-1" | "AMQP 1-0" | "stream" | `${"" | "Web "}${"MQTT" | "STOMP"} ${string}`;
 
 export interface Connection extends Resource {
   user_provided_name?: unknown;
@@ -161,6 +161,8 @@ export interface Consumer {
     protocol: Protocol;
     connection_name: string;
     user_provided_name?: unknown;
+    /** Only in MQTT. */
+    client_id?: unknown;
     user: string;
   };
   ack_required: boolean;

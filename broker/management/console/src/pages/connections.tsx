@@ -11,12 +11,13 @@ import { PagedList } from "../ui/PagedList";
 import { actionsColumn, type Column, numberColumn, RATE_COLUMNS, VHOST_COLUMN } from "../ui/Table";
 import { confirmClosing, mayClose } from "./closing";
 import { ConnectionConsumers } from "./consumers";
+import { protocolLabel } from "./protocols";
 import { Sessions } from "./sessions";
 
-const PROTOCOL_BADGES = { "AMQP 0-9-1": false, "AMQP 1-0": "AMQP 1.0", stream: "stream" } as const;
 const STATE_TONES = { running: "good", flow: "warning", blocking: "warning", blocked: "bad" } as const;
 
-function titleOf({ name, user_provided_name: given }: Connection): string {
+function titleOf({ name, user_provided_name, client_properties }: Connection): string {
+  const given = user_provided_name ?? client_properties.client_id;
   return given ? fieldText(given) : name;
 }
 
@@ -34,7 +35,7 @@ const COLUMNS: Column<Connection>[] = [
     cell: (connection) => (
       <>
         <ConnectionLink name={connection.name} label={titleOf(connection)} />{" "}
-        <Badges labels={[PROTOCOL_BADGES[connection.protocol]]} />
+        <Badges labels={[protocolLabel(connection.protocol)]} />
         {titleOf(connection) !== connection.name && <small>{connection.name}</small>}
       </>
     ),
@@ -66,7 +67,7 @@ export function ConnectionsPage(): VNode {
       <PagedList
         noun="connections"
         icon="connection"
-        searches="name or address"
+        searches="name, client id or address"
         target={vhost ? path`vhosts/${vhost}/connections` : "connections"}
         scoped
         columns={COLUMNS}
@@ -137,7 +138,7 @@ function Publishers({ connection: { vhost, name } }: { connection: Connection })
 }
 
 function Details({ connection }: { connection: Connection }): VNode {
-  const { capabilities, ...properties } = connection.client_properties;
+  const { capabilities, client_id: clientId, ...properties } = connection.client_properties;
   const able = Object.entries(capabilities ?? {}).map(([name, has]) => has === true && name);
   return (
     <>
@@ -160,6 +161,7 @@ function Details({ connection }: { connection: Connection }): VNode {
         <Card title="Client">
           <Facts
             of={{
+              "Client id": clientId !== undefined && fieldText(clientId),
               Container: connection.container_id,
               Properties: <Fields of={properties} none="None" />,
               Capabilities: able.some(Boolean) && <Badges labels={able} />,

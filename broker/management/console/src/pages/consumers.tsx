@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { listPath, path, withQuery } from "../api/paths";
-import type { Consumer, Page, Protocol } from "../api/types";
+import type { Consumer, Page } from "../api/types";
 import { ABSENT, count, fieldText } from "../format";
 import { href, useScope } from "../state/location";
 import { useReading } from "../state/reading";
@@ -10,10 +10,10 @@ import { ConnectionLink, QueueLink } from "../ui/links";
 import { PagedList } from "../ui/PagedList";
 import { actionsColumn, type Column, numberColumn, Table } from "../ui/Table";
 import { confirmClosing, mayClose } from "./closing";
+import { protocolLabel } from "./protocols";
 
 const SHOWN_FOR_A_QUEUE = 50;
 const ACTIVITIES = { up: "active", single_active: "single active", waiting: "standing by" };
-const PROTOCOL_NAMES: Partial<Record<Protocol, string>> = { stream: "stream protocol", "AMQP 1-0": "AMQP 1.0" };
 
 /** A connection, by its client's name if it has one. It is a link for those who may follow it. */
 export function ClientLink({ name, given, user }: { name: string; given: unknown; user: string }): VNode {
@@ -37,11 +37,11 @@ const CONNECTION_COLUMN: Column<Consumer> = {
   title: "Connection",
   sort: "channel_details.name",
   kind: "name",
-  cell: ({ channel_details: { connection_name: name, user_provided_name: given, user, number, protocol } }) => (
+  cell: ({ channel_details: { connection_name: name, user_provided_name, client_id, user, number, protocol } }) => (
     <>
-      <ClientLink name={name} given={given} user={user} />
+      <ClientLink name={name} given={user_provided_name ?? client_id} user={user} />
       <small>
-        {user}, {PROTOCOL_NAMES[protocol] ?? `channel ${number}`}
+        {user}, {protocol === "stream" ? "stream protocol" : protocolLabel(protocol) || `channel ${number}`}
       </small>
     </>
   ),
@@ -64,7 +64,7 @@ function hasAcknowledgements({ channel_details: { protocol } }: Consumer): boole
 
 /** The others have credit. */
 function hasPrefetch({ channel_details: { protocol } }: Consumer): boolean {
-  return protocol === "AMQP 0-9-1";
+  return protocol !== "AMQP 1-0" && protocol !== "stream";
 }
 
 const CLIENT_COLUMNS: Column<Consumer>[] = [
