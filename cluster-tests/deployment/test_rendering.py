@@ -24,6 +24,13 @@ VARIANTS = {
     "overlays/prometheus": {"prometheus": {"enabled": True}},
     "overlays/backup": {"backup": {"enabled": True}},
 }
+# Each of the chart's protocols: its component and its port, without and with TLS
+PROTOCOLS = {
+    "mqtt": [("mqtt", 1883), ("mqtts", 8883)],
+    "stomp": [("stomp", 61613), ("stomps", 61614)],
+    "webMqtt": [("web-mqtt", 15675), ("web-mqtts", 15676)],
+    "webStomp": [("web-stomp", 15674), ("web-stomps", 15673)],
+}
 
 
 def run(tool, *arguments, **options):
@@ -116,17 +123,38 @@ def test_the_chart_gives_what_kustomize_gives(folder):
     assert in_order(objects_of(template(VARIANTS[folder]))) == in_order(kustomize(folder))
 
 
-def test_all_components_go_together(tmp_path):
+def with_components(names, folder):
     base, *components = (
-        os.path.relpath(DEPLOY / "kubernetes" / folder, tmp_path)
-        for folder in ("base", "components/backup", "components/tls", "components/prometheus")
+        os.path.relpath(DEPLOY / "kubernetes" / part, folder)
+        for part in ("base", *(f"components/{name}" for name in names))
     )
-    (tmp_path / "kustomization.yaml").write_text(json.dumps({"resources": [base], "components": components}))
+    (folder / "kustomization.yaml").write_text(json.dumps({"resources": [base], "components": components}))
+    return kustomize(folder)
+
+
+def test_all_components_go_together(tmp_path):
     every = VARIANTS["overlays/tls"] | VARIANTS["overlays/prometheus"] | VARIANTS["overlays/backup"]
-    objects = kustomize(tmp_path)
+    objects = with_components(["backup", "tls", "prometheus"], tmp_path)
     assert in_order(objects_of(template(every))) == in_order(objects)
     variables = variables_of(backup_pod_of(objects), "job")
     assert variables["URLS"].split()[2] == "https://quorate-2.quorate-peers.shop.svc:15671"
+
+
+@pytest.mark.parametrize("tls", [False, True])
+@pytest.mark.parametrize("chosen", [[], *([name] for name in PROTOCOLS), list(PROTOCOLS)], ids=",".join)
+def test_a_protocol_opens_its_port_all_the_way_and_no_other(chosen, tls, tmp_path):
+    ports = dict(PROTOCOLS[name][tls] for name in chosen)
+    objects = with_components(["tls"] * tls + list(ports), tmp_path)
+    values = {"tls": {"enabled": tls}, "protocols": dict.fromkeys(chosen, True)}
+    assert in_order(objects_of(template(values))) == in_order(objects)
+
+    settings = check_pod(pod_of(objects), "quorate-0", tmp_path)
+    listeners = {key: value for key, value in settings.items() if re.search("mqtt|stomp", key)}
+    assert listeners == {f"{name}-listen": f"0.0.0.0:{port}" for name, port in ports.items()}
+    served = {port["name"]: port["port"] for port in objects["Service", "quorate"]["spec"]["ports"]}
+    assert len(served) == 3 + len(ports) and served.items() >= ports.items()
+    admitted = objects["NetworkPolicy", "quorate"]["spec"]["ingress"][0]["ports"]
+    assert {port["port"] for port in admitted} == set(served.values())
 
 
 def test_the_manuals_kustomization_works(tmp_path):
@@ -278,6 +306,7 @@ def test_the_charts_values_reach_the_objects():
         ({"stopWaitSeconds": "1h"}, "quorate", "stopWaitSeconds"),
         ({"streamAdvertise": "broker.example"}, "quorate", "streamAdvertise"),
         ({"streamAdvertise": "rabbitmq-stream://broker.example:5552"}, "quorate", "streamAdvertise"),
+        ({"protocols": {"web-mqtt": True}}, "quorate", "web-mqtt"),
         ({"backup": {"keep": 0}}, "quorate", "keep"),
         ({}, "a.b", "release name"),
         ({}, "a" * 45, "release name"),
@@ -303,6 +332,20 @@ def test_the_compose_file_gives_each_node_settings_that_it_takes(tmp_path):
         assert (volume["source"], volume["target"]) == (f"data-{name}", settings["data-dir"])
         published = {f"0.0.0.0:{port['target']}": f"{port['host_ip']}:{port['published']}" for port in service["ports"]}
         assert settings["stream-advertise"] == published[settings["stream-listen"]]
+
+
+def test_a_second_compose_file_opens_mqtt_and_stomp_on_ports_that_do_not_clash(tmp_path):
+    files = [word for name in ("compose", "protocols") for word in ("--file", DEPLOY / f"compose/{name}.yaml")]
+    done = run("docker-compose", *files, "config")
+    assert done.returncode == 0, done.stderr
+    services = yaml.safe_load(done.stdout)["services"].values()
+    for service in services:
+        mounts = {f"/run/secrets/{secret['source']}": SECRET for secret in service["secrets"]}
+        settings = check_settings(service["environment"], mounts, tmp_path)
+        for (name, port), _ in PROTOCOLS.values():
+            assert settings[f"{name}-listen"] == f"0.0.0.0:{port}"
+            assert [each["host_ip"] for each in service["ports"] if each["target"] == port] == ["127.0.0.1"]
+    assert len({port["published"] for service in services for port in service["ports"]}) == 3 * 7
 
 
 def test_the_image_exposes_the_ports_that_it_listens_on():

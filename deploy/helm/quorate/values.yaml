@@ -38,6 +38,14 @@ service:
 # Empty means each pod's own name, which resolves only inside the Kubernetes cluster.
 streamAdvertise: ""
 
+# Each opens its usual port, or with tls.enabled its usual port for TLS.
+# For those over WebSockets, name the pages that may connect in settings.websocket-origins.
+protocols:
+  mqtt: false
+  stomp: false
+  webMqtt: false
+  webStomp: false
+
 # For clients and between nodes
 tls:
   enabled: false

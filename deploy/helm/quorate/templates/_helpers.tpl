@@ -17,6 +17,25 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{ .Values.secretName | default (include "quorate.name" .) }}
 {{- end }}
 
+{{/* Each has the name of its listener. */}}
+{{- define "quorate.optionalPorts" -}}
+{{- $tls := .Values.tls.enabled }}
+{{- /* An upgrade with --reuse-values may lack the key. */}}
+{{- $on := .Values.protocols | default dict }}
+{{- if $on.mqtt }}
+- {{ $tls | ternary "{name: mqtts, port: 8883}" "{name: mqtt, port: 1883}" }}
+{{- end }}
+{{- if $on.stomp }}
+- {{ $tls | ternary "{name: stomps, port: 61614}" "{name: stomp, port: 61613}" }}
+{{- end }}
+{{- if $on.webMqtt }}
+- {{ $tls | ternary "{name: web-mqtts, port: 15676}" "{name: web-mqtt, port: 15675}" }}
+{{- end }}
+{{- if $on.webStomp }}
+- {{ $tls | ternary "{name: web-stomps, port: 15673}" "{name: web-stomp, port: 15674}" }}
+{{- end }}
+{{- end }}
+
 {{- define "quorate.clientPorts" -}}
 {{- if .Values.tls.enabled -}}
 - {name: amqps, port: 5671}
@@ -27,6 +46,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 - {name: stream, port: 5552}
 - {name: http, port: 15672}
 {{- end }}
+{{- include "quorate.optionalPorts" . }}
 {{- end }}
 
 {{/* Quotes a value for 'env', where Kubernetes would expand $(NAME). */}}

@@ -8,6 +8,9 @@ QUORATE_PASSWORD_FILE: /etc/quorate/secrets/admin-password
 {{- with .Values.streamAdvertise }}
 QUORATE_{{ $.Values.tls.enabled | ternary "STREAMS" "STREAM" }}_ADVERTISE: {{ quote . }}
 {{- end }}
+{{- range include "quorate.optionalPorts" . | fromYamlArray }}
+QUORATE_{{ .name | replace "-" "_" | upper }}_LISTEN: 0.0.0.0:{{ .port }}
+{{- end }}
 {{- if .Values.tls.enabled }}
 QUORATE_AMQP_LISTEN: "off"
 QUORATE_AMQPS_LISTEN: 0.0.0.0:5671

@@ -1,0 +1,16 @@
+# STOMP, with TLS. List it after the component tls.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+  - target: {kind: StatefulSet, name: quorate}
+    patch: |-
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value: {name: QUORATE_STOMPS_LISTEN, value: "0.0.0.0:61614"}
+      - {op: add, path: /spec/template/spec/containers/0/ports/-, value: {name: stomps, containerPort: 61614}}
+  - target: {kind: Service, name: quorate}
+    patch: |-
+      - {op: add, path: /spec/ports/-, value: {name: stomps, port: 61614}}
+  - target: {kind: NetworkPolicy, name: quorate}
+    patch: |-
+      - {op: add, path: /spec/ingress/0/ports/-, value: {port: 61614}}
