@@ -4,6 +4,7 @@
 #include "broker/amqp091/connection.h"
 #include "broker/amqp10/connection.h"
 #include "broker/auth/gatekeeper.h"
+#include "broker/stomp/connection.h"
 #include "broker/stream/connection.h"
 
 namespace quorate::fuzzing {
@@ -48,6 +49,11 @@ void LoneNode::ConnectForStreams(session::testing::Wire& wire) {
 void LoneNode::ConnectForAmqp10(session::testing::Wire& wire) {
   amqp10::Connection::Accept(clients_->on_loop(0), SharedGatekeeper(), {},
                              std::make_unique<session::testing::FakeSocket>(wire), LoopbackLink());
+}
+
+void LoneNode::ConnectForStomp(session::testing::Wire& wire) {
+  stomp::Connection::Accept(clients_->on_loop(0), SharedGatekeeper(), {},
+                            std::make_unique<session::testing::FakeSocket>(wire), LoopbackLink());
 }
 
 void LoneNode::Feed(session::testing::Wire& wire, std::string_view bytes) {

@@ -21,6 +21,7 @@ class LoneNode {
   void Connect(session::testing::Wire& wire);
   void ConnectForStreams(session::testing::Wire& wire);
   void ConnectForAmqp10(session::testing::Wire& wire);
+  void ConnectForStomp(session::testing::Wire& wire);
   // Gives it the bytes if it is reading, and a moment to act on them.
   void Feed(session::testing::Wire& wire, std::string_view bytes);
   // Every connection must then end.

@@ -29,11 +29,13 @@ extern const Target kStreamEntries;
 extern const Target kAmqp10Connection;
 extern const Target kAmqp10Messages;
 extern const Target kSqlFilters;
+extern const Target kStompFrames;
+extern const Target kStompConnection;
 
-inline constexpr std::array kTargets = {&kFrames,           &kFieldTables,      &kConnection,
-                                        &kBatches,          &kSegments,         &kDefinitions,
-                                        &kLinkClient,       &kStreamConnection, &kStreamEntries,
-                                        &kAmqp10Connection, &kAmqp10Messages,   &kSqlFilters};
+inline constexpr std::array kTargets = {
+    &kFrames,         &kFieldTables, &kConnection,       &kBatches,        &kSegments,
+    &kDefinitions,    &kLinkClient,  &kStreamConnection, &kStreamEntries,  &kAmqp10Connection,
+    &kAmqp10Messages, &kSqlFilters,  &kStompFrames,      &kStompConnection};
 
 // An input with several parts has a separator between them, since a length would seldom survive a
 // mutation.
