@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,6 +11,7 @@ from stompkit import DURABLE, Stomp, frame, texts
 
 from faultkit.waiting import wait_until
 from operating import api_of
+from test_tokens import KEY, SERVER, pem_of, token
 
 MIB = 1 << 20
 
@@ -89,6 +91,17 @@ def test_a_subscription_ends_with_its_right_or_its_acknowledgement_timeout(start
     assert "refused" in revoked.expect("ERROR").headers["message"]
     assert "timed out" in slow.expect("ERROR").headers["message"]
     assert vhost.amqp().contents("slow") == ["job"]
+
+
+def test_a_token_is_the_passcode_and_its_scope_and_expiry_hold(start, tmp_path):
+    (tmp_path / "key.pem").write_bytes(pem_of(KEY))
+    _, vhost, stomp = start(1, *SERVER, "--oauth-key-files", str(tmp_path / "key.pem"))
+    expiring = stomp.connect(login="ignored", passcode=token(exp=time.time() + 3))
+    writer = stomp.connect(login=None, passcode=token(scope="rabbitmq.write:*/*", padding="x" * 12_000))
+    assert vhost.listing(writer.link)["user"] == "ada"
+    writer.send("/topic/news", "allowed")
+    writer.refused("SUBSCRIBE", destination="/topic/news", id=1)
+    assert "token has expired" in expiring.expect("ERROR").headers["message"]
 
 
 def test_a_nack_counts_toward_the_delivery_limit(start):
