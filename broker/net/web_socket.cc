@@ -39,8 +39,10 @@ using UpgradeRequest = http::request<http::empty_body>;
 
 // A browser sends all its cookies for the host.
 constexpr uint32_t kLargestUpgrade = 32 << 10;
-// About the most that is held in each direction, beside one read of the socket.
-constexpr size_t kBatch = 64 << 10;
+// About the most input that is held, beside one read of the socket.
+constexpr size_t kReadBatch = 64 << 10;
+// A client that stops reading holds less than twice this, which no memory budget counts.
+constexpr size_t kWriteBatch = 16 << 10;
 // What a socket that waits for input keeps for it.
 constexpr size_t kIdleBuffer = 256;
 // For the client to take the last bytes and answer the close frame.
@@ -114,7 +116,7 @@ class WebSocketPump : public std::enable_shared_from_this<WebSocketPump> {
   size_t Write(std::string_view bytes) {
     size_t taken = 0;
     while (taken < bytes.size() && web_.is_open() && stream_.unwritten() == 0) {
-      while (taken < bytes.size() && web_.is_open() && stream_.unwritten() < kBatch)
+      while (taken < bytes.size() && web_.is_open() && stream_.unwritten() < kWriteBatch)
         taken += WriteFragment(bytes.substr(taken));
       stream_.Flush();
     }
@@ -159,7 +161,7 @@ class WebSocketPump : public std::enable_shared_from_this<WebSocketPump> {
   }
 
   bool IsHeard() const { return observer_ != nullptr && is_reading_; }
-  bool IsBatchFull() const { return received_.size() >= kBatch; }
+  bool IsBatchFull() const { return received_.size() >= kReadBatch; }
 
   void AdvanceClose() {
     if (awaits_close_frame_ || (stream_.unwritten() > 0 && !socket().IsPeerGone()))
@@ -233,7 +235,7 @@ class WebSocketPump : public std::enable_shared_from_this<WebSocketPump> {
   }
 
   void ReadFragment() {
-    fragment_.resize(std::clamp(stream_.input().size(), kIdleBuffer, kBatch));
+    fragment_.resize(std::clamp(stream_.input().size(), kIdleBuffer, kReadBatch));
     if (stream_.input().empty()) fragment_.shrink_to_fit();
     is_read_under_way_ = true;
     web_.async_read_some(boost::asio::buffer(fragment_),
@@ -262,12 +264,13 @@ class WebSocketPump : public std::enable_shared_from_this<WebSocketPump> {
   size_t WriteFragment(std::string_view bytes) {
     if (rest_of_message_ == 0) {
       const bool is_framed = options_.size_of_frame != nullptr;
-      rest_of_message_ = is_framed ? options_.size_of_frame(bytes) : std::min(bytes.size(), kBatch);
+      rest_of_message_ =
+          is_framed ? options_.size_of_frame(bytes) : std::min(bytes.size(), kWriteBatch);
       CHECK(rest_of_message_ > 0 && rest_of_message_ <= bytes.size());
       // A browser ends the connection at a text message that is not UTF-8.
       web_.text(is_framed && fields::IsUtf8(bytes.substr(0, rest_of_message_)));
     }
-    const std::string_view part = bytes.substr(0, std::min(rest_of_message_, kBatch));
+    const std::string_view part = bytes.substr(0, std::min(rest_of_message_, kWriteBatch));
     rest_of_message_ -= part.size();
     error_code error;
     web_.write_some(/*fin=*/rest_of_message_ == 0, boost::asio::buffer(part), error);

@@ -3,8 +3,10 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <array>
 #include <boost/asio/io_context.hpp>
 #include <functional>
+#include <random>
 #include <utility>
 
 #include "base/log.h"
@@ -194,7 +196,7 @@ TEST_F(WebSocketTest, EachFrameIsOneMessageHoweverSlowlyTheClientReads) {
   peer_.room = 0;
   std::string_view rest = output;
   rest.remove_prefix(socket_->Write(rest));
-  EXPECT_GT(rest.size(), output.size() - 150'000);
+  EXPECT_GT(rest.size(), output.size() - 33'000);
   while (!rest.empty()) {
     EXPECT_EQ(socket_->Write(rest), 0);
     for (const int before = wakings_; wakings_ == before;) MakeRoom(9999);
@@ -254,6 +256,42 @@ TEST_F(WebSocketTest, LateUpgradeIsDropped) {
   context_.run();
   EXPECT_TRUE(peer_.is_closed);
   EXPECT_EQ(socket_, nullptr);
+}
+
+// Sanitizers and Beast's own assertions judge this one too.
+TEST_F(WebSocketTest, EveryOrderOfEventsEndsWithTheSocketClosed) {
+  for (unsigned seed = 0; seed < 500; ++seed) {
+    std::mt19937 random(seed);
+    const auto below = [&](size_t bound) { return random() % bound; };
+    peer_ = {};
+    Open();
+    on_read_ = [&] {
+      if (below(8) == 0) socket_.reset();
+    };
+    for (int step = 0; step < 40 && !peer_.is_closed; ++step) {
+      constexpr std::array kOpcodes{kBinary, kBinary, kBinary, kBinary, kPing, kPing, kPong};
+      const Opcode opcode = below(40) == 0 ? kClose : kOpcodes.at(below(kOpcodes.size()));
+      peer_.unsent += Frame(opcode, std::string(opcode == kBinary ? below(3000) : 0, 'x'));
+      if (below(60) == 0) peer_.unsent[below(peer_.unsent.size())] = static_cast<char>(random());
+      const std::string part = peer_.unsent.substr(0, peer_.is_read ? below(3000) : 0);
+      peer_.unsent.erase(0, part.size());
+      if (!part.empty()) peer_.observer->OnRead(part);
+
+      if (socket_ && below(3) == 0) socket_->Write(std::string(below(3000), 'y'));
+      if (socket_ && below(4) == 0) socket_->SetReading(below(3) != 0);
+      if (below(30) == 0) socket_.reset();
+      peer_.room = below(3000);
+      if (!peer_.is_closed && below(2) == 0) peer_.observer->OnWritable();
+      context_.restart();
+      for (size_t tasks = below(12); tasks > 0; --tasks) context_.poll_one();
+    }
+    socket_.reset();
+    if (!peer_.is_closed) MakeRoom(SIZE_MAX);
+    Settle();
+    if (!peer_.is_closed && peer_.is_read) peer_.observer->OnDisconnected();
+    Settle();
+    ASSERT_TRUE(peer_.is_closed) << "seed " << seed;
+  }
 }
 
 TEST(OriginTest, HasOneSpelling) {
