@@ -85,7 +85,7 @@ void ListBindings(Request& request) {
   PrintRows(request, bindings, columns, kStreamed);
 }
 
-// As RabbitMQ has it: "AMQP 0-9-1" is {0,9,1}, and "Web MQTT 5-0" is {Web MQTT,[5, 0]}.
+// "AMQP 0-9-1" is {0,9,1}, and "Web MQTT 5-0" is {Web MQTT,[5, 0]}.
 Json ProtocolTuple(const std::string& protocol) {
   const size_t space = protocol.rfind(' ');
   if (space == std::string::npos) return protocol;

@@ -30,9 +30,13 @@ std::string_view ProtocolOf(const ConnectionReport& connection) {
   return connection.speaks_amqp10() ? "AMQP 1-0" : "AMQP 0-9-1";
 }
 
-// The channels of the other protocols are the broker's own, and tell only of consumers.
+bool SpeaksMqtt(const ConnectionReport& connection) {
+  return connection.protocol().find("MQTT") != std::string::npos;
+}
+
+// As in RabbitMQ, a connection of STOMP shows its one channel, and these two show none.
 bool HasChannels(const ConnectionReport& connection) {
-  return !connection.speaks_amqp10() && connection.protocol().empty();
+  return !connection.speaks_amqp10() && !SpeaksMqtt(connection);
 }
 
 void WriteLink(JsonWriter& out, const proto::SessionReport::Link& link) {
@@ -190,7 +194,7 @@ void WriteConnection(JsonWriter& out, const ConnectionEntry& entry) {
   out.Member("timeout", connection.heartbeat_seconds());
   out.Member("frame_max", connection.frame_max());
   out.Member("channel_max", connection.channel_max());
-  out.Member("channels", connection.protocol().empty() ? connection.channel_count() : 0);
+  out.Member("channels", SpeaksMqtt(connection) ? 0 : connection.channel_count());
   out.Member("held_bytes", connection.held_bytes());
   out.Member("recv_oct", connection.bytes_received());
   out.Member("send_oct", connection.bytes_sent());

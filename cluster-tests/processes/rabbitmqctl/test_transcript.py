@@ -14,7 +14,7 @@ OURS = re.compile(r"amq\.rabbitmq\.(event|log)")
 UNRECORDED = {
     "forget_cluster_node", "close_connection", "wait", "await_online_synchronized_mirror", "node_health_check",
     "set", "disable", "shovel_status", "restart_shovel", "delete_shovel", "federation_status",
-    "restart_federation_link",
+    "restart_federation_link", "list_mqtt_connections", "list_stomp_connections",
 }
 
 

@@ -11,7 +11,7 @@ import { PagedList } from "../ui/PagedList";
 import { actionsColumn, type Column, numberColumn, RATE_COLUMNS, VHOST_COLUMN } from "../ui/Table";
 import { confirmClosing, mayClose } from "./closing";
 import { ConnectionConsumers } from "./consumers";
-import { protocolLabel } from "./protocols";
+import { hasChannels, protocolLabel } from "./protocols";
 import { Sessions } from "./sessions";
 
 const STATE_TONES = { running: "good", flow: "warning", blocking: "warning", blocked: "bad" } as const;
@@ -44,7 +44,7 @@ const COLUMNS: Column<Connection>[] = [
   { title: "User", sort: "user", cell: ({ user }) => user },
   { title: "Node", sort: "node", minor: true, cell: ({ node }) => node },
   { title: "State", sort: "state", cell: (connection) => <State connection={connection} /> },
-  numberColumn("Channels", "channels", (row) => (row.protocol === "AMQP 0-9-1" ? row.channels : undefined), {
+  numberColumn("Channels", "channels", (row) => (hasChannels(row.protocol) ? row.channels : undefined), {
     minor: true,
   }),
   numberColumn("Receiving", "recv_oct_details.rate", (row) => row.recv_oct_details?.rate, BYTE_RATE),
@@ -170,7 +170,7 @@ function Details({ connection }: { connection: Connection }): VNode {
         </Card>
       </div>
       <ConnectionConsumers name={connection.name} />
-      {connection.protocol === "AMQP 0-9-1" && <Channels connection={connection} />}
+      {hasChannels(connection.protocol) && <Channels connection={connection} />}
       {connection.protocol === "AMQP 1-0" && <Sessions connection={connection} />}
       {connection.protocol === "stream" && <Publishers connection={connection} />}
     </>

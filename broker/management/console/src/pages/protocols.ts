@@ -4,3 +4,7 @@ import type { Protocol } from "../api/types";
 export function protocolLabel(protocol: Protocol): string | false {
   return protocol !== "AMQP 0-9-1" && protocol.replaceAll("-", ".");
 }
+
+export function hasChannels(protocol: Protocol): boolean {
+  return protocol === "AMQP 0-9-1" || protocol.includes("STOMP");
+}
