@@ -8,6 +8,7 @@
 #include "broker/amqp091/connection.h"
 #include "broker/amqp10/connection.h"
 #include "broker/management/http/forwarding.h"
+#include "broker/mqtt/connection.h"
 #include "broker/stomp/codec/frame.h"
 #include "broker/stomp/connection.h"
 #include "broker/stream/connection.h"
@@ -83,7 +84,8 @@ void FrontEnds::Accept(const cli::ClientPort& port, size_t loop,
       return AcceptAmqp(clients, std::move(socket), std::move(link));
     case kMqtt:
     case kWebMqtt:
-      return;  // TO WIRE: mqtt::Connection::Accept, with configuration_.mqtt
+      return mqtt::Connection::Accept(clients, gatekeeper_, configuration_.mqtt, std::move(socket),
+                                      std::move(link));
     case kStream:
       return stream::Connection::Accept(clients, gatekeeper_,
                                         port.is_secure ? secure_stream_ : stream_,

@@ -1,3 +1,3 @@
 quorate_library(mqtt FRONT_END
+  ROOMS codec flows
   PUBLIC quorate_fields quorate_session)
-set_target_properties(quorate_mqtt PROPERTIES LINKER_LANGUAGE CXX)

@@ -1,0 +1,176 @@
+#include "broker/mqtt/flows/outflow.h"
+
+#include <algorithm>
+
+#include "base/client_log.h"
+#include "broker/mqtt/codec/crossing.h"
+#include "broker/mqtt/codec/topics.h"
+
+namespace quorate::mqtt {
+
+namespace {
+
+void AppendIdentifier(uint32_t identifier, std::string& properties) {
+  if (identifier != 0)
+    Property{PropertyId::kSubscriptionIdentifier, identifier}.AppendTo(properties);
+}
+
+// A wrong clock changes only what is shown. The queue has decided that the message is still due.
+uint32_t SecondsLeft(Duration ttl, WallTime began, WallTime now) {
+  using std::chrono::seconds;
+  const seconds waited = std::max(std::chrono::floor<seconds>(now - began), seconds(0));
+  return static_cast<uint32_t>(
+      std::max(std::chrono::ceil<seconds>(ttl) - waited, seconds(1)).count());
+}
+
+}  // namespace
+
+void Outflow::OnDelivery(const session::Delivery& delivery) {
+  host_.channel().Wake();
+  // It goes back to its queue when the channel is released.
+  if (!host_.open()) return;
+  const bool needs_settling = delivery.consumer_tag != kTags[0];
+  SentPackets::Parcel parcel{.tag = needs_settling ? delivery.tag : 0};
+  if (delivery.receipt.number != 0) parcel.receipt = delivery.receipt;
+  const auto past =
+      parcel.receipt ? sent_.Recognize(delivery.tag, *parcel.receipt) : SentPackets::Past::kNothing;
+  if (past == SentPackets::Past::kReleased) return;
+
+  const message::Record& record = delivery.record;
+  RecordParts parts;
+  const message::MqttEnvelope envelope = EnvelopeOf(record, host_.version(), parts);
+  if (IsOutdatedCopy(envelope) && past == SentPackets::Past::kNothing)
+    return SettleSoon(parcel.tag, session::Outcome::kAcknowledged);
+  OutgoingPublish publish{
+      .topic = envelope.topic, .payload = record.body, .is_duplicate = delivery.redelivered};
+  std::string properties;
+  ApplyOptions(delivery.consumer_tag, envelope, publish, properties);
+  if (past == SentPackets::Past::kPublished) publish.qos = 2;
+  if (host_.version() == Version::k5) {
+    if (record.ttl && !record.mqtt.empty())
+      Property{PropertyId::kMessageExpiry,
+               SecondsLeft(*record.ttl, envelope.time, host_.clients().loop().WallNow())}
+          .AppendTo(properties);
+    publish.properties = properties.append(envelope.properties);
+  }
+
+  if (const size_t size = publish.Size(host_.version()); size > host_.agreed().largest_packet) {
+    LogOfClient(LogLevel::kWarning, "connection ", host_.info().name, ": a message of ", size,
+                " bytes is rejected, since the client's Maximum Packet Size is ",
+                host_.agreed().largest_packet);
+    if (past == SentPackets::Past::kPublished) return sent_.Withdraw(delivery.receipt);
+    return SettleSoon(parcel.tag, session::Outcome::kRejected);
+  }
+  UseAlias(publish, properties);
+  parcel.qos = publish.qos;
+  Send(publish, parcel);
+}
+
+void Outflow::ApplyOptions(std::string_view consumer_tag, const message::MqttEnvelope& envelope,
+                           OutgoingPublish& publish, std::string& properties) const {
+  std::optional<uint8_t> granted;
+  const auto apply = [&](const SubscriptionOptions& options) {
+    if (options.no_local && envelope.publisher == host_.agreed().client_id) return;
+    granted = std::max(granted.value_or(0), options.qos);
+    publish.retain = publish.retain || (envelope.retain && options.retains_as_published);
+    AppendIdentifier(options.identifier, properties);
+  };
+  uint8_t highest = consumer_tag == kTags[0] ? 0 : 2;
+  if (IsShared(consumer_tag)) {
+    highest = 1;
+    if (const SubscriptionOptions* options = subscriptions_.Find(consumer_tag)) apply(*options);
+  } else if (envelope.is_copy) {
+    publish.retain = true;
+    AppendIdentifier(envelope.identifier, properties);
+  } else {
+    subscriptions_.Match(envelope.topic, apply);
+  }
+  // One whose subscription has ended since is as safe as it was published.
+  publish.qos = std::min({envelope.qos, granted.value_or(highest), highest});
+}
+
+void Outflow::ExpectCopies(int64_t change) {
+  expected_copies_ = std::max<int64_t>(expected_copies_ + change, 0);
+  if (expected_copies_ == 0) latest_versions_.clear();
+}
+
+bool Outflow::IsOutdatedCopy(const message::MqttEnvelope& envelope) {
+  // A copy may never come, if its queue drops it.
+  constexpr size_t kMostVersions = 1024;
+  if (expected_copies_ == 0 || !envelope.retain) return false;
+  const auto latest = latest_versions_.find(envelope.topic);
+  const bool is_outdated = latest != latest_versions_.end() && latest->second > envelope.version;
+  if (envelope.is_copy) {
+    ExpectCopies(-1);
+    return is_outdated;
+  }
+  if (latest_versions_.size() == kMostVersions) latest_versions_.erase(latest_versions_.begin());
+  if (!is_outdated) latest_versions_[std::string(envelope.topic)] = envelope.version;
+  return false;
+}
+
+// The first topics get one each, and keep it.
+void Outflow::UseAlias(OutgoingPublish& publish, std::string& properties) {
+  constexpr uint16_t kMostAliases = 16;
+  // With it, the lengths of the properties and of the packet may each take another byte.
+  constexpr size_t kAliasBytes = 5;
+  const uint16_t most = std::min(host_.agreed().topic_aliases, kMostAliases);
+  if (most == 0 || publish.Size(Version::k5) + kAliasBytes > host_.agreed().largest_packet) return;
+  auto alias = aliases_.find(publish.topic);
+  if (alias != aliases_.end()) {
+    publish.topic = {};
+  } else if (aliases_.size() < most) {
+    alias = aliases_.emplace(publish.topic, aliases_.size() + 1).first;
+  } else {
+    return;
+  }
+  Property{PropertyId::kTopicAlias, alias->second}.AppendTo(properties);
+  publish.properties = properties;
+}
+
+void Outflow::Send(OutgoingPublish& publish, const SentPackets::Parcel& parcel) {
+  publish.id = parcel.qos > 0 ? sent_.Open(parcel) : 0;
+  if (held_.empty() && !is_paused_ &&
+      (parcel.qos == 0 || (publish.id != 0 && sent_.Send(publish.id)))) {
+    publish.AppendTo(host_.out(), host_.version());
+    if (parcel.qos == 0) SettleSoon(parcel.tag, session::Outcome::kAcknowledged);
+    return;
+  }
+  Held held{parcel, publish.id};
+  held.id_place = publish.AppendTo(held.packet, host_.version());
+  held_bytes_ += held.packet.size();
+  held_.push_back(std::move(held));
+}
+
+void Outflow::SettleSoon(uint64_t tag, session::Outcome outcome) {
+  if (tag != 0) to_settle_.emplace_back(tag, outcome);
+}
+
+void Outflow::Advance() {
+  for (; !held_.empty() && !is_paused_ && host_.open(); held_.pop_front()) {
+    Held& next = held_.front();
+    if (next.parcel.qos == 0) {
+      SettleSoon(next.parcel.tag, session::Outcome::kAcknowledged);
+    } else {
+      if (next.id == 0) next.id = sent_.Open(next.parcel);
+      if (next.id == 0 || !sent_.Send(next.id)) break;
+      next.packet[next.id_place] = static_cast<char>(next.id >> 8);
+      next.packet[next.id_place + 1] = static_cast<char>(next.id);
+    }
+    host_.out().append(next.packet);
+    held_bytes_ -= std::exchange(next.packet, {}).size();
+  }
+  for (const auto& [tag, outcome] : std::exchange(to_settle_, {}))
+    host_.channel().Settle(tag, /*multiple=*/false, outcome);
+  sent_.Advance();
+}
+
+void Outflow::OnCancelled(std::string_view consumer_tag) {
+  host_.FailForLoss(Text("the queue of the subscriptions '", consumer_tag, "' has been deleted"));
+}
+
+void Outflow::OnTimedOut(std::string_view reason) {
+  host_.Fail({Reason::kUnspecified, std::string(reason)});
+}
+
+}  // namespace quorate::mqtt

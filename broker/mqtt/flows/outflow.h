@@ -1,0 +1,76 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/fifo.h"
+#include "broker/message/mqtt_envelope.h"
+#include "broker/mqtt/flows/sent_packets.h"
+#include "broker/mqtt/flows/subscriptions.h"
+
+namespace quorate::mqtt {
+
+// Turns the deliveries of a connection's consumers into PUBLISH packets, and sends those in order.
+class Outflow final : public session::Consumer::Observer {
+ public:
+  // The tags of the consumers of a session's queues, by QoS. A shared subscription's is its filter.
+  static constexpr std::array<std::string_view, 2> kTags{"qos0", "qos1"};
+
+  Outflow(Host& host, const Subscriptions& subscriptions)
+      : host_(host), subscriptions_(subscriptions), sent_(host) {}
+
+  SentPackets& sent() { return sent_; }
+  // Of the packets that wait.
+  size_t held_bytes() const { return held_bytes_; }
+  // While this is on, all wait.
+  void SetPaused(bool is_paused) { is_paused_ = is_paused; }
+
+  // A retained message's copy can reach its queue after a newer message of its topic, and must not
+  // be the last that the client sees. So versions are remembered while any copy is expected.
+  void ExpectCopies(int64_t change);
+
+  // Call it in each turn.
+  void Advance();
+  // Frees the memory that it is not using.
+  void Shrink() {
+    if (held_.empty()) held_.clear();
+  }
+
+  void OnDelivery(const session::Delivery& delivery) override;
+  void OnCancelled(std::string_view consumer_tag) override;
+  void OnTimedOut(std::string_view reason) override;
+
+ private:
+  struct Held {
+    SentPackets::Parcel parcel;
+    // Zero until it has one.
+    uint16_t id = 0;
+    std::string packet;
+    size_t id_place = 0;
+  };
+
+  // Sets its QoS and its flag by the subscriptions that it is for, and appends their identifiers.
+  void ApplyOptions(std::string_view consumer_tag, const message::MqttEnvelope& envelope,
+                    OutgoingPublish& publish, std::string& properties) const;
+  bool IsOutdatedCopy(const message::MqttEnvelope& envelope);
+  void UseAlias(OutgoingPublish& publish, std::string& properties);
+  void Send(OutgoingPublish& publish, const SentPackets::Parcel& parcel);
+  // Without a word from the client.
+  void SettleSoon(uint64_t tag, session::Outcome outcome);
+
+  Host& host_;
+  const Subscriptions& subscriptions_;
+  SentPackets sent_;
+  Fifo<Held> held_;
+  size_t held_bytes_ = 0;
+  bool is_paused_ = false;
+  std::vector<std::pair<uint64_t, session::Outcome>> to_settle_;
+  int64_t expected_copies_ = 0;
+  std::map<std::string, uint64_t, std::less<>> latest_versions_;
+  std::map<std::string, uint16_t, std::less<>> aliases_;
+};
+
+}  // namespace quorate::mqtt

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+
+#include "base/fifo.h"
+#include "broker/mqtt/flows/intake.h"
+#include "broker/mqtt/flows/queues.h"
+
+namespace quorate::mqtt {
+
+// Copies the retained messages that match a new subscription into its queue, a page at a time. So
+// they are as safe as any other, and their flow is controlled alike.
+class RetainedCopier {
+ public:
+  RetainedCopier(Host& host, const Subscriptions& subscriptions, Intake& intake, Outflow& outflow,
+                 const Queues& queues)
+      : host_(host),
+        subscriptions_(subscriptions),
+        intake_(intake),
+        outflow_(outflow),
+        queues_(queues) {}
+
+  size_t waiting() const { return searches_.size(); }
+  // Whether it will soon have copied all. It will not in an alarm, or if one filter matches much.
+  bool is_quick() const { return !searches_.empty() && !is_slow_; }
+
+  // Call it before the subscription is bound.
+  void Add(std::string_view filter);
+  // Call it in each turn in which the channel does not wait. It may make that wait.
+  void Advance();
+
+ private:
+  void Copy(const proto::RetainedMessage& retained, const SubscriptionOptions& options);
+  void OnPage(const proto::RegistryReply& page);
+  void FinishSearch();
+
+  Host& host_;
+  const Subscriptions& subscriptions_;
+  Intake& intake_;
+  Outflow& outflow_;
+  const Queues& queues_;
+  Fifo<proto::RegistryCommand::Search> searches_;
+  bool is_slow_ = false;
+};
+
+}  // namespace quorate::mqtt
