@@ -1,4 +1,4 @@
-"""STOMP with streams, with AMQP 1.0, with the stream protocol, with direct replies, and as in its manual."""
+"""STOMP with streams, with AMQP 1.0, MQTT and the stream protocol, with direct replies, and as in its manual."""
 
 import re
 import time
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from gatewaykit import pick
+from mqttkit import Mqtt
 from proton import Message
 from stompkit import Stomp, texts
 from streamkit import texts as texts_of_records
@@ -15,7 +16,7 @@ from streaming import read_stream, write_stream
 
 @pytest.fixture
 def bed(cluster):
-    return cluster(1, with_streams=True, protocols=["stomp"])
+    return cluster(1, with_streams=True, protocols=["mqtt", "stomp"])
 
 
 @pytest.fixture
@@ -77,6 +78,20 @@ def test_messages_cross_with_amqp_1_0(bed, stomp, connect10):
     arrived = client.next()
     assert (arrived.text, *pick(arrived.headers, "amqp-message-id", "correlation-id")) == ("answer", "m", "7")
     assert pick(arrived.headers, "reply-to", "colour", "count", "done") == ("/reply-queue/jobs", "blue", "3", "true")
+
+
+def test_messages_cross_with_mqtt(vhost, stomp):
+    client, device = stomp.connect().subscribe("/topic/up.#"), Mqtt(vhost).connect()
+    device.subscribe("down/+")
+    device.publish("up/7", "reading", qos=1, content_type="text/csv", user_properties=[("unit", "°C")])
+    arrived = client.next()
+    assert (arrived.text, *pick(arrived.headers, "destination", "persistent")) == ("reading", "/topic/up.7", "true")
+    assert pick(arrived.headers, "content-type", "unit") == ("text/csv", "°C")
+
+    client.send("/topic/down.7", "order", persistent="true", correlation_id="c", colour="red")
+    order = device.next()
+    assert (order.text, order.topic, order.qos, order.properties["correlation_data"]) == ("order", "down/7", 1, b"c")
+    assert ("colour", "red") in order.properties["user_properties"]
 
 
 def test_a_service_answers_a_direct_reply_to(vhost, stomp):
