@@ -8,7 +8,7 @@ from faultkit.waiting import wait_until
 
 
 def test_sigkill_of_each_node_and_then_of_all(cluster, workload):
-    bed = cluster()
+    bed = cluster(protocols=["mqtt"])
     load = workload(bed)
     for victim in bed.nodes:
         consumers = load.consumers_of(victim)
@@ -41,7 +41,7 @@ def test_nodes_with_the_threads_of_a_large_machine_keep_a_backlog_through_kills(
 
 
 def test_a_node_that_restarts_at_once_again_and_again(cluster, workload):
-    bed = cluster()
+    bed = cluster(protocols=["mqtt"])
     load = workload(bed)
     for victim in bed.nodes * 2:
         with load.exposing(victim):
@@ -51,7 +51,7 @@ def test_a_node_that_restarts_at_once_again_and_again(cluster, workload):
 
 
 def test_sigkill_of_a_lone_node(cluster, workload):
-    bed = cluster(1)
+    bed = cluster(1, protocols=["mqtt"])
     load = workload(bed)
     for _ in range(2):
         with load.exposing(*bed.nodes):
@@ -73,7 +73,7 @@ def test_five_nodes_lose_one_and_then_another(cluster, workload):
 
 
 def test_a_minority_confirms_nothing_and_carries_on_with_the_majority(cluster, workload):
-    bed = cluster()
+    bed = cluster(protocols=["mqtt"])
     load = workload(bed)
     survivor, *victims = bed.nodes
     publisher = load.publisher_of(survivor)
@@ -89,7 +89,7 @@ def test_a_minority_confirms_nothing_and_carries_on_with_the_majority(cluster, w
 
 
 def test_a_frozen_leader_is_replaced_and_drops_its_clients_when_it_wakes(cluster, workload):
-    bed = cluster()
+    bed = cluster(protocols=["mqtt"])
     load = workload(bed)
     victim = bed.catalog_leader()
     consumers = load.consumers_of(victim)
@@ -117,7 +117,7 @@ def test_each_node_is_frozen_just_until_the_others_carry_on(cluster, workload):
 
 
 def test_rolling_restart(cluster, workload):
-    bed = cluster()
+    bed = cluster(protocols=["mqtt"])
     load = workload(bed)
     for victim in bed.nodes:
         consumers = load.consumers_of(victim)

@@ -10,7 +10,7 @@ MIB = 1 << 20
 
 
 def test_each_disk_is_wiped_in_turn_so_that_no_first_copy_is_left(cluster, workload):
-    bed = cluster()
+    bed = cluster(protocols=["mqtt"])
     load = workload(bed)
     for victim in bed.nodes:
         with load.exposing(victim):
@@ -40,7 +40,7 @@ def test_a_wiped_founder_waits_for_the_others_instead_of_founding_again(cluster,
 
 @pytest.mark.parametrize("size", [1, 3])
 def test_power_loss_just_after_the_first_start_and_again_later(cluster, workload, size):
-    bed = cluster(size, with_disks=True)
+    bed = cluster(size, with_disks=True, protocols=["mqtt"])
     load = workload(bed)
     for victims in [bed.nodes, bed.nodes[:1], bed.nodes]:
         with load.exposing(*victims):

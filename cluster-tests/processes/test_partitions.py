@@ -13,7 +13,7 @@ LONGER_THAN_EVERY_TIMEOUT = 11
 
 @pytest.mark.parametrize("role", ["leader", "follower"])
 def test_a_node_that_is_cut_off_sends_its_clients_away_and_rejoins(cluster, workload, role):
-    bed = cluster(with_firewall=True)
+    bed = cluster(with_firewall=True, protocols=["mqtt"])
     load = workload(bed)
     victim = bed.catalog_leader() if role == "leader" else bed.others(bed.catalog_leader())[0]
     consumers = load.consumers_of(victim)
@@ -33,7 +33,7 @@ def test_a_node_that_is_cut_off_sends_its_clients_away_and_rejoins(cluster, work
 
 
 def test_one_cut_link_evicts_nobody(cluster, workload):
-    bed = cluster(with_firewall=True)
+    bed = cluster(with_firewall=True, protocols=["mqtt"])
     load = workload(bed)
     leader = bed.catalog_leader()
     for one, other, seconds in (leader, bed.others(leader)[0], LONGER_THAN_EVERY_TIMEOUT), (*bed.others(leader), 0):
@@ -64,7 +64,7 @@ def test_a_link_that_works_one_way_or_looks_like_a_closed_port_evicts_nobody(clu
 
 
 def test_five_nodes_split_into_two_and_three(cluster, workload):
-    bed = cluster(5, with_firewall=True)
+    bed = cluster(5, with_firewall=True, protocols=["mqtt"])
     load = workload(bed, rate=100)
     minority, majority = bed.nodes[:2], bed.nodes[2:]
     with load.exposing(*minority):
