@@ -29,6 +29,7 @@ class LocalCluster:
         self._home = home
         self._amqp = {name: f"127.0.0.1:{base_port + i}" for i, name in enumerate(NODES)}
         self._stream = {name: f"127.0.0.1:{base_port - 120 + i}" for i, name in enumerate(NODES)}
+        self._mqtt = {name: f"127.0.0.1:{base_port - 3789 + i}" for i, name in enumerate(NODES)}
         self._http = {name: f"127.0.0.1:{base_port + 10000 + i}" for i, name in enumerate(NODES)}
         self._peers = {name: f"127.0.0.1:{base_port + 20000 + i}" for i, name in enumerate(NODES)}
         self._others = {
@@ -50,6 +51,7 @@ class LocalCluster:
                 "--node-name", name,
                 "--amqp-listen", self._amqp[name],
                 "--stream-listen", self._stream[name],
+                "--mqtt-listen", self._mqtt[name],
                 "--http-listen", self._http[name],
                 "--cluster-listen", self._peers[name],
                 "--cluster-secret-file", str(secret),
@@ -74,7 +76,7 @@ class LocalCluster:
         for name, process in self._processes.items():
             print(
                 f"  {name}  amqp://guest:guest@{self._amqp[name]}/  rabbitmq-stream://{self._stream[name]}"
-                f"  http://{self._http[name]}  pid {process.pid}"
+                f"  mqtt://{self._mqtt[name]}  http://{self._http[name]}  pid {process.pid}"
             )
             for protocol, address in self._others[name].items():
                 print(f"      {protocol}", f"ws://{address}/ws" if protocol.startswith("web-") else address)
@@ -113,7 +115,10 @@ def main() -> int:
     parser.add_argument("--binary", type=Path, required=True)
     parser.add_argument("--home", type=Path, default=Path(".dev-cluster"), help="for data and logs")
     parser.add_argument(
-        "--base-port", type=int, default=5672, help="AMQP; streams are 120 below, HTTP 10000 above, peers 20000 above"
+        "--base-port",
+        type=int,
+        default=5672,
+        help="AMQP; streams are 120 below, MQTT 3789 below, HTTP 10000 above, peers 20000 above",
     )
     parser.add_argument("--mqtt-and-stomp", action="store_true", help="listen for these too, also over WebSockets")
     options = parser.parse_args()
