@@ -128,6 +128,7 @@ class Devices:
                 self.subscribers.append(Subscriber(self.book, name, qos, one, turn, loop, ledger))
                 sender = f"publisher-{qos}-{turn[0].name}"
                 self.publishers.append(Publisher(self.book, names, sender, qos, other, turn, loop, ledger))
+        self.sessions = [*self.subscribers, *self.publishers]
         self._tick()
 
     def mark(self) -> dict[int, int]:
@@ -135,7 +136,7 @@ class Devices:
 
     def idle_since(self, mark: dict[int, int]) -> Iterator[str]:
         """Names what is missing until every subscriber has a newer message from each of its publishers."""
-        for each in *self.subscribers, *self.publishers:
+        for each in self.sessions:
             if not each.is_settled:
                 yield f"{each.name} to connect"
         for each in self.publishers:
@@ -148,7 +149,7 @@ class Devices:
 
     def _tick(self) -> None:
         self._loop.call_later(TICK_SECONDS, self._tick)
-        for session in *self.subscribers, *self.publishers:
+        for session in self.sessions:
             session.tick()
         if self.is_publishing and all(each.is_subscribed for each in self.subscribers):
             for publisher in self.publishers:

@@ -198,7 +198,7 @@ class Workload:
     def _drain(self, devices: Devices) -> None:
         devices.is_publishing = False
         self._await(devices.unfinished)
-        # Order is judged too, so nothing may still come from before the last message of each publisher.
+        # Once a subscriber has each publisher's last message, whatever it lacks is lost.
         last = {publisher: sent - 1 for publisher, sent in self._call(devices.mark).items()}
         with contextlib.suppress(GaveUp):  # the verdict names what is missing
             self._await(lambda: devices.idle_since(last))

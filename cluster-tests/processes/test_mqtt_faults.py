@@ -102,3 +102,16 @@ def test_a_will_does_not_overwrite_what_its_client_says_after_failing_over(clust
     mqtt.resume("meter", node=1, will=will).publish("status", "online", retain=True)
     assert texts(watcher.take(2)) == ["offline", "online"]
     assert mqtt.connect(node=0).subscribe("status").next().text == "online"
+
+
+def test_sessions_leave_each_node_while_it_is_frozen_and_return(cluster, workload):
+    """The old connections stay open, and a node that wakes still has their last packets to read."""
+    bed = cluster(protocols=["mqtt"])
+    load = workload(bed)
+    for victim in bed.nodes:
+        with load.exposing(victim):
+            victim.signal(signal.SIGSTOP)
+            wait_until(lambda: all(each.is_settled for each in load.devices.sessions), "the sessions to move")
+            victim.signal(signal.SIGCONT)
+    assert min(each.resumptions for each in load.devices.sessions) >= 2
+    assert load.finish() == {}
