@@ -3,8 +3,8 @@ if(NOT BUILD_TESTING)
 endif()
 
 quorate_library(fuzzing
-  PUBLIC quorate_amqp10 quorate_fields quorate_links quorate_management quorate_raft_grpc quorate_stomp
-         quorate_stream)
+  PUBLIC quorate_amqp10 quorate_fields quorate_links quorate_management quorate_mqtt quorate_raft_grpc
+         quorate_stomp quorate_stream)
 set_tests_properties(fuzzing PROPERTIES WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
 # Every build compiles it, but only Clang has the libFuzzer to link it with.

@@ -4,6 +4,7 @@
 #include "broker/amqp091/connection.h"
 #include "broker/amqp10/connection.h"
 #include "broker/auth/gatekeeper.h"
+#include "broker/mqtt/connection.h"
 #include "broker/stomp/connection.h"
 #include "broker/stream/connection.h"
 
@@ -54,6 +55,12 @@ void LoneNode::ConnectForAmqp10(session::testing::Wire& wire) {
 void LoneNode::ConnectForStomp(session::testing::Wire& wire) {
   stomp::Connection::Accept(clients_->on_loop(0), SharedGatekeeper(), {},
                             std::make_unique<session::testing::FakeSocket>(wire), LoopbackLink());
+}
+
+void LoneNode::ConnectForMqtt(session::testing::Wire& wire) {
+  static const mqtt::Options kOptions;
+  mqtt::Connection::Accept(clients_->on_loop(0), SharedGatekeeper(), kOptions,
+                           std::make_unique<session::testing::FakeSocket>(wire), LoopbackLink());
 }
 
 void LoneNode::Feed(session::testing::Wire& wire, std::string_view bytes) {

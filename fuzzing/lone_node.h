@@ -22,6 +22,7 @@ class LoneNode {
   void ConnectForStreams(session::testing::Wire& wire);
   void ConnectForAmqp10(session::testing::Wire& wire);
   void ConnectForStomp(session::testing::Wire& wire);
+  void ConnectForMqtt(session::testing::Wire& wire);
   // Gives it the bytes if it is reading, and a moment to act on them.
   void Feed(session::testing::Wire& wire, std::string_view bytes);
   // Every connection must then end.

@@ -31,11 +31,14 @@ extern const Target kAmqp10Messages;
 extern const Target kSqlFilters;
 extern const Target kStompFrames;
 extern const Target kStompConnection;
+extern const Target kMqttPackets;
+extern const Target kMqttConnection;
 
 inline constexpr std::array kTargets = {
-    &kFrames,         &kFieldTables, &kConnection,       &kBatches,        &kSegments,
-    &kDefinitions,    &kLinkClient,  &kStreamConnection, &kStreamEntries,  &kAmqp10Connection,
-    &kAmqp10Messages, &kSqlFilters,  &kStompFrames,      &kStompConnection};
+    &kFrames,        &kFieldTables,      &kConnection,     &kBatches,
+    &kSegments,      &kDefinitions,      &kLinkClient,     &kStreamConnection,
+    &kStreamEntries, &kAmqp10Connection, &kAmqp10Messages, &kSqlFilters,
+    &kStompFrames,   &kStompConnection,  &kMqttPackets,    &kMqttConnection};
 
 // An input with several parts has a separator between them, since a length would seldom survive a
 // mutation.

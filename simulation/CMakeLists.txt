@@ -1,7 +1,8 @@
 # log.cc takes the place of base/log.cc, so these are the program's own objects and not a library.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(simulate ${sources})
-target_link_libraries(simulate PRIVATE quorate_amqp10 quorate_cluster quorate_links quorate_session quorate_stream CLI11::CLI11 quorate_warnings)
+target_link_libraries(simulate PRIVATE quorate_amqp10 quorate_cluster quorate_links quorate_mqtt quorate_session quorate_stream
+                      CLI11::CLI11 quorate_warnings)
 quorate_join_by_folder(simulate)
 
 if(BUILD_TESTING)

@@ -8,6 +8,7 @@
 #include "simulation/faults.h"
 #include "simulation/fleet.h"
 #include "simulation/links/link_checks.h"
+#include "simulation/mqtt/mqtt_checks.h"
 #include "simulation/replica_checks.h"
 #include "simulation/rollout.h"
 #include "simulation/shuffler.h"
@@ -117,6 +118,7 @@ Outcome RunSeed(uint64_t seed) {
   LinkChecks links(world, scenario, fleet);
   StreamChecks streams(world, scenario, fleet);
   Amqp10Checks amqp10(world, scenario, fleet);
+  MqttChecks devices(world, scenario, fleet);
 
   world.RunFor(scenario.faults_end_at);
   faults.Stop();
@@ -126,6 +128,7 @@ Outcome RunSeed(uint64_t seed) {
   Await(world, "the end of what links carry", [&] { return links.Conclude(); });
   Await(world, "the end of the streams", [&] { return streams.Conclude(); });
   Await(world, "the end of AMQP 1.0", [&] { return amqp10.Conclude(); });
+  Await(world, "the end of MQTT", [&] { return devices.Conclude(); });
 
   if (scenario.has_disaster) StrikeDisaster(world, fleet, replicas, workload);
   if (!scenario.has_disaster && !fleet.corrupted_group() && world.OneIn(5)) {

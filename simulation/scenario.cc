@@ -54,6 +54,8 @@ Scenario Scenario::Draw(World& world) {
                          !scenario.has_crowd && world.OneIn(3);
   scenario.has_amqp10 = scenario.oldest_version == cluster::kSupportedVersion &&
                         !scenario.has_crowd && world.OneIn(3);
+  scenario.has_mqtt = scenario.oldest_version == cluster::kSupportedVersion &&
+                      !scenario.has_crowd && world.OneIn(3);
   if (scenario.has_crowd) {
     scenario.time_between_moves = 0us;
     limits.checkpoint_bytes = 8 << 20;

@@ -46,6 +46,7 @@ struct Scenario {
   // Streams are written and read throughout.
   bool has_streams = false;
   bool has_amqp10 = false;
+  bool has_mqtt = false;
 
   // No machine runs an older release.
   uint32_t oldest_version = 1;

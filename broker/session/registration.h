@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
 
@@ -35,7 +36,9 @@ class Registration {
   ~Registration();
 
   // How much the sessions of a virtual host may take, and by default its retained messages.
-  static size_t MostBytes(const Options& options) { return options.memory_limit / 32; }
+  static size_t MostBytes(const Options& options) {
+    return std::max(options.memory_limit / 32, kMebibyte);
+  }
 
   // Call it once, and before the rest.
   void Claim(proto::RegistryCommand::Claim claim, Callback done);

@@ -91,9 +91,10 @@ Registry::Status Registry::Admit(const Command& command, Holder holder, const Cl
   constexpr size_t kFewPackets = 32;
   const Command::Admit& admit = command.admit();
   const proto::OpenPacket& packet = admit.packet();
-  const ClientSession* session = admit.has_packet() ? sessions_.Find(holder) : nullptr;
-  if (admit.has_packet() && session == nullptr) return ShardReply::OUTDATED;
-  if (session != nullptr && session->extras) {
+  // What a displaced connection retains may be older than its will, or than its successor's.
+  const ClientSession* session = sessions_.Find(holder);
+  if (session == nullptr) return ShardReply::OUTDATED;
+  if (admit.has_packet() && session->extras) {
     const auto& received = session->extras->received;
     if (const auto open = received.find(packet.id()); open != received.end()) {
       reply.mutable_packet()->set_series(open->second.first);
@@ -109,7 +110,7 @@ Registry::Status Registry::Admit(const Command& command, Holder holder, const Cl
     reply.set_number(++last_number_);
     retained_.Put(admit.topic(), admit.record(), last_number_, clock.now);
   }
-  if (session == nullptr) return ShardReply::OK;
+  if (!admit.has_packet()) return ShardReply::OK;
   sessions_.Change(*session, [&](ClientSession& changed) {
     changed.ChangeExtras().received[packet.id()] = {packet.series(), packet.number()};
   });
