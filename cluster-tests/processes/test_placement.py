@@ -5,6 +5,7 @@ from collections import Counter
 
 import pika
 import pytest
+from mqttkit import Mqtt
 
 from faultkit.testbed import quorate
 from faultkit.waiting import wait_for_none, wait_until
@@ -215,6 +216,26 @@ def test_a_rebuild_waits_for_room_and_outlasts_a_recovery(cluster, connect):
     survivor.argv = usual
     bed.start(survivor)
     assert_each_has_its_message(connect(survivor), [queue["name"] for queue in shard["queues"]])
+
+
+def test_the_loss_of_mqtt_sessions_is_named(cluster, connect, vhost_on):
+    bed = cluster(5, protocols=["mqtt"])
+    first = bed.nodes[0]
+    spread(bed, connect(first))
+    for _ in range(80):  # as many as reach every shard
+        Mqtt(vhost_on(bed)).resume("meter", node=0).disconnect()
+    bed.kill(*bed.nodes[3:])
+
+    def lost():
+        return [each for shard in lost_shards(first) for each in shard["queues"] if each["vhost"] != "/"]
+
+    wait_until(lost, "the loss to be known")
+    assert {(each["kind"], each["name"]) for each in lost()} == {("MQTT sessions and retained messages", "")}
+    vhost = lost()[0]["vhost"]
+    told = quorate("cluster", "rebuild", "--http", first.http_url, stdin="no\n").stdout
+    assert f"  MQTT sessions and retained messages in vhost '{vhost}'\n" in told
+    check = f"health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}"
+    wait_until(lambda: "MQTT sessions" in api_of(first).request("GET", check).text, "the health check to name them")
 
 
 def test_lost_shards_are_rebuilt_while_the_others_serve(cluster, connect):

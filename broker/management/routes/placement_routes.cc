@@ -128,7 +128,8 @@ HttpResponse RenderLosses(const Call& call, const cluster::ClusterStatus& status
         out.ArrayMember("queues", [&] {
           for (const QueueRef ref : call.topology().QueuesOf(group.id)) {
             const catalog::Queue& queue = *call.topology().FindQueue(ref);
-            const catalog::Exchange* delayed = call.topology().FindDelayedExchange(ref);
+            const catalog::Exchange* delayed =
+                queue.is_registry ? nullptr : call.topology().FindDelayedExchange(ref);
             if (queue.hidden() && delayed == nullptr && !queue.is_registry) continue;
             out.Value([&] {
               out.Member("vhost", queue.vhost);
