@@ -15,7 +15,7 @@ from pathlib import Path
 
 NODES = ("n1", "n2", "n3")
 # How far each listener is above the port of AMQP.
-MQTT_AND_STOMP = {"mqtt": 10, "stomp": 20, "web-mqtt": 30, "web-stomp": 40}
+FURTHER_PROTOCOLS = {"stomp": 20, "web-mqtt": 30, "web-stomp": 40}
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -120,12 +120,12 @@ def main() -> int:
         default=5672,
         help="AMQP; streams are 120 below, MQTT 3789 below, HTTP 10000 above, peers 20000 above",
     )
-    parser.add_argument("--mqtt-and-stomp", action="store_true", help="listen for these too, also over WebSockets")
+    parser.add_argument("--all-protocols", action="store_true", help="listen for STOMP and WebSockets too")
     options = parser.parse_args()
     stop_signals = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
     for number in stop_signals:
         signal.signal(number, signal.default_int_handler)
-    protocols = MQTT_AND_STOMP if options.mqtt_and_stomp else {}
+    protocols = FURTHER_PROTOCOLS if options.all_protocols else {}
     cluster = LocalCluster(options.binary, options.home, options.base_port, protocols)
     try:
         cluster.start()
