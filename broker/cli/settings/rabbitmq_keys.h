@@ -79,7 +79,6 @@ inline constexpr auto kFixedKeys = std::to_array<FixedKey>({
      "user"},
     {"mqtt.disconnect_on_unauthorized", "true", "a refused publish ends the connection"},
     {"mqtt.exchange", "amq.topic", "MQTT's topics are those of amq.topic"},
-    {"mqtt.topic_alias_maximum", "16", "a client can have 16 topic aliases"},
     {"stomp.default_nack_requeue", "true", "a NACK requeues unless it says requeue:false"},
     {"stomp.default_topic_exchange", "amq.topic", "/topic is amq.topic"},
     {"stomp.hide_server_info", "false", "CONNECTED names the server. See product-name"},
@@ -137,6 +136,7 @@ inline constexpr auto kNeedlessPluginKeys = std::to_array<KeyRule>({
     {"tcp.backlog", "sockets are tuned already"},
     {"tcp_listen_options", "sockets are tuned already"},
     {"tcp_listen_options.", "sockets are tuned already"},
+    {"topic_alias_maximum", "CONNACK tells each client the fixed number"},
     {"use_file_handle_cache", "it tunes Erlang"},
     {"ws_opts.idle_timeout", "the protocol's own heartbeats find dead clients"},
 });
