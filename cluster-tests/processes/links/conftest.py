@@ -11,10 +11,10 @@ from faultkit.testbed import Testbed
 from .sites import METRICS_OFFSET, Site
 
 
-def rabbitmq_cluster(size, port):
+def rabbitmq_cluster(size, port, protocols=()):
     if not shutil.which("micromamba") and "RABBITMQ_PREFIX" not in os.environ:
         raise Unsupported("RabbitMQ needs micromamba, or RABBITMQ_PREFIX")
-    bed = Testbed("rabbitmq", size, port, with_streams=True)
+    bed = Testbed("rabbitmq", size, port, with_streams=True, protocols=protocols)
     bed.rabbitmq_plugins += ["rabbitmq_shovel_management", "rabbitmq_federation_management"]
     return bed
 

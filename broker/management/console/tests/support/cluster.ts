@@ -11,12 +11,14 @@ export interface BrokerNode {
   /** Without a virtual host. */
   amqp: string;
   streamPort: number;
+  webMqtt: string;
+  webStomp: string;
   kill(): void;
 }
 
-/** The first of 40. Those from 31 to 34 are for a test's own servers. */
+/** The first of 100. Those from 31 to 34 are for a test's own servers. */
 export function portOf(slot: number): number {
-  return Number(process.env.BASE_PORT ?? 7100) + slot * 40;
+  return Number(process.env.BASE_PORT ?? 7100) + slot * 100;
 }
 
 /** Three real nodes on loopback. */
@@ -37,6 +39,8 @@ export class Cluster {
       settings ? "1" : "3",
       "--base-port",
       String(port),
+      "--protocols",
+      "web-mqtt,web-stomp",
     ];
     const launcher = spawn("setpriv", ["--pdeathsig", "TERM", ...command], {
       stdio: ["ignore", "pipe", "inherit"],
@@ -46,11 +50,13 @@ export class Cluster {
     for await (const line of createInterface(launcher.stdout)) {
       const [, name = "", value = ""] = /^export (\w+)=(.*)/.exec(line) ?? [];
       said[name] = value.split(",");
-      if (name !== "BROKER_PIDS") continue;
+      if (!said.BROKER_PIDS || !said.WEB_MQTT_ADDRESSES || !said.WEB_STOMP_ADDRESSES) continue;
       const node = (position: number): BrokerNode => ({
         http: said.HTTP_URLS![position]!,
         amqp: said.AMQP_URLS![position]!.replace(/%2F$/, ""),
         streamPort: Number(said.STREAM_ADDRESSES![position]!.split(":")[1]),
+        webMqtt: `ws://${said.WEB_MQTT_ADDRESSES![position]!}/ws`,
+        webStomp: `ws://${said.WEB_STOMP_ADDRESSES![position]!}/ws`,
         kill: () => process.kill(Number(said.BROKER_PIDS![position]), "SIGKILL"),
       });
       return new Cluster(launcher, settings ? [node(0), node(0), node(0)] : [node(0), node(1), node(2)]);
