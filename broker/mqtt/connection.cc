@@ -7,6 +7,7 @@
 #include "broker/message/properties.h"
 #include "broker/mqtt/codec/topics.h"
 #include "broker/mqtt/handshake.h"
+#include "broker/session/registries.h"
 #include "proto/clients.pb.h"
 
 namespace quorate::mqtt {
@@ -104,17 +105,35 @@ void Connection::AdvanceFlows() {
   if (!flows_ || state_ > State::kDraining) return;
   has_channel_failed_ ? flows_->intake.GiveUp() : flows_->intake.Advance();
   awaits_intake_ = awaits_intake_ && flows_->intake.is_staging();
+  const bool was_subscribing = flows_->subscriber.is_busy();
   flows_->subscriber.Advance();
+  if (was_subscribing && !flows_->subscriber.is_busy()) LeavePlace();
+  awaits_copier_ = awaits_copier_ && flows_->copier.is_copying();
   flows_->outflow.Advance();
+}
+
+bool Connection::HasPlace() {
+  if (ticket_ == 0)
+    ticket_ = clients().registries().lobby().Join(lifetime_.Refer<session::Client>(*this));
+  return !AwaitsPlace();
+}
+
+bool Connection::AwaitsPlace() const {
+  return ticket_ != 0 && !clients().registries().lobby().Admits(ticket_);
+}
+
+void Connection::LeavePlace() {
+  if (ticket_ != 0) clients().registries().lobby().Leave(std::exchange(ticket_, 0));
 }
 
 // Input.
 
 bool Connection::MayRead() const {
-  if (state_ != State::kOpen)
-    return state_ != State::kConnecting && (state_ > State::kOpen || clients().serving());
+  if (state_ > State::kOpen) return true;
+  if (state_ == State::kConnecting || AwaitsPlace()) return false;
+  if (state_ == State::kAwaitingConnect) return clients().serving();
   return !channel_->waiting() && !flows_->subscriber.is_busy() && !awaits_intake_ &&
-         flows_->intake.has_room() && !holds_publish() && MayHandleRequests();
+         !awaits_copier_ && flows_->intake.has_room() && !holds_publish() && MayHandleRequests();
 }
 
 size_t Connection::Parse(std::string_view bytes) {
@@ -156,6 +175,7 @@ bool Connection::AdmitsPacket(std::string_view start, size_t size) {
 
 bool Connection::HandlePacket(std::string_view bytes) {
   if (state_ == State::kAwaitingConnect) {
+    if (!HasPlace()) return false;
     Enter(State::kConnecting);
     handshake_ = std::make_unique<Handshake>(*this, options_, bytes);
     handshake_->LogIn(gatekeeper_, [this] { OnLoggedIn(); });
@@ -178,7 +198,7 @@ bool Connection::HandlePacket(std::string_view bytes) {
     case Kind::kUnsubscribe: {
       // Earlier messages are routed by the earlier subscriptions.
       awaits_intake_ = flows_->intake.is_staging();
-      if (awaits_intake_) return false;
+      if (awaits_intake_ || !HasPlace()) return false;
       Subscribe subscribe;
       if (Passes(subscribe.Read(packet, version())))
         flows_->subscriber.Handle(packet.kind, subscribe);
@@ -202,6 +222,9 @@ bool Connection::HandlePacket(std::string_view bytes) {
 bool Connection::HandlePublish(const Packet& packet) {
   Publish publish;
   if (!Passes(publish.Read(packet, version()))) return true;
+  // Its own message must not pass the retained ones of a subscription that it has made before.
+  awaits_copier_ = flows_->copier.is_copying();
+  if (awaits_copier_) return false;
   if (HoldsPublish()) return false;
   flows_->intake.Take(publish);
   return true;
@@ -241,6 +264,7 @@ void Connection::OnLoggedIn() {
   Then([this] {
     handshake_->TakeSession(*flows_, [this] {
       is_accepted_ = true;
+      LeavePlace();
       handshake_.reset();
       Enter(State::kOpen);
     });
@@ -301,7 +325,7 @@ void Connection::AdvanceClosing() {
   if (state_ != State::kDraining) return;
   if (!channel_) return SayLastWords();
   if (!socket_ || fault_) GiveUpOnClient();
-  if (channel_->waiting() || flows_->intake.is_staging()) return;
+  if (channel_->waiting() || flows_->intake.is_staging() || !HasPlace()) return;
 
   Enter(State::kReleasing);
   // While its consumers still keep the queues from expiring.
@@ -333,6 +357,7 @@ void Connection::LeaveSession() {
 
 void Connection::SayLastWords() {
   Enter(State::kLingering);
+  LeavePlace();
   const bool can_refuse = handshake_ && handshake_->can_answer();
   handshake_.reset();
   flows_.reset();
@@ -359,7 +384,7 @@ void Connection::SayLastWords() {
 void Connection::Tick() {
   NoticeChangedRights();
   if (!CountTick()) return;
-  time_in_state_ += session::LoopClients::kTick;
+  if (!AwaitsPlace()) time_in_state_ += session::LoopClients::kTick;
   if (state_ == State::kLingering) return CheckLingering(time_in_state_, fault_ != nullptr);
   if (!CheckClient(state_ < State::kOpen, time_in_state_, /*heartbeat=*/Duration(0)) ||
       state_ != State::kOpen)

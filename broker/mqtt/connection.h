@@ -68,6 +68,10 @@ class Connection final : public Host, private session::Channel::Observer {
 
   void Enter(State state);
   void AdvanceFlows();
+  // Whether it may set up, change or end its session now. Otherwise it joins the loop's lobby.
+  bool HasPlace();
+  bool AwaitsPlace() const;
+  void LeavePlace();
   // Fails the connection if it returns false.
   bool AdmitsPacket(std::string_view start, size_t size);
   // These two return false if the packet has to wait.
@@ -90,13 +94,17 @@ class Connection final : public Host, private session::Channel::Observer {
   State state_ = State::kAwaitingConnect;
   bool is_accepted_ = false;
   bool has_channel_failed_ = false;
-  // The next packet has been told to wait for those that are staged.
+  // The next packet has been told to wait: for those that are staged, or for retained messages.
   bool awaits_intake_ = false;
+  bool awaits_copier_ = false;
   // Something is left to do, perhaps since late in a turn.
   bool needs_turn_ = false;
   bool is_released_ = false;
+  // In the lobby, or zero.
+  uint64_t ticket_ = 0;
   std::unique_ptr<Fault> fault_;
   Duration time_in_state_{0};
+  Lifetime lifetime_;
 };
 
 }  // namespace quorate::mqtt

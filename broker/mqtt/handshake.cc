@@ -34,7 +34,11 @@ void Handshake::LogIn(auth::Gatekeeper* gatekeeper, Task done) {
   }
   auto open = [this, vhost = std::move(vhost),
                done = std::move(done)](const Refusal& refusal) mutable {
-    if (refusal) return host_.Fail({Reason::kBadCredentials, refusal->text});
+    // Many devices never try again once they have been told that their password is wrong.
+    if (refusal)
+      return host_.Fail({host_.identification().was_put_off() ? Reason::kServerUnavailable
+                                                              : Reason::kBadCredentials,
+                         refusal->text});
     if (!host_.Passes(CheckVhost(vhost))) return;
     host_.OpenSession(std::move(vhost),
                       [this, done = std::move(done)](const Refusal& obstacle) mutable {
@@ -151,7 +155,7 @@ void Handshake::Accept() {
   // Queues that were imported are a session too. A client whose queue has gone must subscribe anew.
   const bool is_present =
       keeps && (claim_.is_resumed() || found != 0) && (notes.queues() & ~found) == 0;
-  agreed.registers_packets = agreed.is_lasting() || is_present;
+  agreed.shares_state = agreed.is_lasting() || is_present;
   if (agreed.is_lasting() && (!is_present || found != notes.queues())) {
     proto::RegistryCommand::Amend amend;
     amend.set_starts_over(!is_present);

@@ -108,6 +108,7 @@ void Identification::Conclude(const auth::Admission& admission, Callback done) {
   Journal::NoteLogin(client.user, client.link.peer.ToText(), connection_.protocol(), admission);
   if (admission.verdict == auth::Verdict::kAccepted) return done(std::nullopt);
 
+  was_put_off_ = admission.verdict != auth::Verdict::kRefused;
   std::string reason = Explain(admission.verdict);
   if (!gatekeeper_->MayConnectFrom(client.user, client.link.loopback))
     reason = "that user can only connect via localhost";

@@ -41,6 +41,9 @@ class Identification {
   void Tick();
   void End();
 
+  // Whether the last login was refused without a check, so that it is worth trying again.
+  bool was_put_off() const { return was_put_off_; }
+
   // Once a login has succeeded.
   const Principal& principal() const { return principal_.value(); }
 
@@ -57,6 +60,7 @@ class Identification {
   auth::Gatekeeper* gatekeeper_ = nullptr;
   std::optional<Principal> principal_;
   bool has_token_ = false;
+  bool was_put_off_ = false;
   // Kept only for a user of the directory, which is asked again at `recheck_at_`.
   std::string password_;
   std::optional<Instant> recheck_at_;

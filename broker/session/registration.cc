@@ -18,6 +18,8 @@ Registration::Status StatusOf(const proto::ShardReply& reply) {
       return Registration::Status::kDone;
     case proto::ShardReply::OUTDATED:
       return Registration::Status::kDisplaced;
+    case proto::ShardReply::IN_USE:
+      return Registration::Status::kInUse;
     case proto::ShardReply::FULL:
       return Registration::Status::kFull;
     default:
@@ -65,14 +67,28 @@ void Registration::Claim(proto::RegistryCommand::Claim claim, Callback done) {
   }
   registry_ = registry->ref;
   id_ = clients.gateway().AddConsumer(registry_, receiver_.get());
+  claim.set_user(session_.rights().principal().name());
+  TryClaim(std::move(claim), Duration(10), std::move(done));
+}
+
+void Registration::TryClaim(proto::RegistryCommand::Claim claim, Duration pause, Callback done) {
+  constexpr Duration kLongestPause{160};
+  claim.set_is_patient(pause <= kLongestPause);
   proto::RegistryCommand request;
-  *request.mutable_claim() = std::move(claim);
-  Send(std::move(request),
-       [this, done = std::move(done)](Status status, const proto::RegistryReply& reply) mutable {
-         is_held_ = status == Status::kDone;
-         if (!is_held_) session_.clients().gateway().RemoveConsumer(id_);
-         done(status, reply);
-       });
+  *request.mutable_claim() = claim;
+  Send(std::move(request), [this, claim = std::move(claim), pause, done = std::move(done)](
+                               Status status, const proto::RegistryReply& reply) mutable {
+    if (status == Status::kInUse && claim.is_patient() && session_.connection()->open()) {
+      return session_.clients().loop().PostAfter(
+          pause, lifetime_.Guard(
+                     [this, claim = std::move(claim), pause, done = std::move(done)]() mutable {
+                       TryClaim(std::move(claim), 4 * pause, std::move(done));
+                     }));
+    }
+    is_held_ = status == Status::kDone;
+    if (!is_held_) session_.clients().gateway().RemoveConsumer(id_);
+    done(status, reply);
+  });
 }
 
 void Registration::Amend(proto::RegistryCommand::Amend amend, Callback done) {
@@ -89,18 +105,20 @@ void Registration::Admit(proto::RegistryCommand::Admit admit, Callback done) {
 
 void Registration::Search(proto::RegistryCommand::Search search, Callback done) {
   LoopClients& clients = session_.clients();
-  clients.registries().Search([&clients, registry = registry_, alive = lifetime_.Refer(lifetime_),
-                               search = std::move(search), done = std::move(done)]() mutable {
-    if (alive.get() == nullptr) return clients.registries().OnSearched();
-    proto::ShardCommand command;
-    *command.mutable_registry()->mutable_search() = std::move(search);
-    clients.gateway().Call(
-        registry, std::move(command),
-        [&clients, alive, done = std::move(done)](const proto::ShardReply& reply) mutable {
-          clients.registries().OnSearched();
-          if (alive.get() != nullptr) done(StatusOf(reply), reply.registry());
-        });
-  });
+  clients.registries().Search(
+      registry_.shard, [&clients, registry = registry_, alive = lifetime_.Refer(lifetime_),
+                        search = std::move(search), done = std::move(done)]() mutable {
+        if (alive.get() == nullptr) return clients.registries().OnSearched(registry.shard);
+        proto::ShardCommand command;
+        *command.mutable_registry()->mutable_search() = std::move(search);
+        clients.gateway().Call(registry, std::move(command),
+                               [&clients, registry, alive,
+                                done = std::move(done)](const proto::ShardReply& reply) mutable {
+                                 clients.registries().OnSearched(registry.shard);
+                                 if (alive.get() != nullptr)
+                                   done(StatusOf(reply), reply.registry());
+                               });
+      });
 }
 
 void Registration::AwaitQueue(QueueRef queue, Task done) {

@@ -23,6 +23,8 @@ class Registration {
     kDone,
     // Another connection has taken the session over.
     kDisplaced,
+    // Another connection has the session. Only a patient claim is told so.
+    kInUse,
     // The registry has reached a limit.
     kFull,
     // The registry has gone, or could not be made.
@@ -40,7 +42,8 @@ class Registration {
     return std::max(options.memory_limit / 32, kMebibyte);
   }
 
-  // Call it once, and before the rest.
+  // Call it once, and before the rest. The session's last connection gets a moment to finish, since
+  // a client that has said goodbye may be back before that has been read.
   void Claim(proto::RegistryCommand::Claim claim, Callback done);
   bool is_held() const { return is_held_; }
   // `done` may be null.
@@ -55,6 +58,7 @@ class Registration {
  private:
   class Receiver;
 
+  void TryClaim(proto::RegistryCommand::Claim claim, Duration pause, Callback done);
   void Send(proto::RegistryCommand request, Callback done);
 
   Session& session_;

@@ -2,9 +2,12 @@
 
 #include "broker/cluster/client/gateway.h"
 #include "broker/cluster/client/topology_admin.h"
+#include "broker/queue/forwarding/forward_marks.h"
 #include "broker/session/clients.h"
 
 namespace quorate::session {
+
+Registries::Registries(LoopClients& clients) : clients_(clients), lobby_(clients.loop()) {}
 
 void Registries::Declare(const std::string& vhost, Callback done) {
   Fifo<Callback>& waiting = declaring_[vhost];
@@ -16,29 +19,32 @@ void Registries::Declare(const std::string& vhost, Callback done) {
   });
 }
 
-void Registries::Search(Task search) {
-  searches_.push_back(std::move(search));
-  RunSearches();
+void Registries::Search(GroupId shard, Task search) {
+  searches_[shard].waiting.push_back(std::move(search));
+  Start(searches_[shard]);
 }
 
-void Registries::OnSearched() {
-  --searching_;
-  RunSearches();
+void Registries::OnSearched(GroupId shard) {
+  --searches_[shard].running;
+  Start(searches_[shard]);
 }
 
-void Registries::RunSearches() {
-  constexpr size_t kMostSearches = 512;
-  if (std::exchange(is_starting_searches_, true)) return;
-  while (searching_ < kMostSearches && !searches_.empty()) {
-    Task search = std::move(searches_.front());
-    searches_.pop_front();
-    ++searching_;
+void Registries::Start(Searches& searches) {
+  constexpr size_t kMostRunning = 512;
+  if (std::exchange(searches.is_starting, true)) return;
+  while (searches.running < kMostRunning && !searches.waiting.empty()) {
+    Task search = std::move(searches.waiting.front());
+    searches.waiting.pop_front();
+    ++searches.running;
     search();
   }
-  is_starting_searches_ = false;
+  searches.is_starting = false;
 }
 
 message::Receipt Registries::NewReceipt() {
+  // Behind one that is stuck, a queue's mark would gather more runs of numbers than it keeps.
+  constexpr uint64_t kWidestSpan = 2 * (queue::ForwardMarks::kMostRunsOfLink - 1);
+  if (!unfinished_.empty() && next_number_ - *unfinished_.begin() >= kWidestSpan) EndSeries();
   if (series_ == 0) series_ = clients_.gateway().Random() | 1U;
   unfinished_.insert(next_number_);
   return {series_, next_number_++};
@@ -54,7 +60,10 @@ void Registries::Finish(const message::Receipt& receipt) {
 }
 
 void Registries::Abandon(const message::Receipt& receipt) {
-  if (receipt.series != series_ || !unfinished_.contains(receipt.number)) return;
+  if (receipt.series == series_ && unfinished_.contains(receipt.number)) EndSeries();
+}
+
+void Registries::EndSeries() {
   series_ = 0;
   unfinished_.clear();
 }
@@ -62,9 +71,7 @@ void Registries::Abandon(const message::Receipt& receipt) {
 void Registries::OnSenderEnded() {
   declaring_.clear();
   searches_.clear();
-  searching_ = 0;
-  series_ = 0;
-  unfinished_.clear();
+  EndSeries();
 }
 
 }  // namespace quorate::session

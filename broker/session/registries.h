@@ -7,8 +7,10 @@
 #include "absl/functional/any_invocable.h"
 #include "base/error.h"
 #include "base/fifo.h"
+#include "base/ids.h"
 #include "base/loop.h"
 #include "broker/message/receipt.h"
+#include "broker/session/lobby.h"
 
 namespace quorate::session {
 
@@ -19,15 +21,17 @@ class Registries {
  public:
   using Callback = absl::AnyInvocable<void(const Refusal&)>;
 
-  explicit Registries(LoopClients& clients) : clients_(clients) {}
+  explicit Registries(LoopClients& clients);
+
+  Lobby& lobby() { return lobby_; }
 
   // Makes the registry of a virtual host, once however many ask at the same time.
   void Declare(const std::string& vhost, Callback done);
 
-  // Runs `search` once few enough are under way, since their replies may be large. Each must lead
-  // to one call of OnSearched().
-  void Search(Task search);
-  void OnSearched();
+  // Runs `search` once few enough are under way in its shard, since their replies may be large.
+  // Each must lead to one call of OnSearched().
+  void Search(GroupId shard, Task search);
+  void OnSearched(GroupId shard);
 
   // Receipts for the messages of QoS 2. All of a loop's have one series, so that a queue needs one
   // mark for them, however many clients publish. Each must go on to Finish() or Abandon().
@@ -42,13 +46,19 @@ class Registries {
   void OnSenderEnded();
 
  private:
-  void RunSearches();
+  struct Searches {
+    Fifo<Task> waiting;
+    size_t running = 0;
+    bool is_starting = false;
+  };
+
+  static void Start(Searches& searches);
+  void EndSeries();
 
   LoopClients& clients_;
+  Lobby lobby_;
   std::map<std::string, Fifo<Callback>> declaring_;
-  Fifo<Task> searches_;
-  size_t searching_ = 0;
-  bool is_starting_searches_ = false;
+  std::map<GroupId, Searches> searches_;
   // Zero until the next is needed.
   uint64_t series_ = 0;
   uint64_t next_number_ = 1;

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 import tarfile
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pika
 from amqp10kit import Session, data, section
 from amqp10kit.client import Connection
+from gatewaykit import Vhost
+from mqttkit import Kind, Mqtt, Will
 from proton import symbol, ubyte
 
 from cluster import Node
@@ -177,6 +181,32 @@ def store_annotated(node: Node) -> None:
     wait_until(lambda: api_of(node).get("queues/%2F/annotated")["messages_ready"] == 1, "the message to return")
 
 
+@contextlib.contextmanager
+def devices_on(bed: Testbed, set_variable: Callable[[str, str], None]) -> Iterator[Vhost]:
+    for name, value in bed.environment().items():
+        set_variable(name, value)
+    vhost = Vhost("devices")
+    try:
+        yield vhost
+    finally:
+        vhost.drop_links()
+
+
+def store_sessions(mqtt: Mqtt) -> None:
+    """In format 10, sessions have stopped at each step of QoS 2."""
+    mqtt.resume("worker").subscribe("$share/pool/jobs").disconnect()
+    display = mqtt.resume("display").subscribe("v1.2/+", qos=2, subscription_ids=[5])
+    meter = mqtt.resume("meter")
+    meter.publish("lamp.1/state", "on", retain=True)
+    meter.publish("jobs", "job")
+    for number, text in (6, "received"), (7, "unreleased"):
+        units = [("unit", "lux"), ("unit", "again")]
+        meter.link.write(meter.publish_packet("v1.2/exact", text, qos=2, packet_id=number, user_properties=units))
+        meter.read_step(Kind.PUBREC)
+    display.write_step(Kind.PUBREC, display.take(2, ack=False)[0].packet_id)
+    display.read_step(Kind.PUBREL)
+
+
 def use_another_boot_id(node: Node) -> None:
     """Otherwise the machine that made the sample would measure its age by the boot clock."""
     boot_id = node.home / "boot-id"
@@ -186,7 +216,7 @@ def use_another_boot_id(node: Node) -> None:
 
 
 def main(archive: str) -> None:
-    bed = Testbed("quorate", 1, 7100, with_streams=True)
+    bed = Testbed("quorate", 1, 7100, with_streams=True, protocols=["mqtt"])
     with contextlib.ExitStack() as cleanup:
         cleanup.push(bed)
         bed.configure()
@@ -196,6 +226,9 @@ def main(archive: str) -> None:
         bed.start(node)
         store_everything(node)
         store_annotated(node)
+        vhost = cleanup.enter_context(devices_on(bed, os.environ.__setitem__))
+        vhost.create()
+        store_sessions(Mqtt(vhost))
         # A clean stop checkpoints, and a kill leaves the last messages in the log alone.
         bed.terminate(node)
         bed.start(node)
@@ -205,6 +238,8 @@ def main(archive: str) -> None:
         channel.basic_publish("", "bulky", BULKY[-1])
         write_stream(node, "journal", ["only in the log"])
         session_with(node).send("annotated", BARE)
+        dying = Mqtt(vhost).resume("meter", will=Will("v1.2/gone", "will"))
+        dying.send("v1.2/late", "only in the log")
         bed.kill(node)
         with tarfile.open(archive, "w:xz") as tar:
             tar.add(node.data, ".", filter=lambda entry: None if "/LOG" in entry.name else entry)

@@ -7,36 +7,38 @@ import time
 
 import pika
 import pytest
+from mqttkit import Kind, Mqtt, Reason
 from streamkit import Code, offsets, texts
 
 from conformance.management.management_support import Api
 from faultkit.waiting import wait_until
 from operating import api_of, complaint
 from stored_sample import BACKLOG, BARE, BULKY, MARKS, MOVED, PROPERTIES, QUEUES, SHARED, SHARING, STREAMED
+from stored_sample import devices_on
 from streaming import read_stream, stream_client
 
 SAMPLES = pathlib.Path(__file__).parents[1] / "samples"
 
 
-@pytest.fixture(params=[1, 2, 3, 4, 5, 6, 7, 8, 9], ids="format-{}".format)
+@pytest.fixture(params=[1, 2, 3, 4, 5, 6, 7, 8, 9, 10], ids="format-{}".format)
 def bed(request, cluster):
-    bed = cluster(1, started=False, with_streams=True)
+    bed = cluster(1, started=False, with_streams=True, protocols=["mqtt"])
     with tarfile.open(SAMPLES / f"format-{request.param}.tar.xz") as tar:
         tar.extractall(bed.nodes[0].data)
     return bed
 
 
-@pytest.mark.parametrize("bed", [1, 2, 3, 4, 5, 6, 7, 8], indirect=True)
+@pytest.mark.parametrize("bed", [1, 2, 3, 4, 5, 6, 7, 8, 9], indirect=True)
 def test_an_older_format_becomes_the_newest_when_the_version_rises(bed):
     [node] = bed.nodes
     bed.start(node)
     marker = node.data / "quorate-store" / "FORMAT"
-    wait_until(lambda: marker.read_text() == "Quorate data format 9\n", "the format to rise")
-    assert bed.status(node)["version"] == 9
+    wait_until(lambda: marker.read_text() == "Quorate data format 10\n", "the format to rise")
+    assert bed.status(node)["version"] == 10
     assert api_of(node).get("exchanges/%2F/amq.rabbitmq.event")["type"] == "topic"
 
 
-@pytest.mark.parametrize("bed", [2, 3, 4, 5, 6, 7, 8, 9], indirect=True)
+@pytest.mark.parametrize("bed", [2, 3, 4, 5, 6, 7, 8, 9, 10], indirect=True)
 def test_format_2_has_what_it_added(bed, connect):
     [node] = bed.nodes
     bed.start(node)
@@ -48,7 +50,7 @@ def test_format_2_has_what_it_added(bed, connect):
     assert next(channel.consume("found"))[2] == b"without a route"
 
 
-@pytest.mark.parametrize("bed", [3, 4, 5, 6, 7, 8, 9], indirect=True)
+@pytest.mark.parametrize("bed", [3, 4, 5, 6, 7, 8, 9, 10], indirect=True)
 def test_format_3_has_what_it_added(bed, connect):
     [node] = bed.nodes
     bed.start(node)
@@ -60,7 +62,7 @@ def test_format_3_has_what_it_added(bed, connect):
     assert [each["value"] for each in api.get("vhost-limits/vault")] == [{"max-stored-bytes": 1000}]
 
 
-@pytest.mark.parametrize("bed", [4, 5, 6, 7, 8, 9], indirect=True)
+@pytest.mark.parametrize("bed", [4, 5, 6, 7, 8, 9, 10], indirect=True)
 def test_format_4_has_what_it_added(bed, connect):
     [node] = bed.nodes
     assert any((node.data / "quorate-store" / "bulk").iterdir())
@@ -69,7 +71,7 @@ def test_format_4_has_what_it_added(bed, connect):
     assert [channel.basic_get("bulky", auto_ack=True)[2] for _ in range(len(BULKY) + 1)] == [*BULKY, None]
 
 
-@pytest.mark.parametrize("bed", [5, 6, 7, 8, 9], indirect=True)
+@pytest.mark.parametrize("bed", [5, 6, 7, 8, 9, 10], indirect=True)
 def test_format_5_has_what_it_added(bed, connect):
     [node] = bed.nodes
     bed.start(node)
@@ -78,7 +80,7 @@ def test_format_5_has_what_it_added(bed, connect):
     assert [channel.basic_get("moved", auto_ack=True)[2] for _ in range(len(MOVED) + 1)] == [*MOVED, None]
 
 
-@pytest.mark.parametrize("bed", [6, 7, 8, 9], indirect=True)
+@pytest.mark.parametrize("bed", [6, 7, 8, 9, 10], indirect=True)
 def test_format_6_has_what_it_added(bed, connect):
     [node] = bed.nodes
     bed.start(node)
@@ -91,7 +93,7 @@ def test_format_6_has_what_it_added(bed, connect):
     assert [next(arrivals)[2] for _ in MOVED] == MOVED
 
 
-@pytest.mark.parametrize("bed", [7, 8, 9], indirect=True)
+@pytest.mark.parametrize("bed", [7, 8, 9, 10], indirect=True)
 def test_format_7_has_what_it_added(bed, connect):
     [node] = bed.nodes
     bed.start(node)
@@ -103,7 +105,7 @@ def test_format_7_has_what_it_added(bed, connect):
     assert [next(arrivals)[2] for _ in range(len(MOVED) + 1)] == [*MOVED, b"later"]
 
 
-@pytest.mark.parametrize("bed", [8, 9], indirect=True)
+@pytest.mark.parametrize("bed", [8, 9, 10], indirect=True)
 def test_format_8_has_what_it_added(bed):
     [node] = bed.nodes
     bed.start(node)
@@ -116,7 +118,7 @@ def test_format_8_has_what_it_added(bed):
     assert time.gmtime(client.subscribe("journal").next_chunk().timestamp / 1000).tm_year == 2020
 
 
-@pytest.mark.parametrize("bed", [9], indirect=True)
+@pytest.mark.parametrize("bed", [9, 10], indirect=True)
 def test_format_9_has_what_it_added(bed, connect10):
     [node] = bed.nodes
     bed.start(node)
@@ -124,6 +126,28 @@ def test_format_9_has_what_it_added(bed, connect10):
     assert marked.bare == plain.bare == BARE
     assert MARKS.items() <= marked.annotations.items() and not MARKS.keys() & plain.annotations.keys()
     assert (marked.message.delivery_count, plain.message.delivery_count) == (1, 0)
+
+
+@pytest.mark.parametrize("bed", [10], indirect=True)
+def test_format_10_has_what_it_added(bed, monkeypatch):
+    bed.start(*bed.nodes)
+    with devices_on(bed, monkeypatch.setenv) as vhost:
+        mqtt = Mqtt(vhost)
+        display = mqtt.resume("display")
+        assert display.session_present and display.read_step(Kind.PUBREL) == (1, Reason.SUCCESS)
+        display.write_step(Kind.PUBCOMP, 1)
+        meter = mqtt.resume("meter")
+        meter.link.write(meter.publish_packet("v1.2/exact", "unreleased", qos=2, packet_id=7, dup=True))
+        assert meter.session_present and meter.read_step(Kind.PUBREC) == (7, Reason.SUCCESS)
+        meter.send("v1.2/last", "last")
+        sent, *rest = display.take(4, ack=False)
+        assert (sent.topic, sent.text, sent.dup, sent.packet_id) == ("v1.2/exact", "unreleased", True, 2)
+        assert sent.properties == {"subscription_ids": [5], "user_properties": [("unit", "lux"), ("unit", "again")]}
+        assert [each.text for each in rest] == ["only in the log", "will", "last"]
+
+        assert mqtt.resume("worker").next().text == "job"
+        kept = mqtt.connect().subscribe("+/state").next()
+        assert (kept.topic, kept.text, kept.retain) == ("lamp.1/state", "on", True)
 
 
 def test_a_sample_has_its_settings(bed):
@@ -184,11 +208,11 @@ def test_a_sample_has_its_messages(bed, connect):
 @pytest.mark.parametrize("command", [["serve"], ["recover", "--yes"]])
 def test_newer_format_is_refused_and_untouched(bed, command):
     data = bed.nodes[0].data
-    (data / "quorate-store" / "FORMAT").write_text("Quorate data format 10\n")
+    (data / "quorate-store" / "FORMAT").write_text("Quorate data format 11\n")
 
     def contents():
         return {path: path.is_file() and path.read_bytes() for path in data.rglob("*")}
 
     before = contents()
-    assert "has format 10, and this version reads only formats 1 to 9" in complaint(*command, "--data-dir", data)
+    assert "has format 11, and this version reads only formats 1 to 10" in complaint(*command, "--data-dir", data)
     assert contents() == before

@@ -23,6 +23,7 @@ bool Host::Passes(Status status) {
                 Text("the MQTT sessions of vhost '", info().vhost, "' have reached their limit of ",
                      session::Registration::MostBytes(clients().options()),
                      " bytes, a thirty-second of --memory-limit")});
+    case Status::kInUse:
     case Status::kFailed:
       break;
   }

@@ -21,8 +21,8 @@ struct Agreement {
   // Empty unless the registry has a will of this connection.
   std::string will_topic;
   Duration session_expiry{};
-  // The registry has the messages of QoS 2 that await their PUBREL.
-  bool registers_packets = false;
+  // Its session has had another connection, or may have one later.
+  bool shares_state = false;
   Duration keep_alive{};
   // The client's limits.
   uint32_t largest_packet = UINT32_MAX;

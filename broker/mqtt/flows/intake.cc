@@ -63,7 +63,7 @@ void Intake::Take(Publish publish) {
   Message& message = publish.message;
   if (!ResolveTopic(message)) return;
   const Answer answer{publish.id, message.qos};
-  const bool is_registered = host_.agreed().registers_packets;
+  const bool is_registered = host_.agreed().shares_state;
   if (message.qos == 2 && !is_registered && !received_.insert(publish.id).second) {
     if (!is_staging()) return AnswerInTurn(answer);
     staged_bytes_.Add(kStagedCost);
@@ -91,7 +91,7 @@ void Intake::Stage(const Message& message, session::Publication& publication, An
     if (!message.payload.empty()) admit.set_record(EncodeForRegistry(publication.record));
     admit.set_most_retained_bytes(host_.agreed().most_retained_bytes);
   }
-  if (message.qos == 2 && host_.agreed().registers_packets) {
+  if (message.qos == 2 && host_.agreed().shares_state) {
     answer.receipt = registries().NewReceipt();
     admit.mutable_packet()->set_id(answer.id);
     admit.mutable_packet()->set_series(answer.receipt.series);
@@ -127,8 +127,10 @@ void Intake::OnAdmitted(Staged& staged, Host::Status status, const proto::Regist
   answer.receipt = {};
   answer.reason = Reason::kQuotaExceeded;
   staged_bytes_.Remove(std::exchange(staged.record, {}).size());
+  // Only an acknowledgement of version 5 can say no.
+  staged.ends_publishing =
+      status != Host::Status::kFull || answer.qos == 0 || host_.version() != Version::k5;
   if (status != Host::Status::kFull) {
-    answer.qos = 0;
     host_.Passes(status);
     return;
   }
@@ -136,15 +138,14 @@ void Intake::OnAdmitted(Staged& staged, Host::Status status, const proto::Regist
       Text("vhost '", host_.info().vhost,
            "' has no room for another retained message, or unfinished one of QoS 2. ",
            "The limit of retained messages is ", host_.agreed().most_retained_bytes, " bytes");
-  // Only an acknowledgement of version 5 can say no.
-  if (answer.qos == 0 || host_.version() != Version::k5)
-    return host_.Fail({Reason::kQuotaExceeded, text});
+  if (staged.ends_publishing) return host_.Fail({Reason::kQuotaExceeded, text});
   LogOfClient(LogLevel::kWarning, "connection ", host_.info().name, ": ", text);
 }
 
 void Intake::Advance() {
   while (is_staging() && !staged_.front().awaits_registry && !host_.channel().waiting() &&
          host_.clients().serving()) {
+    if (staged_.front().ends_publishing) return GiveUp();
     if (host_.slice().over()) return host_.clients().loop().Post(host_.channel().Await());
     const Staged staged = std::move(staged_.front());
     staged_.pop_front();
@@ -238,7 +239,7 @@ void Intake::Refuse(const Answer& answer) {
 }
 
 void Intake::Release(uint16_t id) {
-  if (!host_.agreed().registers_packets)
+  if (!host_.agreed().shares_state)
     return host_.Acknowledge(Kind::kPubcomp, id,
                              received_.erase(id) > 0 ? Reason::kSuccess : Reason::kUnknownPacketId);
   proto::RegistryCommand::Amend amend;

@@ -65,6 +65,8 @@ class Intake {
     // Empty if there is nothing to publish.
     std::string record;
     bool awaits_registry = false;
+    // The client will send it again on another connection, so none behind it may go first.
+    bool ends_publishing = false;
     uint64_t version = 0;
   };
 

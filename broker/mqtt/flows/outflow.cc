@@ -29,6 +29,30 @@ void Outflow::OnDelivery(const session::Delivery& delivery) {
   host_.channel().Wake();
   // It goes back to its queue when the channel is released.
   if (!host_.open()) return;
+  if (unmatched_.empty() && steps_ < kStepsPerTurn) return Deliver(delivery);
+  Unmatched later{delivery.tag, std::string(delivery.consumer_tag), delivery.redelivered,
+                  delivery.receipt};
+  message::AppendRecord(delivery.record, later.record);
+  held_bytes_ += later.record.size();
+  unmatched_.push_back(std::move(later));
+}
+
+void Outflow::DeliverUnmatched() {
+  for (steps_ = 0; !unmatched_.empty() && steps_ < kStepsPerTurn && host_.open();
+       unmatched_.pop_front()) {
+    const Unmatched next = std::move(unmatched_.front());
+    held_bytes_ -= next.record.size();
+    ByteReader reader(next.record);
+    const message::Record record = message::ReadRecord(reader);
+    Deliver({.tag = next.tag,
+             .consumer_tag = next.consumer_tag,
+             .redelivered = next.redelivered,
+             .record = record,
+             .receipt = next.receipt});
+  }
+}
+
+void Outflow::Deliver(const session::Delivery& delivery) {
   const bool needs_settling = delivery.consumer_tag != kTags[0];
   SentPackets::Parcel parcel{.tag = needs_settling ? delivery.tag : 0};
   if (delivery.receipt.number != 0) parcel.receipt = delivery.receipt;
@@ -67,7 +91,7 @@ void Outflow::OnDelivery(const session::Delivery& delivery) {
 }
 
 void Outflow::ApplyOptions(std::string_view consumer_tag, const message::MqttEnvelope& envelope,
-                           OutgoingPublish& publish, std::string& properties) const {
+                           OutgoingPublish& publish, std::string& properties) {
   std::optional<uint8_t> granted;
   const auto apply = [&](const SubscriptionOptions& options) {
     if (options.no_local && envelope.publisher == host_.agreed().client_id) return;
@@ -75,7 +99,7 @@ void Outflow::ApplyOptions(std::string_view consumer_tag, const message::MqttEnv
     publish.retain = publish.retain || (envelope.retain && options.retains_as_published);
     AppendIdentifier(options.identifier, properties);
   };
-  uint8_t highest = consumer_tag == kTags[0] ? 0 : 2;
+  uint8_t highest = consumer_tag == kTags[0] ? 0 : subscriptions_.highest_qos();
   if (IsShared(consumer_tag)) {
     highest = 1;
     if (const SubscriptionOptions* options = subscriptions_.Find(consumer_tag)) apply(*options);
@@ -83,9 +107,9 @@ void Outflow::ApplyOptions(std::string_view consumer_tag, const message::MqttEnv
     publish.retain = true;
     AppendIdentifier(envelope.identifier, properties);
   } else {
-    subscriptions_.Match(envelope.topic, apply);
+    steps_ += subscriptions_.Match(envelope.topic, apply);
   }
-  // One whose subscription has ended since is as safe as it was published.
+  // Its subscription may have ended since, or be a binding that an operator has made.
   publish.qos = std::min({envelope.qos, granted.value_or(highest), highest});
 }
 
@@ -147,6 +171,8 @@ void Outflow::SettleSoon(uint64_t tag, session::Outcome outcome) {
 }
 
 void Outflow::Advance() {
+  DeliverUnmatched();
+  if (!unmatched_.empty() && host_.open()) host_.channel().Wake();
   for (; !held_.empty() && !is_paused_ && host_.open(); held_.pop_front()) {
     Held& next = held_.front();
     if (next.parcel.qos == 0) {

@@ -37,6 +37,7 @@ class Outflow final : public session::Consumer::Observer {
   // Frees the memory that it is not using.
   void Shrink() {
     if (held_.empty()) held_.clear();
+    if (unmatched_.empty()) unmatched_.clear();
   }
 
   void OnDelivery(const session::Delivery& delivery) override;
@@ -52,9 +53,23 @@ class Outflow final : public session::Consumer::Observer {
     size_t id_place = 0;
   };
 
+  // A delivery that waits for a later turn to be matched.
+  struct Unmatched {
+    uint64_t tag = 0;
+    std::string consumer_tag;
+    bool redelivered = false;
+    message::Receipt receipt;
+    std::string record;
+  };
+
+  // About a slice's worth.
+  static constexpr size_t kStepsPerTurn = 8192;
+
+  void Deliver(const session::Delivery& delivery);
+  void DeliverUnmatched();
   // Sets its QoS and its flag by the subscriptions that it is for, and appends their identifiers.
   void ApplyOptions(std::string_view consumer_tag, const message::MqttEnvelope& envelope,
-                    OutgoingPublish& publish, std::string& properties) const;
+                    OutgoingPublish& publish, std::string& properties);
   bool IsOutdatedCopy(const message::MqttEnvelope& envelope);
   void UseAlias(OutgoingPublish& publish, std::string& properties);
   void Send(OutgoingPublish& publish, const SentPackets::Parcel& parcel);
@@ -64,6 +79,8 @@ class Outflow final : public session::Consumer::Observer {
   Host& host_;
   const Subscriptions& subscriptions_;
   SentPackets sent_;
+  Fifo<Unmatched> unmatched_;
+  size_t steps_ = 0;
   Fifo<Held> held_;
   size_t held_bytes_ = 0;
   bool is_paused_ = false;

@@ -15,28 +15,29 @@ void RetainedCopier::Add(std::string_view filter) {
 void RetainedCopier::Advance() {
   // More would only push earlier copies out of a queue that has a limit.
   constexpr size_t kMostUnread = 256 << 10;
+  if (is_searching_) return;
   while (!searches_.empty() && subscriptions_.Find(searches_.front().filter()) == nullptr)
     FinishSearch();
   if (searches_.empty()) return;
-  if (!host_.session().gate().WhyBlocked().empty() ||
-      (is_slow_ && host_.output_size().unwritten > kMostUnread)) {
-    is_slow_ = true;
-    return;
-  }
-  host_.registration().Search(
-      searches_.front(),
-      host_.channel().Await([this](Host::Status status, const proto::RegistryReply& page) {
-        if (host_.Passes(status) && host_.open()) OnPage(page);
-      }));
+  is_paused_ = !host_.session().gate().WhyBlocked().empty() ||
+               (pages_ > 0 && host_.output_size().unwritten > kMostUnread);
+  if (is_paused_) return;
+  is_searching_ = true;
+  ++pages_;
+  host_.registration().Search(searches_.front(),
+                              [this](Host::Status status, const proto::RegistryReply& page) {
+                                is_searching_ = false;
+                                host_.channel().Wake();
+                                if (host_.Passes(status) && host_.open()) OnPage(page);
+                              });
 }
 
 void RetainedCopier::OnPage(const proto::RegistryReply& page) {
-  const SubscriptionOptions options = *subscriptions_.Find(searches_.front().filter());
-  for (const proto::RetainedMessage& retained : page.found()) Copy(retained, options);
-  host_.channel().producer().AwaitApplied();
-  if (!page.has_next()) return FinishSearch();
-  searches_.front().set_from(page.next());
-  is_slow_ = is_slow_ || !page.found().empty();
+  const SubscriptionOptions* options = subscriptions_.Find(searches_.front().filter());
+  if (options == nullptr) return FinishSearch();
+  for (const proto::RetainedMessage& retained : page.found()) Copy(retained, *options);
+  if (!page.found().empty()) host_.channel().producer().AwaitApplied();
+  page.has_next() ? searches_.front().set_from(page.next()) : FinishSearch();
 }
 
 void RetainedCopier::Copy(const proto::RetainedMessage& retained,
@@ -66,7 +67,7 @@ void RetainedCopier::FinishSearch() {
   outflow_.ExpectCopies(-1);
   if (!searches_.empty()) return;
   searches_.clear();
-  is_slow_ = false;
+  pages_ = 0;
 }
 
 }  // namespace quorate::mqtt

@@ -21,8 +21,10 @@ class RetainedCopier {
         queues_(queues) {}
 
   size_t waiting() const { return searches_.size(); }
-  // Whether it will soon have copied all. It will not in an alarm, or if one filter matches much.
-  bool is_quick() const { return !searches_.empty() && !is_slow_; }
+  // Whether it will soon have copied all. It will not in an alarm, or if there is much to search.
+  bool is_quick() const { return is_copying() && pages_ <= kQuickPages; }
+  // False while it waits for an alarm to end, or for the client to read.
+  bool is_copying() const { return !searches_.empty() && !is_paused_; }
 
   // Call it before the subscription is bound.
   void Add(std::string_view filter);
@@ -30,6 +32,8 @@ class RetainedCopier {
   void Advance();
 
  private:
+  static constexpr size_t kQuickPages = 32;
+
   void Copy(const proto::RetainedMessage& retained, const SubscriptionOptions& options);
   void OnPage(const proto::RegistryReply& page);
   void FinishSearch();
@@ -40,7 +44,10 @@ class RetainedCopier {
   Outflow& outflow_;
   const Queues& queues_;
   Fifo<proto::RegistryCommand::Search> searches_;
-  bool is_slow_ = false;
+  // Since it last had nothing to do.
+  size_t pages_ = 0;
+  bool is_searching_ = false;
+  bool is_paused_ = false;
 };
 
 }  // namespace quorate::mqtt

@@ -18,10 +18,13 @@ void Subscriber::Handle(Kind kind, const Subscribe& packet) {
     request_->filters.emplace_back(entry.filter);
     if (kind == Kind::kSubscribe) request_->reasons.push_back(Admit(entry));
   }
-  if (kind != Kind::kSubscribe) return Unsubscribe();
+  // A node that was frozen or cut off has yet to hear of a takeover, and the queues are the new
+  // connection's too.
+  if (host_.agreed().shares_state) host_.Amend({});
+  if (kind != Kind::kSubscribe) return host_.Then([this] { Unsubscribe(); });
   // Many clients expect their SUBACK before the first message.
   outflow_.SetPaused(true);
-  DeclareQueues();
+  host_.Then([this] { DeclareQueues(); });
   host_.Then([this] { Bind(); });
 }
 
@@ -218,8 +221,6 @@ void Subscriber::Resume(const proto::SessionNotes& notes) {
 
 void Subscriber::Advance() {
   if (!host_.open() || host_.channel().waiting() || !host_.clients().serving()) return;
-  // Before the next page, which would keep the channel waiting.
-  if (is_busy() && !copier_.is_quick()) Answer();
   copier_.Advance();
   if (is_busy() && !copier_.is_quick()) Answer();
 }

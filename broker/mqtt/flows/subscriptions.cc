@@ -68,6 +68,7 @@ void Subscriptions::Put(std::string_view filter, const SubscriptionOptions& opti
   Remove(filter);
   by_filter_.emplace(filter, options);
   if (options.no_local) ++no_local_;
+  highest_qos_ = std::max(highest_qos_, options.qos);
   bytes_.Add(CostOf(filter));
 }
 
@@ -80,21 +81,23 @@ void Subscriptions::Remove(std::string_view filter) {
 }
 
 // Sorted filters can be walked as a tree of levels, which costs no memory.
-void Subscriptions::Match(std::string_view topic, Visitor visit) const {
+size_t Subscriptions::Match(std::string_view topic, Visitor visit) const {
   const auto offer = [&](const ByFilter::value_type& entry) {
     if (!IsShared(entry.first) && message::FilterMatches(entry.first, topic)) visit(entry.second);
   };
   constexpr size_t kFew = 8;
   if (by_filter_.size() <= kFew) {
     std::ranges::for_each(by_filter_, offer);
-    return;
+    return 0;
   }
   const auto try_filter = [&](const std::string& filter) {
     if (const auto found = by_filter_.find(filter); found != by_filter_.end()) offer(*found);
   };
   // The levels of a filter so far, and those of the topic that are left.
   std::vector<std::pair<std::string, std::string_view>> paths{{"", topic}};
-  while (!paths.empty()) {
+  constexpr size_t kMostSteps = 4096;
+  size_t steps = 0;
+  for (; !paths.empty() && steps < kMostSteps; ++steps) {
     const auto [start, rest] = std::move(paths.back());
     paths.pop_back();
     try_filter(start + "#");
@@ -110,6 +113,7 @@ void Subscriptions::Match(std::string_view topic, Visitor visit) const {
       }
     }
   }
+  return steps;
 }
 
 }  // namespace quorate::mqtt

@@ -33,15 +33,19 @@ class Subscriptions {
   // Null if there is none.
   const SubscriptionOptions* Find(std::string_view filter) const;
   bool has_no_local() const { return no_local_ > 0; }
+  // Of all that it has ever had, and at least 1.
+  uint8_t highest_qos() const { return highest_qos_; }
 
   void Put(std::string_view filter, const SubscriptionOptions& options);
   void Remove(std::string_view filter);
-  // Visits those that match and are not shared.
-  void Match(std::string_view topic, Visitor visit) const;
+  // Visits those that match and are not shared, and returns how many steps that took. It gives up
+  // after a few thousand, far more than real filters need.
+  size_t Match(std::string_view topic, Visitor visit) const;
 
  private:
   ByFilter by_filter_;
   size_t no_local_ = 0;
+  uint8_t highest_qos_ = 1;
   session::Share bytes_;
 };
 

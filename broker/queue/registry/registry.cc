@@ -10,16 +10,18 @@ namespace quorate::queue {
 
 using proto::ShardReply;
 
-// What the client had before may go, or stay beside it. But a client that is known always gets in
-// with what it had, and one that leaves nothing behind is bounded by the nodes' connections.
+// A client that is known always gets in with what it had. So does one that leaves nothing behind,
+// since the nodes' connections bound those.
 bool Registry::HasRoomFor(const Command& claim) const {
+  constexpr size_t kSmallWill = 1024;
   const Command::Claim& wanted = claim.claim();
   const ClientSession* known = sessions_.Find(wanted.client());
+  const size_t will = wanted.will().record().size();
   const size_t had = known != nullptr && known->will ? known->will->record().size() : 0;
-  size_t growth = wanted.will().record().size() - std::min(had, wanted.will().record().size());
+  size_t growth = will - std::min(will, std::max(had, kSmallWill));
   if (wanted.expiry_ms() > 0 && (known == nullptr || known->expiry_ms == 0))
     growth += wanted.client().size();
-  return sessions_.Fits(growth, claim.most_bytes());
+  return sessions_.Fits(wanted.user(), growth, claim.most_bytes());
 }
 
 std::optional<Holder> Registry::HolderOf(std::string_view client) const {
@@ -40,6 +42,7 @@ void Registry::Claim(const Command::Claim& claim, Holder holder, const Clock& cl
   if (session == nullptr) session = &sessions_.Add(claim.client(), last_number_);
   sessions_.Change(*session, [&](ClientSession& changed) {
     changed.holder = holder;
+    changed.user = claim.user();
     changed.expiry_ms = claim.expiry_ms();
     // Its shared subscriptions stay until the connection has left each, with its queue.
     changed.must_discard = changed.must_discard || has_ended;
@@ -64,7 +67,7 @@ Registry::Status Registry::Amend(const Command& command, Holder holder,
   if (found == nullptr) return ShardReply::OUTDATED;
   const bool joins =
       amend.has_join() && !(found->extras && found->extras->shares.contains(amend.join().filter()));
-  if (joins && !sessions_.Fits(amend.join().filter().size(), command.most_bytes()))
+  if (joins && !sessions_.Fits(found->user, amend.join().filter().size(), command.most_bytes()))
     return ShardReply::FULL;
 
   sessions_.Change(*found, [&](ClientSession& session) {
@@ -101,7 +104,7 @@ Registry::Status Registry::Admit(const Command& command, Holder holder, const Cl
       reply.mutable_packet()->set_number(open->second.second);
       return ShardReply::OK;
     }
-    if (received.size() >= kFewPackets && !sessions_.Fits(1, command.most_bytes()))
+    if (received.size() >= kFewPackets && !sessions_.Fits(session->user, 1, command.most_bytes()))
       return ShardReply::FULL;
   }
   if (!admit.topic().empty()) {

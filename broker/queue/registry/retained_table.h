@@ -15,9 +15,10 @@
 
 namespace quorate::queue {
 
-// Whether a table of a registry may grow. Its shard's tables of that kind may have twice its limit.
+// Whether a table of a registry may grow. Its shard's tables of that kind may have twice its limit,
+// but a small one does not suffer for the others.
 constexpr bool HasRoomToGrow(size_t own, size_t of_shard, size_t growth, uint64_t limit) {
-  return own + growth <= limit && (of_shard + growth) / 2 <= limit;
+  return own + growth <= ((of_shard + growth) / 2 <= limit ? limit : limit / 16);
 }
 
 // What the searches of one entry may cost together. Past it, each still gets a few steps.

@@ -24,7 +24,7 @@ ClientSession::Extras& ClientSession::ChangeExtras() {
 
 size_t ClientSession::Cost() const {
   constexpr size_t kPacketCost = 64;
-  size_t cost = 384 + client.size();
+  size_t cost = 416 + client.size() + user.size();
   if (will) cost += 128 + will->record().size() + will->retained_as().size();
   if (extras)
     cost += extras->share_bytes + (kPacketCost * (extras->sent.size() + extras->received.size()));
@@ -39,8 +39,11 @@ void ClientSession::Describe(proto::SessionNotes& notes) const {
   for (const auto& [id, packet] : extras->sent) *notes.add_sent() = packet;
 }
 
-bool SessionTable::Fits(size_t growth, uint64_t limit) const {
-  return growth == 0 || HasRoomToGrow(bytes_, shard_bytes_, growth, limit);
+bool SessionTable::Fits(const std::string& user, size_t growth, uint64_t limit) const {
+  const auto own = bytes_by_user_.find(user);
+  const bool has_little = own == bytes_by_user_.end() || own->second + growth <= limit / 16;
+  return growth == 0 ||
+         HasRoomToGrow(bytes_, shard_bytes_, growth, has_little ? limit : limit / 4 * 3);
 }
 
 const ClientSession* SessionTable::Find(std::string_view client) const {
@@ -107,6 +110,7 @@ std::optional<std::string> SessionTable::Save(uint64_t number) const {
   const ClientSession& session = *found->second;
   proto::SavedSession saved;
   saved.set_client(session.client);
+  saved.set_user(session.user);
   saved.set_expiry_ms(session.expiry_ms);
   saved.set_holder(session.holder.sender);
   saved.set_consumer(session.holder.consumer);
@@ -129,6 +133,7 @@ bool SessionTable::Restore(uint64_t number, const proto::SavedSession& saved) {
     return false;
   Change(Add(saved.client(), number), [&](ClientSession& session) {
     session.expiry_ms = saved.expiry_ms();
+    session.user = saved.user();
     session.holder = holder;
     session.left_at = FromMilliseconds(std::min<int64_t>(saved.left_at(), kLongestMilliseconds));
     session.queues = saved.notes().queues();
@@ -147,6 +152,7 @@ void SessionTable::List(const ClientSession& session) {
   tracker_.Touch({RecordKind::kSession, queue_.value(), 0, session.number});
   bytes_ += session.Cost();
   shard_bytes_ += session.Cost();
+  bytes_by_user_[session.user] += session.Cost();
   if (session.is_held()) {
     by_holder_[session.holder] = &session;
   } else {
@@ -159,6 +165,7 @@ void SessionTable::Unlist(const ClientSession& session) {
   tracker_.Touch({RecordKind::kSession, queue_.value(), 0, session.number});
   bytes_ -= session.Cost();
   shard_bytes_ -= session.Cost();
+  if ((bytes_by_user_.at(session.user) -= session.Cost()) == 0) bytes_by_user_.erase(session.user);
   session.is_held() ? by_holder_.erase(session.holder) : timers_.erase(TimerOf(session));
 }
 

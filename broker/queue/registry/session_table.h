@@ -47,6 +47,8 @@ struct ClientSession {
   void Describe(proto::SessionNotes& notes) const;
 
   std::string client;
+  // Of its last connection.
+  std::string user;
   // That of its first claim.
   uint64_t number = 0;
   uint64_t expiry_ms = 0;
@@ -67,7 +69,8 @@ class SessionTable {
       : queue_(queue), tracker_(tracker), shard_bytes_(shard_bytes) {}
 
   size_t bytes() const { return bytes_; }
-  bool Fits(size_t growth, uint64_t limit) const;
+  // The last quarter of the limit is kept for the users who have little.
+  bool Fits(const std::string& user, size_t growth, uint64_t limit) const;
 
   // Each is null if there is none.
   const ClientSession* Find(std::string_view client) const;
@@ -102,6 +105,7 @@ class SessionTable {
   absl::btree_set<std::pair<WallTime, uint64_t>> timers_;
   // How many sessions have each shared subscription.
   absl::btree_map<std::string, size_t> sharers_;
+  absl::btree_map<std::string, size_t> bytes_by_user_;
 };
 
 }  // namespace quorate::queue

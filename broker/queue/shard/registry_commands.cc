@@ -47,14 +47,16 @@ EntryRunner::Status EntryRunner::Claim(const proto::RegistryCommand& command, Qu
                                        proto::RegistryReply& reply) {
   Registry& registry = *queue.registry();
   const ConsumerId id(command.consumer());
-  if (!id || sender_->FindConsumer(id) != nullptr) return proto::ShardReply::IN_USE;
+  const std::optional<Holder> rival = registry.HolderOf(command.claim().client());
+  if (!id || sender_->FindConsumer(id) != nullptr || (rival && command.claim().is_patient()))
+    return proto::ShardReply::IN_USE;
   if (!registry.HasRoomFor(command)) return proto::ShardReply::FULL;
 
   Consumer& consumer = sender_->AddConsumer(id, queue);
   consumer.subscribed = true;
   queue.consumers().Add(consumer);
   ++state_.unsaved_consumers;
-  if (const std::optional<Holder> rival = registry.HolderOf(command.claim().client())) {
+  if (rival) {
     const Sender* sender = state_.senders.Find(SenderOf({.owner = rival->sender}));
     Consumer* found =
         sender != nullptr ? sender->FindConsumer(ConsumerId(rival->consumer)) : nullptr;

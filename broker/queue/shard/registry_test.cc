@@ -92,6 +92,25 @@ TEST_F(RegistryTest, AClaimDisplacesTheHolderAndSendsItsWill) {
   EXPECT_EQ(Retain("lamp", "x").status(), Reply::OUTDATED);
 }
 
+TEST_F(RegistryTest, APatientClaimWaitsForTheHolderToLeave) {
+  claim_.set_is_patient(true);
+  Claim(1);
+  EXPECT_EQ(Claim(2).status(), Reply::IN_USE);
+  Cancel(ConsumerId(1));
+  EXPECT_EQ(Claim(2).status(), Reply::OK);
+}
+
+TEST_F(RegistryTest, OneUserCannotTakeAllTheRoomForSessions) {
+  most_bytes_ = 40'000;
+  claim_.set_expiry_ms(1000);
+  claim_.set_user("greedy");
+  uint64_t consumer = 1;
+  while (Claim(consumer, "", Text(consumer)).status() == Reply::OK) ASSERT_LT(++consumer, 100);
+  CheckpointAndRestart();
+  claim_.set_user("modest");
+  EXPECT_EQ(Claim(consumer, "a").status(), Reply::OK);
+}
+
 TEST_F(RegistryTest, TheEndOfANodeStartsTheDelayOfAWillAndTheExpiryOfASession) {
   claim_.set_expiry_ms(1000);
   claim_.mutable_will()->set_delay_ms(300);
@@ -174,7 +193,7 @@ TEST_F(RegistryTest, AtItsLimitsItKeepsWhatItHasAndTakesNothingNew) {
   EXPECT_EQ(Claim(2, "", "stranger").status(), Reply::FULL);
   EXPECT_EQ(Claim(3, "b").status(), Reply::OK);
   claim_.set_expiry_ms(0);
-  EXPECT_EQ(Claim(4, "", "visitor").status(), Reply::OK);
+  EXPECT_EQ(Claim(4, "c", "visitor").status(), Reply::OK);
 }
 
 TEST_F(RegistryTest, DeletingItLeavesNoRecord) {

@@ -8,6 +8,8 @@ import time
 import pika
 import pytest
 from amqp10kit import refused
+from gatewaykit import Vhost
+from mqttkit import Mqtt
 
 from cluster import quorate_binary
 from faultkit import old_peer, sandbox
@@ -21,6 +23,7 @@ HOUR = 3_600_000
 # Replicas hash their state every ten seconds, and compare the hashes ten seconds later.
 TWO_HASHES = 22_000
 EACH = 20
+SERVER_UNAVAILABLE = 0x88
 
 pytestmark = [
     pytest.mark.skipif(not OLD, reason="./dev test-upgrade provides the last release"),
@@ -54,7 +57,7 @@ def versions(bed):
 
 
 def await_changeover(bed):
-    wait_until(lambda: versions(bed) == {9}, "the version to rise")
+    wait_until(lambda: versions(bed) == {10}, "the version to rise")
     wait_until(lambda: all("refused from now on" in node.log for node in bed.nodes), "the nodes to act on it")
 
 
@@ -197,8 +200,11 @@ def test_an_upgrade_that_stops_every_node_costs_no_idle_queue(cluster, connect, 
     assert connect(bed.nodes[0]).basic_get("jobs")[2] == b"kept"
 
 
-def test_amqp10_waits_until_every_node_can_store_its_messages(old_cluster, connect, connect10):
+def test_newer_protocols_wait_until_every_node_can_store_their_messages(old_cluster, connect, connect10, monkeypatch):
     bed, _ = old_cluster
+    for name, value in (bed.environment() | {"MQTT_ADDRESSES": ",".join(["127.0.0.1:1883"] * 3)}).items():
+        monkeypatch.setenv(name, value)
+    mqtt = Mqtt(Vhost("/"))
     *upgraded, last = bed.nodes
     bed.start(*bed.nodes)
     connect(last).queue_declare("jobs", durable=True)
@@ -209,14 +215,19 @@ def test_amqp10_waits_until_every_node_can_store_its_messages(old_cluster, conne
         bed.start(node)
         bed.await_members(bed.nodes)
 
+    upgraded[0].argv += ["--mqtt-listen", "127.0.0.1:1883"]
     for node in upgraded:
         upgrade(node)
     with refused("amqp:connection:forced", "connection"):
         connect10(upgraded[0])
+    assert mqtt.dial().try_connect() == SERVER_UNAVAILABLE
     upgrade(last)
     await_changeover(bed)
     connect10(upgraded[0]).send("jobs", "stored")
     assert connect10(last).contents("jobs") == ["stored"]
+    device = mqtt.resume("meter")
+    device.publish("state", "kept", retain=True)
+    assert device.subscribe("state").next().text == "kept"
 
 
 def test_a_short_secret_is_rotated_first(old_cluster, workload):
