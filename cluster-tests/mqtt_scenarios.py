@@ -22,8 +22,8 @@ from pika import spec
 from scale import PATIENCE_SECONDS, QUORUM, scaled
 
 STALL_SECONDS = 60
-# Quorate keeps an eighth of its files for storage and peers.
-CONNECTIONS_PER_PROCESS = resource.getrlimit(resource.RLIMIT_NOFILE)[1] * 85 // 100
+# Quorate keeps an eighth of its files for storage and peers, and a few for telling clients that it is full.
+CONNECTIONS_PER_PROCESS = resource.getrlimit(resource.RLIMIT_NOFILE)[1] * 80 // 100
 # Long enough for RabbitMQ's processes to hibernate, and give their heaps back.
 SETTLE_SECONDS = 10
 BYSTANDER_REST_SECONDS = 0.01

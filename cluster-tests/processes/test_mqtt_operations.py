@@ -8,6 +8,7 @@ from mqttkit.codec import packet
 from streamkit import texts as stream_texts
 
 from streaming import read_stream
+from test_backup import back_up, restore
 
 QUOTA_EXCEEDED = 0x97
 
@@ -23,8 +24,8 @@ def start(cluster, vhost_on):
 
 
 @pytest.fixture
-def vhost(mqtt_bed, vhost_on):
-    return vhost_on(mqtt_bed)
+def vhost(start):
+    return start(3)[1]
 
 
 @pytest.fixture
@@ -181,6 +182,22 @@ def test_deleting_a_virtual_host_forgets_its_sessions_and_retained_messages(vhos
     client = mqtt.resume("meter").subscribe("state")
     client.publish("state", "live")
     assert not client.session_present and client.next().text == "live"
+
+
+def test_a_backup_has_sessions_and_retained_messages(start, tmp_path):
+    bed, _, mqtt = start(3)
+    mqtt.resume("display").subscribe("$share/pool/jobs", "gone").disconnect()
+    meter = mqtt.resume("meter", will=Will("gone", "will"))
+    meter.publish("state", "kept", retain=True)
+    back_up(bed.nodes[0], tmp_path / "copy")
+    restore(bed, bed.nodes[0], tmp_path / "copy")
+
+    display = mqtt.resume("display", node=0)
+    assert display.session_present and display.next().text == "will"
+    meter = mqtt.resume("meter", node=0)
+    meter.publish("jobs", "job")
+    assert meter.session_present and display.next().text == "job"
+    assert meter.subscribe("state").next().text == "kept"
 
 
 def test_messages_cross_to_amqp_1_0_and_streams_and_back(cluster, vhost_on, connect, connect10):
