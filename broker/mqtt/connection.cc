@@ -66,7 +66,8 @@ void Connection::Enter(State state) {
 }
 
 session::OutputSize Connection::output_size() const {
-  return {written_, output_.size() + (flows_ ? flows_->outflow.held_bytes() : 0)};
+  if (!flows_) return {written_, output_.size()};
+  return {written_ + flows_->outflow.saved_bytes(), output_.size() + flows_->outflow.held_bytes()};
 }
 
 void Connection::DescribeProtocol(proto::ConnectionReport& report) const {
@@ -84,6 +85,7 @@ Connection::Next Connection::TakeTurn() {
   NoticeChangedRights();
   Unblock();
   if (flows_) channel_->Advance();
+  if (state_ == State::kConnecting && open() && !channel_) StartSession();
   AdvanceFlows();
   ResumeInput();
   AdvanceFlows();
@@ -175,10 +177,9 @@ bool Connection::AdmitsPacket(std::string_view start, size_t size) {
 
 bool Connection::HandlePacket(std::string_view bytes) {
   if (state_ == State::kAwaitingConnect) {
-    if (!HasPlace()) return false;
     Enter(State::kConnecting);
     handshake_ = std::make_unique<Handshake>(*this, options_, bytes);
-    handshake_->LogIn(gatekeeper_, [this] { OnLoggedIn(); });
+    handshake_->LogIn(gatekeeper_, [this] { OnWoken(); });
     return true;
   }
   switch (const Packet packet = Packet::Of(bytes); packet.kind) {
@@ -247,7 +248,12 @@ void Connection::HandleDisconnect(const Packet& packet) {
   Close();
 }
 
-void Connection::OnLoggedIn() {
+// Only a client that has logged in takes a place in the lobby.
+void Connection::StartSession() {
+  const bool has_waited = ticket_ != 0;
+  if (!clients().serving() || !HasPlace()) return;
+  // It may have given up and connected elsewhere, and this claim would displace that connection.
+  if (has_waited && !has_frames_waiting_ && socket_ && socket_->IsPeerGone()) return Close();
   session().SetClientId(agreed_.client_id);
   channel_ = std::make_unique<session::Channel>(session(), /*number=*/1,
                                                 static_cast<session::Channel::Observer&>(*this));

@@ -78,7 +78,7 @@ class Connection final : public Host, private session::Channel::Observer {
   bool HandlePacket(std::string_view bytes);
   bool HandlePublish(const Packet& packet);
   void HandleDisconnect(const Packet& packet);
-  void OnLoggedIn();
+  void StartSession();
 
   void End(Fault fault);
   void DropWill();

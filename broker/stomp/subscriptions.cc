@@ -216,6 +216,7 @@ std::optional<Subscriptions::Settlement> Subscriptions::Take(const Frame& frame)
   if (last == holder->unsettled.end()) return refuse("awaits no acknowledgement");
   const auto first = holder->ack_mode == AckMode::kClient ? holder->unsettled.begin() : last;
   Settlement settlement{std::string(name->consumer_tag), {first, std::next(last)}};
+  CountInSlice(settlement);
   holder->unsettled.erase(first, std::next(last));
   return settlement;
 }
@@ -230,7 +231,14 @@ void Subscriptions::Settle(std::span<const uint64_t> tags, session::Outcome outc
   }
 }
 
+// One short frame can name a million deliveries, and a transaction can give them back.
+void Subscriptions::CountInSlice(const Settlement& settlement) {
+  constexpr size_t kStepsPerTag = 8;
+  work_.host().slice().CountRouting(kStepsPerTag * settlement.tags.size());
+}
+
 void Subscriptions::PutBack(const Settlement& settlement) {
+  CountInSlice(settlement);
   Subscription* holder = FindHolder(settlement.consumer_tag, settlement.tags.front());
   if (holder == nullptr) return Settle(settlement.tags, session::Outcome::kReturned);
   holder->unsettled.insert(settlement.tags.begin(), settlement.tags.end());

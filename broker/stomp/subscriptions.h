@@ -75,6 +75,7 @@ class Subscriptions final : private session::Consumer::Observer {
   void FinishUnsubscribing(const std::string& consumer_tag, bool deletes_queue);
   // Null if the delivery's subscription has ended.
   Subscription* FindHolder(std::string_view consumer_tag, uint64_t tag);
+  void CountInSlice(const Settlement& settlement);
 
   void OnDelivery(const session::Delivery& delivery) override;
   void OnCancelled(std::string_view consumer_tag) override;

@@ -71,6 +71,16 @@ def test_a_client_that_is_back_at_once_has_its_goodbye_heard(mqtt):
     assert watcher.until("end") == rounds
 
 
+def test_a_crowd_that_connects_at_once_is_served(start):
+    _, _, mqtt = start(1, "--loops", "1")
+    crowd = [mqtt.dial() for _ in range(400)]
+    for client in crowd:
+        client.link.write(client.connect_packet() + client.subscribe_packet("news"))
+    assert all((client.read_connack(), client.read_codes()) == (0, [1]) for client in crowd)
+    mqtt.connect().publish("news")
+    assert all(client.next().text == "news" for client in crowd)
+
+
 def test_no_delivery_has_a_higher_qos_than_was_granted(mqtt):
     client = mqtt.connect(receive_maximum=1).subscribe("orders")
     publisher = mqtt.connect()
@@ -88,9 +98,15 @@ def test_many_overlapping_filters_give_each_message_once_and_in_order(mqtt):
     mqtt.resume("meter").subscribe(*filters, qos=0).disconnect()
     publisher = mqtt.connect()
     readings = [str(number) for number in range(300)]
-    publisher.link.write(b"".join(publisher.publish_packet("/".join("a" * 8), each) for each in readings))
+    # They fill several windows, and their packets are far smaller than their records.
+    padding = {"user_properties": [("padding", "x" * 20_000)]}
+    publisher.link.write(b"".join(publisher.publish_packet("/".join("a" * 8), each, **padding) for each in readings))
     assert {publisher.read_puback() for _ in readings} == {Reason.SUCCESS}
-    assert texts(mqtt.resume("meter").take(len(readings))) == readings
+    meter = mqtt.resume("meter", version=V3)
+    assert texts(meter.take(len(readings))) == readings
+    meter.disconnect()
+    publisher.publish("/".join("a" * 8), "next")
+    assert mqtt.resume("meter").next().text == "next"
 
 
 def test_the_id_of_a_qos_2_message_that_was_dropped_is_released(vhost, mqtt):

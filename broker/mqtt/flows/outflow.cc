@@ -41,6 +41,7 @@ void Outflow::DeliverUnmatched() {
   for (steps_ = 0; !unmatched_.empty() && steps_ < kStepsPerTurn && host_.open();
        unmatched_.pop_front()) {
     const Unmatched next = std::move(unmatched_.front());
+    const size_t before = host_.output_size().unwritten;
     held_bytes_ -= next.record.size();
     ByteReader reader(next.record);
     const message::Record record = message::ReadRecord(reader);
@@ -49,6 +50,7 @@ void Outflow::DeliverUnmatched() {
              .redelivered = next.redelivered,
              .record = record,
              .receipt = next.receipt});
+    saved_bytes_ += before - std::min(before, host_.output_size().unwritten);
   }
 }
 

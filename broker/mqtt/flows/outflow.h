@@ -25,6 +25,9 @@ class Outflow final : public session::Consumer::Observer {
   SentPackets& sent() { return sent_; }
   // Of the packets that wait.
   size_t held_bytes() const { return held_bytes_; }
+  // Of records that have waited and then made smaller packets, or none. They count as written, or
+  // the output would never reach the place at which their consumers expect them.
+  uint64_t saved_bytes() const { return saved_bytes_; }
   // While this is on, all wait.
   void SetPaused(bool is_paused) { is_paused_ = is_paused; }
 
@@ -83,6 +86,7 @@ class Outflow final : public session::Consumer::Observer {
   size_t steps_ = 0;
   Fifo<Held> held_;
   size_t held_bytes_ = 0;
+  uint64_t saved_bytes_ = 0;
   bool is_paused_ = false;
   std::vector<std::pair<uint64_t, session::Outcome>> to_settle_;
   int64_t expected_copies_ = 0;

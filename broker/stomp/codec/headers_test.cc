@@ -101,7 +101,8 @@ TEST(MessageHeadersTest, RefusesWhatAPropertyCannotHold) {
 
 TEST(MessageHeadersTest, NoHeaderPassesForTheBrokersOrForAProperty) {
   fields::Table table;
-  for (const std::string_view name : {"user-id", "ack", "content-length", "type", "app-id"})
+  for (const std::string_view name :
+       {"user-id", "user-id ", "\u00a0user-id", "ack", "content-length", "type", "app-id"})
     table.Set(name, FieldValue::String("header"));
   table.Set("flag", FieldValue::Bool(true)).Set("real", FieldValue::Double(1.5));
   const message::Properties properties{

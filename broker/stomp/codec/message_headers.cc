@@ -47,6 +47,10 @@ bool StaysHeader(std::string_view name) {
 
 // Whether only the broker, or a property that the message has, may give that header.
 bool IsSpokenFor(std::string_view name, const Properties& properties) {
+  // Some clients trim names, of any of Unicode's spaces.
+  const auto is_visible = [](char c) { return c > ' ' && c <= '~'; };
+  while (!name.empty() && !is_visible(name.front())) name.remove_prefix(1);
+  while (!name.empty() && !is_visible(name.back())) name.remove_suffix(1);
   constexpr auto kBrokers =
       std::to_array<std::string_view>({"destination", "subscription", "message-id", "ack",
                                        "redelivered", "content-length", "user-id"});
