@@ -165,7 +165,9 @@ void SessionTable::Unlist(const ClientSession& session) {
   tracker_.Touch({RecordKind::kSession, queue_.value(), 0, session.number});
   bytes_ -= session.Cost();
   shard_bytes_ -= session.Cost();
-  if ((bytes_by_user_.at(session.user) -= session.Cost()) == 0) bytes_by_user_.erase(session.user);
+  size_t& of_user = bytes_by_user_.at(session.user);
+  of_user -= session.Cost();
+  if (of_user == 0) bytes_by_user_.erase(session.user);
   session.is_held() ? by_holder_.erase(session.holder) : timers_.erase(TimerOf(session));
 }
 
