@@ -104,6 +104,8 @@ bool RunMqttConnection(std::string_view input) {
   for (const std::string_view part : SplitParts(input)) {
     if (part.empty()) current = (current + 1) % wires.size();
     node.Feed(wires.at(current), part);
+    // A takeover first gives the other connection some time.
+    if (current > 0 && wires.at(current).written.empty()) node.Elapse(Duration(300));
   }
   node.HangUp({wires.data(), &wires[1], &wires[2]});
   for (const session::testing::Wire& wire : wires) CheckMqttOutput(wire.written);
