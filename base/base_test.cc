@@ -11,6 +11,7 @@
 #include "base/client_log.h"
 #include "base/coding.h"
 #include "base/fifo.h"
+#include "base/shared.h"
 
 namespace quorate {
 namespace {
@@ -23,6 +24,30 @@ TEST(SharedBytes, ASliceOutlivesItsSource) {
     EXPECT_EQ(slice.view().data(), whole.view().data() + 100);
   }
   EXPECT_EQ(slice.view(), "tail");
+}
+
+TEST(Sharer, EqualValuesGetOneCopyAndOthersTheirOwn) {
+  Sharer<std::string> sharer;
+  const Shared<std::string> first = sharer.Share("a", "a");
+  const Shared<std::string> other = sharer.Share("b", "b");
+  EXPECT_EQ(&*sharer.Share("a", "a"), &*first);
+  EXPECT_EQ(*other, "b");
+  // The content only says where to look.
+  EXPECT_EQ(*sharer.Share("a", "c"), "c");
+  EXPECT_EQ(*sharer.Share("a", ""), "");
+  EXPECT_EQ(*first, "a");
+}
+
+TEST(Sharer, KeepsFewValuesAliveAndNoLargeOne) {
+  using Token = std::shared_ptr<int>;
+  Sharer<std::pair<int, Token>> sharer;
+  const Token token = std::make_shared<int>();
+  sharer.Share(std::string(sharer.kLargestValue + 1, 'x'), {0, token});
+  EXPECT_EQ(token.use_count(), 1);
+  for (int i = 0; i < 10'000; ++i) {
+    EXPECT_EQ(sharer.Share(std::to_string(i), {i, token})->first, i);
+    ASSERT_LE(token.use_count() - 1, sharer.kMostValues);
+  }
 }
 
 TEST(LineAllowance, AFloodGetsABurstAndThenATrickleThatCountsTheRest) {

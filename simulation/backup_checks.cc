@@ -161,8 +161,8 @@ std::vector<Audit::Restored> BackupChecks::ReadMessages(const storage::DiskView&
     for (const QueueId id : shard->QueuesWithMessages()) {
       const catalog::Queue* listed = catalog.topology().FindQueue({group, id});
       // The audit does not follow a crowd's messages.
-      if (listed != nullptr && listed->vhost != kVhost) continue;
-      const QueueRef origin = listed != nullptr ? listed->origin : QueueRef{group, id};
+      if (listed != nullptr && listed->vhost() != kVhost) continue;
+      const QueueRef origin = listed != nullptr ? listed->origin() : QueueRef{group, id};
       Require(shard->Visit(view, id, [&](const message::Record& record, bool is_leaving) {
         message::ConversionScratch scratch;
         messages.push_back(

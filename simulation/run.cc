@@ -173,7 +173,7 @@ Outcome RunSeed(uint64_t seed) {
 
   for (const catalog::Queue* queue :
        workload.ClientHosts().front()->gateway().topology().Queues(kVhost)) {
-    if (queue->origin != queue->ref) world.Count("queues that ended in another shard");
+    if (queue->origin() != queue->ref) world.Count("queues that ended in another shard");
   }
   world.Count(Text("clusters founded by ", scenario.founders));
   world.Count("seconds simulated", world.now() / 1s);

@@ -81,7 +81,7 @@ std::string Shuffler::FindMisplacedQueue() const {
   for (const ClientHost* host : workload_.ClientHosts()) {
     const cluster::Gateway& gateway = host->gateway();
     for (const catalog::Queue* queue : DurableQueues(gateway.topology())) {
-      if (queue->move) return Text(queue->name, " is still moving");
+      if (queue->move()) return Text(queue->name, " is still moving");
       const uint32_t replicas =
           catalog::ReplicasOf(*catalog::FindPlacement(gateway.roster(), queue->ref.shard));
       if (replicas != gateway.topology().ReplicasOf(*queue))

@@ -180,7 +180,8 @@ TEST_F(AccessTest, OnlyAnImpersonatorMayNameAnotherUser) {
 
 TEST_F(AccessTest, ConnectionLimitCountsTheOtherNodes) {
   LimitGuest("max-connections", 1);
-  const Census::Seat taken(elsewhere, Kind::kConnection, "guest", "another");
+  Census::Arrival arrival{"guest", "another"};
+  const Census::Seat taken(elsewhere, Kind::kConnection, arrival);
   Connect();
   Write(Greeting(0));
   EXPECT_EQ(Reason<ConnectionClose>(),
@@ -191,7 +192,8 @@ TEST_F(AccessTest, ConnectionLimitCountsTheOtherNodes) {
 TEST_F(AccessTest, ClosedChannelMakesRoomAtOnce) {
   LimitGuest("max-connections", 1);
   LimitGuest("max-channels", 3);
-  const Census::Seat taken(elsewhere, Kind::kChannel, "guest", "/");
+  Census::Arrival arrival{"guest", "/"};
+  const Census::Seat taken(elsewhere, Kind::kChannel, arrival);
   Open();
   Write(Frames(1, ChannelClose{}));
   Write(Frames(3, ChannelOpen{}));

@@ -98,7 +98,7 @@ void Channel::FinishClosing() {
     deferred_.Clear();
     deferred_bytes_.Set(0);
   } else {
-    LogOfClient(LogLevel::kInfo, "connection ", host_.info().name, ": closing channel ", number_,
+    LogOfClient(LogLevel::kInfo, "connection ", host_.info().name(), ": closing channel ", number_,
                 ": ", failure->text);
     host_.Send(number_, failure->As<ChannelClose>());
     state_ = State::kAwaitingCloseOk;

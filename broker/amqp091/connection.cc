@@ -206,7 +206,7 @@ size_t Connection::ParseProtocolHeader(std::string_view bytes) {
     handshake_.Start();
     state_ = State::kHandshake;
   } else {
-    LogOfClient(LogLevel::kInfo, "connection ", info().name, " does not speak AMQP 0-9-1");
+    LogOfClient(LogLevel::kInfo, "connection ", info().name(), " does not speak AMQP 0-9-1");
     output().buffer().append(kProtocolHeader);
     input_garbled_ = true;
     hang_up_ = true;
@@ -288,7 +288,7 @@ void Connection::Refuse(Failure failure) {
 // Even while closing, since a frame that was deferred before the client's close may fail.
 void Connection::Fail(Failure failure) {
   if (failure_) return;
-  LogOfClient(LogLevel::kWarning, "connection ", info().name, ": closing: ", failure.text);
+  LogOfClient(LogLevel::kWarning, "connection ", info().name(), ": closing: ", failure.text);
   failure_ = std::move(failure);
   Close();
 }
@@ -315,14 +315,14 @@ void Connection::Abort(std::string_view reason) {
 
 void Connection::OnDisconnected() {
   if (state_ == State::kOpen) {
-    LogOfClient(LogLevel::kInfo, "connection ", info().name, " ended without connection.close");
+    LogOfClient(LogLevel::kInfo, "connection ", info().name(), " ended without connection.close");
   }
   socket_.reset();
   RequestTurn();
 }
 
 void Connection::Drop(std::string_view reason) {
-  LogOfClient(LogLevel::kWarning, "connection ", info().name, ": dropped: ", reason);
+  LogOfClient(LogLevel::kWarning, "connection ", info().name(), ": dropped: ", reason);
   socket_.reset();
   Close();
   RequestTurn();

@@ -175,7 +175,7 @@ bool Connection::HandleOfSession(const Frame& frame) {
 
 void Connection::Fail(Fault fault) {
   if (state_ > State::kOpen) return;
-  LogOfClient(LogLevel::kWarning, "connection ", info().name, ": closing: ", fault.description);
+  LogOfClient(LogLevel::kWarning, "connection ", info().name(), ": closing: ", fault.description);
   fault_ = std::move(fault);
   Close();
 }

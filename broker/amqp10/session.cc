@@ -158,7 +158,7 @@ ManagementResponses* Session::FindResponses(std::string_view name) {
 
 void Session::Fail(Fault fault) {
   if (fault_ || has_given_up_) return;
-  LogOfClient(LogLevel::kInfo, "connection ", host_.info().name, ": ending session ", channel_,
+  LogOfClient(LogLevel::kInfo, "connection ", host_.info().name(), ": ending session ", channel_,
               ": ", fault.description);
   fault_ = std::move(fault);
   EndLinks(/*gives_up=*/true);

@@ -1,6 +1,5 @@
 #include "broker/daemon/resource_monitor.h"
 
-#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include <system_error>
 #include <utility>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "broker/cli/settings/control_group.h"
 
@@ -70,13 +70,6 @@ double BufferScale(const fs::path& data_directory, std::optional<uint64_t> memor
   return std::clamp(static_cast<double>(room) / kRoomForFullBuffers, kLeastBufferScale, 1.0);
 }
 
-void FitAllocatorTo(uint64_t memory_limit) {
-  constexpr uint64_t kRoomForFreedBlocks = uint64_t{2} << 30;
-  if (memory_limit >= kRoomForFreedBlocks) return;
-  mallopt(M_MMAP_THRESHOLD, 4 << 20);
-  mallopt(M_TRIM_THRESHOLD, 16 << 20);
-}
-
 ResourceUsage MeasureUsage(const fs::path& data_directory) {
   uint64_t mapped = 0;
   uint64_t resident = 0;
@@ -116,7 +109,7 @@ ResourceMonitor::ResourceMonitor(fs::path data_directory, std::optional<uint64_t
 
 std::optional<cluster::Alarm> ResourceMonitor::Check() {
   // What has been freed still counts until the allocator gives it back.
-  if (alarm_.is_memory_tight()) malloc_trim(0);
+  if (alarm_.is_memory_tight()) TrimHeap();
   const ResourceUsage usage = MeasureUsage(data_directory_);
   reserve_.Tend(usage.disk_free, limits_.disk_free);
   std::optional<cluster::Alarm> alarm = alarm_.Update(usage);

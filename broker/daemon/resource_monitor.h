@@ -43,10 +43,6 @@ constexpr uint64_t DefinitionBytes(uint64_t memory_limit, size_t loops) {
 double BufferScale(const std::filesystem::path& data_directory,
                    std::optional<uint64_t> memory_limit);
 
-// The allocator keeps freed blocks for reuse, which is fast, but after large messages comes to
-// hundreds of mebibytes. With a small limit this has it give them back at once.
-void FitAllocatorTo(uint64_t memory_limit);
-
 ResourceUsage MeasureUsage(const std::filesystem::path& data_directory);
 
 // Decides when publishers must wait. An alarm ends only a tenth away from its limit, so that a node

@@ -14,6 +14,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/files.h"
+#include "base/heap.h"
 #include "base/log.h"
 #include "base/log_format.h"
 #include "base/random_seed.h"
@@ -194,7 +195,7 @@ class Process {
     node_ = OrFail(std::move(node));
     monitor_.emplace(configuration_.data_directory, configuration_.memory_limit,
                      configuration_.disk_free_limit);
-    FitAllocatorTo(monitor_->limits().memory);
+    FitHeapTo(monitor_->limits().memory);
   }
 
   void Start() {

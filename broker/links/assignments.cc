@@ -54,8 +54,8 @@ void FederationPlanner::AddOne(LinkStatus::Kind kind, const std::string& name, s
   std::optional<fields::TableEntry> rule;
   if (const catalog::Queue* queue = is_queue ? topology_.FindQueue(vhost_, name) : nullptr) {
     // A link's own queue is not federated in its turn.
-    if (!queue->owner && !fields::TableView(queue->arguments).Find(routing::kPurposeArgument))
-      rule = catalog::FindFederation(queue->policies.definition);
+    if (!queue->owner() && !fields::TableView(queue->arguments()).Find(routing::kPurposeArgument))
+      rule = catalog::FindFederation(queue->policies().definition);
   } else if (const catalog::Exchange* exchange =
                  is_queue ? nullptr : topology_.FindExchange(vhost_, name)) {
     if (!exchange->internal && !name.empty())
@@ -82,7 +82,7 @@ void FederationPlanner::AddAll(size_t most, Assignments& assignments) {
   for (const catalog::Exchange* exchange : topology_.Exchanges(vhost_))
     AddOne(LinkStatus::EXCHANGE, exchange->name, most, assignments);
   for (const catalog::Queue* queue : topology_.Queues(vhost_)) {
-    if (!queue->policies.definition.empty())
+    if (!queue->policies().definition.empty())
       AddOne(LinkStatus::QUEUE, queue->name, most, assignments);
   }
 }

@@ -58,6 +58,8 @@ Connection::Connection(session::LoopClients& clients, auth::Gatekeeper* gatekeep
 
 Connection::~Connection() = default;
 
+Intake& Connection::intake() { return flows_->intake.Get(*this, flows_->subscriptions); }
+
 void Connection::Enter(State state) {
   // The handshake's timeout covers both of its states.
   if (state != State::kConnecting) time_in_state_ = Duration(0);
@@ -105,8 +107,8 @@ Connection::Next Connection::TakeTurn() {
 
 void Connection::AdvanceFlows() {
   if (!flows_ || state_ > State::kDraining) return;
-  has_channel_failed_ ? flows_->intake.GiveUp() : flows_->intake.Advance();
-  awaits_intake_ = awaits_intake_ && flows_->intake.is_staging();
+  if (flows_->intake) has_channel_failed_ ? flows_->intake->GiveUp() : flows_->intake->Advance();
+  awaits_intake_ = awaits_intake_ && flows_->is_staging();
   const bool was_subscribing = flows_->subscriber.is_busy();
   flows_->subscriber.Advance();
   if (was_subscribing && !flows_->subscriber.is_busy()) LeavePlace();
@@ -135,7 +137,7 @@ bool Connection::MayRead() const {
   if (state_ == State::kConnecting || AwaitsPlace()) return false;
   if (state_ == State::kAwaitingConnect) return clients().serving();
   return !channel_->waiting() && !flows_->subscriber.is_busy() && !awaits_intake_ &&
-         !awaits_copier_ && flows_->intake.has_room() && !holds_publish() && MayHandleRequests();
+         !awaits_copier_ && flows_->has_room_to_stage() && !holds_publish() && MayHandleRequests();
 }
 
 size_t Connection::Parse(std::string_view bytes) {
@@ -152,13 +154,13 @@ size_t Connection::Parse(std::string_view bytes) {
     slice_.CountFrame();
     // Asking whether the node serves reads the clock, and one packet does not change that.
     may_read = state_ == State::kOpen && !channel_->waiting() && !flows_->subscriber.is_busy() &&
-               flows_->intake.has_room() && !IsTooFarAhead();
+               flows_->has_room_to_stage() && !IsTooFarAhead();
   }
   if (state_ > State::kOpen) {
     has_frames_waiting_ = false;
     return bytes.size();
   }
-  if (state_ == State::kOpen) channel_->producer().Reserve(has_frames_waiting_ ? 0 : size);
+  if (state_ == State::kOpen) channel_->Reserve(has_frames_waiting_ ? 0 : size);
   return bytes.size() - rest.size();
 }
 
@@ -191,14 +193,14 @@ bool Connection::HandlePacket(std::string_view bytes) {
     case Kind::kPubcomp: {
       Acknowledgement acknowledgement;
       if (!Passes(acknowledgement.Read(packet, version()))) break;
-      packet.kind == Kind::kPubrel ? flows_->intake.Release(acknowledgement.id)
+      packet.kind == Kind::kPubrel ? intake().Release(acknowledgement.id)
                                    : flows_->outflow.sent().Handle(packet.kind, acknowledgement);
       break;
     }
     case Kind::kSubscribe:
     case Kind::kUnsubscribe: {
       // Earlier messages are routed by the earlier subscriptions.
-      awaits_intake_ = flows_->intake.is_staging();
+      awaits_intake_ = flows_->is_staging();
       if (awaits_intake_ || !HasPlace()) return false;
       Subscribe subscribe;
       if (Passes(subscribe.Read(packet, version())))
@@ -227,7 +229,7 @@ bool Connection::HandlePublish(const Packet& packet) {
   awaits_copier_ = flows_->copier.is_copying();
   if (awaits_copier_) return false;
   if (HoldsPublish()) return false;
-  flows_->intake.Take(publish);
+  intake().Take(publish);
   return true;
 }
 
@@ -258,9 +260,6 @@ void Connection::StartSession() {
   channel_ = std::make_unique<session::Channel>(session(), /*number=*/1,
                                                 static_cast<session::Channel::Observer&>(*this));
   channel_->CountAs(NamesOf(version()).in_metrics);
-  channel_->StartConfirming();
-  // They were other clients' sessions, which have ended.
-  channel_->producer().OverlookEndedQueues();
   channel_->consumers().SetPrefetch(agreed_.prefetch, session::Consumers::Scope::kEachNewConsumer,
                                     [] {});
   registration_ = std::make_unique<session::Registration>(
@@ -278,7 +277,7 @@ void Connection::StartSession() {
 }
 
 void Connection::OnConfirmed(uint64_t last, uint64_t /*count*/, bool refused) {
-  flows_->intake.OnConfirmed(last, refused);
+  intake().OnConfirmed(last, refused);
 }
 
 // Closing.
@@ -291,7 +290,7 @@ void Connection::OnFailed(const Error& error, bool /*prompted*/) {
 void Connection::Fail(Fault fault) {
   if (state_ > State::kOpen) return;
   LogOfClient(fault.reason == Reason::kTakenOver ? LogLevel::kInfo : LogLevel::kWarning,
-              "connection ", info().name, ": closing: ", fault.text);
+              "connection ", info().name(), ": closing: ", fault.text);
   End(std::move(fault));
 }
 
@@ -331,7 +330,7 @@ void Connection::AdvanceClosing() {
   if (state_ != State::kDraining) return;
   if (!channel_) return SayLastWords();
   if (!socket_ || fault_) GiveUpOnClient();
-  if (channel_->waiting() || flows_->intake.is_staging() || !HasPlace()) return;
+  if (channel_->waiting() || flows_->is_staging() || !HasPlace()) return;
 
   Enter(State::kReleasing);
   // While its consumers still keep the queues from expiring.
@@ -402,7 +401,7 @@ void Connection::Tick() {
   if (flows_->outflow.held_bytes() > 0 && MustDropReader(time_since_write_))
     return Drop("the client has stopped acknowledging, and others need the memory of its messages");
   if (flows_->copier.waiting() > 0) RequestTurn();
-  flows_->intake.Shrink();
+  if (flows_->intake) flows_->intake->Shrink();
   flows_->outflow.Shrink();
   channel_->Shrink();
 }

@@ -9,6 +9,7 @@
 namespace quorate::mqtt {
 
 class Handshake;
+class Intake;
 struct Flows;
 
 // One client's connection in MQTT 3.1, 3.1.1 or 5: its packets, its backpressure and its end.
@@ -66,6 +67,7 @@ class Connection final : public Host, private session::Channel::Observer {
   void OnFailed(const Error& error, bool prompted) override;
   void OnConfirmed(uint64_t last, uint64_t count, bool refused) override;
 
+  Intake& intake();
   void Enter(State state);
   void AdvanceFlows();
   // Whether it may set up, change or end its session now. Otherwise it joins the loop's lobby.

@@ -27,7 +27,7 @@ size_t KeyOf(std::string_view name, fields::FieldView value) {
 }  // namespace
 
 std::optional<std::string> HeadersRouter::FindFault(const Binding& binding) const {
-  const auto argument = fields::TableView(binding.arguments).Find(kModeArgument);
+  const auto argument = fields::TableView(*binding.arguments).Find(kModeArgument);
   if (!argument) return std::nullopt;
   const auto mode = argument->AsString();
   if (!mode) {
@@ -42,7 +42,7 @@ std::optional<std::string> HeadersRouter::FindFault(const Binding& binding) cons
 }
 
 void HeadersRouter::Add(const Binding& binding) {
-  const fields::TableView arguments(binding.arguments);
+  const fields::TableView arguments(*binding.arguments);
   const std::string_view mode =
       arguments.Find(kModeArgument).value_or(fields::FieldView()).AsString().value_or("all");
   Rule& rule = rules_[&binding];
@@ -98,7 +98,7 @@ void HeadersRouter::Try(size_t key, ParsedEnvelope& message, Matches& matches) {
   for (Rule* rule : found->second) {
     if (!message.Spend(1)) return;
     if (std::exchange(rule->message, message_) == message_) continue;
-    if (!message.SpendOnBytes(rule->binding->arguments.size())) return;
+    if (!message.SpendOnBytes(rule->binding->arguments->size())) return;
     if (rule->Accepts(headers_)) matches.push_back(rule->binding);
   }
 }

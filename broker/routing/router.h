@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/shared.h"
 #include "broker/fields/field_table.h"
 #include "broker/message/properties.h"
 #include "broker/routing/envelope.h"
@@ -18,7 +19,7 @@ struct Binding {
   std::string_view destination;
   std::string key;
   // The fields of an AMQP table.
-  std::string arguments;
+  Shared<std::string> arguments;
   bool to_exchange = false;
   // These follow from the rest: see subscriptions.h.
   bool is_subscription = false;

@@ -37,7 +37,7 @@ class Exchange {
             bool to_exchange = false) {
     Entry& entry = entries_.emplace_back();
     entry.destination = std::move(destination);
-    entry.binding = {entry.destination, std::move(key), arguments.bytes(), to_exchange};
+    entry.binding = {entry.destination, std::move(key), Shared(arguments.bytes()), to_exchange};
     ASSERT_EQ(router_->FindFault(entry.binding), std::nullopt);
     router_->Add(entry.binding);
   }
@@ -49,7 +49,7 @@ class Exchange {
   }
 
   std::optional<std::string> FaultOf(std::string key, const Table& arguments = {}) const {
-    return router_->FindFault({"queue", std::move(key), arguments.bytes()});
+    return router_->FindFault({"queue", std::move(key), Shared(arguments.bytes())});
   }
 
   Matches Match(std::string_view key, const message::Properties& properties = {},

@@ -37,7 +37,7 @@ bool LeadsToQos(const Binding& binding, char qos) {
 }  // namespace
 
 void ReadSubscription(Binding& binding) {
-  const fields::TableView arguments(binding.arguments);
+  const fields::TableView arguments(*binding.arguments);
   binding.is_subscription = !binding.to_exchange && arguments.Find(kQosArgument);
   if (!binding.is_subscription) return;
   binding.is_not_local = arguments.Find(kNoLocalArgument).has_value();
@@ -48,7 +48,7 @@ void ReadSubscription(Binding& binding) {
 
 std::string_view OwnFilterOf(const Binding& binding) {
   if (!binding.has_own_filter) return "";
-  const auto filter = fields::TableView(binding.arguments).Find(kFilterArgument);
+  const auto filter = fields::TableView(*binding.arguments).Find(kFilterArgument);
   return filter.value_or(fields::FieldView()).payload();
 }
 

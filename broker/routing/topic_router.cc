@@ -25,15 +25,34 @@ bool HasDot(std::string_view topic) { return topic.find('.') != std::string_view
 
 }  // namespace
 
-std::unique_ptr<TopicRouter::Node>& TopicRouter::Node::Child(std::string_view word) {
-  if (word == "*") return star;
-  if (word == "#") return hash;
-  return literals[ToAbsl(word)];
+TopicRouter::Branches& TopicRouter::Node::Branch() {
+  if (branches == nullptr) branches = std::make_unique<Branches>();
+  return *branches;
 }
 
-void TopicRouter::Node::EraseChild(std::string_view word) {
-  Child(word).reset();
-  literals.erase(ToAbsl(word));
+TopicRouter::Node& TopicRouter::Node::Child(std::string_view word) {
+  const auto make = [&] { return std::make_unique<Node>(Node{.name = std::string(word)}); };
+  Branches& all = Branch();
+  if (word != "*" && word != "#")
+    return **all.literals.lazy_emplace(word, [&](const auto& construct) { construct(make()); });
+  std::unique_ptr<Node>& wildcard = word == "*" ? all.star : all.hash;
+  if (wildcard == nullptr) wildcard = make();
+  return *wildcard;
+}
+
+void TopicRouter::Node::EraseChild(const Node& child) {
+  if (&child == branches->star.get()) {
+    branches->star.reset();
+  } else if (&child == branches->hash.get()) {
+    branches->hash.reset();
+  } else {
+    branches->literals.erase(branches->literals.find(child.name));
+  }
+  DropEmptyBranches();
+}
+
+void TopicRouter::Node::DropEmptyBranches() {
+  if (branches->empty()) branches.reset();
 }
 
 // A filter with dots is there twice: for routing keys, and for the levels of topics.
@@ -51,25 +70,30 @@ void TopicRouter::Remove(const Binding& binding) {
 
 void TopicRouter::Insert(std::string_view key, const Binding& binding) {
   Node* node = &root_;
-  ForEachWord(key, [&](std::string_view word) {
-    std::unique_ptr<Node>& child = node->Child(word);
-    if (!child) child = std::make_unique<Node>();
-    node = child.get();
-  });
-  node->bindings.insert(&binding);
+  ForEachWord(key, [&](std::string_view word) { node = &node->Child(word); });
+  if (node->binding == nullptr) {
+    node->binding = &binding;
+  } else {
+    node->Branch().bindings.insert(&binding);
+  }
 }
 
 void TopicRouter::Erase(std::string_view key, const Binding& binding) {
-  std::vector<std::pair<Node*, std::string_view>> path;
+  std::vector<Node*> parents;
   Node* node = &root_;
   ForEachWord(key, [&](std::string_view word) {
-    path.emplace_back(node, word);
-    node = node->Child(word).get();
+    parents.push_back(node);
+    node = &node->Child(word);
   });
-  node->bindings.erase(&binding);
-  for (; !path.empty() && node->empty(); path.pop_back()) {
-    node = path.back().first;
-    node->EraseChild(path.back().second);
+  if (node->binding == &binding) {
+    node->binding = nullptr;
+  } else {
+    node->Branch().bindings.erase(&binding);
+    node->DropEmptyBranches();
+  }
+  for (; !parents.empty() && node->empty(); parents.pop_back()) {
+    parents.back()->EraseChild(*node);
+    node = parents.back();
   }
 }
 
@@ -123,25 +147,30 @@ void TopicRouter::MatchKey(std::string_view key, ParsedEnvelope& message, Matche
   for (const std::vector<Node*>* nodes : {&reached_, &hashes_}) {
     for (Node* node : *nodes) {
       if (std::exchange(node->message, message_) == message_) continue;
-      for (const Binding* binding : node->bindings) matches.push_back(binding);
+      if (node->binding != nullptr) matches.push_back(node->binding);
+      if (node->branches == nullptr) continue;
+      for (const Binding* binding : node->branches->bindings) matches.push_back(binding);
     }
   }
 }
 
 void TopicRouter::Advance(Node& from, std::string_view word) {
-  if (from.star) Enter(*from.star);
-  if (from.literals.empty()) return;
-  const auto literal = from.literals.find(ToAbsl(word));
-  if (literal != from.literals.end()) Enter(*literal->second);
+  if (from.branches == nullptr) return;
+  const Branches& branches = *from.branches;
+  if (branches.star) Enter(*branches.star);
+  if (branches.literals.empty()) return;
+  const auto literal = branches.literals.find(word);
+  if (literal != branches.literals.end()) Enter(**literal);
 }
 
 void TopicRouter::Enter(Node& node) {
   reached_.push_back(&node);
   // A `#` may match no word, so reaching its parent reaches it.
-  for (Node* hash = node.hash.get(); hash != nullptr && hash->walk != walk_;
-       hash = hash->hash.get()) {
-    hash->walk = walk_;
-    hashes_.push_back(hash);
+  for (Branches* next = node.branches.get();
+       next != nullptr && next->hash && next->hash_walk != walk_;
+       next = next->hash->branches.get()) {
+    next->hash_walk = walk_;
+    hashes_.push_back(next->hash.get());
   }
 }
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/container/btree_set.h"
-#include "absl/container/flat_hash_map.h"
+#include "base/by_name.h"
 #include "broker/routing/router.h"
 
 namespace quorate::routing {
@@ -23,18 +23,35 @@ class TopicRouter final : public Router {
   void Match(ParsedEnvelope& message, Matches& matches) override;
 
  private:
-  struct Node {
-    std::unique_ptr<Node>& Child(std::string_view word);
-    void EraseChild(std::string_view word);
+  struct Node;
+
+  // What a node has beyond one binding. Most have no more, since each device has a topic of its
+  // own.
+  struct Branches {
     bool empty() const { return bindings.empty() && literals.empty() && !star && !hash; }
 
-    absl::flat_hash_map<std::string, std::unique_ptr<Node>> literals;
+    SetByName<std::unique_ptr<Node>> literals;
     std::unique_ptr<Node> star;
     std::unique_ptr<Node> hash;
-    // Those whose pattern ends here.
+    // The last walk that reached `hash`.
+    uint64_t hash_walk = 0;
     absl::btree_set<const Binding*> bindings;
-    // For a `#`: the last walk that reached it.
-    uint64_t walk = 0;
+  };
+
+  struct Node {
+    Branches& Branch();
+    // Adds it if it is new.
+    Node& Child(std::string_view word);
+    void EraseChild(const Node& child);
+    void DropEmptyBranches();
+    bool empty() const { return binding == nullptr && branches == nullptr; }
+
+    // The word that leads here.
+    std::string name;
+    // Null rather than empty.
+    std::unique_ptr<Branches> branches;
+    // With those of `branches`, the bindings whose pattern ends here. It may be null.
+    const Binding* binding = nullptr;
     // The last message that matched here.
     uint64_t message = 0;
   };

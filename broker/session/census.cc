@@ -12,39 +12,46 @@ bool ParseInto(Message& message, std::string_view bytes) {
 
 }  // namespace
 
-Census::Seat::Seat(Census& census, Kind kind, std::string user, std::string vhost)
-    : census_(census), kind_(kind), user_(std::move(user)), vhost_(std::move(vhost)) {
+Census::Seat::Seat(Census& census, Kind kind, Arrival& arrival) : census_(census) {
+  const auto add = [](Counts& counts, const std::string& name) {
+    Count& count = *counts.try_emplace(name).first;
+    ++count.second;
+    return &count;
+  };
   const std::scoped_lock lock(census_.mutex_);
-  Count(1);
-  counts_here_ = census_.CountsOf(user_, vhost_);
-  node_connections_ = census_.connections_;
+  if (kind == Kind::kChannel) {
+    of_user_ = add(census_.user_channels_, arrival.user);
+  } else {
+    of_user_ = add(census_.user_connections_, arrival.user);
+    of_vhost_ = add(census_.vhost_connections_, arrival.vhost);
+    ++census_.connections_;
+  }
+  arrival.counts = census_.CountsOf(arrival.user, arrival.vhost);
+  arrival.node_connections = census_.connections_;
 }
 
 Census::Seat::~Seat() {
-  const std::scoped_lock lock(census_.mutex_);
-  Count(-1);
-}
-
-void Census::Seat::Count(int change) {
-  const auto add = [change](Counts& counts, const std::string& name) {
-    auto& count = counts[name];
-    count += change;
-    if (count == 0) counts.erase(name);
+  const auto remove = [](Counts& counts, Count& count) {
+    if (--count.second == 0) counts.erase(counts.find(count.first));
   };
-  if (kind_ == Kind::kChannel) return add(census_.user_channels_, user_);
-  add(census_.user_connections_, user_);
-  add(census_.vhost_connections_, vhost_);
-  census_.connections_ += change;
+  const std::scoped_lock lock(census_.mutex_);
+  if (of_vhost_ == nullptr) {
+    remove(census_.user_channels_, *of_user_);
+  } else {
+    remove(census_.user_connections_, *of_user_);
+    remove(census_.vhost_connections_, *of_vhost_);
+    --census_.connections_;
+  }
 }
 
-void Census::Seat::CountCluster(Loop& loop,
-                                absl::AnyInvocable<void(const proto::CensusAnswer&)> done) const {
+void Census::CountCluster(const Arrival& arrival, Loop& loop,
+                          absl::AnyInvocable<void(const proto::CensusAnswer&)> done) const {
   proto::CensusQuestion question;
-  question.set_asker(census_.identity_);
-  question.set_user(user_);
-  question.set_vhost(vhost_);
-  census_.ask_(question.SerializeAsString(), [&loop, sum = counts_here_, done = std::move(done)](
-                                                 const std::vector<SharedBytes>& answers) mutable {
+  question.set_asker(identity_);
+  question.set_user(arrival.user);
+  question.set_vhost(arrival.vhost);
+  ask_(question.SerializeAsString(), [&loop, sum = arrival.counts, done = std::move(done)](
+                                         const std::vector<SharedBytes>& answers) mutable {
     for (const SharedBytes& answer : answers) {
       proto::CensusAnswer counts;
       if (!ParseInto(counts, answer.view())) continue;

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
 #include "absl/functional/any_invocable.h"
 #include "base/bytes.h"
 #include "base/loop.h"
@@ -27,31 +27,31 @@ class Census {
   using OnAnswers = absl::AnyInvocable<void(const std::vector<SharedBytes>&)>;
   using Ask = std::function<void(std::string question, OnAnswers)>;
 
+  // A newcomer. Its seat fills in what this node had once that was taken.
+  struct Arrival {
+    std::string user;
+    std::string vhost;
+    proto::CensusAnswer counts;
+    uint64_t node_connections = 0;
+  };
+
   // Is counted for as long as it lives.
   class Seat {
    public:
     enum class Kind { kConnection, kChannel };
 
-    Seat(Census& census, Kind kind, std::string user, std::string vhost);
+    Seat(Census& census, Kind kind, Arrival& arrival);
     Seat(const Seat&) = delete;
     Seat& operator=(const Seat&) = delete;
     ~Seat();
 
-    // How many this node had once the seat was taken.
-    uint64_t node_connections() const { return node_connections_; }
-
-    // Counts this seat, those before it on this node, and all on the others. `done` runs on `loop`.
-    void CountCluster(Loop& loop, absl::AnyInvocable<void(const proto::CensusAnswer&)> done) const;
-
    private:
-    void Count(int change);
+    using Count = std::pair<const std::string, uint64_t>;
 
     Census& census_;
-    const Kind kind_;
-    const std::string user_;
-    const std::string vhost_;
-    proto::CensusAnswer counts_here_;
-    uint64_t node_connections_ = 0;
+    Count* of_user_ = nullptr;
+    // Null for a channel.
+    Count* of_vhost_ = nullptr;
   };
 
   // `identity` differs from that of every other node.
@@ -60,10 +60,14 @@ class Census {
   std::string Answer(std::string_view encoded_question);
   // On this node.
   uint64_t CountConnections();
+  // Counts the newcomer, those before it on this node, and all on the others. `done` runs on
+  // `loop`.
+  void CountCluster(const Arrival& arrival, Loop& loop,
+                    absl::AnyInvocable<void(const proto::CensusAnswer&)> done) const;
 
  private:
-  // Has no zeros.
-  using Counts = absl::flat_hash_map<std::string, uint64_t>;
+  // Has no zeros. Seats point to its entries.
+  using Counts = absl::node_hash_map<std::string, uint64_t>;
 
   // Needs the mutex.
   proto::CensusAnswer CountsOf(const std::string& user, const std::string& vhost) const;

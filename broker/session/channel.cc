@@ -12,7 +12,7 @@ Channel::Channel(Session& session, uint16_t number, Observer& observer)
       observer_(observer),
       vhost_tally_(session.tally()),
       counted_(vhost_tally_.channels),
-      producer_(*this, observer),
+
       consumers_(*this) {
   session.AddChannel(number, *this);
 }
@@ -25,7 +25,8 @@ void Channel::Admit(Task done) {
   if (!Permits(session_.CheckRoomToGrow())) return;
   const Principal& principal = session_.rights().principal();
   LoopClients& clients = session_.clients();
-  seat_.emplace(clients.census(), Census::Seat::Kind::kChannel, principal.name(), session_.vhost());
+  Census::Arrival arrival{.user = principal.name(), .vhost = session_.vhost()};
+  seat_.emplace(clients.census(), Census::Seat::Kind::kChannel, arrival);
   counted_.Set(1);
   ++vhost_tally_.channels_opened;
   clients.herald().AnnounceChannel(session_, number_, "created");
@@ -39,12 +40,12 @@ void Channel::Admit(Task done) {
           Text("number of channels opened for user '", principal.name(),
                "' has reached the maximum allowed user limit of (", limit, ")")});
   };
-  seat_->CountCluster(clients.loop(), Await(std::move(judge)));
+  clients.census().CountCluster(arrival, clients.loop(), Await(std::move(judge)));
 }
 
 bool Channel::Route(Publication& publication) {
   LoopClients& clients = session_.clients();
-  if (!aim_.empty()) return Permits(clients.router().Aim(session_.rights(), aim_, publication));
+  if (!aim_->empty()) return Permits(clients.router().Aim(session_.rights(), *aim_, publication));
   if (!Permits(session_.Route(publication, consumers_.reply_to()))) return false;
   if (session_.gate().IsDiverted())
     clients.router().Divert(clients.topology(), session_.vhost(), publication);
@@ -54,11 +55,11 @@ bool Channel::Route(Publication& publication) {
 void Channel::Aim(std::string_view queue) {
   if (!session_.gate().is_bridge())
     return Fail({Error::Kind::kAccessRefused, "only a migration may publish past the exchanges"});
-  aim_ = queue;
+  aim_ = Shared(std::string(queue));
 }
 
 void Channel::Publish(const Publication& publication) {
-  transaction_ ? transaction_->Add(publication) : producer_.Publish(publication);
+  transaction_ ? transaction_->Add(publication) : producer().Publish(publication);
 }
 
 void Channel::Settle(uint64_t tag, bool multiple, Outcome outcome) {
@@ -69,19 +70,19 @@ void Channel::Settle(uint64_t tag, bool multiple, Outcome outcome) {
 
 bool Channel::StartConfirming() {
   if (transaction_) return Permits(PreconditionFailed("cannot switch from tx to confirm mode"));
-  producer_.StartConfirming();
+  producer().StartConfirming();
   return true;
 }
 
 void Channel::StartTransactions(Task done) {
-  if (producer_.confirming()) {
+  if (producer().confirming()) {
     return Fail(PreconditionFailed("cannot switch from confirm to tx mode"));
   }
   if (!transaction_) transaction_ = std::make_unique<Transaction>(*this);
   // What became of earlier messages must not fail the first commit.
-  producer_.AwaitApplied();
+  producer().AwaitApplied();
   AfterWaits([this, done = std::move(done)]() mutable {
-    producer_.TakeRefusal();
+    producer().TakeRefusal();
     done();
   });
 }
@@ -117,15 +118,20 @@ void Channel::EndWait() {
 }
 
 void Channel::Advance() {
-  producer_.SendConfirms();
+  if (producer_) producer_->SendConfirms();
   if (!released_) consumers_.Advance();
 }
 
 void Channel::Tick(Instant now) {
-  if (past_ == nullptr && tally_ == MessageTally()) return;
+  if (!tally_) return;
   if (past_ == nullptr)
     past_ = std::make_unique<RecentPast<MessageTally>>(now - LoopClients::kTick);
-  past_->Follow(now, tally_);
+  past_->Follow(now, tally_.Get());
+}
+
+void Channel::Shrink() {
+  if (producer_) producer_->Shrink();
+  if (after_waits_.empty()) after_waits_.clear();
 }
 
 void Channel::Release() {
@@ -134,7 +140,7 @@ void Channel::Release() {
   session_.RemoveChannel(number_);
   consumers_.Release();
   if (seat_) session_.clients().herald().AnnounceChannel(session_, number_, "closed");
-  producer_.AwaitApplied();
+  if (producer_) producer_->AwaitApplied();
 }
 
 bool Channel::CheckUnfinishedBytes() {
@@ -147,12 +153,12 @@ bool Channel::CheckUnfinishedBytes() {
 
 void Channel::Describe(proto::ChannelReport& report) const {
   report.set_number(number_);
-  tally_.Describe(*report.mutable_messages());
+  (tally_ ? *tally_ : MessageTally()).Describe(*report.mutable_messages());
   if (past_ != nullptr) {
     past_->counts().Describe(*report.mutable_earlier_messages());
     report.set_earlier_ms(past_->AgeAt(session_.clients().loop().Now()).count());
   }
-  producer_.Describe(report);
+  if (producer_) producer_->Describe(report);
   consumers_.Describe(report);
   if (transaction_) transaction_->Describe(report);
 }
@@ -160,7 +166,7 @@ void Channel::Describe(proto::ChannelReport& report) const {
 Client::Next Request::TakeTurn() {
   if (finished_) return Next::kDestroy;
   channel_.Advance();
-  session_.sluice().Update();
+  session_.UpdateSluice();
   return Next::kWait;
 }
 

@@ -9,6 +9,8 @@
 #include "base/error.h"
 #include "base/fifo.h"
 #include "base/lifetime.h"
+#include "base/on_demand.h"
+#include "base/shared.h"
 #include "broker/session/census.h"
 #include "broker/session/consumers.h"
 #include "broker/session/producer.h"
@@ -56,7 +58,7 @@ class Channel {
 
   Session& session() const { return session_; }
   uint16_t number() const { return number_; }
-  Producer& producer() { return producer_; }
+  Producer& producer() { return producer_.Get(*this, observer_); }
   Consumers& consumers() { return consumers_; }
   const Consumers& consumers() const { return consumers_; }
 
@@ -68,6 +70,8 @@ class Channel {
   void Aim(std::string_view queue);
   // Takes what has just been routed.
   void Publish(const Publication& publication);
+  // See Producer::Reserve().
+  bool Reserve(size_t bytes) { return (bytes == 0 && !producer_) || producer().Reserve(bytes); }
   // Settles the delivery, and with `multiple` all before it. Then tag zero means all.
   void Settle(uint64_t tag, bool multiple, Outcome outcome);
 
@@ -103,7 +107,7 @@ class Channel {
   void Advance();
   void Tick(Instant now);
   // Frees the memory that it is not using.
-  void Shrink() { producer_.Shrink(); }
+  void Shrink();
   // Stops its consumers and requeues what they hold. Call it while it is not waiting, and write
   // what output can be written first, or deliveries that need no acknowledgement are requeued too.
   // When it is again not waiting, all that it did is applied or undone, and it may be destroyed.
@@ -123,7 +127,7 @@ class Channel {
   // transactions.
   bool CheckUnfinishedBytes();
   void Count(MessageTally::Counter counter, uint64_t count = 1) {
-    tally_.*counter += count;
+    tally_.Get().*counter += count;
     vhost_tally_.messages.*counter += count;
     if (protocol_tally_ != nullptr) protocol_tally_->*counter += count;
   }
@@ -137,7 +141,7 @@ class Channel {
   const uint16_t number_;
   Observer& observer_;
   VhostTally& vhost_tally_;
-  MessageTally tally_;
+  OnDemand<MessageTally> tally_;
   MessageTally* protocol_tally_ = nullptr;
   ProtocolTally* labelled_tally_ = nullptr;
   // Null until it has had traffic.
@@ -148,9 +152,8 @@ class Channel {
   size_t waits_ = 0;
   Fifo<Task> after_waits_;
   bool released_ = false;
-  std::string aim_;
-
-  Producer producer_;
+  Shared<std::string> aim_;
+  OnDemand<Producer> producer_;
   Consumers consumers_;
   // Null until StartTransactions().
   std::unique_ptr<Transaction> transaction_;

@@ -27,7 +27,7 @@ constexpr Duration kCensusLimit = std::chrono::seconds(1);
 
 bool Selects(const proto::ConnectionFilter& filter, const Connection& connection) {
   const ClientInfo& client = connection.info();
-  return connection.open() && (!filter.has_name() || filter.name() == client.name) &&
+  return connection.open() && (!filter.has_name() || filter.name() == client.name()) &&
          (!filter.has_user() || filter.user() == client.user) &&
          (!filter.has_vhost() || filter.vhost() == client.vhost);
 }

@@ -22,23 +22,25 @@ size_t MaxConnections(const Options& options) {
   return options.max_connections == 0 ? possible : std::min(possible, options.max_connections);
 }
 
+std::string ClientInfo::name() const {
+  return Text(link.peer.ToText(), " -> ", link.local.ToText());
+}
+
 Connection::Connection(LoopClients& clients, net::Link link)
     : Client(clients),
       info_{.link = std::move(link), .connected_at = clients.loop().WallNow()},
-      memory_(clients.memory(), clients.loop(), [this] { RequestTurn(); }) {
-  info_.name = Text(info_.link.peer.ToText(), " -> ", info_.link.local.ToText());
-}
+      memory_(clients.memory(), clients.loop(), [this] { RequestTurn(); }) {}
 
-std::string_view Connection::Mechanisms() const { return MechanismsFor(info_.tls); }
+std::string_view Connection::Mechanisms() const { return MechanismsFor(info_.tls.get()); }
 
 void Connection::OpenSession(std::string vhost, Callback done) {
   info_.vhost = std::move(vhost);
   // Nothing is counted yet, so this finds only what has nothing to do with limits.
   if (const Refusal obstacle = FindObstacle({})) return done(obstacle);
 
-  const Census::Seat& seat =
-      seat_.emplace(clients().census(), Census::Seat::Kind::kConnection, info_.user, info_.vhost);
-  if (const size_t limit = MaxConnections(clients().options()); seat.node_connections() > limit) {
+  Census::Arrival arrival{.user = info_.user, .vhost = info_.vhost};
+  seat_.emplace(clients().census(), Census::Seat::Kind::kConnection, arrival);
+  if (const size_t limit = MaxConnections(clients().options()); arrival.node_connections > limit) {
     return done(
         NotAllowed(Text("connection refused: node connection limit (", limit, ") is reached")));
   }
@@ -47,8 +49,8 @@ void Connection::OpenSession(std::string vhost, Callback done) {
       !clients().topology().FindVhost(info_.vhost)->limits.max_connections) {
     return Admit({}, std::move(done));
   }
-  seat.CountCluster(
-      clients().loop(),
+  clients().census().CountCluster(
+      arrival, clients().loop(),
       waiting_.Guard([this, done = std::move(done)](const proto::CensusAnswer& counts) mutable {
         Admit(counts, std::move(done));
       }));
@@ -56,9 +58,10 @@ void Connection::OpenSession(std::string vhost, Callback done) {
 
 void Connection::Admit(const proto::CensusAnswer& counts, Callback done) {
   if (const Refusal obstacle = FindObstacle(counts)) return done(obstacle);
-  LogDebug("connection ", info_.name, " opened by user '", info_.user, "' in vhost '", info_.vhost,
-           "'");
+  LogDebug("connection ", info_.name(), " opened by user '", info_.user, "' in vhost '",
+           info_.vhost, "'");
   session_ = std::make_unique<Session>(clients(), identification_.principal(), info_.vhost, this);
+  identification_.HandOver();
   access_revision_ = clients().topology().access_revision();
   open_ = true;
   clients().herald().AnnounceConnection(info_, "created");
@@ -92,7 +95,7 @@ bool Connection::MayHandleRequests() const {
 
 bool Connection::MayTakeInput() const {
   return !IsTooFarAhead() && !memory_.waits_to_publish() &&
-         (session_ == nullptr || !session_->sluice().waits()) && clients().serving();
+         (session_ == nullptr || !session_->waits_at_sluice()) && clients().serving();
 }
 
 size_t Connection::unwindowed_output() const {
@@ -107,7 +110,7 @@ void Connection::OnWritten() {
 
 void Connection::CountMemory() {
   if (session_ != nullptr) {
-    session_->sluice().Update();
+    session_->UpdateSluice();
     session_->courtesy().Update(session_->usage(), clients().gateway());
   }
   memory_.CountObjects(session_ != nullptr ? session_->channel_count() : 0,
@@ -153,7 +156,7 @@ void Connection::TickSession(bool is_heard, uint64_t bytes_received) {
   session_->Tick(serving, is_heard);
   // A client that is not heard because it does not read has only itself to blame.
   const bool is_free = (is_heard || unwindowed_output() >= kMaxUnwindowedOutput) &&
-                       !session_->sluice().holds_messages() && !holds_publish();
+                       !session_->has_messages_at_sluice() && !holds_publish();
   const std::optional<std::string> fault =
       memory_.Tick(serving && is_free ? LoopClients::kTick : Duration(0), bytes_received);
   if (fault && open_) Expel(*fault);
@@ -182,7 +185,7 @@ void Connection::DropSession() {
 }
 
 void Connection::Describe(proto::ConnectionReport& report, bool with_channels) const {
-  report.set_name(info_.name);
+  report.set_name(info_.name());
   report.set_peer_host(info_.link.peer.host);
   report.set_peer_port(info_.link.peer.port);
   report.set_host(info_.link.local.host);

@@ -26,11 +26,13 @@ size_t MaxConnections(const Options& options);
 
 // Who is at the other end of a connection.
 struct ClientInfo {
-  net::Link link;
   // "127.0.0.1:40312 -> 127.0.0.1:5672"
-  std::string name;
+  std::string name() const;
+
+  net::Link link;
   WallTime connected_at;
-  std::optional<tls::SessionInfo> tls;
+  // Null for a plain socket.
+  std::unique_ptr<const tls::SessionInfo> tls;
   // What the client says of itself: the fields of a valid table.
   std::string properties;
   std::string mechanism;
@@ -70,7 +72,9 @@ class Connection : public Client {
   // --- What it may use.
 
   const ClientInfo& info() const { return info_; }
-  void set_tls(std::optional<tls::SessionInfo> tls) { info_.tls = std::move(tls); }
+  void set_tls(std::optional<tls::SessionInfo> tls) {
+    info_.tls = tls ? std::make_unique<const tls::SessionInfo>(*std::move(tls)) : nullptr;
+  }
   void set_properties(std::string_view properties) { info_.properties = properties; }
 
   // The SASL mechanisms that the client can use, separated by spaces.

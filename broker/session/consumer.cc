@@ -196,8 +196,8 @@ void Consumer::ReadQueueSettings() {
   const catalog::Queue* queue = clients.topology().FindQueue(this->queue());
   if (queue == nullptr) return;
   // Consumers of a classic queue do not expect the header, unless the queue acts on the count.
-  shows_delivery_count_ = queue->is_quorum() || queue->delivery_limit || queue->delays_retries;
-  timeout_ = own_timeout_ ? own_timeout_ : queue->consumer_timeout;
+  shows_delivery_count_ = queue->is_quorum() || queue->delivery_limit() || queue->delays_retries();
+  timeout_ = own_timeout_ ? own_timeout_ : queue->consumer_timeout();
   // As in RabbitMQ, only queues declared as `quorum` have a timeout that nobody asked for.
   const Duration usual = clients.options().consumer_timeout;
   if (!timeout_ && queue->is_quorum() && usual > Duration(0)) timeout_ = usual;
@@ -334,7 +334,7 @@ void Consumer::TimeOut(const TagRun& run) {
         Text("consumer '", terms_.tag, "' of ", resource().ToText(),
              " timed out waiting for a delivery acknowledgement. Timeout used: ",
              timeout_.value_or(Duration()).count(), " ms");
-    LogOfClient(LogLevel::kWarning, "connection ", channel_.session().connection()->info().name,
+    LogOfClient(LogLevel::kWarning, "connection ", channel_.session().connection()->info().name(),
                 ": ", reason);
     state_ = State::kEvicting;
     SendCancel(/*release=*/false, [this] { NotifyCancel(); });
@@ -474,7 +474,8 @@ Refusal Consumer::CheckFits(const message::Record& record) const {
   const std::optional<std::string> misfit = observer_.FindMisfit(record);
   if (!misfit) return std::nullopt;
   const catalog::Queue* queue = gateway().topology().FindQueue(this->queue());
-  if (queue == nullptr || queue->owner || (queue->auto_delete && !is_get())) return std::nullopt;
+  if (queue == nullptr || queue->owner() || (queue->auto_delete() && !is_get()))
+    return std::nullopt;
   return PreconditionFailed(Text("a message stays in ", resource().ToText(), ": ", *misfit));
 }
 
@@ -534,7 +535,8 @@ void Consumer::Deliver(const cluster::Delivery& delivery, std::optional<uint64_t
   Write(given, delivery);
   if (session.is_traced())
     session.clients().herald().TraceDelivery(session, channel_.number(), terms_.queue, given);
-  if (unsettled_.amount() == 0 && MayLookAhead()) pace_.OnBusy(session.clients().loop().Now());
+  if (unsettled_.amount() == 0 && MayLookAhead())
+    pace_.Get().OnBusy(session.clients().loop().Now());
   unsettled_.Add(1);
   if (counts_globally()) book_.global_prefetch.OnDelivered();
   if (terms_.no_ack) return;
@@ -623,7 +625,7 @@ bool Consumer::IsHoarding() {
     return false;
   book_.withholding = true;
   if (!std::exchange(warned_of_hoarding_, true)) {
-    LogOfClient(LogLevel::kWarning, "connection ", channel_.session().connection()->info().name,
+    LogOfClient(LogLevel::kWarning, "connection ", channel_.session().connection()->info().name(),
                 " has reached the maximum (", kMaxUnacknowledged,
                 ") of unacknowledged deliveries: pausing its consumer of ", resource().ToText());
   }
@@ -650,7 +652,7 @@ bool Consumer::MayLookAhead() const {
 
 void Consumer::FollowPace(uint64_t count) {
   LoopClients& clients = channel_.session().clients();
-  const std::optional<uint32_t> wanted = pace_.OnSettled(clients.loop().Now(), count);
+  const std::optional<uint32_t> wanted = pace_.Get().OnSettled(clients.loop().Now(), count);
   if (look_ahead_ == nullptr) {
     if (wanted.value_or(0) == 0 || gateway().version() < queue::kLookAheadVersion) return;
     look_ahead_ = std::make_unique<LookAhead>(
@@ -671,7 +673,7 @@ void Consumer::HandReserved() {
 }
 
 void Consumer::EndLookAhead() {
-  pace_.Restart();
+  if (pace_) pace_->Restart();
   if (look_ahead_) look_ahead_->End();
 }
 
@@ -706,7 +708,7 @@ void Consumer::SendAnnotated(const TagRun& run, Outcome outcome, std::string_vie
     gateway().Call(queue_, std::move(command),
                    lifetime_.Guard([this, bytes = annotations.size()](const ShardReply& /*reply*/) {
                      unapplied_.Remove(bytes);
-                     channel_.session().sluice().OnApplied();
+                     channel_.session().OnApplied();
                      channel_.Wake();
                    }));
   }

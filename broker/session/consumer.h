@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/ids.h"
 #include "base/lifetime.h"
+#include "base/on_demand.h"
 #include "broker/catalog/model/entities.h"
 #include "broker/catalog/model/refusal.h"
 #include "broker/message/receipt.h"
@@ -278,7 +279,7 @@ class Consumer {
   std::unique_ptr<Found> found_;
   uint64_t settings_read_at_tick_ = 0;
   std::optional<Duration> timeout_;
-  Pace pace_;
+  OnDemand<Pace> pace_;
   // Null until the client has been quick.
   std::unique_ptr<LookAhead> look_ahead_;
   // Null unless it reads a stream, whose shard only counts it.

@@ -22,9 +22,12 @@ class Consumers::Replies final : public cluster::ReplyConsumer {
       : consumers_(consumers),
         observer_(observer),
         tag_(terms.tag),
-        takes_amqp10_(terms.takes_amqp10) {}
+        takes_amqp10_(terms.takes_amqp10),
+        address_(Text(routing::kReplyPrefix,
+                      consumers.channel_.session().clients().gateway().AddReplyConsumer(this))) {}
 
   const std::string& tag() const { return tag_; }
+  const std::string& address() const { return address_; }
 
   void OnReply(const message::Record& sent) override {
     Channel& channel = consumers_.channel_;
@@ -45,6 +48,7 @@ class Consumers::Replies final : public cluster::ReplyConsumer {
   Consumer::Observer& observer_;
   const std::string tag_;
   const bool takes_amqp10_;
+  const std::string address_;
 };
 
 Consumers::Consumers(Channel& channel) : channel_(channel) {}
@@ -100,7 +104,7 @@ void Consumers::Subscribe(Consumer::Terms terms, Consumer::Observer& observer,
 
 Refusal Consumers::CheckStreamTerms(const catalog::Queue& queue, const Consumer::Terms& terms,
                                     StreamWish& wish) const {
-  const auto resource = catalog::Resource::OfQueue(queue.vhost, queue.name);
+  const auto resource = catalog::Resource::OfQueue(queue.vhost(), queue.name);
   const fields::TableView arguments(terms.arguments);
   if (!queue.is_stream()) {
     if (!arguments.Find("x-stream-offset")) return std::nullopt;
@@ -142,17 +146,18 @@ bool Consumers::SubscribeToReplies(const Consumer::Terms& terms, Consumer::Obser
   if (!terms.no_ack)
     return channel_.Permits(PreconditionFailed("reply consumer cannot acknowledge"));
   replies_ = std::make_unique<Replies>(*this, observer, terms);
-  reply_to_ = Text(routing::kReplyPrefix,
-                   channel_.session().clients().gateway().AddReplyConsumer(replies_.get()));
   return true;
 }
 
+std::string_view Consumers::reply_to() const {
+  return replies_ ? replies_->address() : std::string_view();
+}
+
 void Consumers::StopReplies() {
-  if (const auto address = routing::ReplyAddressIn(reply_to_)) {
+  if (const auto address = routing::ReplyAddressIn(reply_to())) {
     channel_.session().clients().gateway().RemoveReplyConsumer(*address);
   }
   replies_.reset();
-  reply_to_.clear();
 }
 
 void Consumers::Get(std::string_view queue, bool no_ack, Consumer::Observer& observer,
@@ -160,8 +165,8 @@ void Consumers::Get(std::string_view queue, bool no_ack, Consumer::Observer& obs
   const catalog::Queue* found = FindQueueToRead(queue);
   if (found == nullptr) return;
   if (found->is_stream())
-    return channel_.Fail(
-        catalog::NotForStreams("basic.get", catalog::Resource::OfQueue(found->vhost, found->name)));
+    return channel_.Fail(catalog::NotForStreams(
+        "basic.get", catalog::Resource::OfQueue(found->vhost(), found->name)));
   Add(std::make_unique<Consumer>(channel_, book_, observer, found->ref,
                                  Consumer::Terms{.queue = found->name, .no_ack = no_ack}))
       .Get(std::move(on_empty));

@@ -49,7 +49,7 @@ class Consumers {
   void ReturnAll();
 
   // What servers publish this channel's direct replies to; empty while it consumes none.
-  std::string_view reply_to() const { return reply_to_; }
+  std::string_view reply_to() const;
 
   // --- For the rest of the session layer.
 
@@ -96,9 +96,8 @@ class Consumers {
   Channel& channel_;
   DeliveryBook book_;
   absl::btree_map<ConsumerId, std::unique_ptr<Consumer>> consumers_;
-  // Both are set while it consumes direct replies.
+  // Null unless it consumes direct replies.
   std::unique_ptr<Replies> replies_;
-  std::string reply_to_;
   // Shards that may not have applied the acknowledgements of consumers now destroyed.
   absl::btree_set<GroupId> settling_shards_;
   // For consumers started from now on.

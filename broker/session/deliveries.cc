@@ -125,37 +125,40 @@ ConsumerId GlobalPrefetch::Line::TakeFirst() {
 }
 
 void GlobalPrefetch::OnHungry(ConsumerId consumer, bool counts) {
-  (counts ? hungry_ : hungry_uncounted_).Add(consumer);
+  Borrowers& borrowers = borrowers_.Get();
+  (counts ? borrowers.hungry : borrowers.hungry_uncounted).Add(consumer);
 }
 
 void GlobalPrefetch::OnLoanEnded(ConsumerId consumer, uint32_t credit) {
-  const auto loan = lent_.find(consumer);
-  if (loan == lent_.end()) return;
+  if (!borrowers_) return;
+  const auto loan = borrowers_->lent.find(consumer);
+  if (loan == borrowers_->lent.end()) return;
   const uint64_t ended = std::min<uint64_t>(loan->second, credit);
-  all_lent_ -= ended;
+  borrowers_->all_lent -= ended;
   loan->second -= ended;
-  if (loan->second == 0) lent_.erase(loan);
+  if (loan->second == 0) borrowers_->lent.erase(loan);
 }
 
 void GlobalPrefetch::Forget(ConsumerId consumer) {
-  if (const auto loan = lent_.extract(consumer)) all_lent_ -= loan.mapped();
-  hungry_.Remove(consumer);
-  hungry_uncounted_.Remove(consumer);
+  if (!borrowers_) return;
+  if (const auto loan = borrowers_->lent.extract(consumer)) borrowers_->all_lent -= loan.mapped();
+  borrowers_->hungry.Remove(consumer);
+  borrowers_->hungry_uncounted.Remove(consumer);
 }
 
 std::vector<GlobalPrefetch::Loan> GlobalPrefetch::Lend() {
-  if (unsettled_ + all_lent_ >= limit_) return {};
+  auto& [lent, all_lent, hungry, hungry_uncounted] = borrowers_.Get();
+  if (unsettled_ + all_lent >= limit_) return {};
 
   std::vector<Loan> loans;
-  while (unsettled_ + all_lent_ < limit_ && hungry_.size() > 0) {
-    const uint64_t credit =
-        std::max<uint64_t>(1, (limit_ - unsettled_ - all_lent_) / hungry_.size());
-    const ConsumerId consumer = hungry_.TakeFirst();
+  while (unsettled_ + all_lent < limit_ && hungry.size() > 0) {
+    const uint64_t credit = std::max<uint64_t>(1, (limit_ - unsettled_ - all_lent) / hungry.size());
+    const ConsumerId consumer = hungry.TakeFirst();
     loans.push_back({consumer, static_cast<uint32_t>(credit)});
-    lent_[consumer] += credit;
-    all_lent_ += credit;
+    lent[consumer] += credit;
+    all_lent += credit;
   }
-  while (hungry_uncounted_.size() > 0) loans.push_back({hungry_uncounted_.TakeFirst(), UINT32_MAX});
+  while (hungry_uncounted.size() > 0) loans.push_back({hungry_uncounted.TakeFirst(), UINT32_MAX});
   return loans;
 }
 

@@ -9,6 +9,7 @@
 #include "base/fifo.h"
 #include "base/ids.h"
 #include "base/lifetime.h"
+#include "base/on_demand.h"
 #include "base/segment.h"
 #include "base/time.h"
 
@@ -112,12 +113,16 @@ class GlobalPrefetch {
     uint64_t last_place_ = 0;
   };
 
+  struct Borrowers {
+    absl::btree_map<ConsumerId, uint64_t> lent;
+    uint64_t all_lent = 0;
+    Line hungry;
+    Line hungry_uncounted;
+  };
+
   uint32_t limit_ = 0;
   uint64_t unsettled_ = 0;
-  absl::btree_map<ConsumerId, uint64_t> lent_;
-  uint64_t all_lent_ = 0;
-  Line hungry_;
-  Line hungry_uncounted_;
+  OnDemand<Borrowers> borrowers_;
 };
 
 // Consecutive deliveries to one consumer, on their way to the socket.

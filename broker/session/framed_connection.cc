@@ -85,7 +85,7 @@ void FramedConnection::OnDisconnected() {
 }
 
 void FramedConnection::Drop(std::string_view reason) {
-  LogOfClient(LogLevel::kWarning, "connection ", info().name, ": dropped: ", reason);
+  LogOfClient(LogLevel::kWarning, "connection ", info().name(), ": dropped: ", reason);
   socket_.reset();
   Close();
 }

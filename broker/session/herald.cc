@@ -22,13 +22,12 @@ fields::Table AboutClient(const ClientInfo& client) {
       .Set("host", FieldValue::String(client.link.local.host))
       .Set("port", FieldValue::Integer(client.link.local.port))
       .Set("auth_mechanism", FieldValue::String(client.mechanism))
-      .Set("ssl", FieldValue::Bool(client.tls.has_value()));
+      .Set("ssl", FieldValue::Bool(client.tls != nullptr));
   return headers;
 }
 
-std::string_view ConnectionNameOf(const Session& session) {
-  return session.connection() != nullptr ? std::string_view(session.connection()->info().name)
-                                         : "<http>";
+std::string ConnectionNameOf(const Session& session) {
+  return session.connection() != nullptr ? session.connection()->info().name() : "<http>";
 }
 
 fields::Table AboutSession(const Session& session) {
@@ -154,7 +153,7 @@ void Herald::AnnounceLogin(const ClientInfo& client, bool is_accepted) {
   if (!wants_events()) return;
   fields::Table headers = AboutClient(client);
   headers.Set("name", FieldValue::String(client.user))
-      .Set("connection_name", FieldValue::String(client.name))
+      .Set("connection_name", FieldValue::String(client.name()))
       .Set("connection_type", FieldValue::String("network"));
   if (!is_accepted)
     headers.Set("error",
@@ -166,7 +165,7 @@ void Herald::AnnounceLogin(const ClientInfo& client, bool is_accepted) {
 void Herald::AnnounceConnection(const ClientInfo& client, std::string_view change) {
   if (!wants_events()) return;
   fields::Table headers = AboutClient(client);
-  headers.Set("name", FieldValue::String(client.name))
+  headers.Set("name", FieldValue::String(client.name()))
       .Set("node", FieldValue::String(clients_.options().node_name))
       .Set("type", FieldValue::String("network"))
       .Set("user", FieldValue::String(client.user))

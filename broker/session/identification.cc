@@ -17,7 +17,7 @@ constexpr Duration kLeastRecheckPeriod = std::chrono::seconds(1);
 
 auth::AdmissionCallback Identification::OnLoop(auth::AdmissionCallback then) {
   return [&loop = connection_.clients().loop(),
-          then = lifetime_.Guard(std::move(then))](auth::Admission admission) mutable {
+          then = proof_->lifetime.Guard(std::move(then))](auth::Admission admission) mutable {
     loop.Post([resume = std::move(then), admission = std::move(admission)]() mutable {
       resume(std::move(admission));
     });
@@ -31,16 +31,16 @@ auth::Login Identification::LoginWith(std::string_view user, std::string_view se
 
 void Identification::ActAs(Principal principal) {
   connection_.info_.user = principal.name();
-  principal_.emplace(std::move(principal));
+  proof_.Get().principal.emplace(std::move(principal));
 }
 
 void Identification::LogIn(auth::Gatekeeper& gatekeeper, std::string_view mechanism,
                            std::string_view response, Callback done) {
-  gatekeeper_ = &gatekeeper;
+  proof_.Get().gatekeeper = &gatekeeper;
   const ClientInfo& client = connection_.info();
   connection_.info_.mechanism = mechanism;
   const std::optional<Credentials> credentials = ReadCredentials(
-      mechanism, response, client.tls, connection_.clients().options().certificate_login);
+      mechanism, response, client.tls.get(), connection_.clients().options().certificate_login);
   if (!credentials)
     return Conclude({.reason = "it is not offered, or the response is malformed"}, std::move(done));
   Check(*credentials, std::move(done));
@@ -48,14 +48,15 @@ void Identification::LogIn(auth::Gatekeeper& gatekeeper, std::string_view mechan
 
 void Identification::LogInAs(auth::Gatekeeper& gatekeeper, std::optional<std::string_view> user,
                              std::optional<std::string_view> password, Callback done) {
-  gatekeeper_ = &gatekeeper;
+  proof_.Get().gatekeeper = &gatekeeper;
   const Options& options = connection_.clients().options();
   ClientInfo& client = connection_.info_;
   client.mechanism = "PLAIN";
   // A token needs no name beside it.
   if (!user.value_or("").empty() || !password.value_or("").empty())
     return Check({user.value_or(""), password.value_or("")}, std::move(done));
-  if (const auto named = ReadCredentials("EXTERNAL", "", client.tls, options.certificate_login)) {
+  if (const auto named =
+          ReadCredentials("EXTERNAL", "", client.tls.get(), options.certificate_login)) {
     client.mechanism = "EXTERNAL";
     return Check(*named, std::move(done));
   }
@@ -72,7 +73,7 @@ void Identification::Check(const Credentials& credentials, Callback done) {
   const catalog::User* user = principal().FindUser();
   if (!credentials.password) {
     const bool is_known =
-        user != nullptr && gatekeeper_->MayConnectFrom(user->name, client.link.loopback);
+        user != nullptr && proof_->gatekeeper->MayConnectFrom(user->name, client.link.loopback);
     return Conclude(
         is_known
             ? auth::Admission{auth::Verdict::kAccepted}
@@ -81,9 +82,9 @@ void Identification::Check(const Credentials& credentials, Callback done) {
                                             : "--anonymous-user names no user who may connect"},
         std::move(done));
   }
-  password_ = *credentials.password;
-  gatekeeper_->Check(
-      LoginWith(client.user, password_),
+  proof_->password = *credentials.password;
+  proof_->gatekeeper->Check(
+      LoginWith(client.user, proof_->password),
       user != nullptr ? std::optional(user->password) : std::nullopt,
       OnLoop([this, done = std::move(done)](const auth::Admission& admission) mutable {
         Conclude(admission, std::move(done));
@@ -95,14 +96,15 @@ void Identification::Conclude(const auth::Admission& admission, Callback done) {
   const ClientInfo& client = connection_.info();
   if (admission.grants != nullptr) {
     connection_.info_.user = admission.grants->user();
-    principal_.emplace(clients.topology(), admission.grants);
+    proof_->principal.emplace(clients.topology(), admission.grants);
   }
   has_token_ = admission.grants != nullptr && !admission.by_directory;
   if (admission.by_directory) {
-    recheck_at_ = clients.loop().Now() +
-                  std::max(gatekeeper_->options().directory.cache, kLeastRecheckPeriod);
+    proof_->recheck_at =
+        clients.loop().Now() +
+        std::max(proof_->gatekeeper->options().directory.cache, kLeastRecheckPeriod);
   } else {
-    std::ignore = std::exchange(password_, {});
+    std::ignore = std::exchange(proof_->password, {});
   }
   clients.herald().AnnounceLogin(client, admission.verdict == auth::Verdict::kAccepted);
   Journal::NoteLogin(client.user, client.link.peer.ToText(), connection_.protocol(), admission);
@@ -110,12 +112,12 @@ void Identification::Conclude(const auth::Admission& admission, Callback done) {
 
   was_put_off_ = admission.verdict != auth::Verdict::kRefused;
   std::string reason = Explain(admission.verdict);
-  if (!gatekeeper_->MayConnectFrom(client.user, client.link.loopback))
+  if (!proof_->gatekeeper->MayConnectFrom(client.user, client.link.loopback))
     reason = "that user can only connect via localhost";
   const std::string detail =
-      principal_ ? Text(" for user '", client.user, reason.empty() ? "'" : "': ", reason)
-                 : Text(": ", admission.reason);
-  principal_.reset();
+      proof_->principal ? Text(" for user '", client.user, reason.empty() ? "'" : "': ", reason)
+                        : Text(": ", admission.reason);
+  proof_->principal.reset();
   clients.tallies().CountRefusedLogin();
   done(Error{Error::Kind::kAccessRefused,
              Text("Login was refused using authentication mechanism ", client.mechanism, detail)});
@@ -124,10 +126,10 @@ void Identification::Conclude(const auth::Admission& admission, Callback done) {
 void Identification::UpdateSecret(std::string_view secret, Callback done) {
   if (!has_token_) {
     // A built-in user's password has done its work.
-    if (!password_.empty()) password_ = secret;
+    if (proof_ && !proof_->password.empty()) proof_->password = secret;
     return done(std::nullopt);
   }
-  gatekeeper_->CheckToken(
+  proof_->gatekeeper->CheckToken(
       LoginWith("", secret),
       OnLoop([this, done = std::move(done)](auth::Admission admission) mutable {
         const ClientInfo& client = connection_.info();
@@ -149,7 +151,7 @@ void Identification::UpdateSecret(std::string_view secret, Callback done) {
 
 void Identification::Renew(const auth::Admission& admission) {
   if (admission.grants == nullptr) return;
-  principal_.value().Renew(admission.grants);
+  proof_->principal.value().Renew(admission.grants);
   connection_.session().Renew(admission.grants);
   if (!principal().MayEnter(connection_.info().vhost)) {
     connection_.Expel(Text("user '", principal().name(), "' may no longer use vhost '",
@@ -158,28 +160,39 @@ void Identification::Renew(const auth::Admission& admission) {
 }
 
 void Identification::Tick() {
-  if (!has_token_ && !recheck_at_) return;
+  if (!proof_ || (!has_token_ && !proof_->recheck_at)) return;
   const Loop& loop = connection_.clients().loop();
   if (principal().HasExpired(loop.WallNow()))
     return connection_.Expel("the access token has expired");
-  if (recheck_at_ && *recheck_at_ <= loop.Now()) Recheck();
+  if (proof_->recheck_at && *proof_->recheck_at <= loop.Now()) Recheck();
 }
 
 // While the directory cannot be reached, the connection keeps what it has.
 void Identification::Recheck() {
-  recheck_at_.reset();
-  gatekeeper_->Recheck(
-      LoginWith(principal().name(), password_), OnLoop([this](const auth::Admission& admission) {
-        recheck_at_ = connection_.clients().loop().Now() +
-                      std::max(gatekeeper_->options().directory.cache, kLeastRecheckPeriod);
+  proof_->recheck_at.reset();
+  proof_->gatekeeper->Recheck(
+      LoginWith(principal().name(), proof_->password),
+      OnLoop([this](const auth::Admission& admission) {
+        proof_->recheck_at =
+            connection_.clients().loop().Now() +
+            std::max(proof_->gatekeeper->options().directory.cache, kLeastRecheckPeriod);
         if (admission.verdict != auth::Verdict::kRefused) return Renew(admission);
         connection_.Expel(Text("the directory no longer admits user '", principal().name(), "'"));
       }));
 }
 
+const Principal& Identification::principal() const {
+  return proof_ ? proof_->principal.value() : connection_.session().rights().principal();
+}
+
+void Identification::HandOver() {
+  if (!has_token_ && proof_ && !proof_->recheck_at) proof_ = {};
+}
+
 void Identification::End() {
-  lifetime_.Reset();
-  std::ignore = std::exchange(password_, {});
+  if (!proof_) return;
+  proof_->lifetime.Reset();
+  std::ignore = std::exchange(proof_->password, {});
 }
 
 }  // namespace quorate::session

@@ -7,6 +7,7 @@
 #include "absl/functional/any_invocable.h"
 #include "base/error.h"
 #include "base/lifetime.h"
+#include "base/on_demand.h"
 #include "broker/auth/admission.h"
 #include "broker/session/principal.h"
 
@@ -39,15 +40,27 @@ class Identification {
   void UpdateSecret(std::string_view secret, Callback done);
   // For an open connection. It may expel that.
   void Tick();
+  // The connection has a session, which has the principal from now on.
+  void HandOver();
   void End();
 
   // Whether the last login was refused without a check, so that it is worth trying again.
   bool was_put_off() const { return was_put_off_; }
 
   // Once a login has succeeded.
-  const Principal& principal() const { return principal_.value(); }
+  const Principal& principal() const;
 
  private:
+  // It stays beyond the login only if it will be checked again.
+  struct Proof {
+    auth::Gatekeeper* gatekeeper = nullptr;
+    std::optional<Principal> principal;
+    // Kept only for a user of the directory, which is asked again at `recheck_at`.
+    std::string password;
+    std::optional<Instant> recheck_at;
+    Lifetime lifetime;
+  };
+
   // Makes a callback for the gatekeeper, which runs `then` on the connection's loop.
   auth::AdmissionCallback OnLoop(auth::AdmissionCallback then);
   auth::Login LoginWith(std::string_view user, std::string_view secret) const;
@@ -57,14 +70,9 @@ class Identification {
   void Recheck();
 
   Connection& connection_;
-  auth::Gatekeeper* gatekeeper_ = nullptr;
-  std::optional<Principal> principal_;
+  OnDemand<Proof> proof_;
   bool has_token_ = false;
   bool was_put_off_ = false;
-  // Kept only for a user of the directory, which is asked again at `recheck_at_`.
-  std::string password_;
-  std::optional<Instant> recheck_at_;
-  Lifetime lifetime_;
 };
 
 }  // namespace quorate::session

@@ -35,13 +35,13 @@ std::optional<Credentials> ReadCertificate(const tls::SessionInfo& tls, Certific
 
 }  // namespace
 
-std::string_view MechanismsFor(const std::optional<tls::SessionInfo>& tls) {
+std::string_view MechanismsFor(const tls::SessionInfo* tls) {
   const bool has_certificate = tls && !tls->peer_subject.empty();
   return has_certificate ? "PLAIN AMQPLAIN ANONYMOUS EXTERNAL" : "PLAIN AMQPLAIN ANONYMOUS";
 }
 
 std::optional<Credentials> ReadCredentials(std::string_view mechanism, std::string_view response,
-                                           const std::optional<tls::SessionInfo>& tls,
+                                           const tls::SessionInfo* tls,
                                            CertificateLogin certificate_login) {
   if (mechanism == "PLAIN") return ReadPlain(response);
   if (mechanism == "AMQPLAIN") return ReadAmqplain(fields::TableView(response));

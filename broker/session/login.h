@@ -11,7 +11,7 @@
 namespace quorate::session {
 
 // Those that a client can use, separated by spaces.
-std::string_view MechanismsFor(const std::optional<tls::SessionInfo>& tls);
+std::string_view MechanismsFor(const tls::SessionInfo* tls);
 
 struct Credentials {
   std::string_view user;
@@ -22,7 +22,7 @@ struct Credentials {
 // Nothing if the client cannot use the mechanism, or its response is malformed. The result views
 // `response` or `tls`.
 std::optional<Credentials> ReadCredentials(std::string_view mechanism, std::string_view response,
-                                           const std::optional<tls::SessionInfo>& tls,
+                                           const tls::SessionInfo* tls,
                                            CertificateLogin certificate_login);
 
 }  // namespace quorate::session

@@ -21,14 +21,12 @@ constexpr size_t kFewReplyBytes = kMebibyte;
 
 }  // namespace
 
-MemoryAccount::MemoryAccount(MemoryBudget& budget, Loop& loop, Task on_room)
-    : budget_(budget),
-      on_room_(std::move(on_room)),
-      publishing_(budget.publishing, WakerOn(loop)),
-      delivering_(budget.delivering, WakerOn(loop)) {}
+MemoryAccount::Stake::Stake(MemoryAccount& account)
+    : publishing(account.budget_.publishing, account.WakerFor(lifetime)),
+      delivering(account.budget_.delivering, account.WakerFor(lifetime)) {}
 
-Task MemoryAccount::WakerOn(Loop& loop) {
-  return [&loop, resume = lifetime_.Guard([this] { on_room_(); })] { loop.Post(resume); };
+Task MemoryAccount::WakerFor(const Lifetime& lifetime) {
+  return [&loop = loop_, resume = lifetime.Guard([this] { on_room_(); })] { loop.Post(resume); };
 }
 
 void MemoryAccount::CountObjects(size_t channels, const Usage& usage) {
@@ -47,45 +45,53 @@ Refusal MemoryAccount::CheckRoomToGrow() const {
 }
 
 std::optional<std::string> MemoryAccount::Update(const Usage& usage, size_t unwritten) {
+  if (!stake_ && usage.unfinished + usage.unapplied < budget_.publishing.unit() &&
+      unwritten < budget_.delivering.unit())
+    return std::nullopt;
+  stake_.Get(*this);
   UpdateDeliveries(unwritten);
-  const Answer answer = publishing_.Ask({usage.unfinished + usage.unapplied, usage.unapplied});
-  const size_t before = std::exchange(unfinished_, usage.unfinished);
-  if (answer == Answer::kWait || unfinished_ + budget_.publishing.unit() <= before) {
-    held_up_ = idle_ = Duration(0);
+  const Answer answer =
+      stake_->publishing.Ask({usage.unfinished + usage.unapplied, usage.unapplied});
+  const size_t before = std::exchange(stake_->unfinished, usage.unfinished);
+  if (answer == Answer::kWait || stake_->unfinished + budget_.publishing.unit() <= before) {
+    stake_->held_up = stake_->idle = Duration(0);
   }
   if (answer != Answer::kRefused) return std::nullopt;
   return "the node has no memory left for unfinished messages and open transactions";
 }
 
 void MemoryAccount::UpdateDeliveries(size_t unwritten) {
-  if (promised_ > 0 || turned_away_.empty()) return delivering_.Report({unwritten + promised_});
-  if (!AskToDeliver(turned_away_.front().bytes, unwritten)) return;
-  TurnedAway first = std::move(turned_away_.front());
-  turned_away_.pop_front();
-  promised_ = first.bytes;
-  promise_ticks_ = kPromiseTicks;
+  if (stake_->promised > 0 || stake_->turned_away.empty())
+    return stake_->delivering.Report({unwritten + stake_->promised});
+  if (!AskToDeliver(stake_->turned_away.front().bytes, unwritten)) return;
+  TurnedAway first = std::move(stake_->turned_away.front());
+  stake_->turned_away.pop_front();
+  stake_->promised = first.bytes;
+  stake_->promise_ticks = kPromiseTicks;
   if (first.waiter.get() != nullptr) first.retry();
 }
 
 // What it no longer holds goes back first. A loan for that would never be repaid while it waits.
 bool MemoryAccount::AskToDeliver(size_t bytes, size_t unwritten) {
-  if (!delivering_.waiting()) delivering_.Report({unwritten});
-  return delivering_.Ask({unwritten + bytes}) == Answer::kGranted;
+  if (!stake_->delivering.waiting()) stake_->delivering.Report({unwritten});
+  return stake_->delivering.Ask({unwritten + bytes}) == Answer::kGranted;
 }
 
 bool MemoryAccount::AdmitDelivery(size_t bytes, size_t unwritten) {
   if (unwritten + bytes < budget_.delivering.unit()) return true;
+  stake_.Get(*this);
   // It was granted, though the output may have grown since.
-  if (std::exchange(promised_, 0) >= bytes) return true;
-  return turned_away_.empty() && AskToDeliver(bytes, unwritten);
+  if (std::exchange(stake_->promised, 0) >= bytes) return true;
+  return stake_->turned_away.empty() && AskToDeliver(bytes, unwritten);
 }
 
 void MemoryAccount::AwaitRoom(size_t bytes, const Lifetime& waiter, Task retry) {
-  turned_away_.push_back({bytes, waiter.Refer(waiter), std::move(retry)});
+  stake_.Get(*this).turned_away.push_back({bytes, waiter.Refer(waiter), std::move(retry)});
 }
 
 void MemoryAccount::StopWaiting() {
-  for (TurnedAway& each : std::exchange(turned_away_, {})) {
+  if (!stake_) return;
+  for (TurnedAway& each : std::exchange(stake_->turned_away, {})) {
     if (each.waiter.get() != nullptr) each.retry();
   }
 }
@@ -95,32 +101,35 @@ bool MemoryAccount::HasRoomForReply(size_t unwritten) const {
 }
 
 std::optional<std::string> MemoryAccount::Tick(Duration heard, uint64_t bytes_received) {
-  turned_away_.remove_if([](const TurnedAway& each) { return each.waiter.get() == nullptr; });
-  if (promised_ > 0 && promise_ticks_-- == 0) {
-    promised_ = 0;
+  if (!stake_) return std::nullopt;
+  stake_->turned_away.remove_if(
+      [](const TurnedAway& each) { return each.waiter.get() == nullptr; });
+  if (stake_->promised > 0 && stake_->promise_ticks-- == 0) {
+    stake_->promised = 0;
     on_room_();
   }
-  if (waits_to_publish() || unfinished_ == 0 || !publishing_.HoldsOthersUp()) {
-    held_up_ = idle_ = Duration(0);
+  if (waits_to_publish() || stake_->unfinished == 0 || !stake_->publishing.HoldsOthersUp()) {
+    stake_->held_up = stake_->idle = Duration(0);
     return std::nullopt;
   }
-  held_up_ += heard;
-  idle_ += heard;
-  if (bytes_received >= received_when_busy_ + kLeastProgress) {
-    received_when_busy_ = bytes_received;
-    idle_ = Duration(0);
+  stake_->held_up += heard;
+  stake_->idle += heard;
+  if (bytes_received >= stake_->received_when_busy + kLeastProgress) {
+    stake_->received_when_busy = bytes_received;
+    stake_->idle = Duration(0);
   }
-  if (idle_ <= kMaxIdleWhileOthersWait && held_up_ <= kMaxUnfinishedWhileOthersWait) {
+  if (stake_->idle <= kMaxIdleWhileOthersWait && stake_->held_up <= kMaxUnfinishedWhileOthersWait) {
     return std::nullopt;
   }
-  return Text("it has left ", unfinished_, " bytes of messages or transactions unfinished for ",
-              held_up_.count() / 1000, " s, while other publishers wait for that memory");
+  return Text("it has left ", stake_->unfinished,
+              " bytes of messages or transactions unfinished for ", stake_->held_up.count() / 1000,
+              " s, while other publishers wait for that memory");
 }
 
 bool MemoryAccount::MustDropReader(Duration silence) const {
-  if (silence <= kMaxUnreadInAlarm) return false;
-  return (budget_.is_node_full && delivering_.Crowds()) ||
-         (silence > kMaxUnreadWhileOthersWait && delivering_.HoldsOthersUp());
+  if (!stake_ || silence <= kMaxUnreadInAlarm) return false;
+  return (budget_.is_node_full && stake_->delivering.Crowds()) ||
+         (silence > kMaxUnreadWhileOthersWait && stake_->delivering.HoldsOthersUp());
 }
 
 }  // namespace quorate::session

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/lifetime.h"
 #include "base/loop.h"
+#include "base/on_demand.h"
 #include "broker/session/limits.h"
 #include "broker/session/memory_pool.h"
 
@@ -57,7 +58,8 @@ struct MemoryBudget {
 class MemoryAccount {
  public:
   // `on_room` runs on `loop`, and should lead to Update().
-  MemoryAccount(MemoryBudget& budget, Loop& loop, Task on_room);
+  MemoryAccount(MemoryBudget& budget, Loop& loop, Task on_room)
+      : budget_(budget), loop_(loop), on_room_(std::move(on_room)) {}
   ~MemoryAccount() { budget_.object_bytes -= object_bytes_; }
 
   void CountObjects(size_t channels, const Usage& usage);
@@ -67,7 +69,7 @@ class MemoryAccount {
   // Returns why the connection must close, if it must.
   std::optional<std::string> Update(const Usage& usage, size_t unwritten);
   // No input may be read meanwhile.
-  bool waits_to_publish() const { return publishing_.waiting(); }
+  bool waits_to_publish() const { return stake_ && stake_->publishing.waiting(); }
 
   // Whether a delivery may join the output.
   bool AdmitDelivery(size_t bytes, size_t unwritten);
@@ -91,28 +93,36 @@ class MemoryAccount {
     Task retry;
   };
 
-  Task WakerOn(Loop& loop);
+  // Its part in the pools, which do not notice a connection that has only ever held little.
+  struct Stake {
+    explicit Stake(MemoryAccount& account);
+
+    Lifetime lifetime;
+    MemoryPool::Claim publishing;
+    MemoryPool::Claim delivering;
+    size_t unfinished = 0;
+    // For how long others have waited for what is unfinished, and how much of that its client
+    // idled.
+    Duration held_up{0};
+    Duration idle{0};
+    uint64_t received_when_busy = 0;
+    std::list<TurnedAway> turned_away;
+    // Room for a delivery that has been asked for again. It lapses, since another consumer may have
+    // taken the message.
+    size_t promised = 0;
+    uint32_t promise_ticks = 0;
+  };
+
+  Task WakerFor(const Lifetime& lifetime);
+  // These two need a stake.
   void UpdateDeliveries(size_t unwritten);
   bool AskToDeliver(size_t bytes, size_t unwritten);
 
   MemoryBudget& budget_;
+  Loop& loop_;
   Task on_room_;
-  Lifetime lifetime_;
-  MemoryPool::Claim publishing_;
-  MemoryPool::Claim delivering_;
-
   size_t object_bytes_ = 0;
-  size_t unfinished_ = 0;
-  // For how long others have waited for what is unfinished, and how much of that its client idled.
-  Duration held_up_{0};
-  Duration idle_{0};
-  uint64_t received_when_busy_ = 0;
-
-  std::list<TurnedAway> turned_away_;
-  // Room for a delivery that has been asked for again. It lapses, since another consumer may have
-  // taken the message.
-  size_t promised_ = 0;
-  uint32_t promise_ticks_ = 0;
+  OnDemand<Stake> stake_;
 };
 
 }  // namespace quorate::session

@@ -125,19 +125,20 @@ void Rights::Renew(std::shared_ptr<const auth::Grants> grants) {
 void Rights::SetClientId(std::string_view client_id) {
   // In a binding key these are wildcards, which would give it the topics of all clients.
   if (client_id.find_first_of("*#") != std::string_view::npos) return;
-  client_keys_ = std::make_unique<ClientKeys>(ClientKeys{std::string(client_id)});
+  client_id_ = client_id;
+  client_keys_ = {};
   revision_ = 0;
 }
 
 bool Rights::AllowsKey(Right right, std::string_view exchange, std::string_view key) const {
   constexpr char kVariable[] = "{client_id}";
   const auth::Pattern* general =
-      client_keys_ ? principal_.FindKeyPattern(right, vhost_, exchange) : nullptr;
+      !client_id_.empty() ? principal_.FindKeyPattern(right, vhost_, exchange) : nullptr;
   if (general == nullptr || general->text().find(kVariable) == std::string::npos)
     return principal_.AllowsKey(right, vhost_, exchange, key);
-  if (client_keys_->text != general->text()) {
+  if (client_keys_.Get().text != general->text()) {
     client_keys_->text = general->text();
-    const std::string quoted = auth::Pattern::Quote(client_keys_->client_id);
+    const std::string quoted = auth::Pattern::Quote(client_id_);
     client_keys_->pattern =
         auth::Pattern::Compile(absl::StrReplaceAll(general->text(), {{kVariable, quoted}}))
             .value_or(auth::Pattern());
@@ -243,14 +244,15 @@ Refusal Rights::CheckRoutingKey(const catalog::Exchange& exchange, std::string_v
 Rights::Grant& Rights::GrantFor(std::string_view exchange) {
   const uint64_t revision = topology().access_revision();
   if (revision == revision_ && last_grant_->first == exchange) return last_grant_->second;
-  if (std::exchange(revision_, revision) != revision || grants_.size() > kMaxGrants) {
-    grants_.clear();
+  Grants& grants = grants_.Get();
+  if (std::exchange(revision_, revision) != revision || grants.size() > kMaxGrants) {
+    grants.clear();
   }
-  auto found = grants_.find(exchange);
-  if (found == grants_.end()) {
+  auto found = grants.find(exchange);
+  if (found == grants.end()) {
     Grant grant{.may_publish = !CheckWrite(Resource::OfExchange(vhost_, exchange)),
                 .limits_keys = !HasVhost() || principal_.LimitsKeys(vhost_, exchange)};
-    found = grants_.emplace(exchange, std::move(grant)).first;
+    found = grants.emplace(exchange, std::move(grant)).first;
   }
   last_grant_ = &*found;
   return found->second;

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "base/on_demand.h"
 #include "broker/catalog/model/refusal.h"
 #include "broker/catalog/topology/topology.h"
 #include "broker/fields/field_table.h"
@@ -110,9 +111,8 @@ class Rights {
     bool limits_keys = false;
     std::optional<std::string> last_allowed_key;
   };
+  // A pattern of topic permissions, before and after the client id was put in.
   struct ClientKeys {
-    std::string client_id;
-    // The pattern that was needed last, before and after the id was put in.
     std::string text;
     auth::Pattern pattern;
   };
@@ -131,11 +131,14 @@ class Rights {
 
   Principal principal_;
   const std::string vhost_;
-  std::unique_ptr<ClientKeys> client_keys_;
+  // Empty unless it may stand in patterns.
+  std::string client_id_;
+  // The one that was needed last.
+  mutable OnDemand<ClientKeys> client_keys_;
   const std::optional<uint64_t> vhost_serial_;
 
   // By exchange, as of `revision_`.
-  Grants grants_;
+  OnDemand<Grants> grants_;
   Grants::value_type* last_grant_ = nullptr;
   uint64_t revision_ = 0;
 };

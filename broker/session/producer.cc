@@ -224,7 +224,7 @@ void Producer::OnApplied(uint64_t first_tag, uint32_t count, size_t bytes, bool 
   CHECK(count <= unapplied_count_ && first_tag + count <= next_tag_);
   unapplied_count_ -= count;
   unapplied_bytes_.Remove(bytes);
-  channel_.session().sluice().OnApplied();
+  channel_.session().OnApplied();
   refused_ = refused_ || refused;
   const uint64_t first_unconfirmed = next_tag_ - unconfirmed_.size();
   for (uint64_t tag = std::max(first_tag, first_unconfirmed); tag < first_tag + count; ++tag) {

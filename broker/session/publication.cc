@@ -70,7 +70,7 @@ void PublicationRouter::Divert(const catalog::Topology& topology, std::string_vi
   // A reply to a client of this cluster has nothing to gain from the detour.
   if (record.exchange.empty() && publication.extra_keys.empty()) {
     const catalog::Queue* queue = topology.FindQueue(vhost, record.routing_key);
-    if (routing::IsOwnReplyName(record.routing_key) || (queue != nullptr && queue->owner)) return;
+    if (routing::IsOwnReplyName(record.routing_key) || (queue != nullptr && queue->owner())) return;
   }
   publication.callers = {};
   only_queue_ = bridge->ref;

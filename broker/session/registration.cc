@@ -155,7 +155,7 @@ void Registration::Send(proto::RegistryCommand request, Callback done) {
                                     lifetime_.Guard([this, bytes, done = std::move(done)](
                                                         const proto::ShardReply& reply) mutable {
                                       unapplied_.Remove(bytes);
-                                      session_.sluice().OnApplied();
+                                      session_.OnApplied();
                                       session_.connection()->RequestTurn();
                                       if (done) done(StatusOf(reply), reply.registry());
                                     }));

@@ -20,10 +20,6 @@ Session::Session(LoopClients& clients, Principal principal, std::string vhost,
     : clients_(clients),
       connection_(connection),
       rights_(std::move(principal), std::move(vhost)),
-      sluice_(clients, usage_,
-              [this] {
-                if (connection_ != nullptr) connection_->RequestTurn();
-              }),
       ticked_at_(clients.loop().Now()) {
   CheckRights();
   if (connection == nullptr) return;
@@ -38,11 +34,25 @@ VhostTally& Session::tally() {
   return *tally_;
 }
 
+Sluice& Session::sluice() {
+  return sluice_.Get(clients_, usage_, [this] {
+    if (connection_ != nullptr) connection_->RequestTurn();
+  });
+}
+
+void Session::UpdateSluice() {
+  if (NeedsSluice()) sluice().Update();
+}
+
+void Session::OnApplied() {
+  if (NeedsSluice()) sluice().OnApplied();
+}
+
 uint64_t Session::owner() const { return connection_ != nullptr ? connection_->number() : 0; }
 
 bool Session::IsFleeting(std::string_view queue) const {
   const catalog::Queue* found = clients_.topology().FindQueue(vhost(), queue);
-  return found != nullptr && (found->owner || found->auto_delete);
+  return found != nullptr && (found->owner() || found->auto_delete());
 }
 
 Session::Callback Session::Noted(std::string_view action, std::string_view name, bool is_fleeting,

@@ -12,6 +12,7 @@
 #include "absl/functional/any_invocable.h"
 #include "absl/functional/function_ref.h"
 #include "base/error.h"
+#include "base/on_demand.h"
 #include "broker/catalog/model/requests.h"
 #include "broker/session/clients.h"
 #include "broker/session/courtesy.h"
@@ -113,9 +114,14 @@ class Session {
   LoopClients& clients() const { return clients_; }
   // May be null.
   Connection* connection() const { return connection_; }
-  Sluice& sluice() { return sluice_; }
+  Sluice& sluice();
+  // As in Sluice. A session that sends next to nothing needs none for these.
+  void UpdateSluice();
+  void OnApplied();
+  bool waits_at_sluice() const { return sluice_ && sluice_->waits(); }
+  bool has_messages_at_sluice() const { return sluice_ && sluice_->holds_messages(); }
   Courtesy& courtesy() { return courtesy_; }
-  Teardown& teardown() { return teardown_; }
+  Teardown& teardown() { return teardown_.Get(clients_.loop()); }
   Usage& usage() { return usage_; }
   UnwrittenDeliveries& unwritten() { return unwritten_; }
   VhostTally& tally();
@@ -139,6 +145,9 @@ class Session {
  private:
   // The number by which it owns exclusive queues, or zero.
   uint64_t owner() const;
+  bool NeedsSluice() const {
+    return sluice_ || usage_.unapplied >= clients_.memory().sending.unit();
+  }
   // Has a connection's request noted in the journal, unless it finds all as it asks. The HTTP API
   // notes its own.
   Callback Noted(std::string_view action, std::string_view name, bool is_fleeting, Callback done,
@@ -161,9 +170,9 @@ class Session {
   std::shared_ptr<VhostTally> tally_;
   std::optional<Share> counted_;
   Usage usage_;
-  Sluice sluice_;
+  OnDemand<Sluice> sluice_;
   Courtesy courtesy_;
-  Teardown teardown_{clients_.loop()};
+  OnDemand<Teardown> teardown_;
   UnwrittenDeliveries unwritten_;
   // Those that are not being released, by number.
   absl::btree_map<uint16_t, Channel*> channels_;

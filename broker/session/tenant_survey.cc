@@ -29,9 +29,9 @@ void Measure(const catalog::Topology& topology, const cluster::GroupView& group,
     const catalog::Queue* queue = topology.FindQueue({group.id, id});
     // A deleted queue may have dead letters left.
     by_vhost[queue != nullptr
-                 ? queue->vhost
+                 ? queue->vhost()
                  : std::string_view(group.shard->Config(id)->route().virtual_host())] += bytes;
-    if (queue != nullptr) by_user[queue->declared_by] += bytes;
+    if (queue != nullptr) by_user[queue->declared_by()] += bytes;
   });
 
   proto::TenantReport::Shard& shard = *report.add_shards();

@@ -23,10 +23,10 @@ fields::FieldValue ArrayOf(const auto& texts) {
   return fields::FieldValue::Array(items);
 }
 
-fields::Table WithFlags(const auto& entity) {
-  return With("arguments", fields::FieldValue::Nested(fields::TableView(entity.arguments)))
-      .Set("durable", fields::FieldValue::Bool(entity.durable))
-      .Set("auto_delete", fields::FieldValue::Bool(entity.auto_delete));
+fields::Table WithFlags(const auto& traits) {
+  return With("arguments", fields::FieldValue::Nested(fields::TableView(traits.arguments)))
+      .Set("durable", fields::FieldValue::Bool(traits.durable))
+      .Set("auto_delete", fields::FieldValue::Bool(traits.auto_delete));
 }
 
 }  // namespace
@@ -150,9 +150,10 @@ void TopologyEvents::OnQueue(const catalog::Queue& queue, bool exists) {
   if (queue.hidden()) return;
   Announce(exists ? "queue.created" : "queue.deleted",
            {{"name", queue.name},
-            {"vhost", queue.vhost},
-            {"type", Text("rabbit_", catalog::NameOf(queue.type), "_queue")}},
-           WithFlags(queue).Set("exclusive", fields::FieldValue::Bool(queue.owner.has_value())));
+            {"vhost", queue.vhost()},
+            {"type", Text("rabbit_", catalog::NameOf(queue.type()), "_queue")}},
+           WithFlags(*queue.traits)
+               .Set("exclusive", fields::FieldValue::Bool(queue.owner().has_value())));
 }
 
 void TopologyEvents::OnExchange(const catalog::Exchange& exchange, bool exists) {

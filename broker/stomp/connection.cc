@@ -163,7 +163,7 @@ void Connection::OnSessionOpened() {
 // Even after a DISCONNECT, since a message before it may be refused.
 void Connection::Fail(Fault fault) {
   if (fault_ || state_ > State::kReleasing) return;
-  LogOfClient(LogLevel::kWarning, "connection ", info().name, ": closing: ", fault.text);
+  LogOfClient(LogLevel::kWarning, "connection ", info().name(), ": closing: ", fault.text);
   fault_ = std::move(fault);
   Close();
 }

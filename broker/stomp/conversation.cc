@@ -112,7 +112,7 @@ void Conversation::Advance() {
 
 void Conversation::AfterInput(size_t unhandled_bytes) {
   work_.AwaitTouchedShards();
-  work_.channel().producer().Reserve(unhandled_bytes);
+  work_.channel().Reserve(unhandled_bytes);
 }
 
 bool Conversation::AdvanceEnd() {

@@ -24,7 +24,7 @@ Transaction::Transaction(Work& work)
 
 void Transaction::Add(const session::Publication& publication, const catalog::Queue* declared) {
   ++messages_;
-  if (declared != nullptr && queues_.try_emplace(declared->name, declared->origin).second)
+  if (declared != nullptr && queues_.try_emplace(declared->name, declared->origin()).second)
     bytes_.Add(kEntryBytes);
   contents_.Add(publication);
   if (std::optional<std::string> receipt = work_.TakeReceipt()) {
@@ -48,7 +48,7 @@ void Transaction::Commit() {
   const catalog::Topology& topology = work_.host().clients().topology();
   for (const auto& [name, origin] : queues_) {
     const catalog::Queue* queue = topology.FindQueue(work_.session().vhost(), name);
-    if (queue == nullptr || queue->origin != origin) {
+    if (queue == nullptr || queue->origin() != origin) {
       return work_.Refuse(
           Text("queue '", name, "' was deleted during the transaction, so nothing was committed"));
     }

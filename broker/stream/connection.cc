@@ -125,7 +125,7 @@ void Connection::Review() {
 bool Connection::MayRead() const {
   if (state_ > State::kOpen) return true;
   return !holds_publish() && !handshake_.waiting() && strict_waits_ == 0 && waits_ < kMostWaits &&
-         MayHandleRequests() && !(open() && session().sluice().holds_messages());
+         MayHandleRequests() && !(open() && session().has_messages_at_sluice());
 }
 
 void Connection::BeforeInput() {
@@ -234,7 +234,7 @@ bool Connection::HandleWork(FrameReader& frame) {
 
 void Connection::Fail(Code code, std::string_view reason) {
   if (state_ > State::kOpen) return;
-  LogOfClient(LogLevel::kWarning, "connection ", info().name, ": closing: ", reason);
+  LogOfClient(LogLevel::kWarning, "connection ", info().name(), ": closing: ", reason);
   failure_.emplace(code, reason);
   Close();
 }

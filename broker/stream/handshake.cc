@@ -17,7 +17,7 @@ std::vector<std::string> MechanismsOf(const Host& host) {
 
 session::Credentials CredentialsIn(const Host& host, std::string_view mechanism,
                                    std::string_view response) {
-  return session::ReadCredentials(mechanism, response, host.info().tls,
+  return session::ReadCredentials(mechanism, response, host.info().tls.get(),
                                   host.clients().options().certificate_login)
       .value_or(session::Credentials());
 }

@@ -23,7 +23,7 @@ net::Endpoint Host::advertised() const {
 
 FrameWriter Host::Respond(Key key, uint32_t correlation, const Refusal& refusal) {
   if (refusal && refusal->kind != Error::Kind::kNotFound)
-    LogOfClient(LogLevel::kWarning, "connection ", info().name, ": ", refusal->text);
+    LogOfClient(LogLevel::kWarning, "connection ", info().name(), ": ", refusal->text);
   return Respond(key, correlation, refusal ? CodeOf(*refusal) : Code::kOk);
 }
 

@@ -149,7 +149,7 @@ void Requests::DescribeStreams(FrameReader& frame) {
     const catalog::Queue* stream = host_.streams().Find(names[i]);
     if (stream == nullptr) continue;
     std::vector<std::string> servers =
-        host_.streams().ServersOf(stream->ref, host_.info().tls.has_value());
+        host_.streams().ServersOf(stream->ref, host_.info().tls != nullptr);
     servers.resize(std::max<size_t>(servers.size(), 1));
     for (const std::string& server : servers) {
       const std::string& address = server.empty() ? own_address : server;
@@ -206,7 +206,7 @@ void Requests::StoreOffset(FrameReader& frame) {
   if (bookmark.name().size() > fields::kMaxShortString)
     found = PreconditionFailed("its name may have up to 255 bytes");
   if (const auto* error = std::get_if<Error>(&found)) {
-    return LogOfClient(LogLevel::kWarning, "connection ", host_.info().name,
+    return LogOfClient(LogLevel::kWarning, "connection ", host_.info().name(),
                        ": an offset was not stored: ", error->text);
   }
   const size_t bytes = kCommandBytes + bookmark.name().size();
@@ -214,7 +214,7 @@ void Requests::StoreOffset(FrameReader& frame) {
   host_.streams().SetBookmark(std::get<QueueRef>(found), std::move(bookmark),
                               lifetime_.Guard([this, bytes] {
                                 unstored_.Remove(bytes);
-                                host_.session().sluice().OnApplied();
+                                host_.session().OnApplied();
                                 host_.RequestTurn();
                               }));
 }

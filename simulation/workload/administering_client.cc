@@ -71,7 +71,7 @@ void AdministeringClient::Disturb(const QueueSpec& spec) {
     if (!result.error) world_.Count(purges ? "queues purged" : "queues deleted");
   });
   if (purges) {
-    stage_.audit.OnPurging(queue->origin);
+    stage_.audit.OnPurging(queue->origin());
     session().PurgeQueue(spec.name(), /*seen=*/std::nullopt, std::move(done));
   } else {
     session().DeleteQueue(spec.name(), {.if_unused = world_.OneIn(3)}, std::move(done));

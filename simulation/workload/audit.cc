@@ -307,7 +307,7 @@ std::string Audit::FindOwedMessage(const catalog::Topology& topology) const {
       if (!IsOwed(messages_[i], copy)) continue;
       const catalog::Queue* listed = topology.FindQueue(kVhost, copy.spec->name());
       if (copy.spec->lasting ||
-          (listed != nullptr && listed->origin == copy.queue && !purged_.contains(copy.queue))) {
+          (listed != nullptr && listed->origin() == copy.queue && !purged_.contains(copy.queue))) {
         return Text(messages_[i].confirmed ? "confirmed" : "unconfirmed", " message ", i + 1,
                     " is missing from ", copy.spec->name(), " after ", copy.deliveries,
                     " deliveries");

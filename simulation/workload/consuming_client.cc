@@ -133,10 +133,10 @@ void ConsumingClient::SetPrefetch() {
 void ConsumingClient::Read() {
   const session::Session::FoundQueue found = session().FindQueue(spec_.name());
   const auto* queue = std::get_if<const catalog::Queue*>(&found);
-  if (queue == nullptr || (reader_.queue.id && reader_.queue != (*queue)->origin)) {
+  if (queue == nullptr || (reader_.queue.id && reader_.queue != (*queue)->origin())) {
     return OnQueueGone();
   }
-  reader_.queue = (*queue)->origin;
+  reader_.queue = (*queue)->origin();
   reader_.subscribed_at = world_.now();
   stage_.audit.readers().OnReading(reader_.queue, serial_, reader_.presence, prefetch_);
   LogDebug("client ", serial_, " reads ", spec_.name(), " in group ", reader_.queue.shard);

@@ -126,7 +126,7 @@ void CrowdingClient::CheckPolicy(uint64_t limit) {
   for (const ClientHost* host : stage_.client_hosts()) {
     if (!host->gateway().serving()) continue;
     for (const catalog::Queue* queue : host->gateway().topology().Queues(kCrowdedVhost)) {
-      if (queue->delivery_limit == limit) continue;
+      if (queue->delivery_limit() == limit) continue;
       world_.Fail(host->machine().name(), " serves ", queue->name, " without its policy");
     }
   }

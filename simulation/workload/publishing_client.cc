@@ -194,7 +194,7 @@ std::vector<Audit::Destination> PublishingClient::DestinationsOf(
   const auto find = [&](const QueueSpec& spec) {
     const catalog::Queue* queue = topology().FindQueue(kVhost, spec.name());
     if (queue == nullptr) world_.Fail("the queue ", spec.name(), " has vanished");
-    return queue->origin;
+    return queue->origin();
   };
   std::vector<Audit::Destination> destinations;
   for (const QueueRef ref : routed) {
@@ -212,7 +212,7 @@ void PublishingClient::NoteSent(Unconfirmed message) {
   message.sent_at = world_.now();
   message.tolerable_pause = host_.machine().tolerable_pause;
   for (const QueueRef frozen : topology().FrozenQueues()) {
-    const uint64_t freezes = topology().FindQueue(frozen)->move.value_or(catalog::Move()).freezes;
+    const uint64_t freezes = topology().FindQueue(frozen)->move().value_or(catalog::Move()).freezes;
     message.freeze_limit = std::max<Micros>(message.freeze_limit, cluster::kFreezeLimit * freezes);
   }
   if (!unconfirmed_.empty()) {

@@ -23,7 +23,7 @@ void ReplayingClient::Step() {
   if (origin == nullptr || parked == nullptr)
     world_.Fail("a queue of client ", serial_, " has vanished");
   if (world_.OneIn(3)) {
-    for (uint64_t left = 1 + world_.Below(5); left > 0; --left) Publish(parked->origin);
+    for (uint64_t left = 1 + world_.Below(5); left > 0; --left) Publish(parked->origin());
   } else {
     Replay(parked->ref);
     if (parked_.may_repeat && world_.OneIn(2)) DeleteOrigin();

@@ -12,6 +12,7 @@
 #include <system_error>
 
 #include "absl/strings/ascii.h"
+#include "base/heap.h"
 #include "base/log.h"
 #include "proto/storage.pb.h"
 
@@ -55,9 +56,22 @@ class BackgroundErrorListener final : public rocksdb::EventListener {
   const Database& database_;
 };
 
+// Each of RocksDB's threads would keep the buffers of its last job.
+class HeapTrimmer final : public rocksdb::EventListener {
+ public:
+  void OnFlushCompleted(rocksdb::DB* /*db*/, const rocksdb::FlushJobInfo& /*job*/) override {
+    TrimOwnHeap();
+  }
+  void OnCompactionCompleted(rocksdb::DB* /*db*/,
+                             const rocksdb::CompactionJobInfo& /*job*/) override {
+    TrimOwnHeap();
+  }
+};
+
 rocksdb::DBOptions CommonOptions() {
   rocksdb::DBOptions options;
   options.info_log = std::make_shared<SilentLogger>();
+  options.listeners.push_back(std::make_shared<HeapTrimmer>());
   options.stats_dump_period_sec = 0;
   options.stats_persist_period_sec = 0;
   options.max_background_jobs = 3;

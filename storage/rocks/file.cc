@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -92,5 +93,13 @@ absl::Status File::TryLock() const {
   if (::flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return absl::OkStatus();
   return FileError("lock", path_, errno);
 }
+
+MappedBuffer::MappedBuffer(size_t size)
+    : bytes_(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
+      size_(size) {
+  CHECK(bytes_ != MAP_FAILED);
+}
+
+MappedBuffer::~MappedBuffer() { munmap(bytes_, size_); }
 
 }  // namespace quorate::storage

@@ -83,6 +83,23 @@ class DirectBuffer {
   size_t size_;
 };
 
+// A large buffer that takes memory only where it has been written, and gives all of that back. The
+// allocator would keep one for each of RocksDB's threads. It begins at a block's boundary.
+class MappedBuffer {
+ public:
+  explicit MappedBuffer(size_t size);
+  MappedBuffer(const MappedBuffer&) = delete;
+  MappedBuffer& operator=(const MappedBuffer&) = delete;
+  ~MappedBuffer();
+
+  char* data() const { return static_cast<char*>(bytes_); }
+  size_t size() const { return size_; }
+
+ private:
+  void* const bytes_;
+  const size_t size_;
+};
+
 absl::Status FileError(std::string_view action, const std::filesystem::path& path, int error);
 
 }  // namespace quorate::storage

@@ -63,15 +63,14 @@ class PatientFile final : public rocksdb::FSWritableFile {
   IOStatus Append(const rocksdb::Slice& data, const IOOptions& options,
                   IODebugContext* debug) override {
     for (std::string_view rest = data.ToStringView(); !rest.empty();) {
-      if (unsynced_.size() == kMostUnsyncedBytes) {
+      if (unsynced_size_ == kMostUnsyncedBytes) {
         if (IOStatus synced = Sync(options, debug); !synced.ok()) return synced;
       }
-      const std::string_view part = rest.substr(0, kMostUnsyncedBytes - unsynced_.size());
+      const std::string_view part = rest.substr(0, kMostUnsyncedBytes - unsynced_size_);
       const absl::Status written =
-          room_.Await([&] { return file_.WriteAt(synced_size_ + unsynced_.size(), part); });
+          room_.Await([&] { return file_.WriteAt(synced_size_ + unsynced_size_, part); });
       if (!written.ok()) return ToRocks(written);
-      if (unsynced_.size() + part.size() > kSmallFileBytes) unsynced_.reserve(kMostUnsyncedBytes);
-      unsynced_ += part;
+      unsynced_size_ += part.copy(unsynced_.data() + unsynced_size_, part.size());
       rest.remove_prefix(part.size());
     }
     return IOStatus::OK();
@@ -88,10 +87,12 @@ class PatientFile final : public rocksdb::FSWritableFile {
   }
 
   IOStatus Sync(const IOOptions& /*options*/, IODebugContext* /*debug*/) override {
-    const absl::Status synced = room_.AwaitSync(
-        [&] { return file_.SyncData(); }, [&] { return file_.WriteAt(synced_size_, unsynced_); });
-    synced_size_ += unsynced_.size();
-    unsynced_.clear();
+    const absl::Status synced =
+        room_.AwaitSync([&] { return file_.SyncData(); },
+                        [&] {
+                          return file_.WriteAt(synced_size_, {unsynced_.data(), unsynced_size_});
+                        });
+    synced_size_ += std::exchange(unsynced_size_, 0);
     return ToRocks(synced);
   }
 
@@ -101,16 +102,15 @@ class PatientFile final : public rocksdb::FSWritableFile {
   }
 
   uint64_t GetFileSize(const IOOptions& /*options*/, IODebugContext* /*debug*/) override {
-    return synced_size_ + unsynced_.size();
+    return synced_size_ + unsynced_size_;
   }
 
  private:
-  static constexpr size_t kSmallFileBytes = 256 << 10;
-
   const File file_;
   Room& room_;
   uint64_t synced_size_ = 0;
-  std::string unsynced_;
+  const MappedBuffer unsynced_{kMostUnsyncedBytes};
+  size_t unsynced_size_ = 0;
 };
 
 class PatientDirectory final : public rocksdb::FSDirectory {

@@ -1,16 +1,16 @@
 #include "storage/rocks/rocks_disk.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <condition_variable>
 #include <future>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "storage/rocks/committer.h"
 #include "storage/rocks/database.h"
@@ -155,6 +155,7 @@ class ThreadedDisk final : public RocksDisk {
   void Tidy(const std::stop_token& stop) {
     Clock::time_point next_reclaim = Clock::now() + options_.reclaim_interval;
     int trims_left = 1;
+    std::optional<ThriftyHeap> thrifty;
     bool idle = false;
     while (Pause(stop, std::min(kTick, options_.reclaim_interval))) {
       database_->Require(database_->mark().Sync());
@@ -162,13 +163,15 @@ class ThreadedDisk final : public RocksDisk {
       const Clock::time_point start = Clock::now();
       if (start < next_reclaim) continue;
       idle = committer_.TakeWrittenBytes() < kIdleBytes;
-      ReclaimSpace(*database_, idle);
       // The allocator would keep the buffers of a burst, some of which outlast it by a few seconds.
-      if (!idle) {
-        trims_left = 2;
-      } else if (trims_left > 0) {
-        --trims_left;
-        malloc_trim(0);
+      const bool trims = idle && trims_left > 0;
+      trims_left = idle ? std::max(trims_left - 1, 0) : 2;
+      thrifty.reset();
+      if (trims) thrifty.emplace();
+      ReclaimSpace(*database_, idle);
+      if (trims) {
+        RunOnWriter(TrimOwnHeap);
+        TrimHeap();
       }
       // Compacting gets at most a tenth of the time.
       next_reclaim = start + options_.reclaim_interval + 10 * (Clock::now() - start);

@@ -99,7 +99,7 @@ class WriteAheadFile final : public rocksdb::FSWritableFile {
   const File file_;
   Room& room_;
   // Every block that has changed since the last sync. Its first `finished_` bytes are written.
-  const DirectBuffer buffer_{kMostUnsyncedBytes + kBlock + kMostZeroedAhead};
+  const MappedBuffer buffer_{kMostUnsyncedBytes + kBlock + kMostZeroedAhead};
   uint64_t buffer_offset_ = 0;
   size_t finished_ = 0;
   size_t buffered_ = 0;

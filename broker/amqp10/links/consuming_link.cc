@@ -91,7 +91,7 @@ bool ConsumingLink::ReadFilters(const std::string& queue) {
     filters_ = FilterSet(source_.filter);
     bytes_.Add(filters_.bytes());
     if (!filters_.fault().empty())
-      LogOfClient(LogLevel::kWarning, "connection ", host().info().name, ": ", filters_.fault());
+      LogOfClient(LogLevel::kWarning, "connection ", host().info().name(), ": ", filters_.fault());
   } else if (found != nullptr && source_.distribution_mode.value_or(Symbol()).text == "copy") {
     Fail({Fault::kNotImplemented, "only a stream can be browsed, with the distribution-mode copy"});
   }

@@ -68,7 +68,7 @@ void Link::Answer(const Attach& answer) {
 
 void Link::Fail(Fault fault) {
   if (fault_ || state_ > State::kAttached) return;
-  LogOfClient(LogLevel::kInfo, "connection ", host().info().name, ": detaching link '",
+  LogOfClient(LogLevel::kInfo, "connection ", host().info().name(), ": detaching link '",
               fields::FitShortString(request_.name), "': ", fault.description);
   fault_ = std::move(fault);
   OnWoken();

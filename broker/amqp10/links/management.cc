@@ -232,7 +232,8 @@ class Handler {
     return [&clients = connection_.clients(), vhost = session_.vhost()](const AdminResult& result) {
       const bool is_for_replies = session::Session::IsReplyQueue(result.queue);
       const catalog::Queue replies{
-          .name = result.queue, .owner = catalog::Owner(), .auto_delete = true};
+          .name = result.queue,
+          .traits = Shared(catalog::QueueTraits{.owners_sender = SenderId(), .auto_delete = true})};
       const catalog::Queue* queue =
           is_for_replies ? &replies : clients.topology().FindQueue(vhost, result.queue);
       if (queue == nullptr)
@@ -244,17 +245,17 @@ class Handler {
       MapWriter::Append(response.body, [&](MapWriter& map) {
         map["name"].String(queue->name);
         map["vhost"].String(vhost);
-        map["type"].String(NameOf(queue->type));
+        map["type"].String(NameOf(queue->type()));
         map["leader"].String(nodes.front());
         map["replicas"].Texts(Code::kString32,
                               std::vector<std::string_view>(nodes.begin(), nodes.end()));
-        map["durable"].Bool(queue->durable);
-        map["auto_delete"].Bool(queue->auto_delete);
-        map["exclusive"].Bool(queue->owner.has_value());
+        map["durable"].Bool(queue->durable());
+        map["auto_delete"].Bool(queue->auto_delete());
+        map["exclusive"].Bool(queue->owner().has_value());
         // RabbitMQ's Go client fails on an empty map.
         map.Table("arguments",
-                  fields::Table(fields::TableView(queue->arguments))
-                      .Set("x-queue-type", fields::FieldValue::String(NameOf(queue->type)))
+                  fields::Table(fields::TableView(queue->arguments()))
+                      .Set("x-queue-type", fields::FieldValue::String(NameOf(queue->type())))
                       .bytes());
         map["message_count"].Ulong(result.messages);
         map["consumer_count"].Uint(static_cast<uint32_t>(result.consumers));

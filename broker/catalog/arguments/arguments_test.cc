@@ -209,7 +209,10 @@ TEST(QueueArgumentsTest, WhatIsKnownButNotImplementedIsRefusedByName) {
 
 TEST(QueueArgumentsTest, RedeclarationMustAgreeOnKnownArgumentsOnly) {
   const std::pair<std::string, FieldValue> ttl = {"x-message-ttl", Int(7)};
-  const Queue queue{.vhost = "/", .name = "q", .arguments = Encode({ttl}), .durable = true};
+  Vhost host{.name = "/"};
+  const Queue queue{
+      .name = "q",
+      .traits = Shared(QueueTraits{.host = &host, .arguments = Encode({ttl}), .durable = true})};
   const auto redeclare = [&](const Arguments& arguments) {
     return TextOf(CheckEquivalent(QueueWith(arguments), queue));
   };

@@ -262,20 +262,20 @@ proto::QueueConfig RegistryConfig(std::string_view vhost) {
 }
 
 Refusal CheckEquivalent(const proto::QueueDefinition& received, const Queue& current) {
-  const Resource resource = Resource::OfQueue(current.vhost, current.name);
+  const Resource resource = Resource::OfQueue(current.vhost(), current.name);
   const auto owner =
       received.has_owner() ? std::optional(FromProto(received.owner())) : std::nullopt;
-  if (owner != current.owner) return Locked(resource);
+  if (owner != current.owner()) return Locked(resource);
 
-  Comparison comparison(resource, received.arguments(), current.arguments);
-  comparison.Flags("durable", received.durable(), current.durable);
-  comparison.Flags("auto_delete", received.auto_delete(), current.auto_delete);
+  Comparison comparison(resource, received.arguments(), current.arguments());
+  comparison.Flags("durable", received.durable(), current.durable());
+  comparison.Flags("auto_delete", received.auto_delete(), current.auto_delete());
   // Some clients redeclare before every publish.
-  if (received.arguments() == current.arguments) return comparison.refusal();
+  if (received.arguments() == current.arguments()) return comparison.refusal();
 
   for (const std::string_view name : kComparedArguments) comparison.Argument(name);
   ArgumentReader reader(resource, received.arguments());
-  comparison.Strings("x-queue-type", ReadType(reader), NameOf(current.type));
+  comparison.Strings("x-queue-type", ReadType(reader), NameOf(current.type()));
   return comparison.refusal() ? comparison.refusal() : ReadQueueSettings(received).refusal;
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "base/shared.h"
 #include "base/time.h"
 #include "broker/auth/pattern.h"
 #include "proto/topology.pb.h"
@@ -138,6 +139,7 @@ struct Move {
   uint64_t freezes = 0;
 
   bool has_begun() const { return static_cast<bool>(to.id); }
+  bool operator==(const Move&) const = default;
 };
 
 // As it was declared. The first two differ only in their defaults.
@@ -149,18 +151,14 @@ constexpr std::string_view NameOf(QueueType type) {
   return type == QueueType::kQuorum ? "quorum" : "classic";
 }
 
-struct Queue {
-  QueueRef ref;
-  // Where it was declared, which tells it from other queues of its name wherever it moves.
-  QueueRef origin;
-  // Empty once the virtual host has been deleted.
-  std::string_view vhost;
-  // Empty for a hidden queue: that of a delayed exchange, a registry, one of a deleted virtual
-  // host, or the other end of a move.
-  std::string name;
+// What queues often have in common. Every loop of every node has each queue, and there may be one
+// for each of a fleet's devices, so those that are alike share these.
+struct QueueTraits {
+  // Null once it has been deleted.
+  Vhost* host = nullptr;
   std::string arguments;
   // Present if it is exclusive.
-  std::optional<Owner> owner;
+  std::optional<SenderId> owners_sender;
   // The user who created it, if that is known.
   std::string declared_by;
   bool durable = false;
@@ -168,10 +166,11 @@ struct Queue {
   // It has its virtual host's MQTT sessions and retained messages: see proto/registry.proto.
   bool is_registry = false;
   AppliedPolicies policies;
+  // Absent while it is where it was declared.
+  std::optional<QueueRef> origin;
   std::optional<Move> move;
 
   // The rest is what `arguments` and `policies` say.
-
   QueueType type = QueueType::kClassic;
   std::optional<Duration> consumer_timeout;
   std::optional<uint64_t> delivery_limit;
@@ -180,9 +179,45 @@ struct Queue {
   // Zero for the cluster's default.
   uint32_t replicas = 0;
 
+  bool operator==(const QueueTraits&) const = default;
+};
+
+struct Queue {
+  // Empty once the virtual host has been deleted.
+  std::string_view vhost() const {
+    return traits->host != nullptr ? traits->host->name : std::string_view();
+  }
+  // Where it was declared, which tells it from other queues of its name wherever it moves.
+  QueueRef origin() const { return traits->origin.value_or(ref); }
+  // Present if it is exclusive.
+  std::optional<Owner> owner() const {
+    if (!traits->owners_sender) return std::nullopt;
+    return Owner{*traits->owners_sender, owners_connection};
+  }
+  const std::string& arguments() const { return traits->arguments; }
+  const std::string& declared_by() const { return traits->declared_by; }
+  bool durable() const { return traits->durable; }
+  bool auto_delete() const { return traits->auto_delete; }
+  bool is_registry() const { return traits->is_registry; }
+  const AppliedPolicies& policies() const { return traits->policies; }
+  const std::optional<Move>& move() const { return traits->move; }
+  QueueType type() const { return traits->type; }
+  std::optional<Duration> consumer_timeout() const { return traits->consumer_timeout; }
+  std::optional<uint64_t> delivery_limit() const { return traits->delivery_limit; }
+  bool delays_retries() const { return traits->delays_retries; }
+  bool has_dead_letter_exchange() const { return traits->has_dead_letter_exchange; }
+  uint32_t replicas() const { return traits->replicas; }
+
   bool hidden() const { return name.empty(); }
-  bool is_quorum() const { return type == QueueType::kQuorum; }
-  bool is_stream() const { return type == QueueType::kStream; }
+  bool is_quorum() const { return type() == QueueType::kQuorum; }
+  bool is_stream() const { return type() == QueueType::kStream; }
+
+  QueueRef ref;
+  // Empty for a hidden queue: that of a delayed exchange, a registry, one of a deleted virtual
+  // host, or the other end of a move.
+  std::string name;
+  uint64_t owners_connection = 0;
+  Shared<QueueTraits> traits;
 };
 
 struct Exchange {

@@ -179,7 +179,7 @@ TEST_F(AdministrationTest, SmallestLimitWinsAndNegativeMeansNone) {
   Change(DeclareQueue("q", Ref(1), One("x-delivery-limit", -1)));
   Change(DeclareQueue("tight", Ref(2), One("x-delivery-limit", 1)));
   Change(PutPolicy("p", "", One("delivery-limit", 9)));
-  EXPECT_EQ(topology_.FindQueue("/", "q")->delivery_limit, 9);
+  EXPECT_EQ(topology_.FindQueue("/", "q")->delivery_limit(), 9);
   Change(AsOperator(PutPolicy("p", "", One("delivery-limit", 5))));
   EXPECT_EQ(Config("q").delivery_limit(), 5);
   EXPECT_EQ(Config("tight").delivery_limit(), 1);
@@ -208,7 +208,7 @@ TEST_F(AdministrationTest, ShorterWaitAndThePolicysKindOfRetryCount) {
   EXPECT_EQ(Config("q").delayed_retry(), proto::QueueConfig::RETRY_FAILED);
   EXPECT_EQ(Config("q").delayed_retry_min_ms(), 10);
   EXPECT_EQ(Config("q").delayed_retry_max_ms(), 800);
-  EXPECT_EQ(topology_.FindQueue("/", "q")->consumer_timeout, Duration(4000));
+  EXPECT_EQ(topology_.FindQueue("/", "q")->consumer_timeout(), Duration(4000));
 }
 
 TEST_F(AdministrationTest, PolicyThatSparesATypeLeavesItToTheNext) {
@@ -221,7 +221,7 @@ TEST_F(AdministrationTest, PolicyThatSparesATypeLeavesItToTheNext) {
   Change(AsOperator(high));
   topology_ = topology_.Copy();
   const auto names = [&](const char* queue) {
-    const AppliedPolicies& applied = topology_.FindQueue("/", queue)->policies;
+    const AppliedPolicies& applied = topology_.FindQueue("/", queue)->policies();
     return Names{applied.policy, applied.operator_policy};
   };
   EXPECT_THAT(names("classic"), ElementsAre("low", ""));

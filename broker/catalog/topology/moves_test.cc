@@ -55,10 +55,24 @@ TEST_F(Moves, AQueueTakesItsNameAndBindingsAlong) {
   Change(Take(Step::FINISH, 1));
   ExpectSurvivesRestart();
   EXPECT_EQ(topology_.FindQueue("/", "q")->ref, kDestination);
-  EXPECT_EQ(topology_.FindQueue("/", "q")->origin, Ref(1));
+  EXPECT_EQ(topology_.FindQueue("/", "q")->origin(), Ref(1));
   EXPECT_THAT(Route("amq.fanout"), ElementsAre("q"));
   EXPECT_THAT(topology_.DoomedQueues(kShard, 9), ElementsAre(Ref(1)));
   EXPECT_THAT(topology_.MovingQueues(), IsEmpty());
+}
+
+TEST_F(Moves, AQueueThatWasDeclaredAlikeStaysAsItWas) {
+  Change(DeclareQueue("twin", Ref(2)));
+  const Queue& queue = *topology_.FindQueue("/", "q");
+  const Queue& twin = *topology_.FindQueue("/", "twin");
+  ASSERT_EQ(&*queue.traits, &*twin.traits);
+  const QueueTraits before = *twin.traits;
+  Begin();
+  EXPECT_TRUE(queue.move());
+  EXPECT_EQ(*twin.traits, before);
+  Change(Take(Step::FREEZE, 1));
+  Change(Take(Step::FINISH, 1));
+  EXPECT_EQ(twin.origin(), Ref(2));
 }
 
 TEST_F(Moves, StepsOfAnEarlierFreezeChangeNothing) {
@@ -98,7 +112,9 @@ TEST_F(Moves, ARebuiltShardInheritsItsQueuesAndTheirMoves) {
   topology_.RenameShard(kShard, kSuccessor);
   const Queue& queue = *topology_.FindQueue("/", "q");
   EXPECT_EQ(queue.ref, (QueueRef{kSuccessor, QueueId(1)}));
-  EXPECT_EQ(queue.move.value_or(Move()).to, kDestination);
+  EXPECT_EQ(queue.origin(), Ref(1));
+  EXPECT_TRUE(topology_.IsDestination(kDestination));
+  EXPECT_EQ(queue.move().value_or(Move()).to, kDestination);
   ExpectSurvivesRestart();
 }
 

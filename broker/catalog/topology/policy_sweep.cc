@@ -21,9 +21,9 @@ PolicySweep::PolicySweep(const Topology& topology, std::string vhost)
   const VhostNode* host = topology_.state_->FindVhost(vhost_);
   if (host == nullptr) return;
   queues_.reserve(host->queues.size());
-  for (const auto& [name, queue] : host->queues) queues_.push_back(queue->ref);
-  for (const auto& [name, exchange] : host->exchanges) {
-    if (!name.empty()) exchanges_.emplace_back(name);
+  for (const QueueNode* queue : host->queues) queues_.push_back(queue->ref);
+  for (const auto& exchange : host->exchanges) {
+    if (!exchange->name.empty()) exchanges_.push_back(exchange->name);
   }
   // So that a simulation repeats itself.
   std::ranges::sort(queues_);
@@ -69,9 +69,9 @@ std::optional<proto::PolicyAssignments> PolicySweep::Step() {
 std::optional<PolicySweep::Target> PolicySweep::FindTarget(const VhostNode& host) const {
   if (next_ < queues_.size()) {
     const QueueNode* queue = topology_.state_->FindQueue(queues_[next_]);
-    if (queue == nullptr || queue->host != &host) return std::nullopt;
-    return Target{PolicyTarget::OfQueue(queue->name, queue->type), &queue->policies,
-                  queue->arguments.size()};
+    if (queue == nullptr || queue->host_node() != &host) return std::nullopt;
+    return Target{PolicyTarget::OfQueue(queue->name, queue->type()), &queue->policies(),
+                  queue->arguments().size()};
   }
   const ExchangeNode* exchange = host.FindExchange(exchanges_[next_ - queues_.size()]);
   if (exchange == nullptr) return std::nullopt;

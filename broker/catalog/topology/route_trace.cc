@@ -73,13 +73,14 @@ class Tracer {
     exchange.router->Match(message_, matches);
     const absl::flat_hash_set<const routing::Binding*> matched(matches.begin(), matches.end());
     size_t unmatched = 0;
-    for (const BindingNode& node : exchange.outgoing) {
+    for (const auto& owner : exchange.outgoing) {
+      const BindingNode& node = *owner;
       const bool is_match = matched.contains(&node);
-      if (is_match) Reach(node.exchange);
+      if (is_match) Reach(node.exchange());
       if (is_match || ++unmatched <= RouteTrace::kMostUnmatched) {
         Add(EdgeKind::kBinding,
             {exchange.vhost, exchange.name, node.destination, node.to_exchange, node.key,
-             node.arguments},
+             *node.arguments},
             is_match);
       } else {
         ++trace_.edges_omitted;

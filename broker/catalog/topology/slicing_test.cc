@@ -29,7 +29,7 @@ class SlicingTest : public TopologyTest {
 
   size_t CountCovered(std::string_view policy) const {
     return std::ranges::count(topology_.Queues("/"), policy,
-                              [](const Queue* queue) { return queue->policies.policy; });
+                              [](const Queue* queue) { return queue->policies().policy; });
   }
 
   static proto::PolicyAssignments NextEntry(PolicySweep& sweep) {
@@ -124,7 +124,7 @@ TEST_F(SlicingTest, SweepsAmidChangesEndAsVersion2Does) {
 
     const Topology loaded = topology_.Copy();
     for (const Queue* queue : at_once.Queues("/")) {
-      EXPECT_EQ(loaded.FindQueue(queue->ref)->policies, queue->policies) << queue->name;
+      EXPECT_EQ(loaded.FindQueue(queue->ref)->policies(), queue->policies()) << queue->name;
     }
     for (const Exchange* exchange : at_once.Exchanges("/")) {
       EXPECT_EQ(loaded.FindExchange("/", exchange->name)->policies, exchange->policies);

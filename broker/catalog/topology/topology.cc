@@ -120,8 +120,7 @@ class RouteScratch::Walk {
     if (!message.Spend(matches_.size())) return;
     for (const routing::Binding* match : matches_) {
       const auto& binding = static_cast<const BindingNode&>(*match);
-      if (binding.queue != nullptr) queues_.push_back(binding.queue->ref);
-      Reach(binding.exchange);
+      binding.to_exchange ? Reach(binding.exchange()) : queues_.push_back(binding.queue()->ref);
     }
     if (matches_.empty() && exchange.alternate) {
       Reach(exchange.host->FindExchange(*exchange.alternate));
@@ -310,7 +309,8 @@ const Queue* Topology::FindQueue(QueueRef ref) const { return state_->FindQueue(
 const Exchange* Topology::FindDelayedExchange(QueueRef hidden) const {
   const QueueNode* queue = state_->FindQueue(hidden);
   if (queue == nullptr) return nullptr;
-  return queue->is_registry ? queue->host->FindExchange(message::kMqttExchange) : queue->delays_for;
+  return queue->is_registry() ? queue->host_node()->FindExchange(message::kMqttExchange)
+                              : state_->FindDelayedExchange(*queue);
 }
 
 const Queue* Topology::FindRegistry(std::string_view vhost) const {
@@ -339,10 +339,10 @@ std::vector<QueueRef> Topology::QueuesOf(GroupId shard) const {
 
 std::vector<QueueRef> Topology::QueuesOf(const Owner& owner) const {
   std::vector<QueueRef> queues;
-  for (auto entry = state_->owned().lower_bound({owner, QueueRef()});
-       entry != state_->owned().end() && entry->first == owner; ++entry) {
-    queues.push_back(entry->second);
-  }
+  const auto& owned = state_->owned();
+  for (auto next = owned.lower_bound(owner); next != owned.end() && (*next)->owner() == owner;
+       ++next)
+    queues.push_back((*next)->ref);
   return queues;
 }
 
@@ -367,10 +367,7 @@ size_t Topology::CountExpectedQueues(GroupId shard) const {
   return CountQueues(shard) + state_->CountWishes(shard);
 }
 
-bool Topology::IsDestination(QueueRef ref) const {
-  const QueueNode* queue = state_->FindQueue(ref);
-  return queue != nullptr && queue->awaits != nullptr;
-}
+bool Topology::IsDestination(QueueRef ref) const { return state_->FindMovingTo(ref) != nullptr; }
 
 std::vector<QueueRef> Topology::DoomedQueues(GroupId shard, size_t limit) const {
   std::vector<QueueRef> queues;
@@ -383,10 +380,10 @@ std::vector<QueueRef> Topology::DoomedQueues(GroupId shard, size_t limit) const 
 
 proto::QueueConfig Topology::ConfigOf(const Queue& queue) const {
   if (!queue.hidden()) return ReadQueueSettings(DefinitionOf(queue)).config;
-  if (queue.is_registry) return RegistryConfig(queue.vhost);
-  if (IsDestination(queue.ref)) return ConfigOf(*state_->FindQueue(queue.ref)->awaits);
+  if (queue.is_registry()) return RegistryConfig(queue.vhost());
+  if (const Queue* moving = state_->FindMovingTo(queue.ref)) return ConfigOf(*moving);
   const Exchange* exchange = FindDelayedExchange(queue.ref);
-  return DelayedQueueConfig(queue.vhost, exchange != nullptr ? exchange->name : "");
+  return DelayedQueueConfig(queue.vhost(), exchange != nullptr ? exchange->name : "");
 }
 
 proto::QueueDefinition Topology::WithChosenPolicies(
@@ -412,7 +409,7 @@ uint32_t Topology::DefaultReplicas() const {
 }
 
 uint32_t Topology::ReplicasOf(const Queue& queue) const {
-  return queue.replicas != 0 ? queue.replicas : DefaultReplicas();
+  return queue.replicas() != 0 ? queue.replicas() : DefaultReplicas();
 }
 
 uint32_t Topology::ReplicasOf(const proto::TopologyCommand& declaration) const {

@@ -90,7 +90,7 @@ Result JudgeDelete(const TopologyState& state, const Command::DeleteExchange& co
 
 std::string WithExpiry(const Queue& queue, const Command::SetQueueExpiry& command) {
   const auto expires = fields::FieldValue::Integer(static_cast<int64_t>(command.expires_ms()));
-  return fields::Table(fields::TableView(queue.arguments)).Set("x-expires", expires).bytes();
+  return fields::Table(fields::TableView(queue.arguments())).Set("x-expires", expires).bytes();
 }
 
 Result JudgeExpiry(const TopologyState& state, const Command::SetQueueExpiry& command) {
@@ -100,16 +100,12 @@ Result JudgeExpiry(const TopologyState& state, const Command::SetQueueExpiry& co
   proto::QueueDefinition changed = DefinitionOf(*queue);
   changed.set_arguments(WithExpiry(*queue, command));
   const Refusal refusal = ReadQueueSettings(changed).refusal;
-  return refusal ? Refused(*refusal) : Accepted(changed.arguments() != queue->arguments);
+  return refusal ? Refused(*refusal) : Accepted(changed.arguments() != queue->arguments());
 }
 
 bool UsesDefaultExchange(const proto::BindingDefinition& definition) {
   return definition.source().empty() ||
          (definition.to_exchange() && definition.destination().empty());
-}
-
-bool HasDestination(const BindingNode& binding) {
-  return binding.queue != nullptr || binding.exchange != nullptr;
 }
 
 Result JudgeBind(const TopologyState& state, const proto::BindingDefinition& definition) {
@@ -122,7 +118,7 @@ Result JudgeBind(const TopologyState& state, const proto::BindingDefinition& def
   if (binding.source == nullptr) {
     return Refused(NotFound(Resource::OfExchange(definition.vhost(), definition.source())));
   }
-  if (!HasDestination(binding)) {
+  if (binding.target == nullptr) {
     const auto of_kind = definition.to_exchange() ? Resource::OfExchange : Resource::OfQueue;
     return Refused(NotFound(of_kind(definition.vhost(), definition.destination())));
   }
@@ -135,7 +131,7 @@ Result JudgeBind(const TopologyState& state, const proto::BindingDefinition& def
 Result JudgeUnbind(const TopologyState& state, const proto::BindingDefinition& definition) {
   if (UsesDefaultExchange(definition)) return Refused(DefaultExchangeRefused());
   const BindingNode binding = state.Resolve(definition);
-  return Accepted(binding.source != nullptr && HasDestination(binding) &&
+  return Accepted(binding.source != nullptr && binding.target != nullptr &&
                   binding.source->outgoing.contains(binding));
 }
 
@@ -172,7 +168,7 @@ Result JudgeKind(const TopologyState& state, const Command& command) {
     case Command::kRemoveQueue: {
       // Only the source knows whether it has let go of the queue, so it ends the move first.
       const QueueNode* queue = state.FindQueue(FromProto(command.remove_queue()));
-      return Accepted(queue != nullptr && queue->awaits == nullptr);
+      return Accepted(queue != nullptr && state.FindMovingTo(queue->ref) == nullptr);
     }
     case Command::kMoveQueue:
       return Accepted(state.IsNextStep(command.move_queue()));
@@ -223,7 +219,7 @@ void ExecuteKind(TopologyState& state, const Command& command, uint32_t version)
       break;
     case Command::kUnbind: {
       const BindingNode binding = state.Resolve(command.unbind());
-      state.RemoveBinding(*binding.source->outgoing.find(binding));
+      state.RemoveBinding(**binding.source->outgoing.find(binding));
       break;
     }
     case Command::kPutPolicy:

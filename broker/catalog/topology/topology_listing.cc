@@ -26,17 +26,17 @@ std::vector<const T*> AddressesOf(const Map& map) {
   return addresses;
 }
 
-template <typename T, typename Map>
-std::vector<const T*> SortedByName(const Map& pointers) {
+template <typename T, typename Set>
+std::vector<const T*> SortedByName(const Set& pointers) {
   // Copies that lie together sort several times faster than names that are spread over the heap.
   std::string names;
-  for (const auto& [name, pointer] : pointers) names += FromAbsl(name);
+  for (const auto& pointer : pointers) names += pointer->name;
   std::vector<std::pair<std::string_view, const T*>> keyed;
   keyed.reserve(pointers.size());
   std::string_view rest = names;
-  for (const auto& [name, pointer] : pointers) {
-    keyed.emplace_back(rest.substr(0, name.size()), std::to_address(pointer));
-    rest.remove_prefix(name.size());
+  for (const auto& pointer : pointers) {
+    keyed.emplace_back(rest.substr(0, pointer->name.size()), std::to_address(pointer));
+    rest.remove_prefix(pointer->name.size());
   }
   std::ranges::sort(keyed, {}, [](const auto& entry) { return entry.first; });
   std::vector<const T*> sorted;
@@ -46,20 +46,20 @@ std::vector<const T*> SortedByName(const Map& pointers) {
 }
 
 Binding ViewOf(const BindingNode& node) {
-  return {node.source->vhost, node.source->name, node.destination,       node.to_exchange,
-          node.key,           node.arguments,    node.declared_arguments};
+  return {node.source->vhost, node.source->name, node.destination,        node.to_exchange,
+          node.key,           *node.arguments,   *node.declared_arguments};
 }
 
 void AppendBindingsFrom(const Exchange& source, std::vector<Binding>& bindings) {
-  for (const BindingNode& binding : static_cast<const ExchangeNode&>(source).outgoing) {
-    bindings.push_back(ViewOf(binding));
+  for (const auto& binding : static_cast<const ExchangeNode&>(source).outgoing) {
+    bindings.push_back(ViewOf(*binding));
   }
 }
 
 std::vector<Binding> ViewsOf(const IncomingBindings& incoming) {
   std::vector<Binding> bindings;
   bindings.reserve(incoming.size());
-  for (const BindingNode* binding : incoming) bindings.push_back(ViewOf(*binding));
+  incoming.Visit([&](const BindingNode& binding) { bindings.push_back(ViewOf(binding)); });
   return bindings;
 }
 
@@ -162,14 +162,14 @@ size_t CountExchanges(const Vhost& vhost) {
 size_t BytesOf(const Vhost& vhost) { return static_cast<const VhostNode&>(vhost).weight; }
 
 std::vector<Binding> BindingsLike(const Exchange& source, const Binding& like) {
-  const std::set<BindingNode>& outgoing = static_cast<const ExchangeNode&>(source).outgoing;
-  const BindingNode first{{like.destination, std::string(like.routing_key), "", like.to_exchange}};
+  const OutgoingBindings& outgoing = static_cast<const ExchangeNode&>(source).outgoing;
+  const BindingNode first{{like.destination, std::string(like.routing_key), {}, like.to_exchange}};
   std::vector<Binding> bindings;
   for (auto next = outgoing.lower_bound(first);
-       next != outgoing.end() && next->to_exchange == first.to_exchange &&
-       next->destination == first.destination && next->key == first.key;
+       next != outgoing.end() && (*next)->to_exchange == first.to_exchange &&
+       (*next)->destination == first.destination && (*next)->key == first.key;
        ++next) {
-    bindings.push_back(ViewOf(*next));
+    bindings.push_back(ViewOf(**next));
   }
   return bindings;
 }
@@ -182,18 +182,19 @@ BindingCursor::BindingCursor(const Topology& topology, std::string vhost,
 bool BindingCursor::Step(const Topology& topology, absl::FunctionRef<void(const Binding&)> visit) {
   if (sources_.empty()) return false;
   if (const Exchange* source = topology.FindExchange(vhost_, sources_.back())) {
-    const std::set<BindingNode>& outgoing = static_cast<const ExchangeNode*>(source)->outgoing;
+    const OutgoingBindings& outgoing = static_cast<const ExchangeNode*>(source)->outgoing;
     auto next = outgoing.begin();
     if (visited_) {
-      next = outgoing.upper_bound(
-          {{visited_->destination, visited_->key, visited_->arguments, visited_->to_exchange}});
+      next =
+          outgoing.upper_bound(BindingNode{{visited_->destination, visited_->key,
+                                            Shared(visited_->arguments), visited_->to_exchange}});
     }
     for (size_t count = 0; next != outgoing.end() && count < kListedPerStep; ++count) {
-      visit(ViewOf(*next++));
+      visit(ViewOf(**next++));
     }
     if (next != outgoing.end()) {
-      const BindingNode& last = *std::prev(next);
-      visited_ = {last.to_exchange, std::string(last.destination), last.key, last.arguments};
+      const BindingNode& last = **std::prev(next);
+      visited_ = {last.to_exchange, std::string(last.destination), last.key, *last.arguments};
       return true;
     }
   }
@@ -257,7 +258,7 @@ bool TopologyCopier::ReadQueues(const Topology& original) {
   for (size_t count = 0; next != queues.end() && count < kListedPerStep; ++count, ++next) {
     const Queue& queue = *next->second;
     last_queue_ = queue.ref;
-    if (!scope_.vhost || *scope_.vhost == queue.vhost) contents_.push_back(RecordOf(queue));
+    if (!scope_.vhost || *scope_.vhost == queue.vhost()) contents_.push_back(RecordOf(queue));
   }
   if (next != queues.end()) return true;
   const auto later = std::next(shard);

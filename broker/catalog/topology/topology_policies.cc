@@ -78,12 +78,12 @@ void TopologyState::Reapply(const proto::PolicyDefinition& changed) {
   ++policy_changes_;
   const PolicySet::Changes changes = OnlyChangeOf(changed);
   const VhostNode& host = vhosts_.at(changed.vhost());
-  for (const auto& [name, queue] : host.queues) {
-    const PolicyTarget target = PolicyTarget::OfQueue(queue->name, queue->type);
+  for (QueueNode* queue : host.queues) {
+    const PolicyTarget target = PolicyTarget::OfQueue(queue->name, queue->type());
     SetPolicies(*queue, host.policies.ApplyAtAnyCost(
-                            host.policies.ChooseAgain(target, queue->policies, changes)));
+                            host.policies.ChooseAgain(target, queue->policies(), changes)));
   }
-  for (const auto& [name, exchange] : host.exchanges) Reapply(*exchange, changes);
+  for (const auto& exchange : host.exchanges) Reapply(*exchange, changes);
 }
 
 void TopologyState::Reapply(ExchangeNode& exchange, const PolicySet::Changes& changes) {
@@ -104,7 +104,7 @@ bool TopologyState::Assign(const proto::PolicyAssignments& assignments) {
   for (const proto::PolicyAssignments::Assignment& assignment : assignments.assignments()) {
     if (assignment.has_queue()) {
       QueueNode* queue = FindQueue(FromProto(assignment.queue()));
-      if (queue == nullptr || queue->host != &host || queue->hidden()) continue;
+      if (queue == nullptr || queue->host_node() != &host || queue->hidden()) continue;
       SetPolicies(*queue, host.policies.Apply(assignment.chosen()));
     } else if (ExchangeNode* exchange = host.FindExchange(assignment.exchange())) {
       SetPolicies(*exchange, host.policies.Apply(assignment.chosen()));
@@ -118,13 +118,15 @@ bool TopologyState::Assign(const proto::PolicyAssignments& assignments) {
 }
 
 void TopologyState::SetPolicies(QueueNode& queue, AppliedPolicies policies) {
-  if (policies == queue.policies) return;
-  Untrack(queue.host, RecordOf(queue));
-  queue.policies = std::move(policies);
+  if (policies == queue.policies()) return;
+  Untrack(queue.host_node(), RecordOf(queue));
+  QueueTraits traits = *queue.traits;
+  traits.policies = std::move(policies);
+  Reconfigure(queue, std::move(traits));
   queue.changed_at = policy_changes_;
-  NoteChange(Touched::Kind::kQueue, queue.vhost, queue.name);
-  ReadSettings(queue);
-  Track(queue.host, RecordOf(queue));
+  NoteChange(Touched::Kind::kQueue, queue.vhost(), queue.name);
+
+  Track(queue.host_node(), RecordOf(queue));
 }
 
 void TopologyState::SetPolicies(ExchangeNode& exchange, AppliedPolicies policies) {

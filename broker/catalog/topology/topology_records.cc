@@ -25,22 +25,22 @@ void SetPolicies(const AppliedPolicies& policies, Definition& definition) {
 
 proto::QueueDefinition DefinitionOf(const Queue& queue) {
   proto::QueueDefinition definition;
-  definition.set_vhost(std::string(queue.vhost));
+  definition.set_vhost(std::string(queue.vhost()));
   definition.set_name(queue.name);
-  definition.set_durable(queue.durable);
-  definition.set_auto_delete(queue.auto_delete);
-  definition.set_arguments(queue.arguments);
-  definition.set_declared_by(queue.declared_by);
-  definition.set_is_registry(queue.is_registry);
-  if (queue.owner) *definition.mutable_owner() = ToProto(*queue.owner);
+  definition.set_durable(queue.durable());
+  definition.set_auto_delete(queue.auto_delete());
+  definition.set_arguments(queue.arguments());
+  definition.set_declared_by(queue.declared_by());
+  definition.set_is_registry(queue.is_registry());
+  if (queue.owner()) *definition.mutable_owner() = ToProto(*queue.owner());
   *definition.mutable_address() = ToProto(queue.ref);
-  SetPolicies(queue.policies, definition);
-  if (!queue.hidden() && queue.origin != queue.ref)
-    *definition.mutable_origin() = ToProto(queue.origin);
-  if (queue.move) {
-    *definition.mutable_move()->mutable_to() = ToProto(queue.move->to);
-    definition.mutable_move()->set_frozen(queue.move->frozen);
-    definition.mutable_move()->set_freezes(queue.move->freezes);
+  SetPolicies(queue.policies(), definition);
+  if (!queue.hidden() && queue.origin() != queue.ref)
+    *definition.mutable_origin() = ToProto(queue.origin());
+  if (queue.move()) {
+    *definition.mutable_move()->mutable_to() = ToProto(queue.move()->to);
+    definition.mutable_move()->set_frozen(queue.move()->frozen);
+    definition.mutable_move()->set_freezes(queue.move()->freezes);
   }
   return definition;
 }
@@ -163,7 +163,7 @@ StateRecord RecordOf(const BindingNode& binding) {
   key.push_back(binding.to_exchange ? 'e' : 'q');
   fields::PutShortString(key, binding.destination);
   fields::PutShortString(key, binding.key);
-  key.append(binding.arguments);
+  key.append(*binding.arguments);
 
   proto::BindingDefinition definition;
   definition.set_vhost(std::string(binding.source->vhost));
@@ -171,9 +171,9 @@ StateRecord RecordOf(const BindingNode& binding) {
   definition.set_destination(std::string(binding.destination));
   definition.set_to_exchange(binding.to_exchange);
   definition.set_routing_key(binding.key);
-  definition.set_keeps_types(!binding.declared_arguments.empty());
-  definition.set_arguments(definition.keeps_types() ? binding.declared_arguments
-                                                    : binding.arguments);
+  definition.set_keeps_types(!binding.declared_arguments->empty());
+  definition.set_arguments(definition.keeps_types() ? *binding.declared_arguments
+                                                    : *binding.arguments);
   return {std::move(key), definition.SerializeAsString()};
 }
 

@@ -15,8 +15,8 @@ namespace {
 template <typename Objects, typename Wanted>
 std::vector<std::string> FirstNames(const Objects& objects, size_t count, Wanted wanted) {
   std::vector<std::string_view> names;
-  for (const auto& [name, object] : objects) {
-    if (wanted(*object)) names.push_back(FromAbsl(name));
+  for (const auto& object : objects) {
+    if (wanted(*object)) names.push_back(object->name);
   }
   const auto end = names.begin() + static_cast<ptrdiff_t>(std::min(count, names.size()));
   std::partial_sort(names.begin(), end, names.end());
@@ -53,7 +53,7 @@ bool TopologyState::PrepareRemoval(const proto::TopologyCommand& command, size_t
   for (; allowance > 0 && count_parts() > 1; --allowance) {
     const ExchangeNode* exchange = find_exchange();
     const IncomingBindings& incoming = exchange != nullptr ? exchange->incoming : queue->incoming;
-    RemoveBinding(incoming.empty() ? *exchange->outgoing.begin() : **incoming.begin());
+    RemoveBinding(incoming.empty() ? **exchange->outgoing.begin() : incoming.first());
   }
   return false;
 }
@@ -65,7 +65,7 @@ void TopologyState::Dismantle(const VhostNode& host, size_t allowance) {
     for (; allowance > 0; --allowance) {
       const ExchangeNode* exchange = host.FindExchange(name);
       if (exchange == nullptr || exchange->outgoing.empty()) break;
-      RemoveBinding(*exchange->outgoing.begin());
+      RemoveBinding(**exchange->outgoing.begin());
     }
   }
   // An auto-delete exchange that went with another has used up a name, and no allowance.
@@ -77,7 +77,7 @@ void TopologyState::Dismantle(const VhostNode& host, size_t allowance) {
   for (const std::string& name :
        FirstNames(host.queues, allowance, [](const QueueNode& /*queue*/) { return true; })) {
     QueueNode& queue = *host.FindQueue(name);
-    queue.host->queues.erase(name);
+    queue.host_node()->queues.erase(name);
     Doom(queue);
   }
 }

@@ -15,28 +15,10 @@ namespace {
 
 // What a router may make of it: a node for each word of a topic, and an entry for each header.
 size_t RouterWeightOf(const BindingNode& binding) {
-  return (100 * std::ranges::count(binding.key, '.')) + (24 * binding.arguments.size());
-}
-
-IncomingBindings& IncomingOf(const BindingNode& binding) {
-  return binding.queue != nullptr ? binding.queue->incoming : binding.exchange->incoming;
+  return (100 * std::ranges::count(binding.key, '.')) + (24 * binding.arguments->size());
 }
 
 }  // namespace
-
-bool BySource::operator()(const BindingNode* left, const BindingNode* right) const {
-  return left->source == right->source ? *left < *right : left->source->name < right->source->name;
-}
-
-QueueNode* VhostNode::FindQueue(std::string_view queue) const {
-  const auto found = queues.find(ToAbsl(queue));
-  return found == queues.end() ? nullptr : found->second;
-}
-
-ExchangeNode* VhostNode::FindExchange(std::string_view exchange) const {
-  const auto found = exchanges.find(ToAbsl(exchange));
-  return found == exchanges.end() ? nullptr : found->second.get();
-}
 
 void TopologyState::SetHeader(const proto::TopologyHeader& header) {
   if (header_.last_serial() != 0) tracker_.Remove(RecordOf(header_));
@@ -106,7 +88,7 @@ void TopologyState::Announce(const BindingNode& binding, bool exists) {
              binding.source->vhost, binding.destination);
   if (observer_ == nullptr) return;
   observer_->OnBinding({binding.source->vhost, binding.source->name, binding.destination,
-                        binding.to_exchange, binding.key, binding.arguments},
+                        binding.to_exchange, binding.key, *binding.arguments},
                        exists);
 }
 
@@ -128,14 +110,14 @@ void TopologyState::InsertStandardExchanges(const VhostNode& host) {
 void TopologyState::RemoveVhost(const std::string& name) {
   VhostNode& host = vhosts_.at(name);
   Condemned condemned;
-  for (const auto& [key, exchange] : host.exchanges) condemned.insert(exchange.get());
+  for (const auto& exchange : host.exchanges) condemned.insert(exchange.get());
   RemoveExchanges(std::move(condemned));
   // The queues of delayed exchanges are doomed by now, and must let go of the name too.
   std::vector<QueueNode*> queues;
   for (const QueueRef ref : doomed_) {
-    if (QueueNode* queue = FindQueue(ref); queue->vhost == name) queues.push_back(queue);
+    if (QueueNode* queue = FindQueue(ref); queue->vhost() == name) queues.push_back(queue);
   }
-  for (const auto& [key, queue] : std::exchange(host.queues, {})) queues.push_back(queue);
+  for (QueueNode* queue : std::exchange(host.queues, {})) queues.push_back(queue);
   if (host.registry != nullptr) queues.push_back(host.registry);
   for (QueueNode* queue : queues) Doom(*queue);
 
@@ -156,15 +138,14 @@ void TopologyState::RemoveVhost(const std::string& name) {
 }
 
 void TopologyState::Doom(QueueNode& queue) {
-  NoteChange(Touched::Kind::kQueue, queue.vhost, queue.name);
+  NoteChange(Touched::Kind::kQueue, queue.vhost(), queue.name);
   if (observer_ != nullptr) observer_->OnQueue(queue, false);
-  if (queue.move) SetMove(queue, std::nullopt);
-  Untrack(queue.host, RecordOf(queue));
-  if (queue.owner) owned_.erase({*queue.owner, queue.ref});
+  if (queue.move()) SetMove(queue, std::nullopt);
+  Untrack(queue.host_node(), RecordOf(queue));
+  if (queue.owner()) owned_.erase(&queue);
   static_cast<Queue&>(queue) = {.ref = queue.ref};
-  queue.host = nullptr;
   doomed_.insert(queue.ref);
-  Track(queue.host, RecordOf(queue));
+  Track(queue.host_node(), RecordOf(queue));
 }
 
 void TopologyState::SetParameter(const std::string& name, std::optional<std::string> value) {
@@ -196,16 +177,33 @@ void TopologyState::Untrack(VhostNode* host, const StateRecord& record, size_t m
   tracker_.Remove(record);
 }
 
-void TopologyState::ReadSettings(QueueNode& queue) {
+void TopologyState::SetTraits(QueueNode& queue, QueueTraits traits) {
+  if (traits.origin || traits.move) {
+    queue.traits = Shared(std::move(traits));
+    return;
+  }
+  const SenderId sender = traits.owners_sender.value_or(SenderId());
+  const std::string content =
+      Text(traits.host != nullptr ? traits.host->serial : 0, traits.arguments, traits.declared_by,
+           traits.policies.policy, traits.policies.operator_policy, traits.policies.definition,
+           traits.durable ? "d" : "", traits.auto_delete ? "a" : "", sender.incarnation, ".",
+           sender.loop);
+  queue.traits = queue_traits_.Share(content, std::move(traits));
+}
+
+void TopologyState::Reconfigure(QueueNode& queue, QueueTraits traits) {
   ChargeWork(std::chrono::microseconds(3));
+  queue.traits = Shared(traits);
   const QueueSettings settings = ReadQueueSettings(DefinitionOf(queue));
-  queue.type = settings.type;
-  queue.replicas = settings.replicas;
-  queue.consumer_timeout = settings.consumer_timeout;
-  queue.delays_retries = settings.config.delayed_retry() != proto::QueueConfig::RETRY_DISABLED;
-  queue.has_dead_letter_exchange = settings.config.has_route();
-  queue.delivery_limit.reset();
-  if (settings.config.has_delivery_limit()) queue.delivery_limit = settings.config.delivery_limit();
+  traits.type = settings.type;
+  traits.replicas = settings.replicas;
+  traits.consumer_timeout = settings.consumer_timeout;
+  traits.delays_retries = settings.config.delayed_retry() != proto::QueueConfig::RETRY_DISABLED;
+  traits.has_dead_letter_exchange = settings.config.has_route();
+  traits.delivery_limit.reset();
+  if (settings.config.has_delivery_limit())
+    traits.delivery_limit = settings.config.delivery_limit();
+  SetTraits(queue, std::move(traits));
 }
 
 const VhostNode* TopologyState::FindVhost(std::string_view name) const {
@@ -220,6 +218,11 @@ QueueNode* TopologyState::FindQueue(QueueRef ref) const {
   return queue == shard->second.end() ? nullptr : queue->second.get();
 }
 
+ExchangeNode* TopologyState::FindDelayedExchange(const QueueNode& hidden) const {
+  const auto found = delayed_exchanges_.find(&hidden);
+  return found == delayed_exchanges_.end() ? nullptr : found->second;
+}
+
 bool TopologyState::IsFreeAddress(const proto::QueueAddress& address) const {
   const QueueRef ref = FromProto(address);
   return ref.shard && ref.id && FindQueue(ref) == nullptr;
@@ -229,20 +232,19 @@ BindingNode TopologyState::Resolve(const proto::BindingDefinition& definition) c
   BindingNode binding;
   binding.to_exchange = definition.to_exchange();
   binding.key = definition.routing_key();
-  binding.arguments = fields::TableView(definition.arguments()).Canonical();
+  binding.arguments = Shared(fields::TableView(definition.arguments()).Canonical());
   routing::ReadSubscription(binding);
-  if (definition.keeps_types() && definition.arguments() != binding.arguments)
-    binding.declared_arguments = definition.arguments();
+  if (definition.keeps_types() && definition.arguments() != *binding.arguments)
+    binding.declared_arguments = Shared(definition.arguments());
   const VhostNode* host = FindVhost(definition.vhost());
   if (host == nullptr) return binding;
   binding.source = host->FindExchange(definition.source());
-  if (definition.to_exchange()) {
-    binding.exchange = host->FindExchange(definition.destination());
-    if (binding.exchange != nullptr) binding.destination = binding.exchange->name;
-  } else {
-    binding.queue = host->FindQueue(definition.destination());
-    if (binding.queue != nullptr) binding.destination = binding.queue->name;
-  }
+  const auto lead_to = [&](auto* target) {
+    binding.target = target;
+    if (target != nullptr) binding.destination = target->name;
+  };
+  definition.to_exchange() ? lead_to(host->FindExchange(definition.destination()))
+                           : lead_to(host->FindQueue(definition.destination()));
   return binding;
 }
 
@@ -250,30 +252,31 @@ void TopologyState::AddQueue(const proto::QueueDefinition& definition) {
   const QueueRef ref = FromProto(definition.address());
   QueueNode& queue = *(shards_[ref.shard][ref.id] = std::make_unique<QueueNode>());
   queue.ref = ref;
-  queue.origin = definition.has_origin() ? FromProto(definition.origin()) : ref;
   queue.name = definition.name();
+  QueueTraits traits{.arguments = definition.arguments(),
+                     .declared_by = definition.declared_by(),
+                     .durable = definition.durable(),
+                     .auto_delete = definition.auto_delete(),
+                     .policies = FromProto(definition.policies())};
+  if (definition.has_origin()) traits.origin = FromProto(definition.origin());
   if (!definition.vhost().empty()) {
     VhostNode& host = vhosts_.at(definition.vhost());
-    queue.host = &host;
-    queue.vhost = host.name;
-    if (!queue.hidden()) host.queues[queue.name] = &queue;
-    queue.is_registry = definition.is_registry();
-    if (queue.is_registry) host.registry = &queue;
+    traits.host = &host;
+    if (!queue.hidden()) host.queues.insert(&queue);
+    traits.is_registry = definition.is_registry();
+    if (traits.is_registry) host.registry = &queue;
   }
-  queue.arguments = definition.arguments();
-  queue.declared_by = definition.declared_by();
-  queue.durable = definition.durable();
-  queue.auto_delete = definition.auto_delete();
-  queue.policies = FromProto(definition.policies());
   if (definition.has_owner()) {
-    queue.owner = FromProto(definition.owner());
-    owned_.emplace(*queue.owner, ref);
+    const Owner owner = FromProto(definition.owner());
+    traits.owners_sender = owner.sender;
+    queue.owners_connection = owner.connection;
   }
-  ReadSettings(queue);
-  if (queue.hidden() && !queue.is_registry) doomed_.insert(ref);
-  NoteChange(Touched::Kind::kQueue, queue.vhost, queue.name);
+  Reconfigure(queue, std::move(traits));
+  if (definition.has_owner()) owned_.insert(&queue);
+  if (queue.hidden() && !queue.is_registry()) doomed_.insert(ref);
+  NoteChange(Touched::Kind::kQueue, queue.vhost(), queue.name);
   if (observer_ != nullptr) observer_->OnQueue(queue, true);
-  Track(queue.host, RecordOf(queue));
+  Track(queue.host_node(), RecordOf(queue));
 }
 
 ExchangeNode& TopologyState::InsertExchange(const proto::ExchangeDefinition& definition) {
@@ -292,7 +295,7 @@ ExchangeNode& TopologyState::InsertExchange(const proto::ExchangeDefinition& def
   exchange.router = ReadExchangeSettings(definition).router;
   exchange.alternate = AlternateOf(exchange);
   NoteChange(Touched::Kind::kExchange, exchange.vhost, exchange.name);
-  host.exchanges[exchange.name] = std::move(owner);
+  host.exchanges.insert(std::move(owner));
   return exchange;
 }
 
@@ -301,7 +304,7 @@ void TopologyState::AddExchange(const proto::ExchangeDefinition& definition) {
   if (definition.has_delayed_queue()) {
     const QueueRef hidden = FromProto(definition.delayed_queue());
     exchange.delayed_queue = hidden;
-    FindQueue(hidden)->delays_for = &exchange;
+    delayed_exchanges_[FindQueue(hidden)] = &exchange;
     doomed_.erase(hidden);
   }
   if (observer_ != nullptr) observer_->OnExchange(exchange, true);
@@ -310,39 +313,43 @@ void TopologyState::AddExchange(const proto::ExchangeDefinition& definition) {
 
 void TopologyState::AddBinding(BindingNode binding) {
   ExchangeNode& source = *binding.source;
-  const BindingNode& added = *source.outgoing.insert(std::move(binding)).first;
+  binding.arguments = binding_arguments_.Share(*binding.arguments, *binding.arguments);
+  const BindingNode& added =
+      **source.outgoing.insert(std::make_unique<const BindingNode>(std::move(binding))).first;
   source.router->Add(added);
-  IncomingOf(added).insert(&added);
+  added.target->incoming.Add(added);
   Announce(added, true);
   Track(source.host, RecordOf(added), RouterWeightOf(added));
 }
 
 void TopologyState::SetArguments(QueueNode& queue, std::string arguments) {
-  Untrack(queue.host, RecordOf(queue));
-  queue.arguments = std::move(arguments);
+  Untrack(queue.host_node(), RecordOf(queue));
+  QueueTraits traits = *queue.traits;
+  traits.arguments = std::move(arguments);
+  Reconfigure(queue, std::move(traits));
   // Its shard's leader follows this as it does a policy.
   queue.changed_at = ++policy_changes_;
-  NoteChange(Touched::Kind::kQueue, queue.vhost, queue.name);
-  ReadSettings(queue);
-  Track(queue.host, RecordOf(queue));
+  NoteChange(Touched::Kind::kQueue, queue.vhost(), queue.name);
+
+  Track(queue.host_node(), RecordOf(queue));
 }
 
 void TopologyState::RemoveQueue(QueueNode& queue) {
-  NoteChange(Touched::Kind::kQueue, queue.vhost, queue.name);
-  if (queue.move) SetMove(queue, std::nullopt);
+  NoteChange(Touched::Kind::kQueue, queue.vhost(), queue.name);
+  if (queue.move()) SetMove(queue, std::nullopt);
   Condemned condemned;
   UnlinkAll(queue.incoming, condemned);
   // Left in place, it would confirm delayed messages and keep none.
-  if (queue.delays_for != nullptr) condemned.insert(queue.delays_for);
+  if (ExchangeNode* delayed = FindDelayedExchange(queue)) condemned.insert(delayed);
   RemoveExchanges(std::move(condemned));
 
-  Untrack(queue.host, RecordOf(queue));
+  Untrack(queue.host_node(), RecordOf(queue));
   if (observer_ != nullptr) observer_->OnQueue(queue, false);
   const QueueRef ref = queue.ref;
   doomed_.erase(ref);
-  if (queue.owner) owned_.erase({*queue.owner, ref});
-  if (!queue.hidden()) vhosts_.find(queue.vhost)->second.queues.erase(queue.name);
-  if (queue.is_registry) queue.host->registry = nullptr;
+  if (queue.owner()) owned_.erase(&queue);
+  if (!queue.hidden()) queue.host_node()->queues.erase(&queue);
+  if (queue.is_registry()) queue.host_node()->registry = nullptr;
   ShardQueues& shard = shards_[ref.shard];
   shard.erase(ref.id);
   if (shard.empty()) shards_.erase(ref.shard);
@@ -360,21 +367,21 @@ void TopologyState::Unlink(const BindingNode& binding, Condemned& condemned) {
   Announce(binding, false);
   Untrack(binding.source->host, RecordOf(binding), RouterWeightOf(binding));
   ExchangeNode& source = *binding.source;
-  IncomingOf(binding).erase(&binding);
+  binding.target->incoming.Remove(binding);
   source.router->Remove(binding);
   source.outgoing.erase(source.outgoing.find(binding));
   if (source.auto_delete && source.outgoing.empty()) condemned.insert(&source);
 }
 
 void TopologyState::UnlinkAll(IncomingBindings& incoming, Condemned& condemned) {
-  while (!incoming.empty()) Unlink(**incoming.begin(), condemned);
+  while (!incoming.empty()) Unlink(incoming.first(), condemned);
 }
 
 // A loop, because a client can make a chain of auto-delete exchanges as long as it likes.
 void TopologyState::RemoveExchanges(Condemned condemned) {
   while (!condemned.empty()) {
     ExchangeNode& exchange = **condemned.begin();
-    while (!exchange.outgoing.empty()) Unlink(*exchange.outgoing.begin(), condemned);
+    while (!exchange.outgoing.empty()) Unlink(**exchange.outgoing.begin(), condemned);
     UnlinkAll(exchange.incoming, condemned);
     condemned.erase(&exchange);
     NoteChange(Touched::Kind::kExchange, exchange.vhost, exchange.name);
@@ -382,7 +389,7 @@ void TopologyState::RemoveExchanges(Condemned condemned) {
 
     if (HasRecord(exchange)) Untrack(exchange.host, RecordOf(exchange));
     if (exchange.delayed_queue) {
-      FindQueue(*exchange.delayed_queue)->delays_for = nullptr;
+      delayed_exchanges_.erase(FindQueue(*exchange.delayed_queue));
       doomed_.insert(*exchange.delayed_queue);
     }
     auto& exchanges = exchange.host->exchanges;
@@ -409,9 +416,9 @@ std::vector<StateRecord> TopologyState::Records() const {
     for (const PolicyKind kind : {PolicyKind::kUser, PolicyKind::kOperator}) {
       for (const auto& [name, policy] : host.policies.of(kind)) records.push_back(RecordOf(policy));
     }
-    for (const auto& [name, exchange] : host.exchanges) {
+    for (const auto& exchange : host.exchanges) {
       if (HasRecord(*exchange)) records.push_back(RecordOf(*exchange));
-      for (const BindingNode& binding : exchange->outgoing) records.push_back(RecordOf(binding));
+      for (const auto& binding : exchange->outgoing) records.push_back(RecordOf(*binding));
     }
   }
   std::ranges::sort(records, {}, &StateRecord::key);

@@ -5,17 +5,15 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
-#include "base/bytes.h"
+#include "base/shared.h"
 #include "base/state_record.h"
 #include "broker/catalog/arguments/policy_set.h"
 #include "broker/catalog/model/change_tracker.h"
@@ -24,78 +22,13 @@
 #include "broker/catalog/topology/directory_sessions.h"
 #include "broker/catalog/topology/import_record.h"
 #include "broker/catalog/topology/link_table.h"
+#include "broker/catalog/topology/nodes.h"
 #include "broker/catalog/topology/recent_changes.h"
 #include "broker/catalog/topology/topology_observer.h"
 #include "broker/catalog/topology/user_table.h"
-#include "broker/routing/router.h"
 #include "proto/topology.pb.h"
 
-// The inside of Topology: a graph whose nodes stay at their addresses.
-
 namespace quorate::catalog {
-
-struct ExchangeNode;
-struct QueueNode;
-struct VhostNode;
-
-struct BindingNode : routing::Binding {
-  auto identity() const {
-    return std::tuple<bool, std::string_view, std::string_view, std::string_view>(
-        to_exchange, destination, key, arguments);
-  }
-  bool operator<(const BindingNode& other) const { return identity() < other.identity(); }
-
-  ExchangeNode* source = nullptr;
-  // Exactly one of these is the destination.
-  QueueNode* queue = nullptr;
-  ExchangeNode* exchange = nullptr;
-  // See catalog::Binding.
-  std::string declared_arguments;
-};
-
-// For the bindings of one destination.
-struct BySource {
-  bool operator()(const BindingNode* left, const BindingNode* right) const;
-};
-using IncomingBindings = absl::btree_set<const BindingNode*, BySource>;
-
-struct QueueNode : Queue {
-  // Null once the virtual host has been deleted.
-  VhostNode* host = nullptr;
-  IncomingBindings incoming;
-  // For a hidden queue that is not doomed.
-  ExchangeNode* delays_for = nullptr;
-  // For the destination of a move, which is hidden and not doomed.
-  const QueueNode* awaits = nullptr;
-  // TopologyState::policy_changes() when a policy last changed this queue.
-  uint64_t changed_at = 0;
-};
-
-struct ExchangeNode : Exchange {
-  VhostNode* host = nullptr;
-  std::optional<std::string> alternate;
-  std::set<BindingNode> outgoing;
-  IncomingBindings incoming;
-  std::unique_ptr<routing::Router> router;
-  // The last routing walk that came here.
-  mutable uint64_t walk = 0;
-};
-
-// The keys view the nodes' names.
-struct VhostNode : Vhost {
-  QueueNode* FindQueue(std::string_view queue) const;
-  ExchangeNode* FindExchange(std::string_view exchange) const;
-
-  absl::flat_hash_map<absl::string_view, QueueNode*> queues;
-  absl::flat_hash_map<absl::string_view, std::unique_ptr<ExchangeNode>> exchanges;
-  // Null until a client of MQTT has come.
-  QueueNode* registry = nullptr;
-  PolicySet policies;
-  proto::PolicyProgress policy_progress;
-  // Its queues, exchanges, bindings and policies, and about what they take in memory.
-  size_t objects = 0;
-  size_t weight = 0;
-};
 
 // Those that come with each virtual host.
 struct StandardExchange {
@@ -137,7 +70,11 @@ class TopologyState {
 
   // Has no empty shard.
   const absl::btree_map<GroupId, ShardQueues>& shards() const { return shards_; }
-  const absl::btree_set<std::pair<Owner, QueueRef>>& owned() const { return owned_; }
+  const absl::btree_set<const Queue*, ByOwner>& owned() const { return owned_; }
+  // The queue that is moving to that address, where a hidden one awaits it. Null if there is none.
+  const QueueNode* FindMovingTo(QueueRef destination) const;
+  // The exchange whose hidden queue that is. Null for any other, or once it is doomed.
+  ExchangeNode* FindDelayedExchange(const QueueNode& hidden) const;
   const absl::btree_set<QueueRef>& doomed() const { return doomed_; }
   // The queues that have a move, and those of them that are frozen.
   const absl::btree_set<QueueRef>& moving() const { return moving_; }
@@ -254,7 +191,12 @@ class TopologyState {
   static bool HasRecord(const Exchange& exchange) {
     return !exchange.name.empty() && !IsReserved(exchange.name);
   }
-  static void ReadSettings(QueueNode& queue);
+  // These leave its record to the caller. The second also reads what its arguments and policies
+  // say.
+  void SetTraits(QueueNode& queue, QueueTraits traits);
+  void Reconfigure(QueueNode& queue, QueueTraits traits);
+  // It keeps its origin.
+  void SetAddress(QueueNode& queue, QueueRef ref);
 
   void SetPolicies(QueueNode& queue, AppliedPolicies policies);
   void SetPolicies(ExchangeNode& exchange, AppliedPolicies policies);
@@ -275,12 +217,16 @@ class TopologyState {
   Parameters parameters_;
   Vhosts vhosts_;
   absl::btree_map<GroupId, ShardQueues> shards_;
-  absl::btree_set<std::pair<Owner, QueueRef>> owned_;
+  absl::btree_set<const Queue*, ByOwner> owned_;
   absl::btree_set<QueueRef> doomed_;
   absl::btree_set<QueueRef> moving_;
   absl::btree_set<QueueRef> frozen_;
+  absl::btree_map<QueueRef, const QueueNode*> moving_to_;
+  absl::flat_hash_map<const QueueNode*, ExchangeNode*> delayed_exchanges_;
   absl::btree_map<GroupId, size_t> wishes_;
   absl::btree_set<std::string> unsettled_vhosts_;
+  Sharer<QueueTraits> queue_traits_;
+  Sharer<std::string> binding_arguments_;
   size_t unrecorded_weight_ = 0;
   uint64_t policy_changes_ = 0;
   mutable uint64_t walks_ = 0;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 #include <random>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -218,6 +219,23 @@ TEST_F(TopologyTest, EndedIncarnationTakesOnlyItsOwnLocalQueues) {
   EXPECT_THAT(Route("amq.fanout"), ElementsAre("replicated", "before", "after"));
   EXPECT_THAT(topology_.QueuesOf(owner), IsEmpty());
   EXPECT_EQ(topology_.CountQueues(local(5, 0).shard), 0);
+}
+
+TEST_F(TopologyTest, AQueueListsItsBindingsInOrderWhileTheyComeAndGo) {
+  Queues({"q"});
+  std::mt19937 random(1);
+  std::set<std::pair<std::string, std::string>> expected;
+  for (int step = 0; step < 500; ++step) {
+    const std::string source = random() % 2 == 0 ? "amq.topic" : "amq.direct";
+    const std::string key = std::to_string(random() % 2);
+    const bool was_bound = expected.erase({source, key}) > 0;
+    Change(was_bound ? Undo(Bind(source, "q", key)) : Bind(source, "q", key));
+    if (!was_bound) expected.emplace(source, key);
+    std::vector<std::pair<std::string, std::string>> listed;
+    for (const Binding& binding : topology_.BindingsTo(*topology_.FindQueue("/", "q")))
+      listed.emplace_back(binding.source, binding.routing_key);
+    ASSERT_THAT(listed, testing::ElementsAreArray(expected));
+  }
 }
 
 TEST_F(TopologyTest, DamagedRecordsAreReportedAndLeaveTheStateAlone) {

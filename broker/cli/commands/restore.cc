@@ -72,7 +72,7 @@ absl::StatusOr<RestorePlan> PlanQueue(const Invocation& call, const catalog::Top
                                       const Restoration& what) {
   const std::string vhost = call.vhost.value_or("/");
   const catalog::Queue* queue = topology.FindQueue(vhost, *what.queue);
-  if (queue == nullptr || !queue->durable) {
+  if (queue == nullptr || !queue->durable()) {
     return Invalid("the backup has no durable queue '", *what.queue, "' in virtual host '", vhost,
                    "'");
   }
@@ -95,7 +95,7 @@ absl::StatusOr<RestorePlan> PlanQueue(const Invocation& call, const catalog::Top
   Json entry = EntryOf(vhost, [&](auto& out) { management::WriteQueue(out, *queue); });
   entry["name"] = name;
   // Or it would get the default type of the virtual host.
-  entry["arguments"]["x-queue-type"] = catalog::NameOf(queue->type);
+  entry["arguments"]["x-queue-type"] = catalog::NameOf(queue->type());
   plan.definitions["queues"].push_back(std::move(entry));
   // Under another name it is a copy, which must not share in the original's traffic.
   if (name != queue->name) return plan;
@@ -116,7 +116,7 @@ Json DefinitionsOf(const catalog::Topology& topology, const std::string& vhost,
                    const std::string& new_name, const std::set<std::string>& users) {
   const auto is_transient = [&](const Json& name) {
     const catalog::Queue* queue = topology.FindQueue(vhost, name.get<std::string>());
-    return queue != nullptr && !queue->durable;
+    return queue != nullptr && !queue->durable();
   };
   Json all = Json::parse(management::ExportDefinitions(topology, std::nullopt, ""));
   for (const char* member : {"users", "global_parameters", "warnings"}) all.erase(member);
@@ -156,7 +156,7 @@ absl::StatusOr<RestorePlan> PlanVhost(const Invocation& call, const catalog::Top
   RestorePlan plan{.definitions = DefinitionsOf(topology, vhost, name, *users),
                    .made = Text("virtual host '", name, "'")};
   for (const catalog::Queue* queue : topology.Queues(vhost)) {
-    if (!queue->durable) continue;
+    if (!queue->durable()) continue;
     if (catalog::IsReserved(queue->name)) {
       WarnOfRestore(Text("the queue '", queue->name,
                          "' is left out, since only the server gives such names. Restore it with "

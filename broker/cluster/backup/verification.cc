@@ -51,7 +51,7 @@ absl::Status CountShard(const storage::DiskView& view, const catalog::Topology& 
     }
     const catalog::Queue& found = *topology.FindQueue(ref);
     if (found.hidden() || (is_made && !stored->shard().Contains(ref.id))) continue;
-    contents.queues.push_back({std::string(found.vhost), found.name, counts[ref.id]});
+    contents.queues.push_back({std::string(found.vhost()), found.name, counts[ref.id]});
   }
   return absl::OkStatus();
 }

@@ -72,7 +72,7 @@ void Detours::FollowCatalog() {
     const QueueRef queue = next->first;
     const catalog::Queue* listed = topology.FindQueue(queue);
     const catalog::Move move =
-        listed != nullptr ? listed->move.value_or(catalog::Move()) : catalog::Move();
+        listed != nullptr ? listed->move().value_or(catalog::Move()) : catalog::Move();
     if (move.frozen && move.to == next->second.move.to) {
       // If it was thawed meanwhile, this sender has still sent nothing.
       next->second.move = move;
@@ -83,7 +83,7 @@ void Detours::FollowCatalog() {
   }
   for (const QueueRef queue : topology.FrozenQueues()) {
     if (!IsFrozen(queue))
-      BeginFreeze(queue, topology.FindQueue(queue)->move.value_or(catalog::Move()));
+      BeginFreeze(queue, topology.FindQueue(queue)->move().value_or(catalog::Move()));
   }
 }
 

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "absl/container/btree_map.h"
-#include "absl/container/flat_hash_map.h"
 #include "absl/functional/any_invocable.h"
 #include "broker/cluster/client/shard_clients.h"
 #include "broker/cluster/context/loop_context.h"
@@ -74,7 +73,7 @@ class Detours {
   // Consumers and open transactions may keep an old address for as long as its queue exists.
   mutable absl::btree_map<QueueRef, QueueRef> moved_;
   size_t tidy_at_ = 0;
-  absl::flat_hash_map<ConsumerId, Registration> consumers_;
+  absl::btree_map<ConsumerId, Registration> consumers_;
 };
 
 }  // namespace quorate::cluster

@@ -70,7 +70,7 @@ proto::ShardCommand DeleteCommand(const catalog::DeleteConditions& conditions = 
 }  // namespace
 
 bool TopologyAdmin::IsLockedFor(const Queue* queue, uint64_t connection) const {
-  return queue != nullptr && queue->owner && *queue->owner != OwnerFor(connection);
+  return queue != nullptr && queue->owner() && *queue->owner() != OwnerFor(connection);
 }
 
 std::variant<const Queue*, Error> TopologyAdmin::FindQueue(std::string_view vhost,
@@ -267,7 +267,7 @@ void TopologyAdmin::PurgeQueue(std::string_view vhost, std::string_view name, ui
            std::move(done));
     return;
   }
-  if (seen && seen->ref != std::get<const Queue*>(found)->origin) {
+  if (seen && seen->ref != std::get<const Queue*>(found)->origin()) {
     Answer(HasUnseenMessages(subject), std::move(done));
     return;
   }
@@ -292,7 +292,7 @@ void TopologyAdmin::DeleteQueue(std::string_view vhost, std::string_view name,
                                 const catalog::DeleteConditions& conditions, uint64_t connection,
                                 Callback done, const std::string& actor) {
   const Queue* queue = gateway_.topology().FindQueue(vhost, CleanName(name));
-  if (queue == nullptr || queue->origin != conditions.left_behind.value_or(queue->origin)) {
+  if (queue == nullptr || queue->origin() != conditions.left_behind.value_or(queue->origin())) {
     Answer({}, std::move(done));
     return;
   }
@@ -301,7 +301,7 @@ void TopologyAdmin::DeleteQueue(std::string_view vhost, std::string_view name,
     Answer({catalog::Locked(resource)}, std::move(done));
     return;
   }
-  if (conditions.seen && conditions.seen->ref != queue->origin) {
+  if (conditions.seen && conditions.seen->ref != queue->origin()) {
     Answer(HasUnseenMessages(resource.ToText()), std::move(done));
     return;
   }

@@ -286,7 +286,7 @@ absl::Status CatalogLeader::Rebuild(proto::Roster& roster,
   const catalog::Topology& topology = context_.catalog.topology();
   if (std::ranges::any_of(topology.FrozenQueues(), [&](QueueRef queue) {
         return queue.shard == id ||
-               topology.FindQueue(queue)->move.value_or(catalog::Move()).to.shard == id;
+               topology.FindQueue(queue)->move().value_or(catalog::Move()).to.shard == id;
       })) {
     for (proto::Member& member : *roster.mutable_members()) member.set_incarnation(0);
   }

@@ -77,7 +77,7 @@ GroupStatus ClusterAdmin::StatusOf(const proto::Placement& placement,
     for (const catalog::Queue* queue :
          context_.catalog.topology().QueuesAfter({group.id}, kMostWaitingQueues)) {
       if (queue->ref.shard != group.id || queue->hidden()) continue;
-      group.waiting_queues.push_back({std::string(queue->vhost), queue->name});
+      group.waiting_queues.push_back({std::string(queue->vhost()), queue->name});
     }
     return group;
   }

@@ -50,10 +50,11 @@ void QueueBalancer::FindMisfits() {
     if (wishes_under_way_ == kMostWishesPerTick) return;
     searched_through_ = queue->ref;
     if (queue->hidden() || IsLocalShard(queue->ref.shard) ||
-        (queue->move && queue->move->has_begun()))
+        (queue->move() && queue->move()->has_begun()))
       continue;
-    const uint32_t replicas = queue->replicas != 0 ? queue->replicas : usual;
-    if (replicas_in(queue->move ? queue->move->to.shard : queue->ref.shard) == replicas) continue;
+    const uint32_t replicas = queue->replicas() != 0 ? queue->replicas() : usual;
+    if (replicas_in(queue->move() ? queue->move()->to.shard : queue->ref.shard) == replicas)
+      continue;
     const GroupId target = replicas_in(queue->ref.shard) == replicas
                                ? queue->ref.shard
                                : ChooseTarget(replicas, wished);
@@ -101,7 +102,7 @@ catalog::Workloads QueueBalancer::TakeWorkloads() {
     for (int i = 0; i < std::min(load->second.queues_size(), load->second.queue_work_size()); ++i) {
       const catalog::Queue* queue =
           context_.catalog.topology().FindQueue({shard, QueueId(load->second.queues(i))});
-      if (queue == nullptr || queue->hidden() || queue->move) continue;
+      if (queue == nullptr || queue->hidden() || queue->move()) continue;
       its.queues.emplace_back(queue->ref.id, load->second.queue_work(i));
     }
   }
@@ -112,7 +113,7 @@ void QueueBalancer::ReviewLoad() {
   catalog::Workloads work = TakeWorkloads();
   const catalog::Topology& topology = context_.catalog.topology();
   const bool is_one_moving = std::ranges::any_of(topology.MovingQueues(), [&](QueueRef queue) {
-    return topology.FindQueue(queue)->move.value_or(catalog::Move()).has_begun();
+    return topology.FindQueue(queue)->move().value_or(catalog::Move()).has_begun();
   });
   calm_reviews_ = is_one_moving ? 0 : calm_reviews_ + 1;
   // A report covers the period before the last review, when a queue may have been elsewhere.

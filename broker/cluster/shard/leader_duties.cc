@@ -99,7 +99,7 @@ size_t Configurer::Check(Group& group, size_t count) {
       continue;
     }
     if (listed->hidden()) continue;
-    work += 1 + (listed->arguments.size() / kArgumentBytesPerQueue);
+    work += 1 + (listed->arguments().size() / kArgumentBytesPerQueue);
     ChargeWork(std::chrono::microseconds(3));
     proto::QueueConfig config =
         queue::ForVersion(topology.ConfigOf(*listed), context_.roster().version());

@@ -118,7 +118,7 @@ void MoveAttempt::Advance(Group& group) {
     if (now - unhindered_at_ > kLongestHindrance) Fail("the other shard does not answer");
     return;
   }
-  const catalog::Move move = listed->move.value_or(catalog::Move());
+  const catalog::Move move = listed->move().value_or(catalog::Move());
   if (move.to != move_.to) return Fail("the catalog has given it up");
   if (copier_->was_refused()) return Fail("the other shard has refused its messages");
   if (stage_ == Stage::kWaiting) {

@@ -71,7 +71,7 @@ void Mover::Advance() {
   absl::erase_if(endings_, [&](const auto& ending) { return !frozen.contains(ending.first); });
   for (auto queue = frozen.lower_bound({id_}); queue != frozen.end() && queue->shard == id_;
        ++queue) {
-    const catalog::Move move = topology.FindQueue(*queue)->move.value_or(catalog::Move());
+    const catalog::Move move = topology.FindQueue(*queue)->move().value_or(catalog::Move());
     if (attempt_ == nullptr || !attempt_->Owns(*queue, move)) EndFreeze(group, *queue, move);
   }
   if (attempt_ == nullptr && endings_.empty() && changes_under_way_ == 0) TakeNextWish();
@@ -91,7 +91,7 @@ void Mover::EndFreeze(Group& group, QueueRef queue, const catalog::Move& move) {
                          Change(MoveQueue::FINISH, queue, move);
                        }));
     const catalog::Queue& listed = *context_.catalog.topology().FindQueue(queue);
-    LogInfo("moving ", catalog::Resource::OfQueue(listed.vhost, listed.name).ToText(), " from ",
+    LogInfo("moving ", catalog::Resource::OfQueue(listed.vhost(), listed.name).ToText(), " from ",
             catalog::NameOf(id_), " to ", catalog::NameOf(move.to.shard));
   } else if (!ending.unsealed_at) {
     // Only a leader that still is one can commit this, and no seal of this freeze can follow it.
@@ -111,7 +111,7 @@ void Mover::TakeNextWish() {
   absl::erase_if(setbacks_, [&](const auto& setback) { return !moving.contains(setback.first); });
   for (auto queue = moving.lower_bound({id_}); queue != moving.end() && queue->shard == id_;
        ++queue) {
-    const catalog::Move move = topology.FindQueue(*queue)->move.value_or(catalog::Move());
+    const catalog::Move move = topology.FindQueue(*queue)->move().value_or(catalog::Move());
     if (move.has_begun()) return Change(MoveQueue::ABANDON, *queue, move);
     const proto::Placement* target = catalog::FindPlacement(context_.roster(), move.to.shard);
     const auto setback = setbacks_.find(*queue);
@@ -134,7 +134,7 @@ void Mover::NoteFailure(QueueRef queue, std::string_view why) {
   const Duration pause = kFirstSetback * (1 << std::min(setback.failures++, kMostDoublings));
   setback.retries_at = context_.loop.Now() + pause;
   if (const catalog::Queue* listed = context_.catalog.topology().FindQueue(queue)) {
-    LogWarning(catalog::Resource::OfQueue(listed->vhost, listed->name).ToText(),
+    LogWarning(catalog::Resource::OfQueue(listed->vhost(), listed->name).ToText(),
                " cannot move now, because ", why, ". The next try is in ", pause.count() / 1000,
                " s");
   }

@@ -105,7 +105,7 @@ void OutboxRouter::RouteDeadLetter(const proto::QueueConfig::Route& route) {
       ++visited;
       continue;
     }
-    if (found.has_dead_letter_exchange) ++ahead;
+    if (found.has_dead_letter_exchange()) ++ahead;
     // A queue to which it returns, now or after a delay, would take it for a duplicate of itself.
     if (found.hidden() || republication_.history().HasDiedIn(found.name)) {
       republication_.record().deduplication_id.reset();

@@ -215,7 +215,7 @@ std::optional<Bridge::Wish> Bridge::WishOf(const std::string& name, Twin& twin, 
   if (phase_ == LinkDefinition::UNDOING && (queue == nullptr || mirror_.HasStandIn(name)))
     return kNothing;
   // Its client is here for as long as it exists.
-  if (queue == nullptr || queue->owner) return kEverything;
+  if (queue == nullptr || queue->owner()) return kEverything;
   if (!twin.interest) return std::nullopt;
   const Interest& interest = *twin.interest;
   const bool is_wanted = interest.priority > Crossing::kBackPriority || interest.is_polled;
@@ -232,10 +232,10 @@ std::optional<Bridge::Wish> Bridge::WishOf(const std::string& name, Twin& twin, 
   if (is_wanted) {
     // A rest would delete such a queue, or give it to another consumer.
     const bool may_rest =
-        !queue->auto_delete && !topology().ConfigOf(*queue).single_active_consumer();
+        !queue->auto_delete() && !topology().ConfigOf(*queue).single_active_consumer();
     return may_rest ? Wish{Way::kIn, appetite} : kEverything;
   }
-  if (interest.ready == 0 || queue->auto_delete) return kNothing;
+  if (interest.ready == 0 || queue->auto_delete()) return kNothing;
   twin.needs_count = true;
   // An earlier count may include the bridge's own consumer.
   const bool is_fetching =

@@ -24,7 +24,7 @@ bool IsForGood(const Answer& answer, bool is_durable) {
 }
 
 bool EndsWithClient(const catalog::Queue* queue) {
-  return queue == nullptr || queue->owner || queue->auto_delete;
+  return queue == nullptr || queue->owner() || queue->auto_delete();
 }
 
 }  // namespace
@@ -184,7 +184,7 @@ void Mirror::MirrorQueue(Errand& errand, const std::string& name) {
   if (reply_addresses_.contains(name)) return UseStandIn(errand, name);
   const catalog::Queue* queue = topology().FindQueue(vhost(), name);
   if (queue == nullptr) return RemoveQueue(errand, name);
-  if (queue->owner || catalog::IsReserved(name) || refused_.contains({false, name}))
+  if (queue->owner() || catalog::IsReserved(name) || refused_.contains({false, name}))
     return UseStandIn(errand, name);
   errand.Ask(amqp091::QueueDeclare{.queue = name, .passive = true},
              [this, name](Errand& rest, const Answer& answer) {
@@ -203,14 +203,14 @@ void Mirror::MirrorQueue(Errand& errand, const std::string& name) {
 }
 
 void Mirror::DeclareQueue(Errand& errand, const catalog::Queue& queue) {
-  const fields::TableView arguments(queue.arguments);
+  const fields::TableView arguments(queue.arguments());
   // One that goes by itself there must not go because it has here.
-  const bool is_lasting = !queue.auto_delete && !topology().ConfigOf(queue).has_expires_ms();
+  const bool is_lasting = !queue.auto_delete() && !topology().ConfigOf(queue).has_expires_ms();
   errand.Ask(amqp091::QueueDeclare{.queue = queue.name,
-                                   .durable = queue.durable,
-                                   .auto_delete = queue.auto_delete,
+                                   .durable = queue.durable(),
+                                   .auto_delete = queue.auto_delete(),
                                    .arguments = arguments},
-             [this, name = queue.name, is_durable = queue.durable, is_lasting](
+             [this, name = queue.name, is_durable = queue.durable(), is_lasting](
                  Errand& rest, const Answer& answer) {
                if (IsForGood(answer, is_durable)) {
                  refused_.emplace(false, name);

@@ -51,9 +51,9 @@ void FederatedQueue::PrepareSource(Errand& errand) {
   const catalog::Queue* own = topology().FindQueue(id_.vhost, id_.downstream);
   if (own == nullptr) return;
   errand.Ensure(amqp091::QueueDeclare{.queue = id_.upstream,
-                                      .durable = own->durable,
-                                      .auto_delete = own->auto_delete,
-                                      .arguments = fields::TableView(own->arguments)});
+                                      .durable = own->durable(),
+                                      .auto_delete = own->auto_delete(),
+                                      .arguments = fields::TableView(own->arguments())});
 }
 
 void FederatedQueue::Steer() {
@@ -63,7 +63,7 @@ void FederatedQueue::Steer() {
   if (!interest) return;
   const uint64_t count = appetite_.Next(interest->ready, flow_.moved());
   // An auto-delete queue upstream would not outlast a rest.
-  const uint64_t allowance = own->auto_delete ? Flow::kUnlimited : count;
+  const uint64_t allowance = own->auto_delete() ? Flow::kUnlimited : count;
   flow_.Allow(interest->priority > kLinkPriority ? allowance : 0);
 }
 

@@ -1,10 +1,9 @@
 #include "broker/management/definitions/copying.h"
 
-#include <malloc.h>
-
 #include <memory>
 #include <utility>
 
+#include "base/heap.h"
 #include "broker/cluster/client/gateway.h"
 
 namespace quorate::management {
@@ -44,7 +43,7 @@ void CopyTopology(cluster::Gateway& gateway, Loop& background, CopyScope scope,
 
 void ReturnToSystem(size_t freed_bytes) {
   constexpr size_t kWorthReturning = 16 << 20;
-  if (freed_bytes >= kWorthReturning) malloc_trim(0);
+  if (freed_bytes >= kWorthReturning) TrimHeap();
 }
 
 }  // namespace quorate::management

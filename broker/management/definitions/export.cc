@@ -223,23 +223,25 @@ class Exporter {
 
   // Server-named queues cannot be declared again by name.
   static bool IsExported(const catalog::Queue& queue) {
-    return !queue.owner && !catalog::IsReserved(queue.name);
+    return !queue.owner() && !catalog::IsReserved(queue.name);
   }
 
   void WriteQueues(const catalog::Vhost& vhost) {
     for (const catalog::Queue* stored : topology_.Queues(vhost.name)) {
       if (!IsExported(*stored)) continue;
       // Or it would get the default type of the virtual host that it is imported into.
+      catalog::QueueTraits traits = *stored->traits;
+      traits.arguments = WithQueueType(traits.arguments, catalog::NameOf(traits.type));
       catalog::Queue queue = *stored;
-      queue.arguments = WithQueueType(queue.arguments, catalog::NameOf(queue.type));
+      queue.traits = Shared(std::move(traits));
       Entry(vhost, [&] { WriteQueue(out_, queue); });
       WarnOfArguments(queue);
     }
   }
 
   void WarnOfArguments(const catalog::Queue& queue) {
-    const Resource resource = Resource::OfQueue(queue.vhost, queue.name);
-    const fields::TableView arguments(queue.arguments);
+    const Resource resource = Resource::OfQueue(queue.vhost(), queue.name);
+    const fields::TableView arguments(queue.arguments());
     for (const auto& [name, value] : arguments) {
       if (name.starts_with("x-") && RabbitMqLacks(name.substr(2), queue.is_quorum())) {
         Warn(resource, Text("RabbitMQ lacks '", name, "' for its type"));
@@ -248,7 +250,7 @@ class Exporter {
     if (queue.is_quorum() && arguments.Find("x-queue-version")) {
       Warn(resource, "RabbitMQ lacks 'x-queue-version' for its type");
     }
-    if (queue.is_quorum() && queue.auto_delete)
+    if (queue.is_quorum() && queue.auto_delete())
       Warn(resource, "RabbitMQ lacks auto-delete for its type");
     if (arguments.Find("x-message-deduplication")) {
       Warn(resource, "RabbitMQ needs a plugin to deduplicate");

@@ -184,7 +184,7 @@ void Rehearsal::ReviewUsers(const catalog::Topology& before, ImportReport& repor
 // Every queue has every feature here, so whoever wrote the file by hand may expect otherwise.
 void Rehearsal::ReviewPolicies(const std::string& vhost, ImportReport& report) const {
   std::set<catalog::QueueType> types;
-  for (const catalog::Queue* queue : copy_.Queues(vhost)) types.insert(queue->type);
+  for (const catalog::Queue* queue : copy_.Queues(vhost)) types.insert(queue->type());
   for (const catalog::PolicyKind kind :
        {catalog::PolicyKind::kUser, catalog::PolicyKind::kOperator}) {
     for (const catalog::Policy* policy : copy_.Policies(kind, vhost)) {
@@ -278,7 +278,7 @@ std::optional<std::string> Rehearsal::Prepare(const proto::BindingDefinition& bi
   const std::string& vhost = binding.vhost();
   const catalog::Queue* queue =
       binding.to_exchange() ? nullptr : copy_.FindQueue(vhost, binding.destination());
-  const bool is_locked = queue != nullptr && queue->owner;
+  const bool is_locked = queue != nullptr && queue->owner();
   if (!is_locked && !missing_.contains({true, vhost, binding.source()}) &&
       !missing_.contains({binding.to_exchange(), vhost, binding.destination()})) {
     return std::nullopt;

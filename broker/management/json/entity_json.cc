@@ -240,10 +240,10 @@ void WritePolicy(JsonWriter& out, const catalog::Policy& policy) {
 
 void WriteQueue(JsonWriter& out, const catalog::Queue& queue) {
   out.Member("name", queue.name);
-  out.Member("type", catalog::NameOf(queue.type));
-  out.Member("durable", queue.durable);
-  out.Member("auto_delete", queue.auto_delete);
-  out.Member("arguments", fields::TableView(queue.arguments));
+  out.Member("type", catalog::NameOf(queue.type()));
+  out.Member("durable", queue.durable());
+  out.Member("auto_delete", queue.auto_delete());
+  out.Member("arguments", fields::TableView(queue.arguments()));
 }
 
 void WriteExchange(JsonWriter& out, const catalog::Exchange& exchange) {

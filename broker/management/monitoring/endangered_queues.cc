@@ -98,8 +98,8 @@ proto::TopologyResult PolicyTrial::Apply(catalog::Topology& copy,
 }
 
 bool PolicyTrial::MayAffect(const Changes& changes, const catalog::Queue& queue) {
-  return changes.names.contains({PolicyKind::kUser, queue.policies.policy}) ||
-         changes.names.contains({PolicyKind::kOperator, queue.policies.operator_policy}) ||
+  return changes.names.contains({PolicyKind::kUser, queue.policies().policy}) ||
+         changes.names.contains({PolicyKind::kOperator, queue.policies().operator_policy}) ||
          std::ranges::any_of(changes.patterns, [&](const auth::Pattern& pattern) {
            return pattern.Matches(queue.name);
          });

@@ -85,8 +85,10 @@ class RateMeter {
   }
 
   void Record(const Key& key, const Figures& figures) {
-    const size_t size = std::min<size_t>(kKinds, figures.counts_size());
-    if (size > 0) std::copy_n(figures.counts().begin(), size, (*newer_->counts)[key].begin());
+    std::array<uint64_t, kKinds> counts{};
+    std::copy_n(figures.counts().begin(), std::min<size_t>(kKinds, figures.counts_size()),
+                counts.begin());
+    if (counts != std::array<uint64_t, kKinds>{}) (*newer_->counts)[key] = counts;
   }
 
   bool Knows(const Key& key) const { return older_ && older_->counts->contains(key); }

@@ -104,9 +104,10 @@ void SampleLoop(cluster::Node& node, const Sampler& sampler, size_t loop,
       proto::QueueFigures sampled;
       if (stats.counts.ready > 0) sampler.DescribeQueue(loop, group, stats, sampled);
       sample.oldest_seconds = std::max(sample.oldest_seconds, sampled.oldest_seconds());
-      if (each_queue && each_queue->Has(queue->vhost) && sample.queues.size() <= each_queue->most) {
+      if (each_queue && each_queue->Has(queue->vhost()) &&
+          sample.queues.size() <= each_queue->most) {
         sample.queues.push_back(
-            {std::string(queue->vhost), queue->name, stats, sampled.oldest_seconds()});
+            {std::string(queue->vhost()), queue->name, stats, sampled.oldest_seconds()});
       }
     });
   });

@@ -202,7 +202,7 @@ void Reporter::AddShard(size_t index, const cluster::GroupView& group, Inquiry& 
     ReadFigures(stats, figures);
     const catalog::Queue* queue = topology.FindQueue(QueueRef{group.id, stats.id});
     // A queue that has moved here has brought its counts along.
-    const bool began_here = queue != nullptr && queue->origin == queue->ref;
+    const bool began_here = queue != nullptr && queue->origin() == queue->ref;
     if (meter != queue_meters_[index].end() && (began_here || meter->second.rates.Knows(stats.id)))
       meter->second.rates.AddRates(stats.id, now, figures);
     if (wanted != SurveyQuestion::TOTALS) {
@@ -213,7 +213,7 @@ void Reporter::AddShard(size_t index, const cluster::GroupView& group, Inquiry& 
       return sampler_.DescribeQueue(index, group, stats, added);
     }
     if (queue == nullptr) return;
-    Figures& sum = sums[queue->vhost];
+    Figures& sum = sums[queue->vhost()];
     for (const auto kind : {Figures::READY, Figures::UNACKNOWLEDGED, Figures::DELAYED}) {
       Add(sum, kind, CountOf(figures, kind), RateOf(figures, kind));
     }

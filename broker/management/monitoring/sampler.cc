@@ -70,7 +70,7 @@ void Sampler::SampleShard(size_t loop, const cluster::GroupView& group, bool is_
     const catalog::Queue* queue = topology.FindQueue(QueueRef{group.id, stats.id});
     // This loop's catalog may be behind the shard, so look again next time.
     if (queue == nullptr) watched.applied = Index();
-    queue::QueueCounts& sum = sums[queue != nullptr ? queue->vhost : ""];
+    queue::QueueCounts& sum = sums[queue != nullptr ? queue->vhost() : ""];
     sum.ready += stats.counts.ready;
     sum.unacknowledged += stats.counts.unacknowledged;
   });

@@ -208,7 +208,7 @@ void TroubleWatch::Report(const queue::Shard& shard, const catalog::Topology& to
   for (const QueueId id : FindSuspects(shard, now, question.troubles())) {
     const catalog::Queue* queue = topology.FindQueue(QueueRef{GroupId(answer.id()), id});
     if (queue == nullptr || queue->hidden()) continue;
-    if (!question.scope().all() && !vhosts.contains(ToAbsl(queue->vhost))) continue;
+    if (!question.scope().all() && !vhosts.contains(ToAbsl(queue->vhost()))) continue;
     const auto growth = latest_.streams.find(id);
     if (const std::optional<Finding> finding =
             growth != latest_.streams.end()
@@ -227,7 +227,7 @@ void TroubleWatch::Report(const queue::Shard& shard, const catalog::Topology& to
   findings.resize(shown);
   for (const Finding& finding : findings) {
     QueueTrouble& trouble = *answer.add_troubles();
-    trouble.set_vhost(std::string(finding.queue->vhost));
+    trouble.set_vhost(std::string(finding.queue->vhost()));
     trouble.set_name(finding.queue->name);
     trouble.set_problem(finding.problem);
     trouble.set_seconds(finding.seconds);

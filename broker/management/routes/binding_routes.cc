@@ -111,7 +111,7 @@ void AddBinding(RowList& rows, const Binding& binding) {
 
 // The one from the default exchange, which the catalog does not keep.
 Binding ImplicitBinding(const catalog::Queue& queue) {
-  return {.vhost = queue.vhost, .destination = queue.name, .routing_key = queue.name};
+  return {.vhost = queue.vhost(), .destination = queue.name, .routing_key = queue.name};
 }
 
 // The bindings from the {source}, or from all exchanges in the scope, a few at a time.

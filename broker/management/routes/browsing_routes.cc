@@ -97,7 +97,7 @@ message::Record RecordOf(const proto::BrowsedMessage& message) {
 }
 
 void PointAt(const Call& call, QueueRef queue, proto::MessageRanges& among) {
-  const QueueRef origin = call.topology().FindQueue(queue)->origin;
+  const QueueRef origin = call.topology().FindQueue(queue)->origin();
   among.set_shard(queue.shard.value());
   among.set_queue(queue.id.value());
   among.set_queue_id(Text(origin.shard, "-", origin.id));

@@ -159,16 +159,16 @@ HttpResponse FindLeaderless(const Call& call, const ClusterStatus& status,
     for (const QueueRef ref :
          group.leader.empty() ? call.topology().QueuesOf(group.id) : std::vector<QueueRef>()) {
       const catalog::Queue& queue = *call.topology().FindQueue(ref);
-      if ((queue.hidden() && !queue.is_registry) ||
-          (vhost != nullptr ? *vhost != queue.vhost : !call.caller().MaySee(queue.vhost)) ||
+      if ((queue.hidden() && !queue.is_registry()) ||
+          (vhost != nullptr ? *vhost != queue.vhost() : !call.caller().MaySee(queue.vhost())) ||
           !pattern.Matches(queue.name))
         continue;
-      if (queue.is_registry) {
-        return Verdict(Text("The MQTT sessions and retained messages of vhost '", queue.vhost,
+      if (queue.is_registry()) {
+        return Verdict(Text("The MQTT sessions and retained messages of vhost '", queue.vhost(),
                             "' have no elected leader"));
       }
       return Verdict(Text("Detected quorum queues without an elected leader, such as ",
-                          catalog::Resource::OfQueue(queue.vhost, queue.name).ToText()));
+                          catalog::Resource::OfQueue(queue.vhost(), queue.name).ToText()));
     }
   }
   return Verdict("");

@@ -53,10 +53,10 @@ catalog::Workloads CountByShard(const Call& call, const proto::Roster& roster) {
       counts[GroupId(placement.group())];
   }
   for (const catalog::Queue* queue : call.topology().QueuesAfter({}, SIZE_MAX)) {
-    const auto shard = counts.find(queue->move ? queue->move->to.shard : queue->ref.shard);
+    const auto shard = counts.find(queue->move() ? queue->move()->to.shard : queue->ref.shard);
     if (queue->hidden() || shard == counts.end()) continue;
     ++shard->second.total;
-    if (!queue->move) shard->second.queues.emplace_back(queue->ref.id, 1);
+    if (!queue->move()) shard->second.queues.emplace_back(queue->ref.id, 1);
   }
   return counts;
 }
@@ -76,7 +76,7 @@ Outcome MoveQueue(Call& call) {
   if (!call.body().status().ok()) return BadRequest(call.body().status());
   if (node.has_value() == shard.has_value()) return BadRequest("give either 'node' or 'shard'");
   if (IsLocalShard(queue->ref.shard)) return BadRequest("only a durable queue can move");
-  const catalog::Move move = queue->move.value_or(catalog::Move());
+  const catalog::Move move = queue->move().value_or(catalog::Move());
   if (move.frozen)
     return ErrorResponse(409, "refused", "the queue is being handed over; try again");
 
@@ -129,13 +129,13 @@ HttpResponse RenderLosses(const Call& call, const cluster::ClusterStatus& status
           for (const QueueRef ref : call.topology().QueuesOf(group.id)) {
             const catalog::Queue& queue = *call.topology().FindQueue(ref);
             const catalog::Exchange* delayed =
-                queue.is_registry ? nullptr : call.topology().FindDelayedExchange(ref);
-            if (queue.hidden() && delayed == nullptr && !queue.is_registry) continue;
+                queue.is_registry() ? nullptr : call.topology().FindDelayedExchange(ref);
+            if (queue.hidden() && delayed == nullptr && !queue.is_registry()) continue;
             out.Value([&] {
-              out.Member("vhost", queue.vhost);
+              out.Member("vhost", queue.vhost());
               out.Member("name", delayed != nullptr ? delayed->name : queue.name);
               const char* kind =
-                  queue.is_registry ? "MQTT sessions and retained messages" : "queue";
+                  queue.is_registry() ? "MQTT sessions and retained messages" : "queue";
               out.Member("kind", delayed != nullptr ? "delayed exchange" : kind);
             });
           }

@@ -25,12 +25,15 @@ using catalog::SeenQueue;
 // A queue that outlives the topology from which it was copied.
 struct QueueCopy {
   QueueCopy(const catalog::Topology& topology, const catalog::Queue& original)
-      : vhost(original.vhost), queue(original) {
-    queue.vhost = {};
-    queue.replicas = topology.ReplicasOf(original);
+      : vhost(original.vhost()), queue(original) {
+    catalog::QueueTraits traits = *original.traits;
+    traits.host = nullptr;
+    traits.replicas = topology.ReplicasOf(original);
+    queue.traits = Shared(std::move(traits));
   }
 
   std::string vhost;
+
   catalog::Queue queue;
 };
 
@@ -42,14 +45,14 @@ void WriteSettings(JsonWriter& out, const QueueCopy& copy) {
   const catalog::Queue& queue = copy.queue;
   WriteQueue(out, queue);
   out.Member("vhost", copy.vhost);
-  out.Member("exclusive", queue.owner.has_value());
-  out.Member("policy", UnlessEmpty(queue.policies.policy));
-  out.Member("operator_policy", UnlessEmpty(queue.policies.operator_policy));
-  out.Member("effective_policy_definition", fields::TableView(queue.policies.definition));
-  if (!IsLocalShard(queue.ref.shard)) out.Member("target_group_size", queue.replicas);
-  if (queue.move) out.Member("moving_to_shard", queue.move->to.shard.value());
-  if (queue.delivery_limit) {
-    out.Member("delivery_limit", *queue.delivery_limit);
+  out.Member("exclusive", queue.owner().has_value());
+  out.Member("policy", UnlessEmpty(queue.policies().policy));
+  out.Member("operator_policy", UnlessEmpty(queue.policies().operator_policy));
+  out.Member("effective_policy_definition", fields::TableView(queue.policies().definition));
+  if (!IsLocalShard(queue.ref.shard)) out.Member("target_group_size", queue.replicas());
+  if (queue.move()) out.Member("moving_to_shard", queue.move()->to.shard.value());
+  if (queue.delivery_limit()) {
+    out.Member("delivery_limit", *queue.delivery_limit());
   } else if (queue.is_quorum()) {
     out.Member("delivery_limit", "unlimited");
   }
@@ -141,7 +144,7 @@ Outcome SurveyQueues(Call& call, std::vector<QueueCopy> queues, std::optional<Se
        count <= kMostListed && i < count && call.listing().Shows("single_active_consumer_tag");
        ++i) {
     const catalog::Queue& queue = queues[page ? page->rows[i] : i].queue;
-    if (!fields::TableView(queue.arguments).Find("x-single-active-consumer")) continue;
+    if (!fields::TableView(queue.arguments()).Find("x-single-active-consumer")) continue;
     question.mutable_clients()->set_detail(proto::ClientsQuery::CHANNELS);
     AddQueueTo(*question.mutable_clients(), queue.ref);
   }
@@ -204,7 +207,7 @@ Outcome ListQueues(Call& call) {
     if (!page.ok()) return BadRequest(page.status());
     size_t bytes = 0;
     for (const size_t row : page->rows) {
-      bytes += originals[row]->arguments.size() + originals[row]->policies.definition.size();
+      bytes += originals[row]->arguments().size() + originals[row]->policies().definition.size();
     }
     const size_t needed = RoomForQueues(page->rows.size(), bytes);
     if (!call.HasRoom(needed)) return call.RetryWithRoom(needed);
@@ -263,7 +266,7 @@ Outcome ShowQueue(Call& call) {
   return call.Survey(question, [&call, copy = QueueCopy(call.topology(), *queue),
                                 past = *sampling](const ClusterView& view) {
     if (const proto::QueueFigures* reported = view.FindQueue(copy.queue.ref)) {
-      call.AddHeader(kRevisionHeader, RevisionOf(copy.queue.origin, reported->figures()));
+      call.AddHeader(kRevisionHeader, RevisionOf(copy.queue.origin(), reported->figures()));
     }
     return call.listing().RenderOne([&](JsonWriter& out) {
       WriteSettings(out, copy);

@@ -115,7 +115,7 @@ Outcome RestoreQueueMessages(Call& call) {
   const auto resource = catalog::Resource::OfQueue(call.vhost(), call["name"]);
   const catalog::Queue* queue = call.topology().FindQueue(call.vhost(), call["name"]);
   if (queue == nullptr) return Refused(catalog::NotFound(resource));
-  if (!queue->durable) return BadRequest(Text(resource.ToText(), " is not durable"));
+  if (!queue->durable()) return BadRequest(Text(resource.ToText(), " is not durable"));
   return RestoreInto(call, queue->ref);
 }
 

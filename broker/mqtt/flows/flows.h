@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/on_demand.h"
 #include "broker/mqtt/flows/subscriber.h"
 
 namespace quorate::mqtt {
@@ -8,14 +9,18 @@ namespace quorate::mqtt {
 struct Flows {
   explicit Flows(Host& host)
       : subscriptions(host.session().usage()),
-        intake(host, subscriptions),
+
         outflow(host, subscriptions),
         queues(host, subscriptions, outflow),
         copier(host, subscriptions, intake, outflow, queues),
         subscriber(host, subscriptions, outflow, queues, copier) {}
 
+  bool is_staging() const { return intake && intake->is_staging(); }
+  bool has_room_to_stage() const { return !intake || intake->has_room(); }
+
   Subscriptions subscriptions;
-  Intake intake;
+  // Made when the client first publishes, or is sent a retained message.
+  OnDemand<Intake> intake;
   Outflow outflow;
   Queues queues;
   RetainedCopier copier;

@@ -27,7 +27,7 @@ std::optional<proto::Will> WillOf(Host& host, const Message& will) {
   RecordParts parts;
   session::Publication publication{RecordOf(will, host.agreed().client_id, WallTime(), parts)};
   if (const Refusal refusal = host.session().Route(publication)) {
-    LogOfClient(LogLevel::kWarning, "connection ", host.info().name,
+    LogOfClient(LogLevel::kWarning, "connection ", host.info().name(),
                 ": its will will not be sent: ", refusal->text);
     return std::nullopt;
   }
@@ -37,6 +37,13 @@ std::optional<proto::Will> WillOf(Host& host, const Message& will) {
   if (will.retain) kept.set_retained_as(std::string(will.topic));
   kept.set_most_retained_bytes(host.agreed().most_retained_bytes);
   return kept;
+}
+
+Intake::Intake(Host& host, const Subscriptions& subscriptions)
+    : host_(host), subscriptions_(subscriptions), staged_bytes_(host.session().usage().unfinished) {
+  host.channel().StartConfirming();
+  // They were other clients' sessions, which have ended.
+  host.channel().producer().OverlookEndedQueues();
 }
 
 bool Intake::ResolveTopic(Message& message) {
@@ -139,7 +146,7 @@ void Intake::OnAdmitted(Staged& staged, Host::Status status, const proto::Regist
            "' has no room for another retained message, or unfinished one of QoS 2. ",
            "The limit of retained messages is ", host_.agreed().most_retained_bytes, " bytes");
   if (staged.ends_publishing) return host_.Fail({Reason::kQuotaExceeded, text});
-  LogOfClient(LogLevel::kWarning, "connection ", host_.info().name, ": ", text);
+  LogOfClient(LogLevel::kWarning, "connection ", host_.info().name(), ": ", text);
 }
 
 void Intake::Advance() {

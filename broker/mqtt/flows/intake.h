@@ -23,10 +23,7 @@ class Intake {
   // The highest that a client may use.
   static constexpr uint16_t kTopicAliases = 128;
 
-  Intake(Host& host, const Subscriptions& subscriptions)
-      : host_(host),
-        subscriptions_(subscriptions),
-        staged_bytes_(host.session().usage().unfinished) {}
+  Intake(Host& host, const Subscriptions& subscriptions);
 
   bool is_staging() const { return !staged_.empty(); }
   bool has_room() const { return staged_bytes_.amount() < kMostStagedBytes; }

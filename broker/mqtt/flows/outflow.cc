@@ -29,18 +29,19 @@ void Outflow::OnDelivery(const session::Delivery& delivery) {
   host_.channel().Wake();
   // It goes back to its queue when the channel is released.
   if (!host_.open()) return;
-  if (unmatched_.empty() && steps_ < kStepsPerTurn) return Deliver(delivery);
+  if ((!backlog_ || backlog_->unmatched.empty()) && steps_ < kStepsPerTurn)
+    return Deliver(delivery);
   Unmatched later{delivery.tag, std::string(delivery.consumer_tag), delivery.redelivered,
                   delivery.receipt};
   message::AppendRecord(delivery.record, later.record);
   held_bytes_ += later.record.size();
-  unmatched_.push_back(std::move(later));
+  backlog_.Get().unmatched.push_back(std::move(later));
 }
 
 void Outflow::DeliverUnmatched() {
-  for (steps_ = 0; !unmatched_.empty() && steps_ < kStepsPerTurn && host_.open();
-       unmatched_.pop_front()) {
-    const Unmatched next = std::move(unmatched_.front());
+  Fifo<Unmatched>& unmatched = backlog_->unmatched;
+  for (; !unmatched.empty() && steps_ < kStepsPerTurn && host_.open(); unmatched.pop_front()) {
+    const Unmatched next = std::move(unmatched.front());
     const size_t before = host_.output_size().unwritten;
     held_bytes_ -= next.record.size();
     ByteReader reader(next.record);
@@ -58,8 +59,8 @@ void Outflow::Deliver(const session::Delivery& delivery) {
   const bool needs_settling = delivery.consumer_tag != kTags[0];
   SentPackets::Parcel parcel{.tag = needs_settling ? delivery.tag : 0};
   if (delivery.receipt.number != 0) parcel.receipt = delivery.receipt;
-  const auto past =
-      parcel.receipt ? sent_.Recognize(delivery.tag, *parcel.receipt) : SentPackets::Past::kNothing;
+  const auto past = parcel.receipt ? sent().Recognize(delivery.tag, *parcel.receipt)
+                                   : SentPackets::Past::kNothing;
   if (past == SentPackets::Past::kReleased) return;
 
   const message::Record& record = delivery.record;
@@ -81,10 +82,10 @@ void Outflow::Deliver(const session::Delivery& delivery) {
   }
 
   if (const size_t size = publish.Size(host_.version()); size > host_.agreed().largest_packet) {
-    LogOfClient(LogLevel::kWarning, "connection ", host_.info().name, ": a message of ", size,
+    LogOfClient(LogLevel::kWarning, "connection ", host_.info().name(), ": a message of ", size,
                 " bytes is rejected, since the client's Maximum Packet Size is ",
                 host_.agreed().largest_packet);
-    if (past == SentPackets::Past::kPublished) return sent_.Withdraw(delivery.receipt);
+    if (past == SentPackets::Past::kPublished) return sent().Withdraw(delivery.receipt);
     return SettleSoon(parcel.tag, session::Outcome::kRejected);
   }
   UseAlias(publish, properties);
@@ -117,21 +118,22 @@ void Outflow::ApplyOptions(std::string_view consumer_tag, const message::MqttEnv
 
 void Outflow::ExpectCopies(int64_t change) {
   expected_copies_ = std::max<int64_t>(expected_copies_ + change, 0);
-  if (expected_copies_ == 0) latest_versions_.clear();
+  if (expected_copies_ == 0) latest_versions_ = {};
 }
 
 bool Outflow::IsOutdatedCopy(const message::MqttEnvelope& envelope) {
   // A copy may never come, if its queue drops it.
   constexpr size_t kMostVersions = 1024;
   if (expected_copies_ == 0 || !envelope.retain) return false;
-  const auto latest = latest_versions_.find(envelope.topic);
-  const bool is_outdated = latest != latest_versions_.end() && latest->second > envelope.version;
+  auto& versions = latest_versions_.Get();
+  const auto latest = versions.find(envelope.topic);
+  const bool is_outdated = latest != versions.end() && latest->second > envelope.version;
   if (envelope.is_copy) {
     ExpectCopies(-1);
     return is_outdated;
   }
-  if (latest_versions_.size() == kMostVersions) latest_versions_.erase(latest_versions_.begin());
-  if (!is_outdated) latest_versions_[std::string(envelope.topic)] = envelope.version;
+  if (versions.size() == kMostVersions) versions.erase(versions.begin());
+  if (!is_outdated) versions[std::string(envelope.topic)] = envelope.version;
   return false;
 }
 
@@ -142,11 +144,12 @@ void Outflow::UseAlias(OutgoingPublish& publish, std::string& properties) {
   constexpr size_t kAliasBytes = 5;
   const uint16_t most = std::min(host_.agreed().topic_aliases, kMostAliases);
   if (most == 0 || publish.Size(Version::k5) + kAliasBytes > host_.agreed().largest_packet) return;
-  auto alias = aliases_.find(publish.topic);
-  if (alias != aliases_.end()) {
+  auto& aliases = aliases_.Get();
+  auto alias = aliases.find(publish.topic);
+  if (alias != aliases.end()) {
     publish.topic = {};
-  } else if (aliases_.size() < most) {
-    alias = aliases_.emplace(publish.topic, aliases_.size() + 1).first;
+  } else if (aliases.size() < most) {
+    alias = aliases.emplace(publish.topic, aliases.size() + 1).first;
   } else {
     return;
   }
@@ -155,9 +158,9 @@ void Outflow::UseAlias(OutgoingPublish& publish, std::string& properties) {
 }
 
 void Outflow::Send(OutgoingPublish& publish, const SentPackets::Parcel& parcel) {
-  publish.id = parcel.qos > 0 ? sent_.Open(parcel) : 0;
-  if (held_.empty() && !is_paused_ &&
-      (parcel.qos == 0 || (publish.id != 0 && sent_.Send(publish.id)))) {
+  publish.id = parcel.qos > 0 ? sent().Open(parcel) : 0;
+  if ((!backlog_ || backlog_->held.empty()) && !is_paused_ &&
+      (parcel.qos == 0 || (publish.id != 0 && sent().Send(publish.id)))) {
     publish.AppendTo(host_.out(), host_.version());
     if (parcel.qos == 0) SettleSoon(parcel.tag, session::Outcome::kAcknowledged);
     return;
@@ -165,32 +168,48 @@ void Outflow::Send(OutgoingPublish& publish, const SentPackets::Parcel& parcel) 
   Held held{parcel, publish.id};
   held.id_place = publish.AppendTo(held.packet, host_.version());
   held_bytes_ += held.packet.size();
-  held_.push_back(std::move(held));
+  backlog_.Get().held.push_back(std::move(held));
 }
 
 void Outflow::SettleSoon(uint64_t tag, session::Outcome outcome) {
-  if (tag != 0) to_settle_.emplace_back(tag, outcome);
+  if (tag != 0) backlog_.Get().to_settle.emplace_back(tag, outcome);
 }
 
-void Outflow::Advance() {
-  DeliverUnmatched();
-  if (!unmatched_.empty() && host_.open()) host_.channel().Wake();
-  for (; !held_.empty() && !is_paused_ && host_.open(); held_.pop_front()) {
-    Held& next = held_.front();
+void Outflow::SendHeld() {
+  Fifo<Held>& held = backlog_->held;
+  for (; !held.empty() && !is_paused_ && host_.open(); held.pop_front()) {
+    Held& next = held.front();
     if (next.parcel.qos == 0) {
       SettleSoon(next.parcel.tag, session::Outcome::kAcknowledged);
     } else {
-      if (next.id == 0) next.id = sent_.Open(next.parcel);
-      if (next.id == 0 || !sent_.Send(next.id)) break;
+      if (next.id == 0) next.id = sent().Open(next.parcel);
+      if (next.id == 0 || !sent().Send(next.id)) break;
       next.packet[next.id_place] = static_cast<char>(next.id >> 8);
       next.packet[next.id_place + 1] = static_cast<char>(next.id);
     }
     host_.out().append(next.packet);
     held_bytes_ -= std::exchange(next.packet, {}).size();
   }
-  for (const auto& [tag, outcome] : std::exchange(to_settle_, {}))
-    host_.channel().Settle(tag, /*multiple=*/false, outcome);
-  sent_.Advance();
+}
+
+void Outflow::Advance() {
+  steps_ = 0;
+  if (backlog_) {
+    DeliverUnmatched();
+    if (!backlog_->unmatched.empty() && host_.open()) host_.channel().Wake();
+    SendHeld();
+    for (const auto& [tag, outcome] : std::exchange(backlog_->to_settle, {}))
+      host_.channel().Settle(tag, /*multiple=*/false, outcome);
+  }
+  if (sent_) sent_->Advance();
+}
+
+void Outflow::Shrink() {
+  if (!backlog_) return;
+  auto& [unmatched, held, to_settle] = *backlog_;
+  if (held.empty()) held.clear();
+  if (unmatched.empty()) unmatched.clear();
+  if (held.empty() && unmatched.empty() && to_settle.empty()) backlog_ = {};
 }
 
 void Outflow::OnCancelled(std::string_view consumer_tag) {

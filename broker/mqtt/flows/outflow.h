@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/fifo.h"
+#include "base/on_demand.h"
 #include "broker/message/mqtt_envelope.h"
 #include "broker/mqtt/flows/sent_packets.h"
 #include "broker/mqtt/flows/subscriptions.h"
@@ -20,9 +21,9 @@ class Outflow final : public session::Consumer::Observer {
   static constexpr std::array<std::string_view, 2> kTags{"qos0", "qos1"};
 
   Outflow(Host& host, const Subscriptions& subscriptions)
-      : host_(host), subscriptions_(subscriptions), sent_(host) {}
+      : host_(host), subscriptions_(subscriptions) {}
 
-  SentPackets& sent() { return sent_; }
+  SentPackets& sent() { return sent_.Get(host_); }
   // Of the packets that wait.
   size_t held_bytes() const { return held_bytes_; }
   // Of records that have waited and then made smaller packets, or none. They count as written, or
@@ -38,10 +39,7 @@ class Outflow final : public session::Consumer::Observer {
   // Call it in each turn.
   void Advance();
   // Frees the memory that it is not using.
-  void Shrink() {
-    if (held_.empty()) held_.clear();
-    if (unmatched_.empty()) unmatched_.clear();
-  }
+  void Shrink();
 
   void OnDelivery(const session::Delivery& delivery) override;
   void OnCancelled(std::string_view consumer_tag) override;
@@ -65,11 +63,22 @@ class Outflow final : public session::Consumer::Observer {
     std::string record;
   };
 
+  // What is left for later turns.
+  struct Backlog {
+    Fifo<Unmatched> unmatched;
+    Fifo<Held> held;
+    std::vector<std::pair<uint64_t, session::Outcome>> to_settle;
+  };
+
+  template <typename Value>
+  using ByTopic = OnDemand<std::map<std::string, Value, std::less<>>>;
+
   // About a slice's worth.
   static constexpr size_t kStepsPerTurn = 8192;
 
   void Deliver(const session::Delivery& delivery);
   void DeliverUnmatched();
+  void SendHeld();
   // Sets its QoS and its flag by the subscriptions that it is for, and appends their identifiers.
   void ApplyOptions(std::string_view consumer_tag, const message::MqttEnvelope& envelope,
                     OutgoingPublish& publish, std::string& properties);
@@ -81,17 +90,15 @@ class Outflow final : public session::Consumer::Observer {
 
   Host& host_;
   const Subscriptions& subscriptions_;
-  SentPackets sent_;
-  Fifo<Unmatched> unmatched_;
+  OnDemand<SentPackets> sent_;
+  OnDemand<Backlog> backlog_;
   size_t steps_ = 0;
-  Fifo<Held> held_;
   size_t held_bytes_ = 0;
   uint64_t saved_bytes_ = 0;
   bool is_paused_ = false;
-  std::vector<std::pair<uint64_t, session::Outcome>> to_settle_;
   int64_t expected_copies_ = 0;
-  std::map<std::string, uint64_t, std::less<>> latest_versions_;
-  std::map<std::string, uint16_t, std::less<>> aliases_;
+  ByTopic<uint64_t> latest_versions_;
+  ByTopic<uint16_t> aliases_;
 };
 
 }  // namespace quorate::mqtt

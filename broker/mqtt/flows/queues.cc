@@ -49,9 +49,9 @@ Refusal Queues::CheckRights(bool starts_clean) const {
   for (const uint8_t qos : kQueueLevels) {
     const catalog::Queue* queue = Find(qos);
     if (queue == nullptr) continue;
-    const auto resource = catalog::Resource::OfQueue(queue->vhost, queue->name);
-    if (Refusal refusal = starts_clean || queue->owner ? rights.CheckConfigure(resource)
-                                                       : rights.CheckRead(resource))
+    const auto resource = catalog::Resource::OfQueue(queue->vhost(), queue->name);
+    if (Refusal refusal = starts_clean || queue->owner() ? rights.CheckConfigure(resource)
+                                                         : rights.CheckRead(resource))
       return refusal;
   }
   return std::nullopt;
@@ -60,7 +60,7 @@ Refusal Queues::CheckRights(bool starts_clean) const {
 void Queues::Discard(bool all) {
   for (const uint8_t qos : kQueueLevels) {
     const catalog::Queue* queue = Find(qos);
-    if (queue != nullptr && (all || queue->owner)) DeleteLeftover(*queue, [] {});
+    if (queue != nullptr && (all || queue->owner())) DeleteLeftover(*queue, [] {});
   }
 }
 
@@ -69,7 +69,7 @@ void Queues::Discard(bool all) {
 void Queues::DeleteLeftover(const catalog::Queue& queue, Task done) {
   host_.registration().Amend(
       {}, host_.channel().Await(
-              [this, name = queue.name, origin = queue.origin, done = std::move(done)](
+              [this, name = queue.name, origin = queue.origin(), done = std::move(done)](
                   Host::Status status, const proto::RegistryReply& /*reply*/) mutable {
                 if (!host_.Passes(status)) return;
                 host_.session().DeleteQueue(
@@ -92,7 +92,7 @@ void Queues::Renew() {
 void Queues::Resume() {
   for (const uint8_t qos : kQueueLevels) {
     const catalog::Queue* queue = Find(qos);
-    if (queue == nullptr || queue->owner) continue;
+    if (queue == nullptr || queue->owner()) continue;
     for (const catalog::Binding& binding : host_.clients().topology().BindingsTo(*queue)) {
       if (binding.source != message::kMqttExchange) continue;
       const auto [filter, options] = SubscriptionOf(binding, qos);
@@ -119,7 +119,7 @@ void Queues::Declare(uint8_t qos, Callback done, bool may_discard) {
         const catalog::Queue* other =
             result.error && result.error->kind != Error::Kind::kAccessRefused ? Find(qos) : nullptr;
         if (other == nullptr || !may_discard) return done(result.error);
-        if (other->durable && host_.agreed().is_lasting()) return done(std::nullopt);
+        if (other->durable() && host_.agreed().is_lasting()) return done(std::nullopt);
         DeleteLeftover(*other, [this, qos, done = std::move(done)]() mutable {
           Declare(qos, std::move(done), /*may_discard=*/false);
         });
@@ -132,7 +132,7 @@ void Queues::DeclareShare(std::string_view filter, Callback done) {
   const auto find = [this, name = declaration.name] {
     return host_.clients().topology().FindQueue(host_.info().vhost, name);
   };
-  if (const catalog::Queue* queue = find()) declaration.arguments = queue->arguments;
+  if (const catalog::Queue* queue = find()) declaration.arguments = queue->arguments();
   host_.session().DeclareQueue(
       std::move(declaration),
       host_.channel().Await(
@@ -149,7 +149,7 @@ void Queues::Consume(uint8_t qos) {
   if ((in_use_ & 1U << qos) != 0) return;
   in_use_ |= 1U << qos;
   const catalog::Queue* queue = Find(qos);
-  const bool needs_receipts = qos > 0 && queue != nullptr && queue->durable;
+  const bool needs_receipts = qos > 0 && queue != nullptr && queue->durable();
   if (needs_receipts) outflow_.sent().set_queue(queue->ref);
   Subscribe({.queue = NameFor(qos),
              .tag = std::string(Outflow::kTags[qos]),
@@ -199,7 +199,7 @@ void Queues::FollowExpiry() {
 // Exclusive queues go as those of any connection do.
 void Queues::EndSession() {
   for (const uint8_t qos : kQueueLevels) {
-    if (const catalog::Queue* queue = Find(qos); queue != nullptr && queue->durable)
+    if (const catalog::Queue* queue = Find(qos); queue != nullptr && queue->durable())
       DeleteLeftover(*queue, [] {});
   }
   for (const auto& [filter, options] : subscriptions_.all()) {
@@ -209,8 +209,8 @@ void Queues::EndSession() {
 
 void Queues::SetExpiry(const std::string& name, Duration expiry, bool only_longer) {
   const catalog::Queue* queue = host_.clients().topology().FindQueue(host_.info().vhost, name);
-  if (queue == nullptr || !queue->durable) return;
-  const auto argument = fields::TableView(queue->arguments).Find("x-expires");
+  if (queue == nullptr || !queue->durable()) return;
+  const auto argument = fields::TableView(queue->arguments()).Find("x-expires");
   const Duration current(argument.value_or(fields::FieldView()).AsInteger().value_or(INT64_MAX));
   if (only_longer ? current < expiry : current != expiry)
     host_.session().SetQueueExpiry(name, expiry, host_.Expect());

@@ -59,7 +59,7 @@ void RetainedCopier::Copy(const proto::RetainedMessage& retained,
   envelope.AppendTo(stamped);
   record.mqtt = stamped;
   outflow_.ExpectCopies(1);
-  intake_.PublishCopy(record, queue->ref);
+  intake_.Get(host_, subscriptions_).PublishCopy(record, queue->ref);
 }
 
 void RetainedCopier::FinishSearch() {

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/fifo.h"
+#include "base/on_demand.h"
 #include "broker/mqtt/flows/intake.h"
 #include "broker/mqtt/flows/queues.h"
 
@@ -12,8 +13,8 @@ namespace quorate::mqtt {
 // they are as safe as any other, and their flow is controlled alike.
 class RetainedCopier {
  public:
-  RetainedCopier(Host& host, const Subscriptions& subscriptions, Intake& intake, Outflow& outflow,
-                 const Queues& queues)
+  RetainedCopier(Host& host, const Subscriptions& subscriptions, OnDemand<Intake>& intake,
+                 Outflow& outflow, const Queues& queues)
       : host_(host),
         subscriptions_(subscriptions),
         intake_(intake),
@@ -40,7 +41,7 @@ class RetainedCopier {
 
   Host& host_;
   const Subscriptions& subscriptions_;
-  Intake& intake_;
+  OnDemand<Intake>& intake_;
   Outflow& outflow_;
   const Queues& queues_;
   Fifo<proto::RegistryCommand::Search> searches_;

@@ -46,7 +46,7 @@ Reason Subscriber::Admit(const Subscribe::Entry& entry) {
 }
 
 Reason Subscriber::Refuse(std::string_view filter, const Fault& fault) {
-  LogOfClient(LogLevel::kWarning, "connection ", host_.info().name, ": cannot subscribe to '",
+  LogOfClient(LogLevel::kWarning, "connection ", host_.info().name(), ": cannot subscribe to '",
               fields::FitShortString(filter), "': ", fault.text);
   return fault.reason;
 }

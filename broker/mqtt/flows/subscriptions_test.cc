@@ -56,8 +56,8 @@ TEST(SubscriptionsTest, AllThreeMatchersAgreeWithTheStandard) {
       subscriptions.Put(filter, options);
       const proto::BindingDefinition definition = BindingFor(filter, options, "queue");
       routing::Binding& binding = bindings.emplace_back(
-          routing::Binding{"queue", definition.routing_key(), definition.arguments()});
-      ASSERT_EQ(SubscriptionOf({.routing_key = binding.key, .arguments = binding.arguments}, 1),
+          routing::Binding{"queue", definition.routing_key(), Shared(definition.arguments())});
+      ASSERT_EQ(SubscriptionOf({.routing_key = binding.key, .arguments = *binding.arguments}, 1),
                 std::pair(filter, options));
       routing::ReadSubscription(binding);
       router.Add(binding);

@@ -9,36 +9,38 @@
 namespace quorate::queue {
 
 size_t HeldMessages::Find(uint64_t number) const {
-  if (entries_.empty() || number <= entries_.front().number) return 0;
-  return std::partition_point(entries_.begin(), entries_.end(),
+  const Fifo<Entry>& entries = list_->entries;
+  if (entries.empty() || number <= entries.front().number) return 0;
+  return std::partition_point(entries.begin(), entries.end(),
                               [number](const Entry& entry) { return entry.number < number; }) -
-         entries_.begin();
+         entries.begin();
 }
 
 void HeldMessages::Remove(IdRange numbers) {
-  for (size_t i = Find(numbers.begin); i < entries_.size() && entries_[i].number < numbers.end;
-       ++i) {
-    if (!entries_[i].held()) continue;
-    entries_[i].message.meta.id = 0;
-    --size_;
+  if (!list_) return;
+  auto& [entries, held, peak] = list_.Get();
+  for (size_t i = Find(numbers.begin); i < entries.size() && entries[i].number < numbers.end; ++i) {
+    if (!entries[i].held()) continue;
+    entries[i].message.meta.id = 0;
+    --held;
   }
   size_t leading = 0;
-  while (leading < entries_.size() && !entries_[leading].held()) ++leading;
-  entries_.pop_front(leading);
-  CHECK(size_ <= entries_.size() && entries_.empty() == (size_ == 0));
+  while (leading < entries.size() && !entries[leading].held()) ++leading;
+  entries.pop_front(leading);
+  CHECK(held <= entries.size() && entries.empty() == (held == 0));
 
   constexpr size_t kGapsTolerated = 64;
   constexpr size_t kSpareTolerated = 1024;
-  if (entries_.size() <= (2 * size_) + kGapsTolerated && peak_ <= (16 * size_) + kSpareTolerated) {
+  if (entries.size() <= (2 * held) + kGapsTolerated && peak <= (16 * held) + kSpareTolerated) {
     return;
   }
   Fifo<Entry> compact;
-  for (const Entry& entry : entries_) {
+  for (const Entry& entry : entries) {
     if (entry.held()) compact.push_back(entry);
   }
-  CHECK(compact.size() == size_);
-  entries_ = std::move(compact);
-  peak_ = size_;
+  CHECK(compact.size() == held);
+  entries = std::move(compact);
+  peak = held;
 }
 
 namespace {

@@ -11,6 +11,7 @@
 #include "absl/container/btree_set.h"
 #include "base/fifo.h"
 #include "base/ids.h"
+#include "base/on_demand.h"
 #include "base/segment.h"
 #include "broker/message/record.h"
 #include "broker/queue/messages/taken_message.h"
@@ -25,24 +26,26 @@ inline constexpr IdRange kAllNumbers{0, std::numeric_limits<uint64_t>::max()};
 // however far apart the numbers are.
 class HeldMessages {
  public:
-  size_t size() const { return size_; }
-  bool empty() const { return size_ == 0; }
-
+  size_t size() const { return list_ ? list_->size : 0; }
+  bool empty() const { return size() == 0; }
   // The lowest number, of which there must be one.
-  uint64_t oldest() const { return entries_.front().number; }
+  uint64_t oldest() const { return list_->entries.front().number; }
 
   // Numbers rise.
   void Add(uint64_t number, const TakenMessage& message) {
-    entries_.push_back({number, message});
-    peak_ = std::max(peak_, ++size_);
+    List& list = list_.Get();
+    list.entries.push_back({number, message});
+    list.peak = std::max(list.peak, ++list.size);
   }
 
   // Calls visit(number, message) for those held among `numbers`, in order.
   template <typename Visit>
   void ForEach(IdRange numbers, Visit visit) const {
-    for (size_t i = Find(numbers.begin); i < entries_.size() && entries_[i].number < numbers.end;
+    if (!list_) return;
+    const Fifo<Entry>& entries = list_->entries;
+    for (size_t i = Find(numbers.begin); i < entries.size() && entries[i].number < numbers.end;
          ++i) {
-      if (entries_[i].held()) visit(entries_[i].number, entries_[i].message);
+      if (entries[i].held()) visit(entries[i].number, entries[i].message);
     }
   }
 
@@ -56,14 +59,18 @@ class HeldMessages {
     bool held() const { return message.meta.id != 0; }
   };
 
-  // The position of the first entry with this number or a higher one.
+  struct List {
+    // A settled entry stays as a gap until the gaps outnumber the rest.
+    Fifo<Entry> entries;
+    size_t size = 0;
+    // Since the memory was last freed.
+    size_t peak = 0;
+  };
+
+  // The position of the first entry with this number or a higher one. It needs the list.
   size_t Find(uint64_t number) const;
 
-  // A settled entry stays as a gap until the gaps outnumber the rest.
-  Fifo<Entry> entries_;
-  size_t size_ = 0;
-  // Since the memory was last freed.
-  size_t peak_ = 0;
+  OnDemand<List> list_;
 };
 
 class Queue;

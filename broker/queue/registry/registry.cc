@@ -42,7 +42,7 @@ void Registry::Claim(const Command::Claim& claim, Holder holder, const Clock& cl
   if (session == nullptr) session = &sessions_.Add(claim.client(), last_number_);
   sessions_.Change(*session, [&](ClientSession& changed) {
     changed.holder = holder;
-    changed.user = claim.user();
+    sessions_.SetUser(changed, claim.user());
     changed.expiry_ms = claim.expiry_ms();
     // Its shared subscriptions stay until the connection has left each, with its queue.
     changed.must_discard = changed.must_discard || has_ended;
@@ -67,7 +67,7 @@ Registry::Status Registry::Amend(const Command& command, Holder holder,
   if (found == nullptr) return ShardReply::OUTDATED;
   const bool joins =
       amend.has_join() && !(found->extras && found->extras->shares.contains(amend.join().filter()));
-  if (joins && !sessions_.Fits(found->user, amend.join().filter().size(), command.most_bytes()))
+  if (joins && !sessions_.Fits(*found->user, amend.join().filter().size(), command.most_bytes()))
     return ShardReply::FULL;
 
   sessions_.Change(*found, [&](ClientSession& session) {
@@ -104,7 +104,7 @@ Registry::Status Registry::Admit(const Command& command, Holder holder, const Cl
       reply.mutable_packet()->set_number(open->second.second);
       return ShardReply::OK;
     }
-    if (received.size() >= kFewPackets && !sessions_.Fits(session->user, 1, command.most_bytes()))
+    if (received.size() >= kFewPackets && !sessions_.Fits(*session->user, 1, command.most_bytes()))
       return ShardReply::FULL;
   }
   if (!admit.topic().empty()) {

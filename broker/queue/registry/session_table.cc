@@ -24,7 +24,7 @@ ClientSession::Extras& ClientSession::ChangeExtras() {
 
 size_t ClientSession::Cost() const {
   constexpr size_t kPacketCost = 64;
-  size_t cost = 416 + client.size() + user.size();
+  size_t cost = 416 + name.size() + user->size();
   if (will) cost += 128 + will->record().size() + will->retained_as().size();
   if (extras)
     cost += extras->share_bytes + (kPacketCost * (extras->sent.size() + extras->received.size()));
@@ -48,12 +48,12 @@ bool SessionTable::Fits(const std::string& user, size_t growth, uint64_t limit) 
 
 const ClientSession* SessionTable::Find(std::string_view client) const {
   const auto found = by_client_.find(client);
-  return found == by_client_.end() ? nullptr : found->second;
+  return found == by_client_.end() ? nullptr : *found;
 }
 
 const ClientSession* SessionTable::Find(Holder holder) const {
   const auto found = by_holder_.find(holder);
-  return found == by_holder_.end() ? nullptr : found->second;
+  return found == by_holder_.end() ? nullptr : *found;
 }
 
 std::pair<WallTime, const ClientSession*> SessionTable::NextDue() const {
@@ -63,9 +63,9 @@ std::pair<WallTime, const ClientSession*> SessionTable::NextDue() const {
 
 const ClientSession& SessionTable::Add(std::string_view client, uint64_t number) {
   ClientSession& session = *(by_number_[number] = std::make_unique<ClientSession>());
-  session.client = client;
+  session.name = client;
   session.number = number;
-  by_client_[session.client] = &session;
+  by_client_.insert(&session);
   List(session);
   return session;
 }
@@ -97,7 +97,7 @@ void SessionTable::Remove(const ClientSession& session) {
   const auto removed = by_number_.extract(session.number);
   while (session.extras && !session.extras->shares.empty())
     Leave(*removed.mapped(), std::string(session.extras->shares.begin()->first));
-  by_client_.erase(session.client);
+  by_client_.erase(&session);
 }
 
 void SessionTable::Clear() {
@@ -109,8 +109,8 @@ std::optional<std::string> SessionTable::Save(uint64_t number) const {
   if (found == by_number_.end()) return std::nullopt;
   const ClientSession& session = *found->second;
   proto::SavedSession saved;
-  saved.set_client(session.client);
-  saved.set_user(session.user);
+  saved.set_client(session.name);
+  saved.set_user(*session.user);
   saved.set_expiry_ms(session.expiry_ms);
   saved.set_holder(session.holder.sender);
   saved.set_consumer(session.holder.consumer);
@@ -133,7 +133,7 @@ bool SessionTable::Restore(uint64_t number, const proto::SavedSession& saved) {
     return false;
   Change(Add(saved.client(), number), [&](ClientSession& session) {
     session.expiry_ms = saved.expiry_ms();
-    session.user = saved.user();
+    SetUser(session, saved.user());
     session.holder = holder;
     session.left_at = FromMilliseconds(std::min<int64_t>(saved.left_at(), kLongestMilliseconds));
     session.queues = saved.notes().queues();
@@ -152,9 +152,9 @@ void SessionTable::List(const ClientSession& session) {
   tracker_.Touch({RecordKind::kSession, queue_.value(), 0, session.number});
   bytes_ += session.Cost();
   shard_bytes_ += session.Cost();
-  bytes_by_user_[session.user] += session.Cost();
+  bytes_by_user_[*session.user] += session.Cost();
   if (session.is_held()) {
-    by_holder_[session.holder] = &session;
+    by_holder_.insert(&session);
   } else {
     timers_.insert(TimerOf(session));
   }
@@ -165,9 +165,9 @@ void SessionTable::Unlist(const ClientSession& session) {
   tracker_.Touch({RecordKind::kSession, queue_.value(), 0, session.number});
   bytes_ -= session.Cost();
   shard_bytes_ -= session.Cost();
-  size_t& of_user = bytes_by_user_.at(session.user);
+  size_t& of_user = bytes_by_user_.at(*session.user);
   of_user -= session.Cost();
-  if (of_user == 0) bytes_by_user_.erase(session.user);
+  if (of_user == 0) bytes_by_user_.erase(*session.user);
   session.is_held() ? by_holder_.erase(session.holder) : timers_.erase(TimerOf(session));
 }
 

@@ -9,7 +9,9 @@
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
 #include "absl/functional/function_ref.h"
+#include "base/by_name.h"
 #include "base/ids.h"
+#include "base/shared.h"
 #include "broker/queue/model/change_tracker.h"
 #include "broker/queue/model/shard_types.h"
 #include "proto/registry.pb.h"
@@ -46,9 +48,10 @@ struct ClientSession {
   size_t Cost() const;
   void Describe(proto::SessionNotes& notes) const;
 
-  std::string client;
+  // The client id.
+  std::string name;
   // Of its last connection.
-  std::string user;
+  Shared<std::string> user;
   // That of its first claim.
   uint64_t number = 0;
   uint64_t expiry_ms = 0;
@@ -79,8 +82,11 @@ class SessionTable {
   std::pair<WallTime, const ClientSession*> NextDue() const;
 
   const ClientSession& Add(std::string_view client, uint64_t number);
-  // Use the next two to change its `shares`.
+  // Use the next three to change its `user` and its `shares`.
   void Change(const ClientSession& session, absl::FunctionRef<void(ClientSession&)> change);
+  void SetUser(ClientSession& session, const std::string& user) {
+    session.user = users_.Share(user, user);
+  }
   void Join(ClientSession& session, const proto::SharedSubscription& share);
   // Returns whether other sessions have that subscription.
   bool Leave(ClientSession& session, const std::string& filter);
@@ -92,6 +98,14 @@ class SessionTable {
   bool Restore(uint64_t number, const proto::SavedSession& saved);
 
  private:
+  struct ByHolder {
+    using is_transparent = void;  // NOLINT(readability-identifier-naming)
+
+    static Holder Of(Holder holder) { return holder; }
+    static Holder Of(const ClientSession* session) { return session->holder; }
+    bool operator()(const auto& left, const auto& right) const { return Of(left) < Of(right); }
+  };
+
   void List(const ClientSession& session);
   void Unlist(const ClientSession& session);
 
@@ -100,12 +114,14 @@ class SessionTable {
   size_t& shard_bytes_;
   size_t bytes_ = 0;
   absl::btree_map<uint64_t, std::unique_ptr<ClientSession>> by_number_;
-  absl::btree_map<std::string_view, const ClientSession*> by_client_;
-  absl::btree_map<Holder, const ClientSession*> by_holder_;
+  // Its order differs between replicas.
+  SetByName<const ClientSession*> by_client_;
+  absl::btree_set<const ClientSession*, ByHolder> by_holder_;
   absl::btree_set<std::pair<WallTime, uint64_t>> timers_;
   // How many sessions have each shared subscription.
   absl::btree_map<std::string, size_t> sharers_;
   absl::btree_map<std::string, size_t> bytes_by_user_;
+  Sharer<std::string> users_;
 };
 
 }  // namespace quorate::queue

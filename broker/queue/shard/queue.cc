@@ -68,33 +68,33 @@ WallTime DeadlineOf(const message::Record& record, const proto::QueueConfig& con
 Queue::Queue(QueueId id, proto::QueueConfig config, Incarnation creator, QueueContext& context)
     : id_(id),
       creator_(creator),
-      config_(std::move(config)),
+      config_(context.ShareConfig(std::move(config))),
       context_(context),
       last_used_(context.served_time()),
-      consumers_(config_.single_active_consumer()) {
-  if (config_.has_stream()) {
+      consumers_(config_->single_active_consumer()) {
+  if (config_->has_stream()) {
     stream_ = std::make_unique<Stream>(id_, context_.tracker, context_.bookmarks);
     FindOrAddLane(0);
   }
-  if (config_.is_registry() && config_.holds_delayed())
+  if (config_->is_registry() && config_->holds_delayed())
     registry_ = std::make_unique<Registry>(id_, context_.tracker, context_.registry_bytes);
-  if (config_.deduplicate()) {
-    deduplicator_ = std::make_unique<Deduplicator>(id_, context_.tracker, config_);
+  if (config_->deduplicate()) {
+    deduplicator_ = std::make_unique<Deduplicator>(id_, context_.tracker, *config_);
   }
 }
 
 void Queue::Configure(const proto::QueueConfig& wanted) {
   // Idle time counts only from when the queue has this limit on it.
-  if (wanted.expires_ms() != config_.expires_ms()) MarkUsed();
-  config_ = Reconfigured(config_, wanted);
-  if (!ExceedsLimit(config_, ready_)) overdue_ = 0;
+  if (wanted.expires_ms() != config_->expires_ms()) MarkUsed();
+  config_ = context_.ShareConfig(Reconfigured(*config_, wanted));
+  if (!ExceedsLimit(*config_, ready_)) overdue_ = 0;
   if (kept_.messages > 0) context_.changed_keepers.insert(id_);
-  if (!config_.deduplicate()) {
+  if (!config_->deduplicate()) {
     ForgetDeduplicationIds();
   } else if (deduplicator_ == nullptr) {
-    deduplicator_ = std::make_unique<Deduplicator>(id_, context_.tracker, config_);
+    deduplicator_ = std::make_unique<Deduplicator>(id_, context_.tracker, *config_);
   } else {
-    deduplicator_->SetLimits(config_);
+    deduplicator_->SetLimits(*config_);
   }
 }
 
@@ -141,7 +141,7 @@ QueueLength Queue::ReadyLength() const {
 
 QueueLength Queue::LimitedLength() const {
   const QueueLength ready = ReadyLength();
-  if (!config_.keeps_dead_letters()) return ready;
+  if (!config_->keeps_dead_letters()) return ready;
   return {ready.messages + kept_.messages + outbox_size(),
           ready.body_bytes + kept_.body_bytes + (outbox_ ? outbox_->body_bytes() : 0)};
 }
@@ -150,7 +150,7 @@ bool Queue::IsFullFor(const message::Record& record, Source source) const {
   if (source == Source::kFittingCommit) return false;
   if (source == Source::kOverflowingCommit) return true;
   // Queues that dead-letter to each other must not each wait for the other's outbox to empty.
-  return MustRefuse(config_, source == Source::kClient ? LimitedLength() : ReadyLength(),
+  return MustRefuse(*config_, source == Source::kClient ? LimitedLength() : ReadyLength(),
                     record.body.size());
 }
 
@@ -166,7 +166,7 @@ Queue::Intake Queue::Enqueue(const message::Record& record, EncodedRecord encode
     return Intake::kAccepted;
   }
   if (IsFullFor(record, source)) {
-    if (config_.overflow() == proto::QueueConfig::REJECT_PUBLISH_DLX && config_.dead_letters()) {
+    if (config_->overflow() == proto::QueueConfig::REJECT_PUBLISH_DLX && config_->dead_letters()) {
       CountDeath(context_, message::OutboxReason::kMaxLength);
       const uint64_t id = Park(kRefusedLane, record, std::move(encoded));
       AddToOutbox(kRefusedLane, {id, id + 1}, record.body.size(),
@@ -183,7 +183,7 @@ Queue::Intake Queue::Enqueue(const message::Record& record, EncodedRecord encode
   if (deduplicated) deduplicator_->Remember(*record.deduplication_id, now);
   ++counters_.published;
 
-  if (config_.holds_delayed()) {
+  if (config_->holds_delayed()) {
     CountSetAside(record.body.size());
     delays().Add(Park(0, record, std::move(encoded)),
                  After(now, record.delay.value_or(Duration(0)).count()));
@@ -195,8 +195,8 @@ Queue::Intake Queue::Enqueue(const message::Record& record, EncodedRecord encode
 
 void Queue::Append(const message::Record& record, EncodedRecord encoded) {
   CountArrival(record, encoded.bytes.size());
-  FindOrAddLane(std::min<uint32_t>(record.priority, config_.max_priority()))
-      .Append(record.body.size(), DeadlineOf(record, config_, context_.now), std::move(encoded));
+  FindOrAddLane(std::min<uint32_t>(record.priority, config_->max_priority()))
+      .Append(record.body.size(), DeadlineOf(record, *config_, context_.now), std::move(encoded));
   ++ready_.messages;
   ready_.body_bytes += record.body.size();
 }
@@ -206,7 +206,7 @@ Queue::Intake Queue::AppendToStream(const message::Record& record, EncodedRecord
   if (transit_) return Intake::kRefused;
   const std::optional<uint32_t> taken = stream_->Append(
       record, std::move(encoded), {context_.now, context_.now + context_.wall_offset},
-      config_.stream(), lanes_.front());
+      config_->stream(), lanes_.front());
   if (!taken) return Intake::kRefused;
   counters_.published += *taken;
   context_.grown_streams.insert(id_);
@@ -221,7 +221,7 @@ bool Queue::Advance() {
     return true;
   }
   if (stream_) {
-    wakeup_ = stream_->Retain(context_.now, config_.stream(), lanes_.front());
+    wakeup_ = stream_->Retain(context_.now, config_->stream(), lanes_.front());
     return true;
   }
   if (!expiry_.is_under_way) {
@@ -239,7 +239,7 @@ bool Queue::Advance() {
   }
   if (retries_) next = std::min(next, retries_->NextDue());
   if (delays_ && outbox_size() < kMostDueInOutbox) next = std::min(next, delays_->NextDue());
-  if (has_ready() && (consumers_.Next() != nullptr || MustDropHead(config_, ready_))) {
+  if (has_ready() && (consumers_.Next() != nullptr || MustDropHead(*config_, ready_))) {
     next = std::min(next, context_.now + (context_.budget > 0 ? kCrowdedPause : Duration(0)));
   }
   Recount();
@@ -264,11 +264,11 @@ void Queue::ReleaseDue() {
 bool Queue::Dispatch() {
   for (; has_ready() && context_.budget > 0; --context_.budget) {
     Consumer* consumer = consumers_.Next();
-    if (consumer == nullptr && !MustDropHead(config_, ready_)) break;
+    if (consumer == nullptr && !MustDropHead(*config_, ready_)) break;
     Lane& lane = TopLane();
     if (lane.returned().empty()) {
       if (consumer != nullptr && !MayDeliverNew()) consumer = nullptr;
-      if (consumer == nullptr && !(MustDropHead(config_, ready_) && MayKillNew())) break;
+      if (consumer == nullptr && !(MustDropHead(*config_, ready_) && MayKillNew())) break;
     }
     const MessageMeta* front = lane.Front();
     if (front == nullptr) return Stall(lane);
@@ -398,9 +398,9 @@ void Queue::GiveBack(TakenMessage message, Outcome outcome) {
   const bool failed = outcome == Settlement::FAILED;
   Increment(message.returns);
   if (failed) Increment(message.failures);
-  if (config_.has_delivery_limit() && message.failures > config_.delivery_limit()) {
+  if (config_->has_delivery_limit() && message.failures > config_->delivery_limit()) {
     Kill(message, message::OutboxReason::kDeliveryLimit);
-  } else if (const uint64_t delay = RetryDelayMilliseconds(config_, failed, message.returns)) {
+  } else if (const uint64_t delay = RetryDelayMilliseconds(*config_, failed, message.returns)) {
     CountSetAside(message.meta.body_size);
     retries().Add(message, After(context_.now, delay));
   } else {
@@ -514,7 +514,7 @@ TakenMessage Queue::Take(Lane& lane) {
   const TakenMessage message = lane.Take();
   --ready_.messages;
   ready_.body_bytes -= message.meta.body_size;
-  if (overdue_ > 0) overdue_ = ExceedsLimit(config_, ready_) ? overdue_ - 1 : 0;
+  if (overdue_ > 0) overdue_ = ExceedsLimit(*config_, ready_) ? overdue_ - 1 : 0;
   return message;
 }
 
@@ -539,7 +539,7 @@ void Queue::Release(uint32_t lane, IdRange ids) {
 
 void Queue::Kill(const TakenMessage& message, message::OutboxReason reason) {
   CountDeath(context_, reason);
-  if (config_.dead_letters()) {
+  if (config_->dead_letters()) {
     AddToOutbox(message.lane, message.ids(), message.meta.body_size, reason);
   } else {
     Release(message.lane, message.ids());
@@ -549,7 +549,7 @@ void Queue::Kill(const TakenMessage& message, message::OutboxReason reason) {
 void Queue::AddToOutbox(uint32_t lane, IdRange ids, uint64_t body_bytes,
                         message::OutboxReason reason, std::string_view destination) {
   if (reason != message::OutboxReason::kDue) CountSetAside(body_bytes, ids.end - ids.begin);
-  outbox().Add(lane, ids, config_.keeps_dead_letters() ? body_bytes : 0, reason,
+  outbox().Add(lane, ids, config_->keeps_dead_letters() ? body_bytes : 0, reason,
                context_.now + context_.wall_offset, destination);
   context_.grown_outboxes.insert(id_);
 }
@@ -562,8 +562,8 @@ bool Queue::Stall(const Lane& lane) {
 }
 
 WallTime Queue::AbandonedAt() const {
-  if (!config_.has_expires_ms() || has_subscribers() || deleted_ || transit_) return kNever;
-  return After(last_used_ + context_.paused, config_.expires_ms());
+  if (!config_->has_expires_ms() || has_subscribers() || deleted_ || transit_) return kNever;
+  return After(last_used_ + context_.paused, config_->expires_ms());
 }
 
 }  // namespace quorate::queue

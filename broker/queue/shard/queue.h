@@ -11,6 +11,7 @@
 #include "absl/container/btree_set.h"
 #include "base/bytes.h"
 #include "base/ids.h"
+#include "base/shared.h"
 #include "broker/message/record.h"
 #include "broker/queue/consumers/consumer.h"
 #include "broker/queue/consumers/reserves.h"
@@ -28,11 +29,21 @@
 
 namespace quorate::queue {
 
+struct SameConfig {
+  bool operator()(const proto::QueueConfig& left, const proto::QueueConfig& right) const {
+    return left.SerializeAsString() == right.SerializeAsString();
+  }
+};
+
 // What the queues of a shard share.
 struct QueueContext {
   // Stands still in pauses, and so measures how long a client has been silent.
   WallTime served_time() const { return now - paused; }
   Registry::Clock clock() const { return {now, served_time(), now + wall_offset}; }
+  Shared<proto::QueueConfig> ShareConfig(proto::QueueConfig config) {
+    const std::string content = config.SerializeAsString();
+    return configs.Share(content, std::move(config));
+  }
 
   ChangeTracker tracker;
   uint32_t version = 0;
@@ -61,6 +72,7 @@ struct QueueContext {
   // The queues that have kept more letters, or been configured while they keep some.
   absl::btree_set<QueueId> changed_keepers;
   ShardActivity activity;
+  Sharer<proto::QueueConfig, SameConfig> configs;
 };
 
 // What `current` becomes when it is changed to `wanted`, as far as a living queue can change.
@@ -93,7 +105,7 @@ class Queue {
 
   QueueId id() const { return id_; }
   Incarnation creator() const { return creator_; }
-  const proto::QueueConfig& config() const { return config_; }
+  const proto::QueueConfig& config() const { return *config_; }
   void Configure(const proto::QueueConfig& wanted);
   QueueCounts Counts() const;
   QueueStats Stats() const;
@@ -284,7 +296,7 @@ class Queue {
 
   QueueId id_;
   Incarnation creator_;
-  proto::QueueConfig config_;
+  Shared<proto::QueueConfig> config_;
   QueueContext& context_;
   bool deleted_ = false;
   WallTime last_used_;

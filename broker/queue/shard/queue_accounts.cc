@@ -34,7 +34,7 @@ bool Queue::MayDeliverNew() const {
 }
 
 bool Queue::MayKillNew() const {
-  return !config_.dead_letters() || outbox_ == nullptr || outbox_->run_count() < kFewTracked ||
+  return !config_->dead_letters() || outbox_ == nullptr || outbox_->run_count() < kFewTracked ||
          MayDeliverNew();
 }
 

@@ -64,7 +64,7 @@ std::optional<std::string> QueueCodec::Encode(const Queue& queue, const RecordKe
 
 std::string QueueCodec::EncodeQueue(const Queue& queue) {
   proto::SavedQueue saved;
-  *saved.mutable_config() = queue.config_;
+  *saved.mutable_config() = *queue.config_;
   saved.set_creator(queue.creator_.value());
   saved.set_deleted(queue.deleted_);
   saved.set_last_used(ToMilliseconds(queue.last_used_));

@@ -60,10 +60,10 @@ bool Queue::Fits(std::span<const std::string_view> records) {
          !ids.insert(*record.deduplication_id).second)) {
       continue;
     }
-    if (MustRefuse(config_, length, record.body.size())) return false;
+    if (MustRefuse(*config_, length, record.body.size())) return false;
     if (!has_line && appetite.Take(encoded.size())) continue;
-    has_line = has_line || DeadlineOf(record, config_, context_.now) > context_.now;
-    if (!has_line && !config_.keeps_dead_letters()) continue;
+    has_line = has_line || DeadlineOf(record, *config_, context_.now) > context_.now;
+    if (!has_line && !config_->keeps_dead_letters()) continue;
     ++length.messages;
     length.body_bytes += record.body.size();
   }

@@ -21,7 +21,7 @@ void Queue::TakeBack(uint64_t number, const message::Record& record, EncodedReco
     ++kept_.messages;
     kept_.body_bytes += record.body.size();
     context_.changed_keepers.insert(id_);
-  } else if (!config_.holds_delayed()) {
+  } else if (!config_->holds_delayed()) {
     // Like a requeued message, it had its room already, and is no duplicate of itself.
     Append(record, std::move(encoded));
   }
@@ -68,7 +68,7 @@ void Queue::PurgeDeadLetters() {
 
 bool Queue::IsAnswerable() const {
   return kept_.messages > 0 ||
-         (outbox_size() > 0 && (config_.keeps_dead_letters() || outbox_->has_returnable()));
+         (outbox_size() > 0 && (config_->keeps_dead_letters() || outbox_->has_returnable()));
 }
 
 bool Queue::Replay(const proto::ShardCommand::Replay& replay, std::optional<uint64_t>& moved) {
@@ -100,7 +100,11 @@ bool Queue::Replay(const proto::ShardCommand::Replay& replay, std::optional<uint
     }
   }
 
-  if (!config_.has_route()) config_.mutable_route()->set_virtual_host(replay.virtual_host());
+  if (!config_->has_route()) {
+    proto::QueueConfig routed = *config_;
+    routed.mutable_route()->set_virtual_host(replay.virtual_host());
+    config_ = context_.ShareConfig(std::move(routed));
+  }
   moved = 0;
   for_each_message([&](Lane& lane, uint64_t id) {
     const std::optional<TakenMessage> message = lane.TakeReturned(id);
@@ -109,7 +113,7 @@ bool Queue::Replay(const proto::ShardCommand::Replay& replay, std::optional<uint
     --requeued_;
     --ready_.messages;
     ready_.body_bytes -= message->meta.body_size;
-    if (overdue_ > 0) overdue_ = ExceedsLimit(config_, ready_) ? overdue_ - 1 : 0;
+    if (overdue_ > 0) overdue_ = ExceedsLimit(*config_, ready_) ? overdue_ - 1 : 0;
     if (replay.drops()) {
       Release(message->lane, message->ids());
     } else {

@@ -83,7 +83,7 @@ void Queue::FollowHandOvers() {
 // happens to a queue only once.
 bool Queue::MayReserve() const {
   const bool mixes_priorities = lanes_.size() > 1 && lanes_.rbegin()[1].id().lane < kRefusedLane;
-  return !mixes_priorities && !HasLengthLimit(config_) && reserves_->resume_at() <= context_.now;
+  return !mixes_priorities && !HasLengthLimit(*config_) && reserves_->resume_at() <= context_.now;
 }
 
 bool Queue::FillReserves() {

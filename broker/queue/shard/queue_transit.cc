@@ -88,7 +88,7 @@ void Queue::Vacate() {
   Purge();
   DropKept();
   ForgetDeduplicationIds();
-  Configure(proto::QueueConfig(config_));
+  Configure(proto::QueueConfig(*config_));
 }
 
 void EntryRunner::CopyIn(const Command& command) {
