@@ -260,6 +260,7 @@ void Connection::StartSession() {
   channel_ = std::make_unique<session::Channel>(session(), /*number=*/1,
                                                 static_cast<session::Channel::Observer&>(*this));
   channel_->CountAs(NamesOf(version()).in_metrics);
+  channel_->StartConfirming();
   channel_->consumers().SetPrefetch(agreed_.prefetch, session::Consumers::Scope::kEachNewConsumer,
                                     [] {});
   registration_ = std::make_unique<session::Registration>(

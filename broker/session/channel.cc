@@ -70,12 +70,12 @@ void Channel::Settle(uint64_t tag, bool multiple, Outcome outcome) {
 
 bool Channel::StartConfirming() {
   if (transaction_) return Permits(PreconditionFailed("cannot switch from tx to confirm mode"));
-  producer().StartConfirming();
+  confirming_ = true;
   return true;
 }
 
 void Channel::StartTransactions(Task done) {
-  if (producer().confirming()) {
+  if (confirming_) {
     return Fail(PreconditionFailed("cannot switch from confirm to tx mode"));
   }
   if (!transaction_) transaction_ = std::make_unique<Transaction>(*this);
@@ -153,6 +153,7 @@ bool Channel::CheckUnfinishedBytes() {
 
 void Channel::Describe(proto::ChannelReport& report) const {
   report.set_number(number_);
+  report.set_confirm(confirming_);
   (tally_ ? *tally_ : MessageTally()).Describe(*report.mutable_messages());
   if (past_ != nullptr) {
     past_->counts().Describe(*report.mutable_earlier_messages());

@@ -77,7 +77,9 @@ class Channel {
 
   // --- Modes. A channel has confirms or transactions, or neither.
 
-  // These two fail the channel if they return false.
+  bool confirming() const { return confirming_; }
+  // These two fail the channel if they return false. After the first, later messages are confirmed,
+  // and numbered from 1.
   bool StartConfirming();
   bool Rollback();
   // These run `done` unless they fail it.
@@ -152,6 +154,7 @@ class Channel {
   size_t waits_ = 0;
   Fifo<Task> after_waits_;
   bool released_ = false;
+  bool confirming_ = false;
   Shared<std::string> aim_;
   OnDemand<Producer> producer_;
   Consumers consumers_;

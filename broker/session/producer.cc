@@ -160,7 +160,7 @@ bool Producer::Send(const Publication& publication) {
   const bool routed = replied || !publication.queues.empty();
   Count(publication, routed);
   if (!routed && publication.mandatory) observer_.OnReturned(record);
-  if (confirming_) {
+  if (channel_.confirming()) {
     unconfirmed_.push_back({.shards = ticket.shards});
     // This bounds the list while one shard is stuck and the others are not.
     unapplied_bytes_.Add(sizeof(Unconfirmed));
@@ -199,7 +199,7 @@ void Producer::Count(const Publication& publication, bool routed) {
   session.clients().tallies().CountBody(publication.record.body.size());
   channel_.Count(&MessageTally::received);
   CountForExchange(publication);
-  if (confirming_) channel_.Count(&MessageTally::received_confirm);
+  if (channel_.confirming()) channel_.Count(&MessageTally::received_confirm);
   if (routed) {
     // A direct reply has no queue.
     channel_.Count(&MessageTally::routed, std::max<size_t>(publication.queues.size(), 1));
@@ -256,7 +256,6 @@ void Producer::AwaitApplied() {
 }
 
 void Producer::Describe(proto::ChannelReport& report) const {
-  report.set_confirm(confirming_);
   report.set_unconfirmed(unconfirmed_.size());
 }
 

@@ -53,9 +53,6 @@ class Producer {
 
   // --- For its channel.
 
-  // Later messages are confirmed, and numbered from 1. A second call changes nothing.
-  void StartConfirming() { confirming_ = true; }
-  bool confirming() const { return confirming_; }
   // Each may make the channel wait, until the session's Sluice has let all of it through.
   void Publish(const Publication& publication);
   // `publish` calls Publish() for each message of a transaction. They come to `bytes`, counted once
@@ -121,7 +118,6 @@ class Producer {
   bool overlooks_ended_queues_ = false;
   Task on_all_applied_;
 
-  bool confirming_ = false;
   uint64_t last_confirmed_number_ = 0;
   // The latest messages, up to the one before next_tag_.
   Fifo<Unconfirmed> unconfirmed_;

@@ -133,7 +133,11 @@ class ThreadedDisk final : public RocksDisk {
 
   static void RunReader(WorkQueue<Task>& jobs) {
     std::vector<Task> job;
-    while (jobs.Take(1, job)) job.front()();
+    while (jobs.Take(1, job)) {
+      job.front()();
+      job.clear();
+      if (!jobs.Await(2 * kTick)) TrimOwnHeap();
+    }
   }
 
   // It takes its turns with the other writes, and only a part of a busy node's time.
@@ -158,6 +162,7 @@ class ThreadedDisk final : public RocksDisk {
     std::optional<ThriftyHeap> thrifty;
     bool idle = false;
     while (Pause(stop, std::min(kTick, options_.reclaim_interval))) {
+      thrifty.reset();
       database_->Require(database_->mark().Sync());
       FreeBulkFiles(idle);
       const Clock::time_point start = Clock::now();
@@ -166,7 +171,7 @@ class ThreadedDisk final : public RocksDisk {
       // The allocator would keep the buffers of a burst, some of which outlast it by a few seconds.
       const bool trims = idle && trims_left > 0;
       trims_left = idle ? std::max(trims_left - 1, 0) : 2;
-      thrifty.reset();
+      // For one tick.
       if (trims) thrifty.emplace();
       ReclaimSpace(*database_, idle);
       if (trims) {

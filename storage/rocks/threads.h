@@ -45,6 +45,12 @@ class WorkQueue {
     return !taken.empty();
   }
 
+  // Returns false if Take() would still wait after that long.
+  bool Await(Duration patience) {
+    std::unique_lock lock(mutex_);
+    return changed_.wait_for(lock, patience, [this] { return closed_ || !items_.empty(); });
+  }
+
   void Close() {
     const std::scoped_lock lock(mutex_);
     closed_ = true;

@@ -99,7 +99,7 @@ void PublishingLink::Take(const Message& message) {
   }
   // A reply whose caller has gone is accepted all the same.
   publication.mandatory = !message.is_settled && publication.callers.empty();
-  if (work_.producer().confirming()) unconfirmed_.push_back({message.id, message.is_settled});
+  if (work_.confirming()) unconfirmed_.push_back({message.id, message.is_settled});
   work_.Publish(publication);
 }
 

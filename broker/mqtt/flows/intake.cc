@@ -41,7 +41,6 @@ std::optional<proto::Will> WillOf(Host& host, const Message& will) {
 
 Intake::Intake(Host& host, const Subscriptions& subscriptions)
     : host_(host), subscriptions_(subscriptions), staged_bytes_(host.session().usage().unfinished) {
-  host.channel().StartConfirming();
   // They were other clients' sessions, which have ended.
   host.channel().producer().OverlookEndedQueues();
 }
