@@ -1,3 +1,6 @@
+# GCC spends a sixth of its time collecting garbage from a heap that a joined file soon outgrows.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=524288>)
+
 add_library(quorate_warnings INTERFACE)
 # Joined files make GCC take a source for a header, and warn of its anonymous namespace.
 target_compile_options(quorate_warnings INTERFACE

@@ -6,7 +6,10 @@ target_link_libraries(simulate PRIVATE quorate_amqp10 quorate_cluster quorate_li
 quorate_join_by_folder(simulate)
 
 if(BUILD_TESTING)
-  add_test(NAME simulation COMMAND simulate --seed 1 --count 1000)
+  # In parts, which run side by side.
+  foreach(first RANGE 1 1000 125)
+    add_test(NAME simulation_from_${first} COMMAND simulate --seed ${first} --count 125)
+  endforeach()
   add_test(NAME simulation_replays COMMAND simulate --seed 1001 --count 20 --twice)
   add_test(NAME simulation_capacity COMMAND simulate --seed 1 --capacity)
 endif()
