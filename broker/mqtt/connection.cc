@@ -118,7 +118,7 @@ void Connection::AdvanceFlows() {
 
 bool Connection::HasPlace() {
   if (ticket_ == 0)
-    ticket_ = clients().registries().lobby().Join(lifetime_.Refer<session::Client>(*this));
+    ticket_ = clients().registries().lobby().Join(place_.Get().Refer<session::Client>(*this));
   return !AwaitsPlace();
 }
 
@@ -128,6 +128,7 @@ bool Connection::AwaitsPlace() const {
 
 void Connection::LeavePlace() {
   if (ticket_ != 0) clients().registries().lobby().Leave(std::exchange(ticket_, 0));
+  place_ = {};
 }
 
 // Input.

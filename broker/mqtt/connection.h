@@ -3,6 +3,7 @@
 #include <memory>
 #include <string_view>
 
+#include "base/on_demand.h"
 #include "broker/mqtt/flows/host.h"
 #include "broker/mqtt/options.h"
 
@@ -106,7 +107,8 @@ class Connection final : public Host, private session::Channel::Observer {
   uint64_t ticket_ = 0;
   std::unique_ptr<Fault> fault_;
   Duration time_in_state_{0};
-  Lifetime lifetime_;
+  // Of its place in the lobby.
+  OnDemand<Lifetime> place_;
 };
 
 }  // namespace quorate::mqtt

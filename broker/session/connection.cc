@@ -51,9 +51,10 @@ void Connection::OpenSession(std::string vhost, Callback done) {
   }
   clients().census().CountCluster(
       arrival, clients().loop(),
-      waiting_.Guard([this, done = std::move(done)](const proto::CensusAnswer& counts) mutable {
-        Admit(counts, std::move(done));
-      }));
+      waiting_.Get().Guard(
+          [this, done = std::move(done)](const proto::CensusAnswer& counts) mutable {
+            Admit(counts, std::move(done));
+          }));
 }
 
 void Connection::Admit(const proto::CensusAnswer& counts, Callback done) {
@@ -127,7 +128,7 @@ bool Connection::HoldsPublish(uint64_t messages) {
   if (wait == Duration(0)) return false;
   is_paced_ = true;
   // The limit may be lifted meanwhile.
-  clients().loop().PostAfter(std::min(wait, LoopClients::kTick), waiting_.Guard([this] {
+  clients().loop().PostAfter(std::min(wait, LoopClients::kTick), waiting_.Get().Guard([this] {
     is_paced_ = false;
     RequestTurn();
   }));
@@ -166,7 +167,7 @@ void Connection::BeginClosing() {
   if (open_) clients().herald().AnnounceConnection(info_, "closed");
   open_ = is_paced_ = false;
   identification_.End();
-  waiting_.Reset();
+  waiting_ = {};
   memory_.StopWaiting();
   seat_.reset();
 }
@@ -176,7 +177,7 @@ void Connection::GiveUpOnClient() {
 }
 
 void Connection::ReleaseSession(Task done) {
-  clients().admin().ReleaseConnection(number(), waiting_.Guard(std::move(done)));
+  clients().admin().ReleaseConnection(number(), waiting_.Get().Guard(std::move(done)));
 }
 
 void Connection::DropSession() {

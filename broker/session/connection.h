@@ -10,6 +10,7 @@
 #include "absl/functional/any_invocable.h"
 #include "base/error.h"
 #include "base/lifetime.h"
+#include "base/on_demand.h"
 #include "broker/net/socket.h"
 #include "broker/session/census.h"
 #include "broker/session/clients.h"
@@ -155,7 +156,7 @@ class Connection : public Client {
   // Bytes received and sent.
   RecentPast<std::pair<uint64_t, uint64_t>> past_{clients().loop().Now()};
   // Of the step that it is waiting for.
-  Lifetime waiting_;
+  OnDemand<Lifetime> waiting_;
 };
 
 }  // namespace quorate::session

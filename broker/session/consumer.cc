@@ -118,7 +118,7 @@ class Consumer::StreamTaker final : public StreamFeed::Taker {
   bool AdmitsMessage(size_t bytes) override {
     if (bytes < kStreamWindow || consumer_.HasRoomFor({.cost = bytes})) return true;
     awaits_memory_ = true;
-    consumer_.channel_.session().connection()->memory().AwaitRoom(bytes, consumer_.lifetime_,
+    consumer_.channel_.session().connection()->memory().AwaitRoom(bytes, consumer_.lifetime_.Get(),
                                                                   [this] {
                                                                     awaits_memory_ = false;
                                                                     feed_.Wake();
@@ -229,7 +229,7 @@ void Consumer::Subscribe(int64_t priority, uint32_t prefetch,
                          absl::AnyInvocable<void(std::string_view)> started) {
   Session& session = channel_.session();
   prefetch_ = prefetch;
-  started_ = std::move(started);
+  started_.Get() = std::move(started);
   if (terms_.has_credit)
     credit_ = std::make_unique<Credit>(gateway(), queue_, id_, stream_ ? &stream_->feed() : nullptr,
                                        unwritten_);
@@ -262,7 +262,7 @@ void Consumer::Announce() {
   of_protocol_.Set(terms_.takes_amqp10 || channel_.labelled_tally() != nullptr ? 1 : 0);
   channel_.session().clients().herald().AnnounceConsumer(channel_.session(), channel_.number(),
                                                          *this, "created");
-  std::exchange(started_, nullptr)(terms_.tag);
+  (*std::exchange(started_, {}))(terms_.tag);
 }
 
 void Consumer::Refuse(const ShardReply& reply) {
@@ -300,7 +300,7 @@ void Consumer::OnGetReply(const ShardReply& reply, Task on_empty) {
       // The shard then forgets this consumer, so that it can ask again.
       SendOutcome(found->delivery.number, Outcome::kPeeked);
       return channel_.session().connection()->memory().AwaitRoom(
-          found->delivery.cost, lifetime_,
+          found->delivery.cost, lifetime_.Get(),
           channel_.Await(
               [this, then = std::move(on_empty)]() mutable { GetAgain(std::move(then)); }));
     }
@@ -499,7 +499,7 @@ bool Consumer::HasRoomFor(const cluster::Delivery& delivery) const {
 // window then stays shut until there is room.
 bool Consumer::Postpone(const cluster::Delivery& delivery) {
   if (delivery.cost < window_ || !running() || HasRoomFor(delivery)) return false;
-  channel_.session().connection()->memory().AwaitRoom(delivery.cost, lifetime_,
+  channel_.session().connection()->memory().AwaitRoom(delivery.cost, lifetime_.Get(),
                                                       [this, cost = delivery.cost] {
                                                         drained_ += cost;
                                                         ReopenWindow();
@@ -562,7 +562,7 @@ void Consumer::Write(const Delivery& given, const cluster::Delivery& delivery) {
   const size_t windowed_bytes = is_get() ? 0 : after - before;
   unwritten_.Add(windowed_bytes);
   (outlet != nullptr ? outlet->deliveries : session.unwritten())
-      .Add(*this, lifetime_, after,
+      .Add(*this, lifetime_.Get(), after,
            {.first_number = delivery.number,
             .count = 1,
             .cost = delivery.cost,
@@ -705,12 +705,13 @@ void Consumer::SendAnnotated(const TagRun& run, Outcome outcome, std::string_vie
   // They count as a message's bytes do, so that a client cannot run far ahead of the shard.
   if (!gone_) {
     unapplied_.Add(annotations.size());
-    gateway().Call(queue_, std::move(command),
-                   lifetime_.Guard([this, bytes = annotations.size()](const ShardReply& /*reply*/) {
-                     unapplied_.Remove(bytes);
-                     channel_.session().OnApplied();
-                     channel_.Wake();
-                   }));
+    gateway().Call(
+        queue_, std::move(command),
+        lifetime_.Get().Guard([this, bytes = annotations.size()](const ShardReply& /*reply*/) {
+          unapplied_.Remove(bytes);
+          channel_.session().OnApplied();
+          channel_.Wake();
+        }));
   }
   unsettled_.Remove(run.count);
   FinishIfDone();

@@ -265,7 +265,7 @@ class Consumer {
   bool warned_of_hoarding_ = false;
   bool shows_delivery_count_ = false;
   uint32_t prefetch_ = 0;
-  absl::AnyInvocable<void(std::string_view)> started_;
+  OnDemand<absl::AnyInvocable<void(std::string_view)>> started_;
   Share unsettled_;
   // The number of the last delivery that the client was given.
   uint64_t last_given_ = 0;
@@ -296,7 +296,7 @@ class Consumer {
   // One while it is running.
   Share of_vhost_;
   Share of_protocol_;
-  Lifetime lifetime_;
+  OnDemand<Lifetime> lifetime_;
 };
 
 }  // namespace quorate::session
