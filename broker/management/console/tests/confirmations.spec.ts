@@ -206,7 +206,13 @@ test.describe("with one administrator", () => {
     await expect(ui.dialog).toContainText(/drops 47 messages at once.*guest: password\. This is you/);
     expect(await cluster.has("queues/%2F/added")).toBe(false);
     await ui.complete("Import");
+    // The page has acted on the first refusal by the time that it asks again.
+    for (let checks = 0; checks < 2; checks++) {
+      await page.waitForResponse((response) => response.url().endsWith("/whoami") && response.status() === 401);
+    }
     await expect(ui.main).toContainText(/Imported all\.json.*replaced 1 user.*guest: password/);
     await expect.poll(() => depthOf(client, "jobs")).toBe(3);
+    await page.getByRole("link", { name: "Queues" }).click();
+    await expect(ui.main).toContainText("Sign in to Quorate");
   });
 });

@@ -1,4 +1,4 @@
-import { revision, signedInUser } from "../state/session";
+import { revision, showSignIn } from "../state/session";
 import { parseJson } from "./json";
 import { withQuery } from "./paths";
 import { authorization, forgetTokens } from "./token";
@@ -37,7 +37,7 @@ function errorOf(response: Response, text: string): ApiError {
   // The other spelling means that a signed-in user lacks a right.
   if (error === "not_authorized") {
     forgetTokens();
-    signedInUser.set(null);
+    showSignIn();
   }
   return new ApiError(response.status, reason ?? `The server answered ${response.status}.`, error === "outdated");
 }

@@ -1,7 +1,8 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { download, saveAs } from "../api/client";
 import { listPath } from "../api/paths";
+import { viewOutlastsLogin } from "../state/session";
 import { type Entries, Form, TextField } from "../ui/forms";
 import { Card, Heading } from "../ui/layout";
 import { NameField } from "../ui/pickers";
@@ -15,8 +16,10 @@ async function exportDefinitions(entries: Entries): Promise<void> {
 
 export function DefinitionsPage(): VNode {
   const [imported, setImported] = useState<Imported>();
+  useLayoutEffect(() => () => viewOutlastsLogin.set(false), []);
   const askToImport = (entries: Entries): Promise<void> => {
     setImported(undefined);
+    viewOutlastsLogin.set(false);
     return confirmImport(entries.file("file"), entries.text("vhost"), setImported);
   };
   const scope = <NameField label="Only this virtual host" name="vhost" list="vhosts" placeholder="The whole cluster" />;

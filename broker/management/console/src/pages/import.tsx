@@ -3,7 +3,7 @@ import { change, submit } from "../api/client";
 import { listPath, withQuery } from "../api/paths";
 import type { ImportPreview, ImportReport } from "../api/types";
 import { count, nameText } from "../format";
-import { signedInUser } from "../state/session";
+import { signedInUser, viewOutlastsLogin } from "../state/session";
 import { type Prospect, useAgreement } from "../ui/agreement";
 import { FormDialog, openDialog } from "../ui/dialogs";
 import type { Entries } from "../ui/forms";
@@ -126,9 +126,14 @@ function ImportDialog({ file, vhost, first, onDone }: ImportDialogProps): VNode 
   const run = async (entries: Entries): Promise<string | undefined> => {
     const preview = await tryImport(vhost, file);
     if (!agreement.covers(prospectOfImport(preview), entries)) return undefined;
-    // Reading anything again would lead to the sign-in form, before the report has been seen.
-    const send = changesOwnPassword(preview) ? submit : change;
-    onDone({ file: file.name, preview, report: await send("POST", listPath("definitions", vhost), file) });
+    viewOutlastsLogin.set(changesOwnPassword(preview));
+    try {
+      const send = viewOutlastsLogin.get() ? submit : change;
+      onDone({ file: file.name, preview, report: await send("POST", listPath("definitions", vhost), file) });
+    } catch (error) {
+      viewOutlastsLogin.set(false);
+      throw error;
+    }
     return "The import has ended.";
   };
   const title = `Import ${file.name} into ${vhost || "the cluster"}?`;

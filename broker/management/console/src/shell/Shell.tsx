@@ -5,7 +5,7 @@ import { forgetTokens } from "../api/token";
 import type { Named, User } from "../api/types";
 import { href, place } from "../state/location";
 import { paused, useReading } from "../state/reading";
-import { hasRole, revision, signedInUser } from "../state/session";
+import { hasRole, revision, showSignIn, signedInUser } from "../state/session";
 import { useStore } from "../state/store";
 import { switchTheme, theme } from "../state/theme";
 import { closeDialog, Overlays, toast } from "../ui/dialogs";
@@ -37,7 +37,7 @@ function useCurrentUser(path: string): void {
         const { data } = await read<User>("whoami");
         if (wanted && JSON.stringify(data) !== JSON.stringify(signedInUser.get())) signedInUser.set(data);
       } catch (error) {
-        if (wanted && error instanceof ApiError && error.status === 401) signedInUser.set(null);
+        if (wanted && error instanceof ApiError && error.status === 401) showSignIn();
       }
     };
     void check();

@@ -4,6 +4,14 @@ import { Store } from "./store";
 /** Undefined until the node has said whether the browser's cookie is good. */
 export const signedInUser = new Store<User | null | undefined>(undefined);
 
+/** The view has a report that cannot be had again, of a change that ends the login. */
+export const viewOutlastsLogin = new Store(false);
+
+/** The broker has refused the login. */
+export function showSignIn(): void {
+  if (!viewOutlastsLogin.get()) signedInUser.set(null);
+}
+
 /** Rises with each change that this page makes. */
 export const revision = new Store(0);
 
