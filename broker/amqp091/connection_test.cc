@@ -369,6 +369,23 @@ TEST_F(ConnectionTest, TimeoutReturnsWhatIsHeldAndWhatIsOnItsWay) {
                 {1, Settlement::RETURNED}, {2, Settlement::RETURNED}, {3, Settlement::RETURNED}}));
 }
 
+TEST(IdleConnectionTest, TimesADeliveryAsClosely) {
+  for (Duration idle{0}; idle < seconds(12); idle += Duration(250)) {
+    Rig rig;
+    rig.Open();
+    fields::Table arguments;
+    arguments.Set("x-consumer-timeout", fields::FieldValue::Integer(2000));
+    rig.Subscribe({.arguments = arguments.view()});
+    rig.Elapse(idle);
+    rig.Deliver(1);
+    rig.Elapse(Duration(1999));
+    EXPECT_TRUE(rig.gateway.settled.empty()) << idle.count();
+    rig.Elapse(seconds(1) + Duration(1));
+    rig.AnswerCalls();
+    EXPECT_EQ(rig.gateway.settled, (Settlements{{1, Settlement::RETURNED}})) << idle.count();
+  }
+}
+
 std::string Conversation() {
   return Greeting(1) + Frames(1, ConfirmSelect{}) + PublishFrames("a", "") +
          Frames(2, BasicQos{.prefetch_count = 2, .global = true}, BasicConsume{.queue = "b"},

@@ -400,8 +400,9 @@ void Connection::Tick() {
     return Fail({Reason::kKeepAliveTimeout,
                  Text("no packet has come for one and a half times the keep-alive of ",
                       agreed_.keep_alive.count() / 1000, " s")});
-  if (flows_->outflow.held_bytes() > 0 && MustDropReader(time_since_write_))
+  if (MustDropReader(time_since_write_) && flows_->outflow.held_bytes() > 0)
     return Drop("the client has stopped acknowledging, and others need the memory of its messages");
+  if (has_rested()) return;
   if (flows_->copier.waiting() > 0) RequestTurn();
   if (flows_->intake) flows_->intake->Shrink();
   flows_->outflow.Shrink();

@@ -12,6 +12,10 @@
 namespace quorate::session {
 namespace {
 
+// Most connections of a fleet are idle, and reaching their sessions costs many misses of the cache.
+// This is still often enough for their rates.
+constexpr uint8_t kMostRestedTicks = (RecentPast<int>::kPeriod / LoopClients::kTick) - 1;
+
 Error NotAllowed(std::string text) { return {Error::Kind::kNotAllowed, std::move(text)}; }
 
 }  // namespace
@@ -110,6 +114,7 @@ void Connection::OnWritten() {
 }
 
 void Connection::CountMemory() {
+  may_rest_ = false;
   if (session_ != nullptr) {
     session_->UpdateSluice();
     session_->courtesy().Update(session_->usage(), clients().gateway());
@@ -152,14 +157,19 @@ void Connection::NoticeChangedRights() {
 void Connection::TickSession(bool is_heard, uint64_t bytes_received) {
   if (session_ == nullptr) return;
   if (open_) identification_.Tick();
+  if (may_rest_ && rested_ticks_ < kMostRestedTicks) {
+    ++rested_ticks_;
+    return;
+  }
   past_.Follow(clients().loop().Now(), {bytes_received, output_size().written});
   const bool serving = open_ && clients().serving();
-  session_->Tick(serving, is_heard);
+  session_->Tick(serving, is_heard, std::exchange(rested_ticks_, 0) * LoopClients::kTick);
   // A client that is not heard because it does not read has only itself to blame.
   const bool is_free = (is_heard || unwindowed_output() >= kMaxUnwindowedOutput) &&
                        !session_->has_messages_at_sluice() && !holds_publish();
   const std::optional<std::string> fault =
       memory_.Tick(serving && is_free ? LoopClients::kTick : Duration(0), bytes_received);
+  may_rest_ = !session_->AwaitsSettlement() && !memory_.needs_ticks();
   if (fault && open_) Expel(*fault);
 }
 

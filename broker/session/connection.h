@@ -123,6 +123,8 @@ class Connection : public Client {
   void NoticeChangedRights();
   // `is_heard` tells whether the client's input is being read.
   void TickSession(bool is_heard, uint64_t bytes_received);
+  // Whether the last of those passed over the session, in which nothing has happened.
+  bool has_rested() const { return rested_ticks_ > 0; }
 
   // It is no longer listed, and counts toward no limit.
   void BeginClosing();
@@ -152,6 +154,9 @@ class Connection : public Client {
   bool open_ = false;
   std::string block_reason_;
   bool is_paced_ = false;
+  // It has had no turn since a tick that left nothing to time.
+  bool may_rest_ = false;
+  uint8_t rested_ticks_ = 0;
   uint64_t access_revision_ = 0;
   // Bytes received and sent.
   RecentPast<std::pair<uint64_t, uint64_t>> past_{clients().loop().Now()};

@@ -63,6 +63,7 @@ class Consumers {
 
   // Wakes the channel if a delivery may have timed out, and resumes consumers that held too much.
   void CheckDeadlines(Instant now);
+  bool await_settlement() const { return book_.unacked.run_count() > 0; }
   // Fails the channel if it consumes from a queue that its user may no longer read.
   void CheckRights();
   bool ReadFrom(const absl::btree_set<QueueRef>& queues) const;

@@ -83,6 +83,7 @@ class MemoryAccount {
   // `heard` is how long the client has been free to send since the last call. Returns why the
   // connection must close, if it must.
   std::optional<std::string> Tick(Duration heard, uint64_t bytes_received);
+  bool needs_ticks() const { return stake_ && (stake_->promised > 0 || stake_->unfinished > 0); }
   // Whether a client that has taken none of its output for that long must go.
   bool MustDropReader(Duration silence) const;
 

@@ -235,9 +235,9 @@ void Session::AddChannel(uint16_t number, Channel& channel) {
   CHECK(channels_.emplace(number, &channel).second);
 }
 
-void Session::Tick(bool serving, bool is_heard) {
+void Session::Tick(bool serving, bool is_heard, Duration rested) {
   const Instant now = clients_.loop().Now();
-  const Duration passed = now - std::exchange(ticked_at_, now);
+  const Duration passed = now - std::exchange(ticked_at_, now) - rested;
   // A tick that comes late shows that the process stood still.
   const Duration stalled = std::max(passed - (2 * LoopClients::kTick), Duration(0));
   unheard_ += serving && is_heard ? stalled : passed;
@@ -245,6 +245,11 @@ void Session::Tick(bool serving, bool is_heard) {
   for (const auto& [number, channel] : channels_) channel->Tick(now);
   if (!serving) return;
   for (const auto& [number, channel] : channels_) channel->consumers().CheckDeadlines(HeardTime());
+}
+
+bool Session::AwaitsSettlement() const {
+  return std::ranges::any_of(
+      channels_, [](const auto& entry) { return entry.second->consumers().await_settlement(); });
 }
 
 void Session::Renew(std::shared_ptr<const auth::Grants> grants) {

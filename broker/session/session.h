@@ -130,7 +130,10 @@ class Session {
 
   void AddChannel(uint16_t number, Channel& channel);
   void RemoveChannel(uint16_t number) { channels_.erase(number); }
-  void Tick(bool serving, bool is_heard);
+  // Since the last one, it has been passed over on purpose for `rested`.
+  void Tick(bool serving, bool is_heard, Duration rested);
+  // Whether its client has deliveries that it must settle.
+  bool AwaitsSettlement() const;
   // Rights have changed.
   void CheckRights();
   void Renew(std::shared_ptr<const auth::Grants> grants);
