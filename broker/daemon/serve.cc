@@ -36,6 +36,7 @@
 #include "broker/net/listener.h"
 #include "broker/session/clients.h"
 #include "broker/session/herald.h"
+#include "broker/session/registration.h"
 #include "raft/grpc/grpc_network.h"
 #include "storage/rocks/rocks_disk.h"
 
@@ -318,10 +319,13 @@ class Process {
   }
 
   void ServeMetrics() {
+    const size_t most_mqtt_bytes = session::Registration::MostBytes(clients_->on_loop(0).options());
     management::MetricsSources sources{
         .node_name = configuration_.node.name,
         .version = QUORATE_VERSION,
         .listens_for_streams = configuration_.stream_listen || configuration_.streams_listen,
+        .most_session_bytes = most_mqtt_bytes,
+        .most_retained_bytes = configuration_.mqtt.retained_bytes.value_or(most_mqtt_bytes),
         .node = node_.get(),
         .loops = Loops(),
         .clients = clients_.get(),

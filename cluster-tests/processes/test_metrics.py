@@ -15,6 +15,8 @@ from pathlib import Path
 
 import pika
 import pytest
+from gatewaykit import eventually
+from mqttkit import Mqtt
 from pika.exceptions import UnroutableError
 
 from cluster import DIRECT
@@ -73,8 +75,8 @@ def figures(node, path="/metrics"):
 
 @pytest.fixture
 def watched(cluster):
-    def make(size, *flags):
-        bed = cluster(size, *flags, started=False)
+    def make(size, *flags, **options):
+        bed = cluster(size, *flags, started=False, **options)
         for node in bed.nodes:
             node.argv += ["--metrics-listen", address(node)]
         bed.start(*bed.nodes)
@@ -253,6 +255,31 @@ def test_a_queue_with_a_poison_message_has_a_series(watched, connect):
     assert 'queue="orders"' in troubled()[0] and 'problem="poison_message"' in troubled()[0]
 
 
+def test_one_node_shows_the_mqtt_sessions_and_retained_messages_of_a_vhost(watched, vhost_on):
+    bed = watched(3, "--mqtt-retained-limit", "64KiB", "--memory-limit", "1GiB", protocols=["mqtt"])
+    vhost = vhost_on(bed)
+    mqtt = Mqtt(vhost)
+
+    def shown(name, labels=""):
+        series = f'quorate_mqtt_{name}{{vhost="{vhost.name}"{labels}}}'
+        return [page[series] for page in map(figures, bed.nodes) if series in page]
+
+    mqtt.resume("away").link.drop()
+    client = mqtt.connect(node=1)
+    for topic in "first", "second", "third":
+        client.publish(topic, "x" * 10_000, retain=True)
+    eventually(lambda: (shown("sessions"), shown("retained_messages")), ([2], [3]))
+    eventually(lambda: shown("bytes", ',use="retained"'), [pytest.approx(31_000, abs=500)])
+    eventually(lambda: shown("bytes", ',use="sessions"'), [pytest.approx(900, abs=100)])
+    limits = [figures(bed.nodes[0])[f'quorate_mqtt_limit_bytes{{use="{use}"}}'] for use in ("retained", "sessions")]
+    assert limits == [64 << 10, 32 << 20]
+    promtool("check", "metrics", stdin="".join(re.findall(r".*quorate_mqtt_.*\n", scrape(bed.nodes[0]))))
+
+    client.publish("first", "", retain=True)
+    client.link.drop()
+    eventually(lambda: (shown("sessions"), shown("retained_messages")), ([1], [2]))
+
+
 def test_the_rules_and_the_manual_name_the_series_that_exist(cluster, tmp_path):
     identity = issue(authority("ca"), "server", days=3)
     certificate, key = identity.save(tmp_path, "server")
@@ -267,8 +294,8 @@ def test_the_rules_and_the_manual_name_the_series_that_exist(cluster, tmp_path):
     )
 
     promtool("check", "rules", RULES)
-    # Those have series only while a queue is in trouble, or there is a link.
-    names = {series.partition("{")[0] for series in shown} | {TROUBLED, "quorate_link_state"}
+    # Those have series only while a queue is in trouble, there is a link, or MQTT has been used.
+    names = {series.partition("{")[0] for series in shown} | {TROUBLED, "quorate_link_state", "quorate_mqtt_bytes"}
     assert set(re.findall(r"\b(?:quorate|rabbitmq)_\w+", RULES.read_text())) - names == set()
     manual = (ROOT / "docs/monitoring.md").read_text()
     families = re.findall(r"^# TYPE (quorate_\w+)", scrape(node), re.MULTILINE)
@@ -294,6 +321,7 @@ TROUBLES = {
     "ConsumersBehind": (TROUBLED + '{problem="consumers_behind"}', "70x60", "400x60"),
     "QueueStuck": (TROUBLED + '{problem="stuck_unacknowledged"}', "_x60", "0x60"),
     "StreamFillingDisk": (TROUBLED + '{problem="stream_filling_disk"}', "_x60", "0x60"),
+    "MqttLimitNear": ('quorate_mqtt_bytes{vhost="fleet",use="retained"}', "60x60", "80x60"),
     "LinkDown": ('quorate_link_state{state="failing"}', "_x60", "1x60"),
     "CertificateExpiring": ("quorate_tls_certificate_expiry_timestamp_seconds", "9000000x60", "90000x60"),
 }
@@ -302,6 +330,8 @@ BACKGROUND = {
     'quorate_fsync_duration_seconds_bucket{le="+Inf"}': "0+100x60",
     "rabbitmq_disk_space_available_limit_bytes": "100x60",
     "rabbitmq_process_max_fds": "100x60",
+    'quorate_mqtt_limit_bytes{use="retained"}': "100x60",
+    'quorate_mqtt_limit_bytes{use="sessions"}': "10x60",
 }
 
 

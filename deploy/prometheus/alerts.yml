@@ -130,6 +130,14 @@ groups:
           summary: "At this rate, the stream {{ $labels.queue }} in {{ $labels.vhost }} fills a disk within a day."
           description: "A full disk blocks every publisher. Give the stream a policy with max-age or max-length-bytes."
 
+      - alert: QuorateMqttLimitNear
+        expr: quorate_mqtt_bytes > ignoring (vhost) group_left () 0.7 * quorate_mqtt_limit_bytes
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "MQTT in {{ $labels.vhost }} has used over 70% of its room for: {{ $labels.use }}."
+          description: "More will soon be refused. Raise mqtt-retained-limit, or for sessions memory-limit."
+
       - alert: QuorateLinkDown
         expr: quorate_link_state{state=~"failing|blocked"} == 1
         for: 5m

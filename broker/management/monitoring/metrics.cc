@@ -95,6 +95,11 @@ void SampleLoop(cluster::Node& node, const Sampler& sampler, size_t loop,
       const catalog::Queue* queue = topology.FindQueue({group.id, stats.id});
       if (queue == nullptr) return;
       AddCounts(sample.queue_totals, stats.counts);
+      // While it moves, the other end is a registry too.
+      if (queue->is_registry() && queue == topology.FindRegistry(queue->vhost())) {
+        if (const auto registry = group.shard->StatsOfRegistry(stats.id))
+          sample.registries.emplace(queue->vhost(), *registry);
+      }
       if (queue->hidden()) return;
       ++sample.queue_count;
       if (stats.stream) {
@@ -151,6 +156,8 @@ std::shared_ptr<MetricsSample> TakeSample(const MetricsSources& sources,
   sample->node_name = sources.node_name;
   sample->version = sources.version;
   sample->listens_for_streams = sources.listens_for_streams;
+  sample->most_session_bytes = sources.most_session_bytes;
+  sample->most_retained_bytes = sources.most_retained_bytes;
   sample->memory = &sources.clients->memory();
   sample->process = sources.process();
   sample->syncs = sources.syncs->Collect();

@@ -52,6 +52,9 @@ struct MetricsSources {
   std::string node_name;
   std::string version;
   bool listens_for_streams = false;
+  // For the MQTT clients of each virtual host.
+  size_t most_session_bytes = 0;
+  size_t most_retained_bytes = 0;
   cluster::Node* node = nullptr;
   std::vector<Loop*> loops;
   session::Clients* clients = nullptr;

@@ -384,6 +384,26 @@ void WriteStreams(const MetricsSample& sample, MetricsEndpoint endpoint, Page& p
         [](const queue::StreamStats& stream) -> uint64_t { return stream.spans; });
 }
 
+void WriteMqtt(const MetricsSample& sample, Page& page) {
+  std::vector<ClientMetric> sessions;
+  std::vector<ClientMetric> retained;
+  std::vector<ClientMetric> bytes;
+  for (const auto& [name, registry] : sample.registries) {
+    const ClientMetric::Label vhost{"vhost", LabelValue(name)};
+    sessions.push_back(Series(registry.sessions, {vhost}));
+    retained.push_back(Series(registry.retained, {vhost}));
+    bytes.push_back(Series(registry.session_bytes, {vhost, {"use", "sessions"}}));
+    bytes.push_back(Series(registry.retained_bytes, {vhost, {"use", "retained"}}));
+  }
+  page.Write("quorate_mqtt_sessions", "Sessions, whether their clients are there or away",
+             std::move(sessions));
+  page.Write("quorate_mqtt_retained_messages", "Topics that have one", std::move(retained));
+  page.Write("quorate_mqtt_bytes", "What those count for", std::move(bytes));
+  page.Write("quorate_mqtt_limit_bytes", "The most that one virtual host may have",
+             std::vector{Series(sample.most_session_bytes, {{"use", "sessions"}}),
+                         Series(sample.most_retained_bytes, {{"use", "retained"}})});
+}
+
 void WriteTroubles(const MetricsSample& sample, Page& page) {
   std::vector<ClientMetric> series;
   series.reserve(sample.troubles.size());
@@ -452,6 +472,7 @@ std::string FormatMetrics(const MetricsSample& sample, MetricsEndpoint endpoint)
     WriteClients(sample.clients, sample.listens_for_streams, page);
     WriteActivity(sample, page);
     WriteTroubles(sample, page);
+    WriteMqtt(sample, page);
     WriteLinks(sample.links, page);
     WriteRaft(sample.groups, page);
   }

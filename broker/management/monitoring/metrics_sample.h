@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,8 @@ struct MetricsSample {
   std::string version;
   cluster::MemberCounts members;
   bool listens_for_streams = false;
+  size_t most_session_bytes = 0;
+  size_t most_retained_bytes = 0;
   Duration clock_error{};
   // By loop.
   std::vector<Duration> longest_stalls;
@@ -54,6 +57,8 @@ struct MetricsSample {
   uint64_t oldest_seconds = 0;
   // The worst few of each shard.
   std::vector<proto::QueueTrouble> troubles;
+  // By virtual host.
+  std::map<std::string, queue::RegistryStats> registries;
   // Empty unless each queue is asked for.
   std::vector<QueueSample> queues;
 };

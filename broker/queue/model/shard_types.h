@@ -232,6 +232,14 @@ struct StreamStats {
   size_t spans = 0;
 };
 
+// The MQTT sessions and retained messages of a virtual host.
+struct RegistryStats {
+  size_t sessions = 0;
+  size_t session_bytes = 0;
+  size_t retained = 0;
+  size_t retained_bytes = 0;
+};
+
 struct QueueStats {
   QueueId id;
   QueueCounts counts;

@@ -36,6 +36,9 @@ class Registry {
         retained_(queue, tracker, shard_bytes.retained) {}
 
   size_t bytes() const { return sessions_.bytes() + retained_.bytes(); }
+  RegistryStats Stats() const {
+    return {sessions_.size(), sessions_.bytes(), retained_.size(), retained_.bytes()};
+  }
 
   // A Claim takes three steps: this, Release() of any HolderOf() the client, and Claim().
   bool HasRoomFor(const Command& claim) const;

@@ -34,6 +34,7 @@ class RetainedTable {
   RetainedTable(QueueId queue, ChangeTracker& tracker, size_t& shard_bytes)
       : queue_(queue), tracker_(tracker), shard_bytes_(shard_bytes) {}
 
+  size_t size() const { return by_topic_.size(); }
   // About the memory that they take.
   size_t bytes() const { return bytes_; }
 

@@ -71,6 +71,7 @@ class SessionTable {
   SessionTable(QueueId queue, ChangeTracker& tracker, size_t& shard_bytes)
       : queue_(queue), tracker_(tracker), shard_bytes_(shard_bytes) {}
 
+  size_t size() const { return by_number_.size(); }
   size_t bytes() const { return bytes_; }
   // The last quarter of the limit is kept for the users who have little.
   bool Fits(const std::string& user, size_t growth, uint64_t limit) const;

@@ -123,6 +123,7 @@ class Queue {
   const Stream* stream() const { return stream_.get(); }
   // Null unless it is one. Its only messages are then the wills in its outbox.
   Registry* registry() { return registry_.get(); }
+  const Registry* registry() const { return registry_.get(); }
   // In registry_commands.cc. Returns the numbers of all that are there.
   IdRange MoveWillsToOutbox();
 

@@ -236,6 +236,12 @@ void Shard::VisitQueues(absl::FunctionRef<void(const QueueStats&)> visit) const 
   });
 }
 
+std::optional<RegistryStats> Shard::StatsOfRegistry(QueueId id) const {
+  const Queue* queue = FindQueue(id);
+  if (queue == nullptr || queue->registry() == nullptr) return std::nullopt;
+  return queue->registry()->Stats();
+}
+
 void Shard::VisitStoredBytes(absl::FunctionRef<void(QueueId, uint64_t bytes)> visit) const {
   parts_->state.queues.Visit([visit](const Queue& queue) {
     if (const uint64_t bytes = queue.StoredBytes(); bytes > 0) visit(queue.id(), bytes);

@@ -145,6 +145,8 @@ class Shard {
   void VisitQueues(absl::FunctionRef<void(const QueueStats&)> visit) const;
   // The same for what each stores, with the deleted queues whose outbox is left.
   void VisitStoredBytes(absl::FunctionRef<void(QueueId, uint64_t bytes)> visit) const;
+  // Nothing unless that queue is a registry.
+  std::optional<RegistryStats> StatsOfRegistry(QueueId id) const;
   // Since the last call. Hidden queues do not count.
   ShardActivity TakeActivity();
   // What each queue has taken in since the last call: its bytes, and kWorkPerMessage for each.
